@@ -1,0 +1,22 @@
+//! Avro: schemas, and values to and from their binary form.
+
+mod binary;
+mod canonical;
+mod decode;
+mod defaults;
+mod encode;
+mod framing;
+mod parse;
+mod resolve;
+mod scalar;
+mod schema;
+mod time;
+mod union;
+
+pub(crate) use binary::write_long;
+pub(crate) use decode::decode;
+pub(crate) use encode::Writer;
+pub(crate) use framing::Frame;
+pub use framing::Framing;
+pub(crate) use resolve::Resolution;
+pub(crate) use schema::{Field, Record, Schema, Type, TypeId};

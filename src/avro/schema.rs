@@ -1,0 +1,189 @@
+//! A schema as a table of types, in which a named or recursive type is just an index.
+
+use foldhash::HashMap;
+
+use crate::names;
+
+pub(crate) type TypeId = usize;
+
+#[derive(Debug)]
+pub(crate) struct Schema {
+    pub(super) types: Vec<Type>,
+    /// The other names of named types, without their namespaces.
+    pub(super) aliases: HashMap<TypeId, Vec<String>>,
+    pub root: TypeId,
+    /// CRC-64-AVRO of the Parsing Canonical Form.
+    pub fingerprint: u64,
+}
+
+#[derive(Debug)]
+pub(crate) enum Type {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    /// A string with the logical type `uuid`.
+    UuidText,
+    /// `bytes`, or `fixed` when it has a name and a size.
+    Binary(Option<Fixed>, Holds),
+    /// A count of days, or of units of so many nanoseconds.
+    Time(Clock, i64),
+    Enum(Enum),
+    Array(TypeId),
+    Map(TypeId),
+    Record(Record),
+    Union(Vec<TypeId>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Fixed {
+    pub name: String,
+    pub size: usize,
+}
+
+/// The logical type of `bytes` or `fixed`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Holds {
+    Bytes,
+    Decimal { precision: usize, scale: usize },
+    BigDecimal,
+    Uuid,
+    Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Clock {
+    Date,
+    TimeOfDay,
+    Timestamp,
+    LocalTimestamp,
+}
+
+#[derive(Debug)]
+pub(crate) struct Enum {
+    pub name: String,
+    pub symbols: Vec<String>,
+    /// What a reader takes an unknown symbol for. It plays no part in encoding.
+    pub default: Option<usize>,
+    pub index: Index,
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub name: String,
+    pub fields: Vec<Field>,
+    pub index: Index,
+}
+
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub ty: TypeId,
+    /// The default, encoded. A default that does not fit the type counts as none.
+    pub default: Option<Vec<u8>>,
+}
+
+/// Finds a field or a symbol by its name.
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    exact: HashMap<String, usize>,
+    /// `None` where two names fold to the same text.
+    folded: HashMap<String, Option<usize>>,
+}
+
+impl Index {
+    pub(super) fn new<'a>(names: impl Iterator<Item = &'a str>) -> Index {
+        let mut index = Index::default();
+        for (position, name) in names.enumerate() {
+            index.exact.insert(name.to_owned(), position);
+            index.folded.entry(names::fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
+        }
+        index
+    }
+
+    pub fn exact(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).copied()
+    }
+
+    /// The exact name, or else the only one that differs just in case and spacing.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.exact(name).or_else(|| *self.folded.get(&names::fold(name))?)
+    }
+}
+
+impl std::ops::Index<TypeId> for Schema {
+    type Output = Type;
+
+    #[inline]
+    fn index(&self, id: TypeId) -> &Type {
+        &self.types[id]
+    }
+}
+
+impl Schema {
+    /// The branches of a union, or the type itself.
+    pub fn branches(&self, id: TypeId) -> Vec<TypeId> {
+        match &self[id] {
+            Type::Union(branches) => branches.clone(),
+            _ => vec![id],
+        }
+    }
+
+    /// What a value of the type looks like, to follow the word "expected".
+    pub fn describe(&self, id: TypeId) -> String {
+        match &self[id] {
+            Type::Null => "null".into(),
+            Type::Boolean => "true or false".into(),
+            Type::Int => format!("a whole number from {} to {} (int)", i32::MIN, i32::MAX),
+            Type::Long => "a whole number of at most 64 bits (long)".into(),
+            Type::Float => "a number within ±3.4e38 (float)".into(),
+            Type::Double => "a number within ±1.7e308 (double)".into(),
+            Type::String => "text (string)".into(),
+            Type::UuidText | Type::Binary(_, Holds::Uuid) => "a UUID".into(),
+            Type::Binary(None, Holds::Bytes) => r#"text or {"$base64": "..."} (bytes)"#.into(),
+            Type::Binary(Some(fixed), Holds::Bytes) => format!("exactly {} bytes (fixed)", fixed.size),
+            Type::Binary(_, Holds::Decimal { precision, scale }) => {
+                format!("a decimal of at most {precision} digits, {scale} of them after the point")
+            }
+            Type::Binary(_, Holds::BigDecimal) => "a decimal".into(),
+            Type::Binary(_, Holds::Duration) => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
+            Type::Time(Clock::Date, _) => "a date such as 2026-08-25".into(),
+            Type::Time(Clock::TimeOfDay, _) => "a time of day such as 12:29:30".into(),
+            Type::Time(Clock::Timestamp, _) => "a timestamp such as 2026-08-25T12:29:30Z".into(),
+            Type::Time(Clock::LocalTimestamp, _) => "a timestamp with no zone, such as 2026-08-25T12:29:30".into(),
+            Type::Enum(symbols) => format!("one of {}", names::list(&symbols.symbols)),
+            Type::Array(_) => "a list (array)".into(),
+            Type::Map(_) => "an object (map)".into(),
+            Type::Record(record) => format!("an object (record {})", record.name),
+            Type::Union(branches) if branches.is_empty() => "nothing, as the union is empty".into(),
+            Type::Union(branches) => branches.iter().map(|id| self.describe(*id)).collect::<Vec<_>>().join(" or "),
+        }
+    }
+}
+
+impl Type {
+    /// The full name of a named type, else the name of the type that carries it. It is also the
+    /// type's tag in a union.
+    pub fn name(&self) -> &str {
+        match self {
+            Type::Null => "null",
+            Type::Boolean => "boolean",
+            Type::Int | Type::Time(Clock::Date, _) | Type::Time(Clock::TimeOfDay, 1_000_000) => "int",
+            Type::Long | Type::Time(..) => "long",
+            Type::Float => "float",
+            Type::Double => "double",
+            Type::String | Type::UuidText => "string",
+            Type::Binary(None, _) => "bytes",
+            Type::Array(_) => "array",
+            Type::Map(_) => "map",
+            Type::Union(_) => "union",
+            Type::Binary(Some(Fixed { name, .. }), _)
+            | Type::Enum(Enum { name, .. })
+            | Type::Record(Record { name, .. }) => name,
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Picks the branch of a union for a bare or tagged value.
+//!
+//! A scalar takes the first branch that holds it, nearest kind first. An object is tried against
+//! every branch that it might fit. Those verdicts are remembered, so that unions inside unions cost
+//! time in proportion to the value and not to the number of ways through them.
+
+use foldhash::HashMap;
+
+use super::binary::write_long;
+use super::encode::Writer;
+use super::schema::{Holds, Type, TypeId};
+use crate::names;
+use crate::value::{Checked, Member, Number, Problem, Value};
+
+/// How badly an object fits a branch. Lower is better, and the fields count in their order.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    conversions: u64,
+    is_not_record: bool,
+    defaults: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Choice {
+    position: usize,
+    tagged: bool,
+    cost: Cost,
+}
+
+#[derive(Default)]
+pub(super) struct Trials {
+    /// The cost so far of the trial under way, whose output will be thrown away.
+    cost: Option<Cost>,
+    /// By the address and length of an object's members, and the union.
+    choices: Option<HashMap<(usize, usize, TypeId), Checked<Choice>>>,
+}
+
+impl Trials {
+    #[inline]
+    pub fn note(&mut self, ty: &Type, value: Value<'_>) {
+        if let Some(cost) = &mut self.cost {
+            cost.conversions += u64::from(distance(ty, value).is_some_and(|distance| distance >= OTHER_KIND));
+        }
+    }
+
+    #[inline]
+    pub fn note_default(&mut self) {
+        if let Some(cost) = &mut self.cost {
+            cost.defaults += 1;
+        }
+    }
+}
+
+/// The distance from which a value has to change its kind to fit.
+const OTHER_KIND: u8 = 5;
+
+/// How far a type is from a value's own kind, or `None` if it cannot hold that kind at all.
+fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
+    use Holds::{BigDecimal, Bytes, Decimal, Duration, Uuid};
+    Some(match (value, ty) {
+        (Value::Null | Value::Cell(""), Type::Null) => 0,
+        (Value::Cell(""), Type::String) => 1,
+        (Value::Absent(_) | Value::Null | Value::Cell(""), _) | (_, Type::Null | Type::Union(_)) => return None,
+
+        (Value::List(_), Type::Array(_)) => 0,
+        (Value::Object(_), Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | Duration)) => 0,
+        (Value::List(_) | Value::Object(_), _) => return None,
+        (_, Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Binary(_, Duration)) => return None,
+
+        (Value::Bool(_), Type::Boolean) | (Value::Time(_), Type::Time(..)) => 0,
+        (Value::Number(digits), Type::Int | Type::Long | Type::Float | Type::Double | Type::Time(..))
+        | (Value::Number(digits), Type::Binary(_, Decimal { .. } | BigDecimal)) => number_distance(ty, digits),
+        (Value::Number(_), Type::Boolean) => 7,
+        (Value::Bool(_) | Value::Number(_) | Value::Time(_), Type::String) => OTHER_KIND,
+        (Value::Bool(_) | Value::Number(_) | Value::Time(_), Type::Binary(_, Bytes)) => 6,
+        (Value::Bool(_) | Value::Number(_) | Value::Time(_), _) => return None,
+
+        (_, Type::String | Type::UuidText) => 0,
+        (Value::Text(text) | Value::Cell(text), Type::Enum(symbols)) if symbols.index.exact(text).is_some() => 0,
+        (Value::Text(text) | Value::Cell(text), Type::Time(..)) if matches!(Number::parse(text), Ok(Some(_))) => 9,
+        (_, Type::Enum(_) | Type::Time(..) | Type::Binary(_, Uuid | Decimal { .. } | BigDecimal)) => 1,
+        (_, Type::Binary(Some(_), Bytes)) => 2,
+        (_, Type::Binary(None, Bytes)) => 3,
+        (_, Type::Int | Type::Long) => OTHER_KIND,
+        (_, Type::Double) => 6,
+        (_, Type::Float) => 7,
+        (_, Type::Boolean) => 8,
+    })
+}
+
+/// A number goes where it stays exact, and as an integer or not as it was written.
+fn number_distance(ty: &Type, digits: &str) -> u8 {
+    let is_whole = !digits.contains(['.', 'e', 'E']);
+    let double = || digits.parse::<f64>().unwrap_or(f64::NAN);
+    let is_written = |shown: String| match (Number::parse(&shown), Number::parse(digits)) {
+        (Ok(Some(shown)), Ok(Some(written))) => shown.compare(written).is_eq(),
+        _ => false,
+    };
+    let double_is_exact = || digits.len() <= 15 || is_written(format!("{:e}", double()));
+    match ty {
+        Type::Int | Type::Long => u8::from(!is_whole) * 2,
+        Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal) => u8::from(is_whole),
+        Type::Double if double_is_exact() => u8::from(is_whole),
+        Type::Float if f64::from(double() as f32) == double() && double_is_exact() => u8::from(is_whole),
+        Type::Double => 3,
+        Type::Float => 4,
+        _ => 2,
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn union(&mut self, id: TypeId, branches: &'a [TypeId], value: Value<'a>) -> Checked<()> {
+        let schema = self.schema;
+        // The usual union, null or one other type, leaves nothing to choose.
+        if let [first, second] = *branches
+            && let Some(null) = [first, second].iter().position(|branch| matches!(schema[*branch], Type::Null))
+            && !matches!(value, Value::Object([_]) | Value::Absent(_))
+        {
+            let position = if value.is_missing() { null } else { 1 - null };
+            self.out.push(2 * position as u8);
+            return self.write(branches[position], value);
+        }
+        let takes_text = || branches.iter().any(|branch| matches!(schema[*branch], Type::String));
+        let value =
+            if matches!(value, Value::Cell(_)) && !takes_text() { value.unpacked(self.context.arena) } else { value };
+        let Value::Object(members) = value else { return self.nearest_branch(id, branches, value).map(drop) };
+        let choice = self.choose(id, branches, members)?;
+        if let Some(cost) = &mut self.trials.cost {
+            cost.conversions += choice.cost.conversions;
+            cost.defaults += choice.cost.defaults;
+            return Ok(());
+        }
+        write_long(&mut self.out, choice.position as i64);
+        self.write(branches[choice.position], if choice.tagged { members[0].1 } else { value })
+    }
+
+    /// Whether the value, with no tag, would be written as the branch at `position`.
+    pub(super) fn takes_branch(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        value: Value<'a>,
+        position: usize,
+    ) -> bool {
+        self.out.clear();
+        match value {
+            Value::List(_) => true,
+            Value::Object(members) => {
+                self.choose(id, branches, members).is_ok_and(|c| c.position == position && !c.tagged)
+            }
+            _ => self.nearest_branch(id, branches, value).is_ok_and(|taken| taken == position),
+        }
+    }
+
+    /// Writes a value that is not an object, and returns the position of its branch.
+    fn nearest_branch(&mut self, id: TypeId, branches: &'a [TypeId], value: Value<'a>) -> Checked<usize> {
+        let (schema, start) = (self.schema, self.out.len());
+        let mut order = bumpalo::collections::Vec::with_capacity_in(branches.len(), self.context.arena);
+        order.extend(
+            (branches.iter().enumerate()).filter_map(|(position, id)| Some((distance(&schema[*id], value)?, position))),
+        );
+        order.sort_unstable();
+        let mut refusal = None;
+        for &(_, position) in &order {
+            let ty = &schema[branches[position]];
+            self.out.truncate(start);
+            write_long(&mut self.out, position as i64);
+            let written = if let Type::Array(_) = ty { self.container(ty, value) } else { self.scalar(ty, value) };
+            match written {
+                Ok(true) => {
+                    self.trials.note(ty, value);
+                    return Ok(position);
+                }
+                Ok(false) => {}
+                Err(problem) if problem.is_undecided() => return Err(problem),
+                Err(problem) => refusal = refusal.or(Some(problem)),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| Problem::expected(schema.describe(id), value)))
+    }
+
+    fn choose(&mut self, id: TypeId, branches: &'a [TypeId], members: &'a [Member<'a>]) -> Checked<Choice> {
+        let key = (members.as_ptr().addr(), members.len(), id);
+        if let Some(known) = self.trials.choices.as_ref().and_then(|choices| choices.get(&key)) {
+            return known.clone();
+        }
+        let choice = self.try_branches(id, branches, members);
+        self.trials.choices.get_or_insert_default().insert(key, choice.clone());
+        choice
+    }
+
+    fn try_branches(&mut self, id: TypeId, branches: &'a [TypeId], members: &'a [Member<'a>]) -> Checked<Choice> {
+        let (schema, object) = (self.schema, Value::Object(members));
+        let mut refusals = Vec::new();
+        if let [(tag, inner)] = members
+            && let Some(position) = self.tagged(branches, tag)
+        {
+            match self.trial(branches[position], *inner) {
+                Ok(cost) => return Ok(Choice { position, tagged: true, cost }),
+                Err(problem) if problem.is_undecided() => return Err(problem),
+                Err(problem) => refusals.push((usize::MAX, problem)),
+            }
+        }
+        let mut fits: Vec<Choice> = Vec::new();
+        let candidates = || branches.iter().enumerate().filter(|(_, id)| distance(&schema[**id], object).is_some());
+        // A record that lacks one of the keys cannot fit. It is tried only to learn what to say.
+        let has_keys = |id: TypeId| match &schema[id] {
+            Type::Record(record) => members.iter().all(|(key, _)| record.index.find(key).is_some()),
+            _ => true,
+        };
+        let any_has_keys = candidates().any(|(_, id)| has_keys(*id));
+        for (position, branch) in candidates().filter(|(_, id)| !any_has_keys || has_keys(**id)) {
+            let ty = &schema[*branch];
+            match self.trial(*branch, object) {
+                Ok(cost) if matches!(ty, Type::Binary(..)) => return Ok(Choice { position, tagged: false, cost }),
+                Ok(cost) => {
+                    let cost = Cost { is_not_record: !matches!(ty, Type::Record(_)), ..cost };
+                    fits.push(Choice { position, tagged: false, cost });
+                }
+                Err(problem) if problem.is_undecided() => return Err(problem),
+                Err(problem) => refusals.push((problem.depth(), problem)),
+            }
+        }
+        let best = fits.iter().map(|fit| fit.cost).min();
+        fits.retain(|fit| Some(fit.cost) == best);
+        match fits[..] {
+            [only] => Ok(only),
+            // The branch that got furthest is most likely the one that was meant.
+            [] => Err(match refusals.into_iter().rev().max_by_key(|(depth, _)| *depth) {
+                Some((_, problem)) => problem,
+                None => Problem::expected(schema.describe(id), object),
+            }),
+            [first, ..] => Err(Problem::new(format!(
+                "{} fits {} equally; say which with a tag, as in {{\"{}\": ...}}",
+                object.excerpt(),
+                names::list(fits.iter().map(|fit| schema[branches[fit.position]].name())),
+                schema[branches[first.position]].name(),
+            ))),
+        }
+    }
+
+    /// The branch that a tag names: in full, or without its namespace if only one has that name.
+    fn tagged(&self, branches: &[TypeId], tag: &str) -> Option<usize> {
+        let names = || branches.iter().map(|branch| self.schema[*branch].name()).enumerate();
+        let mut short = names().filter(|(_, name)| name.rsplit('.').next() == Some(tag));
+        let found = names().find(|(_, name)| *name == tag).or_else(|| short.next().filter(|_| short.next().is_none()));
+        found.map(|(position, _)| position)
+    }
+
+    fn trial(&mut self, id: TypeId, value: Value<'a>) -> Checked<Cost> {
+        let (start, outer) = (self.out.len(), self.trials.cost.replace(Cost::default()));
+        let written = self.write(id, value);
+        self.out.truncate(start);
+        let cost = std::mem::replace(&mut self.trials.cost, outer);
+        written.map(|()| cost.unwrap_or_default())
+    }
+}

@@ -1,0 +1,159 @@
+//! `work`: a worker whose handler is a command, in any language.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use avropub::{Done, Job, Polling, Worker, parse_duration};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use super::consume::Reading;
+use super::exit::{Ended, Exit, Failure};
+use super::{Global, signals, terminal};
+
+/// The most that a command may print for one message.
+const OUTPUT_BYTES: u64 = 64 * 1024 * 1024;
+/// How much of the end of a failed command's standard error goes into the dead letter.
+const ERROR_BYTES: usize = 1000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(required_unless_present = "input")]
+    queue: Option<String>,
+    /// A shell command. It gets the message as JSON on standard input, prints outputs as JSON Lines, and exits with 0 on success
+    #[arg(long, value_name = "CMD")]
+    exec: String,
+    /// Publish the outputs under this schema key; it may be given several times
+    #[arg(long, value_name = "KEY")]
+    to: Vec<String>,
+    /// Send start, complete and error events to this queue
+    #[arg(long, value_name = "QUEUE")]
+    feedback: Option<String>,
+    /// The worker's name in feedback and logs
+    #[arg(long)]
+    name: Option<String>,
+    /// Kill a command that takes longer than this, and count it as failed
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    handler_timeout: Option<Duration>,
+    /// Poll at this interval, in place of having messages pushed
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    poll: Option<Duration>,
+    #[command(flatten)]
+    reading: Reading,
+    /// Run the command once on this JSON file, with no broker
+    #[arg(long, value_name = "FILE", requires = "output")]
+    input: Option<PathBuf>,
+    /// With --input: write the outputs to this file as a JSON array
+    #[arg(long, value_name = "FILE", requires = "input")]
+    output: Option<PathBuf>,
+}
+
+pub async fn run(global: &Global, options: Options) -> Ended {
+    let (command, keeps_outputs) = (Arc::<str>::from(options.exec), !options.to.is_empty() || options.input.is_some());
+    let handler = move |job| execute(Arc::clone(&command), job, keeps_outputs);
+    let mut worker = Worker::new(options.queue.as_deref().unwrap_or_default());
+    worker = options.handler_timeout.into_iter().fold(worker, Worker::handler_timeout);
+    if let (Some(input), Some(output)) = (&options.input, &options.output) {
+        return Ok(worker.run_file(input, output, handler).await.map(|()| Exit::Fine)?);
+    }
+    worker = options.to.iter().map(String::as_str).fold(worker, Worker::to);
+    worker = options.feedback.as_deref().into_iter().fold(worker, Worker::feedback);
+    worker = options.name.as_deref().into_iter().fold(worker, Worker::name);
+    worker = options.reading.limit.into_iter().fold(worker, Worker::limit);
+    worker = options.reading.timeout.into_iter().fold(worker, Worker::idle_timeout);
+    worker = options.reading.reader_version.into_iter().fold(worker, Worker::reader_version);
+    worker = options
+        .poll
+        .map(|interval| Polling { interval, jitter: interval / 5, batch: usize::MAX })
+        .into_iter()
+        .fold(worker, Worker::poll);
+    let worked = worker.until(signals::stop()?).run(global.config()?, handler).await?;
+
+    let stopped = worked.stop.map(|cause| Failure::from(cause).report());
+    terminal::say(format_args!("{} finished, {} dead; outputs: {}", worked.finished, worked.dead, worked.outputs));
+    if global.json {
+        terminal::print_json(
+            &serde_json::json!({"finished": worked.finished, "dead": worked.dead, "outputs": worked.outputs}),
+        )?;
+    }
+    Ok(stopped.unwrap_or(if worked.dead > 0 { Exit::Dead } else { Exit::of(worked.outputs, None) }))
+}
+
+/// Kills a command that is given up on, with all that it has started.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(group) = self.0.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+/// The message reaches the command only through its standard input. With no use for outputs, what it prints is passed on.
+async fn execute(line: Arc<str>, job: Job<IgnoredAny>, keeps_outputs: bool) -> Result<Done, avropub::Failure> {
+    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let mut command = Command::new(shell);
+    command.args([flag, &line]).env("AVROPUB_ATTEMPT", job.attempt.to_string()).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stderr(Stdio::piped()).stdout(if keeps_outputs {
+        Stdio::piped()
+    } else {
+        Stdio::inherit()
+    });
+    // In a group of its own it is spared the terminal's Ctrl-C, and can finish.
+    #[cfg(unix)]
+    command.process_group(0);
+    let mut running = Running(command.spawn().map_err(|cause| format!("cannot run {shell}: {cause}"))?);
+    let (stdin, stdout, stderr) = (running.0.stdin.take(), running.0.stdout.take(), running.0.stderr.take());
+
+    let mut message = Vec::new();
+    job.delivery.write_json_line(&mut message)?;
+    let feed = async {
+        // A command need not read its input.
+        if let Some(mut stdin) = stdin {
+            let _ = stdin.write_all(&message).await;
+        }
+        Ok(())
+    };
+    let ((), printed, complaint) = tokio::try_join!(feed, read_outputs(stdout), pass_on_errors(stderr))?;
+    let status = running.0.wait().await?;
+    if !status.success() {
+        return Err(format!(
+            "the command ended with {status}{}{complaint}",
+            if complaint.is_empty() { "" } else { ": " }
+        )
+        .into());
+    }
+    let mut outputs = serde_json::Deserializer::from_slice(&printed).into_iter::<&RawValue>();
+    let done = outputs.try_fold(Done::default(), |done, output| output.map(|output| done.output(output)));
+    Ok(done.map_err(|cause| format!("the command's output is not JSON Lines: {cause}"))?)
+}
+
+async fn read_outputs(stdout: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
+    let mut printed = Vec::new();
+    if let Some(stdout) = stdout
+        && stdout.take(OUTPUT_BYTES + 1).read_to_end(&mut printed).await? as u64 > OUTPUT_BYTES
+    {
+        return Err(std::io::Error::other(format!("the command printed more than {} MiB", OUTPUT_BYTES >> 20)));
+    }
+    Ok(printed)
+}
+
+/// Copies a command's standard error to ours, and returns its end.
+async fn pass_on_errors(stderr: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
+    let (Some(mut stderr), mut end, mut chunk) = (stderr, Vec::new(), vec![0; 4096]) else { return Ok(String::new()) };
+    loop {
+        let count = stderr.read(&mut chunk).await?;
+        if count == 0 {
+            return Ok(String::from_utf8_lossy(&end).trim().to_owned());
+        }
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), &chunk[..count]);
+        end.extend(&chunk[..count]);
+        end.drain(..end.len().saturating_sub(ERROR_BYTES));
+    }
+}

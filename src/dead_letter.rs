@@ -1,0 +1,178 @@
+//! A record or message that cannot succeed as it is, with what went wrong.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::error::{Error, Result, error};
+use crate::input::Layout;
+use crate::message::{Message, MessageId};
+use crate::value::{InputSettings, Moment};
+
+/// Counts the retries of a received message, whose entry is gone by the time it fails again.
+pub(crate) const RETRIES_HEADER: &str = "avropub-retries";
+
+/// Where a dead letter failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The text is not a record: broken JSON, or a row that does not fit its header.
+    Read,
+    /// The record does not fit the template or the schema.
+    Encode,
+    /// The broker refused the message, or had no queue for it.
+    Send,
+    /// A received body is not what its headers say.
+    Decode,
+    /// A worker's handler failed on a received message, every time.
+    Handle,
+}
+
+impl Stage {
+    const ALL: [Stage; 5] = [Stage::Read, Stage::Encode, Stage::Send, Stage::Decode, Stage::Handle];
+
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        ["read", "encode", "send", "decode", "handle"][self as usize]
+    }
+}
+
+impl FromStr for Stage {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Stage> {
+        let found = Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| error!(Config, "expected one of {}, got {text:?}", Stage::ALL.map(Stage::name).join(", ")))
+    }
+}
+
+/// A record or message that cannot succeed as it is. It serializes as `dlq list --json` prints it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// Its number in the store, or 0 if it is not stored.
+    pub id: i64,
+    /// The id of the message that it is or would have been.
+    pub message_id: MessageId,
+    /// The schema key; for a message that was received, the queue.
+    pub key: String,
+    /// Where it failed.
+    pub stage: Stage,
+    /// What is wrong.
+    pub error: String,
+    /// The file and line that a record came from.
+    pub source: Option<String>,
+    /// How often it has been retried.
+    pub retries: u32,
+    /// Where it was meant to go. Empty if it is not stored.
+    pub destination: String,
+    /// When it last failed, in microseconds since 1970.
+    pub(crate) time: i64,
+    pub(crate) payload: Payload,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Payload {
+    Record(Vec<u8>, Arc<FirstRun>),
+    Message(Message),
+}
+
+/// How a record was read, so that a retry reads it the same way. It is stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct FirstRun {
+    pub pipeline: String,
+    pub input: InputSettings,
+    pub layout: Layout,
+}
+
+impl DeadLetter {
+    pub(crate) fn new(message_id: MessageId, key: &str, stage: Stage, error: String, payload: Payload) -> DeadLetter {
+        let (key, time) = (key.to_owned(), Moment::now_micros());
+        DeadLetter {
+            id: 0,
+            message_id,
+            key,
+            stage,
+            error,
+            source: None,
+            retries: 0,
+            destination: String::new(),
+            time,
+            payload,
+        }
+    }
+
+    pub(crate) fn of_message(message: Message, stage: Stage, error: String) -> DeadLetter {
+        DeadLetter::new(message.id, &message.route.key.clone(), stage, error, Payload::Message(message))
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        match &self.payload {
+            Payload::Record(text, _) => text.len(),
+            Payload::Message(message) => message.body.len(),
+        }
+    }
+
+    /// When it last failed.
+    pub fn failed_at(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.time.unsigned_abs())
+    }
+
+    /// The record as it was read, if it never became a message.
+    pub fn record(&self) -> Option<Cow<'_, str>> {
+        if let Payload::Record(text, _) = &self.payload { Some(String::from_utf8_lossy(text)) } else { None }
+    }
+
+    /// The message, if there is one.
+    pub fn message(&self) -> Option<&Message> {
+        if let Payload::Message(message) = &self.payload { Some(message) } else { None }
+    }
+}
+
+impl fmt::Display for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.source, &self.payload) {
+            (Some(source), _) => write!(f, "{source}: {}", self.error),
+            (None, Payload::Message(message)) => {
+                write!(f, "message {}: {}", crate::names::excerpt(&message.wire_id()), self.error)
+            }
+            (None, Payload::Record(..)) => write!(f, "a record of {}: {}", self.key, self.error),
+        }
+    }
+}
+
+impl Serialize for DeadLetter {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut letter = json!({
+            "id": self.id, "message_id": self.message_id, "key": self.key, "stage": self.stage.name(), "error": self.error,
+            "source": self.source, "time": Moment::utc(self.time / 1000, 1_000_000).to_string(), "retries": self.retries,
+            "destination": self.destination,
+        });
+        match &self.payload {
+            Payload::Record(text, first_run) => {
+                letter["pipeline"] = json!(first_run.pipeline);
+                letter["record"] = json!(self.record());
+                if str::from_utf8(text).is_err() {
+                    letter["record_base64"] = json!(BASE64_STANDARD.encode(text));
+                }
+                if let Some(columns) = first_run.layout.columns() {
+                    letter["columns"] = json!(columns);
+                }
+            }
+            Payload::Message(message) => {
+                letter["message_id"] = json!(message.wire_id());
+                letter["routing_key"] = json!(message.route.routing_key);
+                letter["headers"] = json!(message.headers());
+                letter["body_base64"] = json!(BASE64_STANDARD.encode(&message.body));
+            }
+        }
+        letter.serialize(serializer)
+    }
+}

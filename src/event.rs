@@ -1,0 +1,134 @@
+//! What happens along the way, for the log and for the application's handler.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use crate::dead_letter::{DeadLetter, Stage};
+use crate::message::MessageId;
+
+/// The events that may wait for a slow handler. Later ones are dropped, and counted in a metric.
+const BACKLOG: usize = 4096;
+
+/// Something that an application may want to count or raise an alarm about.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A record does not fit its template or schema.
+    EncodeFailed {
+        /// Its schema key.
+        key: String,
+        /// Where it came from and what is wrong.
+        reason: String,
+    },
+    /// An attempt to send failed. The messages are sent again or held.
+    SendFailed {
+        /// What happened.
+        reason: String,
+    },
+    /// A record, an input or a queue could not be read.
+    ReadFailed {
+        /// What happened.
+        reason: String,
+    },
+    /// Messages could not be acknowledged, so the broker will deliver them again.
+    AckFailed {
+        /// What happened.
+        reason: String,
+    },
+    /// A worker's handler has failed on a message as often as it may.
+    HandlerFailed {
+        /// The queue that the message came from.
+        queue: String,
+        /// The last failure.
+        reason: String,
+    },
+    /// A record or message is now in the dead-letter store.
+    DeadLettered {
+        /// Its id.
+        message_id: MessageId,
+        /// Where it failed.
+        stage: Stage,
+        /// Where it came from and what is wrong.
+        reason: String,
+    },
+    /// A circuit opened: nothing is tried until its recovery time has passed.
+    CircuitOpened {
+        /// The broker or the worker that it guards.
+        name: String,
+    },
+    /// A circuit lets one probe through at a time.
+    CircuitHalfOpened {
+        /// The broker or the worker that it guards.
+        name: String,
+    },
+    /// A circuit closed: all is well again.
+    CircuitClosed {
+        /// The broker or the worker that it guards.
+        name: String,
+    },
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Events(Option<SyncSender<Event>>);
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_some() { "<handler>" } else { "<no handler>" })
+    }
+}
+
+impl Events {
+    /// The handler gets a thread of its own, which ends with the last clone of the result.
+    pub fn with_handler(mut handler: impl FnMut(Event) + Send + 'static) -> Events {
+        let (sender, receiver) = sync_channel(BACKLOG);
+        std::thread::spawn(move || {
+            for event in receiver {
+                if catch_unwind(AssertUnwindSafe(|| handler(event))).is_err() {
+                    tracing::error!("the event handler panicked");
+                }
+            }
+        });
+        Events(Some(sender))
+    }
+
+    /// Logs the event and hands it on.
+    pub fn emit(&self, event: Event) {
+        match &event {
+            Event::SendFailed { reason } => tracing::warn!(event = "send_failed", "{reason}"),
+            Event::ReadFailed { reason } => tracing::warn!(event = "read_failed", "{reason}"),
+            Event::AckFailed { reason } => tracing::warn!(event = "ack_failed", "{reason}"),
+            Event::DeadLettered { reason, .. } => tracing::error!(event = "dead_lettered", "{reason}"),
+            Event::CircuitOpened { name } => tracing::warn!(event = "circuit_opened", "the circuit of {name} is open"),
+            Event::CircuitHalfOpened { name } => {
+                tracing::debug!(event = "circuit_half_opened", "the circuit of {name} is half open")
+            }
+            Event::CircuitClosed { name } => {
+                tracing::info!(event = "circuit_closed", "the circuit of {name} is closed again")
+            }
+            Event::EncodeFailed { .. } | Event::HandlerFailed { .. } => {}
+        }
+        self.hand_on(event);
+    }
+
+    /// Hands on an event that the log has, or will have, in other words.
+    pub fn hand_on(&self, event: Event) {
+        tracing::debug!(?event);
+        if self.0.as_ref().is_some_and(|handler| handler.try_send(event).is_err()) {
+            metrics::counter!("avropub_events_dropped_total").increment(1);
+        }
+    }
+
+    /// The events of a dead letter that has just been stored.
+    pub fn dead_lettered(&self, letter: &DeadLetter) {
+        let (key, reason) = (letter.key.clone(), letter.to_string());
+        match letter.stage {
+            Stage::Read | Stage::Decode => self.hand_on(Event::ReadFailed { reason: reason.clone() }),
+            Stage::Encode => self.hand_on(Event::EncodeFailed { key, reason: reason.clone() }),
+            Stage::Send => self.hand_on(Event::SendFailed { reason: reason.clone() }),
+            Stage::Handle => self.hand_on(Event::HandlerFailed { queue: key, reason: reason.clone() }),
+        }
+        metrics::counter!("avropub_dead_lettered_total", "stage" => letter.stage.name()).increment(1);
+        self.emit(Event::DeadLettered { message_id: letter.message_id, stage: letter.stage, reason });
+    }
+}

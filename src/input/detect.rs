@@ -1,0 +1,60 @@
+//! Tells JSON Lines, other JSON and tables apart by their first lines.
+
+use bumpalo::Bump;
+
+use super::{Buffer, Columns};
+use crate::error::{Result, error};
+use crate::value::json;
+
+pub(super) enum Form {
+    Lines,
+    /// An array, or values end to end.
+    Stream,
+    Table,
+}
+
+pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
+    let start = buffer.fill_until(|buffer| buffer.rest().iter().position(|byte| !byte.is_ascii_whitespace()))?;
+    let Some(start) = start else { return Ok(Form::Lines) };
+    if buffer.rest()[start] == b'[' {
+        // A table's title may start with a bracket too.
+        let inner = buffer.fill_until(|buffer| buffer.rest()[start + 1..].trim_ascii_start().first().copied())?;
+        if columns.wanted.is_empty() || inner.is_none_or(|byte| b"{[]\"".contains(&byte)) {
+            return Ok(Form::Stream);
+        }
+    }
+    let (first, end) = line_from(buffer, start)?;
+    if first.starts_with("PK\x03\x04") || first.starts_with('\x1f') {
+        return Err(error!(Input, "it is a workbook or a compressed file; save it as CSV, or unpack it"));
+    }
+    if first.chars().take(4).any(|c| c == '\0') {
+        return Err(error!(
+            Input,
+            "it is not text, or is UTF-16 with no byte order mark; for that, set input.encoding or --encoding"
+        ));
+    }
+    let is_object = first.starts_with('{');
+    match json::parse(&first, &Bump::new()).err().filter(|error| error.is_syntax) {
+        None if is_object || columns.not_a_table => return Ok(Form::Lines),
+        Some(error) if is_object && (first[error.offset..].starts_with('{') || first.trim_end().ends_with('[')) => {
+            return Ok(Form::Stream);
+        }
+        _ => {}
+    }
+    // A whole object on the second line shows JSON Lines whose first line is broken.
+    let second = buffer.fill_until(|buffer| buffer.rest()[end..].iter().position(|byte| !b"\r\n".contains(byte)))?;
+    if let Some(second) = second.filter(|second| buffer.rest()[end + second] == b'{') {
+        let (second, _) = line_from(buffer, end + second)?;
+        if json::parse(&second, &Bump::new()).is_ok() {
+            return Ok(Form::Lines);
+        }
+    }
+    Ok(if is_object || columns.not_a_table { Form::Stream } else { Form::Table })
+}
+
+/// The line that starts at `start`, and where it ends.
+fn line_from(buffer: &mut Buffer, start: usize) -> Result<(String, usize)> {
+    let mut scanned = start;
+    let end = buffer.fill_until(|buffer| buffer.line_end(&mut scanned))?.unwrap_or(scanned);
+    Ok((String::from_utf8_lossy(&buffer.rest()[start..end]).into_owned(), end))
+}

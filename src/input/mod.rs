@@ -1,0 +1,265 @@
+//! Splits files and pipes into records, in constant memory, whatever form they were saved in.
+
+mod buffer;
+mod detect;
+mod header;
+mod row;
+mod stream;
+mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bumpalo::Bump;
+use serde::{Deserialize, Serialize};
+
+use buffer::Buffer;
+pub(crate) use header::{Column, Columns};
+use stream::Stream;
+use table::Table;
+
+use crate::error::{Result, error};
+use crate::limits;
+use crate::value::{Checked, InputSettings, Lean, Problem, Value, json};
+
+/// A source of records: JSON, JSON Lines, CSV or TSV. Its form is found from its content.
+pub struct Input {
+    pub(crate) name: String,
+    origin: Origin,
+}
+
+enum Origin {
+    /// Opened when its turn comes, since a run may name more files than can be open at once.
+    Path(PathBuf, Option<u64>),
+    Reader(Box<dyn Read + Send>, Option<u64>),
+}
+
+impl Input {
+    /// A file. It is an error if there is none.
+    pub fn file(path: impl AsRef<Path>) -> Result<Input> {
+        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
+        let found = path.metadata().map_err(|cause| error!(Input, "cannot read {name}: {cause}"))?;
+        if found.is_dir() {
+            return Err(error!(Input, "cannot read {name}: it is a directory"));
+        }
+        Ok(Input { name, origin: Origin::Path(path.to_owned(), found.is_file().then_some(found.len())) })
+    }
+
+    /// A pipe, or anything else whose records are sent on as they arrive. `name` stands in errors.
+    pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Input {
+        Input { name: name.to_owned(), origin: Origin::Reader(Box::new(reader), None) }
+    }
+
+    /// Bytes that are all at hand. `name` stands in errors.
+    pub fn bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Input {
+        let size = bytes.as_ref().len() as u64;
+        Input { name: name.to_owned(), origin: Origin::Reader(Box::new(std::io::Cursor::new(bytes)), Some(size)) }
+    }
+
+    /// Its length in bytes, unless it is a pipe.
+    pub fn size(&self) -> Option<u64> {
+        let (Origin::Path(_, size) | Origin::Reader(_, size)) = self.origin;
+        size
+    }
+
+    /// The path of a regular file, which can be read again.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Origin::Path(path, Some(_)) = &self.origin { Some(path) } else { None }
+    }
+}
+
+/// How the text of one record is read. It is stored with a dead letter, for its retry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Layout {
+    #[default]
+    Json,
+    Table(Table),
+    /// Only the start of a record that was too large to keep.
+    Truncated,
+    /// JSON that is not the caller's record, for the reason given.
+    Unfaithful(String),
+}
+
+impl Layout {
+    #[inline]
+    pub fn parse<'a>(&'a self, record: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
+        match self {
+            Layout::Truncated => {
+                Err(Problem::new(format!("the record is larger than {} MiB", limits::RECORD_BYTES / limits::MIB)))
+            }
+            Layout::Unfaithful(reason) => Err(Problem::new(reason)),
+            Layout::Json => {
+                text(record).and_then(|text| json::parse(text, arena).map_err(|error| error.into_problem(text)))
+            }
+            Layout::Table(table) => table.parse(text(record)?, arena),
+        }
+    }
+
+    /// The names of a table's columns.
+    pub fn columns(&self) -> Option<&[String]> {
+        if let Layout::Table(table) = self { Some(&table.names) } else { None }
+    }
+
+    pub fn lean(&self) -> Lean {
+        match self {
+            Layout::Table(table) if table.separator != b',' => Lean::Neither,
+            _ => Lean::Point,
+        }
+    }
+}
+
+const NOT_UTF8: &str =
+    "is not UTF-8; if the file has another encoding, such as windows-1252, set input.encoding or --encoding";
+
+#[inline]
+fn text(record: &[u8]) -> Checked<&str> {
+    simdutf8::basic::from_utf8(record).map_err(|_| Problem::new(format!("the text {NOT_UTF8}")))
+}
+
+/// Where a record stands in the reader's buffer, until the next [`Reader::fill`].
+pub(crate) struct Record {
+    range: Range<usize>,
+    pub line: u64,
+    too_large: bool,
+}
+
+pub(crate) enum Step {
+    Record(Record),
+    /// No whole record is at hand, so [`Reader::fill`] must be called, which may wait.
+    Hungry,
+    End,
+}
+
+/// How records are told apart, and how far the search for the next one's end has come.
+#[derive(Clone)]
+enum Splitter {
+    Lines { scanned: usize },
+    Stream(Stream),
+}
+
+pub(crate) struct Reader {
+    buffer: Buffer,
+    splitter: Splitter,
+    layout: Layout,
+    /// The bytes passed so far of a record that is too large.
+    skipping: Option<usize>,
+}
+
+/// A place to which a reader can go back.
+pub(crate) struct Mark(Splitter, Option<usize>);
+
+impl Reader {
+    /// Reads as far as it takes to know the input's form. A table must have the `columns`.
+    pub fn open(input: Input, settings: &InputSettings, columns: &Columns) -> Result<Reader> {
+        let size = input.size();
+        let source: Box<dyn Read + Send> = match input.origin {
+            Origin::Path(path, _) => {
+                Box::new(File::open(path).map_err(|cause| error!(Input, "cannot read it: {cause}"))?)
+            }
+            Origin::Reader(reader, _) => reader,
+        };
+        let mut buffer = Buffer::new(source, settings.text_encoding()?, size);
+        let (splitter, layout) = match detect::form(&mut buffer, columns)? {
+            detect::Form::Lines => (Splitter::Lines { scanned: 0 }, Layout::Json),
+            detect::Form::Stream => (Splitter::Stream(Stream::default()), Layout::Json),
+            detect::Form::Table => {
+                (Splitter::Lines { scanned: 0 }, Layout::Table(header::find(&mut buffer, settings, columns)?))
+            }
+        };
+        Ok(Reader { buffer, splitter, layout, skipping: None })
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<Step> {
+        loop {
+            let end = match (&mut self.splitter, &self.layout) {
+                (Splitter::Stream(stream), _) => stream.find_end(&mut self.buffer)?,
+                (_, Layout::Table(table)) if self.skipping.is_none() => row::find_end(&self.buffer, table.separator),
+                (Splitter::Lines { scanned }, _) => self.buffer.line_end(scanned),
+            };
+            let length = end.unwrap_or(self.buffer.rest().len());
+            let too_large = length > limits::RECORD_BYTES;
+            if end.is_none() && !too_large && (self.skipping.is_none() || length == 0) {
+                return Ok(if self.buffer.at_end() { Step::End } else { Step::Hungry });
+            }
+            let line = self.buffer.line();
+            let is_one_line = matches!((&self.splitter, &self.layout), (Splitter::Lines { .. }, Layout::Json));
+            let range = self.buffer.take(length, is_one_line);
+            match &mut self.splitter {
+                Splitter::Lines { scanned } | Splitter::Stream(Stream { scanned, .. }) => *scanned = 0,
+            }
+            let skipped = self.skipping.take();
+            if end.is_none() {
+                let passed = skipped.unwrap_or(0) + length;
+                if passed > 64 * limits::RECORD_BYTES {
+                    return Err(error!(Input, "line {line}: a record has not ended after 1 GiB"));
+                }
+                self.skipping = Some(passed);
+            }
+            let bytes = self.buffer.get(range.clone());
+            let is_blank = match &self.layout {
+                Layout::Table(table) => table.is_filler(bytes),
+                _ => bytes.trim_ascii_start().is_empty(),
+            };
+            if skipped.is_none() && !is_blank {
+                let range = if too_large { range.start..range.start + 1024 } else { range };
+                return Ok(Step::Record(Record { range, line, too_large }));
+            }
+        }
+    }
+
+    pub fn fill(&mut self) -> Result<()> {
+        self.buffer.fill()
+    }
+
+    /// The record's text, and how to read it.
+    #[inline]
+    pub fn get(&self, record: &Record) -> (&[u8], &Layout) {
+        (self.buffer.get(record.range.clone()), if record.too_large { &Layout::Truncated } else { &self.layout })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// Outside JSON Lines nothing says where the next record starts after a syntax error, so it ends the input.
+    pub fn check_syntax(&self, record: &Record) -> Result<()> {
+        let (Splitter::Stream(_), (bytes, Layout::Json)) = (&self.splitter, self.get(record)) else { return Ok(()) };
+        let text = String::from_utf8_lossy(bytes);
+        match json::parse(&text, &Bump::new()) {
+            Err(error) if error.is_syntax => {
+                let line = record.line + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
+                Err(error!(Input, "line {line}: {}", error.into_problem(&text)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps all that follows the start of `record`, or else all that is unread, until `rewind`.
+    pub fn mark(&mut self, record: Option<&Record>) -> Mark {
+        self.buffer.pin(record.map(|record| record.range.start));
+        Mark(self.splitter.clone(), self.skipping)
+    }
+
+    /// Whether as much is kept since the mark as may be.
+    pub fn is_far_from_mark(&self) -> bool {
+        self.buffer.pinned_bytes() > limits::RECORD_BYTES
+    }
+
+    /// Goes back to the mark, and moves `record` to where its bytes now are.
+    pub fn rewind(&mut self, mark: Mark, record: Option<&mut Record>) {
+        let start = self.buffer.rewind();
+        if let Some(record) = record {
+            record.range = start..start + record.range.len();
+        }
+        Mark(self.splitter, self.skipping) = mark;
+    }
+
+    /// How many bytes of text have been passed.
+    pub fn position(&self) -> u64 {
+        self.buffer.position()
+    }
+}

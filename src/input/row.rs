@@ -1,0 +1,80 @@
+//! Splits a table into rows and cells, by RFC 4180.
+//!
+//! The csv crate never refuses a row: it drops stray quotes, and lets an unclosed one swallow the
+//! rows after it. Here such a row is marked, and ends with its line.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr3};
+
+use super::Buffer;
+use crate::limits;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quoting {
+    Bare,
+    /// The range is inside the quotes, and may hold doubled ones.
+    Quoted,
+    /// The cell starts with a quote that is not closed at its end.
+    Stray,
+}
+
+/// The length of the next row with its line end, if it is all there.
+#[inline]
+pub(super) fn find_end(buffer: &Buffer, separator: u8) -> Option<usize> {
+    let rest = buffer.rest();
+    match memchr3(b'\n', b'\r', b'"', rest) {
+        Some(end) if rest[end] != b'"' => Some(end + 1),
+        _ if rest.is_empty() => None,
+        _ => split(rest, separator, buffer.at_end(), |_, _| {}),
+    }
+}
+
+/// Gives each cell of the first row to `cell`, and returns the row's length with its line end.
+/// `None` if the row may go on, as `bytes` are not `whole`.
+#[inline]
+pub(super) fn split(
+    bytes: &[u8],
+    separator: u8,
+    whole: bool,
+    mut cell: impl FnMut(Range<usize>, Quoting),
+) -> Option<usize> {
+    let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
+    let mut start = 0;
+    loop {
+        let first = after_spaces(start);
+        let mut end = None;
+        let mut quoting = Quoting::Bare;
+        if bytes.get(first) == Some(&b'"') {
+            quoting = Quoting::Stray;
+            match closing_quote(bytes, first + 1).map(|close| (close, after_spaces(close + 1))) {
+                Some((close, next)) if bytes.get(next).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte)) => {
+                    cell(first + 1..close, Quoting::Quoted);
+                    end = Some(next);
+                }
+                None if !whole && bytes.len() <= limits::RECORD_BYTES => return None,
+                _ => {}
+            }
+        }
+        let end = end.unwrap_or_else(|| {
+            let end = memchr3(separator, b'\n', b'\r', &bytes[start..]).map_or(bytes.len(), |length| start + length);
+            cell(start..end, quoting);
+            end
+        });
+        match bytes.get(end) {
+            Some(byte) if *byte == separator => start = end + 1,
+            Some(_) => return Some(end + 1),
+            None => return whole.then_some(end),
+        }
+    }
+}
+
+fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr(b'"', &bytes[at..])?;
+        if bytes.get(at + 1) != Some(&b'"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}

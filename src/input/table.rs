@@ -1,0 +1,123 @@
+//! Reads one row of a table as a record.
+
+use bumpalo::Bump;
+use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
+use serde::{Deserialize, Serialize};
+
+use super::row::{self, Quoting};
+use crate::names::excerpt;
+use crate::value::{Backslash, Checked, Problem, Value};
+
+/// What a table's header and first rows showed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Table {
+    pub separator: u8,
+    /// A name for each column, spelled as the template spells it. One with no name is not read.
+    pub names: Vec<String>,
+    /// The header as it was written, to know it where it stands again.
+    pub header: String,
+    /// The empty cells that every row has after the last column.
+    pub spare_cells: usize,
+    /// The header has spaces around its names, so those around cells are padding too.
+    pub padded: bool,
+    /// A value under no name is an error, as nothing may be dropped.
+    pub all_named: bool,
+    pub nulls: Vec<String>,
+    /// `None` while it is not known.
+    pub backslash: Option<Backslash>,
+}
+
+impl Table {
+    /// Whether a row is no record: blank, a rule of dashes, or the header again.
+    #[inline]
+    pub(super) fn is_filler(&self, row: &[u8]) -> bool {
+        let is_space = |byte: &u8| *byte == self.separator || b" \t".contains(byte);
+        let only = |marks: &[u8]| row.iter().all(|byte| is_space(byte) || marks.contains(byte));
+        let is_empty = || row.split(is_space).all(|cell| matches!(cell, b"" | b"\"\""));
+        let is_rule = || row.windows(3).any(|run| run == b"---" || run == b"===");
+        (only(b"\"-=+|:") && (is_empty() || is_rule()))
+            || row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row) == self.header.as_bytes()
+    }
+
+    pub(super) fn parse<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Checked<Value<'a>> {
+        let mut members = ArenaVec::with_capacity_in(self.names.len(), arena);
+        let has_backslash = self.backslash != Some(Backslash::Text) && memchr::memchr(b'\\', row.as_bytes()).is_some();
+        let (mut count, mut problem, mut is_shifted) = (0, None, false);
+        row::split(row.as_bytes(), self.separator, true, |range, quoting| {
+            let text = if self.padded && quoting != Quoting::Quoted { row[range].trim() } else { &row[range] };
+            match self.names.get(count) {
+                Some(name) if !name.is_empty() => match self.cell(text, quoting, has_backslash, arena) {
+                    Ok(value) => members.push((name.as_str(), value)),
+                    Err(found) => problem = problem.take().or(Some(found.in_field(name))),
+                },
+                _ if text.trim().is_empty() => {}
+                Some(_) if !self.all_named => {}
+                Some(_) => {
+                    problem =
+                        Some(Problem::new(format!("column {} has no name, but holds {:?}", count + 1, excerpt(text))))
+                }
+                None => is_shifted = true,
+            }
+            count += 1;
+        });
+        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let fits = (named..=self.names.len()).contains(&count) || count == self.names.len() + self.spare_cells;
+        match problem {
+            Some(problem) => Err(problem),
+            None if fits && !is_shifted => Ok(Value::Object(members.into_bump_slice())),
+            None => {
+                let hint = if count > named { "; a cell that holds the separator needs quotes" } else { "" };
+                Err(Problem::new(format!("expected {named} cells as in the header, got {count}{hint}")))
+            }
+        }
+    }
+
+    #[inline]
+    fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
+        Ok(Value::Cell(match quoting {
+            _ if self.nulls.iter().any(|null| null == text) => return Ok(Value::Null),
+            Quoting::Quoted if text.contains('"') => arena.alloc_str(&text.replace("\"\"", "\"")),
+            // Databases write tab-separated text with no quoting, so there a quote is just a quote.
+            Quoting::Stray if self.separator != b'\t' => {
+                return Err(Problem::new(format!(
+                    "the quote that opens `{}` is not closed at the end of the cell",
+                    excerpt(text)
+                )));
+            }
+            Quoting::Bare | Quoting::Stray if has_backslash && text.contains('\\') => {
+                match (unescape(text, arena), self.backslash) {
+                    (Some(plain), Some(_)) => plain,
+                    (Some(_), None) => {
+                        return Err(Problem::undecided(format!(
+                            "the backslash in `{}` may be a database's escape or part of the text; set input.backslash or --backslash: escape or text",
+                            excerpt(text)
+                        )));
+                    }
+                    (None, _) => text,
+                }
+            }
+            _ => text,
+        }))
+    }
+}
+
+/// `None` if a backslash in it is not one of a database's escapes.
+pub(super) fn unescape<'a>(text: &str, arena: &'a Bump) -> Option<&'a str> {
+    let mut plain = ArenaString::with_capacity_in(text.len(), arena);
+    let mut chars = text.chars();
+    while let Some(c) = chars.next() {
+        plain.push(match c {
+            '\\' => match chars.next()? {
+                't' => '\t',
+                'n' => '\n',
+                'r' => '\r',
+                '0' => '\0',
+                '\\' => '\\',
+                _ => return None,
+            },
+            c => c,
+        });
+    }
+    Some(plain.into_bump_str())
+}

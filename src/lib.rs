@@ -1,0 +1,46 @@
+//! temp
+
+mod avro;
+mod backoff;
+mod binding;
+mod breaker;
+mod config;
+mod consumer;
+mod database;
+mod dead_letter;
+mod destination;
+mod envelope;
+mod error;
+mod event;
+mod files;
+mod input;
+mod limits;
+mod message;
+mod names;
+mod outcome;
+mod pipeline;
+mod publisher;
+mod registry;
+mod store;
+mod template;
+mod transport;
+mod value;
+mod worker;
+
+pub use avro::Framing;
+pub use breaker::Circuit;
+pub use config::{BreakerSettings, Config, ConsumerSettings, ProducerSettings, Version, parse_duration};
+pub use consumer::{Consumer, Decoded, Decoder, Delivery, Subscribe, Subscription};
+pub use dead_letter::{DeadLetter, Stage};
+pub use envelope::{Envelope, EnvelopeWriter};
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use input::Input;
+pub use message::{Header, Headers, Message, MessageId, Priority};
+pub use outcome::{Counts, Outcome, Report, Skip};
+pub use pipeline::{Batch, Batches, Encoded, Encoder, Finding};
+pub use publisher::{Flushed, Progress, Publisher, Retried, Run, Status, Summary};
+pub use store::{Filter, HeldMessage, Retargeted, Store};
+pub use transport::local::{LocalBus, SubscriptionInfo};
+pub use value::{Backslash, DateOrder, DecimalMark, InputSettings};
+pub use worker::{Done, Failure, Job, Polling, Worked, Worker};

@@ -1,0 +1,28 @@
+//! The sizes past which input is refused. `docs/limits.md` lists them for users.
+
+pub(crate) const MIB: usize = 1024 * 1024;
+
+/// One record of input.
+pub(crate) const RECORD_BYTES: usize = 16 * MIB;
+/// One message body; RabbitMQ 3's default limit, which is higher than RabbitMQ 4's.
+pub(crate) const MESSAGE_BYTES: usize = 128 * MIB;
+/// The working memory of one record's templates, or of one decoded message.
+pub(crate) const ARENA_BYTES: usize = 512 * MIB;
+/// Lists and objects inside each other, in a record or a message.
+pub(crate) const DEPTH: usize = 128;
+/// The digits of a number, and the size of its exponent.
+pub(crate) const DIGITS: usize = 1000;
+/// One config or pipeline file.
+pub(crate) const CONFIG_BYTES: usize = MIB;
+/// The values of one config or pipeline file, once its aliases are expanded.
+pub(crate) const CONFIG_VALUES: usize = 200_000;
+/// Nesting in a config or pipeline file, and inside one template string.
+pub(crate) const CONFIG_DEPTH: usize = 64;
+/// One template string.
+pub(crate) const TEMPLATE_BYTES: usize = 64 * 1024;
+/// One schema, as the registry or a file gives it.
+pub(crate) const SCHEMA_BYTES: usize = 8 * MIB;
+/// The schemas that one schema refers to, directly or not.
+pub(crate) const REFERENCES: usize = 500;
+/// The records that may prove an input's date order and decimal mark.
+pub(crate) const SURVEY_RECORDS: usize = 1000;

@@ -1,0 +1,304 @@
+//! A message, ready for a broker.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::error::{Error, Result, error};
+use crate::names::excerpt;
+
+/// A message's UUID. It stays the same however often the message is sent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct MessageId(pub(crate) [u8; 16]);
+
+impl MessageId {
+    pub(crate) const NIL: MessageId = MessageId([0; 16]);
+
+    pub(crate) fn random() -> MessageId {
+        MessageId(Uuid::new_v4().into_bytes())
+    }
+
+    /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never changing.
+    #[inline]
+    pub(crate) fn nth(self, index: u64) -> MessageId {
+        // SplitMix64 on each half.
+        let mix = |seed: u64| {
+            let z = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+            let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+            z ^ (z >> 31)
+        };
+        let (high, low) = Uuid::from_bytes(self.0).as_u64_pair();
+        let bytes = Uuid::from_u64_pair(mix(high), mix(low)).into_bytes();
+        MessageId(uuid::Builder::from_random_bytes(bytes).into_uuid().into_bytes())
+    }
+
+    #[inline]
+    pub(crate) fn write(self, buffer: &mut [u8; 36]) -> &str {
+        Uuid::from_bytes(self.0).hyphenated().encode_lower(buffer)
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.write(&mut [0; 36]))
+    }
+}
+
+impl fmt::Debug for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for MessageId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The value of a header.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Header {
+    /// A boolean.
+    Bool(bool),
+    /// An integer.
+    Int(i64),
+    /// A finite float.
+    Float(f64),
+    /// Text.
+    Text(String),
+}
+
+/// A message's headers by name.
+pub type Headers = BTreeMap<String, Header>;
+
+impl Header {
+    /// A number that no header type holds exactly stays text.
+    pub(crate) fn number(digits: &str) -> Header {
+        match (digits.parse(), digits.parse::<f64>()) {
+            (Ok(integer), _) => Header::Int(integer),
+            (_, Ok(float))
+                if float.is_finite() && (digits.len() <= 16 || float.to_string() == digits && digits.contains('.')) =>
+            {
+                Header::Float(float)
+            }
+            _ => Header::Text(digits.to_owned()),
+        }
+    }
+
+    /// The text, if that is what it is.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Header::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+impl From<&str> for Header {
+    fn from(text: &str) -> Header {
+        Header::Text(text.to_owned())
+    }
+}
+
+/// How urgent a message is, from 0 (the most) to 9. On the wire it is 9 minus this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u8")]
+pub struct Priority(u8);
+
+impl Priority {
+    /// 0.
+    pub const CRITICAL: Priority = Priority(0);
+    /// 1.
+    pub const HIGH: Priority = Priority(1);
+    /// 3, the default.
+    pub const NORMAL: Priority = Priority(3);
+    /// 5.
+    pub const LOW: Priority = Priority(5);
+    /// 9.
+    pub const BACKGROUND: Priority = Priority(9);
+
+    /// Its number.
+    pub fn get(self) -> u8 {
+        self.0
+    }
+
+    pub(crate) fn to_wire(self) -> u8 {
+        9 - self.0
+    }
+
+    pub(crate) fn from_wire(wire: u8) -> Priority {
+        Priority(9 - wire.min(9))
+    }
+}
+
+impl Default for Priority {
+    fn default() -> Priority {
+        Priority::NORMAL
+    }
+}
+
+impl TryFrom<u8> for Priority {
+    type Error = Error;
+
+    fn try_from(number: u8) -> Result<Priority> {
+        number.to_string().parse()
+    }
+}
+
+impl FromStr for Priority {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Priority> {
+        Ok(match text.trim().to_ascii_lowercase().as_bytes() {
+            b"critical" => Priority::CRITICAL,
+            b"high" => Priority::HIGH,
+            b"normal" => Priority::NORMAL,
+            b"low" => Priority::LOW,
+            b"background" => Priority::BACKGROUND,
+            [digit @ b'0'..=b'9'] | [digit @ b'0'..=b'9', b'.', b'0'] => Priority(digit - b'0'),
+            _ => {
+                return Err(error!(
+                    Config,
+                    "expected 0 to 9, critical, high, normal, low or background, got {:?}",
+                    excerpt(text)
+                ));
+            }
+        })
+    }
+}
+
+/// All of a message but its id, time and body. Messages of one key usually share one.
+///
+/// The outbox, the dead letters and the local bus store it as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Route {
+    /// The schema key. Order is kept among messages of one key and priority.
+    pub key: String,
+    pub exchange: String,
+    pub routing_key: String,
+    pub headers: Headers,
+    /// `None` where the config does not use priorities.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correlation_id: Option<String>,
+    /// Milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiration: Option<u32>,
+    pub content_type: Option<String>,
+    /// The id that another producer gave a message that is now sent on, in place of our own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foreign_id: Option<String>,
+    /// It goes to the queue that `routing_key` names and to no other, by the default exchange.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub direct: bool,
+    /// The body names a schema id that no registry gave, so it must stay off real brokers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub made_up_id: bool,
+}
+
+impl Route {
+    /// The routing key, or else the subject.
+    pub fn topic(&self) -> &str {
+        match self.headers.get("subject") {
+            Some(Header::Text(subject)) if self.routing_key.is_empty() => subject,
+            _ => &self.routing_key,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// An encoded record with its headers and properties.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub(crate) id: MessageId,
+    /// When it was made, in microseconds since 1970.
+    pub(crate) time: i64,
+    pub(crate) route: Arc<Route>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Message {
+    /// Its `message_id` property.
+    pub fn id(&self) -> MessageId {
+        self.id
+    }
+
+    /// Its routing key, or else its subject.
+    pub fn topic(&self) -> &str {
+        self.route.topic()
+    }
+
+    /// Its headers, among them `subject` and `version`.
+    pub fn headers(&self) -> &Headers {
+        &self.route.headers
+    }
+
+    /// Its priority.
+    pub fn priority(&self) -> Priority {
+        self.route.priority.unwrap_or_default()
+    }
+
+    /// The frame and the Avro datum.
+    pub fn body(&self) -> &[u8] {
+        &self.body
+    }
+
+    /// The id that consumers see.
+    pub(crate) fn wire_id(&self) -> String {
+        self.route.foreign_id.clone().unwrap_or_else(|| self.id.write(&mut [0; 36]).to_owned())
+    }
+}
+
+/// Remembers what was last worked out from a route, as the next message most likely shares it.
+pub(crate) struct PerRoute<T>(Option<(Arc<Route>, T)>);
+
+impl<T> Default for PerRoute<T> {
+    fn default() -> Self {
+        PerRoute(None)
+    }
+}
+
+impl<T> PerRoute<T> {
+    #[inline]
+    pub fn get(&mut self, route: &Arc<Route>, make: impl FnOnce(&Route) -> T) -> &T {
+        self.0.take_if(|(known, _)| !Arc::ptr_eq(known, route));
+        &self.0.get_or_insert_with(|| (Arc::clone(route), make(route))).1
+    }
+}
+
+/// Reads stored routes, sharing one among the messages that have the same.
+#[derive(Default)]
+pub(crate) struct RouteReader(Option<(String, Arc<Route>)>);
+
+impl RouteReader {
+    pub fn read(&mut self, json: &str) -> Result<Arc<Route>> {
+        if let Some((_, route)) = self.0.as_ref().filter(|(known, _)| known == json) {
+            return Ok(Arc::clone(route));
+        }
+        let route =
+            serde_json::from_str(json).map_err(|cause| error!(Store, "a stored message is damaged: {cause}"))?;
+        Ok(Arc::clone(&self.0.insert((json.to_owned(), Arc::new(route))).1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drawn_ids_never_change_and_never_repeat() {
+        assert_eq!(MessageId::NIL.nth(0).to_string(), "e220a839-7b1d-4daf-a220-a8397b1dcdaf");
+        let seed = MessageId::random();
+        let ids: std::collections::HashSet<_> = (0..10_000).flat_map(|n| [seed.nth(n), seed.nth(n).nth(0)]).collect();
+        assert_eq!(ids.len(), 20_000);
+    }
+}

@@ -1,0 +1,116 @@
+//! Compares names as people type them: in another case, with other spacing, or with a slip.
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| !(c.is_whitespace() || matches!(c, '_' | '-'))).flat_map(char::to_lowercase)
+}
+
+/// The name without case, spaces, `_` and `-`.
+pub(crate) fn fold(name: &str) -> String {
+    letters(name).collect()
+}
+
+/// Whether two names fold to the same text.
+pub(crate) fn alike(a: &str, b: &str) -> bool {
+    match (a.as_bytes().first(), b.as_bytes().first()) {
+        (Some(x), Some(y)) if x.is_ascii_alphabetic() && y.is_ascii_alphabetic() && !x.eq_ignore_ascii_case(y) => false,
+        _ => letters(a).eq(letters(b)),
+    }
+}
+
+/// Whether one name could be a slip of the finger for the other. Names that differ only in their
+/// digits, such as `plate1` and `plate2`, are two names.
+pub(crate) fn is_typo(a: &str, b: &str) -> bool {
+    let length = |name: &str| name.bytes().filter(|byte| !b" _-".contains(byte)).count();
+    if length(a).abs_diff(length(b)) > 4 {
+        return false;
+    }
+    let (a, b) = (fold(a), fold(b));
+    let allowed = match a.len().max(b.len()) {
+        0..4 => 0,
+        4..9 => 1,
+        _ => 2,
+    };
+    let numbered = |name: &str| name.contains(|c: char| c.is_ascii_digit());
+    let stem = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+    a.len().abs_diff(b.len()) <= allowed
+        && !(numbered(&a) && numbered(&b) && stem(&a) == stem(&b))
+        && strsim::osa_distance(&a, &b) <= allowed
+}
+
+/// ` (did you mean "x"?)` for the nearest of `known`, or nothing when none is near.
+pub(crate) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let name: String = letters(name).take(100).collect();
+    known
+        .into_iter()
+        .map(|candidate| {
+            let folded: String = letters(candidate).take(100).collect();
+            let part = name.len() > 3 && folded.len() > 3 && (folded.contains(&name) || name.contains(&folded));
+            (strsim::jaro_winkler(&name, &folded).max(if part { 0.8 } else { 0.0 }), candidate)
+        })
+        .filter(|(likeness, _)| *likeness >= 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, nearest)| format!(" (did you mean {nearest:?}?)"))
+        .unwrap_or_default()
+}
+
+/// The names joined by commas, cut short so that an error stays readable.
+pub(crate) fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    let mut names = names.into_iter();
+    let mut shown: Vec<String> = names.by_ref().take(20).map(|name| excerpt(name.as_ref())).collect();
+    match names.count() {
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join(", ")
+}
+
+/// A user's text made fit for one line of a log: short, and with no control characters.
+pub(crate) fn excerpt(text: &str) -> String {
+    let mut chars = text.chars();
+    let mut shown = String::new();
+    for c in chars.by_ref().take(80) {
+        if c.is_control() {
+            shown.extend(c.escape_debug());
+        } else {
+            shown.push(c);
+        }
+    }
+    if chars.next().is_some() {
+        shown.push('…');
+    }
+    shown
+}
+
+/// How deep the text's brackets go. It lets a parser's caller refuse what would overwhelm it.
+pub(crate) fn bracket_depth(text: &str) -> usize {
+    let step = |depth: &mut usize, byte| {
+        *depth = match byte {
+            b'(' | b'[' | b'{' => *depth + 1,
+            b')' | b']' | b'}' => depth.saturating_sub(1),
+            _ => *depth,
+        };
+        Some(*depth)
+    };
+    text.bytes().scan(0, step).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_and_spacing_do_not_tell_names_apart() {
+        assert!(alike("Sample Name", "sample_name"));
+        assert!(alike("\u{a0}sampleName", "SAMPLE-NAME"));
+        assert!(!alike("sample", "samples"));
+    }
+
+    #[test]
+    fn a_slip_is_a_typo_and_another_name_is_not() {
+        assert!(is_typo("concentration", "Concentraton"));
+        assert!(is_typo("volume", "volmue"));
+        assert!(!is_typo("id", "ip"));
+        assert!(!is_typo("plate1", "plate2"));
+        assert!(!is_typo("volume", "value"));
+    }
+}

@@ -1,0 +1,281 @@
+//! Reads inputs and encodes their records, a batch at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::compiled::Compiled;
+use super::{Encoded, Resolver, Scratch, Target};
+use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
+use crate::error::{Error, Result, error};
+use crate::input::{Columns, Input, Reader, Record, Step};
+use crate::limits;
+use crate::message::MessageId;
+use crate::outcome::Skip;
+use crate::value::{Conventions, InputSettings};
+
+const BATCH_RECORDS: usize = 250;
+const BATCH_BYTES: usize = limits::MIB;
+/// An input whose first records all fail, and are this many, is the wrong one.
+const WRONG_FILE: u64 = 100;
+
+/// Where to begin in an input, and what its message ids are drawn from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Start {
+    pub seed: MessageId,
+    /// The records that an earlier run settled.
+    pub skip: u64,
+}
+
+impl Start {
+    pub fn fresh() -> Start {
+        Start { seed: MessageId::random(), skip: 0 }
+    }
+}
+
+/// Some records of one input, in order.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// What each record gave.
+    pub records: Vec<Encoded>,
+    /// How many bytes of all the inputs have been read.
+    pub bytes_read: u64,
+    /// Whether a time with no zone has been read in the zone of the settings.
+    pub zone_applied: bool,
+    /// The input's position among the inputs.
+    pub(crate) input: usize,
+    /// How many of its records have been read, these included.
+    pub(crate) through: u64,
+    pub(crate) ends_input: bool,
+    pub(crate) size: usize,
+}
+
+/// The records of some inputs. Iterating blocks while it reads, and ends after the first error.
+pub struct Batches {
+    resolver: Arc<Resolver>,
+    runtime: Handle,
+    key: String,
+    target: Target,
+    waiting: VecDeque<(Input, Start)>,
+    open: Option<Open>,
+    opened: usize,
+    /// The bytes of the inputs that have ended.
+    bytes_before: u64,
+    /// An error that follows the batch that was last given.
+    stop: Option<Error>,
+    pub(crate) most_records: usize,
+}
+
+/// The input that is being read.
+struct Open {
+    name: String,
+    reader: Reader,
+    conventions: Conventions,
+    scratch: Scratch,
+    start: Start,
+    read: u64,
+    /// The failures, until a record succeeds.
+    failures: Option<u64>,
+    first_run: Option<Arc<FirstRun>>,
+}
+
+impl Batches {
+    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, inputs: Vec<(Input, Start)>) -> Batches {
+        Batches {
+            target,
+            resolver: Arc::clone(resolver),
+            runtime: Handle::current(),
+            key: key.to_owned(),
+            waiting: inputs.into(),
+            open: None,
+            opened: 0,
+            bytes_before: 0,
+            stop: None,
+            most_records: BATCH_RECORDS,
+        }
+    }
+
+    /// Why every record will be skipped, when the config is the reason.
+    pub fn skipping(&self) -> Option<&Skip> {
+        if let Target::Skip(skip) = &self.target { Some(skip) } else { None }
+    }
+
+    fn open(&self, input: Input, start: Start) -> Result<Open> {
+        let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
+        let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
+        let unknown = Columns::default();
+        let reader = Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns))
+            .map_err(|cause| locate(&name, &cause))?;
+        let conventions = Conventions::new(settings, reader.layout().lean())?;
+        let failures = (start.skip == 0).then_some(0);
+        let mut open =
+            Open { name, reader, conventions, scratch: Scratch::default(), start, read: 0, failures, first_run: None };
+        // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
+        if let Some(compiled) = compiled.filter(|_| is_at_hand) {
+            open.survey(compiled, None).map_err(|cause| locate(&open.name, &cause))?;
+        }
+        Ok(open)
+    }
+
+    fn batch(&mut self) -> Result<Option<Batch>> {
+        if self.opened == 0 {
+            // What is wrong with the head of any file is found before anything is sent.
+            for path in self.waiting.iter().skip(1).filter_map(|(input, _)| input.path()) {
+                self.open(Input::file(path)?, Start::fresh())?;
+            }
+        }
+        if let Some(Ok(target)) = self.resolver.current(&self.key, &self.runtime) {
+            self.target = target;
+        }
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let Some((input, start)) = self.waiting.pop_front() else { return Ok(None) };
+                self.opened += 1;
+                self.open(input, start)?
+            }
+        };
+        let mut batch = Batch {
+            input: self.opened - 1,
+            records: Vec::with_capacity(self.most_records.min(open.read as usize + 4)),
+            ..Batch::default()
+        };
+        self.stop = self.fill(&mut open, &mut batch).err().map(|cause| locate(&open.name, &cause));
+        batch.bytes_read = self.bytes_before + open.reader.position();
+        batch.zone_applied = open.conventions.zone_was_applied();
+        batch.through = open.read;
+        if batch.ends_input {
+            self.bytes_before = batch.bytes_read;
+        } else {
+            self.open = Some(open);
+        }
+        Ok(Some(batch))
+    }
+
+    fn fill(&self, open: &mut Open, batch: &mut Batch) -> Result<()> {
+        while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
+            let record = match open.reader.next()? {
+                Step::Record(record) => record,
+                // What is at hand goes out before a wait for more.
+                Step::Hungry if !batch.records.is_empty() => break,
+                Step::Hungry => {
+                    open.reader.fill()?;
+                    continue;
+                }
+                Step::End => {
+                    batch.ends_input = true;
+                    break;
+                }
+            };
+            if open.read >= open.start.skip {
+                let encoded = match &self.target {
+                    Target::Skip(skip) => Encoded::Skipped(skip.clone()),
+                    Target::Ready(compiled) => open.encode(compiled, record, &self.key, &self.resolver.config.input)?,
+                };
+                batch.size += encoded.size();
+                open.failures = open.failures.filter(|_| matches!(encoded, Encoded::Invalid(_))).map(|count| count + 1);
+                batch.records.push(encoded);
+            }
+            open.read += 1;
+            if open.failures == Some(WRONG_FILE) {
+                return Err(error!(
+                    Input,
+                    "its first {WRONG_FILE} records all failed, so it seems to be the wrong file for {}", self.key
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let next = self.stop.take().map_or_else(|| self.batch(), Err).transpose();
+        if matches!(next, Some(Err(_))) {
+            (self.open, self.waiting) = (None, VecDeque::new());
+        }
+        next
+    }
+}
+
+/// Errors read `file line 3: ...` or `file: ...`.
+fn locate(name: &str, cause: &Error) -> Error {
+    let text = cause.to_string();
+    cause.kind().error(format!("{name}{} {text}", if text.starts_with("line ") { "" } else { ":" }))
+}
+
+impl Open {
+    #[inline]
+    fn encode(
+        &mut self,
+        compiled: &Compiled,
+        mut record: Record,
+        key: &str,
+        settings: &InputSettings,
+    ) -> Result<Encoded> {
+        let id = self.start.seed.nth(self.read);
+        let (stage, problem) = loop {
+            match compiled.encode(self.reader.get(&record), id, &self.conventions, &mut self.scratch) {
+                Ok(encoded) => return Ok(encoded),
+                Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
+                Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
+                Err((_, problem)) => return Err(error!(Input, "line {}: {problem}", record.line)),
+            }
+        };
+        if stage == Stage::Read {
+            self.reader.check_syntax(&record)?;
+        }
+        let (text, layout) = self.reader.get(&record);
+        let input = self.conventions.decided(settings);
+        let shared = self.first_run.take().filter(|known| known.input == input && known.layout == *layout);
+        let first_run = shared.unwrap_or_else(|| {
+            Arc::new(FirstRun { pipeline: compiled.pipeline.clone(), input, layout: layout.clone() })
+        });
+        let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));
+        let source = Some(format!("{} line {}", self.name, record.line));
+        Ok(Encoded::Invalid(Box::new(DeadLetter {
+            source,
+            ..DeadLetter::new(id, key, stage, problem.to_string(), payload)
+        })))
+    }
+
+    /// Encodes the input's first records, from `current` on, only to see how they write dates and
+    /// numbers. It is an error if that leaves one of them with two readings.
+    fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
+        self.conventions.begin_survey();
+        self.look_ahead(compiled, current.as_deref_mut())?;
+        if self.conventions.end_survey() { self.look_ahead(compiled, current) } else { Ok(()) }
+    }
+
+    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<()> {
+        let mark = self.reader.mark(current.as_deref());
+        let mut try_record = |reader: &Reader, record: &Record| match compiled.encode(
+            reader.get(record),
+            MessageId::NIL,
+            &self.conventions,
+            &mut self.scratch,
+        ) {
+            Err((_, problem)) if problem.is_undecided() => Err(error!(Input, "line {}: {problem}", record.line)),
+            _ => Ok(()),
+        };
+        current.as_deref().map_or(Ok(()), |record| try_record(&self.reader, record))?;
+        let mut seen = self.read + u64::from(current.is_some());
+        while seen < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
+            match self.reader.next() {
+                Ok(Step::Record(record)) => {
+                    seen += 1;
+                    try_record(&self.reader, &record)?;
+                }
+                Ok(Step::Hungry) => self.reader.fill()?,
+                // A syntax error is met again, in its turn.
+                Ok(Step::End) | Err(_) => break,
+            }
+        }
+        self.reader.rewind(mark, current);
+        Ok(())
+    }
+}

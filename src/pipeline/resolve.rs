@@ -1,0 +1,203 @@
+//! Finds and compiles what a schema key needs, and keeps that fresh.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::LoneRecords;
+use super::compiled::{Compiled, Purpose};
+use super::library::{Builder, Builders, Library};
+use super::properties::Properties;
+use crate::config::{Config, Subject, Version};
+use crate::error::{Result, error};
+use crate::names::{excerpt, suggestion};
+use crate::outcome::Skip;
+use crate::registry::{Lookup, REFRESH, Registered, Schemas};
+use crate::value::Lean;
+
+/// How long a failure is given to further callers, so that they do not each wait for their own.
+const FAILURE_LIFE: Duration = Duration::from_secs(1);
+
+/// What becomes of the records of a schema key.
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    Ready(Arc<Compiled>),
+    Skip(Skip),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    Encode,
+    DryRun,
+    Publish,
+}
+
+/// A configured key, which has a subject, a version and builders.
+pub(super) struct Configured<'a> {
+    pub subject: &'a str,
+    pub version: Version,
+    pub builders: &'a Builders,
+}
+
+struct Slot {
+    /// The last answer, and when it is to be asked for again.
+    known: Mutex<Option<(Result<Target>, Instant)>>,
+    /// Held while the registry is asked.
+    asking: tokio::sync::Mutex<()>,
+}
+
+pub(crate) struct Resolver {
+    pub config: Config,
+    pub(super) library: Library,
+    pub(super) schemas: Schemas,
+    properties: HashMap<String, Properties>,
+    purpose: Use,
+    slots: HashMap<String, Slot>,
+}
+
+impl Resolver {
+    pub fn new(config: Config, purpose: Use) -> Result<Arc<Resolver>> {
+        let subjects = &config.schemas.subjects;
+        let compile =
+            |(key, subject): (&String, &Subject)| Ok((key.clone(), Properties::compile(&config, key, subject)?));
+        let slot =
+            |key: &String| (key.clone(), Slot { known: Mutex::default(), asking: tokio::sync::Mutex::default() });
+        // A config that is switched off must open, whatever state its pipelines are in.
+        let library = Library::load(&config).or_else(|cause| {
+            if config.enabled || purpose == Use::Encode { Err(cause) } else { Ok(Library::default()) }
+        })?;
+        Ok(Arc::new(Resolver {
+            library,
+            schemas: Schemas::new(&config, purpose == Use::Publish)?,
+            properties: subjects.iter().map(compile).collect::<Result<_>>()?,
+            slots: subjects.keys().map(slot).collect(),
+            purpose,
+            config,
+        }))
+    }
+
+    pub async fn lone_records(self: &Arc<Self>, key: &str) -> Result<LoneRecords> {
+        LoneRecords::new(key, self.target(key).await?, &self.config.input, Lean::Point)
+    }
+
+    /// Waits for the registry only the first time. A skip is logged.
+    pub async fn target(self: &Arc<Self>, key: &str) -> Result<Target> {
+        let target = match (self.current(key, &Handle::current()), self.slots.get(key)) {
+            (Some(known), _) => known?,
+            (None, None) => self.resolve(key, None).await?,
+            (None, Some(slot)) => {
+                let _asking = slot.asking.lock().await;
+                match self.current(key, &Handle::current()) {
+                    Some(known) => known?,
+                    None => slot.keep(self.resolve(key, None).await)?,
+                }
+            }
+        };
+        match &target {
+            Target::Skip(skip @ Skip::Disabled) => tracing::info!("skipping {}: {}", excerpt(key), skip.reason()),
+            Target::Skip(skip) => tracing::warn!("skipping {}: {}", excerpt(key), skip.reason()),
+            Target::Ready(_) => {}
+        }
+        Ok(target)
+    }
+
+    /// The last answer, with no waiting. One that is old is still given, while a new one is fetched.
+    pub fn current(self: &Arc<Self>, key: &str, runtime: &Handle) -> Option<Result<Target>> {
+        let mut known = self.slots.get(key)?.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let (answer, renew_at) = known.as_mut()?;
+        let now = tokio::time::Instant::now().into_std();
+        if *renew_at <= now {
+            answer.as_ref().ok()?;
+            *renew_at = now + REFRESH;
+            let (resolver, key) = (Arc::clone(self), key.to_owned());
+            runtime.spawn(async move {
+                match resolver.resolve(&key, None).await {
+                    Ok(target) => drop(resolver.slots[&key].keep(Ok(target))),
+                    Err(cause) => tracing::warn!("keeping the last good schema of {key}: {cause}"),
+                }
+            });
+        }
+        Some(answer.clone())
+    }
+
+    /// Asks the source of schemas now. `pipeline` takes the place of the subject's own.
+    pub async fn resolve(&self, key: &str, pipeline: Option<&str>) -> Result<Target> {
+        if !self.config.enabled {
+            return Ok(Target::Skip(Skip::Disabled));
+        }
+        let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
+        let configured = match self.configured(key, pipeline)? {
+            Ok(configured) => configured,
+            Err(reason) => return missing(reason),
+        };
+        let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
+        let registered = self.schemas.get(&lookup).await?;
+        let Some(builder) = configured.builders.get(registered.version()) else {
+            return missing(no_builder(configured.builders, registered.version()));
+        };
+        let compiled = self.compile(configured.builders, builder, registered)?;
+        if compiled.has_made_up_id() && self.purpose != Use::Encode && !self.config.broker()?.is_local() {
+            return Err(error!(
+                Config,
+                "{lookup} has no id from a registry, and with a made-up one consumers would read another schema; set registry_url, record the id with `avropub schema pull`, or use `framing: single-object`"
+            ));
+        }
+        Ok(Target::Ready(Arc::new(compiled)))
+    }
+
+    /// The inner error says what config is missing.
+    pub(super) fn configured(&self, key: &str, pipeline: Option<&str>) -> Result<Result<Configured<'_>, String>> {
+        let subjects = &self.config.schemas.subjects;
+        let Some(entry) = subjects.get(key) else {
+            let nearest = suggestion(key, subjects.keys().map(String::as_str));
+            return Ok(Err(format!("amqp.schemas.subjects has no schema key {:?}{nearest}", excerpt(key))));
+        };
+        let builders = self.library.find(key, pipeline.or(entry.pipeline.as_deref()));
+        Ok(match (&entry.subject, entry.version) {
+            (None, _) => Err(format!("amqp.schemas.subjects.{key} has no subject")),
+            (_, None) => Err(format!("amqp.schemas.subjects.{key} has no version")),
+            (Some(subject), Some(version)) => match (builders?, version) {
+                (None, _) => Err(format!("no pipeline has a builder for {key}")),
+                (Some(builders), Version::Number(number)) if builders.get(number).is_none() => {
+                    Err(no_builder(builders, number))
+                }
+                (Some(builders), _) => Ok(Configured { subject, version, builders }),
+            },
+        })
+    }
+
+    /// `builders` are those of a key that has a subject.
+    pub(super) fn compile(
+        &self,
+        builders: &Builders,
+        builder: &Builder,
+        registered: Arc<Registered>,
+    ) -> Result<Compiled> {
+        let entry = &self.config.schemas.subjects[&builders.key];
+        let purpose = Purpose {
+            pipeline: &builders.pipeline,
+            subject: entry.subject.as_deref().unwrap_or_default(),
+            framing: entry.framing,
+            properties: &self.properties[&builders.key],
+            input: &self.config.input,
+        };
+        Compiled::new(builder, registered, &purpose)
+    }
+}
+
+pub(super) fn no_builder(builders: &Builders, version: u32) -> String {
+    let Builders { pipeline, key, .. } = builders;
+    format!(
+        "the pipeline {pipeline} has no builder for version {version} of {key} (avro_schema_version_{version} or any_version)"
+    )
+}
+
+impl Slot {
+    fn keep(&self, answer: Result<Target>) -> Result<Target> {
+        let renew_at = tokio::time::Instant::now().into_std() + if answer.is_ok() { REFRESH } else { FAILURE_LIFE };
+        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some((answer.clone(), renew_at));
+        answer
+    }
+}

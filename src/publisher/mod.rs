@@ -1,0 +1,248 @@
+//! Gets messages to the broker, and gives each record exactly one outcome.
+
+mod lanes;
+mod retry;
+mod run;
+mod sender;
+mod tickets;
+mod trouble;
+mod window;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use retry::Retried;
+pub use run::{Progress, Run, Summary};
+use sender::{Command, Sender, closed};
+pub use sender::{Flushed, Status};
+use tickets::Settled;
+pub(crate) use trouble::Patience;
+use window::WINDOW_BYTES;
+
+use crate::config::{Config, is_rate};
+use crate::error::{Result, error};
+use crate::message::{Headers, Message, MessageId, Priority, Route};
+use crate::outcome::{Outcome, Report, Skip};
+use crate::pipeline::{Encoded, Resolver, Use};
+use crate::store::Store;
+use crate::value::Moment;
+use crate::{limits, transport};
+
+/// How many records of one call are encoded before they are handed over.
+const CHUNK: usize = 250;
+
+/// Publishes records. Clones share one connection, on which their calls are pipelined.
+///
+/// A call returns only when its outcome is true and durable. An error means that the record has
+/// no outcome and is still the caller's. If a call's future is dropped, its messages may still be
+/// sent or held.
+#[derive(Clone)]
+pub struct Publisher {
+    resolver: Arc<Resolver>,
+    /// `None` when the config is not enabled.
+    engine: Option<Engine>,
+}
+
+#[derive(Clone)]
+struct Engine {
+    commands: mpsc::UnboundedSender<Command>,
+    status: watch::Receiver<Status>,
+    store: Store,
+}
+
+impl Publisher {
+    /// Loads the pipelines and opens the state directory. It works with the broker down, and
+    /// starts sending whatever the outbox holds for this config.
+    pub async fn open(config: Config) -> Result<Publisher> {
+        if config.producer.max_in_flight == 0 || !config.producer.rate.iter().all(is_rate) {
+            return Err(error!(
+                Config,
+                "max_in_flight must be at least 1, and the rate from 0.001 to 1e9 messages a second"
+            ));
+        }
+        let resolver = Resolver::new(config, Use::Publish)?;
+        let (config, mut engine) = (&resolver.config, None);
+        if config.enabled {
+            let (transport, store) = (transport::open(config)?, Store::open(config).await?);
+            let (commands, status) = Sender::spawn(config, store.clone(), transport);
+            engine = Some(Engine { commands, status, store });
+        }
+        Ok(Publisher { resolver, engine })
+    }
+
+    /// Publishes one record under a schema key. Missing config is a skip, not an error.
+    pub async fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
+        let encoded = self.resolver.lone_records(key).await?.encode(record, MessageId::random());
+        self.publish_one(encoded).await
+    }
+
+    /// Publishes records in order, pipelined, with an outcome for each.
+    ///
+    /// If the state directory fails part of the way, the error says how many had an outcome.
+    pub async fn publish_all<I: IntoIterator<Item: Serialize>>(&self, key: &str, records: I) -> Result<Report> {
+        let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
+        let encoded = records.into_iter().zip(0..).map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
+        self.publish_encoded(encoded, Patience::Call(None)).await.map(|outcomes| Report { outcomes })
+    }
+
+    /// Publishes a body as it is, to the broker's exchange with `topic` as its routing key.
+    pub async fn publish_bytes(
+        &self,
+        topic: &str,
+        headers: Headers,
+        priority: Option<Priority>,
+        body: Vec<u8>,
+    ) -> Result<Outcome> {
+        crate::binding::check_topic(topic)?;
+        if body.len() > limits::MESSAGE_BYTES
+            || headers.values().any(|header| matches!(header, crate::Header::Float(value) if !value.is_finite()))
+        {
+            return Err(error!(
+                Input,
+                "a body may have at most {} MiB, and a header cannot be NaN or infinite",
+                limits::MESSAGE_BYTES / limits::MIB
+            ));
+        }
+        let exchange = self.resolver.config.exchange_of("").to_owned();
+        self.publish_raw(Route { exchange, routing_key: topic.to_owned(), headers, priority, ..Route::default() }, body)
+            .await
+    }
+
+    pub(crate) async fn publish_raw(&self, route: Route, body: Vec<u8>) -> Result<Outcome> {
+        let message = Message { id: MessageId::random(), time: Moment::now_micros(), route: Arc::new(route), body };
+        self.publish_one(Encoded::Message(message)).await
+    }
+
+    /// Connects now, if there is no connection. The error says why there is none.
+    pub async fn connect(&self) -> Result<()> {
+        self.ask(Command::Connect).await?.map_or(Ok(()), |trouble| Err(error!(Broker, "{}", trouble.reason)))
+    }
+
+    /// Waits until the outbox has nothing left for this config, or until the broker has been in
+    /// trouble for `wait`. The outbox drains without this, too.
+    pub async fn flush(&self, wait: Duration) -> Result<Flushed> {
+        self.ask(|reply| Command::Flush(wait, reply)).await
+    }
+
+    /// How the publisher is doing.
+    pub fn status(&self) -> Status {
+        self.engine.as_ref().map(|engine| engine.status.borrow().clone()).unwrap_or_default()
+    }
+
+    /// Its outbox and dead letters. A publisher that is not enabled has none.
+    pub fn store(&self) -> Option<&Store> {
+        self.engine.as_ref().map(|engine| &engine.store)
+    }
+
+    /// The config that it was opened with.
+    pub fn config(&self) -> &Config {
+        &self.resolver.config
+    }
+
+    /// Settles or holds what has been accepted, and closes the connection, for all clones.
+    /// Held messages stay in the outbox. Later calls fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+    pub async fn close(&self) -> Result<()> {
+        // An error here only says that it is closed already.
+        self.ask(Command::Close).await.or(Ok(()))
+    }
+
+    pub(crate) fn resolver(&self) -> &Arc<Resolver> {
+        &self.resolver
+    }
+
+    async fn ask<T: Default>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> Result<T> {
+        let Some(engine) = &self.engine else { return Ok(T::default()) };
+        let (reply, answer) = oneshot::channel();
+        engine.commands.send(command(reply)).map_err(|_| closed())?;
+        answer.await.map_err(|_| closed())
+    }
+
+    /// Hands records over now. The future only waits for their outcomes.
+    fn submit(
+        &self,
+        records: Vec<Encoded>,
+        patience: Patience,
+    ) -> impl Future<Output = Settled> + Send + Unpin + use<> {
+        let ((reply, answer), count) = (oneshot::channel(), records.len());
+        match &self.engine {
+            Some(engine) => drop(engine.commands.send(Command::Publish(records, patience, reply))),
+            None => {
+                drop(reply.send(Settled { outcomes: vec![Some(Outcome::Skipped(Skip::Disabled)); count], stop: None }))
+            }
+        }
+        futures_util::FutureExt::map(answer, move |answer| {
+            answer.unwrap_or_else(|_| Settled { outcomes: vec![None; count], stop: Some(closed()) })
+        })
+    }
+
+    async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
+        let Settled { mut outcomes, stop } = self.submit(vec![record], Patience::Call(None)).await;
+        outcomes.pop().flatten().ok_or_else(|| stop.unwrap_or_else(closed))
+    }
+
+    /// Keeps the window full, with no more than that in memory.
+    pub(crate) async fn publish_encoded(
+        &self,
+        mut records: impl Iterator<Item = Encoded>,
+        patience: Patience,
+    ) -> Result<Vec<Outcome>> {
+        let (mut outcomes, mut pending, mut load, mut failure) = (Vec::new(), VecDeque::new(), Load::default(), None);
+        loop {
+            let mut chunk = Vec::new();
+            let mut size = 0;
+            while chunk.len() < CHUNK && size < limits::MIB && failure.is_none() && load.has_room(self.config()) {
+                let Some(record) = records.next() else { break };
+                size += record.size();
+                chunk.push(record);
+            }
+            if !chunk.is_empty() {
+                pending.push_back((load.add(chunk.len(), size), self.submit(chunk, patience)));
+                // The sender may share this thread, and should not wait for the whole window to be encoded.
+                tokio::task::yield_now().await;
+                continue;
+            }
+            let Some((share, answer)) = pending.pop_front() else { break };
+            let settled = answer.await;
+            load.remove(share);
+            for outcome in settled.outcomes {
+                match outcome {
+                    Some(outcome) if failure.is_none() => outcomes.push(outcome),
+                    _ => failure = failure.or_else(|| settled.stop.clone()).or_else(|| Some(closed())),
+                }
+            }
+        }
+        match failure {
+            Some(cause) if !outcomes.is_empty() => {
+                Err(cause.at(format_args!("only the first {} records are sure to have an outcome", outcomes.len())))
+            }
+            Some(cause) => Err(cause),
+            None => Ok(outcomes),
+        }
+    }
+}
+
+/// The records and bytes that one caller has handed over and not heard back about.
+#[derive(Clone, Copy, Default)]
+struct Load(usize, usize);
+
+impl Load {
+    /// A little more than the window, so that the next messages are ready when it has room.
+    fn has_room(self, config: &Config) -> bool {
+        let window =
+            config.producer.rate.map_or(usize::MAX, |rate| rate.ceil() as usize).min(config.producer.max_in_flight);
+        self.0 < window + window.div_ceil(4) && self.1 < 2 * WINDOW_BYTES
+    }
+
+    fn add(&mut self, records: usize, bytes: usize) -> Load {
+        *self = Load(self.0 + records, self.1 + bytes);
+        Load(records, bytes)
+    }
+
+    fn remove(&mut self, share: Load) {
+        *self = Load(self.0 - share.0, self.1 - share.1);
+    }
+}

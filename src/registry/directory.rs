@@ -1,0 +1,144 @@
+//! A directory of `<subject>/<version>.avsc` files that serves as a registry.
+//!
+//! `<version>.json` beside a schema holds its registry's id and its references.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Lookup, Reference, Registered, Source, bundle};
+use crate::config::{Version, read_text};
+use crate::error::{Result, error};
+use crate::limits;
+use crate::names::suggestion;
+
+/// What a subject's name may hold and a folder's may not, on any system.
+const UNSAFE: &AsciiSet =
+    &CONTROLS.add(b'/').add(b'\\').add(b'%').add(b':').add(b'*').add(b'?').add(b'"').add(b'<').add(b'>').add(b'|');
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sidecar {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    references: Vec<Reference>,
+}
+
+pub(crate) struct Directory {
+    root: PathBuf,
+}
+
+impl Directory {
+    pub fn new(root: &Path) -> Directory {
+        Directory { root: root.to_owned() }
+    }
+
+    fn folder(&self, subject: &str) -> PathBuf {
+        // A leading dot is encoded too, so that no subject names a parent folder.
+        let (dot, rest) = subject.strip_prefix('.').map_or(("", subject), |rest| ("%2E", rest));
+        let name: String = rest
+            .chars()
+            .map(|c| if c.is_ascii() { utf8_percent_encode(&c.to_string(), UNSAFE).to_string() } else { c.into() })
+            .collect();
+        self.root.join(format!("{dot}{name}"))
+    }
+
+    pub fn path(&self, subject: &str, version: u32) -> PathBuf {
+        self.folder(subject).join(format!("{version}.avsc"))
+    }
+
+    pub fn subjects(&self) -> Vec<String> {
+        let decode = |name: String| percent_decode_str(&name).decode_utf8_lossy().into_owned();
+        let mut subjects: Vec<String> =
+            names_in(&self.root).map(decode).filter(|subject| !self.versions(subject).is_empty()).collect();
+        subjects.sort();
+        subjects
+    }
+
+    pub fn versions(&self, subject: &str) -> Vec<u32> {
+        let mut versions: Vec<u32> =
+            names_in(&self.folder(subject)).filter_map(|name| name.strip_suffix(".avsc")?.parse().ok()).collect();
+        versions.sort_unstable();
+        versions
+    }
+
+    fn read(&self, subject: &str, version: Version) -> Result<Entry> {
+        let versions = self.versions(subject);
+        let found =
+            versions.iter().rev().find(|number| [Version::Latest, Version::Number(**number)].contains(&version));
+        let Some(&number) = found else {
+            let hint = if versions.is_empty() {
+                suggestion(subject, self.subjects().iter().map(String::as_str))
+            } else {
+                String::new()
+            };
+            return Err(error!(
+                Schema,
+                "{} has no {}{hint}",
+                self.root.display(),
+                Lookup::Version(subject.to_owned(), version)
+            ));
+        };
+        let text = |path: &Path| {
+            read_text(path, limits::SCHEMA_BYTES)
+                .map_err(|cause| error!(Schema, "cannot read {}: {cause}", path.display()))
+        };
+        let path = self.path(subject, number);
+        let beside = path.with_extension("json");
+        let sidecar = match beside.exists() {
+            true => serde_json::from_str(&text(&beside)?)
+                .map_err(|cause| error!(Schema, "{}: {cause}", beside.display()))?,
+            false => Sidecar::default(),
+        };
+        Ok(Entry {
+            subject: Some(subject.to_owned()),
+            version: Some(number),
+            id: sidecar.id,
+            schema: text(&path)?,
+            references: sidecar.references,
+        })
+    }
+
+    /// The first file whose schema is `wanted`.
+    pub async fn search(&self, wanted: impl Fn(&Registered) -> bool) -> Option<Arc<Registered>> {
+        for subject in self.subjects() {
+            for version in self.versions(&subject) {
+                let found = bundle(&Files(self), &Lookup::Version(subject.clone(), Version::Number(version))).await;
+                if let Some(found) = found.and_then(Registered::parse).ok().filter(|found| wanted(found)) {
+                    return Some(found);
+                }
+            }
+        }
+        None
+    }
+}
+
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+}
+
+/// The directory as a source of versions alone, on which the search for an id is built.
+struct Files<'a>(&'a Directory);
+
+impl Source for Files<'_> {
+    async fn entry(&self, lookup: &Lookup, _: bool) -> Result<Entry> {
+        match lookup {
+            Lookup::Version(subject, version) => self.0.read(subject, *version),
+            Lookup::Id(..) => Err(error!(Schema, "{} has no {lookup}", self.0.root.display())),
+        }
+    }
+}
+
+impl Source for Directory {
+    async fn entry(&self, lookup: &Lookup, is_reference: bool) -> Result<Entry> {
+        if let Lookup::Id(id, _) = lookup
+            && let Some(found) = self.search(|schema| schema.id() == *id).await
+        {
+            return Ok(found.bundle.entry.clone());
+        }
+        Files(self).entry(lookup, is_reference).await
+    }
+}

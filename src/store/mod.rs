@@ -1,0 +1,135 @@
+//! What outlives a process: the outbox, the dead letters and the checkpoints, in `state.db`.
+
+mod checkpoints;
+mod dead_letters;
+mod outbox;
+mod retarget;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rusqlite::{Connection, Row, Transaction};
+
+pub(crate) use checkpoints::Checkpoint;
+pub use outbox::HeldMessage;
+pub(crate) use outbox::LaneDepth;
+pub use retarget::Retargeted;
+
+use crate::config::Config;
+use crate::database::{Database, Migrations, blocking};
+use crate::dead_letter::Stage;
+use crate::destination::{Destination, Reach};
+use crate::error::{Result, error};
+use crate::message::Route;
+
+const MIGRATIONS: Migrations = &[include_str!("v1.sql")];
+
+/// The outbox and the dead letters of a state directory, whatever their destinations.
+///
+/// Several processes may use one at once. A change is on disk when its call returns.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    database: Database,
+    /// A second connection, for quick reads that must not wait for a write.
+    watcher: Database,
+    config: Config,
+    reach: Reach,
+}
+
+impl Inner {
+    /// A message sent straight to a queue belongs with the broker's own exchange, so that the
+    /// config that stored it can send it.
+    fn destination_of(&self, route: &Route) -> Destination {
+        if route.direct { self.reach.home().clone() } else { self.reach.to(&route.exchange) }
+    }
+}
+
+/// Picks held messages or dead letters. An entry must fit every part that is set, so the default picks all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only the entries with these numbers.
+    pub ids: Vec<i64>,
+    /// Only this schema key, or for received messages, this queue.
+    pub key: Option<String>,
+    /// Only dead letters that failed at this stage.
+    pub stage: Option<Stage>,
+    /// Only dead letters whose error holds this text.
+    pub error: Option<String>,
+    /// Only entries with a higher number. Pass the last one of a page to get the next.
+    pub after: i64,
+}
+
+impl Filter {
+    /// The ids as a JSON list for SQL, or null for all.
+    fn id_list(&self) -> Option<String> {
+        (!self.ids.is_empty()).then(|| json_list(&self.ids))
+    }
+}
+
+impl Store {
+    /// Opens the config's state directory, and creates it if need be.
+    pub async fn open(config: &Config) -> Result<Store> {
+        let config = config.clone();
+        blocking(move || {
+            let open = || Database::open(&config.state_dir.join("state.db"), MIGRATIONS);
+            Ok(Store(Arc::new(Inner { database: open()?, watcher: open()?, reach: Reach::of(&config), config })))
+        })
+        .await
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.config.state_dir.join(name)
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>, &Inner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let inner = Arc::clone(&self.0);
+        blocking(move || inner.database.write(|transaction| work(transaction, &inner))).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection, &Inner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let inner = Arc::clone(&self.0);
+        blocking(move || inner.database.read(|connection| work(connection, &inner))).await
+    }
+
+    /// Gives the space of what was removed back to the file system.
+    pub(crate) async fn shrink(&self) {
+        let database = self.0.database.clone();
+        let _ = tokio::task::spawn_blocking(move || database.shrink()).await;
+    }
+}
+
+fn json_list<T: serde::Serialize>(items: &[T]) -> String {
+    serde_json::to_string(items).unwrap_or_default()
+}
+
+fn destination_id(transaction: &Transaction<'_>, destination: &Destination) -> Result<i64> {
+    let sql = "INSERT INTO destinations (hosts, vhost, exchange) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
+    let values = (json_list(&destination.hosts), &destination.vhost, &destination.exchange);
+    Ok(transaction.prepare_cached(sql)?.query_row(values, |row| row.get(0))?)
+}
+
+/// Reads the columns `hosts`, `vhost` and `exchange`.
+fn destination(row: &Row<'_>) -> Result<Destination> {
+    let hosts = serde_json::from_str(&row.get::<_, String>("hosts")?)
+        .map_err(|cause| error!(Store, "a destination is damaged: {cause}"))?;
+    Ok(Destination { hosts, vhost: row.get("vhost")?, exchange: row.get("exchange")? })
+}
+
+/// The ids of the destinations that are within reach, or of those that are not, as a JSON list.
+fn destinations(connection: &Connection, reach: &Reach, within: bool) -> Result<String> {
+    let mut statement = connection.prepare_cached("SELECT * FROM destinations")?;
+    let all = statement
+        .query_and_then([], |row| Ok((row.get("id")?, destination(row)?)))?
+        .collect::<Result<Vec<(i64, _)>>>()?;
+    Ok(json_list(
+        &all.iter().filter(|(_, found)| reach.includes(found) == within).map(|(id, _)| *id).collect::<Vec<_>>(),
+    ))
+}

@@ -1,0 +1,220 @@
+//! The outbox: messages that the broker could not take, in the order in which they must go out.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::sync::Arc;
+
+use rusqlite::{Row, Transaction};
+use serde::ser::SerializeStruct;
+
+use super::{Filter, Inner, Store, dead_letters, destination, destination_id, json_list};
+use crate::dead_letter::DeadLetter;
+use crate::error::{Result, error};
+use crate::message::{Message, MessageId, PerRoute, Priority, Route, RouteReader};
+use crate::value::Moment;
+use crate::{files, limits};
+
+/// A page of held messages ends once it is this large.
+const PAGE_BYTES: usize = limits::MIB;
+
+/// A message in the outbox. It serializes as `outbox list --json` prints it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HeldMessage {
+    /// Its number in the outbox.
+    pub id: i64,
+    /// Its schema key.
+    pub key: String,
+    /// Where it is to go.
+    pub destination: String,
+    /// Whether this config sends there.
+    pub reachable: bool,
+    /// The message.
+    pub message: Message,
+}
+
+impl serde::Serialize for HeldMessage {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut held = serializer.serialize_struct("HeldMessage", 9)?;
+        held.serialize_field("id", &self.id)?;
+        held.serialize_field("message_id", &self.message.wire_id())?;
+        held.serialize_field("key", &self.key)?;
+        held.serialize_field("priority", &self.message.priority())?;
+        held.serialize_field("time", &Moment::utc(self.message.time / 1000, 1_000_000).to_string())?;
+        held.serialize_field("destination", &self.destination)?;
+        held.serialize_field("reachable", &self.reachable)?;
+        held.serialize_field("headers", self.message.headers())?;
+        held.serialize_field("bytes", &self.message.body.len())?;
+        held.end()
+    }
+}
+
+/// How many messages of one destination, key and priority are held.
+pub(crate) struct LaneDepth {
+    pub id: i64,
+    pub key: String,
+    pub priority: Priority,
+    pub depth: u64,
+    /// The destination, if it is not one of this config's.
+    pub elsewhere: Option<String>,
+}
+
+impl Store {
+    /// Up to `limit` held messages, oldest first. A page of large messages may be shorter.
+    pub async fn held(&self, filter: &Filter, limit: usize) -> Result<Vec<HeldMessage>> {
+        let filter = filter.clone();
+        self.read(move |connection, inner| {
+            let mut statement = connection.prepare_cached(
+                "SELECT outbox.id, message_id, time, route, body, key, hosts, vhost, exchange
+                 FROM outbox CROSS JOIN lanes ON lanes.id = lane JOIN destinations ON destinations.id = destination
+                 WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))
+                 ORDER BY outbox.id LIMIT ?4",
+            )?;
+            let mut routes = RouteReader::default();
+            let rows = statement.query_and_then((filter.after, &filter.key, filter.id_list(), limit.min(1 << 30) as i64), |row| {
+                let ((id, message), found) = (held_message(row, &mut routes)?, destination(row)?);
+                Ok(HeldMessage { id, key: row.get("key")?, destination: found.to_string(), reachable: inner.reach.includes(&found), message })
+            })?;
+            page(rows, |held| held.message.body.len())
+        })
+        .await
+    }
+
+    /// Deletes held messages without sending them, and returns how many.
+    pub async fn purge_held(&self, filter: &Filter) -> Result<u64> {
+        let filter = filter.clone();
+        let purged = self.write(move |transaction, _| {
+            let sql = "DELETE FROM outbox WHERE id > ?1 AND lane IN (SELECT id FROM lanes WHERE ?2 IS NULL OR key = ?2)
+                       AND (?3 IS NULL OR id IN (SELECT value FROM json_each(?3)))";
+            let purged = transaction.execute(sql, (filter.after, &filter.key, filter.id_list()))?;
+            recount(transaction)?;
+            Ok(purged as u64)
+        });
+        let purged = purged.await?;
+        self.shrink().await;
+        Ok(purged)
+    }
+
+    /// Appends the messages in one commit, all or none.
+    pub(crate) async fn hold(&self, messages: Vec<Message>) -> Result<()> {
+        self.write(move |transaction, inner| {
+            let mut insert = transaction
+                .prepare_cached("INSERT INTO outbox (lane, message_id, time, route, body) VALUES (?, ?, ?, ?, ?)")?;
+            let (mut routes, mut lanes, mut added) = (PerRoute::default(), HashMap::new(), HashMap::new());
+            for message in &messages {
+                let found = routes.get(&message.route, |route| {
+                    let name = (route.exchange.clone(), route.key.clone(), route.priority);
+                    let lane = lanes.entry(name).or_insert_with(|| lane_id(transaction, inner, route));
+                    lane.clone().map(|lane| (lane, route.to_json()))
+                });
+                let (lane, route) = found.as_ref().map_err(Clone::clone)?;
+                insert.execute((lane, message.id.0, message.time, route, &message.body))?;
+                let (depth, bytes) = added.entry(*lane).or_insert((0, 0));
+                (*depth, *bytes) = (*depth + 1, *bytes + (route.len() + message.body.len()) as i64);
+            }
+            adjust(transaction, added)?;
+            let (size, cap) = (
+                transaction.query_row("SELECT total(bytes) FROM lanes", [], |row| row.get::<_, f64>(0))?,
+                inner.config.producer.max_outbox_mib,
+            );
+            if size > cap as f64 * limits::MIB as f64 {
+                return Err(error!(Store, "the outbox is full (producer.max_outbox_mib is {cap})"));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// In one commit, stores the dead letters and removes the held messages that have been settled.
+    pub(crate) async fn settle(&self, letters: Arc<Vec<DeadLetter>>, settled: Vec<i64>) -> Result<()> {
+        self.write(move |transaction, inner| {
+            dead_letters::insert(transaction, inner, &letters)?;
+            let sql = "DELETE FROM outbox WHERE id IN (SELECT value FROM json_each(?)) RETURNING lane, octet_length(route) + length(body)";
+            let mut removed = HashMap::new();
+            for row in transaction.prepare_cached(sql)?.query_map([json_list(&settled)], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?)))? {
+                let (lane, size) = row?;
+                let (depth, bytes) = removed.entry(lane).or_insert((0, 0));
+                (*depth, *bytes) = (*depth - 1, *bytes - size);
+            }
+            adjust(transaction, removed)
+        })
+        .await
+    }
+
+    /// The lanes that hold anything. It is quick, and never waits for a write.
+    pub(crate) fn depths(&self) -> Result<Vec<LaneDepth>> {
+        self.0.watcher.read(|connection| {
+            let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange
+                       FROM lanes JOIN destinations ON destinations.id = destination WHERE depth > 0";
+            let lane = |row: &Row<'_>| {
+                let elsewhere = Some(destination(row)?)
+                    .filter(|found| !self.0.reach.includes(found))
+                    .map(|found| found.to_string());
+                let (priority, depth) = (row.get::<_, u8>(2)?.try_into()?, row.get::<_, i64>(3)?.unsigned_abs());
+                Ok(LaneDepth { id: row.get(0)?, key: row.get(1)?, priority, depth, elsewhere })
+            };
+            connection.prepare_cached(sql)?.query_and_then([], lane)?.collect()
+        })
+    }
+
+    /// The next held messages of some lanes, each with its number.
+    pub(crate) async fn next_held(&self, lanes: &[i64], after: i64, limit: usize) -> Result<Vec<(i64, Message)>> {
+        let lanes = json_list(lanes);
+        self.read(move |connection, _| {
+            let mut statement = connection.prepare_cached(
+                "SELECT id, message_id, time, route, body FROM outbox WHERE id IN
+                 (SELECT id FROM outbox WHERE lane IN (SELECT value FROM json_each(?1)) AND id > ?2 ORDER BY id LIMIT ?3) ORDER BY id",
+            )?;
+            let mut routes = RouteReader::default();
+            let rows = statement.query_and_then((lanes, after, limit as i64), |row| held_message(row, &mut routes))?;
+            page(rows, |(_, message)| message.body.len())
+        })
+        .await
+    }
+
+    /// The right to send held messages, which one process has at a time so that they stay in order.
+    pub(crate) fn try_lock_outbox(&self) -> Result<Option<File>> {
+        let path = self.path("outbox.lock");
+        files::try_lock(&path).map_err(|cause| error!(Store, "cannot lock {}: {cause}", path.display()))
+    }
+}
+
+/// Collects rows until they are [`PAGE_BYTES`] large.
+pub(super) fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) -> Result<Vec<T>> {
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for row in rows {
+        let row = row?;
+        bytes += size(&row);
+        page.push(row);
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}
+
+fn held_message(row: &Row<'_>, routes: &mut RouteReader) -> Result<(i64, Message)> {
+    let route = routes.read(row.get_ref(3)?.as_str().unwrap_or_default())?;
+    Ok((row.get(0)?, Message { id: MessageId(row.get(1)?), time: row.get(2)?, route, body: row.get(4)? }))
+}
+
+pub(super) fn lane_id(transaction: &Transaction<'_>, inner: &Inner, route: &Route) -> Result<i64> {
+    let destination = destination_id(transaction, &inner.destination_of(route))?;
+    let sql = "INSERT INTO lanes (destination, key, priority) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET key = ?2 RETURNING id";
+    Ok(transaction
+        .prepare_cached(sql)?
+        .query_row((destination, &route.key, route.priority.unwrap_or_default().get()), |row| row.get(0))?)
+}
+
+fn adjust(transaction: &Transaction<'_>, changes: HashMap<i64, (i64, i64)>) -> Result<()> {
+    let mut update =
+        transaction.prepare_cached("UPDATE lanes SET depth = depth + ?, bytes = bytes + ? WHERE id = ?")?;
+    changes.into_iter().try_for_each(|(lane, (depth, bytes))| Ok(update.execute((depth, bytes, lane)).map(drop)?))
+}
+
+/// Counts every lane anew, after a change to any number of rows.
+pub(super) fn recount(transaction: &Transaction<'_>) -> Result<()> {
+    let sql = "UPDATE lanes SET (depth, bytes) =
+               (SELECT count(*), coalesce(sum(octet_length(route) + length(body)), 0) FROM outbox WHERE lane = lanes.id)";
+    Ok(transaction.execute_batch(sql)?)
+}

@@ -1,0 +1,251 @@
+//! Gives a template's value for one record.
+
+use std::cell::Cell;
+use std::cmp::Ordering;
+
+use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
+use foldhash::HashSet;
+
+use super::compare::{equal, is_true, order};
+use super::node::{Builtin, Each, Node, Rules, Selector};
+use super::reads::Reads;
+use crate::message::MessageId;
+use crate::names;
+use crate::value::{Checked, Context, Moment, Problem, Value, check_room};
+
+/// What the built-ins give for one message.
+pub(crate) struct Stamp {
+    pub id: MessageId,
+    /// Microseconds since 1970.
+    pub now: i64,
+    uuids: Cell<u64>,
+}
+
+impl Stamp {
+    pub fn new(id: MessageId, now: i64) -> Stamp {
+        Stamp { id, now, uuids: Cell::new(0) }
+    }
+}
+
+/// The record, or the item of a `$each`, that paths start from.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a, 's> {
+    pub context: Context<'a>,
+    pub reads: &'a Reads,
+    stamp: &'s Stamp,
+    this: Value<'a>,
+    /// The scope around a `$each`, and the item's position in its list.
+    parent: Option<(&'s Scope<'a, 's>, usize)>,
+}
+
+impl<'a, 's> Scope<'a, 's> {
+    pub fn new(record: Value<'a>, context: Context<'a>, reads: &'a Reads, stamp: &'s Stamp) -> Self {
+        Scope { context, reads, stamp, this: record, parent: None }
+    }
+
+    #[inline]
+    fn up(&self, levels: usize) -> &Self {
+        (0..levels).fold(self, |scope, _| scope.parent.map_or(scope, |(parent, _)| parent))
+    }
+
+    #[inline]
+    pub(super) fn outer(&self, levels: usize) -> Value<'a> {
+        self.up(levels).this
+    }
+
+    pub(super) fn is_record(&self, levels: usize) -> bool {
+        self.up(levels).parent.is_none()
+    }
+
+    /// Whether a condition holds.
+    pub fn holds(&self, condition: &'a Node) -> Checked<bool> {
+        self.present(condition).map(is_true)
+    }
+
+    /// A value that a decision rests on, which may therefore not be absent.
+    pub(super) fn present(&self, node: &'a Node) -> Checked<Value<'a>> {
+        match self.eval(node)? {
+            Value::Absent(path) => Err(Problem::new(format!(
+                "the record has no key {path:?}, which a condition reads; write (default {path} null) if it may be absent"
+            ))),
+            value => Ok(value),
+        }
+    }
+
+    #[inline]
+    pub fn eval(&self, node: &'a Node) -> Checked<Value<'a>> {
+        match node {
+            Node::Path(path) => path.read(self),
+            Node::Text(text) => Ok(Value::Text(text)),
+            _ => self.compute(node),
+        }
+    }
+
+    fn compute(&self, node: &'a Node) -> Checked<Value<'a>> {
+        let arena = self.context.arena;
+        Ok(match node {
+            Node::Null => Value::Null,
+            Node::Bool(value) => Value::Bool(*value),
+            Node::Number(digits) => Value::Number(digits),
+            Node::Text(text) => Value::Text(text),
+            Node::Path(path) => path.read(self)?,
+            Node::Builtin(builtin) => self.builtin(*builtin),
+            Node::Call(helper, arguments) => helper.call(arguments, self)?,
+            Node::Time(value, reading) => reading.read(self.eval(value)?, self.context)?,
+            Node::Splice(parts) => {
+                let mut text = ArenaString::with_capacity_in(32, arena);
+                for part in parts {
+                    self.splice(&mut text, self.eval(part)?, part)?;
+                }
+                Value::Text(text.into_bump_str())
+            }
+            Node::If(parts) => self.eval(&parts[if self.holds(&parts[0])? { 1 } else { 2 }])?,
+            Node::List(items) => {
+                let item = |(index, item)| self.eval(item).map_err(|problem| problem.in_item(index));
+                Value::List(arena.alloc_slice_try_fill_iter(items.iter().enumerate().map(item))?)
+            }
+            Node::Map(entries) => {
+                let member = |(key, node): &'a (String, Node)| match self.eval(node) {
+                    Ok(value) => Ok((key.as_str(), value)),
+                    Err(problem) => Err(problem.in_field(key)),
+                };
+                Value::Object(arena.alloc_slice_try_fill_iter(entries.iter().map(member))?)
+            }
+            Node::Match(selector, results) => self.eval(&results[self.select(selector)?])?,
+            Node::Each(each) => self.each(each)?,
+            Node::Ruled(node, rules) => self.ruled(self.eval(node)?, rules)?,
+        })
+    }
+
+    fn builtin(&self, builtin: Builtin) -> Value<'a> {
+        let arena = self.context.arena;
+        let id = match builtin {
+            Builtin::Now => return Value::Time(arena.alloc(Moment::utc(self.stamp.now, 1000))),
+            Builtin::Index => return self.count(self.parent.map_or(0, |(_, index)| index)),
+            Builtin::MessageId => self.stamp.id,
+            // Drawn from the message's id, so that a record that is read again gets the same ones.
+            Builtin::Uuid => self.stamp.id.nth(self.stamp.uuids.replace(self.stamp.uuids.get() + 1)),
+        };
+        Value::Text(id.write(arena.alloc([0; 36])))
+    }
+
+    pub(super) fn count(&self, count: usize) -> Value<'a> {
+        Value::Number(self.context.arena.alloc_str(itoa::Buffer::new().format(count)))
+    }
+
+    fn splice(&self, text: &mut ArenaString<'a>, value: Value<'a>, node: &Node) -> Checked<()> {
+        let Some(part) = value.text(self.context.arena).filter(|_| !value.is_missing()) else {
+            let name = node.source().unwrap_or("x");
+            let hint = if value.is_missing() {
+                format!(r#" (write {{{{default {name} ""}}}} if it may be missing)"#)
+            } else {
+                String::new()
+            };
+            return Err(
+                Problem::expected(format_args!("a value to put into the text{hint}"), value).read_from(node.source())
+            );
+        };
+        check_room(self.context.arena, 2 * part.len())?;
+        text.push_str(part);
+        Ok(())
+    }
+
+    /// The position of the result that a `$match` picks.
+    pub(super) fn select(&self, selector: &'a Selector) -> Checked<usize> {
+        let value = self.present(&selector.value)?;
+        // An empty cell equals both null and "", and is null first.
+        if let Value::Cell("") = value
+            && let Some(null) = selector.cases.iter().position(|case| matches!(case, Node::Null))
+        {
+            return Ok(null);
+        }
+        for (position, case) in selector.cases.iter().enumerate() {
+            if equal(value, self.eval(case)?, self.context)? {
+                return Ok(position);
+            }
+        }
+        let is_near = |(_, case): &(usize, &Node)| match (case, value) {
+            (Node::Text(case), Value::Text(text) | Value::Cell(text)) => case.eq_ignore_ascii_case(text.trim()),
+            _ => false,
+        };
+        let mut near = selector.cases.iter().enumerate().filter(is_near);
+        let problem = match (near.next(), selector.has_else) {
+            (None, true) => return Ok(selector.cases.len()),
+            (Some((position, _)), false) if near.next().is_none() => return Ok(position),
+            // It may be meant for the case or for `$else`, and either guess could be wrong.
+            (Some((_, case)), true) => Problem::new(format!(
+                "{} differs from the case {} only in letter case or spaces; mend it or give it a case of its own",
+                value.excerpt(),
+                self.eval(case)?.excerpt()
+            )),
+            _ => {
+                let cases = selector.cases.iter().filter_map(|case| self.eval(case).ok()).map(Value::excerpt);
+                Problem::expected(format_args!("one of the cases {}", names::list(cases)), value)
+            }
+        };
+        Err(problem.read_from(selector.value.source()))
+    }
+
+    fn each(&self, each: &'a Each) -> Checked<Value<'a>> {
+        let arena = self.context.arena;
+        let list = match self.eval(&each.list)?.unpacked(arena) {
+            Value::List(list) => list,
+            missing if missing.is_missing() => return Ok(missing),
+            other => return Err(Problem::expected("a list", other).read_from(each.list.source())),
+        };
+        let mut items = ArenaVec::with_capacity_in(list.len(), arena);
+        let mut seen: Option<HashSet<&str>> = None;
+        for (index, this) in list.iter().enumerate() {
+            let inner = Scope { this: *this, parent: Some((self, index)), ..*self };
+            let located = |problem: Problem| problem.in_item(index);
+            check_room(arena, 0)?;
+            if !each.filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter)).map_err(located)? {
+                continue;
+            }
+            let item = inner.eval(&each.item).map_err(located)?;
+            let identity = || item.text(arena).unwrap_or_else(|| arena.alloc_str(&format!("\0{}", item.to_json())));
+            if !each.unique || seen.get_or_insert_default().insert(identity()) {
+                items.push(item);
+            }
+        }
+        let Some(separator) = &each.join else { return Ok(Value::List(items.into_bump_slice())) };
+        let mut text = ArenaString::new_in(arena);
+        for (index, item) in items.into_iter().enumerate() {
+            text.push_str(if index > 0 { separator } else { "" });
+            self.splice(&mut text, item, &each.item)?;
+        }
+        Ok(Value::Text(text.into_bump_str()))
+    }
+
+    /// Rules say nothing about a missing value; that is the schema's to allow or refuse.
+    fn ruled(&self, value: Value<'a>, rules: &'a Rules) -> Checked<Value<'a>> {
+        if value.is_missing() {
+            return Ok(value);
+        }
+        for (bound, beyond, words) in
+            [(&rules.min, Ordering::Less, "at least"), (&rules.max, Ordering::Greater, "at most")]
+        {
+            let Some(bound) = bound else { continue };
+            let bound = self.eval(bound)?;
+            if order(value, bound, self.context)?.is_none_or(|found| found == beyond) {
+                let kind = if matches!(bound, Value::Number(_)) { "a number" } else { "a time" };
+                return Err(Problem::expected(format_args!("{kind} of {words} {}", bound.excerpt()), value));
+            }
+        }
+        match rules.max_length {
+            Some(most) if self.length(value) > most => {
+                Err(Problem::expected(format_args!("a length of at most {most}"), value))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    /// The items of a list, the keys of an object or the characters of anything else.
+    pub(super) fn length(&self, value: Value<'a>) -> usize {
+        match value.unpacked(self.context.arena) {
+            Value::List(items) => items.len(),
+            Value::Object(members) => members.len(),
+            other => other.text(self.context.arena).map_or(0, |text| text.chars().count()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Declares exchanges, queues and bindings.
+
+use lapin::ExchangeKind;
+use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
+
+use super::connection::Session;
+use super::wire::{short, table};
+use crate::binding::Binding;
+use crate::config::{Queue, QueueKind};
+use crate::message::{Header, Headers};
+use crate::transport::{Fault, FaultKind};
+
+pub(super) fn named<T>(converted: Result<T, String>) -> Result<T, Fault> {
+    converted.map_err(|reason| FaultKind::BadName.because(reason))
+}
+
+/// Declaring what is already there, the same way, changes nothing.
+pub(super) async fn declare(session: Session, exchange: &str, queues: &[Queue]) -> Result<Vec<String>, Fault> {
+    let (channel, mut declared) = (&session.channel, Vec::new());
+    let by_topic = |binding: &Binding| matches!(binding, Binding::Topic(_));
+    let bindings = || queues.iter().flat_map(|queue| &queue.bindings);
+    let (kind, kind_name) = match (bindings().any(by_topic), bindings().all(by_topic)) {
+        (false, _) => (ExchangeKind::Headers, "headers"),
+        (true, true) => (ExchangeKind::Topic, "topic"),
+        (true, false) => {
+            return Err(FaultKind::BadName
+                .because("a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both"));
+        }
+    };
+    if !exchange.is_empty() {
+        let options =
+            ExchangeDeclareOptions { durable: true, passive: exchange.starts_with("amq."), ..Default::default() };
+        session.call(channel.exchange_declare(named(short(exchange))?, kind, options, Default::default())).await?;
+        declared.push(format!("exchange {exchange} ({kind_name})"));
+    }
+    for queue in queues {
+        let mut arguments = Headers::from([("x-queue-type".into(), Header::from(queue.kind.name()))]);
+        // Quorum queues take no such argument; what they make of priorities depends on the broker's version.
+        if queue.priorities && queue.kind == QueueKind::Classic {
+            arguments.insert("x-max-priority".into(), Header::Int(9));
+        }
+        let options = QueueDeclareOptions { durable: true, ..Default::default() };
+        session.call(channel.queue_declare(named(short(&queue.name))?, options, named(table(&arguments))?)).await?;
+        for binding in &queue.bindings {
+            bind(&session, &queue.name, exchange, binding).await?;
+        }
+        declared.push(format!("queue {} ({}, {} binding(s))", queue.name, queue.kind.name(), queue.bindings.len()));
+    }
+    session.close().await.map(|()| declared)
+}
+
+pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding: &Binding) -> Result<(), Fault> {
+    if exchange.is_empty() {
+        return Err(
+            FaultKind::BadName.because("nothing can be bound to the default exchange; set amqp.broker.exchange")
+        );
+    }
+    let (pattern, headers) = match binding {
+        Binding::Topic(pattern) => (pattern.as_str(), Headers::new()),
+        Binding::Headers(headers) => ("", headers.clone()),
+    };
+    let (queue, exchange, pattern) = (named(short(queue))?, named(short(exchange))?, named(short(pattern))?);
+    session
+        .call(session.channel.queue_bind(
+            queue,
+            exchange,
+            pattern,
+            QueueBindOptions::default(),
+            named(table(&headers))?,
+        ))
+        .await
+}

@@ -1,0 +1,170 @@
+//! How messages reach a broker and come back from it. Every transport keeps the same promises.
+
+mod amqp;
+pub(crate) mod local;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+
+use crate::binding::Binding;
+use crate::config::Config;
+use crate::error::{Error, Result, error};
+use crate::message::Message;
+
+pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
+    let broker = config.broker()?;
+    Ok(if broker.is_local() {
+        Arc::new(local::LocalBus::new(config))
+    } else {
+        Arc::new(amqp::Amqp::new(broker, &config.queues)?)
+    })
+}
+
+/// A future that may fail for reasons of the broker.
+pub(crate) type Attempt<'a, T> = BoxFuture<'a, Result<T, Fault>>;
+
+pub(crate) trait Transport: Send + Sync {
+    /// Opens a link for sending. It ends in bounded time.
+    fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>>;
+
+    /// Starts receiving. It ends in bounded time.
+    fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>>;
+
+    /// Declares the config's exchange and queues, and says what it declared.
+    fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>>;
+}
+
+/// One connection's stream of messages and verdicts. After a fault it is of no further use.
+pub(crate) trait Link: Send {
+    /// Starts sending, in order. It does not wait.
+    fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>);
+
+    /// Waits for the verdicts on some of the oldest messages, and adds them in order of sending.
+    fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>>;
+
+    /// Gives up, with a verdict for every message that still lacks one.
+    fn abort(self: Box<Self>) -> Vec<Verdict>;
+
+    fn state(&self) -> LinkState {
+        LinkState::Ready
+    }
+
+    /// Says goodbye, in bounded time.
+    fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LinkState {
+    Ready,
+    /// It wants nothing more until all that it has is settled.
+    Draining,
+    /// The broker reads nothing until its memory or disk alarm ends.
+    Blocked,
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// With the number of queues reached, where that is known.
+    Confirmed(Option<u32>),
+    /// The broker did not take it this time.
+    Nacked,
+    /// It will not be taken as it is.
+    Refused(String),
+    /// It may or may not have arrived.
+    Unknown,
+}
+
+impl Verdict {
+    fn unroutable(message: &Message) -> Verdict {
+        Verdict::Refused(unroutable(&message.route))
+    }
+}
+
+fn unroutable(route: &crate::message::Route) -> String {
+    let subject = route.headers.get("subject").and_then(|subject| subject.as_str());
+    let subject = subject.map(|subject| format!(" and subject {subject:?}")).unwrap_or_default();
+    format!(
+        "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
+        route.exchange, route.routing_key
+    )
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub kind: FaultKind,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FaultKind {
+    /// It may pass by itself.
+    Unavailable,
+    /// The broker closed the channel over something in one message, and does not say which.
+    BadMessage,
+    /// The exchange or queue that was named is missing or forbidden.
+    BadName,
+    /// The login, the vhost or TLS was refused.
+    Denied,
+}
+
+impl FaultKind {
+    pub fn because(self, reason: impl ToString) -> Fault {
+        Fault { kind: self, reason: reason.to_string() }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Error {
+        error!(Broker, "{}", fault.reason)
+    }
+}
+
+/// What to receive, and how.
+#[derive(Clone, Debug)]
+pub(crate) struct Listen {
+    pub from: Feed,
+    /// How many messages the broker may push before any is acknowledged. `None` is for fetching.
+    pub prefetch: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Feed {
+    Queue(String),
+    /// A queue of its own, which ends with it. One that only `watches` is no route on the local bus.
+    Temporary {
+        binding: Binding,
+        watches: bool,
+    },
+}
+
+/// A received message. Its producer's id is its route's `foreign_id`.
+#[derive(Debug)]
+pub(crate) struct Incoming {
+    pub tag: u64,
+    pub message: Message,
+    pub redelivered: bool,
+}
+
+/// A subscription. What it has not acknowledged when it ends goes back to the queue.
+pub(crate) trait Inbox: Send {
+    /// Waits for one message or more, up to `most`. Nothing is lost if the future is dropped.
+    fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>>;
+
+    /// Takes up to `most` of the messages that are there now. Nothing is lost if the future is dropped.
+    fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>>;
+
+    fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()>;
+
+    /// Asks for no more to be pushed, so that the last acknowledgements bring none.
+    fn stop(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Ends in bounded time. When it succeeds, the broker has seen every acknowledgement.
+    fn close(self: Box<Self>) -> Attempt<'static, ()>;
+}

@@ -1,0 +1,119 @@
+//! Values as records hold them, before a schema gives them a type.
+//!
+//! A value borrows its text from the input and its structure from an arena that is reset for each
+//! record, so reading a record allocates next to nothing.
+
+mod conventions;
+mod finite;
+pub(crate) mod json;
+mod moment;
+mod number;
+mod print;
+mod problem;
+mod spelled_time;
+
+use bumpalo::Bump;
+
+pub use conventions::{Backslash, DateOrder, DecimalMark, InputSettings};
+pub(crate) use conventions::{Conventions, Lean};
+pub(crate) use finite::to_json;
+pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND, time_zone};
+pub(crate) use number::Number;
+pub(crate) use problem::{Checked, Problem};
+
+use crate::limits;
+
+/// A key of an object with its value.
+pub(crate) type Member<'a> = (&'a str, Value<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Value<'a> {
+    /// What a template finds at a key that the record lacks. It holds the path that was read.
+    Absent(&'a str),
+    Null,
+    Bool(bool),
+    /// A number, with the digits it was written with.
+    Number(&'a str),
+    Text(&'a str),
+    /// A table's cell: text that may spell any other kind, and may stand for null when empty.
+    Cell(&'a str),
+    Time(&'a Moment),
+    List(&'a [Value<'a>]),
+    Object(&'a [Member<'a>]),
+}
+
+/// What is needed to read the values of one record.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub arena: &'a Bump,
+    pub conventions: &'a Conventions,
+}
+
+impl<'a> Value<'a> {
+    /// Absent, null or an empty cell.
+    pub fn is_missing(self) -> bool {
+        matches!(self, Value::Absent(_) | Value::Null | Value::Cell(""))
+    }
+
+    /// The text of a scalar. Null, lists and objects have none.
+    pub fn text(self, arena: &'a Bump) -> Option<&'a str> {
+        match self {
+            Value::Number(text) | Value::Text(text) | Value::Cell(text) => Some(text),
+            Value::Bool(true) => Some("true"),
+            Value::Bool(false) => Some("false"),
+            Value::Time(moment) => Some(moment.text(arena)),
+            Value::Absent(_) | Value::Null | Value::List(_) | Value::Object(_) => None,
+        }
+    }
+
+    /// The boolean that the value is or spells.
+    pub fn boolean(self) -> Option<bool> {
+        let spelled = |text: &str, words: [&str; 5]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
+        match self {
+            Value::Bool(value) => Some(value),
+            Value::Number(text) | Value::Text(text) | Value::Cell(text) => {
+                let yes = spelled(text, ["true", "1", "yes", "t", "y"]);
+                (yes || spelled(text, ["false", "0", "no", "f", "n"])).then_some(yes)
+            }
+            _ => None,
+        }
+    }
+
+    /// The number that the value is or spells.
+    #[inline]
+    pub fn number(self, context: Context<'a>) -> Checked<Option<Number<'a>>> {
+        match self {
+            Value::Number(text) => Number::parse(text),
+            Value::Text(text) | Value::Cell(text) => Number::spelled(text, context),
+            _ => Ok(None),
+        }
+    }
+
+    /// The date or time that the value is or spells.
+    #[inline]
+    pub fn moment(self, context: Context<'a>) -> Checked<Option<Moment>> {
+        match self {
+            Value::Time(moment) => Ok(Some(*moment)),
+            Value::Text(text) | Value::Cell(text) => spelled_time::parse(text, context.conventions),
+            _ => Ok(None),
+        }
+    }
+
+    /// The list or object that a cell holds as JSON, as a database's JSON column does.
+    /// Any other value is returned as it is.
+    #[inline]
+    pub fn unpacked(self, arena: &'a Bump) -> Value<'a> {
+        match self {
+            Value::Cell(text) if text.starts_with(['[', '{']) => json::parse(text, arena).unwrap_or(self),
+            _ => self,
+        }
+    }
+}
+
+/// Refuses to go on once one record has taken all the working memory that it may.
+pub(crate) fn check_room(arena: &Bump, more: usize) -> Checked<()> {
+    if arena.allocated_bytes().saturating_add(more) > limits::ARENA_BYTES {
+        return Err(Problem::new(format!("it needs more than {} MiB of memory", limits::ARENA_BYTES / limits::MIB)));
+    }
+    Ok(())
+}

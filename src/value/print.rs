@@ -1,0 +1,54 @@
+//! Writes a value as JSON.
+
+use std::io::{self, Write};
+
+use super::Value;
+
+impl Value<'_> {
+    pub fn write_json(self, out: &mut impl Write) -> io::Result<()> {
+        match self {
+            Value::Absent(_) | Value::Null => out.write_all(b"null"),
+            Value::Bool(value) => write!(out, "{value}"),
+            Value::Number(digits) => out.write_all(digits.as_bytes()),
+            Value::Text(text) | Value::Cell(text) => Ok(serde_json::to_writer(out, text)?),
+            Value::Time(moment) => write!(out, "\"{moment}\""),
+            Value::List(items) => {
+                out.write_all(b"[")?;
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        out.write_all(b",")?;
+                    }
+                    item.write_json(out)?;
+                }
+                out.write_all(b"]")
+            }
+            Value::Object(members) => {
+                out.write_all(b"{")?;
+                for (index, (key, value)) in members.iter().enumerate() {
+                    if index > 0 {
+                        out.write_all(b",")?;
+                    }
+                    Value::Text(key).write_json(out)?;
+                    out.write_all(b":")?;
+                    value.write_json(out)?;
+                }
+                out.write_all(b"}")
+            }
+        }
+    }
+
+    pub fn to_json(self) -> String {
+        let mut json = Vec::with_capacity(512);
+        // Writing to memory cannot fail, and writes only UTF-8.
+        let _ = self.write_json(&mut json);
+        String::from_utf8(json).unwrap_or_default()
+    }
+
+    /// The start of the value's JSON, for an error. It costs the same however large the value is.
+    pub fn excerpt(self) -> String {
+        let mut start = io::Cursor::new([0; 400]);
+        let _ = self.write_json(&mut start);
+        let written = &start.get_ref()[..start.position() as usize];
+        crate::names::excerpt(&String::from_utf8_lossy(written))
+    }
+}

@@ -1,0 +1,78 @@
+//! Runs a handler once on a file, for workflow engines that pass messages as files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::Worker;
+use super::job::{Done, Failure, Job, attempt};
+use crate::config::read_text;
+use crate::consumer::{Decoded, Delivery};
+use crate::error::{Result, error};
+use crate::message::{Headers, Message, MessageId, Route};
+use crate::{files, limits};
+
+/// A message as `consume` prints it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Printed<'a> {
+    message_id: Option<String>,
+    subject: Option<String>,
+    version: Option<u32>,
+    headers: Option<Headers>,
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
+}
+
+impl Worker {
+    /// Runs `handler` once, with no config and no broker.
+    ///
+    /// `input` holds a value as JSON, or a whole message as `consume` prints it. The outputs are
+    /// written to `output` as one JSON array, and only if the handler succeeds.
+    pub async fn run_file<T: DeserializeOwned, F: Future<Output = Result<Done, Failure>>>(
+        self,
+        input: &Path,
+        output: &Path,
+        handler: impl FnOnce(Job<T>) -> F,
+    ) -> Result<()> {
+        let delivery = read(input).map_err(|cause| cause.at(input.display()))?;
+        let job = Job { value: delivery.value().map_err(|cause| cause.at(input.display()))?, delivery, attempt: 1 };
+        let done = attempt(|| handler(job), self.timeout).await.map_err(|reason| error!(Handler, "{reason}"))?;
+        let outputs: Vec<&[u8]> = done.outputs.iter().map(|(_, json)| json.as_slice()).collect();
+        let array = [b"[", &outputs.join(&b',')[..], b"]\n"].concat();
+        // A device or a pipe, such as /dev/stdout, cannot be replaced.
+        let is_special = output.symlink_metadata().is_ok_and(|found| !found.is_file());
+        let written = if is_special { std::fs::write(output, array) } else { files::replace(output, &array) };
+        written.map_err(|cause| error!(Store, "cannot write {}: {cause}", output.display()))
+    }
+}
+
+fn read(path: &Path) -> Result<Delivery> {
+    let (text, arena) =
+        (read_text(path, limits::RECORD_BYTES).map_err(|cause| error!(Input, "{cause}"))?, bumpalo::Bump::new());
+    let compact = crate::value::json::parse(&text, &arena)
+        .map_err(|cause| error!(Input, "{}", cause.into_problem(&text)))?
+        .to_json();
+    let is_message =
+        |printed: &Printed<'_>| printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
+    let printed = Some(&compact)
+        .filter(|json| json.starts_with('{'))
+        .and_then(|json| serde_json::from_str(json).ok())
+        .filter(is_message)
+        .unwrap_or_default();
+    let decoded = Decoded {
+        subject: printed.subject,
+        version: printed.version,
+        json: printed.value.map_or(compact.as_str(), RawValue::get).to_owned(),
+    };
+    let route = Arc::new(Route {
+        foreign_id: printed.message_id,
+        headers: printed.headers.unwrap_or_default(),
+        ..Route::default()
+    });
+    let message = Message { id: MessageId::NIL, time: 0, route, body: Vec::new() };
+    Ok(Delivery { message, decoded: Ok(decoded), redelivered: false, receipt: Default::default() })
+}

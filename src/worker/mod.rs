@@ -1,0 +1,185 @@
+//! Runs a handler on each message of a queue, and publishes what it gives.
+
+mod dispatch;
+mod file_mode;
+mod handling;
+mod job;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+
+use dispatch::Dispatch;
+use handling::Handling;
+pub use job::{Done, Failure, Job};
+
+use crate::binding::check_queue_name;
+use crate::config::{Config, Version};
+use crate::consumer::{Consumer, Receiver, Undecodable};
+use crate::error::{Error, Result, error};
+use crate::outcome::Counts;
+use crate::publisher::Publisher;
+use crate::transport::{FaultKind, Feed, Listen};
+
+/// Asking for messages now and then, in place of having them pushed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Polling {
+    /// The pause after a poll that found fewer messages than it asked for.
+    pub interval: Duration,
+    /// Up to this much is added to each pause, so that workers do not poll in step.
+    pub jitter: Duration,
+    /// The most messages of one poll. It never asks for more than it has room to handle.
+    pub batch: usize,
+}
+
+/// What a worker did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Worked {
+    /// The messages whose handler succeeded.
+    pub finished: u64,
+    /// The messages that became dead letters.
+    pub dead: u64,
+    /// What became of the handler's outputs.
+    pub outputs: Counts,
+    /// Why it could not go on. The messages that it had not finished are still in the queue.
+    pub stop: Option<Error>,
+}
+
+/// Handles the messages of one queue. The config's `consumer` section says how many at once, how
+/// often each is retried, and when it is acknowledged.
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    queue: String,
+    name: Option<String>,
+    keys: Vec<String>,
+    feedback: Option<String>,
+    reader: Option<Version>,
+    limit: u64,
+    timeout: Option<Duration>,
+    idle: Option<Duration>,
+    polling: Option<Polling>,
+    until: BoxFuture<'static, ()>,
+}
+
+impl Worker {
+    /// A worker for this queue.
+    pub fn new(queue: &str) -> Worker {
+        let (queue, until) = (queue.to_owned(), Box::pin(std::future::pending()));
+        Worker {
+            queue,
+            name: None,
+            keys: Vec::new(),
+            feedback: None,
+            reader: None,
+            limit: u64::MAX,
+            timeout: None,
+            idle: None,
+            polling: None,
+            until,
+        }
+    }
+
+    /// Its name in feedback and events, in place of the queue's name and the process's id.
+    pub fn name(self, name: &str) -> Self {
+        Worker { name: Some(name.to_owned()), ..self }
+    }
+
+    /// Adds a schema key that the handler's outputs are published to.
+    pub fn to(mut self, key: &str) -> Self {
+        self.keys.extend((!self.keys.iter().any(|known| known == key)).then(|| key.to_owned()));
+        self
+    }
+
+    /// Sends `start`, `complete` and `error` events, as JSON, straight to this queue.
+    pub fn feedback(self, queue: &str) -> Self {
+        Worker { feedback: Some(queue.to_owned()), ..self }
+    }
+
+    /// Gives every value the shape of this version of its subject.
+    pub fn reader_version(self, version: Version) -> Self {
+        Worker { reader: Some(version), ..self }
+    }
+
+    /// Ends after so many messages, dead letters included.
+    pub fn limit(self, limit: u64) -> Self {
+        Worker { limit, ..self }
+    }
+
+    /// Fails a try that takes longer than this, and drops its future.
+    pub fn handler_timeout(self, timeout: Duration) -> Self {
+        Worker { timeout: Some(timeout), ..self }
+    }
+
+    /// Ends when it has had nothing to do for this long.
+    pub fn idle_timeout(self, idle: Duration) -> Self {
+        Worker { idle: Some(idle), ..self }
+    }
+
+    /// Polls, in place of having messages pushed.
+    pub fn poll(self, polling: Polling) -> Self {
+        Worker { polling: Some(polling), ..self }
+    }
+
+    /// Takes no more messages once `stop` completes, such as on SIGTERM, and finishes those it has begun.
+    pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
+        Worker { until: Box::pin(stop), ..self }
+    }
+
+    /// Runs until its limit, its idle time-out or `until`. It waits out outages of the broker.
+    ///
+    /// With late acks a message is acknowledged only once its outputs are confirmed or held, or it
+    /// is stored as a dead letter. If the future is dropped, unfinished messages are delivered again.
+    /// The error is for what is wrong from the start; what goes wrong later is in [`Worked::stop`].
+    pub async fn run<T, F, H>(self, config: Config, handler: H) -> Result<Worked>
+    where
+        T: DeserializeOwned + Send + 'static,
+        H: Fn(Job<T>) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<Done, Failure>> + Send + 'static,
+    {
+        [&self.queue].into_iter().chain(&self.feedback).try_for_each(|name| check_queue_name(name))?;
+        let most = u16::try_from(config.consumer.max_in_flight).ok().filter(|most| *most > 0);
+        let most = most.ok_or_else(|| error!(Config, "consumer.max_in_flight must be from 1 to 65535"))?;
+        let consumer = Consumer::open(config.clone())?;
+        let receiver = |queue: &str, prefetch| {
+            Receiver::new(
+                &consumer,
+                Listen { from: Feed::Queue(queue.to_owned()), prefetch },
+                Undecodable::Bury,
+                self.reader,
+            )
+        };
+        if let Some(queue) = &self.feedback {
+            let mut probe = receiver(queue, None)?;
+            match probe.connect().await {
+                Err(fault) if fault.kind != FaultKind::Unavailable => {
+                    return Err(Error::from(fault).at("the feedback queue"));
+                }
+                _ => probe.release().await,
+            }
+        }
+        let receiver =
+            receiver(&self.queue, self.polling.is_none().then_some(u64::from(most).min(self.limit.max(1)) as u16))?;
+        let handling = Arc::new(Handling {
+            handler,
+            name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
+            queue: self.queue.clone(),
+            keys: self.keys.clone(),
+            feedback: self.feedback.clone(),
+            timeout: self.timeout,
+            publisher: Publisher::open(config).await?,
+            consumer: consumer.clone(),
+        });
+        for key in &self.keys {
+            handling.check_key(key).await?;
+        }
+        let begin = |delivery| {
+            let handling = Arc::clone(&handling);
+            async move { handling.handle(delivery).await }
+        };
+        let worked = Dispatch::new(self, &handling.name, &consumer.config, receiver).run(begin).await;
+        handling.publisher.close().await.map(|()| worked)
+    }
+}

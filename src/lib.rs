@@ -1,4 +1,4 @@
-//! temp
+#![doc = include_str!("../docs/library.md")]
 
 mod avro;
 mod backoff;
@@ -29,7 +29,9 @@ mod worker;
 
 pub use avro::Framing;
 pub use breaker::Circuit;
-pub use config::{BreakerSettings, Config, ConsumerSettings, ProducerSettings, Version, parse_duration};
+pub use config::{
+    BreakerSettings, Config, ConsumerSettings, ProducerSettings, ServerSettings, Version, parse_duration,
+};
 pub use consumer::{Consumer, Decoded, Decoder, Delivery, Subscribe, Subscription};
 pub use dead_letter::{DeadLetter, Stage};
 pub use envelope::{Envelope, EnvelopeWriter};
@@ -40,7 +42,7 @@ pub use message::{Header, Headers, Message, MessageId, Priority};
 pub use outcome::{Counts, Outcome, Report, Skip};
 pub use pipeline::{Batch, Batches, Encoded, Encoder, Finding};
 pub use publisher::{Flushed, Progress, Publisher, Retried, Run, Status, Summary};
-pub use store::{Filter, HeldMessage, Retargeted, Store};
+pub use store::{Answer, Filter, HeldMessage, Retargeted, Store};
 pub use transport::local::{LocalBus, SubscriptionInfo};
 pub use value::{Backslash, DateOrder, DecimalMark, InputSettings};
 pub use worker::{Done, Failure, Job, Polling, Worked, Worker};

@@ -10,6 +10,8 @@ mod exit;
 mod inputs;
 mod outbox;
 mod publish;
+#[cfg(feature = "server")]
+mod serve;
 mod signals;
 mod terminal;
 mod work;
@@ -102,6 +104,10 @@ enum Command {
     /// Run a command on each message of a queue, and publish what it prints
     #[command(after_help = "Example:\n  avropub work volume-tracking --exec './restock.py' --to restock_request")]
     Work(work::Options),
+    /// Run the HTTP service and its page
+    #[cfg(feature = "server")]
+    #[command(after_help = "Example:\n  avropub serve --listen 127.0.0.1:8420")]
+    Serve(serve::Options),
     /// Look after the local bus's subscriptions
     #[command(subcommand, after_help = "Example:\n  avropub bus list")]
     Bus(bus::Command),
@@ -135,6 +141,8 @@ async fn run(global: &Global, command: Command) -> Ended {
         Command::Consume(options) => consume::consume(global, options).await,
         Command::Tail(options) => consume::tail(global, options).await,
         Command::Work(options) => work::run(global, options).await,
+        #[cfg(feature = "server")]
+        Command::Serve(options) => serve::run(global, options).await,
         Command::Bus(command) => bus::run(global, command).await,
     }
 }

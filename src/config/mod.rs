@@ -6,6 +6,7 @@ mod queues;
 mod schemas;
 mod section;
 mod security;
+mod server;
 mod tuning;
 mod yaml;
 
@@ -22,6 +23,7 @@ pub(crate) use schemas::{Auth, Registry, Schemas, Subject};
 pub(crate) use section::Section;
 pub use section::parse_duration;
 pub(crate) use security::{Secret, Tls, is_tls_refusal};
+pub use server::ServerSettings;
 pub(crate) use tuning::is_rate;
 pub use tuning::{BreakerSettings, ConsumerSettings, ProducerSettings};
 pub(crate) use yaml::{Yaml, read_text};
@@ -32,8 +34,8 @@ use crate::value::{Conventions, InputSettings};
 use crate::{limits, names};
 
 /// The top-level keys that are ours. Any others belong to the host application.
-const KEYS: [&str; 8] =
-    ["enabled", "state_dir", "pipelines_dir", "input", "amqp", "producer", "consumer", "circuit_breaker"];
+const KEYS: [&str; 9] =
+    ["enabled", "state_dir", "pipelines_dir", "input", "amqp", "producer", "consumer", "circuit_breaker", "server"];
 
 /// Everything that the config file says. Its `Debug` shows no secrets.
 #[derive(Clone, Debug)]
@@ -50,6 +52,8 @@ pub struct Config {
     pub consumer: ConsumerSettings,
     /// When to stop trying a failing broker or handler.
     pub circuit_breaker: BreakerSettings,
+    /// How `avropub serve` behaves.
+    pub server: ServerSettings,
     pub(crate) events: Events,
     pub(crate) environment: Option<String>,
     pub(crate) pipelines_dir: Option<PathBuf>,
@@ -118,6 +122,11 @@ impl Config {
         self.events = Events::with_handler(handler);
     }
 
+    /// Each schema key, with its subject and version if they are configured.
+    pub fn schema_keys(&self) -> impl Iterator<Item = (&str, Option<&str>, Option<Version>)> {
+        self.schemas.subjects.iter().map(|(key, entry)| (key.as_str(), entry.subject.as_deref(), entry.version))
+    }
+
     /// Whether its broker is the local bus.
     pub fn uses_local_bus(&self) -> bool {
         self.broker.as_ref().is_some_and(Broker::is_local)
@@ -178,6 +187,7 @@ impl Config {
             producer: ProducerSettings::read(root.at("producer"), variables)?,
             consumer: ConsumerSettings::read(root.at("consumer"), variables)?,
             circuit_breaker: BreakerSettings::read(root.at("circuit_breaker"))?,
+            server: ServerSettings::read(root.at("server"))?,
             events: Events::default(),
             environment: None,
             pipelines_dir: Some(path("pipelines_dir", "pipelines")?),

@@ -22,12 +22,15 @@ use table::Table;
 
 use crate::error::{Result, error};
 use crate::limits;
+use crate::message::MessageId;
 use crate::value::{Checked, InputSettings, Lean, Problem, Value, json};
 
 /// A source of records: JSON, JSON Lines, CSV or TSV. Its form is found from its content.
 pub struct Input {
     pub(crate) name: String,
     origin: Origin,
+    /// What its message ids are drawn from.
+    pub(crate) seed: MessageId,
 }
 
 enum Origin {
@@ -44,18 +47,33 @@ impl Input {
         if found.is_dir() {
             return Err(error!(Input, "cannot read {name}: it is a directory"));
         }
-        Ok(Input { name, origin: Origin::Path(path.to_owned(), found.is_file().then_some(found.len())) })
+        Ok(Input {
+            name,
+            seed: MessageId::random(),
+            origin: Origin::Path(path.to_owned(), found.is_file().then_some(found.len())),
+        })
     }
 
     /// A pipe, or anything else whose records are sent on as they arrive. `name` stands in errors.
     pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Input {
-        Input { name: name.to_owned(), origin: Origin::Reader(Box::new(reader), None) }
+        Input { name: name.to_owned(), seed: MessageId::random(), origin: Origin::Reader(Box::new(reader), None) }
     }
 
     /// Bytes that are all at hand. `name` stands in errors.
     pub fn bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Input {
         let size = bytes.as_ref().len() as u64;
-        Input { name: name.to_owned(), origin: Origin::Reader(Box::new(std::io::Cursor::new(bytes)), Some(size)) }
+        Input {
+            name: name.to_owned(),
+            seed: MessageId::random(),
+            origin: Origin::Reader(Box::new(std::io::Cursor::new(bytes)), Some(size)),
+        }
+    }
+
+    /// Makes its records' message ids depend on `name` and their positions alone, so that reading
+    /// it again under the same name gives the same ids.
+    #[must_use]
+    pub fn with_ids_from(self, name: &str) -> Input {
+        Input { seed: MessageId(xxhash_rust::xxh3::xxh3_128(name.as_bytes()).to_be_bytes()), ..self }
     }
 
     /// Its length in bytes, unless it is a pipe.

@@ -20,20 +20,6 @@ const BATCH_BYTES: usize = limits::MIB;
 /// An input whose first records all fail, and are this many, is the wrong one.
 const WRONG_FILE: u64 = 100;
 
-/// Where to begin in an input, and what its message ids are drawn from.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Start {
-    pub seed: MessageId,
-    /// The records that an earlier run settled.
-    pub skip: u64,
-}
-
-impl Start {
-    pub fn fresh() -> Start {
-        Start { seed: MessageId::random(), skip: 0 }
-    }
-}
-
 /// Some records of one input, in order.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -58,7 +44,8 @@ pub struct Batches {
     runtime: Handle,
     key: String,
     target: Target,
-    waiting: VecDeque<(Input, Start)>,
+    /// Each with the number of its first records that an earlier run settled.
+    waiting: VecDeque<(Input, u64)>,
     open: Option<Open>,
     opened: usize,
     /// The bytes of the inputs that have ended.
@@ -74,7 +61,8 @@ struct Open {
     reader: Reader,
     conventions: Conventions,
     scratch: Scratch,
-    start: Start,
+    seed: MessageId,
+    skip: u64,
     read: u64,
     /// The failures, until a record succeeds.
     failures: Option<u64>,
@@ -82,7 +70,7 @@ struct Open {
 }
 
 impl Batches {
-    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, inputs: Vec<(Input, Start)>) -> Batches {
+    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, inputs: Vec<(Input, u64)>) -> Batches {
         Batches {
             target,
             resolver: Arc::clone(resolver),
@@ -102,16 +90,26 @@ impl Batches {
         if let Target::Skip(skip) = &self.target { Some(skip) } else { None }
     }
 
-    fn open(&self, input: Input, start: Start) -> Result<Open> {
+    fn open(&self, input: Input, skip: u64) -> Result<Open> {
+        let seed = input.seed;
         let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
         let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
         let unknown = Columns::default();
         let reader = Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns))
             .map_err(|cause| locate(&name, &cause))?;
         let conventions = Conventions::new(settings, reader.layout().lean())?;
-        let failures = (start.skip == 0).then_some(0);
-        let mut open =
-            Open { name, reader, conventions, scratch: Scratch::default(), start, read: 0, failures, first_run: None };
+        let failures = (skip == 0).then_some(0);
+        let mut open = Open {
+            name,
+            reader,
+            conventions,
+            scratch: Scratch::default(),
+            seed,
+            skip,
+            read: 0,
+            failures,
+            first_run: None,
+        };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
         if let Some(compiled) = compiled.filter(|_| is_at_hand) {
             open.survey(compiled, None).map_err(|cause| locate(&open.name, &cause))?;
@@ -123,7 +121,7 @@ impl Batches {
         if self.opened == 0 {
             // What is wrong with the head of any file is found before anything is sent.
             for path in self.waiting.iter().skip(1).filter_map(|(input, _)| input.path()) {
-                self.open(Input::file(path)?, Start::fresh())?;
+                self.open(Input::file(path)?, 0)?;
             }
         }
         if let Some(Ok(target)) = self.resolver.current(&self.key, &self.runtime) {
@@ -132,9 +130,9 @@ impl Batches {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let Some((input, start)) = self.waiting.pop_front() else { return Ok(None) };
+                let Some((input, skip)) = self.waiting.pop_front() else { return Ok(None) };
                 self.opened += 1;
-                self.open(input, start)?
+                self.open(input, skip)?
             }
         };
         let mut batch = Batch {
@@ -169,7 +167,7 @@ impl Batches {
                     break;
                 }
             };
-            if open.read >= open.start.skip {
+            if open.read >= open.skip {
                 let encoded = match &self.target {
                     Target::Skip(skip) => Encoded::Skipped(skip.clone()),
                     Target::Ready(compiled) => open.encode(compiled, record, &self.key, &self.resolver.config.input)?,
@@ -217,7 +215,7 @@ impl Open {
         key: &str,
         settings: &InputSettings,
     ) -> Result<Encoded> {
-        let id = self.start.seed.nth(self.read);
+        let id = self.seed.nth(self.read);
         let (stage, problem) = loop {
             match compiled.encode(self.reader.get(&record), id, &self.conventions, &mut self.scratch) {
                 Ok(encoded) => return Ok(encoded),

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use batches::Start;
 pub use batches::{Batch, Batches};
 pub use check::Finding;
 pub(crate) use compiled::Scratch;
@@ -71,7 +70,7 @@ impl Encoder {
 
     /// Starts on inputs, whose records are read as the result is iterated.
     pub async fn read(&self, key: &str, inputs: Vec<Input>) -> Result<Batches> {
-        let inputs = inputs.into_iter().map(|input| (input, Start::fresh())).collect();
+        let inputs = inputs.into_iter().map(|input| (input, 0)).collect();
         Ok(Batches::new(&self.0, key, self.0.target(key).await?, inputs))
     }
 }

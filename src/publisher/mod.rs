@@ -27,7 +27,7 @@ use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
 use crate::message::{Headers, Message, MessageId, Priority, Route};
 use crate::outcome::{Outcome, Report, Skip};
-use crate::pipeline::{Encoded, Resolver, Use};
+use crate::pipeline::{Encoded, Encoder, Resolver, Use};
 use crate::store::Store;
 use crate::value::Moment;
 use crate::{limits, transport};
@@ -86,7 +86,25 @@ impl Publisher {
     pub async fn publish_all<I: IntoIterator<Item: Serialize>>(&self, key: &str, records: I) -> Result<Report> {
         let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
         let encoded = records.into_iter().zip(0..).map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
-        self.publish_encoded(encoded, Patience::Call(None)).await.map(|outcomes| Report { outcomes })
+        self.settle_all(encoded, Patience::Call(None)).await.map(|outcomes| Report { outcomes })
+    }
+
+    /// Publishes what an [`Encoder`] gave, in order: messages are sent, and invalid records are
+    /// stored as dead letters. With `hold_after`, a message that is not confirmed in that time is held.
+    pub async fn publish_encoded(&self, records: Vec<Encoded>, hold_after: Option<Duration>) -> Result<Report> {
+        let is_made_up = |record: &Encoded| matches!(record, Encoded::Message(message) if message.route.made_up_id);
+        if !self.config().uses_local_bus() && records.iter().any(is_made_up) {
+            return Err(error!(
+                Config,
+                "a message names a schema id that no registry gave, so it cannot go to a real broker"
+            ));
+        }
+        self.settle_all(records.into_iter(), Patience::Call(hold_after)).await.map(|outcomes| Report { outcomes })
+    }
+
+    /// An encoder that shares this publisher's templates and schemas.
+    pub fn encoder(&self) -> Encoder {
+        Encoder(Arc::clone(&self.resolver))
     }
 
     /// Publishes a body as it is, to the broker's exchange with `topic` as its routing key.
@@ -185,7 +203,7 @@ impl Publisher {
     }
 
     /// Keeps the window full, with no more than that in memory.
-    pub(crate) async fn publish_encoded(
+    pub(crate) async fn settle_all(
         &self,
         mut records: impl Iterator<Item = Encoded>,
         patience: Patience,

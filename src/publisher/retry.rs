@@ -49,7 +49,7 @@ impl Publisher {
                     records.push(encoders.encode(self, letter).await?);
                 }
             }
-            let outcomes = self.publish_encoded(records.into_iter(), Patience::Run).await?;
+            let outcomes = self.settle_all(records.into_iter(), Patience::Run).await?;
             let mut done = Vec::new();
             for (entry, outcome) in entries.into_iter().zip(outcomes) {
                 retried.counts.add(&outcome);
@@ -62,6 +62,7 @@ impl Publisher {
             store.remove_retried(done).await?;
         }
         store.shrink().await;
+        store.measure_dead_letters().await;
         Ok(retried)
     }
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::input::Input;
 use crate::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Batch, Batches, Start, Target};
+use crate::pipeline::{Batch, Batches, Target};
 use crate::store::Checkpoint;
 
 /// After a stop, a pipe is still read for as long as it has records at hand, but at most this long.
@@ -194,7 +194,8 @@ async fn prepare(
             if let Some(stop) = publisher.ask(Command::Connect).await?.and_then(|trouble| trouble.stop()) {
                 return Err(stop);
             }
-            let paths: Vec<_> = inputs.iter().filter_map(|input| Some(input.path()?.to_owned())).collect();
+            let paths: Vec<_> =
+                inputs.iter().filter_map(|input| Some((input.path()?.to_owned(), input.seed))).collect();
             stored = if paths.is_empty() { stored } else { store.begin_files(key, paths, resume).await? };
         }
         (Target::Skip(skip), _) => summary.skip = Some(skip.clone()),
@@ -204,11 +205,12 @@ async fn prepare(
     let mut stored = stored.into_iter();
     let checkpoints: Vec<Option<Checkpoint>> =
         inputs.iter().map(|input| input.path().and_then(|_| stored.next())).collect();
-    let start = |checkpoint: &Option<Checkpoint>| {
-        checkpoint.map_or_else(Start::fresh, |at| Start { seed: at.seed, skip: at.settled })
+    let start = |(mut input, checkpoint): (Input, &Option<Checkpoint>)| {
+        input.seed = checkpoint.map_or(input.seed, |checkpoint| checkpoint.seed);
+        (input, checkpoint.map_or(0, |checkpoint| checkpoint.settled))
     };
     let mut batches =
-        Batches::new(&publisher.resolver, key, target, inputs.into_iter().zip(checkpoints.iter().map(start)).collect());
+        Batches::new(&publisher.resolver, key, target, inputs.into_iter().zip(&checkpoints).map(start).collect());
     let producer = &publisher.config().producer;
     let share = producer.rate.map_or(usize::MAX, |rate| (rate / 10.0) as usize).min(producer.max_in_flight / 4);
     batches.most_records = batches.most_records.min(share).max(1);

@@ -26,18 +26,23 @@ pub(crate) struct Checkpoint {
 }
 
 impl Store {
-    /// The checkpoint that each file starts from: with `resume` the stored one, else a new one.
+    /// The checkpoint that each file starts from: with `resume` the stored one, else a new one with the seed given.
     ///
     /// All are written at once, so that a resumed run never takes a file that its first run had not
     /// reached for one that an older run finished.
-    pub(crate) async fn begin_files(&self, key: &str, paths: Vec<PathBuf>, resume: bool) -> Result<Vec<Checkpoint>> {
+    pub(crate) async fn begin_files(
+        &self,
+        key: &str,
+        paths: Vec<(PathBuf, MessageId)>,
+        resume: bool,
+    ) -> Result<Vec<Checkpoint>> {
         let files = blocking(move || {
             let mut seen = HashMap::new();
-            let identify = |path: &PathBuf| {
+            let identify = |(path, seed): &(PathBuf, MessageId)| {
                 let (name, digest) =
                     identify(path).map_err(|cause| error!(Input, "cannot read {}: {cause}", path.display()))?;
                 let turn = *seen.entry(name.clone()).and_modify(|turn| *turn += 1).or_insert(1);
-                Ok((path.display().to_string(), if turn > 1 { format!("{name}\n{turn}") } else { name }, digest))
+                Ok((path.display().to_string(), if turn > 1 { format!("{name}\n{turn}") } else { name }, digest, *seed))
             };
             paths.iter().map(identify).collect::<Result<Vec<_>>>()
         });
@@ -47,7 +52,7 @@ impl Store {
             let within = destinations(transaction, &inner.reach, true)?;
             transaction.execute("DELETE FROM checkpoints WHERE finished AND time < ?", [now - REMEMBERED])?;
             let mut begun = Vec::new();
-            for (shown, name, digest) in &files {
+            for &(ref shown, ref name, ref digest, seed) in &files {
                 let ours = "path = ?1 AND key = ?2 AND destination IN (SELECT value FROM json_each(?3))";
                 let sql = format!("SELECT seed, settled, finished, digest = ?4 FROM checkpoints WHERE {ours} ORDER BY time DESC");
                 let stored = transaction.query_row(&sql, (name, &key, &within, digest), |row| {
@@ -67,9 +72,8 @@ impl Store {
                     None if resume => tracing::info!("{shown} has no earlier run to this destination, so it starts from its first record"),
                     _ => {}
                 }
-                let seed = MessageId::random();
                 transaction.execute(&format!("DELETE FROM checkpoints WHERE {ours}"), (name, &key, &within))?;
-                let sql = "INSERT INTO checkpoints (seed, destination, key, path, digest, time) VALUES (?, ?, ?, ?, ?, ?)";
+                let sql = "INSERT OR REPLACE INTO checkpoints (seed, destination, key, path, digest, time) VALUES (?, ?, ?, ?, ?, ?)";
                 transaction.execute(sql, (seed.0, here, &key, name, digest, now))?;
                 begun.push(Checkpoint { seed, settled: 0, finished: false });
             }

@@ -65,6 +65,13 @@ impl Store {
         .await
     }
 
+    /// Brings the metric of the store's depth up to date.
+    pub(crate) async fn measure_dead_letters(&self) {
+        if let Ok(count) = self.count_dead_letters(&Filter::default()).await {
+            metrics::gauge!("avropub_dead_letter_depth").set(count as f64);
+        }
+    }
+
     /// Deletes dead letters, and returns how many.
     pub async fn purge_dead_letters(&self, filter: &Filter) -> Result<u64> {
         let (filter, sql) = (filter.clone(), format!("DELETE FROM dead_letters WHERE {MATCHES}"));
@@ -72,6 +79,7 @@ impl Store {
             .write(move |transaction, _| Ok(with_filter(&filter, |values| transaction.execute(&sql, values))?))
             .await?;
         self.shrink().await;
+        self.measure_dead_letters().await;
         Ok(purged as u64)
     }
 

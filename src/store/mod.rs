@@ -1,5 +1,6 @@
 //! What outlives a process: the outbox, the dead letters and the checkpoints, in `state.db`.
 
+mod answers;
 mod checkpoints;
 mod dead_letters;
 mod outbox;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, Row, Transaction};
 
+pub use answers::Answer;
 pub(crate) use checkpoints::Checkpoint;
 pub use outbox::HeldMessage;
 pub(crate) use outbox::LaneDepth;

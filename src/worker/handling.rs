@@ -75,7 +75,7 @@ impl<H> Handling<H> {
                 Ok(outputs) => {
                     let mut counts = Counts::default();
                     self.publisher
-                        .publish_encoded(outputs.into_iter(), Patience::Call(None))
+                        .settle_all(outputs.into_iter(), Patience::Call(None))
                         .await?
                         .iter()
                         .for_each(|outcome| counts.add(outcome));

@@ -100,6 +100,8 @@ pub(super) struct Sender {
     /// When the outbox's depths were last read; `None` when they may have changed.
     depths_read: Option<Instant>,
     patience_checked: Instant,
+    /// When the dead letters may be counted again, and when they will be.
+    measured: (Instant, Instant),
     /// Runs' messages accepted up to this one are held, at once or at the latest at this time.
     hurry: Option<(u64, Instant)>,
     connect_waiters: Vec<oneshot::Sender<Option<Trouble>>>,
@@ -143,6 +145,7 @@ impl Sender {
             released: Vec::new(),
             depths_read: None,
             patience_checked: now,
+            measured: (now, now),
             hurry: None,
             connect_waiters: Vec::new(),
             flush_waiters: Vec::new(),
@@ -162,6 +165,7 @@ impl Sender {
         loop {
             self.watch_link(Instant::now());
             self.store_settled().await;
+            self.measure_dead_letters().await;
             self.read_depths(Instant::now());
             self.hold_overdue().await;
             self.send().await;

@@ -35,6 +35,16 @@ impl Sender {
         metrics::gauge!("avropub_outbox_depth").set(depths.iter().map(|lane| lane.depth).sum::<u64>() as f64);
     }
 
+    /// Counting takes longer the more there are, so it gets a hundredth of the time at most.
+    pub(super) async fn measure_dead_letters(&mut self) {
+        let began = Instant::now();
+        if self.measured.1 <= began {
+            self.store.measure_dead_letters().await;
+            let earliest = began + 100 * began.elapsed();
+            self.measured = (earliest, earliest + Duration::from_secs(5));
+        }
+    }
+
     /// Commits the dead letters and the removal of settled held messages.
     pub(super) async fn store_settled(&mut self) {
         if self.letters.is_empty() && self.released.is_empty() {
@@ -42,6 +52,9 @@ impl Sender {
         }
         let (letters, slots): (Vec<_>, Vec<_>) = std::mem::take(&mut self.letters).into_iter().unzip();
         let (letters, released) = (Arc::new(letters), std::mem::take(&mut self.released));
+        if !letters.is_empty() {
+            self.measured.1 = self.measured.0;
+        }
         let empties_outbox = !released.is_empty() && released.len() as u64 >= self.lanes.held();
         let failure = self.store.settle(Arc::clone(&letters), released).await.err();
         for (letter, slot) in letters.iter().zip(slots) {

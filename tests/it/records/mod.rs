@@ -1,0 +1,1 @@
+//! Values, templates and input files.

@@ -1,0 +1,1 @@
+//! `avropub serve`.

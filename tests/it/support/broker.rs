@@ -1,0 +1,194 @@
+//! Real RabbitMQ nodes, and a client that looks at them without going through avropub.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::process::Command;
+
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value as Avro;
+use futures_util::StreamExt;
+use lapin::message::Delivery;
+use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{Channel, Connection, ConnectionProperties, ExchangeKind};
+
+use super::{Project, SUBJECT, block_on, repository};
+
+/// The port of the node that `scripts/test` runs for all tests. Its largest message is 1 MiB.
+pub fn shared_port() -> u16 {
+    std::env::var("AVROPUB_TEST_PORT").expect("run this test through scripts/test").parse().unwrap()
+}
+
+/// A node of one test's own, to be killed or set up in its own way.
+pub struct Node {
+    pub folder: PathBuf,
+    pub port: u16,
+}
+
+impl Node {
+    pub fn start(extra_config: &str) -> Node {
+        let nodes = std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
+        let mut node = Node { folder: tempfile::tempdir_in(nodes).unwrap().keep(), port: 0 };
+        std::fs::write(node.folder.join("extra.conf"), extra_config).unwrap();
+        node.port = node.script("start", "").trim().parse().unwrap();
+        node
+    }
+
+    fn script(&self, verb: &str, arguments: &str) -> String {
+        let output = Command::new(repository("scripts/broker"))
+            .arg(verb)
+            .arg(&self.folder)
+            .args(arguments.split_whitespace())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn kill(&self) {
+        self.script("kill", "");
+    }
+
+    pub fn restart(&self) {
+        self.script("start", "");
+    }
+
+    /// Runs `rabbitmqctl`.
+    pub fn control(&self, arguments: &str) {
+        self.script("ctl", arguments);
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// A headers exchange and a queue of one test's own, with the same name.
+pub struct Topology {
+    pub port: u16,
+    pub name: String,
+}
+
+impl Topology {
+    /// Nothing is declared yet.
+    pub fn named(port: u16) -> Topology {
+        Topology { port, name: format!("test-{:016x}", fastrand::u64(..)) }
+    }
+
+    /// The queue takes the shipped subject.
+    pub fn new(port: u16) -> Topology {
+        let topology = Topology::named(port);
+        topology.declare(&[], &[]);
+        topology
+    }
+
+    /// `binding` is the headers that a message needs besides the subject.
+    pub fn declare(&self, arguments: &[(&str, AMQPValue)], binding: &[(&str, AMQPValue)]) {
+        let binding = table(&[binding, &[("subject", text(SUBJECT))]].concat());
+        self.with_channel(async |channel| {
+            let (name, durable) = (|| self.name.as_str().into(), true);
+            channel
+                .exchange_declare(
+                    name(),
+                    ExchangeKind::Headers,
+                    ExchangeDeclareOptions { durable, ..Default::default() },
+                    table(&[]),
+                )
+                .await?;
+            channel
+                .queue_declare(name(), QueueDeclareOptions { durable, ..Default::default() }, table(arguments))
+                .await?;
+            channel.queue_bind(name(), name(), "".into(), Default::default(), binding).await
+        });
+    }
+
+    pub fn with_channel<T>(&self, work: impl AsyncFnOnce(&Channel) -> lapin::Result<T>) -> T {
+        block_on(async {
+            let connection = Connection::connect(&url(self.port), ConnectionProperties::default()).await.unwrap();
+            let result = work(&connection.create_channel().await.unwrap()).await.unwrap();
+            connection.close(200, "".into()).await.unwrap();
+            result
+        })
+    }
+
+    /// The shipped project, sending here by way of `port`, with the ids that the mocked registry gives.
+    pub fn project_via(&self, port: u16) -> Project {
+        let project = Project::shipped();
+        project.configure("amqp.broker", &format!("{{url: '{}', exchange: {}}}", url(port), self.name));
+        project.configure("amqp.queues", "{}");
+        project.configure("circuit_breaker", "{recovery_timeout: 200ms}");
+        project.write(&format!("schemas/{SUBJECT}/1.json"), r#"{"id": 14}"#);
+        project.write(&format!("schemas/{SUBJECT}/2.json"), r#"{"id": 15}"#);
+        project
+    }
+
+    pub fn project(&self) -> Project {
+        self.project_via(self.port)
+    }
+
+    /// The messages that are ready for a consumer.
+    pub fn depth(&self) -> usize {
+        self.with_channel(async |channel| self.count(channel).await)
+    }
+
+    async fn count(&self, channel: &Channel) -> lapin::Result<usize> {
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+        Ok(channel.queue_declare(self.name.as_str().into(), passive, table(&[])).await?.message_count() as usize)
+    }
+
+    /// Takes all that the queue holds.
+    pub fn drain(&self) -> Vec<Delivery> {
+        self.with_channel(async |channel| {
+            let (count, options) =
+                (self.count(channel).await?, BasicConsumeOptions { no_ack: true, ..Default::default() });
+            let mut consumer = channel.basic_consume(self.name.as_str().into(), "".into(), options, table(&[])).await?;
+            Ok(consumer.by_ref().take(count).map(Result::unwrap).collect().await)
+        })
+    }
+
+    /// Drains the queue. See [`first_arrivals`].
+    pub fn first_arrivals(&self) -> Vec<usize> {
+        first_arrivals(&self.drain())
+    }
+}
+
+/// The numbers of the aliquots in the order in which each first arrived, as apache-avro reads them.
+/// One that arrived again must have the same message id.
+pub fn first_arrivals(deliveries: &[Delivery]) -> Vec<usize> {
+    let schema = apache_avro::Schema::parse_str(
+        &std::fs::read_to_string(repository(&format!("schemas/{SUBJECT}/2.avsc"))).unwrap(),
+    )
+    .unwrap();
+    let reader = GenericDatumReader::builder(&schema).build().unwrap();
+    let (mut numbers, mut ids) = (Vec::new(), HashMap::new());
+    for delivery in deliveries {
+        let Avro::Record(fields) = reader.read_value(&mut &delivery.data[5..]).unwrap() else { panic!("not a record") };
+        let Avro::Union(_, size) = &fields[12].1 else { panic!("not a union") };
+        let Avro::Int(number) = **size else { panic!("not an int") };
+        let id = delivery.properties.message_id().as_ref().unwrap().to_string();
+        match ids.insert(number, id.clone()) {
+            Some(first) => assert_eq!(first, id, "aliquot {number} came again with another id"),
+            None => numbers.push(number as usize),
+        }
+    }
+    assert_eq!(ids.values().collect::<HashSet<_>>().len(), numbers.len(), "two aliquots share an id");
+    numbers
+}
+
+pub fn url(port: u16) -> String {
+    format!("amqp://guest:guest@127.0.0.1:{port}/%2f")
+}
+
+pub fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
+}
+
+pub fn table(entries: &[(&str, AMQPValue)]) -> FieldTable {
+    let mut table = FieldTable::default();
+    for (name, value) in entries {
+        table.insert((*name).into(), value.clone());
+    }
+    table
+}

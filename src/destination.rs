@@ -10,7 +10,9 @@ pub(crate) struct Destination {
     /// Each `host:port`, in order of their text. None means the local bus.
     pub hosts: Vec<String>,
     pub vhost: String,
+    /// For a stream, its name.
     pub exchange: String,
+    pub is_stream: bool,
 }
 
 impl fmt::Display for Destination {
@@ -18,7 +20,8 @@ impl fmt::Display for Destination {
         if self.hosts.is_empty() {
             return f.write_str("the local bus");
         }
-        write!(f, "amqp://{} (vhost {:?}, exchange {:?})", self.hosts.join(","), self.vhost, self.exchange)
+        let (scheme, kind) = if self.is_stream { ("rabbitmq-stream", "stream") } else { ("amqp", "exchange") };
+        write!(f, "{scheme}://{} (vhost {:?}, {kind} {:?})", self.hosts.join(","), self.vhost, self.exchange)
     }
 }
 
@@ -39,6 +42,7 @@ impl Reach {
             home: Destination {
                 hosts: hosts.into_iter().collect(),
                 vhost: broker.nodes.first().map(|node| node.vhost.clone()).unwrap_or_default(),
+                is_stream: broker.is_stream(),
                 exchange: broker.exchange,
             },
         }
@@ -59,7 +63,7 @@ impl Reach {
             return other.hosts.is_empty();
         }
         other.hosts.iter().any(|host| self.home.hosts.contains(host))
-            && other.vhost == self.home.vhost
+            && (&other.vhost, other.is_stream) == (&self.home.vhost, self.home.is_stream)
             && self.exchanges.contains(&other.exchange)
     }
 }

@@ -1,14 +1,18 @@
-//! `check` and `test`, and how findings are shown.
+//! `check`, `doctor` and `test`, and how findings are shown.
 
 use std::io;
 
-use avropub::{Encoder, Finding};
+use avropub::{Encoder, Finding, Publisher};
 
 use super::exit::{Ended, Exit};
 use super::{Global, terminal};
 
 pub async fn check(global: &Global) -> Ended {
     show(global, &Encoder::open(global.config()?)?.check().await, Exit::Stopped)
+}
+
+pub async fn doctor(global: &Global) -> Ended {
+    show(global, &Publisher::doctor(&global.config()?).await, Exit::Stopped)
 }
 
 pub async fn test(global: &Global) -> Ended {

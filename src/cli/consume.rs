@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use avropub::{Consumer, Subscribe, Version, parse_duration};
+use avropub::{Consumer, Offset, Subscribe, Version, parse_duration};
 
 use super::exit::{Ended, Exit, Failure};
 use super::{Global, signals, terminal};
@@ -14,6 +14,9 @@ pub struct Consume {
     /// Leave the queue as it is, and stop at its end
     #[arg(long)]
     peek: bool,
+    /// For a stream queue, where to start: first, last, next, a number, or a time
+    #[arg(long, value_name = "WHERE", conflicts_with = "peek")]
+    offset: Option<Offset>,
     #[command(flatten)]
     reading: Reading,
 }
@@ -46,6 +49,7 @@ pub struct Reading {
 
 pub async fn consume(global: &Global, options: Consume) -> Ended {
     let subscribe = Consumer::open(global.config()?)?.queue(&options.queue);
+    let subscribe = options.offset.into_iter().fold(subscribe, Subscribe::offset);
     print(if options.peek { subscribe.peek() } else { subscribe }, options.reading, None).await
 }
 

@@ -7,9 +7,11 @@ mod decode;
 mod dlq;
 mod encode;
 mod exit;
+mod init;
 mod inputs;
 mod outbox;
 mod publish;
+mod schema;
 #[cfg(feature = "server")]
 mod serve;
 mod signals;
@@ -19,7 +21,7 @@ mod work;
 use std::path::PathBuf;
 
 use avropub::Config;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use exit::{Ended, Exit};
 use terminal::LogFormat;
@@ -63,6 +65,9 @@ impl Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a working config, schemas and sample data; it never overwrites
+    #[command(after_help = "Examples:\n  avropub init\n  avropub init orders --schema order.avsc")]
+    Init(init::Options),
     /// Publish records under a schema key
     #[command(after_help = "Example:\n  avropub publish volume_tracking aliquots.csv --rate 500")]
     Publish {
@@ -86,6 +91,12 @@ enum Command {
     /// Run the tests that are written beside the builders
     #[command(after_help = "Example:\n  avropub test")]
     Test,
+    /// Check the state directory, the registry and the broker, and say what would mend each failure
+    #[command(after_help = "Example:\n  avropub doctor --config config/rabbitmq.yml")]
+    Doctor,
+    /// Keep the schemas directory and the registry in step
+    #[command(subcommand, after_help = "Example:\n  avropub schema pull")]
+    Schema(schema::Command),
     /// Declare the exchange and amqp.queues
     #[command(after_help = "Example:\n  RABBITMQ_URL=amqp://guest:guest@localhost avropub setup")]
     Setup,
@@ -111,6 +122,9 @@ enum Command {
     /// Look after the local bus's subscriptions
     #[command(subcommand, after_help = "Example:\n  avropub bus list")]
     Bus(bus::Command),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  avropub completions bash > ~/.local/share/bash-completion/completions/avropub")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> Exit {
@@ -135,6 +149,15 @@ async fn run(global: &Global, command: Command) -> Ended {
         Command::Decode(options) => decode::run(global, options).await,
         Command::Check => check::check(global).await,
         Command::Test => check::test(global).await,
+        Command::Doctor => check::doctor(global).await,
+        Command::Init(options) => init::run(global, options).await,
+        Command::Schema(command) => schema::run(global, command).await,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write, so it writes to memory.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "avropub", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script).map(|()| Exit::Fine)?)
+        }
         Command::Setup => bus::setup(global).await,
         Command::Outbox(command) => outbox::run(global, command).await,
         Command::Dlq(command) => dlq::run(global, command).await,

@@ -12,6 +12,7 @@ pub(crate) struct Broker {
     /// The nodes to try, in order. None means the local bus.
     pub nodes: Vec<Node>,
     pub tls: Tls,
+    /// For a stream, its name.
     pub exchange: String,
 }
 
@@ -27,6 +28,10 @@ pub(crate) struct Node {
     pub heartbeat: u16,
     /// Log in with the client certificate in place of a password.
     pub external_auth: bool,
+    /// The stream to publish to, if the node is reached by the stream protocol.
+    stream: Option<String>,
+    /// Where such a node takes AMQP, by which messages are received.
+    amqp_port: Option<u16>,
 }
 
 impl Node {
@@ -40,14 +45,22 @@ impl Node {
             tls: false,
             heartbeat: 30,
             external_auth: false,
+            stream: None,
+            amqp_port: None,
         }
     }
 
     fn from_url(text: &str) -> Result<Node> {
         let (url, username, password) = split_credentials(text)?;
-        let host = url.host_str().filter(|host| !host.is_empty() && matches!(url.scheme(), "amqp" | "amqps"));
-        let mut node = Node::new(host.ok_or_else(|| error!(Config, "expected local:, amqp://host or amqps://host"))?);
-        (node.port, node.tls) = (url.port(), url.scheme() == "amqps");
+        let (is_stream, tls) =
+            (url.scheme().starts_with("rabbitmq-stream"), matches!(url.scheme(), "amqps" | "rabbitmq-stream+tls"));
+        let host = url
+            .host_str()
+            .filter(|host| !host.is_empty() && (tls || matches!(url.scheme(), "amqp" | "rabbitmq-stream")));
+        let mut node = Node::new(
+            host.ok_or_else(|| error!(Config, "expected local:, amqp(s)://host or rabbitmq-stream(+tls)://host"))?,
+        );
+        (node.port, node.tls) = (url.port(), tls);
         node.username = username.unwrap_or(node.username);
         node.password = password.unwrap_or(node.password);
         if let Some(vhost) = url.path().strip_prefix('/').filter(|vhost| !vhost.is_empty()) {
@@ -57,17 +70,35 @@ impl Node {
             match (&*key, value.parse()) {
                 ("heartbeat", Ok(seconds)) => node.heartbeat = seconds,
                 ("auth_mechanism", _) if value.eq_ignore_ascii_case("external") => node.external_auth = true,
+                ("stream", _) if is_stream && (1..=255).contains(&value.len()) => {
+                    node.stream = Some(value.into_owned())
+                }
+                ("amqp_port", Ok(port)) if is_stream => node.amqp_port = Some(port),
                 _ => {
-                    let known = "heartbeat=SECONDS and auth_mechanism=external";
+                    let known =
+                        "heartbeat=SECONDS, auth_mechanism=external and, for a stream, stream=NAME and amqp_port=PORT";
                     return Err(error!(Config, "the URL's option {:?} is not one of {known}", excerpt(&key)));
                 }
             }
+        }
+        if is_stream && node.stream.is_none() {
+            return Err(error!(Config, "a stream's URL must name it: ?stream=NAME"));
         }
         Ok(node)
     }
 
     pub fn port(&self) -> u16 {
-        self.port.unwrap_or(if self.tls { 5671 } else { 5672 })
+        self.port.unwrap_or(if self.stream.is_some() { 5552 } else { 5672 } - u16::from(self.tls))
+    }
+
+    /// Another node of its cluster.
+    pub fn at(&self, host: &str, port: u16) -> Node {
+        Node { host: host.to_owned(), port: Some(port), ..self.clone() }
+    }
+
+    /// A stream's node, as AMQP reaches it.
+    pub fn over_amqp(&self) -> Node {
+        Node { stream: None, port: self.amqp_port, ..self.clone() }
     }
 
     /// `host:port`.
@@ -96,7 +127,10 @@ impl Layer<'_> {
         let mut urls = Vec::new();
         for item in self.url.items() {
             // A variable holds its list as one text, with commas.
-            let text = item.text()?.unwrap_or_default().replace(",amqp", "\namqp").replace(", amqp", "\namqp");
+            let text = item.text()?.unwrap_or_default();
+            let text = ["amqp", "rabbitmq-stream"].iter().fold(text, |text, scheme| {
+                text.replace(", ", ",").replace(&format!(",{scheme}"), &format!("\n{scheme}"))
+            });
             urls.extend(text.lines().map(|url| (item.clone(), url.trim().to_owned())));
         }
         match (&urls[..], self.host.text()?) {
@@ -157,15 +191,25 @@ impl Broker {
         let Some(mut nodes) = nodes else { return Ok(None) };
         if section.at("tls").flag()? == Some(true) && !has(&overrides.url) {
             if has(&file.url) && nodes.iter().any(|node| !node.tls) {
-                return Err(section.error("tls is true, so the url must start with amqps://"));
+                return Err(section.error("tls is true, so the url must start with amqps:// or rabbitmq-stream+tls://"));
             }
             nodes.iter_mut().for_each(|node| node.tls = true);
         }
-        if nodes.iter().any(|node| node.vhost != nodes[0].vhost) {
-            return Err(section.error("the brokers of one list must have the same vhost"));
+        if nodes.iter().any(|node| (&node.vhost, &node.stream) != (&nodes[0].vhost, &nodes[0].stream)) {
+            return Err(section.error("the brokers of one list must have the same protocol, vhost and stream"));
         }
-        let exchange = short_text(&section.at("exchange"))?.unwrap_or_default();
+        let stream = nodes.first().and_then(|node| node.stream.clone());
+        let exchange = stream.or(short_text(&section.at("exchange"))?).unwrap_or_default();
         Ok(Some(Broker { nodes, tls: Tls::read(&section, base)?, exchange }))
+    }
+
+    /// The TLS client, if any node needs one.
+    pub fn tls_client(&self) -> Result<Option<rustls::ClientConfig>> {
+        self.nodes.iter().any(|node| node.tls).then(|| self.tls.client()).transpose()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.nodes.iter().any(|node| node.stream.is_some())
     }
 
     pub fn is_local(&self) -> bool {

@@ -127,6 +127,16 @@ impl Config {
         self.schemas.subjects.iter().map(|(key, entry)| (key.as_str(), entry.subject.as_deref(), entry.version))
     }
 
+    /// The directory of schemas.
+    pub fn schemas_dir(&self) -> &Path {
+        &self.schemas.directory
+    }
+
+    /// The directory of pipeline files, if it has one.
+    pub fn pipelines_dir(&self) -> Option<&Path> {
+        self.pipelines_dir.as_deref()
+    }
+
     /// Whether its broker is the local bus.
     pub fn uses_local_bus(&self) -> bool {
         self.broker.as_ref().is_some_and(Broker::is_local)
@@ -180,11 +190,24 @@ impl Config {
         }
         let path =
             |key, default: &str| Ok::<_, crate::Error>(base.join(root.at(key).text()?.unwrap_or(default.to_owned())));
+        let schemas =
+            Schemas::read(amqp.at("schemas"), base, variables, enabled && root.yaml.get("broker_host").is_some())?;
+        let is_stream = broker.as_ref().is_some_and(Broker::is_stream);
+        for subject in schemas.subjects.values().map(Subject::section).filter(|_| is_stream) {
+            if let Some(key) = ["exchange", "routing_key", "priority", "expiration"]
+                .into_iter()
+                .find(|key| subject.at(key).yaml != &Yaml::Null)
+            {
+                return Err(subject.at(key).error(
+                    "a stream has no exchange, routing, priorities or expiry; remove it, or publish over amqp://",
+                ));
+            }
+        }
         Ok(Config {
             enabled,
             state_dir: variables("AVROPUB_STATE_DIR").map_or(path("state_dir", ".avropub"), |dir| Ok(dir.into()))?,
             input: read_input(root.at("input"))?,
-            producer: ProducerSettings::read(root.at("producer"), variables)?,
+            producer: ProducerSettings::read(root.at("producer"), variables, is_stream)?,
             consumer: ConsumerSettings::read(root.at("consumer"), variables)?,
             circuit_breaker: BreakerSettings::read(root.at("circuit_breaker"))?,
             server: ServerSettings::read(root.at("server"))?,
@@ -193,13 +216,8 @@ impl Config {
             pipelines_dir: Some(path("pipelines_dir", "pipelines")?),
             pipelines: BTreeMap::new(),
             broker,
-            schemas: Schemas::read(
-                amqp.at("schemas"),
-                base,
-                variables,
-                enabled && root.yaml.get("broker_host").is_some(),
-            )?,
-            queues: queues::read(&amqp.at("queues"))?,
+            schemas,
+            queues: queues::read(&amqp.at("queues"))?.into_iter().filter(|_| !is_stream).collect(),
         })
     }
 

@@ -71,13 +71,18 @@ pub(crate) fn is_rate(rate: &f64) -> bool {
 }
 
 impl ProducerSettings {
-    pub(super) fn read(section: Section<'_>, variables: Variables<'_>) -> Result<Self> {
+    /// A stream takes messages so much faster that it needs a wider window.
+    pub(super) fn read(section: Section<'_>, variables: Variables<'_>, is_stream: bool) -> Result<Self> {
         let section = section.with_keys(&["send_retries", "max_in_flight", "wait", "rate", "max_outbox_mib"])?;
         let keys = Overridden { section, prefix: "AVROPUB_PRODUCER_", variables };
         let rate = |key: &Section<'_>| key.read("messages a second, above 0", |text| text.parse().ok().filter(is_rate));
         Ok(ProducerSettings {
             send_retries: keys.get("send_retries", |key| key.count(0..=MANY))?.unwrap_or(5),
-            max_in_flight: keys.get("max_in_flight", |key| key.count(1..=MANY))?.unwrap_or(2000),
+            max_in_flight: keys.get("max_in_flight", |key| key.count(1..=MANY))?.unwrap_or(if is_stream {
+                10_000
+            } else {
+                2000
+            }),
             wait: keys.get("wait", |key| key.duration())?.unwrap_or(Duration::from_secs(30)),
             rate: keys.get("rate", rate)?,
             max_outbox_mib: keys.get("max_outbox_mib", |key| key.count(0..=MANY * MANY))?.unwrap_or(10_240),

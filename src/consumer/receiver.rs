@@ -12,8 +12,8 @@ use crate::breaker::{Breaker, Circuit};
 use crate::dead_letter::{DeadLetter, Stage};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::event::Event;
-use crate::message::{Message, Priority};
-use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen};
+use crate::message::{Header, Message, Priority};
+use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset};
 
 /// Completes when a wait should be given up. It is not polled again after that.
 pub(crate) type Until<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send + 'a)>;
@@ -158,6 +158,10 @@ impl Receiver {
 
     /// A message of another priority stays unacknowledged, and so in its queue, unless the queue is only ours.
     async fn sort_out(&mut self, taken: Vec<Incoming>) {
+        // A stream forgets its readers, so after a lost connection it must be told where to go on.
+        if let Some(Header::Int(last)) = taken.last().and_then(|last| last.message.headers().get("x-stream-offset")) {
+            self.listen.offset = self.listen.offset.map(|_| Offset::At(last.unsigned_abs() + 1));
+        }
         let is_wanted = |incoming: &Incoming| {
             self.priorities.as_ref().is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
         };
@@ -248,7 +252,7 @@ impl Receiver {
             attempts += 1;
             if attempts > self.consumer.config.consumer.retries.min(5) {
                 (self.inbox, failure) = (None, Some(fault.reason));
-                self.backlog.clear();
+                self.backlog.retain(|_| self.listen.offset.is_some());
             } else {
                 tokio::time::sleep(backoff(attempts)).await;
             }

@@ -12,7 +12,7 @@ use crate::binding::{Binding, check_queue_name};
 use crate::config::Version;
 use crate::error::{Result, error};
 use crate::message::Priority;
-use crate::transport::{Feed, Listen};
+use crate::transport::{Feed, Listen, Offset};
 
 const PREFETCH: u64 = 1000;
 const BATCH: u64 = 250;
@@ -30,6 +30,7 @@ pub struct Subscribe {
     limit: u64,
     timeout: Option<Duration>,
     peek: bool,
+    offset: Option<Offset>,
     until: BoxFuture<'static, ()>,
 }
 
@@ -69,6 +70,7 @@ impl Consumer {
             limit: u64::MAX,
             timeout: None,
             peek: false,
+            offset: None,
             until,
         }
     }
@@ -101,6 +103,11 @@ impl Subscribe {
         Subscribe { reader: Some(version), ..self }
     }
 
+    /// Reads a stream queue from here on. Reading takes nothing out of a stream.
+    pub fn offset(self, offset: Offset) -> Self {
+        Subscribe { offset: Some(offset), ..self }
+    }
+
     /// Decodes nothing, for bodies that are not Avro.
     pub fn raw(self) -> Self {
         Subscribe { undecodable: Undecodable::Raw, ..self }
@@ -119,7 +126,17 @@ impl Subscribe {
         let must_fetch = self.peek
             || self.timeout == Some(Duration::ZERO)
             || (self.priorities.is_some() && matches!(from, Feed::Queue(_)));
-        let listen = Listen { from, prefetch: (!must_fetch).then_some(self.limit.clamp(1, PREFETCH) as u16) };
+        if must_fetch && self.offset.is_some() {
+            return Err(error!(
+                Config,
+                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no priorities and no time-out of zero"
+            ));
+        }
+        let listen = Listen {
+            from,
+            prefetch: (!must_fetch).then_some(self.limit.clamp(1, PREFETCH) as u16),
+            offset: self.offset,
+        };
         let mut receiver = Receiver::new(&self.consumer, listen, self.undecodable, self.reader)?;
         receiver.priorities = self.priorities;
         receiver.connect().await?;

@@ -65,7 +65,7 @@ impl Directory {
         versions
     }
 
-    fn read(&self, subject: &str, version: Version) -> Result<Entry> {
+    pub fn read(&self, subject: &str, version: Version) -> Result<Entry> {
         let versions = self.versions(subject);
         let found =
             versions.iter().rev().find(|number| [Version::Latest, Version::Number(**number)].contains(&version));
@@ -102,6 +102,26 @@ impl Directory {
         })
     }
 
+    /// The schema's file, and its sidecar if there is anything to put in one. A registry's single line is laid out.
+    pub fn files(&self, subject: &str, version: u32, entry: &Entry) -> Vec<(PathBuf, String)> {
+        let path = self.path(subject, version);
+        let sidecar = Sidecar { id: entry.id, references: entry.references.clone() };
+        let sidecar = (entry.id.is_some() || !entry.references.is_empty())
+            .then(|| serde_json::to_string_pretty(&sidecar).unwrap_or_default() + "\n");
+        let schema = if entry.schema.trim().contains('\n') { entry.schema.clone() } else { laid_out(&entry.schema) };
+        [(path.clone(), schema)].into_iter().chain(sidecar.map(|text| (path.with_extension("json"), text))).collect()
+    }
+
+    /// Writes a schema with its id and references.
+    pub fn write(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
+        self.files(subject, version, entry).iter().try_for_each(save)
+    }
+
+    /// Writes the id and references of a schema that is there already.
+    pub fn record(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
+        self.files(subject, version, entry).iter().skip(1).try_for_each(save)
+    }
+
     /// The first file whose schema is `wanted`.
     pub async fn search(&self, wanted: impl Fn(&Registered) -> bool) -> Option<Arc<Registered>> {
         for subject in self.subjects() {
@@ -114,6 +134,20 @@ impl Directory {
         }
         None
     }
+}
+
+fn save((path, text): &(PathBuf, String)) -> Result<()> {
+    let saved = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| crate::files::replace(path, text.as_bytes()));
+    saved.map_err(|cause| error!(Store, "cannot write {}: {cause}", path.display()))
+}
+
+/// JSON over many lines, with its keys in their order.
+fn laid_out(json: &str) -> String {
+    let ordered = serde_json::from_str::<serde_yaml::Value>(json).ok();
+    ordered.and_then(|value| serde_json::to_string_pretty(&value).ok()).unwrap_or_else(|| json.to_owned()) + "\n"
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

@@ -132,6 +132,37 @@ impl Client {
             .map_err(|_| self.refusal(format!("did not answer as a registry does for {what}; check registry_url")))
     }
 
+    pub async fn subjects(&self) -> Result<Vec<String>> {
+        self.call("/subjects", None, "the list of subjects").await
+    }
+
+    /// A subject that it does not have has no versions.
+    pub async fn versions(&self, subject: &str) -> Result<Vec<u32>> {
+        match self
+            .call(&format!("{}/versions", subject_path(subject)?), None, &format!("the versions of {subject:?}"))
+            .await
+        {
+            Err(cause) if cause.kind() == crate::ErrorKind::Schema => Ok(Vec::new()),
+            versions => versions,
+        }
+    }
+
+    /// Returns its id. Older Redpanda rejects keys that it does not know, so the body has the fewest.
+    pub async fn register(&self, subject: &str, entry: &Entry) -> Result<u32> {
+        let mut body = serde_json::json!({"schema": entry.schema});
+        if !entry.references.is_empty() {
+            body["references"] = serde_json::json!(entry.references);
+        }
+        let raw: RawRegisteredSchema = self
+            .call(
+                &format!("{}/versions", subject_path(subject)?),
+                Some(&body),
+                &format!("a new version of {subject:?}"),
+            )
+            .await?;
+        raw.id.ok_or_else(|| self.refusal("gave no id for the new schema"))
+    }
+
     /// The status decides. The body may be empty, a bare string, or lack its code.
     fn explain(&self, reply: &Reply, what: &str) -> Error {
         let body: serde_json::Value = serde_json::from_slice(&reply.body).unwrap_or_default();

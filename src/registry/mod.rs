@@ -101,24 +101,29 @@ pub(crate) trait Source {
 
 /// Fetches an entry and all that it refers to.
 pub(crate) async fn bundle(source: &(impl Source + Sync), lookup: &Lookup) -> Result<Bundle> {
-    let entry = source.entry(lookup, false).await?;
+    complete(source, source.entry(lookup, false).await?).await
+}
+
+/// Fetches all that an entry refers to.
+pub(crate) async fn complete(source: &(impl Source + Sync), entry: Entry) -> Result<Bundle> {
+    let lookup = entry.subject.as_deref().map_or("the schema".into(), |subject| format!("{:?}", excerpt(subject)));
     let mut referenced = Vec::new();
     // Whether each one met is complete. One that is not is on the stack.
-    let mut complete = HashMap::new();
+    let mut met = HashMap::new();
     let mut stack: Vec<(Reference, Option<Entry>)> =
         entry.references.iter().rev().map(|next| (next.clone(), None)).collect();
     while let Some((reference, fetched)) = stack.pop() {
         let key = Lookup::Version(reference.subject.clone(), Version::Number(reference.version));
-        match (fetched, complete.get(&key)) {
+        match (fetched, met.get(&key)) {
             (Some(fetched), _) => {
-                complete.insert(key, true);
+                met.insert(key, true);
                 referenced.push((reference, fetched));
             }
             (None, Some(true)) => {}
             (None, Some(false)) => {
                 return Err(error!(Schema, "{lookup}: its references go round in a circle at {key}"));
             }
-            (None, None) if complete.len() >= limits::REFERENCES => {
+            (None, None) if met.len() >= limits::REFERENCES => {
                 return Err(error!(Schema, "{lookup} refers to more than {} schemas", limits::REFERENCES));
             }
             (None, None) => {
@@ -127,7 +132,7 @@ pub(crate) async fn bundle(source: &(impl Source + Sync), lookup: &Lookup) -> Re
                     .await
                     .map_err(|cause| cause.at(format_args!("a reference of {lookup}")))?;
                 let inner: Vec<_> = fetched.references.iter().rev().map(|next| (next.clone(), None)).collect();
-                complete.insert(key, false);
+                met.insert(key, false);
                 stack.push((reference, Some(fetched)));
                 stack.extend(inner);
             }

@@ -33,7 +33,7 @@ impl Store {
         let filter = filter.clone();
         self.read(move |connection, inner| {
             let mut statement = connection.prepare_cached(&format!(
-                "SELECT dead_letters.*, hosts, vhost, exchange FROM dead_letters CROSS JOIN destinations ON destinations.id = destination
+                "SELECT dead_letters.*, hosts, vhost, exchange, is_stream FROM dead_letters CROSS JOIN destinations ON destinations.id = destination
                  WHERE {MATCHES} ORDER BY dead_letters.id"
             ))?;
             let mut routes = RouteReader::default();

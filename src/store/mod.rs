@@ -113,16 +113,21 @@ fn json_list<T: serde::Serialize>(items: &[T]) -> String {
 }
 
 fn destination_id(transaction: &Transaction<'_>, destination: &Destination) -> Result<i64> {
-    let sql = "INSERT INTO destinations (hosts, vhost, exchange) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
-    let values = (json_list(&destination.hosts), &destination.vhost, &destination.exchange);
+    let sql = "INSERT INTO destinations (hosts, vhost, exchange, is_stream) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
+    let values = (json_list(&destination.hosts), &destination.vhost, &destination.exchange, destination.is_stream);
     Ok(transaction.prepare_cached(sql)?.query_row(values, |row| row.get(0))?)
 }
 
-/// Reads the columns `hosts`, `vhost` and `exchange`.
+/// Reads the columns `hosts`, `vhost`, `exchange` and `is_stream`.
 fn destination(row: &Row<'_>) -> Result<Destination> {
     let hosts = serde_json::from_str(&row.get::<_, String>("hosts")?)
         .map_err(|cause| error!(Store, "a destination is damaged: {cause}"))?;
-    Ok(Destination { hosts, vhost: row.get("vhost")?, exchange: row.get("exchange")? })
+    Ok(Destination {
+        hosts,
+        vhost: row.get("vhost")?,
+        exchange: row.get("exchange")?,
+        is_stream: row.get("is_stream")?,
+    })
 }
 
 /// The ids of the destinations that are within reach, or of those that are not, as a JSON list.

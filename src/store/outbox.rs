@@ -65,7 +65,7 @@ impl Store {
         let filter = filter.clone();
         self.read(move |connection, inner| {
             let mut statement = connection.prepare_cached(
-                "SELECT outbox.id, message_id, time, route, body, key, hosts, vhost, exchange
+                "SELECT outbox.id, message_id, time, route, body, key, hosts, vhost, exchange, is_stream
                  FROM outbox CROSS JOIN lanes ON lanes.id = lane JOIN destinations ON destinations.id = destination
                  WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))
                  ORDER BY outbox.id LIMIT ?4",
@@ -144,7 +144,7 @@ impl Store {
     /// The lanes that hold anything. It is quick, and never waits for a write.
     pub(crate) fn depths(&self) -> Result<Vec<LaneDepth>> {
         self.0.watcher.read(|connection| {
-            let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange
+            let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange, is_stream
                        FROM lanes JOIN destinations ON destinations.id = destination WHERE depth > 0";
             let lane = |row: &Row<'_>| {
                 let elsewhere = Some(destination(row)?)

@@ -1,10 +1,11 @@
--- `hosts` is a JSON list of "host:port". An empty one is the local bus.
+-- `hosts` is a JSON list of "host:port". An empty one is the local bus. A stream's name is in `exchange`.
 CREATE TABLE destinations (
     id INTEGER PRIMARY KEY,
     hosts TEXT NOT NULL,
     vhost TEXT NOT NULL,
     exchange TEXT NOT NULL,
-    UNIQUE (hosts, vhost, exchange)
+    is_stream INTEGER NOT NULL,
+    UNIQUE (hosts, vhost, exchange, is_stream)
 );
 
 -- The held messages of one destination, schema key and priority, with their count and size.

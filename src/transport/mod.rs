@@ -1,7 +1,9 @@
 //! How messages reach a broker and come back from it. Every transport keeps the same promises.
 
 mod amqp;
+mod failover;
 pub(crate) mod local;
+mod stream;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -15,10 +17,10 @@ use crate::message::Message;
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;
-    Ok(if broker.is_local() {
-        Arc::new(local::LocalBus::new(config))
-    } else {
-        Arc::new(amqp::Amqp::new(broker, &config.queues)?)
+    Ok(match (broker.is_local(), broker.is_stream()) {
+        (true, _) => Arc::new(local::LocalBus::new(config)),
+        (_, true) => Arc::new(stream::Stream::new(broker)?),
+        _ => Arc::new(amqp::Amqp::new(broker, &config.queues)?),
     })
 }
 
@@ -34,6 +36,9 @@ pub(crate) trait Transport: Send + Sync {
 
     /// Declares the config's exchange and queues, and says what it declared.
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>>;
+
+    /// Looks at what publishing to `exchanges` needs, and changes nothing. Gives each thing's name and what is wrong with it.
+    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>>;
 }
 
 /// One connection's stream of messages and verdicts. After a fault it is of no further use.
@@ -130,6 +135,45 @@ pub(crate) struct Listen {
     pub from: Feed,
     /// How many messages the broker may push before any is acknowledged. `None` is for fetching.
     pub prefetch: Option<u16>,
+    /// Where to start, if the queue is a stream.
+    pub offset: Option<Offset>,
+}
+
+/// Where to start reading a stream queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offset {
+    /// At the oldest message that it still has.
+    First,
+    /// At the last chunk that was written.
+    Last,
+    /// At whatever is written next.
+    Next,
+    /// At this position, which messages carry in their header `x-stream-offset`.
+    At(u64),
+    /// At the chunk that was written at this time.
+    Since(std::time::SystemTime),
+}
+
+impl std::str::FromStr for Offset {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Offset> {
+        let time = || {
+            text.parse::<jiff::Timestamp>().map(|time| {
+                Offset::Since(
+                    std::time::UNIX_EPOCH + time.as_duration().try_into().unwrap_or(std::time::Duration::ZERO),
+                )
+            })
+        };
+        match text.to_ascii_lowercase().as_str() {
+            "first" => Ok(Offset::First),
+            "last" => Ok(Offset::Last),
+            "next" => Ok(Offset::Next),
+            number => (number.parse().map(Offset::At).or_else(|_| time())).map_err(|_| {
+                error!(Config, "expected first, last, next, a number, or a time such as 2026-08-25T12:00:00Z")
+            }),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -146,7 +146,7 @@ impl Worker {
         let receiver = |queue: &str, prefetch| {
             Receiver::new(
                 &consumer,
-                Listen { from: Feed::Queue(queue.to_owned()), prefetch },
+                Listen { from: Feed::Queue(queue.to_owned()), prefetch, offset: None },
                 Undecodable::Bury,
                 self.reader,
             )

@@ -2,7 +2,21 @@
 
 mod support;
 
+mod dead_letters;
+mod faults;
+mod interop;
+mod library;
+mod local_bus;
+mod outbox;
 mod publishing;
 mod records;
+mod registry;
+mod resume;
+mod scenarios;
+mod schema_tools;
 #[cfg(feature = "server")]
 mod service;
+mod setting_up;
+mod streams;
+mod tls;
+mod workers;

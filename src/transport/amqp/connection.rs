@@ -1,28 +1,23 @@
 //! Connects to one of the listed nodes, and says what lapin's errors mean.
 
 use std::net::Shutdown;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::tcp::{AsyncTcpStream, RustlsConnector};
 use lapin::uri::{AMQPAuthority, AMQPUri, AMQPUserInfo, SASLMechanism};
 use lapin::{Channel, Connection, ConnectionProperties};
 use socket2::{SockRef, Socket};
 
-use crate::config::{Broker, Node, is_tls_refusal};
+use crate::config::{Broker, Node};
 use crate::error::{Result, root_cause};
+use crate::transport::failover::{Failover, in_time, login_refused, unreachable};
 use crate::transport::{Fault, FaultKind};
 
-/// For one node to let us in, and for one call on a channel.
-const TIMEOUT: Duration = Duration::from_secs(5);
-
 pub(super) struct Dialer {
-    nodes: Vec<Node>,
+    nodes: Failover,
     tls: Option<RustlsConnector>,
-    /// The node to try first: the one after the last that was used, since that one has failed.
-    next: AtomicUsize,
 }
 
 /// A connection with one channel.
@@ -45,29 +40,11 @@ impl Drop for Hangup {
 
 impl Dialer {
     pub fn new(broker: &Broker) -> Result<Dialer> {
-        let tls = broker.nodes.iter().any(|node| node.tls).then(|| broker.tls.client()).transpose()?;
-        Ok(Dialer { nodes: broker.nodes.clone(), tls: tls.map(RustlsConnector::from), next: AtomicUsize::new(0) })
+        Ok(Dialer { nodes: Failover::new(&broker.nodes), tls: broker.tls_client()?.map(RustlsConnector::from) })
     }
 
-    /// Tries each node once.
     pub async fn dial(&self) -> Result<Session, Fault> {
-        let (first, mut faults) = (self.next.load(Relaxed), Vec::new());
-        for index in (first..first + self.nodes.len()).map(|turn| turn % self.nodes.len()) {
-            let node = &self.nodes[index];
-            match tokio::time::timeout(TIMEOUT, self.dial_node(node)).await {
-                Ok(Ok(session)) => {
-                    self.next.store(index + 1, Relaxed);
-                    return Ok(session);
-                }
-                Ok(Err(cause)) => faults.push(refusal(node, &cause)),
-                Err(_) => faults.push(
-                    FaultKind::Unavailable
-                        .because(format!("the broker at {} did not answer in {TIMEOUT:?}", node.address())),
-                ),
-            }
-        }
-        let kind = faults.iter().map(|fault| fault.kind).max().unwrap_or(FaultKind::Unavailable);
-        Err(kind.because(faults.into_iter().map(|fault| fault.reason).collect::<Vec<_>>().join("; ")))
+        self.nodes.dial(|node| self.dial_node(node).map_err(|cause| refusal(node, &cause))).await
     }
 
     async fn dial_node(&self, node: &Node) -> lapin::Result<Session> {
@@ -103,15 +80,7 @@ impl Session {
         call: F,
     ) -> impl Future<Output = Result<T, Fault>> + use<T, F> {
         let address = self.address.clone();
-        async move {
-            match tokio::time::timeout(TIMEOUT, call).await {
-                Ok(result) => result.map_err(|cause| fault(&address, &cause)),
-                Err(_) => {
-                    Err(FaultKind::Unavailable
-                        .because(format!("the broker at {address} did not answer in {TIMEOUT:?}")))
-                }
-            }
-        }
+        async move { in_time(&address, call.map_err(|cause| fault(&address, &cause))).await }
     }
 
     /// Closes the channel first, as only that waits for all that was sent on it.
@@ -129,17 +98,11 @@ fn refusal(node: &Node, cause: &lapin::Error) -> Fault {
     let address = node.address();
     let code = if let lapin::ErrorKind::ProtocolError(error) = cause.kind() { Some(error.kind()) } else { None };
     match code {
-        Some(AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)) => FaultKind::Denied.because(format!(
-            "the broker at {address} refused the login of {:?}; check the username and password",
-            node.username
-        )),
+        Some(AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)) => login_refused(node),
         Some(AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)) if !words(cause).contains("limit") => FaultKind::Denied
             .because(format!("the broker at {address} refused the vhost {:?}: {}", node.vhost, words(cause))),
-        _ if is_tls_refusal(cause) => FaultKind::Denied.because(format!(
-            "TLS with the broker at {address} failed: {}; check ca_certificate, the client's certificate and the port",
-            words(cause)
-        )),
-        _ => FaultKind::Unavailable.because(format!("cannot connect to the broker at {address}: {}", words(cause))),
+        Some(_) => FaultKind::Unavailable.because(format!("the broker at {address} says: {}", words(cause))),
+        None => unreachable(&address, cause),
     }
 }
 

@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use lapin::message::{BasicGetMessage, Delivery};
 use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
-use lapin::types::{FieldTable, ShortString};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::connection::{Session, fault};
 use super::topology::{bind, named};
 use super::wire;
-use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen};
+use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset};
 
 pub(super) struct AmqpInbox {
     session: Session,
@@ -46,7 +46,7 @@ impl AmqpInbox {
                             queue.clone(),
                             "".into(),
                             Default::default(),
-                            FieldTable::default(),
+                            stream_arguments(listen.offset),
                         ))
                         .await?,
                 )
@@ -62,6 +62,22 @@ impl AmqpInbox {
         self.unacked.push_back(delivery.delivery_tag);
         Incoming { tag: delivery.delivery_tag, redelivered: delivery.redelivered, message: wire::incoming(delivery) }
     }
+}
+
+fn stream_arguments(offset: Option<Offset>) -> FieldTable {
+    let mut arguments = FieldTable::default();
+    let value = match offset {
+        None => return arguments,
+        Some(Offset::First) => AMQPValue::LongString("first".into()),
+        Some(Offset::Last) => AMQPValue::LongString("last".into()),
+        Some(Offset::Next) => AMQPValue::LongString("next".into()),
+        Some(Offset::At(position)) => AMQPValue::LongLongInt(position.try_into().unwrap_or(i64::MAX)),
+        Some(Offset::Since(time)) => {
+            AMQPValue::Timestamp(time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs())
+        }
+    };
+    arguments.insert("x-stream-offset".into(), value);
+    arguments
 }
 
 impl Inbox for AmqpInbox {

@@ -40,4 +40,8 @@ impl Transport for Amqp {
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {
         Box::pin(async move { topology::declare(self.dialer.dial().await?, &self.exchange, &self.queues).await })
     }
+
+    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>> {
+        Box::pin(async move { topology::examine(self.dialer.dial().await?, &exchanges, &self.queues).await })
+    }
 }

@@ -70,3 +70,50 @@ pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding
         ))
         .await
 }
+
+/// A passive declaration only asks. A refusal closes its channel, so each gets its own.
+pub(super) async fn examine(
+    session: Session,
+    exchanges: &[String],
+    queues: &[Queue],
+) -> Result<Vec<(String, Result<(), String>)>, Fault> {
+    let explain = |fault: Fault| format!("{}; `avropub setup` declares it, if this account may", fault.reason);
+    let mut findings = Vec::new();
+    for exchange in exchanges.iter().filter(|exchange| !exchange.is_empty()) {
+        let (channel, passive) = (
+            session.call(session.connection.create_channel()).await?,
+            ExchangeDeclareOptions { passive: true, ..Default::default() },
+        );
+        let found = session
+            .call(channel.exchange_declare(named(short(exchange))?, ExchangeKind::Headers, passive, Default::default()))
+            .await;
+        findings.push((format!("exchange {exchange}"), found.map_err(explain)));
+    }
+    for queue in queues {
+        let (channel, passive) = (
+            session.call(session.connection.create_channel()).await?,
+            QueueDeclareOptions { passive: true, ..Default::default() },
+        );
+        let found = session.call(channel.queue_declare(named(short(&queue.name))?, passive, Default::default())).await;
+        findings.push((format!("queue {}", queue.name), found.map(drop).map_err(explain)));
+    }
+    let alarm = "a memory or disk alarm blocks publishing; free memory or disk on the broker, or let consumers drain its queues";
+    findings.push(("alarms".into(), if is_blocked(&session).await? { Err(alarm.into()) } else { Ok(()) }));
+    Ok(findings)
+}
+
+/// RabbitMQ tells of an alarm only a connection that begins to publish. This begins a transaction
+/// with an empty message that has no route, and rolls it back.
+async fn is_blocked(session: &Session) -> Result<bool, Fault> {
+    let channel = &session.channel;
+    session.call(channel.tx_select()).await?;
+    session.call(channel.basic_publish("".into(), "".into(), Default::default(), &[], Default::default())).await?;
+    let blocked = async {
+        while !session.connection.status().blocked() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    };
+    // The rollback's reply, or the refusal of an account that may not write there, comes after any such notice.
+    tokio::select! { () = blocked => {}, _ = session.call(channel.tx_rollback()) => {} }
+    Ok(session.connection.status().blocked())
+}

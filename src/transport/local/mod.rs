@@ -12,7 +12,7 @@ pub use subscriptions::SubscriptionInfo;
 use super::{Attempt, Fault, FaultKind, Inbox, Link, Listen, Transport};
 use crate::config::{Config, Queue};
 use crate::database::{Database, Migrations, blocking};
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, error};
 
 const MIGRATIONS: Migrations = &[include_str!("v1.sql")];
 
@@ -66,7 +66,19 @@ impl Transport for LocalBus {
     }
 
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
-        attempt(move || Ok(Box::new(inbox::LocalInbox::open(&self, &listen.from)?) as _))
+        attempt(move || match listen.offset {
+            Some(_) => Err(error!(Broker, "the local bus has no streams, so there is no offset to start from")),
+            None => Ok(Box::new(inbox::LocalInbox::open(&self, &listen.from)?) as _),
+        })
+    }
+
+    fn examine(self: Arc<Self>, _: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>> {
+        let has_route = if self.queues.is_empty() {
+            Err("amqp.queues is empty, so messages are unroutable; add a queue".into())
+        } else {
+            Ok(())
+        };
+        Box::pin(async { Ok(vec![("queues".into(), has_route)]) })
     }
 
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {

@@ -27,9 +27,24 @@ pub struct Node {
 
 impl Node {
     pub fn start(extra_config: &str) -> Node {
+        Node::start_with(|folder| std::fs::write(folder.join("extra.conf"), extra_config).unwrap())
+    }
+
+    /// A second node of this one's cluster.
+    pub fn join(&self) -> Node {
+        Node::start_with(|folder| {
+            ["epmd", ".erlang.cookie"]
+                .iter()
+                .for_each(|name| drop(std::fs::copy(self.folder.join(name), folder.join(name)).unwrap()));
+            let peer = format!("cluster_formation.classic_config.nodes.1 = node{}@localhost", self.port);
+            std::fs::write(folder.join("extra.conf"), peer).unwrap();
+        })
+    }
+
+    fn start_with(prepare: impl FnOnce(&std::path::Path)) -> Node {
         let nodes = std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
         let mut node = Node { folder: tempfile::tempdir_in(nodes).unwrap().keep(), port: 0 };
-        std::fs::write(node.folder.join("extra.conf"), extra_config).unwrap();
+        prepare(&node.folder);
         node.port = node.script("start", "").trim().parse().unwrap();
         node
     }
@@ -54,8 +69,8 @@ impl Node {
     }
 
     /// Runs `rabbitmqctl`.
-    pub fn control(&self, arguments: &str) {
-        self.script("ctl", arguments);
+    pub fn control(&self, arguments: &str) -> String {
+        self.script("ctl", arguments)
     }
 }
 
@@ -69,24 +84,74 @@ impl Drop for Node {
 pub struct Topology {
     pub port: u16,
     pub name: String,
+    pub protocol: Protocol,
 }
+
+/// How a test publishes. With `Stream` there is no exchange, and the queue is a stream.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Amqp,
+    Stream,
+}
+
+/// Makes each scenario, a function of a [`Protocol`], a test for each protocol.
+macro_rules! for_each_protocol {
+    ($($scenario:ident),+ $(,)?) => {
+        $(mod $scenario {
+            #[test]
+            #[ignore = "needs RabbitMQ"]
+            fn amqp() {
+                super::$scenario($crate::support::broker::Protocol::Amqp);
+            }
+
+            #[test]
+            #[ignore = "needs RabbitMQ"]
+            fn stream() {
+                super::$scenario($crate::support::broker::Protocol::Stream);
+            }
+        })+
+    };
+}
+pub(crate) use for_each_protocol;
 
 impl Topology {
     /// Nothing is declared yet.
     pub fn named(port: u16) -> Topology {
-        Topology { port, name: format!("test-{:016x}", fastrand::u64(..)) }
+        Topology { port, name: format!("test-{:016x}", fastrand::u64(..)), protocol: Protocol::Amqp }
     }
 
     /// The queue takes the shipped subject.
     pub fn new(port: u16) -> Topology {
-        let topology = Topology::named(port);
+        Topology::of(Protocol::Amqp, port)
+    }
+
+    pub fn of(protocol: Protocol, port: u16) -> Topology {
+        let topology = Topology { protocol, ..Topology::named(port) };
         topology.declare(&[], &[]);
         topology
+    }
+
+    /// The port that avropub publishes to.
+    pub fn publishing_port(&self) -> u16 {
+        if self.protocol == Protocol::Stream { self.port + 10_000 } else { self.port }
+    }
+
+    /// The URL by which avropub publishes here by way of `port`.
+    pub fn url_via(&self, port: u16) -> String {
+        match self.protocol {
+            Protocol::Amqp => url(port),
+            Protocol::Stream => format!(
+                "rabbitmq-stream://guest:guest@127.0.0.1:{port}/%2f?stream={}&amqp_port={}",
+                self.name, self.port
+            ),
+        }
     }
 
     /// `binding` is the headers that a message needs besides the subject.
     pub fn declare(&self, arguments: &[(&str, AMQPValue)], binding: &[(&str, AMQPValue)]) {
         let binding = table(&[binding, &[("subject", text(SUBJECT))]].concat());
+        let kind = [("x-queue-type", text(if self.protocol == Protocol::Stream { "stream" } else { "classic" }))];
+        let arguments = &[&kind, arguments].concat();
         self.with_channel(async |channel| {
             let (name, durable) = (|| self.name.as_str().into(), true);
             channel
@@ -116,7 +181,7 @@ impl Topology {
     /// The shipped project, sending here by way of `port`, with the ids that the mocked registry gives.
     pub fn project_via(&self, port: u16) -> Project {
         let project = Project::shipped();
-        project.configure("amqp.broker", &format!("{{url: '{}', exchange: {}}}", url(port), self.name));
+        project.configure("amqp.broker", &format!("{{url: '{}', exchange: {}}}", self.url_via(port), self.name));
         project.configure("amqp.queues", "{}");
         project.configure("circuit_breaker", "{recovery_timeout: 200ms}");
         project.write(&format!("schemas/{SUBJECT}/1.json"), r#"{"id": 14}"#);
@@ -125,7 +190,7 @@ impl Topology {
     }
 
     pub fn project(&self) -> Project {
-        self.project_via(self.port)
+        self.project_via(self.publishing_port())
     }
 
     /// The messages that are ready for a consumer.
@@ -140,11 +205,35 @@ impl Topology {
 
     /// Takes all that the queue holds.
     pub fn drain(&self) -> Vec<Delivery> {
+        if self.protocol == Protocol::Stream {
+            return self.read_stream();
+        }
         self.with_channel(async |channel| {
             let (count, options) =
                 (self.count(channel).await?, BasicConsumeOptions { no_ack: true, ..Default::default() });
             let mut consumer = channel.basic_consume(self.name.as_str().into(), "".into(), options, table(&[])).await?;
             Ok(consumer.by_ref().take(count).map(Result::unwrap).collect().await)
+        })
+    }
+
+    /// A stream has no end, so this gives it one.
+    fn read_stream(&self) -> Vec<Delivery> {
+        let end = fastrand::u64(..).to_be_bytes();
+        self.with_channel(async |channel| {
+            let name = || self.name.as_str().into();
+            channel.basic_qos(1000, Default::default()).await?;
+            let mut consumer = channel
+                .basic_consume(name(), "".into(), Default::default(), table(&[("x-stream-offset", text("first"))]))
+                .await?;
+            channel.basic_publish("".into(), name(), Default::default(), &end, Default::default()).await?;
+            let mut deliveries = Vec::new();
+            while let Some(delivery) = consumer.next().await.transpose()?.filter(|delivery| delivery.data != end) {
+                if delivery.delivery_tag % 250 == 0 {
+                    delivery.ack(lapin::options::BasicAckOptions { multiple: true }).await?;
+                }
+                deliveries.extend(Some(delivery).filter(|delivery| delivery.data.len() != end.len()));
+            }
+            Ok(deliveries)
         })
     }
 

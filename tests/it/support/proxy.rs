@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 pub enum Mode {
     #[default]
     Pass,
+    /// Like `Pass`; changing to it shows that so many bytes have gone by.
+    Counted,
     /// Hangs up on every connection, old and new.
     Down,
     /// Keeps connections open, and passes nothing on.

@@ -1,0 +1,68 @@
+//! The dead-letter store and `dlq`.
+
+use serde_json::json;
+
+use crate::support::{Project, QUEUE, aliquot, aliquots};
+
+fn allow_negative_volumes(project: &Project, pipeline: &str) {
+    let path = format!("config/pipelines/{pipeline}.yml");
+    project.write(&path, project.read(&path).replace("$min: 0", "$min: -99"));
+}
+
+#[test]
+fn a_dead_letter_keeps_its_record_and_leaves_only_once_it_is_sent() {
+    let project = Project::shipped();
+    let negative = aliquot(1).to_string().replace("1.5", "-3");
+    project.pipe("publish-volumes", format!("{}{negative}\nnot json\n", aliquots(0..1))).exits(1);
+    assert_eq!(project.run("dlq retry --all --json").exits(1).counts(), [0, 0, 2, 0]);
+    let letters = project.run("dlq list --json").exits(0).lines();
+    let facts = |index: usize| ["id", "stage", "record", "retries", "source"].map(|name| letters[index][name].clone());
+    assert_eq!(facts(0), [json!(1), json!("encode"), json!(negative), json!(1), json!("standard input line 2")]);
+    assert_eq!(facts(1), [json!(2), json!("read"), json!("not json"), json!(1), json!("standard input line 3")]);
+    assert_eq!(project.run("dlq show 1 --json").exits(0).lines(), letters[..1]);
+
+    allow_negative_volumes(&project, "volumes");
+    project.configure("amqp.schemas.subjects.volume_tracking.version", "7");
+    assert_eq!(project.run("dlq retry 1 --json").exits(3).counts(), [0, 0, 0, 1]);
+    project.configure("amqp.schemas.subjects.volume_tracking.version", "2");
+    assert_eq!(project.run("dlq retry --stage encode --json").exits(0).counts(), [1, 0, 0, 0]);
+    assert_eq!(project.run(&format!("consume {QUEUE} --timeout 0")).lines()[1]["message_id"], letters[0]["message_id"]);
+    assert_eq!(project.run("dlq list --json").lines().len(), 1);
+}
+
+#[test]
+fn a_retry_reads_a_record_as_its_first_run_did() {
+    let project = Project::shipped();
+    let row = |volume, day| {
+        format!("00000000-0000-4000-8000-000000000001;primary;pool;b;s;none;;{volume};;;{day}/03/2026 10:00\n")
+    };
+    let header = "aliquot_uuid;aliquot_type;source_type;source_barcode;sample_name;used_by_type;used_by_barcode;volume;concentration;insert_size;recorded_at\n";
+    project.pipe("publish-volumes --timezone +02:00", header.to_owned() + &row("2,5", 25) + &row("-1,250", 4)).exits(1);
+    project
+        .pipe("publish-volumes --pipeline pacbio", project.read("examples/pacbio-aliquots.jsonl").replace("48.5", "-7"))
+        .exits(1);
+    project.run(&format!("consume {QUEUE} --timeout 0")).exits(0);
+
+    ["volumes", "pacbio"].iter().for_each(|pipeline| allow_negative_volumes(&project, pipeline));
+    project.configure("input", "{timezone: UTC, date_order: mdy, decimal_mark: point}");
+    assert_eq!(project.run("dlq retry --all --json").exits(0).counts(), [2, 0, 0, 0]);
+    let arrived = project.run(&format!("consume {QUEUE} --timeout 0")).lines();
+    assert_eq!(
+        (&arrived[0]["value"]["volume"], &arrived[0]["value"]["recordedAt"]),
+        (&json!(-1.25), &json!("2026-03-04T08:00:00Z"))
+    );
+    assert_eq!(arrived[1]["value"]["volume"], -7.0);
+}
+
+#[test]
+fn purging_and_retrying_need_ids_a_filter_or_all() {
+    let project = Project::shipped();
+    project.pipe("publish-volumes", aliquots(0..1) + "{}\n{}\n{\n").exits(1);
+    for refused in ["purge", "retry", "purge 99", "purge --error ''", "purge 1 --all"] {
+        project.run(&format!("dlq {refused}")).exits(2);
+    }
+    project.run("dlq purge --error 'broken JSON'").exits(0).says("purged 1");
+    project.run("dlq purge --key other").exits(0).says("purged 0");
+    project.run("dlq purge 2").exits(0).says("purged 1");
+    assert_eq!(project.run("dlq purge --all --json").exits(0).lines(), [json!({"purged": 1})]);
+}

@@ -131,6 +131,9 @@ impl Dispatch {
                 .then(|| error!(Handler, "the handler keeps failing, and its circuit is open"));
             self.worked.stop = self.worked.stop.take().or(self.receiver.trouble.take()).or(paused);
         }
+        if was_stopped && !self.running.is_empty() {
+            tracing::info!("finishing {} message(s) before stopping", self.running.len());
+        }
         if is_idle || was_stopped {
             self.left = 0;
         }

@@ -59,7 +59,7 @@ fn a_healthy_broker_gets_each_message_once(protocol: Protocol) {
 fn a_broker_killed_and_restarted_mid_run_loses_nothing(protocol: Protocol) {
     let node = Node::start("");
     let topology = Topology::of(protocol, node.port);
-    // RabbitMQ 3 puts new queues and bindings on disk lazily, and a clean restart makes it.
+    // A clean restart makes sure that the declarations are on disk before the kill.
     node.control("stop_app");
     node.control("start_app");
     let proxy = Proxy::to(topology.publishing_port());

@@ -59,7 +59,7 @@ fn heartbeats_keep_an_idle_connection() {
 #[ignore = "needs RabbitMQ"]
 fn messages_go_to_the_node_that_leads_the_stream() {
     let leader = Node::start("");
-    let (topology, other) = (Topology::of(Protocol::Stream, leader.port), leader.join());
+    let (other, topology) = (leader.join(), Topology::of(Protocol::Stream, leader.port));
     let proxy = Proxy::to(other.port + 10_000);
     // If the messages went by way of the node that is named, this would cut them off for good.
     proxy.set_after(10_000, crate::support::proxy::Mode::Down);

@@ -82,6 +82,7 @@ fn a_registry_is_verified_and_shown_the_client_certificate() {
 }
 
 /// An HTTPS server that wants a client certificate, and gives every caller version 2. Returns its port.
+#[allow(deprecated, reason = "these builders take ring, the only provider that is built")]
 fn serve_version_2(folder: &Project) -> u16 {
     let certificate = |name| CertificateDer::from_pem_file(folder.path(name)).unwrap();
     let mut roots = rustls::RootCertStore::empty();

@@ -8,7 +8,7 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
 use futures_util::StreamExt;
 use lapin::message::Delivery;
-use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::options::{BasicAckOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, Connection, ConnectionProperties, ExchangeKind};
 
@@ -33,9 +33,9 @@ impl Node {
     /// A second node of this one's cluster.
     pub fn join(&self) -> Node {
         Node::start_with(|folder| {
-            ["epmd", ".erlang.cookie"]
-                .iter()
-                .for_each(|name| drop(std::fs::copy(self.folder.join(name), folder.join(name)).unwrap()));
+            for name in ["epmd", ".erlang.cookie"] {
+                std::fs::copy(self.folder.join(name), folder.join(name)).unwrap();
+            }
             let peer = format!("cluster_formation.classic_config.nodes.1 = node{}@localhost", self.port);
             std::fs::write(folder.join("extra.conf"), peer).unwrap();
         })
@@ -209,10 +209,14 @@ impl Topology {
             return self.read_stream();
         }
         self.with_channel(async |channel| {
-            let (count, options) =
-                (self.count(channel).await?, BasicConsumeOptions { no_ack: true, ..Default::default() });
-            let mut consumer = channel.basic_consume(self.name.as_str().into(), "".into(), options, table(&[])).await?;
-            Ok(consumer.by_ref().take(count).map(Result::unwrap).collect().await)
+            let count = self.count(channel).await?;
+            let mut consumer =
+                channel.basic_consume(self.name.as_str().into(), "".into(), Default::default(), table(&[])).await?;
+            let deliveries: Vec<Delivery> = consumer.by_ref().take(count).map(Result::unwrap).collect().await;
+            if let Some(last) = deliveries.last() {
+                last.ack(BasicAckOptions { multiple: true }).await?;
+            }
+            channel.close(200, "".into()).await.map(|()| deliveries)
         })
     }
 
@@ -229,7 +233,7 @@ impl Topology {
             let mut deliveries = Vec::new();
             while let Some(delivery) = consumer.next().await.transpose()?.filter(|delivery| delivery.data != end) {
                 if delivery.delivery_tag % 250 == 0 {
-                    delivery.ack(lapin::options::BasicAckOptions { multiple: true }).await?;
+                    delivery.ack(BasicAckOptions { multiple: true }).await?;
                 }
                 deliveries.extend(Some(delivery).filter(|delivery| delivery.data.len() != end.len()));
             }

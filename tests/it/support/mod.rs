@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod broker;
+pub mod bus;
 pub mod project;
 pub mod proxy;
 pub mod registry;

@@ -1,8 +1,10 @@
 //! A mocked registry, served at the wire from the WireMock mapping files of `wiremock-fixtures/`.
 
+use std::sync::Arc;
+
 use serde_json::Value;
-use wiremock::matchers::{any, method, path, path_regex};
-use wiremock::{Mock, MockGuard, MockServer, Request, ResponseTemplate};
+use wiremock::matchers::{method, path, path_regex};
+use wiremock::{Mock, MockServer, Request, ResponseTemplate};
 
 use super::{Project, block_on, repository};
 
@@ -27,8 +29,15 @@ impl Registry {
     }
 
     /// Answers 503 to everything until the result is dropped.
-    pub fn outage(&self) -> MockGuard {
-        block_on(Mock::given(any()).respond_with(ResponseTemplate::new(503)).with_priority(1).mount_as_scoped(&self.0))
+    pub fn outage(&self) -> Arc<()> {
+        let guard = Arc::new(());
+        let lasting = Arc::downgrade(&guard);
+        self.mount(
+            Mock::given(move |_: &Request| lasting.strong_count() > 0)
+                .respond_with(ResponseTemplate::new(503))
+                .with_priority(1),
+        );
+        guard
     }
 
     pub fn url(&self) -> String {

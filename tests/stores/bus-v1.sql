@@ -1,0 +1,36 @@
+PRAGMA foreign_keys = OFF;
+PRAGMA journal_mode = WAL;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY,
+    queue INTEGER NOT NULL,
+    taken_by INTEGER NOT NULL DEFAULT 0,
+    priority INTEGER NOT NULL,
+    redelivered INTEGER NOT NULL DEFAULT 0,
+    expires INTEGER,
+    message_id BLOB NOT NULL,
+    time INTEGER NOT NULL,
+    route TEXT NOT NULL,
+    body BLOB NOT NULL
+);
+INSERT INTO "messages" VALUES(1,1,0,0,0,NULL,X'18409E2B462E4A6F819B92FAF7FEA8CF',1798877525785309,'{"key":"volume_tracking","exchange":"traction","routing_key":"","headers":{"encoder_type":"binary","subject":"create-aliquot-in-mlwh","version":2},"content_type":"avro/binary","made_up_id":true}',X'0055AAF8C64831383430396532622D343632652D346136662D383139622D393266616637666561386366B2DCA5D7DA68105472616374696F6E4835643163376230652D386133342D346636622D396331322D336537613930623464356631000416545241432D322D31303431205175657263757320726F627572203132060000004242023333AB4102F0DD01C0DEDEEF9368');
+CREATE TABLE queues (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    bindings TEXT NOT NULL,
+    priorities INTEGER NOT NULL DEFAULT 0,
+    owner INTEGER,
+    watches INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO "queues" VALUES(1,'volume-tracking','[{"headers":{"subject":"none"}}]',0,NULL,0);
+CREATE TABLE subscriptions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    queue TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    time INTEGER NOT NULL
+);
+CREATE INDEX messages_in_order ON messages (queue, taken_by, priority, id);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('queues',2);
+COMMIT;

@@ -16,10 +16,12 @@ pub(crate) const DIGITS: usize = 1000;
 pub(crate) const CONFIG_BYTES: usize = MIB;
 /// The values of one config or pipeline file, once its aliases are expanded.
 pub(crate) const CONFIG_VALUES: usize = 200_000;
-/// Nesting in a config or pipeline file, and inside one template string.
+/// Nesting in a config or pipeline file, and the blocks of one template string.
 pub(crate) const CONFIG_DEPTH: usize = 64;
 /// One template string.
 pub(crate) const TEMPLATE_BYTES: usize = 64 * 1024;
+/// The opening brackets of one template string, other than those of its tags.
+pub(crate) const TEMPLATE_BRACKETS: usize = 100;
 /// One schema, as the registry or a file gives it.
 pub(crate) const SCHEMA_BYTES: usize = 8 * MIB;
 /// The schemas that one schema refers to, directly or not.

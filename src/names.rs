@@ -1,5 +1,7 @@
 //! Compares names as people type them: in another case, with other spacing, or with a slip.
 
+use foldhash::HashMap;
+
 fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !(c.is_whitespace() || matches!(c, '_' | '-'))).flat_map(char::to_lowercase)
 }
@@ -17,11 +19,46 @@ pub(crate) fn alike(a: &str, b: &str) -> bool {
     }
 }
 
+/// Finds the position of a field, a symbol or a key by its name.
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    exact: HashMap<String, usize>,
+    /// `None` where two names fold to the same text.
+    folded: HashMap<String, Option<usize>>,
+}
+
+impl Index {
+    pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Index {
+        let mut index = Index::default();
+        for (position, name) in names.enumerate() {
+            index.exact.insert(name.to_owned(), position);
+            index.folded.entry(fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
+        }
+        index
+    }
+
+    pub fn exact(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).copied()
+    }
+
+    /// The exact name, or else the only one that differs just in case and spacing.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.exact(name).or_else(|| *self.folded.get(&fold(name))?)
+    }
+
+    pub fn has_alike(&self, name: &str) -> bool {
+        self.folded.contains_key(&fold(name))
+    }
+}
+
 /// Whether one name could be a slip of the finger for the other. Names that differ only in their
 /// digits, such as `plate1` and `plate2`, are two names.
 pub(crate) fn is_typo(a: &str, b: &str) -> bool {
-    let length = |name: &str| name.bytes().filter(|byte| !b" _-".contains(byte)).count();
-    if length(a).abs_diff(length(b)) > 4 {
+    // Two slips change at most four of the letters in use, which rules out most pairs with no allocation.
+    let used = |name: &str| {
+        name.bytes().filter(u8::is_ascii_alphanumeric).fold(0u128, |set, byte| set | 1 << byte.to_ascii_lowercase())
+    };
+    if (used(a) ^ used(b)).count_ones() > 4 {
         return false;
     }
     let (a, b) = (fold(a), fold(b));
@@ -53,10 +90,13 @@ pub(crate) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str
         .unwrap_or_default()
 }
 
+/// The most names, or mistakes, that one error shows.
+pub(crate) const LISTED: usize = 20;
+
 /// The names joined by commas, cut short so that an error stays readable.
 pub(crate) fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut names = names.into_iter();
-    let mut shown: Vec<String> = names.by_ref().take(20).map(|name| excerpt(name.as_ref())).collect();
+    let mut shown: Vec<String> = names.by_ref().take(LISTED).map(|name| excerpt(name.as_ref())).collect();
     match names.count() {
         0 => {}
         more => shown.push(format!("and {more} more")),
@@ -79,19 +119,6 @@ pub(crate) fn excerpt(text: &str) -> String {
         shown.push('…');
     }
     shown
-}
-
-/// How deep the text's brackets go. It lets a parser's caller refuse what would overwhelm it.
-pub(crate) fn bracket_depth(text: &str) -> usize {
-    let step = |depth: &mut usize, byte| {
-        *depth = match byte {
-            b'(' | b'[' | b'{' => *depth + 1,
-            b')' | b']' | b'}' => depth.saturating_sub(1),
-            _ => *depth,
-        };
-        Some(*depth)
-    };
-    text.bytes().scan(0, step).max().unwrap_or(0)
 }
 
 #[cfg(test)]

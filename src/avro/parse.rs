@@ -6,10 +6,11 @@ use apache_avro::Schema as Parsed;
 use apache_avro::schema::{FixedSchema, InnerDecimalSchema, UuidSchema};
 use serde_json::{Value as Json, json};
 
-use super::schema::{Clock, Enum, Field, Fixed, Holds, Index, Record, Schema, Type, TypeId};
+use super::schema::{Clock, Enum, Field, Fixed, Holds, Record, Schema, Type, TypeId};
 use super::{canonical, defaults};
 use crate::error::{Result, error};
 use crate::limits;
+use crate::names::Index;
 use crate::value::NANOS_PER_DAY;
 
 /// Where a field's default is put while apache-avro parses: it rejects some that registries accept.

@@ -104,6 +104,9 @@ impl Resolution<'_> {
             (Type::Record(written), Type::Record(read)) => self.record(written, read, bytes, out)?,
             _ => write_bytes(out, bytes.sized()?),
         }
+        if out.len() > limits::MESSAGE_BYTES {
+            return Err(Problem::new("with the reader's defaults it is too large"));
+        }
         Ok(())
     }
 
@@ -121,9 +124,6 @@ impl Resolution<'_> {
                     write_bytes(out, bytes.sized()?);
                 }
                 self.value(from, to, bytes, out)?;
-                if out.len() > limits::MESSAGE_BYTES {
-                    return Err(Problem::new("with the reader's defaults it is too large"));
-                }
             }
         }
     }

@@ -89,7 +89,9 @@ fn binary<'a>(
     let keep = |bytes: &[u8]| &*context.arena.alloc_slice_copy(bytes);
     Ok(match holds {
         Holds::Bytes => match value {
-            Value::Object([(BASE64_KEY, Value::Text(text))]) => BASE64_STANDARD.decode(text).ok().as_deref().map(keep),
+            Value::Object([(BASE64_KEY, Value::Text(text) | Value::Cell(text))]) => {
+                BASE64_STANDARD.decode(text).ok().as_deref().map(keep)
+            }
             Value::Cell("") => None,
             _ => value.text(context.arena).map(str::as_bytes),
         },

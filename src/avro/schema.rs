@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::names;
+use crate::names::{self, Index};
 
 pub(crate) type TypeId = usize;
 
@@ -85,34 +85,6 @@ pub(crate) struct Field {
     pub ty: TypeId,
     /// The default, encoded. A default that does not fit the type counts as none.
     pub default: Option<Vec<u8>>,
-}
-
-/// Finds a field or a symbol by its name.
-#[derive(Debug, Default)]
-pub(crate) struct Index {
-    exact: HashMap<String, usize>,
-    /// `None` where two names fold to the same text.
-    folded: HashMap<String, Option<usize>>,
-}
-
-impl Index {
-    pub(super) fn new<'a>(names: impl Iterator<Item = &'a str>) -> Index {
-        let mut index = Index::default();
-        for (position, name) in names.enumerate() {
-            index.exact.insert(name.to_owned(), position);
-            index.folded.entry(names::fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
-        }
-        index
-    }
-
-    pub fn exact(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied()
-    }
-
-    /// The exact name, or else the only one that differs just in case and spacing.
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact(name).or_else(|| *self.folded.get(&names::fold(name))?)
-    }
 }
 
 impl std::ops::Index<TypeId> for Schema {

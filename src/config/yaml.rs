@@ -46,7 +46,7 @@ impl Yaml {
             return Err(error!(Config, "it is larger than {} MiB", limits::CONFIG_BYTES / limits::MIB));
         }
         // The YAML scanner takes quadratic time on open brackets, before any limit below applies.
-        if crate::names::bracket_depth(text) > 4 * limits::CONFIG_DEPTH {
+        if bracket_depth(text) > 4 * limits::CONFIG_DEPTH {
             return Err(error!(Config, "it is nested more than {} levels deep", limits::CONFIG_DEPTH));
         }
         let pass = |shape| {
@@ -118,6 +118,25 @@ impl Yaml {
     }
 }
 
+/// How deep the text's brackets go. One in quotes or in a comment closes none from before them.
+fn bracket_depth(text: &str) -> usize {
+    let (mut depth, mut deepest) = (0, 0);
+    for line in text.lines() {
+        let (mut quote, mut floor, mut previous) = (None, 0, b' ');
+        for byte in line.bytes() {
+            match (byte, quote) {
+                (b'[' | b'{', _) => depth += 1,
+                (b']' | b'}', _) if depth > floor => depth -= 1,
+                (b'"' | b'\'' | b'#', None) if b" \t[{,:".contains(&previous) => (quote, floor) = (Some(byte), depth),
+                (b'"' | b'\'', Some(open)) if open == byte && previous != b'\\' => (quote, floor) = (None, 0),
+                _ => {}
+            }
+            (deepest, previous) = (deepest.max(depth), byte);
+        }
+    }
+    deepest
+}
+
 const QUOTE_TEMPLATES: &str = r#"a value that starts with {{ must be in quotes, as in "{{volume}}""#;
 
 /// The parser's message, with the likely cause. The line itself is not shown: it may hold a secret.
@@ -130,6 +149,8 @@ fn syntax_error(text: &str, cause: &serde_yaml::Error) -> crate::Error {
         error!(Config, "{cause}; {QUOTE_TEMPLATES}")
     } else if cause.contains("repetition limit") {
         error!(Config, "its aliases expand to too many values")
+    } else if let Some(index) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        error!(Config, "{cause}; line {} has a no-break space where YAML needs a plain one", index + 1)
     } else {
         error!(Config, "{cause}")
     }
@@ -273,6 +294,8 @@ mod tests {
             (&long_aliases, "aliases"),
             (&"[".repeat(500_000), "levels deep"),
             (&"- ".repeat(200), "levels deep"),
+            (&r#"["]","#.repeat(200_000), "levels deep"),
+            ("a:\u{a0}1\nb: 2", "line 1 has a no-break space"),
             ("a: &a [*a]", "levels deep"),
         ] {
             let error = Yaml::parse(text).unwrap_err().to_string();

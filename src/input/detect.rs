@@ -16,7 +16,7 @@ pub(super) enum Form {
 pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
     let start = buffer.fill_until(|buffer| buffer.rest().iter().position(|byte| !byte.is_ascii_whitespace()))?;
     let Some(start) = start else { return Ok(Form::Lines) };
-    if buffer.rest()[start] == b'[' {
+    if buffer.rest()[start] == b'[' && !columns.are_lists {
         // A table's title may start with a bracket too.
         let inner = buffer.fill_until(|buffer| buffer.rest()[start + 1..].trim_ascii_start().first().copied())?;
         if columns.wanted.is_empty() || inner.is_none_or(|byte| b"{[]\"".contains(&byte)) {
@@ -43,10 +43,14 @@ pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
     }
     // A whole object on the second line shows JSON Lines whose first line is broken.
     let second = buffer.fill_until(|buffer| buffer.rest()[end..].iter().position(|byte| !b"\r\n".contains(byte)))?;
-    if let Some(second) = second.filter(|second| buffer.rest()[end + second] == b'{') {
+    if let Some(second) = second.filter(|second| b"{[".contains(&buffer.rest()[end + second])) {
         let (second, _) = line_from(buffer, end + second)?;
-        if json::parse(&second, &Bump::new()).is_ok() {
+        if second.starts_with('{') && json::parse(&second, &Bump::new()).is_ok() {
             return Ok(Form::Lines);
+        }
+        // A lone bracket shows other JSON under a comment, which its parser will name.
+        if second.trim_end().len() == 1 {
+            return Ok(Form::Stream);
         }
     }
     Ok(if is_object || columns.not_a_table { Form::Stream } else { Form::Table })

@@ -7,6 +7,7 @@ use super::row::{self, Quoting};
 use super::table::{Table, unescape};
 use super::{Buffer, NOT_UTF8};
 use crate::error::{Result, error};
+use crate::limits;
 use crate::names::{self, excerpt, fold, suggestion};
 use crate::value::{Backslash, InputSettings};
 
@@ -22,6 +23,8 @@ pub(crate) struct Columns {
     pub no_others: bool,
     /// Records are not objects, so the input can only be JSON.
     pub not_a_table: bool,
+    /// Records are lists, so a list on a line of its own is one record.
+    pub are_lists: bool,
 }
 
 #[derive(Debug)]
@@ -56,7 +59,7 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
     let best = best?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
     buffer.take((best.position - buffer.position()) as usize, false);
     let line = buffer.line();
-    let length = row::find_end(buffer, best.separator).unwrap_or_default();
+    let length = whole_row(buffer, best.separator)?.unwrap_or_default();
     let header = buffer.take(length, false);
     let header = String::from_utf8(buffer.get(header).to_vec())
         .map_err(|_| error!(Input, "line {line}: the header {NOT_UTF8}"))?;
@@ -71,8 +74,20 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
         nulls,
         backslash: settings.backslash.or((best.separator != b'\t').then_some(Backslash::Text)),
     };
-    learn_from_rows(&mut table, buffer.rest());
+    // Nothing can be sent before the first row, so a pipe loses no time by waiting for it.
+    while let Some(length) = whole_row(buffer, table.separator)?
+        && table.is_filler(buffer.rest()[..length].trim_ascii_end())
+    {
+        buffer.take(length, false);
+    }
+    table.spare_cells = spare_cells(&table, buffer.rest());
+    learn_backslash(&mut table, buffer.rest());
     Ok(table)
+}
+
+/// Reads until the next row is all there, and returns its length.
+fn whole_row(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
+    buffer.fill_until(|buffer| row::find_end(buffer, separator))
 }
 
 /// A space after one name is a slip; after or before all of them, or at the line's end, it is a style.
@@ -87,7 +102,7 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
     let mut best: Option<Candidate> = None;
     // With no names to look for, the header is the first of the widest rows near the top.
     let mut lines_left = if wanted.is_empty() { 10 } else { SEARCH_LINES };
-    while lines_left > 0 && buffer.pinned_bytes() <= crate::limits::RECORD_BYTES {
+    while lines_left > 0 && buffer.pinned_bytes() <= limits::RECORD_BYTES {
         let mut scanned = 0;
         let Some(length) = buffer.fill_until(|buffer| buffer.line_end(&mut scanned))? else { break };
         let line = buffer.rest()[..length].trim_ascii_end();
@@ -99,6 +114,7 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
             separators = vec![hint.get(4).copied().filter(|byte| *byte != b'"').unwrap_or(b'\t')];
         } else {
             for &separator in &separators {
+                whole_row(buffer, separator)?;
                 let cells = cells(buffer.rest(), separator);
                 let found: HashSet<String> =
                     cells.iter().map(|cell| fold(cell)).filter(|name| wanted.contains(name)).collect();
@@ -158,7 +174,8 @@ fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
     let others =
         || cells.iter().map(|cell| cell.trim()).filter(|name| !name.is_empty() && !wanted.contains(&fold(name)));
     if !lacking.is_empty() {
-        let lacking = lacking.iter().map(|name| format!("{name}{}", suggestion(name, others())));
+        let nearest = |at, name| if at < names::LISTED { suggestion(name, others()) } else { String::new() };
+        let lacking = lacking.iter().enumerate().map(|(at, name)| format!("{name}{}", nearest(at, name)));
         let header = names::list(names.iter().filter(|name| !name.is_empty()));
         return Err(error!(Input, "the table has no column {}; its header is: {header}", names::list(lacking)));
     }
@@ -189,30 +206,45 @@ fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
     }
 }
 
-/// Learns from the rows at hand whether they end in spare separators, and what a backslash is.
-fn learn_from_rows(table: &mut Table, mut rest: &[u8]) {
-    let (mut narrowest, mut has_null, mut is_text, mut arena) = (None, false, false, Bump::new());
-    for _ in 0..crate::limits::SURVEY_RECORDS {
-        let mut count = 0;
-        let length = row::split(rest, table.separator, true, |range, _| {
-            count += 1;
-            if table.backslash.is_none() {
-                let cell = String::from_utf8_lossy(&rest[range]);
-                let is_null = matches!(&*cell, "NULL" | "\\N");
-                has_null |= is_null;
-                is_text |= !is_null && cell.contains('\\') && unescape(&cell, &arena).is_none();
-            }
-        });
-        let Some(row) = length.filter(|length| *length > 0).and_then(|length| rest.split_off(..length)) else { break };
-        // Databases end their lines with LF alone.
+/// The first rows at hand, each with its line end. The last may be cut short.
+fn first_rows(mut rest: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let next = move || {
+        let length = row::split(rest, separator, true, |_, _| {}).filter(|length| *length > 0)?;
+        rest.split_off(..length)
+    };
+    std::iter::from_fn(next).take(limits::SURVEY_RECORDS)
+}
+
+/// The empty cells that every row has after the last column.
+fn spare_cells(table: &Table, rest: &[u8]) -> usize {
+    let width = |row| {
+        let mut count = 0usize;
+        row::split(row, table.separator, true, |_, _| count += 1);
+        count
+    };
+    let mut rows: Vec<_> = first_rows(rest, table.separator).collect();
+    rows.truncate(rows.len().saturating_sub(1).max(1));
+    rows.retain(|row| !table.is_filler(row.trim_ascii_end()));
+    rows.into_iter().map(width).min().unwrap_or(0).saturating_sub(table.names.len())
+}
+
+/// A database writes NULL, ends its lines with LF alone and has a backslash only in its escapes.
+pub(super) fn learn_backslash(table: &mut Table, rest: &[u8]) {
+    if table.backslash.is_some() {
+        return;
+    }
+    let (mut has_null, mut is_text, mut arena) = (false, false, Bump::new());
+    for row in first_rows(rest, table.separator) {
         is_text |= row.ends_with(b"\r");
-        // The last row at hand may be cut short.
-        if !table.is_filler(row.trim_ascii_end()) && (!rest.is_empty() || narrowest.is_none()) {
-            narrowest = Some(narrowest.map_or(count, |narrowest: usize| narrowest.min(count)));
-        }
+        row::split(row, table.separator, true, |range, _| {
+            let cell = String::from_utf8_lossy(&row[range]);
+            let is_null = matches!(&*cell, "NULL" | "\\N");
+            has_null |= is_null;
+            // A row that is cut short may end in half an escape.
+            let is_whole = row.ends_with(b"\n") || !cell.ends_with('\\');
+            is_text |= !is_null && is_whole && cell.contains('\\') && unescape(&cell, &arena).is_none();
+        });
         arena.reset();
     }
-    table.spare_cells = narrowest.unwrap_or(0).saturating_sub(table.names.len());
-    table.backslash =
-        table.backslash.or(if is_text { Some(Backslash::Text) } else { has_null.then_some(Backslash::Escape) });
+    table.backslash = if is_text { Some(Backslash::Text) } else { has_null.then_some(Backslash::Escape) };
 }

@@ -243,6 +243,13 @@ impl Reader {
         &self.layout
     }
 
+    /// Lets a table learn from rows that were not at hand when it was opened.
+    pub fn learn(&mut self) {
+        if let Layout::Table(table) = &mut self.layout {
+            header::learn_backslash(table, self.buffer.rest());
+        }
+    }
+
     /// Outside JSON Lines nothing says where the next record starts after a syntax error, so it ends the input.
     pub fn check_syntax(&self, record: &Record) -> Result<()> {
         let (Splitter::Stream(_), (bytes, Layout::Json)) = (&self.splitter, self.get(record)) else { return Ok(()) };

@@ -244,29 +244,39 @@ impl Open {
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
     /// numbers. It is an error if that leaves one of them with two readings.
     fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
-        self.conventions.begin_survey();
-        self.look_ahead(compiled, current.as_deref_mut())?;
-        if self.conventions.end_survey() { self.look_ahead(compiled, current) } else { Ok(()) }
+        self.conventions.begin_survey(0);
+        let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
+        if has_doubts {
+            self.reader.learn();
+            // A wrong guess can make a record fail before the field that holds the proof.
+            self.conventions.begin_survey(1);
+            self.look_ahead(compiled, current.as_deref_mut())?;
+        }
+        self.conventions.end_survey();
+        let undecided = if has_doubts { self.look_ahead(compiled, current)? } else { None };
+        undecided.map_or(Ok(()), Err)
     }
 
-    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<()> {
-        let mark = self.reader.mark(current.as_deref());
-        let mut try_record = |reader: &Reader, record: &Record| match compiled.encode(
-            reader.get(record),
-            MessageId::NIL,
-            &self.conventions,
-            &mut self.scratch,
-        ) {
-            Err((_, problem)) if problem.is_undecided() => Err(error!(Input, "line {}: {problem}", record.line)),
-            _ => Ok(()),
+    /// Returns the error of the first record that has two readings.
+    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<Option<Error>> {
+        let (mark, mut undecided) = (self.reader.mark(current.as_deref()), None);
+        let mut try_record = |reader: &Reader, record: &Record| {
+            let tried = compiled.encode(reader.get(record), MessageId::NIL, &self.conventions, &mut self.scratch);
+            if let Err((_, problem)) = tried
+                && problem.is_undecided()
+            {
+                undecided.get_or_insert_with(|| error!(Input, "line {}: {problem}", record.line));
+            }
         };
-        current.as_deref().map_or(Ok(()), |record| try_record(&self.reader, record))?;
+        if let Some(record) = &current {
+            try_record(&self.reader, record);
+        }
         let mut seen = self.read + u64::from(current.is_some());
         while seen < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
             match self.reader.next() {
                 Ok(Step::Record(record)) => {
                     seen += 1;
-                    try_record(&self.reader, &record)?;
+                    try_record(&self.reader, &record);
                 }
                 Ok(Step::Hungry) => self.reader.fill()?,
                 // A syntax error is met again, in its turn.
@@ -274,6 +284,6 @@ impl Open {
             }
         }
         self.reader.rewind(mark, current);
-        Ok(())
+        Ok(undecided)
     }
 }

@@ -11,6 +11,7 @@ use crate::avro::{Frame, Framing, Writer};
 use crate::dead_letter::Stage;
 use crate::error::{Result, error};
 use crate::input::Layout;
+use crate::limits;
 use crate::message::{Message, MessageId, Route};
 use crate::outcome::Skip;
 use crate::registry::Registered;
@@ -99,6 +100,10 @@ impl Compiled {
         scratch: &mut Scratch,
     ) -> Result<Encoded, (Stage, Problem)> {
         scratch.arena.reset();
+        // What an outsize record took would otherwise count against every later one.
+        if scratch.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
+            scratch.arena = Bump::new();
+        }
         let record = layout.parse(text, &scratch.arena).map_err(|problem| (Stage::Read, problem))?;
         let context = Context { arena: &scratch.arena, conventions };
         let encoded = self.encode_value(record, context, &Stamp::new(id, Moment::now_micros()), scratch.size);

@@ -112,11 +112,11 @@ impl Library {
     pub fn find(&self, key: &str, named: Option<&str>) -> Result<Option<&Builders>> {
         let named = named.map(|name| name.trim_end_matches(".yml"));
         if let Some(name) = named.filter(|name| !self.pipelines.iter().any(|known| known == name)) {
-            return Err(error!(
-                Config,
-                "there is no pipeline {name:?}; the pipelines are: {}",
-                names::list(&self.pipelines)
-            ));
+            let known = match &self.pipelines[..] {
+                [] => "pipelines_dir names no folder with a .yml file".to_owned(),
+                pipelines => format!("the pipelines are: {}", names::list(pipelines)),
+            };
+            return Err(error!(Config, "there is no pipeline {name:?}; {known}"));
         }
         let fits = |builders: &&Builders| builders.key == key && named.is_none_or(|name| builders.pipeline == name);
         match self.all.iter().filter(fits).collect::<Vec<_>>()[..] {

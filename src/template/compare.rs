@@ -2,34 +2,60 @@
 
 use std::cmp::Ordering;
 
-use crate::value::{Checked, Context, Moment, Number, Value};
+use crate::value::{Checked, Context, Moment, Number, Problem, Value};
 
-pub(super) fn is_true(value: Value<'_>) -> bool {
-    match value {
+#[inline]
+pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
+    Ok(match value {
         Value::Absent(_) | Value::Null => false,
         Value::Bool(value) => value,
-        Value::Number(digits) => !matches!(Number::parse(digits), Ok(Some(number)) if number.is_zero()),
+        Value::Number(digits) => !is_zero(digits),
         Value::Text(text) => !text.is_empty(),
-        Value::Cell(text) => {
-            let text = text.trim();
-            let is_zero = text.contains('0')
-                && matches!(Number::parse(&text.replace(',', ".")), Ok(Some(number)) if number.is_zero());
-            !is_zero && !["", "false", "null", "[]", "{}", "\"\""].iter().any(|word| text.eq_ignore_ascii_case(word))
-        }
+        Value::Cell(text) => cell_is_true(text.trim())?,
         Value::Time(_) => true,
         Value::List(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
+    })
+}
+
+fn is_zero(digits: &str) -> bool {
+    matches!(Number::parse(digits), Ok(Some(number)) if number.is_zero())
+}
+
+fn cell_is_true(text: &str) -> Checked<bool> {
+    let is_any = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    // PostgreSQL writes false as `f`, and a lab writes female as `F`.
+    if is_any(&["f", "n"]) {
+        return Err(Problem::new(format!(
+            "the cell {text:?} may be false or a letter; write the condition as (eq x true) or as (ne x null)"
+        )));
     }
+    let is_nought = text.contains('0') && is_zero(&text.replace(',', "."));
+    Ok(!is_nought && !is_any(&["", "false", "no", "null", "[]", "{}", "\"\""]))
+}
+
+/// The boolean of a cell that holds the very word.
+fn word(cell: &str) -> Option<bool> {
+    [true, false].into_iter().find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
+}
+
+/// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60". Text that is
+/// written as identifiers are, such as 007 or 12E3, spells none.
+fn holds_number<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Checked<bool> {
+    let is_amount = |number: &Number<'_>| !number.has_leading_zero() && !number.text.contains(['e', 'E', '+']);
+    let Some(wanted) = Number::parse(text).ok().flatten().filter(is_amount) else { return Ok(false) };
+    Ok(Number::spelled(cell, context)?.filter(is_amount).is_some_and(|found| found.compare(wanted).is_eq()))
 }
 
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
     use Value::{Bool, Cell, List, Null, Number, Object, Text, Time};
+    let spells = |cell, other: Value<'_>| word(cell).is_some_and(|value| other.boolean() == Some(value));
     Ok(match (a, b) {
-        (Text(a), Text(b) | Cell(b)) | (Cell(a), Text(b)) => a == b,
+        (Text(a), Text(b)) => a == b,
         (Null, other) | (other, Null) => other.is_missing(),
-        (Bool(a), Bool(b)) => a == b,
-        (Bool(value), cell @ Cell(_)) | (cell @ Cell(_), Bool(value)) => cell.boolean() == Some(value),
-        (Bool(value), Text(text)) | (Text(text), Bool(value)) => text.parse() == Ok(value),
+        (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(value),
+        (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
+        (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => text == cell || holds_number(cell, text, context)?,
         (Cell(x), Cell(y)) if x == y => true,
         // Two cells are numbers unless one is written as identifiers are.
         (Cell(_), Cell(_)) => numbers(a, b, context)?

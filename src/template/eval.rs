@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::cmp::Ordering;
+use std::rc::Rc;
 
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use foldhash::HashSet;
@@ -9,21 +10,23 @@ use foldhash::HashSet;
 use super::compare::{equal, is_true, order};
 use super::node::{Builtin, Each, Node, Rules, Selector};
 use super::reads::Reads;
+use super::wide::{Keys, WideObjects};
 use crate::message::MessageId;
 use crate::names;
-use crate::value::{Checked, Context, Moment, Problem, Value, check_room};
+use crate::value::{Checked, Context, Member, Moment, Problem, Value, check_room};
 
-/// What the built-ins give for one message.
+/// What the built-ins give for one message, and what is kept while it is built.
 pub(crate) struct Stamp {
     pub id: MessageId,
     /// Microseconds since 1970.
     pub now: i64,
     uuids: Cell<u64>,
+    wide: WideObjects,
 }
 
 impl Stamp {
     pub fn new(id: MessageId, now: i64) -> Stamp {
-        Stamp { id, now, uuids: Cell::new(0) }
+        Stamp { id, now, uuids: Cell::new(0), wide: WideObjects::default() }
     }
 }
 
@@ -57,9 +60,13 @@ impl<'a, 's> Scope<'a, 's> {
         self.up(levels).parent.is_none()
     }
 
+    pub(super) fn wide_keys(&self, members: &[Member<'_>]) -> Option<Rc<Keys>> {
+        self.stamp.wide.keys(members, self.reads)
+    }
+
     /// Whether a condition holds.
     pub fn holds(&self, condition: &'a Node) -> Checked<bool> {
-        self.present(condition).map(is_true)
+        is_true(self.present(condition)?)
     }
 
     /// A value that a decision rests on, which may therefore not be absent.
@@ -161,7 +168,10 @@ impl<'a, 's> Scope<'a, 's> {
         }
         for (position, case) in selector.cases.iter().enumerate() {
             if equal(value, self.eval(case)?, self.context)? {
-                return Ok(position);
+                // The cell 1.1 equals both "1.10" and "1.1", and is the one that it spells.
+                let Value::Cell(cell) = value else { return Ok(position) };
+                let is_spelled = |case: &Node| matches!(case, Node::Text(text) | Node::Number(text) if text == cell);
+                return Ok(position + selector.cases[position..].iter().position(is_spelled).unwrap_or(0));
             }
         }
         let is_near = |(_, case): &(usize, &Node)| match (case, value) {
@@ -203,8 +213,7 @@ impl<'a, 's> Scope<'a, 's> {
                 continue;
             }
             let item = inner.eval(&each.item).map_err(located)?;
-            let identity = || item.text(arena).unwrap_or_else(|| arena.alloc_str(&format!("\0{}", item.to_json())));
-            if !each.unique || seen.get_or_insert_default().insert(identity()) {
+            if !each.unique || seen.get_or_insert_default().insert(self.identity(item)?) {
                 items.push(item);
             }
         }
@@ -215,6 +224,17 @@ impl<'a, 's> Scope<'a, 's> {
             self.splice(&mut text, item, &each.item)?;
         }
         Ok(Value::Text(text.into_bump_str()))
+    }
+
+    /// Text that two items share if `$unique` takes them for the same.
+    fn identity(&self, item: Value<'a>) -> Checked<&'a str> {
+        let arena = self.context.arena;
+        if let Some(text) = item.text(arena) {
+            return Ok(text);
+        }
+        // A list may hold the same large value many times over, so its JSON is bounded as it is written.
+        let json = item.bounded_json().ok_or_else(|| Problem::new("an item is too large for $unique"))?;
+        Ok(arena.alloc_str(&format!("\0{json}")))
     }
 
     /// Rules say nothing about a missing value; that is the schema's to allow or refuse.

@@ -191,7 +191,10 @@ impl TimeReading {
             (Some(format), _) => {
                 (value.text(context.arena).and_then(|text| formatted(format, text.trim())), format.as_str())
             }
-            (_, Some(unit)) => (value.number(context)?.and_then(|number| counted(unit, number)), "a number"),
+            (_, Some(unit)) => (
+                value.number(context)?.and_then(|number| counted(unit, number)),
+                "a number that falls in the years 1 to 9999",
+            ),
             _ => (value.moment(context)?, "a date or a time"),
         };
         let mut moment = moment.ok_or_else(|| Problem::expected(format_args!("a time written as {wanted}"), value))?;
@@ -228,10 +231,12 @@ fn counted(unit: Unit, number: crate::value::Number<'_>) -> Option<Moment> {
         Unit::Epoch(power) => (number.truncated(power)?, Some(0)),
         // A spreadsheet keeps a double, which is good to about the millisecond.
         Unit::Spreadsheet => {
-            let millis = (number.truncated(12)?.checked_mul(86_400)? + 500_000_000).div_euclid(NANOS_PER_SECOND.into());
+            let millis = (number.truncated(12)?.checked_mul(86_400)?.checked_add(500_000_000)?)
+                .div_euclid(NANOS_PER_SECOND.into());
             ((millis - 25_569 * 86_400_000).checked_mul(1_000_000)?, None)
         }
     };
-    let day = i64::try_from(nanos.div_euclid(NANOS_PER_DAY.into())).ok().filter(|day| day.abs() < 1 << 40)?;
-    Some(Moment { day: Some(day), time: Some(nanos.rem_euclid(NANOS_PER_DAY.into()) as i64), offset })
+    let day = i64::try_from(nanos.div_euclid(NANOS_PER_DAY.into())).ok()?;
+    let moment = Moment { day: Some(day), time: Some(nanos.rem_euclid(NANOS_PER_DAY.into()) as i64), offset };
+    (Moment::day_of(1, 1, 1)?..=Moment::day_of(9999, 12, 31)?).contains(&day).then_some(moment)
 }

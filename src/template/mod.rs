@@ -9,6 +9,7 @@ mod plan;
 mod reads;
 mod structure;
 mod syntax;
+mod wide;
 
 pub(crate) use eval::{Scope, Stamp};
 pub(crate) use node::Node;

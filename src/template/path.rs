@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Scope;
-use crate::names::{alike, excerpt, is_typo};
+use crate::names::{alike, excerpt};
 use crate::value::{Checked, Member, Problem, Value};
 
 #[derive(Clone, Debug)]
@@ -36,29 +36,42 @@ impl Key {
     }
 
     #[inline]
-    fn find<'a>(&self, members: &[Member<'a>]) -> Checked<Option<Value<'a>>> {
+    fn find<'a>(&self, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Checked<Option<Value<'a>>> {
         match members.get(self.hint.load(Relaxed)) {
             Some((key, value)) if *key == self.name => Ok(Some(*value)),
-            _ => self.search(members),
+            _ => Ok(search(&self.name, members, scope)?.map(|position| {
+                self.hint.store(position, Relaxed);
+                members[position].1
+            })),
         }
-    }
-
-    fn search<'a>(&self, members: &[Member<'a>]) -> Checked<Option<Value<'a>>> {
-        let Some(position) = members.iter().position(|(key, _)| *key == self.name) else {
-            return find_alike(&self.name, members);
-        };
-        self.hint.store(position, Relaxed);
-        Ok(Some(members[position].1))
     }
 }
 
-fn find_alike<'a>(name: &str, members: &[Member<'a>]) -> Checked<Option<Value<'a>>> {
-    let mut matches = members.iter().filter(|(key, _)| alike(key, name));
+/// The position of the key `name`, or else of the only one that is alike.
+fn search(name: &str, members: &[Member<'_>], scope: &Scope<'_, '_>) -> Checked<Option<usize>> {
+    let found = match scope.wide_keys(members) {
+        Some(keys) if !keys.index.has_alike(name) => return Ok(None),
+        Some(keys) => keys.index.find(name),
+        None => members.iter().position(|(key, _)| *key == name),
+    };
+    if found.is_some() {
+        return Ok(found);
+    }
+    let mut matches = members.iter().enumerate().filter(|(_, (key, _))| alike(key, name));
     match (matches.next(), matches.next()) {
-        (Some((first, _)), Some((second, _))) => {
+        (Some((_, (first, _))), Some((_, (second, _)))) => {
             Err(Problem::new(format!("both {:?} and {:?} could be the key {name:?}", excerpt(first), excerpt(second))))
         }
-        (found, _) => Ok(found.map(|(_, value)| *value)),
+        (found, _) => Ok(found.map(|(position, _)| position)),
+    }
+}
+
+/// An unread key that is nearly `name`.
+fn slip_for<'a>(name: &str, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Option<&'a str> {
+    let is_slip = |key: &&str| scope.reads.is_slip_for(key, name);
+    match scope.wide_keys(members) {
+        Some(keys) => keys.suspects.iter().map(|position| members[*position].0).find(is_slip),
+        None => members.iter().map(|(key, _)| *key).find(is_slip),
     }
 }
 
@@ -69,7 +82,7 @@ impl Path {
         let mut value = start;
         for (step, key) in self.keys.iter().enumerate() {
             let found = match value.unpacked(scope.context.arena) {
-                Value::Object(members) => key.find(members)?,
+                Value::Object(members) => key.find(members, scope)?,
                 Value::Null | Value::Cell("") if step > 0 || !scope.is_record(self.up) => return Ok(Value::Null),
                 Value::List(items) if key.name.bytes().all(|byte| byte.is_ascii_digit()) => {
                     key.name.parse().ok().and_then(|index: usize| items.get(index).copied())
@@ -94,19 +107,15 @@ impl Path {
     ) -> Checked<Value<'a>> {
         // A table has no nesting, so its column may be named by the whole path.
         if let (Value::Object(members), [_, _, ..]) = (start, &self.keys[..])
-            && let Some(value) = find_alike(&self.text, members)?
+            && let Some(position) = search(&self.text, members, scope)?
         {
-            return Ok(value);
+            return Ok(members[position].1);
         }
-        if let (Value::Object(members), false) = (parent, self.optional) {
-            let mut unread = members.iter().map(|(name, _)| *name).filter(|name| !scope.reads.has_exactly(name));
-            if let Some(near) = unread.find(|name| is_typo(name, &key.name) && !scope.reads.has(name)) {
-                return Err(Problem::new(format!(
-                    "the record has no key {:?}, but it has {:?}",
-                    key.name,
-                    excerpt(near)
-                )));
-            }
+        if !self.optional
+            && let Value::Object(members) = parent.unpacked(scope.context.arena)
+            && let Some(near) = slip_for(&key.name, members, scope)
+        {
+            return Err(Problem::new(format!("the record has no key {:?}, but it has {:?}", key.name, excerpt(near))));
         }
         Ok(Value::Absent(&self.text))
     }

@@ -10,7 +10,7 @@ use super::{Reads, Scope, Stamp};
 use crate::avro::{Field, Record, Schema, Type, TypeId, Writer, write_long};
 use crate::input::Column;
 use crate::message::MessageId;
-use crate::names::{excerpt, suggestion};
+use crate::names::{LISTED, excerpt, suggestion};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
 #[derive(Debug)]
@@ -115,8 +115,11 @@ impl<'a> Compiler<'a> {
                 columns.wanted.extend(record.fields.iter().map(column));
                 columns.no_others = true;
             }
-            Type::Map(_) | Type::Union(_) => {}
-            _ => columns.not_a_table = true,
+            root => {
+                let is_object = |id: &TypeId| matches!(self.schema[*id], Type::Record(_) | Type::Map(_));
+                columns.not_a_table = !self.schema.branches(self.schema.root).iter().any(is_object);
+                columns.are_lists = matches!(root, Type::Array(_));
+            }
         }
     }
 
@@ -219,7 +222,8 @@ impl<'a> Compiler<'a> {
             match record.index.exact(key) {
                 Some(position) => nodes[position] = Some(node),
                 None => {
-                    let nearest = suggestion(key, record.fields.iter().map(|field| field.name.as_str()));
+                    let fields = record.fields.iter().map(|field| field.name.as_str());
+                    let nearest = if self.mistakes.len() < LISTED { suggestion(key, fields) } else { String::new() };
                     self.mistakes.push(Problem::new(format!(
                         "the schema's {} has no field {:?}{nearest}",
                         record.name,

@@ -1,15 +1,21 @@
 //! Which keys of a record a builder's templates read.
 
-use foldhash::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::{HashMap, HashSet};
 
 use super::Node;
 use crate::input::{Column, Columns};
-use crate::names::fold;
+use crate::names::{fold, is_typo};
+
+/// Records choose their keys, so what is remembered of them is dropped at this many.
+const REMEMBERED: usize = 20_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reads {
     /// Every key at any depth, as written and folded.
     keys: HashSet<String>,
+    near_misses: Mutex<HashMap<String, bool>>,
     /// What a table must or may have.
     pub columns: Columns,
 }
@@ -26,11 +32,24 @@ impl Reads {
         });
     }
 
-    pub fn has_exactly(&self, key: &str) -> bool {
-        self.keys.contains(key)
+    /// Whether no template reads the key, and it could be a slip for `name`.
+    pub fn is_slip_for(&self, key: &str, name: &str) -> bool {
+        !self.keys.contains(key) && is_typo(key, name) && !self.keys.contains(&fold(key))
     }
 
-    pub fn has(&self, key: &str) -> bool {
-        self.keys.contains(&fold(key))
+    /// Whether the key could be a slip for any that is read.
+    pub fn is_near_miss(&self, key: &str) -> bool {
+        let mut known = self.near_misses.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(answer) = known.get(key) {
+            return *answer;
+        }
+        let answer = !self.keys.contains(&fold(key)) && self.keys.iter().any(|name| is_typo(key, name));
+        if known.len() >= REMEMBERED {
+            known.clear();
+        }
+        if key.len() <= 255 {
+            known.insert(key.to_owned(), answer);
+        }
+        answer
     }
 }

@@ -8,7 +8,7 @@ use super::node::{Builtin, Node};
 use super::path::{Key, Path};
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::{bracket_depth, excerpt, suggestion};
+use crate::names::{excerpt, suggestion};
 use crate::value::Number;
 
 /// `depth` is the number of `$each`es around the string.
@@ -30,16 +30,21 @@ pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {
     }
 }
 
-/// Handlebars parses by recursion, so nesting is refused before it sees the text.
+/// Handlebars parses by recursion, so nesting is refused before it sees the text. Brackets are
+/// counted and not matched, since one that seems to close may stand in quotes.
 fn check_size(text: &str) -> Result<()> {
+    let braces = text.split(|c| c != '{').map(|run| if run.len() == 1 { 1 } else { run.len().saturating_sub(3) });
+    let brackets = text.matches(['(', '[']).count() + braces.sum::<usize>();
     let opens_block = |tag: &&str| {
         let tag = tag.trim_start_matches(|c: char| c.is_whitespace() || c == '~');
         tag.starts_with(['#', '^']) || tag.starts_with("else")
     };
     if text.len() > limits::TEMPLATE_BYTES {
         Err(error!(Config, "a template may be at most {} KiB long", limits::TEMPLATE_BYTES / 1024))
-    } else if bracket_depth(text).max(text.split("{{").filter(opens_block).count()) > limits::CONFIG_DEPTH {
-        Err(error!(Config, "a template may have at most {} blocks or levels of brackets", limits::CONFIG_DEPTH))
+    } else if text.split("{{").filter(opens_block).count() > limits::CONFIG_DEPTH {
+        Err(error!(Config, "a template may have at most {} blocks", limits::CONFIG_DEPTH))
+    } else if brackets > limits::TEMPLATE_BRACKETS {
+        Err(error!(Config, "a template may have at most {} opening brackets", limits::TEMPLATE_BRACKETS))
     } else {
         Ok(())
     }

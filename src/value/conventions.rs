@@ -117,8 +117,8 @@ pub(crate) enum Lean {
 enum Phase {
     /// Values that depend on the rest of the input are undecided, which asks for a survey.
     BeforeSurvey,
-    /// Values are counted as evidence, and none is refused.
-    Survey,
+    /// Values are counted as evidence, and one that fits both answers is given this one.
+    Survey(usize),
     AfterSurvey,
 }
 
@@ -126,6 +126,8 @@ enum Phase {
 struct Question {
     setting: Option<usize>,
     proofs: Cell<[u32; 2]>,
+    /// An answer that was used with no proof. A later proof of the other cannot undo it.
+    assumed: Cell<Option<usize>>,
     readings: [&'static str; 2],
     /// How the user settles it.
     advice: &'static str,
@@ -162,12 +164,16 @@ impl Question {
         let proofs = self.proofs.get();
         let answer = match (self.setting, proof) {
             (Some(setting), _) => setting,
-            (None, Some(proof)) if phase == Phase::Survey || proofs == [0, 0] => {
-                self.count(proof);
-                proof
+            (None, Some(proof)) if matches!(phase, Phase::Survey(_)) || proofs == [0, 0] => {
+                let answer = self.assumed.get().unwrap_or(proof);
+                self.count(answer);
+                answer
             }
             (None, Some(_)) if proofs[0] != proofs[1] => usize::from(proofs[1] > proofs[0]),
-            (None, _) => self.settled().or(lean.filter(|_| proofs == [0, 0])).ok_or_else(|| self.undecided(text))?,
+            (None, None) if proofs == [0, 0] => {
+                lean.inspect(|lean| self.assumed.set(Some(*lean))).ok_or_else(|| self.undecided(text))?
+            }
+            (None, _) => self.settled().ok_or_else(|| self.undecided(text))?,
         };
         match proof {
             Some(proof) if proof != answer => Err(Problem::new(format!(
@@ -203,12 +209,14 @@ impl Conventions {
             date_order: Question {
                 setting: settings.date_order.map(|order| order as usize),
                 proofs: Cell::default(),
+                assumed: Cell::default(),
                 readings: ["the day first", "the month first"],
                 advice: "input.date_order or --date-order: dmy or mdy",
             },
             decimal_mark: Question {
                 setting: settings.decimal_mark.map(|mark| mark as usize),
                 proofs: Cell::default(),
+                assumed: Cell::default(),
                 readings: ["a decimal point", "a decimal comma"],
                 advice: "input.decimal_mark or --decimal-mark: point or comma",
             },
@@ -229,27 +237,32 @@ impl Conventions {
         self.phase.get() == Phase::BeforeSurvey
     }
 
-    pub fn begin_survey(&self) {
-        self.phase.set(Phase::Survey);
+    /// `guess`, 0 or 1, is the answer for a value that fits both.
+    pub fn begin_survey(&self, guess: usize) {
+        self.phase.set(Phase::Survey(guess));
     }
 
-    /// Returns whether the survey met a value that fits two answers.
-    pub fn end_survey(&self) -> bool {
+    /// Whether the survey met a value that fits two answers.
+    pub fn has_doubts(&self) -> bool {
+        self.doubted.get()
+    }
+
+    pub fn end_survey(&self) {
         self.phase.set(Phase::AfterSurvey);
-        self.doubted.take()
     }
 
     /// Forgets what earlier records proved.
     pub fn forget(&self) {
         self.date_order.proofs.take();
         self.decimal_mark.proofs.take();
+        self.decimal_mark.assumed.take();
     }
 
     fn ask(&self, question: &Question, proof: Option<usize>, lean: Option<usize>, text: &str) -> Checked<usize> {
         match self.phase.get() {
-            Phase::Survey if proof.is_none() && question.setting.is_none() => {
+            Phase::Survey(guess) if proof.is_none() && question.setting.is_none() => {
                 self.doubted.set(true);
-                Ok(0)
+                Ok(guess)
             }
             Phase::BeforeSurvey if question.setting.is_none() => Err(question.undecided(text)),
             phase => question.answer(phase, proof, lean, text),

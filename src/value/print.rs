@@ -3,6 +3,20 @@
 use std::io::{self, Write};
 
 use super::Value;
+use crate::limits;
+
+/// Takes as many bytes as a record may have.
+struct Bounded(Vec<u8>);
+
+impl Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&bytes[..bytes.len().min(limits::RECORD_BYTES - self.0.len())])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 impl Value<'_> {
     pub fn write_json(self, out: &mut impl Write) -> io::Result<()> {
@@ -42,6 +56,13 @@ impl Value<'_> {
         // Writing to memory cannot fail, and writes only UTF-8.
         let _ = self.write_json(&mut json);
         String::from_utf8(json).unwrap_or_default()
+    }
+
+    /// Its JSON, unless that is larger than a record may be.
+    pub fn bounded_json(self) -> Option<String> {
+        let mut json = Bounded(Vec::new());
+        self.write_json(&mut json).ok()?;
+        String::from_utf8(json.0).ok()
     }
 
     /// The start of the value's JSON, for an error. It costs the same however large the value is.

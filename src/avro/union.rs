@@ -143,13 +143,16 @@ impl<'a> Writer<'a> {
         position: usize,
     ) -> bool {
         self.out.clear();
-        match value {
+        let evidence = self.context.conventions.evidence();
+        let is_taken = match value {
             Value::List(_) => true,
             Value::Object(members) => {
                 self.choose(id, branches, members).is_ok_and(|c| c.position == position && !c.tagged)
             }
             _ => self.nearest_branch(id, branches, value).is_ok_and(|taken| taken == position),
-        }
+        };
+        self.context.conventions.restore(evidence);
+        is_taken
     }
 
     /// Writes a value that is not an object, and returns the position of its branch.
@@ -160,7 +163,7 @@ impl<'a> Writer<'a> {
             (branches.iter().enumerate()).filter_map(|(position, id)| Some((distance(&schema[*id], value)?, position))),
         );
         order.sort_unstable();
-        let mut refusal = None;
+        let (mut refusal, evidence) = (None, self.context.conventions.evidence());
         for &(_, position) in &order {
             let ty = &schema[branches[position]];
             self.out.truncate(start);
@@ -175,6 +178,7 @@ impl<'a> Writer<'a> {
                 Err(problem) if problem.is_undecided() => return Err(problem),
                 Err(problem) => refusal = refusal.or(Some(problem)),
             }
+            self.context.conventions.restore(evidence);
         }
         Err(refusal.unwrap_or_else(|| Problem::expected(schema.describe(id), value)))
     }
@@ -249,7 +253,9 @@ impl<'a> Writer<'a> {
 
     fn trial(&mut self, id: TypeId, value: Value<'a>) -> Checked<Cost> {
         let (start, outer) = (self.out.len(), self.trials.cost.replace(Cost::default()));
+        let evidence = self.context.conventions.evidence();
         let written = self.write(id, value);
+        self.context.conventions.restore(evidence);
         self.out.truncate(start);
         let cost = std::mem::replace(&mut self.trials.cost, outer);
         written.map(|()| cost.unwrap_or_default())

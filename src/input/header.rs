@@ -92,8 +92,9 @@ fn whole_row(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
 
 /// A space after one name is a slip; after or before all of them, or at the line's end, it is a style.
 fn is_padded(cells: &[String]) -> bool {
-    let is_spaced = |cell: &String| cell.trim() != cell;
-    cells.len() > 1 && (cells[1..].iter().all(is_spaced) || cells.last().is_some_and(is_spaced))
+    let is_spaced = |cell: &&String| cell.trim() != *cell;
+    let names: Vec<&String> = cells.iter().filter(|cell| !cell.is_empty()).collect();
+    names.len() > 1 && (names[1..].iter().all(is_spaced) || names.last().is_some_and(is_spaced))
 }
 
 fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {

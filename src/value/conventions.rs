@@ -188,6 +188,10 @@ impl Question {
     }
 }
 
+/// For each question, its proofs and what was assumed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Evidence([([u32; 2], Option<usize>); 2]);
+
 /// The decisions for one input. They are shared by all its records and settle as it is read.
 pub(crate) struct Conventions {
     zone: Option<TimeZone>,
@@ -251,11 +255,23 @@ impl Conventions {
         self.phase.set(Phase::AfterSurvey);
     }
 
+    /// What the values read so far have shown. A reading that is then thrown away, such as that of
+    /// a union's losing branch, shows nothing, and is undone with [`Conventions::restore`].
+    #[inline]
+    pub fn evidence(&self) -> Evidence {
+        Evidence([&self.date_order, &self.decimal_mark].map(|question| (question.proofs.get(), question.assumed.get())))
+    }
+
+    pub fn restore(&self, evidence: Evidence) {
+        for (question, (proofs, assumed)) in [&self.date_order, &self.decimal_mark].into_iter().zip(evidence.0) {
+            question.proofs.set(proofs);
+            question.assumed.set(assumed);
+        }
+    }
+
     /// Forgets what earlier records proved.
     pub fn forget(&self) {
-        self.date_order.proofs.take();
-        self.decimal_mark.proofs.take();
-        self.decimal_mark.assumed.take();
+        self.restore(Evidence::default());
     }
 
     fn ask(&self, question: &Question, proof: Option<usize>, lean: Option<usize>, text: &str) -> Checked<usize> {

@@ -14,7 +14,7 @@ use crate::names::excerpt;
 pub(crate) struct JsonError {
     /// The byte at which the text went wrong.
     pub offset: usize,
-    /// False for well-formed JSON that is refused: too deep, or with a key twice.
+    /// False for well-formed JSON that is refused: too deep, with a key twice, or not Unicode.
     pub is_syntax: bool,
     pub text: String,
 }
@@ -211,8 +211,12 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a closing `\"`"));
         }
         self.at += 1;
-        match serde_json::from_str::<String>(&self.text[start - 1..self.at]) {
+        let quoted = &self.text[start - 1..self.at];
+        match serde_json::from_str::<String>(quoted) {
             Ok(text) => Ok(self.arena.alloc_str(&text)),
+            Err(_) if serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok() => {
+                Err(self.refuse(format!("the string {} holds half of a surrogate pair", excerpt(quoted))))
+            }
             Err(_) => {
                 self.at = start - 1;
                 Err(self.expected("a string with valid escapes"))

@@ -75,7 +75,8 @@ fn a_test_case_passes_only_on_the_outcome_that_it_names() {
         ("record: {n: x}, error: other words", Some("the error is another")),
         ("record: {n: 1}", Some("one of `fields`")),
     ] {
-        let builder = "when: '{{n}}'\nfields: {n: '{{n}}', id: '{{@message_id}}'}\ntests:\n- ".to_owned() + &format!("{{{case}}}");
+        let builder = "when: '{{n}}'\nfields: {n: '{{n}}', id: '{{@message_id}}'}\ntests:\n- ".to_owned()
+            + &format!("{{{case}}}");
         let ran = Rig::new(&schema, &builder).project.run("test").exits(i32::from(failure.is_some()));
         assert!(ran.out.contains(failure.unwrap_or("ok")), "{}", ran.out);
     }

@@ -1,6 +1,6 @@
 //! One decision per input for date order, decimal mark and backslashes, and the zone of times.
 
-use super::rig::{DATE, Rig, TIMESTAMP, file};
+use super::rig::{DATE, Rig, TIMESTAMP, file, record};
 
 #[test]
 fn a_later_record_proves_the_date_order_of_an_earlier_one() {
@@ -47,15 +47,24 @@ fn a_proof_is_found_behind_a_field_that_needs_it() {
 }
 
 #[test]
+fn text_that_a_union_takes_as_text_proves_nothing() {
+    let either = format!("[{}, {}]", record("A", &[("x", "double")]), record("B", &[("x", "string")]));
+    Rig::through(&[("u", &either), ("n", "double")])
+        .gives(r#"{"u": {"x": "2,5"}, "n": "1.250"}"#, &[r#"{"u":{"x":"2,5"},"n":1.25}"#]);
+}
+
+#[test]
 fn a_point_that_was_assumed_is_not_overturned_later() {
-    let outcomes = Rig::field("double", r#""{{v}}""#).outcomes(file(format!("v,x\n{}\"2,5\",\n1.250,\n", "1.250,\n".repeat(1000))));
+    let outcomes = Rig::field("double", r#""{{v}}""#)
+        .outcomes(file(format!("v,x\n{}\"2,5\",\n1.250,\n", "1.250,\n".repeat(1000))));
     assert!(outcomes[1000].contains("read with a decimal point"), "{}", outcomes[1000]);
     assert_eq!([&outcomes[0], &outcomes[1001]], [r#"{"v":1.25}"#; 2]);
 }
 
 #[test]
 fn a_templates_own_numbers_do_not_follow_the_inputs_mark() {
-    for template in [r#""1.500""#, "1.500", r#""{{default x '1.500'}}""#, r#"{$match: "{{k}}", $cases: {a: "1.500"}}"#] {
+    for template in [r#""1.500""#, "1.500", r#""{{default x '1.500'}}""#, r#"{$match: "{{k}}", $cases: {a: "1.500"}}"#]
+    {
         Rig::field("double", template).set("input.decimal_mark", "comma").gives("k;x\na;\n", &["1.5"]);
     }
 }

@@ -15,7 +15,8 @@ fn rig() -> Rig {
 fn every_form_of_json_gives_the_same_records() {
     let rig = rig();
     for form in ["A\nB", "\u{feff}A\r\n\r\nB\r\n", "[A,B]", " [\n A,\n B\n]\n", "AB", "A B\n", "[A]\n[B]", "\nA\rB\r"] {
-        let lines = form.replace('A', r#"{"sample_name": "é", "n": 1}"#).replace('B', r#"{"n": 2, "sample_name": "b"}"#);
+        let lines =
+            form.replace('A', r#"{"sample_name": "é", "n": 1}"#).replace('B', r#"{"n": 2, "sample_name": "b"}"#);
         rig.gives(&lines, &TWO).gives(lines.replace(", ", ",\n  "), &TWO);
     }
     rig.gives("", &[]).gives("[]", &[]).gives("sample_name,n\n", &[]);
@@ -103,7 +104,8 @@ fn tables_are_read_as_the_csv_crate_wrote_them() {
         writer.write_record(["id", "a", "b"]).unwrap();
         let mut expected = Vec::new();
         for id in 0..rng.usize(1..6) {
-            let [a, b] = [(); 2].map(|()| (0..rng.usize(..6)).map(|_| rng.choice(&alphabet).unwrap()).collect::<String>());
+            let [a, b] =
+                [(); 2].map(|()| (0..rng.usize(..6)).map(|_| rng.choice(&alphabet).unwrap()).collect::<String>());
             writer.write_record([&id.to_string(), &a, &b]).unwrap();
             expected.push(format!(r#"{{"id":{id},"a":{},"b":{}}}"#, json!(a), json!(b)));
         }

@@ -59,7 +59,11 @@ fn random_templates_render_as_handlebars_renders_them() {
         let ours = Rig::field("string", &json!(template).to_string()).outcomes(file(json!(records).to_string()));
         assert_eq!(ours.len(), records.len(), "{template:?} {ours:?}");
         for (ours, record) in ours.iter().zip(&records) {
-            assert_eq!(parse(ours)["v"], handlebars.render_template(&template, record).unwrap(), "{template:?} {record}");
+            assert_eq!(
+                parse(ours)["v"],
+                handlebars.render_template(&template, record).unwrap(),
+                "{template:?} {record}"
+            );
         }
     }
 }

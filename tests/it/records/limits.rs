@@ -8,7 +8,9 @@ use crate::support::block_on;
 #[test]
 fn an_outsize_record_is_dead_and_the_next_is_read() {
     let (rig, long) = (Rig::through(&[("v", "string")]), "x".repeat(17 << 20));
-    for form in ["{\"v\": \"a\"}\n{\"v\": \"X\"}\n{\"v\": \"b\"}", r#"[{"v": "a"}, {"v": "X"}, {"v": "b"}]"#, "v\na\nX\nb"] {
+    for form in
+        ["{\"v\": \"a\"}\n{\"v\": \"X\"}\n{\"v\": \"b\"}", r#"[{"v": "a"}, {"v": "X"}, {"v": "b"}]"#, "v\na\nX\nb"]
+    {
         rig.reads(file(form.replace('X', &long)), &[r#""a""#, "dead: larger than 16 MiB", r#""b""#]);
     }
 }
@@ -88,7 +90,8 @@ fn a_short_body_cannot_claim_an_endless_value() {
     ] {
         let rig = Rig::through(&[("v", ty)]);
         let message = rig.messages(format!(r#"{{"v": {record}}}"#)).remove(0);
-        let (mut decoder, body) = (avropub::Decoder::open(&rig.config()).unwrap(), [&message.body()[..5], datum].concat());
+        let (mut decoder, body) =
+            (avropub::Decoder::open(&rig.config()).unwrap(), [&message.body()[..5], datum].concat());
         let error = block_on(decoder.decode(message.headers(), &body)).unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
     }

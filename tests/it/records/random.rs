@@ -25,8 +25,9 @@ pub struct Random {
     pub rng: Rng,
     /// The named types so far. A record that is still being made is null.
     named: HashMap<String, Value>,
-    /// Whether a schema may use a name again, also inside that name's own definition.
-    reuses_names: bool,
+    /// Its schemas use no name twice, and have no union with two branches that one type is promoted
+    /// to: of those fastavro takes the first, where we and Java take the closest.
+    will_evolve: bool,
 }
 
 /// The name that tags a union's branch.
@@ -34,19 +35,16 @@ fn tag(schema: &Value) -> &str {
     schema.as_str().or(schema["name"].as_str()).or(schema["type"].as_str()).unwrap()
 }
 
-fn union(branches: impl IntoIterator<Item = Value>) -> Value {
-    let mut distinct: Vec<Value> = Vec::new();
-    for branch in branches {
-        if !distinct.iter().any(|known| tag(known) == tag(&branch)) {
-            distinct.push(branch);
-        }
-    }
-    distinct.into()
-}
-
 impl Random {
-    pub fn new(seed: u64, reuses_names: bool) -> Random {
-        Random { rng: Rng::with_seed(seed), named: HashMap::new(), reuses_names }
+    fn clashes(&self, branches: &[Value], branch: &Value) -> bool {
+        let families = [&["int", "long", "float", "double"][..], &["string", "bytes"]];
+        let are_kin =
+            |a, b| self.will_evolve && families.iter().any(|family| family.contains(&a) && family.contains(&b));
+        branches.iter().any(|known| tag(known) == tag(branch) || are_kin(tag(known), tag(branch)))
+    }
+
+    pub fn new(seed: u64, will_evolve: bool) -> Random {
+        Random { rng: Rng::with_seed(seed), named: HashMap::new(), will_evolve }
     }
 
     fn define(&mut self, make: impl FnOnce(&mut Random) -> Value) -> Value {
@@ -71,19 +69,21 @@ impl Random {
         if self.rng.u8(..5) > 1 {
             return self.branch(depth);
         }
-        let mut branches = Vec::new();
+        let (mut branches, may_recur) = (Vec::new(), !self.will_evolve && self.rng.bool());
         for _ in 0..self.rng.usize(1..5) {
             // A branch that is left out takes the names that it defines with it.
             let (named, branch) = (self.named.clone(), self.branch(depth));
-            match branches.iter().any(|known| tag(known) == tag(&branch)) {
+            match self.clashes(&branches, &branch) {
                 true => self.named = named,
                 false => branches.push(branch),
             }
         }
-        if self.reuses_names && self.rng.bool() {
-            branches.extend([json!("null"), json!(format!("T{}", self.rng.usize(..self.named.len())))]);
+        for more in [json!("null"), json!(format!("T{}", self.rng.usize(..self.named.len())))] {
+            if may_recur && !self.clashes(&branches, &more) {
+                branches.push(more);
+            }
         }
-        union(branches)
+        branches.into()
     }
 
     fn branch(&mut self, depth: u8) -> Value {
@@ -118,7 +118,8 @@ impl Random {
             return (json!({tag(&branches[position]): json}), Avro::Union(position as u32, Box::new(avro)));
         }
         let (int, long, count) = (self.integer(32), self.integer(64), self.rng.usize(..3));
-        let (float, text) = (int as f32 / self.rng.choice([1.0, 10.0, 1e30]).unwrap(), self.rng.choice(LOOKALIKES).unwrap());
+        let (float, text) =
+            (int as f32 / self.rng.choice([1.0, 10.0, 1e30]).unwrap(), self.rng.choice(LOOKALIKES).unwrap());
         match schema["logicalType"].as_str().or(schema["type"].as_str()).or(schema.as_str()).unwrap() {
             "null" => (Value::Null, Avro::Null),
             "boolean" => (json!(int < 0), Avro::Boolean(int < 0)),
@@ -136,8 +137,13 @@ impl Random {
                 let symbol = &schema["symbols"][count];
                 (symbol.clone(), Avro::Enum(count as u32, symbol.as_str().unwrap().to_owned()))
             }
-            "decimal" => (json!(format!("{long}e-{}", schema["scale"])), Avro::Decimal(long.to_be_bytes().into())),
-            "uuid" => Some(uuid::Uuid::from_u128(self.rng.u128(..))).map(|id| (json!(id.to_string()), Avro::Uuid(id))).unwrap(),
+            "decimal" => (
+                json!(format!("{long}e-{}", schema["scale"])),
+                Avro::Decimal(apache_avro::Decimal::new(long.to_be_bytes()).unwrap()),
+            ),
+            "uuid" => Some(uuid::Uuid::from_u128(self.rng.u128(..)))
+                .map(|id| (json!(id.to_string()), Avro::Uuid(id)))
+                .unwrap(),
             "array" => {
                 let (json, avro) = (0..count).map(|_| self.value(&schema["items"], depth + 1)).unzip();
                 (Value::Array(json), Avro::Array(avro))
@@ -157,7 +163,11 @@ impl Random {
         }
     }
 
-    fn members<'a>(&mut self, types: impl Iterator<Item = (&'a str, &'a Value)>, depth: u8) -> (Value, Vec<(String, Avro)>) {
+    fn members<'a>(
+        &mut self,
+        types: impl Iterator<Item = (&'a str, &'a Value)>,
+        depth: u8,
+    ) -> (Value, Vec<(String, Avro)>) {
         let member = |(key, ty): (&str, _)| {
             let (json, avro) = self.value(ty, depth + 1);
             ((key.to_owned(), json), (key.to_owned(), avro))
@@ -182,18 +192,18 @@ impl Random {
         (json!(text), avro)
     }
 
-    /// A later version of a schema that reuses no names. It can read most values, but not all.
+    /// A later version of a schema. It can read most values, but not all.
     pub fn evolve(&mut self, schema: &Value) -> Value {
         let (mut next, changes) = (schema.clone(), self.rng.u8(..3) == 0);
         if let Value::Array(branches) = schema {
             let kept = &branches[usize::from(changes && branches.len() > 1)..];
-            return union(kept.iter().rev().map(|ty| if ty.is_string() { ty.clone() } else { self.evolve(ty) }));
+            let evolve = |ty: &Value| if ty == "boolean" { ty.clone() } else { self.evolve(ty) };
+            return kept.iter().rev().map(evolve).collect();
         }
         match schema["type"].as_str().or(schema.as_str()).unwrap() {
             "int" if changes && schema.is_string() => next = json!(self.rng.choice(["long", "double"])),
             "long" | "float" if changes && schema.is_string() => next = json!("double"),
             "string" if changes && schema.is_string() => next = json!("bytes"),
-            "double" if changes => next = json!("float"),
             "boolean" if changes => next = json!(["null", "boolean"]),
             "enum" if changes => next["symbols"] = json!(["true", "a"]),
             "enum" => (next["symbols"], next["default"]) = (json!(["new", "A", "a"]), json!("new")),
@@ -203,7 +213,9 @@ impl Random {
                 let mut fields = vec![json!({"name": "added", "type": ["long", "null"], "default": 7})];
                 for field in &schema["fields"].as_array().unwrap()[usize::from(changes)..] {
                     let name = format!("{}{}", tag(field), self.rng.choice(["", "2"]).unwrap());
-                    fields.push(json!({"name": name, "aliases": [tag(field)], "type": self.evolve(&field["type"])}));
+                    let ty =
+                        if changes && field["type"] == "double" { json!("float") } else { self.evolve(&field["type"]) };
+                    fields.push(json!({"name": name, "aliases": [tag(field)], "type": ty}));
                 }
                 self.rng.shuffle(&mut fields);
                 next["fields"] = fields.into();

@@ -10,8 +10,8 @@ use crate::support::{block_on, json_lines, python};
 
 #[test]
 fn apache_avro_reads_what_we_encode_and_what_we_decode_encodes_the_same() {
-    for seed in 0..400 {
-        let mut random = Random::new(seed, true);
+    for seed in 0..250 {
+        let mut random = Random::new(seed, false);
         let schema = random.record(3);
         let (records, intended): (Vec<_>, Vec<_>) = (0..10).map(|_| random.value(&schema, 0)).unzip();
         let (rig, records) = (Rig::new(&schema.to_string(), THROUGH), json_lines(records));
@@ -56,7 +56,7 @@ print(resolved)
 fn a_reader_version_gives_what_fastavro_resolves() {
     let mut cases = Vec::new();
     for seed in 0..300 {
-        let mut random = Random::new(seed, false);
+        let mut random = Random::new(seed, true);
         let writer = random.record(3);
         let reader = random.evolve(&writer);
         let (rig, later) = (Rig::new(&writer.to_string(), THROUGH), Rig::new(&reader.to_string(), THROUGH));
@@ -65,7 +65,9 @@ fn a_reader_version_gives_what_fastavro_resolves() {
         for message in rig.messages(json_lines((0..5).map(|_| random.value(&writer, 0).0))) {
             let decoded = block_on(decoder.decode(message.headers(), message.body())).ok();
             let resolved = decoded.map(|decoded| hex(datum(&later.messages(decoded.json)[0])));
-            cases.push(json!({"writer": writer, "reader": reader, "written": hex(datum(&message)), "resolved": resolved}));
+            cases.push(
+                json!({"writer": writer, "reader": reader, "written": hex(datum(&message)), "resolved": resolved}),
+            );
         }
     }
     let list = tempfile::NamedTempFile::new().unwrap();

@@ -61,7 +61,8 @@ fn each_helper_does_its_job() {
 
 #[test]
 fn time_reads_a_format_a_zone_or_a_unit() {
-    let record = r#"{"t": "25|08|2026 1200", "w": "2026-08-25 12:00", "s": 1787659200.5, "x": 46259.5, "ms": 1787659200000}"#;
+    let record =
+        r#"{"t": "25|08|2026 1200", "w": "2026-08-25 12:00", "s": 1787659200.5, "x": 46259.5, "ms": 1787659200000}"#;
     let cases = [
         ("{{time t format='%d|%m|%Y %H%M' zone='Europe/London'}}", r#""2026-08-25T11:00:00Z""#),
         ("{{time t format='%d|%m|%Y %H%M'}}", "dead: input.timezone"),
@@ -136,7 +137,10 @@ fn a_condition_refuses_what_it_cannot_tell() {
 fn match_picks_the_equal_case_or_else() {
     let cases = r#"$match: "{{x}}", $cases: {1: one, "2.10": ten, "2.1": "{{x}}!", null: none, Pool: pool}"#;
     Rig::field("string", &format!("{{{cases}, $else: other}}"))
-        .gives("k,x\n1,1.0\n1,2.1\n1,\n1,z\n1,pool\n", &[r#""one""#, r#""2.1!""#, r#""none""#, r#""other""#, "dead: letter case"])
+        .gives(
+            "k,x\n1,1.0\n1,2.1\n1,\n1,z\n1,pool\n",
+            &[r#""one""#, r#""2.1!""#, r#""none""#, r#""other""#, "dead: letter case"],
+        )
         .gives("{\"x\": \"1\"}\n{\"x\": null}\n{}", &[r#""one""#, r#""none""#, "dead: no key"]);
     Rig::field("string", &format!("{{{cases}}}")).gives("x\nz\npool\n", &["dead: one of the cases 1,", r#""pool""#]);
 }
@@ -148,7 +152,10 @@ fn each_filters_maps_dedupes_and_joins() {
         (r#""{{l}}", $item: "{{n}}""#, "[2,0,2]"),
         (r#""{{l}}", $item: "{{n}}", $where: "{{n}}", $unique: true"#, "[2]"),
         (r#""{{l}}", $item: "{{../p}}{{@index}}", $join: ": ""#, r#""P0: P1: P2""#),
-        (r#""{{l}}", $item: {$each: "{{m}}", $where: "{{this}}", $item: "{{../../p}}{{../n}}{{this}}", $join: ""}"#, r#"["P21","","P23"]"#),
+        (
+            r#""{{l}}", $item: {$each: "{{m}}", $where: "{{this}}", $item: "{{../../p}}{{../n}}{{this}}", $join: ""}"#,
+            r#"["P21","","P23"]"#,
+        ),
         (r#""{{l}}", $item: "{{p}}""#, r#"dead: no key "p""#),
         (r#""{{l.[2].m}}", $join: ",""#, "dead: got null"),
         (r#""{{z}}""#, "null"),
@@ -170,7 +177,10 @@ fn rules_refuse_what_is_beyond_them_and_let_null_by() {
 
 #[test]
 fn maps_and_lists_nest_and_a_null_builder_skips() {
-    let wells = format!(r#"{{"type": "array", "items": {}}}"#, record("Well", &[("n", "int"), ("d", r#""int", "default": 7"#)]));
+    let wells = format!(
+        r#"{{"type": "array", "items": {}}}"#,
+        record("Well", &[("n", "int"), ("d", r#""int", "default": 7"#)])
+    );
     let schema = record("R", &[("wells", &wells), ("tags", r#"["null", {"type": "map", "values": "string"}]"#)]);
     let fields = r#"{wells: [{n: "{{n}}"}, {n: 2, d: "{{gone}}"}], tags: {a: "{{n}}", b: 1.50}}"#;
     Rig::new(&schema, &format!("fields: {{$match: '{{{{n}}}}', $cases: {{0: null}}, $else: {fields}}}")).gives(
@@ -183,7 +193,10 @@ fn maps_and_lists_nest_and_a_null_builder_skips() {
 fn any_version_serves_only_versions_with_no_builder() {
     let rig = Rig::field("string", "any");
     rig.project.write("schemas/s/2.avsc", rig.project.read("schemas/s/1.avsc"));
-    rig.project.write("config/pipelines/p.yml", "k: {any_version: {fields: {v: any}}, avro_schema_version_1: {fields: {v: own}}}");
+    rig.project.write(
+        "config/pipelines/p.yml",
+        "k: {any_version: {fields: {v: any}}, avro_schema_version_1: {fields: {v: own}}}",
+    );
     assert_eq!(parse(&rig.outcomes(file("{}"))[0])["v"], "own");
     rig.set("amqp.schemas.subjects.k.version", "latest").gives("{}", &[r#""any""#]);
 }
@@ -193,13 +206,17 @@ fn the_routing_key_headers_and_priority_may_be_templates() {
     let subject = r#"{subject: s, version: 1, routing_key: "tube.{{kind}}", correlation_id: "{{kind}}", expiration: "{{life}}",
         priority: {$match: "{{kind}}", $cases: {a: critical}, $else: 5}, headers: {n: "{{n}}", z: "{{default z null}}", site: uk}}"#;
     let rig = Rig::field("int", "1").set("amqp.schemas.subjects.k", subject);
-    let sent = rig.messages("{\"kind\": \"a\", \"n\": 2, \"life\": \"30s\"}\n{\"kind\": \"b\", \"n\": \"x\", \"life\": null}");
+    let sent =
+        rig.messages("{\"kind\": \"a\", \"n\": 2, \"life\": \"30s\"}\n{\"kind\": \"b\", \"n\": \"x\", \"life\": null}");
     assert_eq!([sent[0].topic(), sent[1].topic()], ["tube.a", "tube.b"]);
     assert_eq!([sent[0].priority(), sent[1].priority()], [Priority::CRITICAL, Priority::LOW]);
     let header = |name| sent[0].headers().get(name).cloned();
     assert_eq!([header("n"), header("z"), header("site")], [Some(Header::Int(2)), None, Some("uk".into())]);
-    rig.gives(json!({"kind": "x".repeat(251), "n": 1, "life": 1}).to_string(), &["dead: routing_key: expected at most 255"])
-        .gives(r#"{"kind": "a", "n": 1, "life": "soon"}"#, &["dead: expiration (from life)"])
-        .gives("kind,life\na,1\n", &["stop: no column n"]);
+    rig.gives(
+        json!({"kind": "x".repeat(251), "n": 1, "life": 1}).to_string(),
+        &["dead: routing_key: expected at most 255"],
+    )
+    .gives(r#"{"kind": "a", "n": 1, "life": "soon"}"#, &["dead: expiration (from life)"])
+    .gives("kind,life\na,1\n", &["stop: no column n"]);
     rig.set("amqp.schemas.subjects.k.headers", "{version: 9}").gives("{}", &["stop: subjects.k.headers.version"]);
 }

@@ -56,7 +56,8 @@ fn floats_round_but_are_always_finite() {
 
 #[test]
 fn a_callers_nan_does_not_become_null() {
-    let encoder = Encoder::open(Rig::through(&[("v", r#"["null", "double"]"#)]).config()).unwrap();
+    let rig = Rig::through(&[("v", r#"["null", "double"]"#)]);
+    let encoder = Encoder::open(rig.config()).unwrap();
     for value in [f64::NAN, f64::INFINITY] {
         let encoded = block_on(encoder.encode("k", &std::collections::BTreeMap::from([("v", Some(value))]))).unwrap();
         assert!(matches!(encoded, Encoded::Invalid(_)), "{encoded:?}");
@@ -66,7 +67,7 @@ fn a_callers_nan_does_not_become_null() {
 #[test]
 fn text_keeps_the_spelling_of_any_scalar() {
     converts("string", &[(r#"" 007""#, r#"" 007""#), ("1.0E3", r#""1.0E3""#), ("true", r#""true""#)]);
-    converts("string", &[("null", "dead: got null"), ("{}", "dead: text"), (r#""\ud800""#, "dead: escapes")]);
+    converts("string", &[("null", "dead: got null"), ("{}", "dead: text"), (r#""\ud800""#, "dead: surrogate")]);
 }
 
 #[test]
@@ -108,7 +109,10 @@ fn a_time_fits_only_a_type_that_holds_all_of_it() {
     converts(TIMESTAMP, &[(r#""09:00Z""#, "dead: a timestamp"), (r#""0000-00-00 00:00:00""#, "dead: a timestamp")]);
     converts(TIMESTAMP, &[(r#""1969-12-31T23:59:59.9999Z""#, r#""1969-12-31T23:59:59.999Z""#)]);
     let local = logical("long", "local-timestamp-micros");
-    converts(&local, &[(r#""2026-08-25 9:00""#, r#""2026-08-25T09:00:00""#), (r#""2026-08-25 9:00Z""#, "dead: no zone")]);
+    converts(
+        &local,
+        &[(r#""2026-08-25 9:00""#, r#""2026-08-25T09:00:00""#), (r#""2026-08-25 9:00Z""#, "dead: no zone")],
+    );
     converts(&logical("int", "time-millis"), &[(r#""12:05 am""#, r#""00:05:00""#), ("86400000", "dead: time of day")]);
     converts(&logical("long", "timestamp-nanos"), &[(r#""2300-01-01T00:00:00Z""#, "dead: a timestamp")]);
 }
@@ -168,7 +172,8 @@ fn a_cell_may_spell_null_or_hold_json() {
     let rig = Rig::through(&[("v", r#"["null", "string"]"#)]);
     rig.gives("v\nNULL\n\\N\nNA\n[1]\n", &["null", "null", r#""NA""#, r#""[1]""#]);
     rig.set("input.null_values", "[NA]").gives("v\nNULL\nNA\n", &[r#""NULL""#, "null"]);
-    Rig::through(&[("v", r#"{"type": "array", "items": "int"}"#)]).gives("v\n\"[1,2]\"\n1\n", &["[1,2]", "dead: a list"]);
+    Rig::through(&[("v", r#"{"type": "array", "items": "int"}"#)])
+        .gives("v\n\"[1,2]\"\n1\n", &["[1,2]", "dead: a list"]);
 }
 
 #[test]

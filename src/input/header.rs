@@ -1,11 +1,10 @@
 //! Finds a table's header and separator, by looking for the columns that the template reads.
 
-use bumpalo::Bump;
 use foldhash::{HashMap, HashSet};
 
 use super::row::{self, Quoting};
-use super::table::{Table, unescape};
-use super::{Buffer, NOT_UTF8};
+use super::table::Table;
+use super::{Buffer, NOT_UTF8, first_rows};
 use crate::error::{Result, error};
 use crate::limits;
 use crate::names::{self, excerpt, fold, suggestion};
@@ -59,7 +58,7 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
     let best = best?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
     buffer.take((best.position - buffer.position()) as usize, false);
     let line = buffer.line();
-    let length = whole_row(buffer, best.separator)?.unwrap_or_default();
+    let length = row::wait_for(buffer, best.separator)?.unwrap_or_default();
     let header = buffer.take(length, false);
     let header = String::from_utf8(buffer.get(header).to_vec())
         .map_err(|_| error!(Input, "line {line}: the header {NOT_UTF8}"))?;
@@ -74,20 +73,8 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
         nulls,
         backslash: settings.backslash.or((best.separator != b'\t').then_some(Backslash::Text)),
     };
-    // Nothing can be sent before the first row, so a pipe loses no time by waiting for it.
-    while let Some(length) = whole_row(buffer, table.separator)?
-        && table.is_filler(buffer.rest()[..length].trim_ascii_end())
-    {
-        buffer.take(length, false);
-    }
-    table.spare_cells = spare_cells(&table, buffer.rest());
-    learn_backslash(&mut table, buffer.rest());
+    first_rows::learn(&mut table, buffer)?;
     Ok(table)
-}
-
-/// Reads until the next row is all there, and returns its length.
-fn whole_row(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
-    buffer.fill_until(|buffer| row::find_end(buffer, separator))
 }
 
 /// A space after one name is a slip; after or before all of them, or at the line's end, it is a style.
@@ -115,7 +102,7 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
             separators = vec![hint.get(4).copied().filter(|byte| *byte != b'"').unwrap_or(b'\t')];
         } else {
             for &separator in &separators {
-                whole_row(buffer, separator)?;
+                row::wait_for(buffer, separator)?;
                 let cells = cells(buffer.rest(), separator);
                 let found: HashSet<String> =
                     cells.iter().map(|cell| fold(cell)).filter(|name| wanted.contains(name)).collect();
@@ -205,47 +192,4 @@ fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
         Some(name) => Err(error!(Input, "two columns are named {:?}", excerpt(name))),
         None => Ok(names),
     }
-}
-
-/// The first rows at hand, each with its line end. The last may be cut short.
-fn first_rows(mut rest: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
-    let next = move || {
-        let length = row::split(rest, separator, true, |_, _| {}).filter(|length| *length > 0)?;
-        rest.split_off(..length)
-    };
-    std::iter::from_fn(next).take(limits::SURVEY_RECORDS)
-}
-
-/// The empty cells that every row has after the last column.
-fn spare_cells(table: &Table, rest: &[u8]) -> usize {
-    let width = |row| {
-        let mut count = 0usize;
-        row::split(row, table.separator, true, |_, _| count += 1);
-        count
-    };
-    let mut rows: Vec<_> = first_rows(rest, table.separator).collect();
-    rows.truncate(rows.len().saturating_sub(1).max(1));
-    rows.retain(|row| !table.is_filler(row.trim_ascii_end()));
-    rows.into_iter().map(width).min().unwrap_or(0).saturating_sub(table.names.len())
-}
-
-/// A database writes NULL, ends its lines with LF alone and has a backslash only in its escapes.
-pub(super) fn learn_backslash(table: &mut Table, rest: &[u8]) {
-    if table.backslash.is_some() {
-        return;
-    }
-    let (mut has_null, mut is_text, mut arena) = (false, false, Bump::new());
-    for row in first_rows(rest, table.separator) {
-        is_text |= row.ends_with(b"\r");
-        row::split(row, table.separator, true, |range, _| {
-            let cell = String::from_utf8_lossy(&row[range]);
-            let is_null = matches!(&*cell, "NULL" | "\\N");
-            has_null |= is_null;
-            // A row that is cut short may end in half an escape.
-            let is_whole = row.ends_with(b"\n") || !cell.ends_with('\\');
-            is_text |= !is_null && is_whole && cell.contains('\\') && unescape(&cell, &arena).is_none();
-        });
-        arena.reset();
-    }
-    table.backslash = if is_text { Some(Backslash::Text) } else { has_null.then_some(Backslash::Escape) };
 }

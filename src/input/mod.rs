@@ -2,6 +2,7 @@
 
 mod buffer;
 mod detect;
+mod first_rows;
 mod header;
 mod row;
 mod stream;
@@ -246,7 +247,7 @@ impl Reader {
     /// Lets a table learn from rows that were not at hand when it was opened.
     pub fn learn(&mut self) {
         if let Layout::Table(table) = &mut self.layout {
-            header::learn_backslash(table, self.buffer.rest());
+            first_rows::learn_backslash(table, &self.buffer);
         }
     }
 

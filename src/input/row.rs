@@ -8,6 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr3};
 
 use super::Buffer;
+use crate::error::Result;
 use crate::limits;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +29,11 @@ pub(super) fn find_end(buffer: &Buffer, separator: u8) -> Option<usize> {
         _ if rest.is_empty() => None,
         _ => split(rest, separator, buffer.at_end(), |_, _| {}),
     }
+}
+
+/// Reads until the next row is all there, and returns its length.
+pub(super) fn wait_for(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
+    buffer.fill_until(|buffer| find_end(buffer, separator))
 }
 
 /// Gives each cell of the first row to `cell`, and returns the row's length with its line end.

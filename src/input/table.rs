@@ -1,5 +1,7 @@
 //! Reads one row of a table as a record.
 
+use std::ops::Range;
+
 use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,7 @@ impl Table {
         let has_backslash = self.backslash != Some(Backslash::Text) && memchr::memchr(b'\\', row.as_bytes()).is_some();
         let (mut count, mut problem, mut is_shifted) = (0, None, false);
         row::split(row.as_bytes(), self.separator, true, |range, quoting| {
+            let (range, quoting) = self.own_quotes(row, range, quoting);
             let text = if self.padded && quoting != Quoting::Quoted { row[range].trim() } else { &row[range] };
             match self.names.get(count) {
                 Some(name) if !name.is_empty() => match self.cell(text, quoting, has_backslash, arena) {
@@ -71,6 +74,18 @@ impl Table {
                 Err(Problem::new(format!("expected {named} cells as in the header, got {count}{hint}")))
             }
         }
+    }
+
+    /// A database quotes nothing, so in its tables quotes that no cell needs are part of the text.
+    #[inline]
+    fn own_quotes(&self, row: &str, range: Range<usize>, quoting: Quoting) -> (Range<usize>, Quoting) {
+        let are_text = quoting == Quoting::Quoted
+            && self.separator == b'\t'
+            && self.backslash == Some(Backslash::Escape)
+            && !self.header.contains('"')
+            && !range.is_empty()
+            && !row[range.clone()].contains(['"', '\t', '\r', '\n']);
+        if are_text { (range.start - 1..range.end + 1, Quoting::Bare) } else { (range, quoting) }
     }
 
     #[inline]

@@ -66,6 +66,19 @@ fn a_row_that_does_not_fit_its_header_is_dead_and_the_next_is_read() {
 }
 
 #[test]
+fn a_shifted_first_row_is_not_taken_for_one_with_a_spare_separator() {
+    rig().gives("n,sample_name,note\n1,Smith, John,\n2,b,\n", &["dead: got 4", TWO[1]]);
+}
+
+#[test]
+fn a_databases_table_keeps_the_quotes_in_its_text() {
+    rig().gives(
+        "sample_name\tn\tx\n\"a\"\t1\tNULL\n\"b\" c\t2\t\n",
+        &[r#"{"name":"\"a\"","n":1}"#, r#"{"name":"\"b\" c","n":2}"#],
+    );
+}
+
+#[test]
 fn a_missing_or_doubled_column_is_one_error_before_any_record() {
     rig()
         .gives("sample_nmae,n\na,1\n", &[r#"stop: no column sample_name (did you mean "sample_nmae"?)"#])

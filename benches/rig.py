@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +26,13 @@ class Cost(NamedTuple):
     mib: float
 
 
-class Contender(NamedTuple):
+@dataclass
+class Contender:
     """A command that handles `count` records. `before` is not timed."""
 
     count: int
     command: Sequence[object]
-    env: Mapping[str, str] = {}
+    env: Mapping[str, str] = field(default_factory=dict)
     before: Callable[[], object] = lambda: None
     stdin: Path | None = None
     exit_code: int = 0

@@ -105,6 +105,12 @@ impl Schema {
         }
     }
 
+    /// The one type beside null that a value can have, if there is just one.
+    pub fn only_branch(&self, id: TypeId) -> Option<TypeId> {
+        let mut real = self.branches(id).into_iter().filter(|branch| !matches!(self[*branch], Type::Null));
+        real.next().filter(|_| real.next().is_none())
+    }
+
     /// What a value of the type looks like, to follow the word "expected".
     pub fn describe(&self, id: TypeId) -> String {
         match &self[id] {

@@ -105,9 +105,7 @@ fn compare<'a>(
     context: Context<'a>,
     differences: &mut Vec<String>,
 ) {
-    let mut real = schema.branches(ty).into_iter().filter(|branch| !matches!(schema[*branch], Type::Null));
-    let only = real.next().filter(|_| real.next().is_none());
-    match (only.map(|only| &schema[only]), expected, actual) {
+    match (schema.only_branch(ty).map(|only| &schema[only]), expected, actual) {
         (Some(Type::Record(record)), Value::Object(wanted), Value::Object(found))
             if found.len() == record.fields.len() =>
         {

@@ -4,6 +4,7 @@ mod compare;
 mod eval;
 mod helpers;
 mod node;
+mod numbers;
 mod path;
 mod plan;
 mod reads;

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 
 use super::helpers::Helper;
 use super::node::{Node, Selector};
-use super::{Reads, Scope, Stamp};
+use super::{Reads, Scope, Stamp, numbers};
 use crate::avro::{Field, Record, Schema, Type, TypeId, Writer, write_long};
 use crate::input::Column;
 use crate::message::MessageId;
@@ -36,7 +36,9 @@ impl Plan {
         reads: &mut Reads,
     ) -> Result<Plan, Vec<Problem>> {
         let mut compiler = Compiler { schema, conventions, reads, mistakes: Vec::new() };
-        let plan = compiler.root(template);
+        let mut template = template.clone();
+        numbers::settle(&mut template, schema, schema.root);
+        let plan = compiler.root(&template);
         if compiler.mistakes.is_empty() { Ok(plan) } else { Err(compiler.mistakes) }
     }
 
@@ -170,11 +172,8 @@ impl<'a> Compiler<'a> {
                     .filter(|argument| argument.is_constant())
                     .for_each(|argument| drop(self.constant(argument, ty)));
             }
-            (Node::Splice(parts), _) => {
-                if let [Node::If(block)] = &parts[..] {
-                    block[1..].iter().for_each(|branch| drop(self.plan(branch, ty)));
-                }
-            }
+            (Node::Splice(parts), _) if matches!(parts[..], [Node::If(_)]) => self.check(&parts[0], ty),
+            (Node::If(block), _) => block[1..].iter().for_each(|branch| drop(self.plan(branch, ty))),
             (Node::Map(entries), Type::Map(inner)) => {
                 for (key, value) in entries {
                     self.inside(|problem| problem.in_field(key), |compiler| compiler.plan(value, *inner));

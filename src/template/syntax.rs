@@ -5,11 +5,11 @@ use handlebars::{JsonValue, PathSeg};
 
 use super::helpers::{Helper, TimeReading};
 use super::node::{Builtin, Node};
+use super::numbers::is_decimal;
 use super::path::{Key, Path};
 use crate::error::{Result, error};
 use crate::limits;
 use crate::names::{excerpt, suggestion};
-use crate::value::Number;
 
 /// `depth` is the number of `$each`es around the string.
 pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {
@@ -118,9 +118,7 @@ impl Compiler<'_> {
             let optional = self.optional || (helper == Helper::Default && index + 1 < tag.params.len());
             Ok(match (Compiler { optional, ..self }).parameter(parameter)? {
                 // A quoted decimal is the template's own, and does not follow the input's decimal mark.
-                Node::Text(text) if helper.takes_numbers() && text.contains('.') && is_json_number(&text) => {
-                    Node::Number(text)
-                }
+                Node::Text(text) if helper.takes_numbers() && is_decimal(&text) => Node::Number(text),
                 node => node,
             })
         };
@@ -208,8 +206,4 @@ impl Compiler<'_> {
             _ => Err(error!(Config, "put the number {number} in quotes, so that it keeps its digits")),
         }
     }
-}
-
-fn is_json_number(text: &str) -> bool {
-    matches!(Number::parse(text), Ok(Some(_))) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }

@@ -11,9 +11,9 @@ use crate::names::Index;
 use crate::value::Member;
 
 /// Up to this many keys, a scan is as quick as a look-up.
-const NARROW: usize = 32;
+const NARROW: usize = 64;
 /// An index costs about as much as this many scans.
-const SCANS: usize = 8;
+const SCANS: usize = 24;
 
 /// The wide objects of one record, by their addresses.
 #[derive(Default)]

@@ -63,9 +63,15 @@ fn a_point_that_was_assumed_is_not_overturned_later() {
 
 #[test]
 fn a_templates_own_numbers_do_not_follow_the_inputs_mark() {
-    for template in [r#""1.500""#, "1.500", r#""{{default x '1.500'}}""#, r#"{$match: "{{k}}", $cases: {a: "1.500"}}"#]
-    {
-        Rig::field("double", template).set("input.decimal_mark", "comma").gives("k;x\na;\n", &["1.5"]);
+    let doubles = r#"{"type": "array", "items": "double"}"#;
+    for (ty, template, expected) in [
+        ("double", r#""1.500""#, "1.5"),
+        ("double", r#""{{default x '1.500'}}""#, "1.5"),
+        ("double", r#""{{#if k}}1.500{{else}}2{{/if}}""#, "1.5"),
+        ("double", r#"{$match: "{{k}}", $cases: {a: "1.500"}, $max: 2}"#, "1.5"),
+        (doubles, r#"["1.500", "{{n}}"]"#, "[1.5,1500.0]"),
+    ] {
+        Rig::field(ty, template).set("input.decimal_mark", "comma").gives("k;x;n\na;;1.500\n", &[expected]);
     }
 }
 

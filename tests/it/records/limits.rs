@@ -70,6 +70,13 @@ fn a_record_that_runs_out_of_working_memory_does_not_harm_the_next() {
     let rig = Rig::field("string", r#""{{replace s 'x' s}}""#);
     rig.reads(file(format!("s\n{}\nx\n", "x".repeat(100_000))), &["dead: MiB of memory", r#""x""#]);
 
+    let copies = json!({"s": "x".repeat(8 << 20), "l": vec![0; 100]});
+    Rig::field("string", r#"{$each: "{{l}}", $item: "{{lower ../s}}", $join: ""}"#)
+        .reads(file(format!("{copies}\n{}", json!({"s": "X", "l": [0]}))), &["dead: MiB of memory", r#""x""#]);
+}
+
+#[test]
+fn unique_refuses_an_item_that_is_vast_once_written_out() {
     let cubed = r#"{$each: "{{l}}", $item: {$each: "{{../l}}", $item: "{{@root}}"}}"#;
     let rig = Rig::field("string", &format!("{{$each: [{cubed}], $unique: true, $item: '{{{{this}}}}', $join: ''}}"));
     rig.reads(file(json!({"l": vec!["x".repeat(1000); 100]}).to_string()), &["dead: too large for $unique"]);
@@ -79,6 +86,23 @@ fn a_record_that_runs_out_of_working_memory_does_not_harm_the_next() {
 fn a_schema_has_a_limit_on_its_nesting() {
     let schema = r#"{"type": "array", "items": "#.repeat(50_000) + r#""int""# + &"}".repeat(50_000);
     Rig::new(&schema, THROUGH).reads(file("[]"), &["stop: recursion limit"]);
+}
+
+#[test]
+fn a_chain_of_references_has_limits_on_its_depth_and_length() {
+    for (length, expected) in [(100, "null"), (200, "stop: 256 levels"), (501, "stop: more than 500 schemas")] {
+        let rig = Rig::through(&[("v", &format!(r#"["null", "R{length}"]"#))]);
+        let refer = |to: usize| json!({"references": [{"name": "r", "subject": "r", "version": to}]}).to_string();
+        rig.project.write("schemas/s/1.json", refer(length));
+        rig.project.write("schemas/r/1.avsc", record("R1", &[]));
+        for link in 2..=length {
+            let inner = format!(r#"["null", "R{}"]"#, link - 1);
+            rig.project
+                .write(&format!("schemas/r/{link}.avsc"), record(&format!("R{link}"), &[("a", &inner), ("b", &inner)]));
+            rig.project.write(&format!("schemas/r/{link}.json"), refer(link - 1));
+        }
+        rig.reads(file(r#"{"v": null}"#), &[expected]);
+    }
 }
 
 #[test]

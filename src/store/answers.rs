@@ -33,14 +33,23 @@ impl Store {
         })
     }
 
-    /// Keeps answers under their names in one commit, and forgets those older than `life`.
+    /// Keeps answers under their names in one commit, and forgets some of those older than `life`.
+    /// A name's answer is not replaced while it is younger than that.
     pub async fn keep_answers(&self, answers: Vec<(String, Answer)>, life: Duration) -> Result<()> {
         self.write(move |transaction, _| {
-            transaction.prepare_cached("DELETE FROM answers WHERE time <= ?")?.execute([oldest(life)])?;
-            let mut insert = transaction
-                .prepare_cached("INSERT OR IGNORE INTO answers (name, digest, answer, time) VALUES (?, ?, ?, ?)")?;
+            let (now, oldest) = (Moment::now_micros(), oldest(life));
+            // More go than come, but never a whole day's at once, which would stall the outbox.
+            transaction
+                .prepare_cached(
+                    "DELETE FROM answers WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)",
+                )?
+                .execute((oldest, answers.len() as i64 + 100))?;
+            let mut insert = transaction.prepare_cached(
+                "INSERT INTO answers (name, digest, answer, time) VALUES (?1, ?2, ?3, ?4)
+                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4 WHERE time <= ?5",
+            )?;
             answers.iter().try_for_each(|(name, answer)| {
-                Ok(insert.execute((name, &answer.digest, &answer.bytes, Moment::now_micros())).map(drop)?)
+                Ok(insert.execute((name, &answer.digest, &answer.bytes, now, oldest)).map(drop)?)
             })
         })
         .await

@@ -1,0 +1,76 @@
+//! `Idempotency-Key`.
+
+use std::thread;
+
+use super::client::Service;
+use super::{PUBLISH, arrived, negative};
+use crate::support::{Project, aliquot, aliquots, json_lines, wait_until};
+
+const KEY: &str = "Idempotency-Key";
+
+#[test]
+fn a_repeat_gets_the_first_answer_even_after_a_kill() {
+    let (project, body) = (Project::shipped(), json_lines([aliquot(0), negative(1)]));
+    let call = |service: &Service| service.post(PUBLISH, &body).with(KEY, "order-1").gives(422);
+    let service = Service::start(&project);
+    let (first, second) = (call(&service), call(&service));
+    drop(service);
+    let third = call(&Service::start(&project));
+    assert_eq!([&second.body, &third.body], [&first.body; 2]);
+    let replayed = [&first, &second, &third].map(|answer| answer.header("idempotent-replayed"));
+    assert_eq!(replayed, [None, Some("true"), Some("true")]);
+    assert_eq!(arrived(&project).len(), 1);
+    assert_eq!(project.run("dlq list --json").lines()[0]["retries"], 0);
+}
+
+#[test]
+fn concurrent_repeats_publish_once() {
+    let project = Project::shipped();
+    let service = Service::start(&project);
+    let calls = (0..48).map(|caller| service.post(PUBLISH, aliquots(0..5)).with(KEY, caller % 4));
+    let callers: Vec<_> = calls.map(|call| thread::spawn(move || call.gives(200).body)).collect();
+    let answers: Vec<_> = callers.into_iter().map(|caller| caller.join().unwrap()).collect();
+    assert!(answers.iter().enumerate().all(|(caller, answer)| *answer == answers[caller % 4]));
+    assert_ne!(answers[0], answers[1]);
+    assert_eq!(arrived(&project).len(), 4 * 5);
+}
+
+#[test]
+fn a_client_that_hangs_up_has_its_call_made_once() {
+    let project = Project::shipped();
+    let service = Service::start(&project);
+    let call = service.post(PUBLISH, aliquots(0..50)).with(KEY, "a");
+    drop(call.begin(0).unwrap());
+    wait_until("the call is made", || service.status()["answered"]["read"] == 50);
+    assert_eq!(call.gives(200).header("idempotent-replayed"), Some("true"));
+    assert_eq!(arrived(&project).len(), 50);
+}
+
+#[test]
+fn a_key_is_bound_to_the_first_body_that_was_accepted() {
+    let project = Project::shipped();
+    let service = Service::start(&project);
+    service.post(PUBLISH, "{broken").with(KEY, "a").gives(400);
+    service.post(PUBLISH, "[]").with(KEY, "a").gives(200);
+    service.post(PUBLISH, aliquot(0)).with(KEY, "a").gives(200);
+    service.post(PUBLISH, aliquot(1)).with(KEY, "a").gives(409).says("another body");
+    for key in ["", "é", &"k".repeat(256)] {
+        service.post(PUBLISH, aliquot(1)).with(KEY, key).gives(400).says("1 to 255 ASCII");
+    }
+    assert_eq!(arrived(&project).len(), 1);
+}
+
+#[test]
+fn message_ids_come_from_the_key_and_the_body_and_a_key_lapses() {
+    let id = |service: &Service, key, number| {
+        let answer = service.post(PUBLISH, aliquot(number)).with(KEY, key).send().unwrap();
+        (answer.status == 200).then(|| answer.json()["records"][0]["message_id"].clone())
+    };
+    let (lasting, brief) = (Project::shipped(), Project::shipped());
+    brief.configure("server", "{idempotency_life: 200ms}");
+    let (lasting, brief) = (Service::start(&lasting), Service::start(&brief));
+    let first = id(&lasting, "a", 0).unwrap();
+    assert_eq!(id(&brief, "a", 0).unwrap(), first);
+    assert_ne!(id(&lasting, "b", 0).unwrap(), first);
+    wait_until("the key lapses", || id(&brief, "a", 1).inspect(|later| assert_ne!(*later, first)).is_some());
+}

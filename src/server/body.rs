@@ -14,25 +14,63 @@ use super::guard::text;
 use super::refusal::Refusal;
 
 const MIB: usize = 1024 * 1024;
-/// How many bodies of the largest size may be in memory at once.
+/// Each record costs memory and a line of the answer, however short it is.
+const MOST_RECORDS: usize = 100_000;
+/// How many bodies of the largest size, or with the most records, may be in memory at once.
 const LARGEST_AT_ONCE: usize = 8;
 
 pub struct Bodies {
     most: usize,
     timeout: Duration,
-    /// A permit for each byte.
-    room: Arc<Semaphore>,
+    /// A permit for each byte, and for each record.
+    bytes: Arc<Semaphore>,
+    records: Arc<Semaphore>,
 }
 
-/// A body's share of the memory for bodies. It is kept until the call is answered, and so bounds
-/// what is made from the body too.
-pub struct Room(Option<OwnedSemaphorePermit>);
+/// What a body and its records take of the memory for all. It is kept until the call is answered.
+pub struct Room {
+    bytes: Share,
+    records: Share,
+}
+
+impl Room {
+    pub fn add_records(&mut self, count: usize) -> Result<(), Refusal> {
+        if self.records.taken.as_ref().map_or(0, OwnedSemaphorePermit::num_permits) + count > MOST_RECORDS {
+            let why = format!("a body may have at most {MOST_RECORDS} records; send it in parts");
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        self.records.grow(count)
+    }
+}
+
+struct Share {
+    pool: Arc<Semaphore>,
+    taken: Option<OwnedSemaphorePermit>,
+}
+
+impl Share {
+    fn of(pool: &Arc<Semaphore>) -> Share {
+        Share { pool: Arc::clone(pool), taken: None }
+    }
+
+    /// It never waits: calls that each held a part and waited for more would block each other.
+    fn grow(&mut self, count: usize) -> Result<(), Refusal> {
+        let more = Arc::clone(&self.pool).try_acquire_many_owned(count.try_into().unwrap_or(u32::MAX));
+        let more = more.map_err(|_| Refusal::unavailable("too many large requests are under way"))?;
+        match &mut self.taken {
+            Some(taken) => taken.merge(more),
+            none => *none = Some(more),
+        }
+        Ok(())
+    }
+}
 
 impl Bodies {
     pub fn new(settings: &ServerSettings) -> Bodies {
         let most = settings.max_body_mib * MIB;
-        let room = Semaphore::new(most.saturating_mul(LARGEST_AT_ONCE).min(Semaphore::MAX_PERMITS));
-        Bodies { most, timeout: settings.client_timeout, room: Arc::new(room) }
+        let pool =
+            |most: usize| Semaphore::new(most.saturating_mul(LARGEST_AT_ONCE).min(Semaphore::MAX_PERMITS)).into();
+        Bodies { most, timeout: settings.client_timeout, bytes: pool(most), records: pool(MOST_RECORDS) }
     }
 
     /// `types` must hold none that a form can send: a browser asks before it sends another site any other.
@@ -46,17 +84,13 @@ impl Bodies {
     }
 
     async fn collect(&self, body: Body) -> Result<(Vec<u8>, Room), Refusal> {
-        let (mut parts, mut bytes, mut room) = (body.into_data_stream(), Vec::new(), Room(None));
+        let (mut parts, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut room = Room { bytes: Share::of(&self.bytes), records: Share::of(&self.records) };
         while let Some(part) = parts.next().await {
             let part = part.map_err(|cause| Refusal::bad_request(format!("cannot read the body: {cause}")))?;
             self.check_size(bytes.len() + part.len())?;
             // Room is taken for what has arrived, so that a promised length costs nothing.
-            let share = Arc::clone(&self.room).try_acquire_many_owned(part.len() as u32);
-            let share = share.map_err(|_| Refusal::unavailable("too many large requests are under way"))?;
-            match &mut room.0 {
-                Some(taken) => taken.merge(share),
-                none => *none = Some(share),
-            }
+            room.bytes.grow(part.len())?;
             bytes.extend_from_slice(&part);
         }
         Ok((bytes, room))

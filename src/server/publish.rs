@@ -10,17 +10,17 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use utoipa::IntoParams;
+use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, RefOr, Schema};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::answer::{Published, Reply};
+use super::body::Room;
 use super::refusal::{Refusal, internal};
 use super::{Service, idempotency, lock, sha256};
 
 /// The readers find the form from the content, so the type only has to be one of these.
 const TYPES: [&str; 5] =
     ["application/json", "application/x-ndjson", "application/jsonl", "text/csv", "text/tab-separated-values"];
-/// Each record costs memory and a line of the answer, however short it is.
-const MOST_RECORDS: usize = 100_000;
 /// A body up to this size takes less time to work on than to hand to another thread and back.
 const SMALL_BODY: usize = 32 * 1024;
 /// How many messages a dry run shows.
@@ -36,6 +36,18 @@ pub struct Options {
     dry_run: bool,
 }
 
+/// Stands for a JSON body in the OpenAPI document. A record's keys are its template's business.
+enum Records {}
+
+impl ToSchema for Records {}
+
+impl PartialSchema for Records {
+    fn schema() -> RefOr<Schema> {
+        let forms = OneOfBuilder::new().item(Object::new()).item(ArrayBuilder::new().items(Object::new()));
+        forms.description(Some("One record, or an array of them.")).into()
+    }
+}
+
 /// Publish records under a schema key
 ///
 /// The body is one JSON record, a JSON array, JSON Lines, CSV or TSV, in UTF-8. All of it is read before any of it is sent.
@@ -47,7 +59,7 @@ pub struct Options {
             description = "A repeat with the same value and body gets the first answer, and publishes nothing."),
     ),
     request_body(description = "The records.", content(
-        (serde_json::Value = "application/json"), (String = "application/x-ndjson"), (String = "application/jsonl"),
+        (Records = "application/json"), (String = "application/x-ndjson"), (String = "application/jsonl"),
         (String = "text/csv"), (String = "text/tab-separated-values"),
     )),
     responses(
@@ -71,7 +83,7 @@ pub async fn publish(
         return Err(Refusal::bad_request("the body is empty; expected JSON, JSON Lines, CSV or TSV"));
     }
     let Some(name) = name.filter(|_| !options.dry_run) else {
-        let records = encode(&service, &key, Input::bytes("body", bytes)).await?;
+        let (records, _room) = encode(&service, &key, Input::bytes("body", bytes), room).await?;
         let reply = match options.dry_run {
             true => preview(&service, &key, records).await,
             false => send(&service, &key, records).await,
@@ -80,10 +92,13 @@ pub async fn publish(
     };
     // On a task of its own, nothing that the client does can come between the publish and the keeping of its answer.
     let call = tokio::spawn(async move {
-        let (_room, digest) = (room, sha256(&bytes));
+        let digest = sha256(&bytes);
         // With the digest in them, a key that is used again after its time cannot give an old id to another record.
         let input = Input::bytes("body", bytes).with_ids_from(&format!("{name}\n{digest}"));
-        let first_time = async { send(&service, &key, encode(&service, &key, input).await?).await };
+        let first_time = async {
+            let (records, _room) = encode(&service, &key, input, room).await?;
+            send(&service, &key, records).await
+        };
         match &service.idempotency {
             Some(idempotency) => idempotency.once(name, digest, first_time).await,
             None => first_time.await.map(Reply::into_response),
@@ -92,33 +107,30 @@ pub async fn publish(
     call.await.map_err(internal)?
 }
 
-async fn encode(service: &Service, key: &str, input: Input) -> Result<Vec<Encoded>, Refusal> {
+async fn encode(service: &Service, key: &str, input: Input, room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
     let is_small = input.size().is_some_and(|size| size <= SMALL_BODY as u64);
     let batches = service.publisher.encoder().read(key, vec![input]).await?;
     if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
         return Err(Refusal::new(StatusCode::NOT_FOUND, &**reason));
     }
     match is_small {
-        true => read_all(batches),
-        false => tokio::task::spawn_blocking(|| read_all(batches)).await.map_err(internal)?,
+        true => read_all(batches, room),
+        false => tokio::task::spawn_blocking(|| read_all(batches, room)).await.map_err(internal)?,
     }
 }
 
-fn read_all(batches: Batches) -> Result<Vec<Encoded>, Refusal> {
+fn read_all(batches: Batches, mut room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
     let mut records = Vec::new();
     for batch in batches {
-        match (batch, records.first()) {
-            (Ok(batch), _) => records.extend(batch.records),
+        let batch = batch.map_err(|cause| match records.first() {
             // No dead letter is stored that could say what was wrong.
-            (Err(cause), Some(Encoded::Invalid(first))) => return Err(Refusal::from(cause).and(first)),
-            (Err(cause), _) => return Err(cause.into()),
-        }
-        if records.len() > MOST_RECORDS {
-            let why = format!("a body may have at most {MOST_RECORDS} records; send it in parts");
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
-        }
+            Some(Encoded::Invalid(first)) => Refusal::from(cause).and(first),
+            _ => cause.into(),
+        })?;
+        room.add_records(batch.records.len())?;
+        records.extend(batch.records);
     }
-    Ok(records)
+    Ok((records, room))
 }
 
 async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {

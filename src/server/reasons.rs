@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use avropub::{Filter, Stage};
+use avropub::Filter;
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
@@ -49,7 +49,7 @@ pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons
         let Some(last) = letters.last() else { break };
         filter.after = last.id;
         for letter in letters {
-            let group = (letter.key, letter.stage.name(), reason(letter.stage, &letter.error));
+            let group = (letter.key, letter.stage.name(), reason(&letter.error));
             groups.entry(group).or_default().push(letter.id);
         }
     }
@@ -61,33 +61,34 @@ pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons
 }
 
 /// The error without the offending value, and without the numbers that say where in a record it is.
-fn reason(stage: Stage, error: &str) -> String {
-    let mut rest = error.split_once(", got ").map_or(error, |(expected, _)| expected);
-    let mut reason = String::new();
+fn reason(error: &str) -> String {
+    let end = [", got ", ", found "].iter().filter_map(|before_value| error.find(before_value)).min();
+    let (mut rest, mut reason) = (&error[..end.unwrap_or(error.len())], String::new());
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let (before, from_number) = rest.split_at(start);
-        rest = from_number.trim_start_matches(|c: char| c.is_ascii_digit());
-        let is_place = before.ends_with('[') || (stage == Stage::Read && before.ends_with(' '));
-        reason += before;
-        reason += if is_place { "…" } else { &from_number[..from_number.len() - rest.len()] };
+        let (before, after) = (&rest[..start], rest[start..].trim_start_matches(|c: char| c.is_ascii_digit()));
+        reason += match before.strip_suffix(" at column ") {
+            Some(what) => what,
+            None if before.ends_with('[') => before,
+            None => &rest[..rest.len() - after.len()],
+        };
+        rest = after;
     }
     reason + rest
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::reason;
 
     #[test]
     fn values_and_places_are_left_out_and_rules_are_kept() {
-        for (stage, error, expected) in [
-            (Stage::Encode, "field v2: expected at least 0, got -3", "field v2: expected at least 0"),
-            (Stage::Encode, "field wells[12].é: expected text, got \"a, got b\"", "field wells[…].é: expected text"),
-            (Stage::Read, "broken JSON at column 17", "broken JSON at column …"),
-            (Stage::Read, "the text is not UTF-8", "the text is not UTF-8"),
-            (Stage::Send, "unroutable: 312 NO_ROUTE", "unroutable: 312 NO_ROUTE"),
+        for (error, expected) in [
+            ("field v2: expected at least 0, got -3", "field v2: expected at least 0"),
+            ("field wells[12].é: expected text, got \"a, found b\"", "field wells[].é: expected text"),
+            ("broken JSON at column 17: expected `:`, found the end", "broken JSON: expected `:`"),
+            ("unroutable: 312 NO_ROUTE", "unroutable: 312 NO_ROUTE"),
         ] {
-            assert_eq!(reason(stage, error), expected);
+            assert_eq!(reason(error), expected);
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::client::{Call, Service};
 use super::{PUBLISH, each};
-use crate::support::broker::{Node, Topology, first_arrivals, shared_port};
+use crate::support::broker::{Node, Topology, first_arrivals, shared_port, text};
 use crate::support::proxy::{Mode, Proxy};
 use crate::support::{aliquot, aliquots, wait_until};
 
@@ -50,7 +50,7 @@ fn a_call_that_the_broker_does_not_answer_is_held_whole() {
 #[ignore = "needs RabbitMQ"]
 fn an_unroutable_message_is_dead_until_its_queue_is_bound() {
     let topology = Topology::named(shared_port());
-    topology.declare(&[], &[("never", crate::support::broker::text("sent"))]);
+    topology.declare(&[], &[("never", text("sent"))]);
     let project = topology.project();
     project.configure("server", "{hold_after: 1m}");
     let service = Service::start(&project);

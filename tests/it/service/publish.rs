@@ -14,7 +14,8 @@ fn each_form_of_body_is_published_in_order_under_the_ids_that_were_answered() {
     let project = Project::shipped();
     let service = Service::start(&project);
     let table = "aliquot_uuid,aliquot_type,source_type,source_barcode,sample_name,used_by_type,used_by_barcode,volume,\
-                 concentration,insert_size,recorded_at\nu,primary,pool,b,007,run,r,1.5,,NUMBER,2026-08-25 12:29:30\n";
+                 concentration,insert_size,recorded_at\n\
+                 5d1c7b0e-8a34-4f6b-9c12-3e7a90b4d5f1,primary,pool,b,007,run,r,1.5,,NUMBER,2026-08-25 12:29:30\n";
     let mut ids = Vec::new();
     for (kind, body, count) in [
         ("application/json", format!("{:#}", aliquot(0)), 1),
@@ -141,4 +142,18 @@ fn with_no_schema_to_be_had_it_says_when_to_try_again_and_then_recovers() {
     drop(outage);
     wait_until("it is ready", || service.get("/readyz").send().unwrap().status == 200);
     assert_eq!(call.gives(200).header("idempotent-replayed"), None);
+}
+
+#[test]
+fn with_the_outbox_full_a_call_is_refused_and_the_service_is_not_ready() {
+    let (project, _proxy) = with_broker_down();
+    project.configure("producer", "{max_outbox_mib: 1}");
+    let service = Service::start(&project);
+    let mut record = aliquot(0);
+    record["sample_name"] = "x".repeat(300_000).into();
+    let answers = (0..10).map(|_| service.post(PUBLISH, &record).send().unwrap());
+    let (held, refused) = answers.enumerate().find(|(_, answer)| answer.status != 202).unwrap();
+    assert!(refused.is(503).says("outbox").header("retry-after").is_some());
+    service.get("/readyz").gives(503).says("cannot be stored");
+    assert_eq!(project.run("outbox list --json").lines().len(), held);
 }

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::json;
-
 use super::client::Service;
-use super::{PUBLISH, TOKEN, arrived, negative, with_broker_down};
-use crate::support::{Project, json_lines, python, repository};
+use super::{TOKEN, arrived, negative, with_broker_down};
+use crate::support::{Project, aliquot, json_lines, python, repository};
 
 fn tool(path: &str) -> PathBuf {
     PathBuf::from(std::env::var("AVROPUB_TOOLS").expect("run this test through scripts/test")).join(path)
@@ -34,7 +32,8 @@ fn browse(scenario: &str, service: &Service) {
 #[ignore = "needs Chromium"]
 fn the_page_can_be_worked_by_keyboard_and_shows_records_as_text() {
     let project = Project::shipped();
-    let markup = json!({"aliquot_uuid": "u", "aliquot_type": "<img src=x onerror=alert(1)>"});
+    let mut markup = aliquot(5);
+    markup["aliquot_type"] = "<img src=x onerror=alert(1)>".into();
     project.pipe("publish-volumes", json_lines((0..5).map(negative).chain([markup]))).exits(1);
     let template = "config/pipelines/volumes.yml";
     project.write(template, project.read(template).replace("$min: 0", "$min: -4"));
@@ -65,18 +64,21 @@ fn the_page_asks_for_the_token_and_shows_an_outage() {
 #[test]
 #[ignore = "needs the Python tools"]
 fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_describe() {
-    let project = Project::shipped();
+    // Of the records that it makes up, some fit this schema and the rest are dead letters.
+    let schema = r#"{"type": "map", "values": ["null", "boolean", "long", "string"]}"#;
+    let project = Project::custom(schema, "fields: '{{this}}'");
     project.configure("server.token", TOKEN);
     let (service, authorization) = (Service::start(&project), format!("Bearer {TOKEN}"));
-    service.post(PUBLISH, json_lines((0..3).map(negative))).with("Authorization", &authorization).gives(422);
     // With a key that it makes up, a call would seldom get as far as the readers.
-    project.write("schemathesis.toml", "[parameters]\n\"path.key\" = \"volume_tracking\"\n");
+    project.write("schemathesis.toml", "[parameters]\n\"path.key\" = \"k\"\n");
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
     let mut fuzzer = Command::new(tool("bin/schemathesis"));
     fuzzer.current_dir(project.path("")).args(["run", &format!("{}/openapi.json", service.url()), "--checks", checks]);
     let said = succeed(fuzzer.args(["--seed", "1", "--header", &format!("Authorization: {authorization}")]));
     assert!(said.contains("Tested: 9"), "{said}");
-    println!("{said}");
+    let answered = &service.get("/v1/status").with("Authorization", authorization).gives(200).json()["answered"];
+    assert!(answered["confirmed"] != 0 && answered["dead"] != 0, "{answered}");
+    println!("{said}{answered}");
 }
 
 #[test]

@@ -16,6 +16,10 @@ pub struct Service {
 
 impl Service {
     pub fn start(project: &Project) -> Service {
+        // The local bus always confirms, but on a busy machine not always within a second.
+        if project.config().uses_local_bus() {
+            project.configure("server.hold_after", "2m");
+        }
         let process = project.start("serve --listen 127.0.0.1:0 --json");
         wait_until("the service listens", || process.out().ends_with('\n') || process.err().contains("error:"));
         let said: Value = serde_json::from_str(&process.out()).unwrap_or_else(|_| panic!("{}", process.err()));

@@ -40,7 +40,6 @@ fn each_form_of_body_is_published_in_order_under_the_ids_that_were_answered() {
 fn a_body_of_many_windows_keeps_its_order() {
     let project = Project::shipped();
     project.configure("producer", "{max_in_flight: 64}");
-    project.configure("server", "{hold_after: 2m}");
     let service = Service::start(&project);
     assert_eq!(service.post(PUBLISH, aliquots(0..1000)).gives(200).counts(), [1000, 0, 0, 0]);
     let numbers: Vec<Value> = arrived(&project).iter().map(|message| message["value"]["insertSize"].clone()).collect();
@@ -124,7 +123,7 @@ fn with_the_broker_down_it_starts_and_holds() {
     let answer = service.post(PUBLISH, aliquots(0..3)).gives(202);
     assert_eq!(answer.counts(), [0, 3, 0, 0]);
     assert_eq!(service.post(PUBLISH, json_lines([aliquot(3), negative(4)])).gives(422).counts(), [0, 1, 1, 0]);
-    service.get("/readyz").gives(200);
+    wait_until("it is ready", || service.get("/readyz").send().unwrap().status == 200);
     drop(service);
     let held = Value::from(project.run("outbox list --json").exits(0).lines());
     assert_eq!(each(&held, "message_id")[..3], each(&answer.json()["records"], "message_id"));

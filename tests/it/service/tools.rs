@@ -85,7 +85,6 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
 #[ignore = "needs curl, Ruby and the Python tools"]
 fn the_callers_of_the_manual_publish() {
     let (project, manual) = (Project::shipped(), std::fs::read_to_string(repository("docs/service.md")).unwrap());
-    project.configure("server", "{hold_after: 1m}");
     let service = Service::start(&project);
     let callers = manual.split_once("## Callers").unwrap().1.replace("http://127.0.0.1:8420", &service.url());
     for (language, mut command, flag, records) in

@@ -225,6 +225,14 @@ impl Config {
         self.broker.as_ref().ok_or_else(|| error!(Config, "the config is not enabled and names no broker"))
     }
 
+    /// Whether it names this queue as a stream of RabbitMQ.
+    pub(crate) fn is_stream(&self, queue: &str) -> bool {
+        let is_declared = self.queues.iter().any(|known| known.name == queue && known.kind == QueueKind::Stream);
+        self.broker.as_ref().is_some_and(|broker| {
+            if broker.is_stream() { broker.exchange == queue } else { is_declared && !broker.is_local() }
+        })
+    }
+
     /// The exchange of a schema key's messages.
     pub(crate) fn exchange_of(&self, key: &str) -> &str {
         let own = self.schemas.subjects.get(key).and_then(|subject| subject.exchange.as_deref());

@@ -12,8 +12,8 @@ use crate::breaker::{Breaker, Circuit};
 use crate::dead_letter::{DeadLetter, Stage};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::event::Event;
-use crate::message::{Header, Message, Priority};
-use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset};
+use crate::message::{Message, Priority};
+use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen, Pace};
 
 /// Completes when a wait should be given up. It is not polled again after that.
 pub(crate) type Until<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send + 'a)>;
@@ -134,7 +134,7 @@ impl Receiver {
             }
             let taken = match &mut self.inbox {
                 None => self.connect().await.map(|()| None),
-                Some(inbox) if self.listen.prefetch.is_some() => inbox.next(most).await.map(Some),
+                Some(inbox) if self.listen.pace != Pace::Fetch => inbox.next(most).await.map(Some),
                 Some(inbox) => inbox.fetch(most).await.map(Some),
             };
             match taken {
@@ -158,9 +158,8 @@ impl Receiver {
 
     /// A message of another priority stays unacknowledged, and so in its queue, unless the queue is only ours.
     async fn sort_out(&mut self, taken: Vec<Incoming>) {
-        // A stream forgets its readers, so after a lost connection it must be told where to go on.
-        if let Some(Header::Int(last)) = taken.last().and_then(|last| last.message.headers().get("x-stream-offset")) {
-            self.listen.offset = self.listen.offset.map(|_| Offset::At(last.unsigned_abs() + 1));
+        if let Some(last) = taken.last() {
+            self.listen.go_on_after(last);
         }
         let is_wanted = |incoming: &Incoming| {
             self.priorities.as_ref().is_none_or(|wanted| wanted.contains(&incoming.message.priority()))

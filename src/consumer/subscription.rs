@@ -12,7 +12,7 @@ use crate::binding::{Binding, check_queue_name};
 use crate::config::Version;
 use crate::error::{Result, error};
 use crate::message::Priority;
-use crate::transport::{Feed, Listen, Offset};
+use crate::transport::{Feed, Listen, Offset, Pace};
 
 const PREFETCH: u64 = 1000;
 const BATCH: u64 = 250;
@@ -37,7 +37,9 @@ pub struct Subscribe {
 impl Consumer {
     /// Reads a durable queue. A message that cannot be decoded becomes a dead letter.
     pub fn queue(&self, name: &str) -> Subscribe {
-        self.subscribe(check_queue_name(name).map(|()| Feed::Queue(name.to_owned())), Undecodable::Bury)
+        let subscribe =
+            self.subscribe(check_queue_name(name).map(|()| Feed::Queue(name.to_owned())), Undecodable::Bury);
+        Subscribe { offset: self.config.is_stream(name).then_some(Offset::Next), ..subscribe }
     }
 
     /// Reads the messages whose routing key fits `pattern`, from now until the subscription ends.
@@ -134,7 +136,7 @@ impl Subscribe {
         }
         let listen = Listen {
             from,
-            prefetch: (!must_fetch).then_some(self.limit.clamp(1, PREFETCH) as u16),
+            pace: if must_fetch { Pace::Fetch } else { Pace::Flow(self.limit.clamp(1, PREFETCH) as u16) },
             offset: self.offset,
         };
         let mut receiver = Receiver::new(&self.consumer, listen, self.undecodable, self.reader)?;

@@ -108,6 +108,7 @@ impl Publisher {
     }
 
     /// Publishes a body as it is, to the broker's exchange with `topic` as its routing key.
+    /// A stream takes the body and the headers alone.
     pub async fn publish_bytes(
         &self,
         topic: &str,

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use crate::binding::Binding;
 use crate::config::Config;
 use crate::error::{Error, Result, error};
-use crate::message::Message;
+use crate::message::{Header, Message};
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;
@@ -133,10 +133,29 @@ impl From<Fault> for Error {
 #[derive(Clone, Debug)]
 pub(crate) struct Listen {
     pub from: Feed,
-    /// How many messages the broker may push before any is acknowledged. `None` is for fetching.
-    pub prefetch: Option<u16>,
+    pub pace: Pace,
     /// Where to start, if the queue is a stream.
     pub offset: Option<Offset>,
+}
+
+impl Listen {
+    /// A stream forgets its readers, so a new subscription must be told where to go on. Returns
+    /// whether the message has a position, which one that was copied out of a stream has too.
+    pub fn go_on_after(&mut self, last: &Incoming) -> bool {
+        let Some(Header::Int(position)) = last.message.headers().get("x-stream-offset") else { return false };
+        self.offset = self.offset.map(|_| Offset::At(position.unsigned_abs() + 1));
+        true
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pace {
+    /// Messages are asked for, and none is pushed.
+    Fetch,
+    /// The broker pushes so many before any is acknowledged.
+    Push(u16),
+    /// The broker pushes at most so many, and fewer if they are large.
+    Flow(u16),
 }
 
 /// Where to start reading a stream queue.

@@ -21,7 +21,7 @@ use crate::consumer::{Consumer, Receiver, Undecodable};
 use crate::error::{Error, Result, error};
 use crate::outcome::Counts;
 use crate::publisher::Publisher;
-use crate::transport::{FaultKind, Feed, Listen};
+use crate::transport::{FaultKind, Feed, Listen, Offset, Pace};
 
 /// Asking for messages now and then, in place of having them pushed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,16 +143,20 @@ impl Worker {
         let most = u16::try_from(config.consumer.max_in_flight).ok().filter(|most| *most > 0);
         let most = most.ok_or_else(|| error!(Config, "consumer.max_in_flight must be from 1 to 65535"))?;
         let consumer = Consumer::open(config.clone())?;
-        let receiver = |queue: &str, prefetch| {
+        let receiver = |queue: &str, pace| {
             Receiver::new(
                 &consumer,
-                Listen { from: Feed::Queue(queue.to_owned()), prefetch, offset: None },
+                Listen {
+                    from: Feed::Queue(queue.to_owned()),
+                    pace,
+                    offset: config.is_stream(queue).then_some(Offset::Next),
+                },
                 Undecodable::Bury,
                 self.reader,
             )
         };
         if let Some(queue) = &self.feedback {
-            let mut probe = receiver(queue, None)?;
+            let mut probe = receiver(queue, Pace::Fetch)?;
             match probe.connect().await {
                 Err(fault) if fault.kind != FaultKind::Unavailable => {
                     return Err(Error::from(fault).at("the feedback queue"));
@@ -160,8 +164,10 @@ impl Worker {
                 _ => probe.release().await,
             }
         }
-        let receiver =
-            receiver(&self.queue, self.polling.is_none().then_some(u64::from(most).min(self.limit.max(1)) as u16))?;
+        let receiver = receiver(
+            &self.queue,
+            self.polling.map_or(Pace::Push(u64::from(most).min(self.limit.max(1)) as u16), |_| Pace::Fetch),
+        )?;
         let handling = Arc::new(Handling {
             handler,
             name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
@@ -169,7 +175,7 @@ impl Worker {
             keys: self.keys.clone(),
             feedback: self.feedback.clone(),
             timeout: self.timeout,
-            publisher: Publisher::open(config).await?,
+            publisher: Publisher::open(config.clone()).await?,
             consumer: consumer.clone(),
         });
         for key in &self.keys {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use lapin::message::{BasicGetMessage, Delivery};
 use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
@@ -12,23 +12,35 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use super::connection::{Session, fault};
 use super::topology::{bind, named};
 use super::wire;
-use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset};
+use crate::limits;
+use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
+
+/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow
+/// starts with few messages, and then asks for as many as would take this much.
+const FLOW_BYTES: usize = 16 * limits::MIB;
+const FIRST_PREFETCH: u16 = 8;
 
 pub(super) struct AmqpInbox {
     session: Session,
     queue: ShortString,
+    listen: Listen,
     consumer: Option<lapin::Consumer>,
-    /// The tags that have been handed out and not acknowledged, in order.
-    unacked: VecDeque<u64>,
-    /// A fetch so far, kept here so that it is not lost when the wait for it is given up.
+    prefetch: u16,
+    /// Whether its messages have had positions in a stream.
+    is_stream: bool,
+    /// The count and the size of the bodies since the prefetch was last looked at.
+    seen: (usize, usize),
+    /// Messages that have come and are not handed out yet. They are kept here, like a fetch that is
+    /// under way, so that nothing is lost when a wait is given up.
+    arrived: VecDeque<Incoming>,
     getting: Option<Attempt<'static, Option<BasicGetMessage>>>,
-    fetched: Vec<Incoming>,
+    /// The tags that have come and are not acknowledged, in order.
+    unacked: VecDeque<u64>,
 }
 
 impl AmqpInbox {
     pub async fn open(session: Session, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
-        let channel = &session.channel;
-        let declare = |name, options| session.call(channel.queue_declare(name, options, FieldTable::default()));
+        let declare = |name, options| session.call(session.channel.queue_declare(name, options, FieldTable::default()));
         let queue = match &listen.from {
             Feed::Queue(name) => named(wire::short(name))?,
             Feed::Temporary { binding, .. } => {
@@ -37,30 +49,108 @@ impl AmqpInbox {
                 queue.name().clone()
             }
         };
-        let consumer = match listen.prefetch {
-            Some(prefetch) => {
-                session.call(channel.basic_qos(prefetch, Default::default())).await?;
-                Some(
-                    session
-                        .call(channel.basic_consume(
-                            queue.clone(),
-                            "".into(),
-                            Default::default(),
-                            stream_arguments(listen.offset),
-                        ))
-                        .await?,
-                )
+        let prefetch = match listen.pace {
+            Pace::Fetch => {
+                declare(queue.clone(), QueueDeclareOptions { passive: true, ..Default::default() }).await.map(|_| 0)?
             }
-            None => declare(queue.clone(), QueueDeclareOptions { passive: true, ..Default::default() })
-                .await
-                .map(|_| None)?,
+            Pace::Push(count) => count,
+            Pace::Flow(most) => most.min(FIRST_PREFETCH),
         };
-        Ok(AmqpInbox { session, queue, consumer, unacked: VecDeque::new(), getting: None, fetched: Vec::new() })
+        let (arrived, unacked) = Default::default();
+        let mut inbox = AmqpInbox {
+            session,
+            queue,
+            listen,
+            consumer: None,
+            prefetch,
+            is_stream: false,
+            seen: (0, 0),
+            arrived,
+            getting: None,
+            unacked,
+        };
+        if prefetch > 0 {
+            inbox.subscribe().await?;
+        }
+        Ok(inbox)
     }
 
-    fn accept(&mut self, delivery: Delivery) -> Incoming {
+    async fn subscribe(&mut self) -> Result<(), Fault> {
+        let (session, arguments) = (&self.session, stream_arguments(self.listen.offset));
+        session.call(session.channel.basic_qos(self.prefetch, Default::default())).await?;
+        self.consumer = Some(
+            session
+                .call(session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments))
+                .await?,
+        );
+        Ok(())
+    }
+
+    /// Cancels a subscription, and takes in what was on its way.
+    async fn cancel(&mut self, consumer: Option<lapin::Consumer>) -> Result<(), Fault> {
+        let Some(consumer) = consumer else { return Ok(()) };
+        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
+        for delivery in self.session.call(consumer.try_collect::<Vec<_>>()).await? {
+            self.accept(delivery);
+        }
+        Ok(())
+    }
+
+    /// A subscription keeps the prefetch that it began with, so a change means a new one.
+    async fn fit_prefetch(&mut self) -> Result<(), Fault> {
+        let Pace::Flow(most) = self.listen.pace else { return Ok(()) };
+        // In a stream that is read with no offset, a new subscription would pass messages over.
+        if self.consumer.is_none()
+            || self.seen.0 < self.prefetch.into()
+            || (self.is_stream && self.listen.offset.is_none())
+        {
+            return Ok(());
+        }
+        let (count, bytes) = std::mem::take(&mut self.seen);
+        let fitting = (FLOW_BYTES / (bytes / count + 1)).clamp(1, most.into()) as u16;
+        if fitting / 4 < self.prefetch && fitting > self.prefetch / 4 {
+            return Ok(());
+        }
+        let old = self.consumer.take();
+        self.prefetch = fitting;
+        if self.is_stream {
+            self.cancel(old).await?;
+            return self.subscribe().await;
+        }
+        // The two overlap, as a queue may be set to vanish with its last subscriber. Tags give the order.
+        self.subscribe().await?;
+        self.cancel(old).await?;
+        self.take_ready(usize::MAX);
+        self.arrived.make_contiguous().sort_by_key(|incoming| incoming.tag);
+        self.unacked.make_contiguous().sort_unstable();
+        Ok(())
+    }
+
+    /// Takes in what has been pushed, until `most` are at hand. An error is met again by the next wait.
+    fn take_ready(&mut self, most: usize) {
+        while self.arrived.len() < most {
+            let Some(Some(Ok(delivery))) = self.consumer.as_mut().and_then(|consumer| consumer.next().now_or_never())
+            else {
+                return;
+            };
+            self.accept(delivery);
+        }
+    }
+
+    fn accept(&mut self, delivery: Delivery) {
         self.unacked.push_back(delivery.delivery_tag);
-        Incoming { tag: delivery.delivery_tag, redelivered: delivery.redelivered, message: wire::incoming(delivery) }
+        self.seen = (self.seen.0 + 1, self.seen.1 + delivery.data.len());
+        let incoming = Incoming {
+            tag: delivery.delivery_tag,
+            redelivered: delivery.redelivered,
+            message: wire::incoming(delivery),
+        };
+        self.is_stream |= self.listen.go_on_after(&incoming);
+        self.arrived.push_back(incoming);
+    }
+
+    fn hand_out(&mut self, most: usize) -> Vec<Incoming> {
+        self.arrived.drain(..most.min(self.arrived.len())).collect()
     }
 }
 
@@ -87,60 +177,58 @@ impl Inbox for AmqpInbox {
                 FaultKind::Unavailable
                     .because("the broker cancelled the subscription, as it does when a queue is deleted")
             };
-            let consumer = self.consumer.as_mut().ok_or_else(cancelled)?;
-            let first =
-                consumer.next().await.ok_or_else(cancelled)?.map_err(|cause| fault(&self.session.address, &cause))?;
-            // An error among these is met again by the next call, as the end of the stream.
-            let more = std::iter::from_fn(|| consumer.next().now_or_never()??.ok());
-            let deliveries: Vec<Delivery> = [first].into_iter().chain(more.take(most.saturating_sub(1))).collect();
-            Ok(deliveries.into_iter().map(|delivery| self.accept(delivery)).collect())
+            if self.arrived.is_empty() {
+                let first = self.consumer.as_mut().ok_or_else(cancelled)?.next().await.ok_or_else(cancelled)?;
+                self.accept(first.map_err(|cause| fault(&self.session.address, &cause))?);
+            }
+            self.take_ready(most);
+            Ok(self.hand_out(most))
         })
     }
 
     fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            while self.fetched.len() < most {
+            while self.arrived.len() < most && self.seen.1 < FLOW_BYTES {
                 let (channel, queue) = (Arc::clone(&self.session.channel), self.queue.clone());
                 let get =
                     || self.session.call(async move { channel.basic_get(queue, Default::default()).await }).boxed();
                 let got = self.getting.get_or_insert_with(get).await;
                 self.getting = None;
                 let Some(message) = got? else { break };
-                let incoming = self.accept(message.delivery);
-                self.fetched.push(incoming);
+                self.accept(message.delivery);
             }
-            Ok(std::mem::take(&mut self.fetched))
+            self.seen = (0, 0);
+            Ok(self.hand_out(most))
         })
     }
 
     fn ack(&mut self, mut tags: Vec<u64>) -> Attempt<'_, ()> {
         Box::pin(async move {
+            self.fit_prefetch().await?;
             tags.sort_unstable();
             // The oldest go in one frame.
             let oldest = tags.iter().zip(&self.unacked).take_while(|(tag, unacked)| tag == unacked).count();
             self.unacked.drain(..oldest);
-            self.unacked.retain(|tag| tags[oldest..].binary_search(tag).is_err());
-            for (position, tag) in tags.iter().enumerate().skip(oldest.saturating_sub(1)) {
-                self.session
-                    .call(self.session.channel.basic_ack(*tag, BasicAckOptions { multiple: position < oldest }))
-                    .await?;
+            if oldest < tags.len() {
+                self.unacked.retain(|tag| tags[oldest..].binary_search(tag).is_err());
             }
-            Ok(())
+            let (channel, frames) = (&self.session.channel, tags.iter().enumerate().skip(oldest.saturating_sub(1)));
+            let acks =
+                frames.map(|(position, tag)| channel.basic_ack(*tag, BasicAckOptions { multiple: position < oldest }));
+            self.session.call(futures_util::future::try_join_all(acks)).await.map(drop)
         })
     }
 
     fn stop(&mut self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
-            if let Some(consumer) = &self.consumer {
-                let _ = self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await;
-            }
-        })
+        let consumer = self.consumer.take();
+        Box::pin(self.cancel(consumer).map(drop))
     }
 
-    fn close(self: Box<Self>) -> Attempt<'static, ()> {
+    fn close(mut self: Box<Self>) -> Attempt<'static, ()> {
         Box::pin(async move {
+            self.stop().await;
             // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-            if let (Some(last), None) = (self.unacked.back(), &self.consumer) {
+            if let Some(last) = self.unacked.back().filter(|_| !self.is_stream) {
                 self.session
                     .call(self.session.channel.basic_nack(*last, BasicNackOptions { multiple: true, requeue: true }))
                     .await?;

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use avropub::{Counts, Encoded, MessageId, Outcome, Report};
-use axum::body::Bytes;
-use axum::http::StatusCode;
+use axum::body::{Body, Bytes};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -128,6 +129,7 @@ pub struct Reply {
 
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
-        (self.status, [("content-type", "application/json")], self.json).into_response()
+        (self.status, [(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(self.json))
+            .into_response()
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::http::{Method, StatusCode};
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Response};
+use axum::extract::Request;
+use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
@@ -13,6 +15,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::refusal::Refusal;
+use super::telemetry::Timing;
 use super::{Service, dead_letters, guard, page, publish, reasons, status, telemetry};
 
 /// The refusals that any guarded route can give.
@@ -27,6 +30,13 @@ const WITH_BODY: [(&str, &str); 4] = [
     ("408", "The body did not arrive in time."),
     ("413", "The body is too large, or has too many records."),
     ("415", "The body's type, charset or encoding is not one that is taken."),
+];
+
+/// No answer is to be cached, run as a script, or loaded into another site's page.
+static PRIVATE: [(HeaderName, HeaderValue); 3] = [
+    (CACHE_CONTROL, HeaderValue::from_static("no-store")),
+    (X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+    (HeaderName::from_static("cross-origin-resource-policy"), HeaderValue::from_static("same-origin")),
 ];
 
 pub struct Routes {
@@ -58,20 +68,17 @@ pub fn all(service: &Arc<Service>) -> Routes {
         .layer(from_fn_with_state(Arc::clone(service), guard::check))
         .merge(open.clone());
     let when_full = open.fallback(async || Refusal::unavailable("too many connections (server.max_connections)"));
-    let finish = |router: Router<Arc<Service>>| {
-        router.layer(map_response(keep_private)).layer(from_fn(telemetry::measure)).with_state(Arc::clone(service))
-    };
+    let finish = |router: Router<Arc<Service>>| router.layer(from_fn(around)).with_state(Arc::clone(service));
     Routes { usual: finish(usual), when_full: finish(when_full) }
 }
 
-/// No answer is to be cached, run as a script, or loaded into another site's page.
-async fn keep_private(response: Response) -> Response {
-    let headers = [
-        ("cache-control", "no-store"),
-        ("x-content-type-options", "nosniff"),
-        ("cross-origin-resource-policy", "same-origin"),
-    ];
-    (headers, response).into_response()
+/// What is done for every request. It is one layer, as each costs several allocations a request.
+async fn around(request: Request, next: Next) -> Response {
+    let timing = Timing::begin(&request);
+    let mut response = next.run(request).await;
+    timing.end(response.status());
+    response.headers_mut().extend(PRIVATE.clone());
+    response
 }
 
 /// Adds what the guarded routes have in common.

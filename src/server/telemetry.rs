@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
 
 use super::Service;
@@ -47,14 +47,22 @@ impl Telemetry {
 }
 
 /// Counts and times a request. Its label is the route's pattern, so callers cannot add series.
-pub async fn measure(request: Request, next: Next) -> Response {
-    let route: Arc<str> = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).into();
-    let began = Instant::now();
-    let response = next.run(request).await;
-    let status = response.status().as_str().to_owned();
-    metrics::histogram!("avropub_http_request_seconds", "route" => Arc::clone(&route)).record(began.elapsed());
-    metrics::counter!("avropub_http_requests_total", "route" => route, "status" => status).increment(1);
-    response
+pub struct Timing {
+    route: Arc<str>,
+    began: Instant,
+}
+
+impl Timing {
+    pub fn begin(request: &Request) -> Timing {
+        let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str);
+        Timing { route: route.into(), began: Instant::now() }
+    }
+
+    pub fn end(self, status: StatusCode) {
+        let (Timing { route, began }, status) = (self, status.as_str().to_owned());
+        metrics::histogram!("avropub_http_request_seconds", "route" => Arc::clone(&route)).record(began.elapsed());
+        metrics::counter!("avropub_http_requests_total", "route" => route, "status" => status).increment(1);
+    }
 }
 
 /// Metrics for Prometheus

@@ -72,6 +72,7 @@ fn another_sites_page_can_neither_publish_nor_read() {
     assert_eq!(preflight.header("access-control-allow-origin"), None);
     assert_eq!(arrived(&project).len(), 0);
 
+    assert_eq!(service.get("/v1/status").gives(200).header("cross-origin-resource-policy"), Some("same-origin"));
     let linked = service.get("/").with("Sec-Fetch-Site", "cross-site").gives(200);
     assert!(linked.header("content-security-policy").unwrap().contains("frame-ancestors 'none'"));
     service.post(PUBLISH, aliquot(0)).with("Origin", service.url()).gives(200);

@@ -25,45 +25,25 @@ impl fmt::Display for Destination {
     }
 }
 
-/// The destinations that one config sends to: one broker, and the exchanges of its subjects.
-#[derive(Clone, Debug)]
-pub(crate) struct Reach {
-    home: Destination,
-    exchanges: BTreeSet<String>,
-}
-
-impl Reach {
-    pub fn of(config: &Config) -> Reach {
-        let broker = config.broker.clone().unwrap_or_default();
-        let hosts: BTreeSet<String> = broker.nodes.iter().map(|node| node.address()).collect();
-        let own = config.schemas.subjects.values().filter_map(|subject| subject.exchange.clone());
-        Reach {
-            exchanges: own.chain([broker.exchange.clone()]).collect(),
-            home: Destination {
-                hosts: hosts.into_iter().collect(),
-                vhost: broker.nodes.first().map(|node| node.vhost.clone()).unwrap_or_default(),
-                is_stream: broker.is_stream(),
-                exchange: broker.exchange,
-            },
+impl Destination {
+    /// Where a config sends the messages of a schema key, or with no key, the broker with its own exchange.
+    pub fn of(config: &Config, key: Option<&str>) -> Destination {
+        let nodes = config.broker.iter().flat_map(|broker| &broker.nodes);
+        Destination {
+            hosts: nodes.clone().map(|node| node.address()).collect::<BTreeSet<_>>().into_iter().collect(),
+            vhost: nodes.map(|node| node.vhost.clone()).next().unwrap_or_default(),
+            exchange: config.exchange_of(key.unwrap_or_default()).to_owned(),
+            is_stream: config.broker.as_ref().is_some_and(|broker| broker.is_stream()),
         }
     }
 
-    /// The broker with its own exchange.
-    pub fn home(&self) -> &Destination {
-        &self.home
-    }
-
-    pub fn to(&self, exchange: &str) -> Destination {
-        Destination { exchange: exchange.to_owned(), ..self.home.clone() }
-    }
-
-    /// Any shared host of a failover list makes it the same broker.
-    pub fn includes(&self, other: &Destination) -> bool {
-        if self.home.hosts.is_empty() {
-            return other.hosts.is_empty();
-        }
-        other.hosts.iter().any(|host| self.home.hosts.contains(host))
-            && (&other.vhost, other.is_stream) == (&self.home.vhost, self.home.is_stream)
-            && self.exchanges.contains(&other.exchange)
+    /// Whether the config still sends this key's messages here. Any shared host of a failover list makes it the same broker.
+    pub fn is_reached(&self, config: &Config, key: &str) -> bool {
+        let now = Destination::of(config, Some(key));
+        let is_local = self.hosts.is_empty() && now.hosts.is_empty();
+        let shares_host = self.hosts.iter().any(|host| now.hosts.contains(host));
+        is_local
+            || (shares_host
+                && (&self.vhost, &self.exchange, self.is_stream) == (&now.vhost, &now.exchange, now.is_stream))
     }
 }

@@ -88,6 +88,7 @@ pub async fn run(global: &Global, command: Command) -> Ended {
             publisher.close().await?;
             let (retried, destination) = (retried?, publisher.config().destination(None));
             retried.skip.iter().for_each(|skip| tracing::warn!("skipped, and still in the store: {}", skip.reason()));
+            retried.stop.iter().for_each(terminal::error);
             if retried.elsewhere > 0 {
                 terminal::error(format_args!(
                     "{} dead letter(s) are for a destination that this config does not reach; see `avropub outbox retarget`",
@@ -102,7 +103,9 @@ pub async fn run(global: &Global, command: Command) -> Ended {
                     dry_run: None,
                 })?;
             }
-            return Ok(if retried.elsewhere > 0 {
+            return Ok(if retried.stop.is_some() {
+                Exit::Stopped
+            } else if retried.elsewhere > 0 {
                 Exit::Dead
             } else {
                 Exit::of(retried.counts, retried.skip.as_ref())

@@ -104,7 +104,7 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
     Ok(if summary.stop.is_some() || summary.interrupted {
         Exit::Stopped
     } else {
-        Exit::of(summary.counts, summary.skip.as_ref())
+        Exit::of(Counts { dead: summary.counts.dead + summary.outbox.dead, ..summary.counts }, summary.skip.as_ref())
     })
 }
 
@@ -115,7 +115,8 @@ pub fn tell_outbox(publisher: &Publisher, flushed: u64, held: u64) {
         say(format_args!("{flushed} held message(s) have now been confirmed"));
     }
     if status.held > held {
-        tracing::warn!("the outbox has {} message(s) in all", status.held);
+        let reason = status.trouble.map(|reason| format!(": {reason}")).unwrap_or_default();
+        tracing::warn!("the outbox has {} message(s) in all{reason}", status.held);
     }
     for (destination, count) in status.held_elsewhere {
         tracing::warn!(
@@ -142,6 +143,12 @@ fn describe(config: &Config, key: &str, summary: &Summary) -> String {
     }
     if summary.counts.dead > 0 {
         text += "\n  dead: see `avropub dlq list`";
+    }
+    if summary.outbox.dead > 0 {
+        text += &format!(
+            "\n  {} message(s) that were held before are now dead; see `avropub dlq list`",
+            summary.outbox.dead
+        );
     }
     if summary.interrupted {
         text += "\n  interrupted with input left unread; --resume goes on with a file";

@@ -120,8 +120,15 @@ async fn execute(line: Arc<str>, job: Job<IgnoredAny>, keeps_outputs: bool) -> R
         }
         Ok(())
     };
-    let ((), printed, complaint) = tokio::try_join!(feed, read_outputs(stdout), pass_on_errors(stderr))?;
+    let errors = tokio::spawn(pass_on_errors(stderr));
+    let ((), printed) = tokio::try_join!(feed, read_outputs(stdout))?;
     let status = running.0.wait().await?;
+    // Something that the command left running may keep its standard error open for ever.
+    let complaint = tokio::time::timeout(Duration::from_millis(200), errors)
+        .await
+        .ok()
+        .and_then(|end| end.ok()?.ok())
+        .unwrap_or_default();
     if !status.success() {
         return Err(format!(
             "the command ended with {status}{}{complaint}",

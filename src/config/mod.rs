@@ -148,9 +148,7 @@ impl Config {
         match &self.broker {
             None => "nowhere".into(),
             Some(broker) if broker.is_local() => format!("the local bus in {}", self.state_dir.display()),
-            Some(broker) => crate::destination::Reach::of(self)
-                .to(key.map_or(&broker.exchange, |key| self.exchange_of(key)))
-                .to_string(),
+            Some(_) => crate::destination::Destination::of(self, key).to_string(),
         }
     }
 

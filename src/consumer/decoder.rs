@@ -18,6 +18,7 @@ use crate::value::{Context, Conventions, InputSettings};
 const DOUBT: Duration = Duration::from_secs(1);
 /// Producers choose what is looked up, so the cache is emptied at this size.
 const CACHED: usize = 1000;
+const SUBJECT_BYTES: usize = 1000;
 
 /// A decoded body.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,10 +76,14 @@ impl Decoder {
     pub async fn decode(&mut self, headers: &Headers, body: &[u8]) -> Result<Decoded> {
         let (frame, rest) = Frame::split(body)?;
         let subject = match headers.get("subject") {
-            Some(Header::Text(subject)) => Some(subject.clone()),
-            Some(_) => return Err(error!(Decode, "the header `subject` is not text")),
+            Some(Header::Text(subject)) if subject.len() <= SUBJECT_BYTES => Some(subject.clone()),
+            Some(_) => return Err(error!(Decode, "the header `subject` is not text of at most {SUBJECT_BYTES} bytes")),
             None => None,
         };
+        // A registry's answer to what it cannot even parse would look like an outage, and hold up the queue.
+        if let Frame::Id(id @ 0x8000_0000..) = frame {
+            return Err(error!(Decode, "the body names schema id {id}, which no registry gives"));
+        }
         let key = match (subject.clone(), headers.get("version").map(version).transpose()?, frame) {
             (Some(subject), Some(number @ Version::Number(_)), _) => Key::Lookup(Lookup::Version(subject, number)),
             (subject, _, Frame::Id(id)) => Key::Lookup(Lookup::Id(id, subject)),

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 pub use decoder::{Decoded, Decoder};
 pub use delivery::Delivery;
 pub(crate) use delivery::{Receipt, dead_letter};
-pub(crate) use receiver::{Receiver, Undecodable};
+pub(crate) use receiver::{Receiver, Undecodable, patience};
 pub use subscription::{Subscribe, Subscription};
 
 use crate::config::Config;

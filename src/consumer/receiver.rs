@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::delivery::{Receipt, dead_letter};
 use super::{Consumer, Decoded, Decoder, Delivery};
@@ -13,7 +13,7 @@ use crate::dead_letter::{DeadLetter, Stage};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::event::Event;
 use crate::message::{Message, Priority};
-use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen, Pace};
+use crate::transport::{Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
 /// Completes when a wait should be given up. It is not polled again after that.
 pub(crate) type Until<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send + 'a)>;
@@ -45,6 +45,8 @@ pub(crate) struct Receiver {
     decoder: Decoder,
     pub priorities: Option<Vec<Priority>>,
     inbox: Option<Box<dyn Inbox>>,
+    /// Where a new subscription goes on, if the queue seems to be a stream.
+    position: Option<Offset>,
     /// Counts subscriptions. A tag means nothing to any but its own.
     generation: u64,
     /// Taken from the broker, and not yet decoded.
@@ -54,7 +56,12 @@ pub(crate) struct Receiver {
     failures: u32,
     retry_at: Instant,
     /// Why nothing can be received just now.
-    pub trouble: Option<Error>,
+    trouble: Option<Error>,
+}
+
+/// How long an idle time-out waits. One of zero waits for no message, but still for the broker and the registry to answer.
+pub(crate) fn patience(idle: Duration) -> Duration {
+    if idle.is_zero() { Duration::from_secs(10) } else { idle }
 }
 
 /// `None` if `until` came first.
@@ -81,6 +88,7 @@ impl Receiver {
             decoder: Decoder::new(config, undecodable == Undecodable::Bury)?.reader_version(reader),
             priorities: None,
             inbox: None,
+            position: None,
             generation: 0,
             backlog: VecDeque::new(),
             lookups: Breaker::new(&config.circuit_breaker, "schema look-ups", &config.events),
@@ -94,14 +102,24 @@ impl Receiver {
         if let Feed::Queue(name) = &self.listen.from { name } else { "a temporary queue" }
     }
 
-    /// An error if a message has come and still waits for its schema.
-    pub fn waiting(&self) -> Option<Error> {
-        (!self.backlog.is_empty())
-            .then(|| error!(Registry, "the time ran out while a message's schema was being fetched"))
+    /// Why messages may be waiting that could not be received. Silence for such a reason is not an empty queue.
+    pub fn hindrance(&self) -> Option<Error> {
+        let late = |what| error!(Broker, "the time ran out while {what}");
+        match (&self.trouble, self.backlog.is_empty()) {
+            (Some(cause), is_empty) if !is_empty || cause.kind() != ErrorKind::Schema => Some(cause.clone()),
+            (_, false) => Some(late("a message's schema was being fetched")),
+            _ => (self.generation == 0).then(|| late("it was connecting")),
+        }
     }
 
     pub async fn connect(&mut self) -> Result<(), Fault> {
-        self.inbox = Some(Arc::clone(&self.consumer.transport).listen(self.listen.clone()).await?);
+        let began = Offset::Since(SystemTime::now());
+        let listen = Listen { offset: self.position.or(self.listen.offset), ..self.listen.clone() };
+        let inbox = Arc::clone(&self.consumer.transport).listen(listen).await;
+        // A queue that refuses a position is no stream after all.
+        self.position.take_if(|_| inbox.as_ref().is_err_and(|fault| fault.kind != FaultKind::Unavailable));
+        self.inbox = Some(inbox?);
+        self.position = self.position.or((self.listen.offset == Some(Offset::Next)).then_some(began));
         self.generation += 1;
         self.trouble = None;
         Ok(())
@@ -158,9 +176,7 @@ impl Receiver {
 
     /// A message of another priority stays unacknowledged, and so in its queue, unless the queue is only ours.
     async fn sort_out(&mut self, taken: Vec<Incoming>) {
-        if let Some(last) = taken.last() {
-            self.listen.go_on_after(last);
-        }
+        self.position = taken.last().and_then(Incoming::next_offset).or(self.position);
         let is_wanted = |incoming: &Incoming| {
             self.priorities.as_ref().is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
         };
@@ -251,7 +267,7 @@ impl Receiver {
             attempts += 1;
             if attempts > self.consumer.config.consumer.retries.min(5) {
                 (self.inbox, failure) = (None, Some(fault.reason));
-                self.backlog.retain(|_| self.listen.offset.is_some());
+                self.backlog.retain(|_| self.position.is_some());
             } else {
                 tokio::time::sleep(backoff(attempts)).await;
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::Stream;
 use futures_util::future::BoxFuture;
 
-use super::{Consumer, Delivery, Receipt, Receiver, Undecodable};
+use super::{Consumer, Delivery, Receipt, Receiver, Undecodable, patience};
 use crate::binding::{Binding, check_queue_name};
 use crate::config::Version;
 use crate::error::{Result, error};
@@ -244,8 +244,7 @@ impl Subscription {
 
     /// Waits until something comes, or ends the subscription.
     async fn receive(&mut self) -> Result<()> {
-        // A fetch that does not wait for messages still waits for the broker and the registry to answer.
-        let idle = self.timeout.map(|idle| if idle.is_zero() { Duration::from_secs(10) } else { idle });
+        let idle = self.timeout.map(patience);
         let mut was_stopped = false;
         {
             let mut until = pin!(async {
@@ -270,12 +269,6 @@ impl Subscription {
             }
         }
         self.left = 0;
-        // Silence that comes from an outage is not an empty queue.
-        self.receiver
-            .trouble
-            .take()
-            .or_else(|| self.receiver.waiting())
-            .filter(|_| !was_stopped && self.ready.is_empty())
-            .map_or(Ok(()), Err)
+        self.receiver.hindrance().filter(|_| !was_stopped && self.ready.is_empty()).map_or(Ok(()), Err)
     }
 }

@@ -73,6 +73,13 @@ impl Lane {
         self.trouble.as_ref().is_none_or(|trouble| trouble.retry_at <= now && self.in_flight == 0)
     }
 
+    /// Forgets the held messages that were read and not sent, so that they are read again in their turn.
+    pub fn unload(&mut self) {
+        if let Some(Origin::Outbox(first)) = self.loaded.drain(..).next().map(|pending| pending.origin) {
+            self.cursor = first - 1;
+        }
+    }
+
     /// Whether it is time to read more of the outbox for it.
     fn wants_held(&self, now: Instant) -> bool {
         self.loaded.is_empty() && self.held > self.held_in_flight as u64 && self.may_send(now)
@@ -99,7 +106,8 @@ impl Lanes {
         })
     }
 
-    /// Takes in what the outbox holds now. A lane that has shrunk is moving, whoever sends it.
+    /// Takes in what the outbox holds now. A lane that has shrunk with no help from here is being sent
+    /// by another process, or has been purged or retargeted.
     pub fn set_depths(&mut self, depths: &[LaneDepth]) {
         let before: Vec<u64> = self.0.iter_mut().map(|lane| std::mem::take(&mut lane.held)).collect();
         self.0.iter_mut().for_each(|lane| lane.stored_as.clear());
@@ -108,8 +116,8 @@ impl Lanes {
             self.0[index].held += depth.depth;
             self.0[index].stored_as.push(depth.id);
         }
-        for (lane, before) in self.0.iter_mut().zip(before).filter(|(lane, before)| lane.held < *before) {
-            tracing::trace!("{} held messages of {} have left", before - lane.held, lane.key);
+        for (lane, _) in self.0.iter_mut().zip(before).filter(|(lane, before)| lane.held < *before) {
+            lane.unload();
             lane.trouble.take_if(|trouble| trouble.failures == 0 || lane.held == 0);
         }
     }
@@ -143,7 +151,7 @@ impl Lanes {
                 Origin::Caller(caller) => {
                     lane.fresh.insert(lane.fresh.partition_point(|other| other.order() < caller.order), pending)
                 }
-                Origin::Outbox(_) => lane.loaded.clear(),
+                Origin::Outbox(_) => lane.unload(),
                 Origin::Abandoned => {}
             }
         }
@@ -155,5 +163,44 @@ impl Lanes {
 
     pub fn has_work(&self) -> bool {
         self.0.iter().any(|lane| lane.held > 0 || !lane.fresh.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::message::MessageId;
+
+    /// One lane with nine held messages, of which the fourth and fifth are loaded.
+    fn lanes() -> Lanes {
+        let mut lanes = Lanes::default();
+        lanes.set_depths(&[depth(9)]);
+        (lanes.0[0].loaded, lanes.0[0].cursor) = ([4, 5].map(held).into(), 5);
+        lanes
+    }
+
+    fn depth(depth: u64) -> LaneDepth {
+        LaneDepth { id: 1, key: "k".into(), priority: Priority::NORMAL, depth, elsewhere: None }
+    }
+
+    fn held(id: i64) -> Pending {
+        let message = Message { id: MessageId::NIL, time: 0, route: Default::default(), body: Vec::new() };
+        Pending { message, lane: 0, origin: Origin::Outbox(id) }
+    }
+
+    #[test]
+    fn after_a_nack_the_loaded_messages_are_read_again_before_later_ones() {
+        let mut lanes = lanes();
+        lanes.put_back(vec![held(2)]);
+        assert_eq!((lanes.turn(true, Instant::now()), lanes.0[0].cursor), (Some(Turn::Load(0)), 3));
+    }
+
+    #[test]
+    fn loaded_messages_are_forgotten_when_another_process_purges_some() {
+        let mut lanes = lanes();
+        lanes.set_depths(&[depth(9)]);
+        assert_eq!(lanes.turn(true, Instant::now()), Some(Turn::Held(0)));
+        lanes.set_depths(&[depth(8)]);
+        assert_eq!(lanes.turn(true, Instant::now()), Some(Turn::Load(0)));
     }
 }

@@ -24,7 +24,7 @@ pub(crate) use trouble::Patience;
 use window::WINDOW_BYTES;
 
 use crate::config::{Config, is_rate};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::message::{Headers, Message, MessageId, Priority, Route};
 use crate::outcome::{Outcome, Report, Skip};
 use crate::pipeline::{Encoded, Encoder, Resolver, Use};
@@ -86,7 +86,7 @@ impl Publisher {
     pub async fn publish_all<I: IntoIterator<Item: Serialize>>(&self, key: &str, records: I) -> Result<Report> {
         let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
         let encoded = records.into_iter().zip(0..).map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
-        self.settle_all(encoded, Patience::Call(None)).await.map(|outcomes| Report { outcomes })
+        self.settle_all(encoded, Patience::Call(None)).await.map(|(report, _)| report)
     }
 
     /// Publishes what an [`Encoder`] gave, in order: messages are sent, and invalid records are
@@ -99,7 +99,7 @@ impl Publisher {
                 "a message names a schema id that no registry gave, so it cannot go to a real broker"
             ));
         }
-        self.settle_all(records.into_iter(), Patience::Call(hold_after)).await.map(|outcomes| Report { outcomes })
+        self.settle_all(records.into_iter(), Patience::Call(hold_after)).await.map(|(report, _)| report)
     }
 
     /// An encoder that shares this publisher's templates and schemas.
@@ -173,6 +173,11 @@ impl Publisher {
         &self.resolver
     }
 
+    /// A refused login is found before any record is taken up, so that none is held for it.
+    async fn check_login(&self) -> Result<()> {
+        self.ask(Command::Connect).await?.and_then(|trouble| trouble.stop()).map_or(Ok(()), Err)
+    }
+
     async fn ask<T: Default>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> Result<T> {
         let Some(engine) = &self.engine else { return Ok(T::default()) };
         let (reply, answer) = oneshot::channel();
@@ -203,12 +208,13 @@ impl Publisher {
         outcomes.pop().flatten().ok_or_else(|| stop.unwrap_or_else(closed))
     }
 
-    /// Keeps the window full, with no more than that in memory.
+    /// Keeps the window full, with no more than that in memory. Beside the outcomes is why a run should not go on.
     pub(crate) async fn settle_all(
         &self,
         mut records: impl Iterator<Item = Encoded>,
         patience: Patience,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<(Report, Option<Error>)> {
+        let mut stop = None;
         let (mut outcomes, mut pending, mut load, mut failure) = (Vec::new(), VecDeque::new(), Load::default(), None);
         loop {
             let mut chunk = Vec::new();
@@ -227,6 +233,7 @@ impl Publisher {
             let Some((share, answer)) = pending.pop_front() else { break };
             let settled = answer.await;
             load.remove(share);
+            stop = stop.or_else(|| settled.stop.clone());
             for outcome in settled.outcomes {
                 match outcome {
                     Some(outcome) if failure.is_none() => outcomes.push(outcome),
@@ -239,7 +246,7 @@ impl Publisher {
                 Err(cause.at(format_args!("only the first {} records are sure to have an outcome", outcomes.len())))
             }
             Some(cause) => Err(cause),
-            None => Ok(outcomes),
+            None => Ok((Report { outcomes }, stop)),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Patience, Publisher};
 use crate::dead_letter::{DeadLetter, FirstRun, Payload, RETRIES_HEADER};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::message::Header;
 use crate::outcome::{Counts, Outcome, Skip};
 use crate::pipeline::{Encoded, LoneRecords, Target};
@@ -25,6 +25,8 @@ pub struct Retried {
     pub elsewhere: u64,
     /// Why records were skipped, when the config was the reason.
     pub skip: Option<Skip>,
+    /// Why it did not go on to the end, as with a missing exchange. What it had taken up is held.
+    pub stop: Option<Error>,
 }
 
 impl Publisher {
@@ -37,7 +39,8 @@ impl Publisher {
         let (mut filter, mut retried, mut encoders) = (filter.clone(), Retried::default(), Encoders::default());
         // What fails while this runs, such as a message that a worker fails on again, is not chased.
         let began = crate::value::Moment::now_micros();
-        loop {
+        self.check_login().await?;
+        while retried.stop.is_none() {
             let page = store.dead_letters_with_reach(&filter, PAGE).await?;
             let Some((last, _)) = page.last() else { break };
             filter.after = last.id;
@@ -49,9 +52,10 @@ impl Publisher {
                     records.push(encoders.encode(self, letter).await?);
                 }
             }
-            let outcomes = self.settle_all(records.into_iter(), Patience::Run).await?;
+            let (report, stop) = self.settle_all(records.into_iter(), Patience::Run).await?;
+            retried.stop = stop;
             let mut done = Vec::new();
-            for (entry, outcome) in entries.into_iter().zip(outcomes) {
+            for (entry, outcome) in entries.into_iter().zip(report.outcomes) {
                 retried.counts.add(&outcome);
                 match outcome {
                     Outcome::Confirmed { .. } | Outcome::Held { .. } => done.push(entry),

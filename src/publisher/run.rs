@@ -191,9 +191,7 @@ async fn prepare(
     let mut stored = Vec::new();
     match (&target, publisher.store()) {
         (Target::Ready(_), Some(store)) => {
-            if let Some(stop) = publisher.ask(Command::Connect).await?.and_then(|trouble| trouble.stop()) {
-                return Err(stop);
-            }
+            publisher.check_login().await?;
             let paths: Vec<_> =
                 inputs.iter().filter_map(|input| Some((input.path()?.to_owned(), input.seed))).collect();
             stored = if paths.is_empty() { stored } else { store.begin_files(key, paths, resume).await? };

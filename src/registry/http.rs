@@ -189,7 +189,7 @@ impl Client {
                     .take(500)
                     .collect();
                 let text = format!("answered HTTP {status} for {what}: {message}");
-                if matches!(status, 409 | 422) { return self.lack(text) } else { text }
+                if matches!(status, 400 | 409 | 414 | 422) { return self.lack(text) } else { text }
             }
         })
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::OptionalExtension;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Store, destination_id, destinations};
+use super::{Store, destination, destination_id, json_list};
 use crate::database::blocking;
 use crate::error::{Result, error};
 use crate::message::MessageId;
@@ -48,8 +48,10 @@ impl Store {
         });
         let (files, key) = (files.await?, key.to_owned());
         let begun = self.write(move |transaction, inner| {
-            let (here, now) = (destination_id(transaction, &inner.reach.to(inner.config.exchange_of(&key)))?, Moment::now_micros());
-            let within = destinations(transaction, &inner.reach, true)?;
+            let (here, now) = (destination_id(transaction, &inner.destination_of_key(&key))?, Moment::now_micros());
+            let mut all = transaction.prepare("SELECT * FROM destinations")?;
+            let all = all.query_and_then([], |row| Ok((row.get("id")?, destination(row)?)))?.collect::<Result<Vec<(i64, _)>>>()?;
+            let within = json_list(&all.iter().filter(|(_, found)| found.is_reached(&inner.config, &key)).map(|(id, _)| id).collect::<Vec<_>>());
             transaction.execute("DELETE FROM checkpoints WHERE finished AND time < ?", [now - REMEMBERED])?;
             let mut begun = Vec::new();
             for &(ref shown, ref name, ref digest, seed) in &files {

@@ -37,7 +37,7 @@ impl Store {
                  WHERE {MATCHES} ORDER BY dead_letters.id"
             ))?;
             let mut routes = RouteReader::default();
-            let read = |row: &Row<'_>| Ok((letter(row, &mut routes)?, inner.reach.includes(&destination(row)?)));
+            let read = |row: &Row<'_>| Ok((letter(row, &mut routes)?, destination(row)?.is_reached(&inner.config, &row.get::<_, String>("key")?)));
             let rows = with_filter(&filter, |values| statement.query_and_then(values, read))?;
             page(rows.take(limit), |(letter, _)| letter.size())
         })
@@ -104,12 +104,9 @@ pub(super) fn insert(transaction: &Transaction<'_>, inner: &Inner, letters: &[De
     let mut last = None;
     for letter in letters {
         let (to, first_run, message, payload) = match &letter.payload {
-            Payload::Record(text, first_run) => (
-                inner.reach.to(inner.config.exchange_of(&letter.key)),
-                serde_json::to_string(&**first_run).ok(),
-                None,
-                text,
-            ),
+            Payload::Record(text, first_run) => {
+                (inner.destination_of_key(&letter.key), serde_json::to_string(&**first_run).ok(), None, text)
+            }
             Payload::Message(message) => (inner.destination_of(&message.route), None, Some(message), &message.body),
         };
         let id = match last.take().filter(|(known, _)| *known == to) {

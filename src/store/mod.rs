@@ -20,7 +20,7 @@ pub use retarget::Retargeted;
 use crate::config::Config;
 use crate::database::{Database, Migrations, blocking};
 use crate::dead_letter::Stage;
-use crate::destination::{Destination, Reach};
+use crate::destination::Destination;
 use crate::error::{Result, error};
 use crate::message::Route;
 
@@ -37,14 +37,18 @@ struct Inner {
     /// A second connection, for quick reads that must not wait for a write.
     watcher: Database,
     config: Config,
-    reach: Reach,
 }
 
 impl Inner {
-    /// A message sent straight to a queue belongs with the broker's own exchange, so that the
-    /// config that stored it can send it.
+    fn destination_of_key(&self, key: &str) -> Destination {
+        Destination::of(&self.config, Some(key))
+    }
+
+    /// A message that goes straight to a queue is tied to the exchange that the config would use,
+    /// so that the config that stored it can send it.
     fn destination_of(&self, route: &Route) -> Destination {
-        if route.direct { self.reach.home().clone() } else { self.reach.to(&route.exchange) }
+        let usual = self.destination_of_key(&route.key);
+        if route.direct { usual } else { Destination { exchange: route.exchange.clone(), ..usual } }
     }
 }
 
@@ -76,7 +80,7 @@ impl Store {
         let config = config.clone();
         blocking(move || {
             let open = || Database::open(&config.state_dir.join("state.db"), MIGRATIONS);
-            Ok(Store(Arc::new(Inner { database: open()?, watcher: open()?, reach: Reach::of(&config), config })))
+            Ok(Store(Arc::new(Inner { database: open()?, watcher: open()?, config })))
         })
         .await
     }
@@ -128,15 +132,4 @@ fn destination(row: &Row<'_>) -> Result<Destination> {
         exchange: row.get("exchange")?,
         is_stream: row.get("is_stream")?,
     })
-}
-
-/// The ids of the destinations that are within reach, or of those that are not, as a JSON list.
-fn destinations(connection: &Connection, reach: &Reach, within: bool) -> Result<String> {
-    let mut statement = connection.prepare_cached("SELECT * FROM destinations")?;
-    let all = statement
-        .query_and_then([], |row| Ok((row.get("id")?, destination(row)?)))?
-        .collect::<Result<Vec<(i64, _)>>>()?;
-    Ok(json_list(
-        &all.iter().filter(|(_, found)| reach.includes(found) == within).map(|(id, _)| *id).collect::<Vec<_>>(),
-    ))
 }

@@ -73,7 +73,7 @@ impl Store {
             let mut routes = RouteReader::default();
             let rows = statement.query_and_then((filter.after, &filter.key, filter.id_list(), limit.min(1 << 30) as i64), |row| {
                 let ((id, message), found) = (held_message(row, &mut routes)?, destination(row)?);
-                Ok(HeldMessage { id, key: row.get("key")?, destination: found.to_string(), reachable: inner.reach.includes(&found), message })
+                Ok(HeldMessage { id, key: row.get("key")?, destination: found.to_string(), reachable: found.is_reached(&inner.config, &row.get::<_, String>("key")?), message })
             })?;
             page(rows, |held| held.message.body.len())
         })
@@ -147,11 +147,12 @@ impl Store {
             let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange, is_stream
                        FROM lanes JOIN destinations ON destinations.id = destination WHERE depth > 0";
             let lane = |row: &Row<'_>| {
+                let key: String = row.get(1)?;
                 let elsewhere = Some(destination(row)?)
-                    .filter(|found| !self.0.reach.includes(found))
+                    .filter(|found| !found.is_reached(&self.0.config, &key))
                     .map(|found| found.to_string());
                 let (priority, depth) = (row.get::<_, u8>(2)?.try_into()?, row.get::<_, i64>(3)?.unsigned_abs());
-                Ok(LaneDepth { id: row.get(0)?, key: row.get(1)?, priority, depth, elsewhere })
+                Ok(LaneDepth { id: row.get(0)?, key, priority, depth, elsewhere })
             };
             connection.prepare_cached(sql)?.query_and_then([], lane)?.collect()
         })

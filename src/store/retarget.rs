@@ -3,7 +3,8 @@
 use rusqlite::Transaction;
 
 use super::outbox::{lane_id, recount};
-use super::{Inner, Store, destination, destination_id, destinations, json_list};
+use super::{Inner, Store, destination, destination_id};
+use crate::destination::Destination;
 use crate::error::{Result, error};
 use crate::message::Route;
 
@@ -15,7 +16,7 @@ pub struct Retargeted {
     pub held: u64,
     /// Dead letters.
     pub dead_letters: u64,
-    /// Checkpoints of unfinished files.
+    /// Checkpoints of files.
     pub checkpoints: u64,
 }
 
@@ -28,68 +29,70 @@ impl Store {
         self.0.config.broker()?;
         let from = from.map(str::to_owned);
         self.write(move |transaction, inner| {
-            let sources = sources(transaction, inner, from.as_deref())?;
             let mut moved = Retargeted::default();
-            let moving = "destination IN (SELECT value FROM json_each(?1))";
-            let groups = |sql: &str| -> Result<Vec<(i64, String, Option<String>)>> {
-                Ok(transaction.prepare(sql)?.query_map([&sources], |row| row.try_into())?.collect::<Result<_, _>>()?)
-            };
-            let exchange = |key: &str, route: Option<String>| {
-                let route: Option<Route> = route.and_then(|route| serde_json::from_str(&route).ok());
-                let exchange = if route.as_ref().is_some_and(|route| route.direct) { "" } else { inner.config.exchange_of(key) };
-                Route { key: key.to_owned(), exchange: exchange.to_owned(), ..route.unwrap_or_default() }
-            };
-
-            let sql = format!("SELECT id, key, (SELECT route FROM outbox WHERE lane = lanes.id) FROM lanes WHERE depth > 0 AND {moving}");
-            for (lane, key, route) in groups(&sql)? {
-                let route = exchange(&key, route);
-                let sql = "UPDATE outbox SET lane = ?, route = json_set(route, '$.exchange', ?) WHERE lane = ?";
-                moved.held += transaction.execute(sql, (lane_id(transaction, inner, &route)?, &route.exchange, lane))? as u64;
+            for (old, key) in sources(transaction, inner, from.as_deref())? {
+                move_key(transaction, inner, old, &key, &mut moved)?;
             }
-            recount(transaction)?;
-            for (old, key, route) in groups(&format!("SELECT destination, key, route FROM dead_letters WHERE {moving} GROUP BY 1, 2, route ->> 'direct'"))? {
-                let route = exchange(&key, route);
-                let sql = "UPDATE dead_letters SET destination = ?1, route = json_set(route, '$.exchange', ?2)
-                           WHERE destination = ?3 AND key = ?4 AND coalesce(route ->> 'direct', 0) = ?5";
-                let new = destination_id(transaction, &inner.destination_of(&route))?;
-                moved.dead_letters += transaction.execute(sql, (new, &route.exchange, old, &key, route.direct))? as u64;
-            }
-            for (old, key, _) in groups(&format!("SELECT DISTINCT destination, key, NULL FROM checkpoints WHERE {moving}"))? {
-                let new = destination_id(transaction, &inner.reach.to(inner.config.exchange_of(&key)))?;
-                let sql = "UPDATE checkpoints SET destination = ? WHERE destination = ? AND key = ? AND NOT finished";
-                moved.checkpoints += transaction.execute(sql, (new, old, &key))? as u64;
-            }
-            Ok(moved)
+            recount(transaction).map(|()| moved)
         })
         .await
     }
 }
 
-/// The ids of the destinations to move from, as a JSON list.
-fn sources(transaction: &Transaction<'_>, inner: &Inner, from: Option<&str>) -> Result<String> {
-    let sql = "SELECT * FROM destinations WHERE id IN (SELECT value FROM json_each(?)) AND id IN
-               (SELECT destination FROM lanes WHERE depth > 0 UNION SELECT destination FROM dead_letters
-                UNION SELECT destination FROM checkpoints WHERE NOT finished)";
-    let mut statement = transaction.prepare(sql)?;
-    let found = statement.query_and_then([destinations(transaction, &inner.reach, false)?], |row| {
-        Ok((row.get("id")?, destination(row)?))
-    })?;
-    let mut found: Vec<(i64, _)> = found.collect::<Result<_>>()?;
-    found.retain(|(_, found)| from.is_none_or(|text| found.to_string().contains(text)));
+/// The destinations and keys to move from.
+fn sources(transaction: &Transaction<'_>, inner: &Inner, from: Option<&str>) -> Result<Vec<(i64, String)>> {
+    let mut statement = transaction.prepare(
+        "SELECT * FROM destinations JOIN
+         (SELECT destination, key FROM lanes WHERE depth > 0 UNION SELECT destination, key FROM dead_letters
+          UNION SELECT destination, key FROM checkpoints WHERE NOT finished) ON destination = id",
+    )?;
+    let found = statement.query_and_then([], |row| Ok((row.get("id")?, row.get("key")?, destination(row)?)))?;
+    let mut found: Vec<(i64, String, Destination)> = found.collect::<Result<_>>()?;
+    found.retain(|(_, key, found)| {
+        !found.is_reached(&inner.config, key) && from.is_none_or(|text| found.to_string().contains(text))
+    });
     if from.is_none()
-        && found.iter().any(|(_, other)| (&other.hosts, &other.vhost) != (&found[0].1.hosts, &found[0].1.vhost))
+        && found.iter().any(|(.., other)| (&other.hosts, &other.vhost) != (&found[0].2.hosts, &found[0].2.vhost))
     {
-        let all: Vec<String> = found.iter().map(|(_, found)| found.to_string()).collect();
-        return Err(error!(Config, "things are stored for several brokers; pick one with --from: {}", all.join("; ")));
+        let all: std::collections::BTreeSet<String> = found.iter().map(|(.., found)| found.to_string()).collect();
+        return Err(error!(
+            Config,
+            "things are stored for several brokers; pick one with --from, or give --all: {}",
+            Vec::from_iter(all).join("; ")
+        ));
     }
-    let sources = json_list(&found.iter().map(|(id, _)| *id).collect::<Vec<_>>());
-    let sql = "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE destination IN (SELECT value FROM json_each(?1)) AND route ->> 'made_up_id'
-               UNION SELECT 1 FROM dead_letters WHERE destination IN (SELECT value FROM json_each(?1)) AND route ->> 'made_up_id'";
-    if !inner.config.broker()?.is_local() && transaction.prepare(sql)?.exists([&sources])? {
+    Ok(found.into_iter().map(|(id, key, _)| (id, key)).collect())
+}
+
+fn move_key(transaction: &Transaction<'_>, inner: &Inner, old: i64, key: &str, moved: &mut Retargeted) -> Result<()> {
+    let made_up = "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE destination = ?1 AND key = ?2 AND route ->> 'made_up_id'
+                   UNION SELECT 1 FROM dead_letters WHERE destination = ?1 AND key = ?2 AND route ->> 'made_up_id'";
+    if !inner.config.uses_local_bus() && transaction.prepare(made_up)?.exists((old, key))? {
         return Err(error!(
             Config,
             "messages of the local bus name schema ids that no registry gave, so they cannot go to a real broker; purge them, and publish their records again"
         ));
     }
-    Ok(sources)
+    let (new, exchange) = (destination_id(transaction, &inner.destination_of_key(key))?, inner.config.exchange_of(key));
+    // A message that goes straight to a queue keeps the default exchange.
+    let rerouted = "iif(route ->> 'direct', route, json_set(route, '$.exchange', ?1))";
+
+    let mut lanes = transaction.prepare("SELECT id, priority FROM lanes WHERE destination = ? AND key = ?")?;
+    for (lane, priority) in lanes.query_map((old, key), |row| row.try_into())?.collect::<Result<Vec<(i64, u8)>, _>>()? {
+        let route = Route {
+            key: key.to_owned(),
+            exchange: exchange.to_owned(),
+            priority: Some(priority.try_into()?),
+            ..Route::default()
+        };
+        let sql = format!("UPDATE outbox SET route = {rerouted}, lane = ?2 WHERE lane = ?3");
+        moved.held += transaction.execute(&sql, (exchange, lane_id(transaction, inner, &route)?, lane))? as u64;
+    }
+    let sql =
+        format!("UPDATE dead_letters SET route = {rerouted}, destination = ?2 WHERE destination = ?3 AND key = ?4");
+    moved.dead_letters += transaction.execute(&sql, (exchange, new, old, key))? as u64;
+    // A file whose records were all held is finished, and must not be sent again by a resume.
+    let sql = "UPDATE checkpoints SET destination = ? WHERE destination = ? AND key = ?";
+    moved.checkpoints += transaction.execute(sql, (new, old, key))? as u64;
+    Ok(())
 }

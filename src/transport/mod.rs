@@ -138,16 +138,6 @@ pub(crate) struct Listen {
     pub offset: Option<Offset>,
 }
 
-impl Listen {
-    /// A stream forgets its readers, so a new subscription must be told where to go on. Returns
-    /// whether the message has a position, which one that was copied out of a stream has too.
-    pub fn go_on_after(&mut self, last: &Incoming) -> bool {
-        let Some(Header::Int(position)) = last.message.headers().get("x-stream-offset") else { return false };
-        self.offset = self.offset.map(|_| Offset::At(position.unsigned_abs() + 1));
-        true
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Pace {
     /// Messages are asked for, and none is pushed.
@@ -211,6 +201,14 @@ pub(crate) struct Incoming {
     pub tag: u64,
     pub message: Message,
     pub redelivered: bool,
+}
+
+impl Incoming {
+    /// Where to go on after it, as a stream forgets its readers. A message that was copied out of a stream has this too.
+    pub fn next_offset(&self) -> Option<Offset> {
+        let Header::Int(position) = self.message.headers().get("x-stream-offset")? else { return None };
+        Some(Offset::At(position.unsigned_abs() + 1))
+    }
 }
 
 /// A subscription. What it has not acknowledged when it ends goes back to the queue.

@@ -10,7 +10,7 @@ use super::handling::Ending;
 use super::{Worked, Worker};
 use crate::breaker::{Breaker, Circuit};
 use crate::config::{Config, ConsumerSettings};
-use crate::consumer::{Delivery, Receipt, Receiver};
+use crate::consumer::{Delivery, Receipt, Receiver, patience};
 use crate::error::{Result, error};
 
 /// How often an open circuit and the idle time are looked at.
@@ -82,13 +82,13 @@ impl Dispatch {
             self.receiver.release().await;
         }
         let may_receive = wanted > 0 && self.poll_at <= now;
-        let idle_at = self.worker.idle.filter(|_| self.running.is_empty()).map(|idle| self.busy_at + idle);
+        let idle_at = self.worker.idle.filter(|_| self.running.is_empty()).map(|idle| self.busy_at + patience(idle));
         let wake_at = [idle_at, (!may_receive).then(|| if wanted > 0 { self.poll_at } else { now + TICK })]
             .into_iter()
             .flatten()
             .min();
 
-        let (mut ended, mut was_stopped) = (None, false);
+        let (mut ended, mut was_stopped, mut found_none) = (None, false, false);
         let received = {
             let mut until = pin!(async {
                 tokio::select! {
@@ -113,6 +113,7 @@ impl Dispatch {
             Some(Ok(received)) => {
                 let count = received.deliveries.len() + received.dead;
                 (self.left, self.worked.dead) = (self.left - count as u64, self.worked.dead + received.dead as u64);
+                found_none = count == 0 && !received.was_cut_short;
                 if count > 0 {
                     self.busy_at = Instant::now();
                 }
@@ -125,11 +126,15 @@ impl Dispatch {
         if let Some(ended) = ended {
             self.settle(ended).await;
         }
-        let is_idle = idle_at.is_some() && self.worker.idle.is_some_and(|idle| self.busy_at.elapsed() >= idle);
+        let is_idle = idle_at.is_some()
+            && self
+                .worker
+                .idle
+                .is_some_and(|idle| self.busy_at.elapsed() >= patience(idle) || (idle.is_zero() && found_none));
         if is_idle && !was_stopped {
             let paused = (self.breaker.circuit(Instant::now()) == Circuit::Open)
                 .then(|| error!(Handler, "the handler keeps failing, and its circuit is open"));
-            self.worked.stop = self.worked.stop.take().or(self.receiver.trouble.take()).or(paused);
+            self.worked.stop = self.worked.stop.take().or(self.receiver.hindrance()).or(paused);
         }
         if was_stopped && !self.running.is_empty() {
             tracing::info!("finishing {} message(s) before stopping", self.running.len());

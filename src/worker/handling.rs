@@ -73,14 +73,9 @@ impl<H> Handling<H> {
             };
             match outputs {
                 Ok(outputs) => {
-                    let mut counts = Counts::default();
-                    self.publisher
-                        .settle_all(outputs.into_iter(), Patience::Call(None))
-                        .await?
-                        .iter()
-                        .for_each(|outcome| counts.add(outcome));
+                    let (report, _) = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await?;
                     self.tell("complete", &delivery, None).await?;
-                    return Ok(Ending::Finished(counts));
+                    return Ok(Ending::Finished(report.counts()));
                 }
                 Err(reason) if tries > self.consumer.config.consumer.retries => {
                     break (Stage::Handle, format!("{reason} (tried {tries} time(s))"));

@@ -113,9 +113,10 @@ impl Worker {
         Worker { timeout: Some(timeout), ..self }
     }
 
-    /// Ends when it has had nothing to do for this long.
+    /// Ends when it has had nothing to do for this long. With zero it handles what the queue holds, and then ends.
     pub fn idle_timeout(self, idle: Duration) -> Self {
-        Worker { idle: Some(idle), ..self }
+        let fetching = Polling { interval: Duration::from_millis(10), jitter: Duration::ZERO, batch: usize::MAX };
+        Worker { idle: Some(idle), polling: self.polling.or(idle.is_zero().then_some(fetching)), ..self }
     }
 
     /// Polls, in place of having messages pushed.

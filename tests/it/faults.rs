@@ -231,6 +231,7 @@ fn a_refused_login_stops_before_anything_is_read(protocol: Protocol) {
     project.set_variable("RABBITMQ_PASSWORD", "hunter2");
     let ran = project.run(PUBLISH).exits(2).says("refused the login");
     assert_eq!((ran.counts(), ran.err.contains("hunter2"), ran.err.contains("104, 117, 110")), ([0; 4], false, false));
+    project.run("dlq retry --all").exits(2).says("refused the login");
     project.set_variable("RABBITMQ_PASSWORD", "guest");
     project.set_variable("RABBITMQ_VHOST", "elsewhere");
     project.run(PUBLISH).exits(2).says("elsewhere");

@@ -151,3 +151,26 @@ fn the_outbox_drains_by_priority_and_the_wire_counts_the_other_way() {
         [9, 9, 8, 6, 6, 4, 0]
     );
 }
+
+#[test]
+fn what_is_stored_for_a_key_does_not_follow_it_to_another_exchange() {
+    let (_broker, project) = holding();
+    project.write("in.jsonl", aliquots(0..2) + "{}\n");
+    project.run("publish-volumes in.jsonl --wait 0").exits(1);
+    project.configure("amqp.schemas.subjects.volume_tracking.exchange", "other");
+    assert_eq!(project.run("dlq retry --all --json --wait 0").exits(1).says("does not reach").counts(), [0; 4]);
+    assert!(project.run("outbox list --json").lines().iter().all(|held| held["reachable"] == false));
+
+    project.run("outbox retarget").exits(0).says("moved 5 held message(s), 1 dead letter(s) and 1 checkpoint(s)");
+    assert_eq!(project.run("publish-volumes in.jsonl --json --wait 0 --resume").exits(0).counts(), [0; 4]);
+    project.configure("amqp.schemas.subjects.volume_tracking.exchange", "third");
+    assert_eq!(project.run("publish-volumes in.jsonl --json --wait 0 --resume").exits(1).counts(), [0, 2, 1, 0]);
+}
+
+#[test]
+fn a_run_in_which_held_messages_die_says_so() {
+    let (_broker, project) = holding();
+    project.configure("amqp.broker.url", "'local:'");
+    project.run("outbox retarget").exits(0);
+    project.pipe("publish-volumes", "").exits(1).says("3 message(s) that were held before are now dead");
+}

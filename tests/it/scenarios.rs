@@ -112,23 +112,25 @@ fn bad_bodies_are_dead_letters_that_return_to_their_own_queue(kind: Kind) {
         (headers.clone(), [&good[..5], &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f]].concat(), "ends too soon"),
         (headers.clone(), [&[0xc3, 1, 1, 2, 3, 4, 5, 6, 7, 8], &good[5..]].concat(), "fingerprint"),
         (headers.clone(), Vec::new(), "neither"),
+        (json!({"subject": "%".repeat(22_000), "version": 2}), good.clone(), "at most 1000 bytes"),
+        (json!({}), vec![0, 255, 255, 255, 255], "no registry gives"),
     ];
     bus.inject(bad.iter().map(|(headers, body, _)| (headers.clone(), body.clone())).chain([(headers, good)]));
     assert_eq!(
         bus.run("consume @in --peek").exits(0).lines().iter().filter(|message| message["error"].is_string()).count(),
-        7
+        9
     );
-    assert_eq!(numbers(&bus.run("consume @in --limit 8").exits(1).says("7 dead").lines()), [7]);
+    assert_eq!(numbers(&bus.run("consume @in --limit 10").exits(1).says("9 dead").lines()), [7]);
     let letters = bus.run("dlq list --json").lines();
-    assert_eq!(letters.len(), 7);
+    assert_eq!(letters.len(), 9);
     letters
         .iter()
         .zip(&bad)
         .for_each(|(letter, (.., words))| assert!(letter["error"].as_str().unwrap().contains(words), "{letter}"));
 
-    assert_eq!(bus.run("dlq retry --all --json").exits(0).counts(), [7, 0, 0, 0]);
-    assert_eq!(bus.run("consume @other --peek").lines().len(), 8);
-    bus.run("consume @in --timeout 0").exits(1).says("7 dead");
+    assert_eq!(bus.run("dlq retry --all --json").exits(0).counts(), [9, 0, 0, 0]);
+    assert_eq!(bus.run("consume @other --peek").lines().len(), 10);
+    bus.run("consume @in --timeout 0").exits(1).says("9 dead");
     assert!(bus.run("dlq list --json").lines().iter().all(|letter| letter["retries"] == 1));
 }
 
@@ -144,7 +146,8 @@ fn a_registry_outage_delays_messages(kind: Kind) {
     bus.publish(0..3);
     registry.serve(&bus.project);
     let outage = registry.outage();
-    assert_eq!(bus.run("consume @in --timeout 3s").exits(2).out, "");
+    assert_eq!(bus.run("consume @in --timeout 1s").exits(2).out, "");
+    bus.run("work @in --exec true --timeout 1s").exits(2);
     let running = bus.start("consume @in --limit 3");
     running.wait_for_log("cannot reach the registry");
     drop(outage);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::broker::{Node, Protocol, Topology, shared_port};
-use crate::support::proxy::Proxy;
+use crate::support::proxy::{Mode, Proxy};
 use crate::support::{Project, SUBJECT, aliquots, wait_until};
 
 #[test]
@@ -49,8 +49,8 @@ fn heartbeats_keep_an_idle_connection() {
     running.feed(aliquots(0..1));
     wait_until("the first arrives", || topology.drain().len() == 1);
     // Ten heartbeats of eight bytes take longer than the broker waits for one.
-    proxy.set_after(80, crate::support::proxy::Mode::Counted);
-    proxy.wait_for(crate::support::proxy::Mode::Counted);
+    proxy.set_after(80, Mode::Counted);
+    proxy.wait_for(Mode::Counted);
     running.feed(aliquots(1..2));
     assert_eq!((running.wait().exits(0).counts(), proxy.connections()), ([2, 0, 0, 0], 1));
 }
@@ -62,10 +62,28 @@ fn messages_go_to_the_node_that_leads_the_stream() {
     let (other, topology) = (leader.join(), Topology::of(Protocol::Stream, leader.port));
     let proxy = Proxy::to(other.port + 10_000);
     // If the messages went by way of the node that is named, this would cut them off for good.
-    proxy.set_after(10_000, crate::support::proxy::Mode::Down);
+    proxy.set_after(10_000, Mode::Down);
     assert_eq!(
         topology.project_via(proxy.port).pipe("publish-volumes --json --wait 20s", aliquots(0..2000)).exits(0).counts(),
         [2000, 0, 0, 0]
     );
     assert_eq!(topology.first_arrivals(), (0..2000).collect::<Vec<_>>());
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_reader_goes_on_from_where_it_was_after_a_lost_connection() {
+    let topology = Topology::of(Protocol::Stream, shared_port());
+    let (proxy, publishing, reading) = (Proxy::to(topology.port), topology.project(), topology.project());
+    // Nothing in this config says that the queue is a stream.
+    reading.configure("amqp.broker.url", &crate::support::broker::url(proxy.port));
+    let running = reading.start(&format!("consume {}", topology.name));
+    wait_until("it reads", || {
+        !publishing.pipe("publish-volumes", aliquots(0..1)).exits(0).err.is_empty() && !running.out().is_empty()
+    });
+    proxy.set(Mode::Down);
+    running.wait_for_log("trying again");
+    publishing.pipe("publish-volumes", aliquots(1..4)).exits(0);
+    proxy.set(Mode::Pass);
+    wait_until("it has the rest", || (1..4).all(|number| running.out().contains(&format!("sample {number}"))));
 }

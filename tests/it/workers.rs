@@ -20,6 +20,7 @@ on_each_bus! {
     an_output_key_without_config_never_acknowledges_an_input,
     a_worker_killed_mid_message_loses_nothing_unless_it_acks_early,
     sigterm_finishes_what_was_begun,
+    a_time_out_of_zero_handles_what_is_there,
     a_command_gets_messages_on_standard_input_only,
 }
 
@@ -182,6 +183,28 @@ fn sigterm_finishes_what_was_begun(kind: Kind) {
     bus.project.write("go", "");
     running.wait().exits(0).says("1 finished");
     assert_eq!((bus.numbers("@copies"), bus.numbers("@in")), (vec![0], vec![1, 2]));
+}
+
+fn a_time_out_of_zero_handles_what_is_there(kind: Kind) {
+    let bus = Bus::new(kind, "");
+    bus.publish(0..3);
+    // What a command leaves running does not hold the worker up.
+    bus.run("work @in --timeout 0 --exec '(while [ -d config ]; do sleep 0.1; done) >/dev/null &'")
+        .exits(0)
+        .says("3 finished");
+}
+
+#[test]
+fn a_second_signal_ends_a_worker_that_is_waiting_for_its_command() {
+    let bus = Bus::new(Kind::Local, "");
+    bus.publish(0..1);
+    let running = bus.start("work @in --limit 1 --exec 'echo begun >&2; while [ -d config ]; do sleep 0.1; done'");
+    running.wait_for_log("begun");
+    wait_until("it gives in", || {
+        running.signal("TERM");
+        running.err().contains("second signal")
+    });
+    running.wait().exits(130);
 }
 
 fn a_command_gets_messages_on_standard_input_only(kind: Kind) {

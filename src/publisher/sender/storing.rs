@@ -55,7 +55,7 @@ impl Sender {
         if !letters.is_empty() {
             self.measured.1 = self.measured.0;
         }
-        let empties_outbox = !released.is_empty() && released.len() as u64 >= self.lanes.held();
+        let empties_outbox = !released.is_empty() && self.lanes.held() == 0;
         let failure = self.store.settle(Arc::clone(&letters), released).await.err();
         for (letter, slot) in letters.iter().zip(slots) {
             let outcome = failure
@@ -64,14 +64,15 @@ impl Sender {
             outcome.iter().for_each(|_| self.events.dead_lettered(letter));
             slot.into_iter().for_each(|slot| self.tickets.settle(slot, outcome.clone(), failure.as_ref()));
         }
+        self.depths_read = None;
         // What could not be removed would be read and sent again without end.
         if let Some(cause) = failure {
+            self.read_depths(Instant::now());
             let held: Vec<usize> = (0..self.lanes.0.len()).filter(|lane| self.lanes.0[*lane].held > 0).collect();
             held.into_iter().for_each(|lane| self.fail_lane(lane, &cause.to_string(), true));
         } else if empties_outbox {
             self.store.shrink().await;
         }
-        self.depths_read = None;
     }
 
     /// Moves to the outbox all the fresh messages of each lane in which one can wait no longer.

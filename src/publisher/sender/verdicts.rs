@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Sender;
 use crate::dead_letter::{DeadLetter, Stage};
 use crate::outcome::Outcome;
-use crate::publisher::lanes::{Origin, Pending};
+use crate::publisher::lanes::{Lane, Origin, Pending};
 use crate::transport::{Fault, FaultKind, Verdict};
 use crate::value::Moment;
 
@@ -47,7 +47,7 @@ impl Sender {
         nacked.iter().for_each(|pending| self.fail_lane(pending.lane, NACKED, false));
         if let Err(fault) = result {
             self.blame(&fault, &mut unknown, silent_since);
-            self.lanes.0.iter_mut().for_each(|lane| lane.loaded.clear());
+            self.lanes.0.iter_mut().for_each(Lane::unload);
         }
         self.lanes.put_back(nacked);
         self.lanes.put_back(unknown);
@@ -62,7 +62,7 @@ impl Sender {
                 None,
             ),
             Origin::Outbox(id) => {
-                self.released.push(id);
+                self.release(pending.lane, id);
                 self.flushed.confirmed += 1;
             }
             Origin::Abandoned => return,
@@ -70,11 +70,17 @@ impl Sender {
         self.status.confirmed += 1;
     }
 
+    /// The held message is settled, and leaves the outbox with the next commit.
+    fn release(&mut self, lane: usize, id: i64) {
+        self.released.push(id);
+        self.lanes.0[lane].held = self.lanes.0[lane].held.saturating_sub(1);
+    }
+
     fn bury(&mut self, pending: Pending, reason: String) {
         let slot = match pending.origin {
             Origin::Caller(caller) => Some(caller.slot),
             Origin::Outbox(id) => {
-                self.released.push(id);
+                self.release(pending.lane, id);
                 self.flushed.dead += 1;
                 None
             }

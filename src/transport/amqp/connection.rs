@@ -1,7 +1,7 @@
 //! Connects to one of the listed nodes, and says what lapin's errors mean.
 
 use std::net::Shutdown;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use futures_util::TryFutureExt;
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
@@ -9,6 +9,7 @@ use lapin::tcp::{AsyncTcpStream, RustlsConnector};
 use lapin::uri::{AMQPAuthority, AMQPUri, AMQPUserInfo, SASLMechanism};
 use lapin::{Channel, Connection, ConnectionProperties};
 use socket2::{SockRef, Socket};
+use tokio::runtime::Handle;
 
 use crate::config::{Broker, Node};
 use crate::error::{Result, root_cause};
@@ -36,6 +37,22 @@ impl Drop for Hangup {
     fn drop(&mut self) {
         let _ = self.0.get().map(|socket| socket.shutdown(Shutdown::Both));
     }
+}
+
+/// lapin's timers and socket events get a runtime that lasts as long as the process. On the
+/// application's, a busy task would hold up heartbeats, and lapin's thread panics if that one ends first.
+fn lapins_runtime() -> std::io::Result<Handle> {
+    static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
+    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(handle) = &*running {
+        return Ok(handle.clone());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("avropub-amqp".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(running.insert(handle).clone())
 }
 
 impl Dialer {
@@ -67,7 +84,9 @@ impl Dialer {
             })
         };
         let properties = ConnectionProperties::default().with_connection_name("avropub".into());
-        let connection = Connection::connector(uri, async_rs::Runtime::tokio_current(), connect, properties).await?;
+        let connection =
+            Connection::connector(uri, async_rs::Runtime::tokio_with_handle(lapins_runtime()?), connect, properties)
+                .await?;
         let channel = Arc::new(connection.create_channel().await?);
         Ok(Session { connection, channel, address: node.address(), _socket: hangup })
     }

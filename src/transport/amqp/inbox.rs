@@ -145,7 +145,9 @@ impl AmqpInbox {
             redelivered: delivery.redelivered,
             message: wire::incoming(delivery),
         };
-        self.is_stream |= self.listen.go_on_after(&incoming);
+        if let Some(next) = incoming.next_offset() {
+            (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
+        }
         self.arrived.push_back(incoming);
     }
 

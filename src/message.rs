@@ -62,7 +62,7 @@ impl Serialize for MessageId {
 }
 
 /// The value of a header.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Header {
     /// A boolean.
@@ -73,6 +73,14 @@ pub enum Header {
     Float(f64),
     /// Text.
     Text(String),
+}
+
+/// The derived code would build an error for each variant that it tries, for every header that is read.
+impl<'de> Deserialize<'de> for Header {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Header, D::Error> {
+        Header::from_json(Deserialize::deserialize(deserializer)?)
+            .map_err(|_| serde::de::Error::custom("expected text, a number or a boolean"))
+    }
 }
 
 /// A message's headers by name.
@@ -89,6 +97,15 @@ impl Header {
                 Header::Float(float)
             }
             _ => Header::Text(digits.to_owned()),
+        }
+    }
+
+    /// What is not a scalar comes back as the error.
+    pub(crate) fn from_json(json: serde_json::Value) -> Result<Header, serde_json::Value> {
+        match json {
+            serde_json::Value::Bool(value) => Ok(Header::Bool(value)),
+            serde_json::Value::String(text) => Ok(Header::Text(text)),
+            other => other.as_i64().map(Header::Int).or(other.as_f64().map(Header::Float)).ok_or(other),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Compares names as people type them: in another case, with other spacing, or with a slip.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|c| !(c.is_whitespace() || matches!(c, '_' | '-'))).flat_map(char::to_lowercase)
@@ -11,6 +11,20 @@ pub(crate) fn fold(name: &str) -> String {
     letters(name).collect()
 }
 
+/// `a == b`, without the call to `memcmp` that is most of the cost for names of the usual lengths.
+#[inline(always)]
+pub(crate) fn same(a: &str, b: &str) -> bool {
+    fn ends<const N: usize>(name: &str) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (name.as_bytes().first_chunk(), name.as_bytes().last_chunk())
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        4..8 => ends::<4>(a) == ends::<4>(b),
+        8..=16 => ends::<8>(a) == ends::<8>(b),
+        _ => a == b,
+    }
+}
+
 /// Whether two names fold to the same text.
 pub(crate) fn alike(a: &str, b: &str) -> bool {
     match (a.as_bytes().first(), b.as_bytes().first()) {
@@ -19,12 +33,19 @@ pub(crate) fn alike(a: &str, b: &str) -> bool {
     }
 }
 
+/// A bit for each ASCII letter and digit that the name uses, in either case.
+fn letter_set(name: &str) -> u64 {
+    let bit = |byte: u8| if byte.is_ascii_digit() { byte - b'0' } else { byte.to_ascii_lowercase() - b'a' + 10 };
+    name.bytes().filter(u8::is_ascii_alphanumeric).fold(0, |set, byte| set | 1 << bit(byte))
+}
+
 /// Finds the position of a field, a symbol or a key by its name.
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     exact: HashMap<String, usize>,
     /// `None` where two names fold to the same text.
     folded: HashMap<String, Option<usize>>,
+    letter_sets: HashSet<u64>,
 }
 
 impl Index {
@@ -32,6 +53,7 @@ impl Index {
         let mut index = Index::default();
         for (position, name) in names.enumerate() {
             index.exact.insert(name.to_owned(), position);
+            index.letter_sets.insert(letter_set(&fold(name)));
             index.folded.entry(fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
         }
         index
@@ -43,11 +65,19 @@ impl Index {
 
     /// The exact name, or else the only one that differs just in case and spacing.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact(name).or_else(|| *self.folded.get(&fold(name))?)
+        self.exact(name).or_else(|| self.alike(name)?)
     }
 
     pub fn has_alike(&self, name: &str) -> bool {
-        self.folded.contains_key(&fold(name))
+        self.alike(name).is_some()
+    }
+
+    fn alike(&self, name: &str) -> Option<Option<usize>> {
+        // A union asks each of its records about keys that it lacks, so most misses are found without folding.
+        if name.is_ascii() && !self.letter_sets.contains(&letter_set(name)) {
+            return None;
+        }
+        self.folded.get(&fold(name)).copied()
     }
 }
 
@@ -55,10 +85,7 @@ impl Index {
 /// digits, such as `plate1` and `plate2`, are two names.
 pub(crate) fn is_typo(a: &str, b: &str) -> bool {
     // Two slips change at most four of the letters in use, which rules out most pairs with no allocation.
-    let used = |name: &str| {
-        name.bytes().filter(u8::is_ascii_alphanumeric).fold(0u128, |set, byte| set | 1 << byte.to_ascii_lowercase())
-    };
-    if (used(a) ^ used(b)).count_ones() > 4 {
+    if (letter_set(a) ^ letter_set(b)).count_ones() > 4 {
         return false;
     }
     let (a, b) = (fold(a), fold(b));
@@ -124,6 +151,15 @@ pub(crate) fn excerpt(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_other_byte_anywhere_tells_names_apart() {
+        for length in 0..20 {
+            let name = "a".repeat(length);
+            assert!(same(&name, &name) && !same(&name, &format!("{name}a")));
+            assert!((0..length).all(|at| !same(&name, &format!("{}b{}", &name[..at], &name[at + 1..]))));
+        }
+    }
 
     #[test]
     fn case_and_spacing_do_not_tell_names_apart() {

@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         Ok(match ty {
             Type::Null => Value::Null,
             Type::Boolean => match self.bytes.array()? {
-                [byte @ (0 | 1)] => Value::Bool(byte == 1),
+                [byte @ (0 | 1)] => Value::bool(byte == 1),
                 [byte] => return Err(Problem::new(format!("{byte} is not a boolean"))),
             },
             Type::Int => self.bytes.int().map(|value| self.integer(value))?,

@@ -4,7 +4,7 @@ use super::binary::{write_bytes, write_long};
 use super::schema::{Field, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
-use crate::names::{excerpt, suggestion};
+use crate::names::{excerpt, same, suggestion};
 use crate::value::{Checked, Context, Member, Problem, Value};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.
@@ -21,7 +21,7 @@ impl<'a> Writer<'a> {
         Writer { schema, context, out, trials: Trials::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, id: TypeId, value: Value<'a>) -> Checked<()> {
         let ty = &self.schema[id];
         self.trials.note(ty, value);
@@ -38,7 +38,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the value of a record's field, or the field's default if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self, field: &Field, value: Value<'a>) -> Checked<()> {
         let is_absent = match value {
             Value::Absent(_) => true,
@@ -112,7 +112,7 @@ impl<'a> Writer<'a> {
 
     fn record(&mut self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<()> {
         let in_order = members.len() == record.fields.len()
-            && members.iter().zip(&record.fields).all(|((key, _), field)| *key == field.name);
+            && members.iter().zip(&record.fields).all(|((key, _), field)| same(key, &field.name));
         let members = if in_order { members } else { self.arrange(record, members)? };
         for (field, (_, value)) in record.fields.iter().zip(members) {
             self.field(field, *value).map_err(|problem| problem.in_field(&field.name))?;

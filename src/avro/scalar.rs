@@ -9,6 +9,7 @@ use super::binary::{write_bytes, write_long};
 use super::encode::Writer;
 use super::schema::{Enum, Fixed, Holds, Type};
 use super::time;
+use crate::names::same;
 use crate::value::{Checked, Context, Number, Value};
 
 pub(super) const BASE64_KEY: &str = "$base64";
@@ -72,7 +73,7 @@ fn uuid(value: Value<'_>) -> Option<(&str, Uuid)> {
 fn symbol(symbols: &Enum, value: Value<'_>) -> Option<usize> {
     let (Value::Text(text) | Value::Cell(text)) = value else { return None };
     if symbols.symbols.len() <= 8
-        && let Some(position) = symbols.symbols.iter().position(|symbol| symbol == text)
+        && let Some(position) = symbols.symbols.iter().position(|symbol| same(symbol, text))
     {
         return Some(position);
     }
@@ -117,7 +118,7 @@ fn binary<'a>(
 /// `number × 10^scale` in two's complement, in as few bytes as hold it.
 fn unscaled(number: Number<'_>, scale: i64) -> Vec<u8> {
     let digits: Vec<u8> = number.shifted(scale).0.map(|digit| digit - b'0').collect();
-    let sign = if number.negative { Sign::Minus } else { Sign::Plus };
+    let sign = if number.is_negative() { Sign::Minus } else { Sign::Plus };
     BigInt::from_radix_be(sign, &digits, 10).unwrap_or_default().to_signed_bytes_be()
 }
 

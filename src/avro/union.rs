@@ -108,6 +108,14 @@ fn number_distance(ty: &Type, digits: &str) -> u8 {
     }
 }
 
+/// Whether the type takes objects, and has all of these keys if it is a record.
+fn may_fit<'a>(ty: &Type, members: &'a [Member<'a>]) -> bool {
+    match ty {
+        Type::Record(record) => members.iter().all(|(key, _)| record.index.find(key).is_some()),
+        _ => distance(ty, Value::Object(members)).is_some(),
+    }
+}
+
 impl<'a> Writer<'a> {
     pub(super) fn union(&mut self, id: TypeId, branches: &'a [TypeId], value: Value<'a>) -> Checked<()> {
         let schema = self.schema;
@@ -124,7 +132,8 @@ impl<'a> Writer<'a> {
         let value =
             if matches!(value, Value::Cell(_)) && !takes_text() { value.unpacked(self.context.arena) } else { value };
         let Value::Object(members) = value else { return self.nearest_branch(id, branches, value).map(drop) };
-        let choice = self.choose(id, branches, members)?;
+        let sole = if self.trials.cost.is_none() { self.sole_branch(branches, members) } else { None };
+        let choice = sole.map_or_else(|| self.choose(id, branches, members), Ok)?;
         if let Some(cost) = &mut self.trials.cost {
             cost.conversions += choice.cost.conversions;
             cost.defaults += choice.cost.defaults;
@@ -183,6 +192,16 @@ impl<'a> Writer<'a> {
         Err(refusal.unwrap_or_else(|| Problem::expected(schema.describe(id), value)))
     }
 
+    /// The only branch that an object's keys allow, which then needs no trial.
+    fn sole_branch(&self, branches: &[TypeId], members: &'a [Member<'a>]) -> Option<Choice> {
+        let tagged = if let [(tag, _)] = members { self.tagged(branches, tag) } else { None };
+        let bare = (0..branches.len()).filter(|position| may_fit(&self.schema[branches[*position]], members));
+        let mut ways =
+            tagged.map(|position| (position, true)).into_iter().chain(bare.map(|position| (position, false)));
+        let (position, tagged) = ways.next().filter(|_| ways.next().is_none())?;
+        Some(Choice { position, tagged, cost: Cost::default() })
+    }
+
     fn choose(&mut self, id: TypeId, branches: &'a [TypeId], members: &'a [Member<'a>]) -> Checked<Choice> {
         let key = (members.as_ptr().addr(), members.len(), id);
         if let Some(known) = self.trials.choices.as_ref().and_then(|choices| choices.get(&key)) {
@@ -208,10 +227,7 @@ impl<'a> Writer<'a> {
         let mut fits: Vec<Choice> = Vec::new();
         let candidates = || branches.iter().enumerate().filter(|(_, id)| distance(&schema[**id], object).is_some());
         // A record that lacks one of the keys cannot fit. It is tried only to learn what to say.
-        let has_keys = |id: TypeId| match &schema[id] {
-            Type::Record(record) => members.iter().all(|(key, _)| record.index.find(key).is_some()),
-            _ => true,
-        };
+        let has_keys = |id: TypeId| may_fit(&schema[id], members);
         let any_has_keys = candidates().any(|(_, id)| has_keys(*id));
         for (position, branch) in candidates().filter(|(_, id)| !any_has_keys || has_keys(**id)) {
             let ty = &schema[*branch];

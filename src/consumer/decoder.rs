@@ -1,10 +1,10 @@
 //! Finds the schema that a body names, and decodes the body to JSON.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bumpalo::Bump;
+use foldhash::HashMap;
 
 use crate::avro::{Frame, Resolution, decode};
 use crate::config::{Config, Version};
@@ -61,7 +61,7 @@ impl Decoder {
             schemas: Arc::new(Schemas::new(config, may_store)?),
             configured,
             reader: None,
-            known: HashMap::new(),
+            known: HashMap::default(),
         })
     }
 
@@ -148,6 +148,9 @@ impl Decoder {
 
 /// Python producers send the version as text.
 fn version(header: &Header) -> Result<Version> {
+    if let Header::Int(number @ 1..=0x7fff_ffff) = *header {
+        return Ok(Version::Number(number as u32));
+    }
     let text = header.as_str().map_or_else(|| serde_json::json!(header).to_string(), str::to_owned);
     text.parse().map_err(|_| error!(Decode, "the header `version` is {:?}, which is not a version", excerpt(&text)))
 }

@@ -110,6 +110,10 @@ impl Buffer {
             self.pin = self.pin.map(|(_, cursor)| (0, Cursor { at: cursor.at - keep, ..cursor }));
         }
         if self.filled == self.bytes.len() {
+            // Room that is not touched costs nothing, whereas each move would leave a copy behind.
+            if self.filled >= limits::MIB {
+                self.bytes.reserve((limits::RECORD_BYTES * 3 / 2).saturating_sub(self.filled));
+            }
             self.bytes.resize(self.filled + self.filled.clamp(CHUNK, 4 * limits::MIB), 0);
         }
         while !self.ended && self.filled < self.bytes.len() {
@@ -125,6 +129,11 @@ impl Buffer {
             }
         }
         Ok(())
+    }
+
+    /// Lets each `fill` read at least this much.
+    pub fn widen(&mut self, size: usize) {
+        self.bytes.resize(self.bytes.len().max(size), 0);
     }
 
     /// Reads until `find` finds something in the rest, or no more can or may be read.

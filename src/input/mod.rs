@@ -8,6 +8,7 @@ mod row;
 mod stream;
 mod table;
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -165,6 +166,8 @@ pub(crate) struct Reader {
     layout: Layout,
     /// The bytes passed so far of a record that is too large.
     skipping: Option<usize>,
+    /// The steps that [`Reader::at_hand`] took in advance.
+    ahead: VecDeque<Result<Step>>,
 }
 
 /// A place to which a reader can go back.
@@ -188,11 +191,30 @@ impl Reader {
                 (Splitter::Lines { scanned: 0 }, Layout::Table(header::find(&mut buffer, settings, columns)?))
             }
         };
-        Ok(Reader { buffer, splitter, layout, skipping: None })
+        Ok(Reader { buffer, splitter, layout, skipping: None, ahead: VecDeque::new() })
     }
 
     #[inline]
     pub fn next(&mut self) -> Result<Step> {
+        self.ahead.pop_front().unwrap_or_else(|| self.step())
+    }
+
+    /// The text of each record that `next` will give before the next `fill`, unless it is too large.
+    /// From now on more is read at a time. No mark may be set afterwards.
+    pub fn at_hand(&mut self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
+        self.buffer.widen(limits::MIB);
+        while matches!(self.ahead.back(), None | Some(Ok(Step::Record(_)))) {
+            let step = self.step();
+            self.ahead.push_back(step);
+        }
+        self.ahead.iter().map(|step| match step {
+            Ok(Step::Record(record)) if !record.too_large => Some(self.buffer.get(record.range.clone())),
+            _ => None,
+        })
+    }
+
+    #[inline]
+    fn step(&mut self) -> Result<Step> {
         loop {
             let end = match (&mut self.splitter, &self.layout) {
                 (Splitter::Stream(stream), _) => stream.find_end(&mut self.buffer)?,

@@ -10,6 +10,7 @@ use memchr::{memchr, memchr3};
 use super::Buffer;
 use crate::error::Result;
 use crate::limits;
+use crate::value::scan;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quoting {
@@ -63,7 +64,7 @@ pub(super) fn split(
             }
         }
         let end = end.unwrap_or_else(|| {
-            let end = memchr3(separator, b'\n', b'\r', &bytes[start..]).map_or(bytes.len(), |length| start + length);
+            let end = scan::until(bytes, start, [separator, b'\n', b'\r'], 0);
             cell(start..end, quoting);
             end
         });

@@ -7,7 +7,7 @@ use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use serde::{Deserialize, Serialize};
 
 use super::row::{self, Quoting};
-use crate::names::excerpt;
+use crate::names::{excerpt, same};
 use crate::value::{Backslash, Checked, Problem, Value};
 
 /// What a table's header and first rows showed.
@@ -88,10 +88,10 @@ impl Table {
         if are_text { (range.start - 1..range.end + 1, Quoting::Bare) } else { (range, quoting) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
         Ok(Value::Cell(match quoting {
-            _ if self.nulls.iter().any(|null| null == text) => return Ok(Value::Null),
+            _ if self.nulls.iter().any(|null| same(null, text)) => return Ok(Value::Null),
             Quoting::Quoted if text.contains('"') => arena.alloc_str(&text.replace("\"\"", "\"")),
             // Databases write tab-separated text with no quoting, so there a quote is just a quote.
             Quoting::Stray if self.separator != b'\t' => {

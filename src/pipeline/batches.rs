@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::compiled::Compiled;
+use super::second_core::SecondCore;
 use super::{Encoded, Resolver, Scratch, Target};
 use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::{Error, Result, error};
@@ -13,10 +14,14 @@ use crate::input::{Columns, Input, Reader, Record, Step};
 use crate::limits;
 use crate::message::MessageId;
 use crate::outcome::Skip;
-use crate::value::{Conventions, InputSettings};
+use crate::template::Stamp;
+use crate::value::{Conventions, InputSettings, Moment};
 
 const BATCH_RECORDS: usize = 250;
 const BATCH_BYTES: usize = limits::MIB;
+/// A second core saves a fifth of the time and costs a quarter more CPU, so it is for files that
+/// take long enough to be waited for.
+const LARGE_FILE: u64 = 256 * limits::MIB as u64;
 /// An input whose first records all fail, and are this many, is the wrong one.
 const WRONG_FILE: u64 = 100;
 
@@ -53,6 +58,8 @@ pub struct Batches {
     /// An error that follows the batch that was last given.
     stop: Option<Error>,
     pub(crate) most_records: usize,
+    /// Not for a publisher, which sends on its second core.
+    pub(super) may_use_second_core: bool,
 }
 
 /// The input that is being read.
@@ -67,6 +74,10 @@ struct Open {
     /// The failures, until a record succeeds.
     failures: Option<u64>,
     first_run: Option<Arc<FirstRun>>,
+    /// `@now`, which the records of a batch share, as do those that two cores encode side by side.
+    now: i64,
+    is_large: bool,
+    second_core: Option<SecondCore>,
 }
 
 impl Batches {
@@ -82,6 +93,7 @@ impl Batches {
             bytes_before: 0,
             stop: None,
             most_records: BATCH_RECORDS,
+            may_use_second_core: false,
         }
     }
 
@@ -91,7 +103,7 @@ impl Batches {
     }
 
     fn open(&self, input: Input, skip: u64) -> Result<Open> {
-        let seed = input.seed;
+        let (seed, is_large) = (input.seed, input.size().is_some_and(|size| size >= LARGE_FILE));
         let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
         let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
         let unknown = Columns::default();
@@ -109,6 +121,9 @@ impl Batches {
             read: 0,
             failures,
             first_run: None,
+            now: Moment::now_micros(),
+            is_large,
+            second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
         if let Some(compiled) = compiled.filter(|_| is_at_hand) {
@@ -153,6 +168,9 @@ impl Batches {
     }
 
     fn fill(&self, open: &mut Open, batch: &mut Batch) -> Result<()> {
+        if open.second_core.is_none() {
+            open.now = Moment::now_micros();
+        }
         while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
             let record = match open.reader.next()? {
                 Step::Record(record) => record,
@@ -160,6 +178,10 @@ impl Batches {
                 Step::Hungry if !batch.records.is_empty() => break,
                 Step::Hungry => {
                     open.reader.fill()?;
+                    open.now = Moment::now_micros();
+                    if let (Target::Ready(compiled), true) = (&self.target, self.may_use_second_core) {
+                        open.share(compiled);
+                    }
                     continue;
                 }
                 Step::End => {
@@ -207,17 +229,37 @@ fn locate(name: &str, cause: &Error) -> Error {
 }
 
 impl Open {
+    /// Gives the second core its part of what was just read.
+    fn share(&mut self, compiled: &Arc<Compiled>) {
+        if std::mem::take(&mut self.is_large) && !self.conventions.needs_survey() {
+            self.second_core = SecondCore::start();
+        }
+        if let Some(core) = &mut self.second_core {
+            core.share(&mut self.reader, self.read, compiled, &self.conventions, (self.seed, self.now));
+        }
+    }
+
     #[inline]
     fn encode(
         &mut self,
-        compiled: &Compiled,
+        compiled: &Arc<Compiled>,
         mut record: Record,
         key: &str,
         settings: &InputSettings,
     ) -> Result<Encoded> {
+        if let Some(encoded) =
+            self.second_core.as_mut().and_then(|core| core.take(self.read, compiled, &self.conventions))
+        {
+            return Ok(encoded);
+        }
         let id = self.seed.nth(self.read);
         let (stage, problem) = loop {
-            match compiled.encode(self.reader.get(&record), id, &self.conventions, &mut self.scratch) {
+            match compiled.encode(
+                self.reader.get(&record),
+                &Stamp::new(id, self.now),
+                &self.conventions,
+                &mut self.scratch,
+            ) {
                 Ok(encoded) => return Ok(encoded),
                 Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
                 Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
@@ -261,7 +303,8 @@ impl Open {
     fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<Option<Error>> {
         let (mark, mut undecided) = (self.reader.mark(current.as_deref()), None);
         let mut try_record = |reader: &Reader, record: &Record| {
-            let tried = compiled.encode(reader.get(record), MessageId::NIL, &self.conventions, &mut self.scratch);
+            let stamp = Stamp::new(MessageId::NIL, self.now);
+            let tried = compiled.encode(reader.get(record), &stamp, &self.conventions, &mut self.scratch);
             if let Err((_, problem)) = tried
                 && problem.is_undecided()
             {

@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 
-use super::compiled::Compiled;
+use super::compiled::{Compiled, Scratch};
 use super::{Encoded, Encoder, Finding};
 use crate::avro::{Frame, Schema, Type, TypeId, Writer, decode};
 use crate::config::{Section, Yaml};
@@ -48,7 +48,9 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
     let value =
         |node| Scope::new(Value::Null, context, &reads, &stamp).eval(node).map_err(|problem| problem.to_string());
 
-    let result = compiled.encode_value(value(&record)?, context, &stamp, 0).map_err(|problem| problem.to_string());
+    let result = compiled
+        .encode_value(value(&record)?, context, &stamp, &Scratch::default())
+        .map_err(|problem| problem.to_string());
     let words = case.at("error").items();
     let is_expected = |text: &str| {
         words

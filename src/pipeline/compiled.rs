@@ -12,11 +12,11 @@ use crate::dead_letter::Stage;
 use crate::error::{Result, error};
 use crate::input::Layout;
 use crate::limits;
-use crate::message::{Message, MessageId, Route};
+use crate::message::{Message, Route};
 use crate::outcome::Skip;
 use crate::registry::Registered;
 use crate::template::{Node, Plan, Reads, Scope, Stamp};
-use crate::value::{Checked, Context, Conventions, InputSettings, Moment, Problem, Value};
+use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value};
 
 #[derive(Debug)]
 pub(crate) struct Compiled {
@@ -46,6 +46,14 @@ pub(crate) struct Scratch {
     arena: Bump,
     /// The size of the last body, which the next will be near.
     size: usize,
+    route: Option<Arc<Route>>,
+}
+
+impl Scratch {
+    /// For a second thread. Two that count references to one route slow each other down.
+    pub fn with_own_route(compiled: &Compiled) -> Scratch {
+        Scratch { route: Some(Arc::new(Route::clone(&compiled.route))), ..Scratch::default() }
+    }
 }
 
 impl Compiled {
@@ -95,7 +103,7 @@ impl Compiled {
     pub fn encode(
         &self,
         (text, layout): (&[u8], &Layout),
-        id: MessageId,
+        stamp: &Stamp,
         conventions: &Conventions,
         scratch: &mut Scratch,
     ) -> Result<Encoded, (Stage, Problem)> {
@@ -106,7 +114,7 @@ impl Compiled {
         }
         let record = layout.parse(text, &scratch.arena).map_err(|problem| (Stage::Read, problem))?;
         let context = Context { arena: &scratch.arena, conventions };
-        let encoded = self.encode_value(record, context, &Stamp::new(id, Moment::now_micros()), scratch.size);
+        let encoded = self.encode_value(record, context, stamp, scratch);
         if let Ok(Encoded::Message(message)) = &encoded {
             scratch.size = message.body.len().min(64 * 1024);
         }
@@ -119,8 +127,9 @@ impl Compiled {
         record: Value<'a>,
         context: Context<'a>,
         stamp: &Stamp,
-        size: usize,
+        scratch: &Scratch,
     ) -> Checked<Encoded> {
+        let (size, base) = (scratch.size, scratch.route.as_ref().unwrap_or(&self.route));
         let scope = Scope::new(record, context, &self.reads, stamp);
         if let Some(condition) = &self.when
             && !scope.holds(condition).map_err(|problem| Problem::prefixed("when", problem))?
@@ -137,7 +146,7 @@ impl Compiled {
         if self.frame.omits_length(&self.registered.schema) {
             Frame::remove_length(&mut body, self.prefix.len());
         }
-        let route = self.properties.route(&self.route, &scope)?;
+        let route = self.properties.route(base, &scope)?;
         Ok(Encoded::Message(Message { id: stamp.id, time: stamp.now, route, body }))
     }
 }

@@ -7,6 +7,7 @@ mod compiled;
 mod library;
 mod properties;
 mod resolve;
+mod second_core;
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ use crate::input::{Input, Layout};
 use crate::limits;
 use crate::message::{Message, MessageId};
 use crate::outcome::Skip;
-use crate::value::{Conventions, InputSettings, Lean, Problem, to_json};
+use crate::template::Stamp;
+use crate::value::{Conventions, InputSettings, Lean, Moment, Problem, to_json};
 
 /// What a record gives.
 #[derive(Clone, Debug)]
@@ -68,10 +70,12 @@ impl Encoder {
         Ok(self.0.lone_records(key).await?.encode(record, MessageId::random()))
     }
 
-    /// Starts on inputs, whose records are read as the result is iterated.
+    /// Starts on inputs, whose records are read as the result is iterated. A large file is encoded on two cores.
     pub async fn read(&self, key: &str, inputs: Vec<Input>) -> Result<Batches> {
         let inputs = inputs.into_iter().map(|input| (input, 0)).collect();
-        Ok(Batches::new(&self.0, key, self.0.target(key).await?, inputs))
+        let mut batches = Batches::new(&self.0, key, self.0.target(key).await?, inputs);
+        batches.may_use_second_core = true;
+        Ok(batches)
     }
 }
 
@@ -115,7 +119,12 @@ impl LoneRecords {
         self.conventions.forget();
         let encoded = match &self.target {
             Target::Skip(skip) => return Encoded::Skipped(skip.clone()),
-            Target::Ready(compiled) => compiled.encode((text, layout), id, &self.conventions, &mut self.scratch),
+            Target::Ready(compiled) => compiled.encode(
+                (text, layout),
+                &Stamp::new(id, Moment::now_micros()),
+                &self.conventions,
+                &mut self.scratch,
+            ),
         };
         encoded.unwrap_or_else(|failure| self.invalid(text, layout, id, failure))
     }

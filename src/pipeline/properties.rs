@@ -136,7 +136,7 @@ impl Property {
             }
             Property::Header(name) => {
                 let header = match value {
-                    Value::Bool(flag) => Header::Bool(flag),
+                    Value::Bool(flag) => Header::Bool(*flag),
                     Value::Number(digits) => Header::number(digits),
                     _ => Header::from(text),
                 };

@@ -8,7 +8,7 @@ use crate::value::{Checked, Context, Moment, Number, Problem, Value};
 pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
     Ok(match value {
         Value::Absent(_) | Value::Null => false,
-        Value::Bool(value) => value,
+        Value::Bool(value) => *value,
         Value::Number(digits) => !is_zero(digits),
         Value::Text(text) => !text.is_empty(),
         Value::Cell(text) => cell_is_true(text.trim())?,
@@ -53,7 +53,7 @@ pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
     Ok(match (a, b) {
         (Text(a), Text(b)) => a == b,
         (Null, other) | (other, Null) => other.is_missing(),
-        (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(value),
+        (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(*value),
         (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
         (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => text == cell || holds_number(cell, text, context)?,
         (Cell(x), Cell(y)) if x == y => true,
@@ -86,7 +86,7 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>, context: C
 }
 
 /// Compares as numbers if both are numbers, else as times, else as text. `None` if they are not of one kind.
-#[inline]
+#[inline(always)]
 pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
     if let Some((a, b)) = numbers(a, b, context)? {
         return Ok(Some(a.compare(b)));
@@ -101,7 +101,7 @@ pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
     })
 }
 
-#[inline]
+#[inline(always)]
 fn numbers<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<(Number<'a>, Number<'a>)>> {
     let Some(a) = a.number(context)? else { return Ok(None) };
     Ok(b.number(context)?.map(|b| (a, b)))

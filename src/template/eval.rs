@@ -79,7 +79,7 @@ impl<'a, 's> Scope<'a, 's> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eval(&self, node: &'a Node) -> Checked<Value<'a>> {
         match node {
             Node::Path(path) => path.read(self),
@@ -92,7 +92,7 @@ impl<'a, 's> Scope<'a, 's> {
         let arena = self.context.arena;
         Ok(match node {
             Node::Null => Value::Null,
-            Node::Bool(value) => Value::Bool(*value),
+            Node::Bool(value) => Value::bool(*value),
             Node::Number(digits) => Value::Number(digits),
             Node::Text(text) => Value::Text(text),
             Node::Path(path) => path.read(self)?,

@@ -87,15 +87,15 @@ impl Helper {
             value => change(value.text(arena).ok_or_else(|| Problem::expected("text", value))?).map(Value::Text),
         };
         match self {
-            Helper::Eq => same().map(Value::Bool),
-            Helper::Ne => same().map(|same| Value::Bool(!same)),
-            Helper::Lt => ordered(Ordering::is_lt).map(Value::Bool),
-            Helper::Lte => ordered(Ordering::is_le).map(Value::Bool),
-            Helper::Gt => ordered(Ordering::is_gt).map(Value::Bool),
-            Helper::Gte => ordered(Ordering::is_ge).map(Value::Bool),
-            Helper::And => any_is(false).map(|any| Value::Bool(!any)),
-            Helper::Or => any_is(true).map(Value::Bool),
-            Helper::Not => any_is(false).map(Value::Bool),
+            Helper::Eq => same().map(Value::bool),
+            Helper::Ne => same().map(|same| Value::bool(!same)),
+            Helper::Lt => ordered(Ordering::is_lt).map(Value::bool),
+            Helper::Lte => ordered(Ordering::is_le).map(Value::bool),
+            Helper::Gt => ordered(Ordering::is_gt).map(Value::bool),
+            Helper::Gte => ordered(Ordering::is_ge).map(Value::bool),
+            Helper::And => any_is(false).map(|any| Value::bool(!any)),
+            Helper::Or => any_is(true).map(Value::bool),
+            Helper::Not => any_is(false).map(Value::bool),
             Helper::Default => {
                 let mut value = Value::Null;
                 for argument in arguments {

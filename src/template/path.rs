@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Scope;
-use crate::names::{alike, excerpt};
+use crate::names::{alike, excerpt, same};
 use crate::value::{Checked, Member, Problem, Value};
 
 #[derive(Clone, Debug)]
@@ -35,11 +35,17 @@ impl Key {
         Key { name: name.to_owned(), hint: AtomicUsize::new(0) }
     }
 
+    /// Its value, if it stands where it last did.
+    #[inline(always)]
+    fn in_place<'a>(&self, members: &[Member<'a>]) -> Option<Value<'a>> {
+        members.get(self.hint.load(Relaxed)).filter(|(key, _)| same(key, &self.name)).map(|(_, value)| *value)
+    }
+
     #[inline]
     fn find<'a>(&self, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Checked<Option<Value<'a>>> {
-        match members.get(self.hint.load(Relaxed)) {
-            Some((key, value)) if *key == self.name => Ok(Some(*value)),
-            _ => Ok(search(&self.name, members, scope)?.map(|position| {
+        match self.in_place(members) {
+            Some(value) => Ok(Some(value)),
+            None => Ok(search(&self.name, members, scope)?.map(|position| {
                 self.hint.store(position, Relaxed);
                 members[position].1
             })),
@@ -76,8 +82,17 @@ fn slip_for<'a>(name: &str, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Op
 }
 
 impl Path {
-    #[inline]
+    #[inline(always)]
     pub(super) fn read<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
+        if let (Value::Object(members), [key]) = (scope.outer(self.up), &self.keys[..])
+            && let Some(value) = key.in_place(members)
+        {
+            return Ok(value);
+        }
+        self.walk(scope)
+    }
+
+    fn walk<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
         let start = scope.outer(self.up);
         let mut value = start;
         for (step, key) in self.keys.iter().enumerate() {

@@ -59,17 +59,16 @@ impl Plan {
         match self {
             Plan::Nothing => {}
             Plan::Bytes(bytes) => writer.out.extend_from_slice(bytes),
-            Plan::Value(node, ty) => {
-                let written = scope.eval(node).and_then(|value| match field {
-                    Some(field) => writer.field(field, value),
-                    None => writer.write(*ty, value),
-                });
-                written.map_err(|problem| problem.read_from(node.source()))?;
-            }
+            Plan::Value(node, ty) => write_value(node, *ty, field, scope, writer)?,
             Plan::Record(ty, plans) => {
                 let Type::Record(record) = &writer.schema[*ty] else { return Ok(()) };
                 for (field, plan) in record.fields.iter().zip(plans) {
-                    plan.write_part(Some(field), scope, writer).map_err(|problem| problem.in_field(&field.name))?;
+                    let written = match plan {
+                        // Most fields are such, and are spared a call.
+                        Plan::Value(node, ty) => write_value(node, *ty, Some(field), scope, writer),
+                        _ => plan.write_part(Some(field), scope, writer),
+                    };
+                    written.map_err(|problem| problem.in_field(&field.name))?;
                 }
             }
             Plan::Branch(position, plan) => {
@@ -80,6 +79,22 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn write_value<'a>(
+    node: &'a Node,
+    ty: TypeId,
+    field: Option<&Field>,
+    scope: &Scope<'a, '_>,
+    writer: &mut Writer<'a>,
+) -> Checked<()> {
+    let written = match (scope.eval(node), field) {
+        (Ok(value), Some(field)) => writer.field(field, value),
+        (Ok(value), None) => writer.write(ty, value),
+        (Err(problem), _) => Err(problem),
+    };
+    written.map_err(|problem| problem.read_from(node.source()))
 }
 
 struct Compiler<'a> {

@@ -123,6 +123,7 @@ enum Phase {
 }
 
 /// One decision between two answers, 0 and 1.
+#[derive(Clone)]
 struct Question {
     setting: Option<usize>,
     proofs: Cell<[u32; 2]>,
@@ -189,10 +190,11 @@ impl Question {
 }
 
 /// For each question, its proofs and what was assumed.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Evidence([([u32; 2], Option<usize>); 2]);
 
 /// The decisions for one input. They are shared by all its records and settle as it is read.
+#[derive(Clone)]
 pub(crate) struct Conventions {
     zone: Option<TimeZone>,
     zone_applied: Cell<bool>,

@@ -103,8 +103,8 @@ impl<'a> Parser<'a> {
             }
             Some(b'{') => self.object(depth + 1),
             Some(b'[') => self.list(depth + 1),
-            Some(b't') => self.word("true", Value::Bool(true)),
-            Some(b'f') => self.word("false", Value::Bool(false)),
+            Some(b't') => self.word("true", Value::bool(true)),
+            Some(b'f') => self.word("false", Value::bool(false)),
             _ => self.word("null", Value::Null),
         }
     }
@@ -225,21 +225,10 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// The position of the next quote, backslash or control character, looked for 8 bytes at a time.
+/// The position of the next quote, backslash or control character.
 #[inline(always)]
-pub(crate) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        let found = (below(word, 0x20) | equal(b'"') | equal(b'\\')) & (ONES << 7);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+pub(crate) fn plain_end(bytes: &[u8], at: usize) -> usize {
+    super::scan::until(bytes, at, [b'"', b'\\'], 0x20)
 }
 
 fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
@@ -249,10 +238,10 @@ fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
         return keys.find(|key| !seen.insert(*key));
     }
     // One bit for each key seen; keys are compared only when two share a bit.
-    let mut seen = 0u128;
+    let mut seen = 0u64;
     let (_, key) = keys.enumerate().find(|(index, key)| {
         let ends = key.bytes().next().zip(key.bytes().next_back()).unwrap_or_default();
-        let bit = 1 << ((key.len() * 37 + usize::from(ends.0) * 11 + usize::from(ends.1)) % 128);
+        let bit = 1 << ((key.len() * 37 + usize::from(ends.0) * 11 + usize::from(ends.1)) % 64);
         let shared = seen & bit != 0;
         seen |= bit;
         shared && members[..*index].iter().any(|(earlier, _)| earlier == key)

@@ -10,12 +10,13 @@ mod moment;
 mod number;
 mod print;
 mod problem;
+pub(crate) mod scan;
 mod spelled_time;
 
 use bumpalo::Bump;
 
 pub use conventions::{Backslash, DateOrder, DecimalMark, InputSettings};
-pub(crate) use conventions::{Conventions, Lean};
+pub(crate) use conventions::{Conventions, Evidence, Lean};
 pub(crate) use finite::to_json;
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND, time_zone};
 pub(crate) use number::Number;
@@ -31,7 +32,9 @@ pub(crate) enum Value<'a> {
     /// What a template finds at a key that the record lacks. It holds the path that was read.
     Absent(&'a str),
     Null,
-    Bool(bool),
+    /// A reference, so that every variant is made of whole words. With a lone byte among them, each
+    /// copy of a value is done in odd pieces, which makes encoding a fifth slower.
+    Bool(&'static bool),
     /// A number, with the digits it was written with.
     Number(&'a str),
     Text(&'a str),
@@ -50,7 +53,12 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Value<'a> {
+    pub fn bool(value: bool) -> Self {
+        Value::Bool(if value { &true } else { &false })
+    }
+
     /// Absent, null or an empty cell.
+    #[inline]
     pub fn is_missing(self) -> bool {
         matches!(self, Value::Absent(_) | Value::Null | Value::Cell(""))
     }
@@ -70,7 +78,7 @@ impl<'a> Value<'a> {
     pub fn boolean(self) -> Option<bool> {
         let spelled = |text: &str, words: [&str; 5]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
         match self {
-            Value::Bool(value) => Some(value),
+            Value::Bool(value) => Some(*value),
             Value::Number(text) | Value::Text(text) | Value::Cell(text) => {
                 let yes = spelled(text, ["true", "1", "yes", "t", "y"]);
                 (yes || spelled(text, ["false", "0", "no", "f", "n"])).then_some(yes)
@@ -80,7 +88,7 @@ impl<'a> Value<'a> {
     }
 
     /// The number that the value is or spells.
-    #[inline]
+    #[inline(always)]
     pub fn number(self, context: Context<'a>) -> Checked<Option<Number<'a>>> {
         match self {
             Value::Number(text) => Number::parse(text),

@@ -110,10 +110,43 @@ impl Moment {
         }
     }
 
-    /// Its RFC 3339 text.
+    /// Its RFC 3339 text, with as many groups of three decimals as it needs.
     pub fn text(self, arena: &bumpalo::Bump) -> &str {
-        let mut text = bumpalo::collections::String::with_capacity_in(32, arena);
-        let _ = fmt::write(&mut text, format_args!("{self}"));
+        let mut text = bumpalo::collections::String::with_capacity_in(40, arena);
+        let mut put = |before: &str, number: i64, width: usize| {
+            let mut buffer = itoa::Buffer::new();
+            let digits = buffer.format(number.unsigned_abs());
+            let zeros = std::iter::repeat_n(b'0', width.saturating_sub(digits.len()));
+            before.bytes().chain(zeros).chain(digits.bytes()).for_each(|byte| text.push(byte.into()));
+        };
+        let sign = |number: i64| if number < 0 { "-" } else { "+" };
+        if let Some((year, month, day)) = self.day.map(Moment::date_of) {
+            match year {
+                0..=9999 => put("", year, 4),
+                _ => put(sign(year), year, 6),
+            }
+            put("-", month, 2);
+            put("-", day, 2);
+        }
+        let Some(time) = self.time else { return text.into_bump_str() };
+        let (seconds, nanos) = (time / NANOS_PER_SECOND, time % NANOS_PER_SECOND);
+        put(if self.day.is_some() { "T" } else { "" }, seconds / 3600, 2);
+        put(":", seconds / 60 % 60, 2);
+        put(":", seconds % 60, 2);
+        match nanos {
+            0 => {}
+            _ if nanos % 1_000_000 == 0 => put(".", nanos / 1_000_000, 3),
+            _ if nanos % 1000 == 0 => put(".", nanos / 1000, 6),
+            _ => put(".", nanos, 9),
+        }
+        match self.offset.map(i64::from) {
+            None => {}
+            Some(0) => text.push('Z'),
+            Some(east) => {
+                put(sign(east), east / 3600, 2);
+                put(":", east / 60 % 60, 2);
+            }
+        }
         text.into_bump_str()
     }
 
@@ -134,32 +167,9 @@ pub(crate) fn time_zone(name: &str) -> Checked<TimeZone> {
     .ok_or_else(|| Problem::expected("a time zone such as UTC, Europe/London or +01:00", Value::Text(name)))
 }
 
-/// RFC 3339, with as many groups of three decimals as it needs.
 impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some((year, month, day)) = self.day.map(Moment::date_of) {
-            match year {
-                0..=9999 => write!(f, "{year:04}-{month:02}-{day:02}")?,
-                _ => write!(f, "{year:+07}-{month:02}-{day:02}")?,
-            }
-        }
-        let Some(time) = self.time else { return Ok(()) };
-        let (seconds, nanos) = (time / NANOS_PER_SECOND, time % NANOS_PER_SECOND);
-        let separator = if self.day.is_some() { "T" } else { "" };
-        write!(f, "{separator}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
-        match nanos {
-            0 => {}
-            _ if nanos % 1_000_000 == 0 => write!(f, ".{:03}", nanos / 1_000_000)?,
-            _ if nanos % 1000 == 0 => write!(f, ".{:06}", nanos / 1000)?,
-            _ => write!(f, ".{nanos:09}")?,
-        }
-        match self.offset {
-            None => Ok(()),
-            Some(0) => f.write_str("Z"),
-            Some(east) => {
-                write!(f, "{}{:02}:{:02}", if east < 0 { '-' } else { '+' }, east.abs() / 3600, east.abs() / 60 % 60)
-            }
-        }
+        f.write_str(self.text(&bumpalo::Bump::new()))
     }
 }
 

@@ -10,7 +10,6 @@ use crate::limits;
 pub(crate) struct Number<'a> {
     /// The whole number in a form that Rust's float parser takes.
     pub text: &'a str,
-    pub negative: bool,
     whole: &'a [u8],
     fraction: &'a [u8],
     exponent: i64,
@@ -22,12 +21,9 @@ fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
 
 impl<'a> Number<'a> {
     /// Reads digits with an optional sign, point and exponent. Anything else is `None`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a str) -> Checked<Option<Self>> {
-        let (negative, rest) = match text.as_bytes() {
-            [b'-', rest @ ..] => (true, rest),
-            [b'+', rest @ ..] | rest => (false, rest),
-        };
+        let ([b'-' | b'+', rest @ ..] | rest) = text.as_bytes();
         let (whole, rest) = split_digits(rest);
         let (fraction, rest) = match rest {
             [b'.', rest @ ..] => split_digits(rest),
@@ -47,7 +43,7 @@ impl<'a> Number<'a> {
             let what = format!("a number of at most {limit} digits with an exponent within ±{limit}");
             return Err(Problem::expected(what, Value::Number(text)));
         }
-        Ok(Some(Number { text, negative, whole, fraction, exponent }))
+        Ok(Some(Number { text, whole, fraction, exponent }))
     }
 
     /// Reads text that may have a decimal comma or grouped digits.
@@ -116,6 +112,12 @@ impl<'a> Number<'a> {
         (all().skip(leading).take(count), count, self.whole.len() as i64 - leading as i64 + self.exponent)
     }
 
+    /// Whether it is written with a minus sign, as `-0` is.
+    #[inline]
+    pub fn is_negative(self) -> bool {
+        self.text.starts_with('-')
+    }
+
     pub fn is_zero(self) -> bool {
         self.whole.iter().chain(self.fraction).all(|digit| *digit == b'0')
     }
@@ -142,7 +144,7 @@ impl<'a> Number<'a> {
     pub fn truncated(self, scale: i64) -> Option<i128> {
         let (digits, length) = self.shifted(scale);
         let magnitude = (length <= 38).then(|| digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0')))?;
-        Some(if self.negative { -magnitude } else { magnitude })
+        Some(if self.is_negative() { -magnitude } else { magnitude })
     }
 
     /// The integer that it is exactly.
@@ -150,7 +152,7 @@ impl<'a> Number<'a> {
     pub fn to_i64(self) -> Option<i64> {
         if self.fraction.is_empty() && self.exponent == 0 && self.whole.len() <= 18 {
             let magnitude = self.whole.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-            return Some(if self.negative { -magnitude } else { magnitude });
+            return Some(if self.is_negative() { -magnitude } else { magnitude });
         }
         self.truncated(0).filter(|_| self.scale() == 0)?.try_into().ok()
     }
@@ -158,7 +160,7 @@ impl<'a> Number<'a> {
     pub fn compare(self, other: Number<'_>) -> Ordering {
         let sign = |number: Number<'_>| match number.is_zero() {
             true => 0,
-            false if number.negative => -1,
+            false if number.is_negative() => -1,
             false => 1,
         };
         let (mine, theirs) = (sign(self), sign(other));
@@ -167,7 +169,7 @@ impl<'a> Number<'a> {
         }
         let ((digits, _, places), (other_digits, _, other_places)) = (self.significant(), other.significant());
         let magnitude = places.cmp(&other_places).then_with(|| digits.cmp(other_digits));
-        if self.negative { magnitude.reverse() } else { magnitude }
+        if self.is_negative() { magnitude.reverse() } else { magnitude }
     }
 }
 

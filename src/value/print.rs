@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::Value;
+use super::json::plain_end;
 use crate::limits;
 
 /// Takes as many bytes as a record may have.
@@ -18,13 +19,23 @@ impl Write for Bounded {
     }
 }
 
+#[inline(always)]
+fn write_text(text: &str, out: &mut impl Write) -> io::Result<()> {
+    if plain_end(text.as_bytes(), 0) < text.len() {
+        return Ok(serde_json::to_writer(out, text)?);
+    }
+    out.write_all(b"\"")?;
+    out.write_all(text.as_bytes())?;
+    out.write_all(b"\"")
+}
+
 impl Value<'_> {
     pub fn write_json(self, out: &mut impl Write) -> io::Result<()> {
         match self {
             Value::Absent(_) | Value::Null => out.write_all(b"null"),
             Value::Bool(value) => write!(out, "{value}"),
             Value::Number(digits) => out.write_all(digits.as_bytes()),
-            Value::Text(text) | Value::Cell(text) => Ok(serde_json::to_writer(out, text)?),
+            Value::Text(text) | Value::Cell(text) => write_text(text, out),
             Value::Time(moment) => write!(out, "\"{moment}\""),
             Value::List(items) => {
                 out.write_all(b"[")?;
@@ -42,7 +53,7 @@ impl Value<'_> {
                     if index > 0 {
                         out.write_all(b",")?;
                     }
-                    Value::Text(key).write_json(out)?;
+                    write_text(key, out)?;
                     out.write_all(b":")?;
                     value.write_json(out)?;
                 }
@@ -52,7 +63,7 @@ impl Value<'_> {
     }
 
     pub fn to_json(self) -> String {
-        let mut json = Vec::with_capacity(512);
+        let mut json = Vec::with_capacity(640);
         // Writing to memory cannot fail, and writes only UTF-8.
         let _ = self.write_json(&mut json);
         String::from_utf8(json).unwrap_or_default()

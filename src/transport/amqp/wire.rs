@@ -85,13 +85,8 @@ pub(super) fn incoming(delivery: lapin::message::Delivery) -> Message {
 
 /// A list or a table, such as `x-death`, becomes its JSON text.
 fn header(value: &AMQPValue) -> Option<Header> {
-    Some(match to_json(value) {
-        Json::Null => return None,
-        Json::Bool(value) => Header::Bool(value),
-        Json::String(text) => Header::Text(text),
-        Json::Number(number) => number.as_i64().map(Header::Int).or(number.as_f64().map(Header::Float))?,
-        nested => Header::Text(nested.to_string()),
-    })
+    let json = Some(to_json(value)).filter(|json| !json.is_null())?;
+    Some(Header::from_json(json).unwrap_or_else(|nested| Header::Text(nested.to_string())))
 }
 
 fn to_json(value: &AMQPValue) -> Json {

@@ -105,7 +105,7 @@ fn start(dir: &Path, existing: Option<Config>, starter: &Starter) -> Result<Stri
     match existing {
         Some(config) if config.schema_keys().any(|(known, ..)| known == key) => {}
         Some(_) => terminal::print(format_args!(
-            "\nThe config is yours to change. Add to amqp.schemas.subjects:\n  {entry}\nand, for a queue, to amqp.queues:\n  {queue}"
+            "\nThe config is left as it was. Before the next command, add to amqp.schemas.subjects:\n  {entry}\nand, for a queue, to amqp.queues:\n  {queue}"
         ))?,
         None => {
             let broker = "  broker:\n    url: \"local:\" # or amqp://user:password@host/vhost\n    exchange: avropub";
@@ -129,5 +129,7 @@ fn create(path: &Path, text: &str) -> Result<(), Failure> {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => "kept ",
         Err(cause) => return Err(Failure::Other(format!("cannot write {}: {cause}", path.display()))),
     };
-    Ok(terminal::print(format_args!("{verb} {}", path.strip_prefix(".").unwrap_or(path).display()))?)
+    // The config's own paths read `config/../schemas`.
+    let inside = || Some(path.canonicalize().ok()?.strip_prefix(Path::new(".").canonicalize().ok()?).ok()?.to_owned());
+    Ok(terminal::print(format_args!("{verb} {}", inside().as_deref().unwrap_or(path).display()))?)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::row::{self, Quoting};
 use crate::names::{excerpt, same};
-use crate::value::{Backslash, Checked, Problem, Value};
+use crate::value::{Backslash, Checked, Member, Problem, Value, scan};
 
 /// What a table's header and first rows showed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ impl Table {
     }
 
     pub(super) fn parse<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Checked<Value<'a>> {
+        if let Some(members) = self.plain_members(row, arena) {
+            return Ok(Value::Object(members));
+        }
         let mut members = ArenaVec::with_capacity_in(self.names.len(), arena);
         let has_backslash = self.backslash != Some(Backslash::Text) && memchr::memchr(b'\\', row.as_bytes()).is_some();
         let (mut count, mut problem, mut is_shifted) = (0, None, false);
@@ -76,6 +79,29 @@ impl Table {
         }
     }
 
+    /// The usual row, which has a named column for each cell, and no quote, backslash or padding.
+    #[inline]
+    fn plain_members<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Option<&'a [Member<'a>]> {
+        if self.padded || memchr::memchr2(b'"', b'\\', row.as_bytes()).is_some() {
+            return None;
+        }
+        let mut start = 0;
+        let members = arena.alloc_slice_try_fill_iter(self.names.iter().map(|name| {
+            if name.is_empty() || start > row.len() {
+                return Err(());
+            }
+            let end = scan::until(row.as_bytes(), start, [self.separator], 0);
+            let text = &row[std::mem::replace(&mut start, end + 1)..end];
+            Ok((name.as_str(), if self.is_null(text) { Value::Null } else { Value::Cell(text) }))
+        }));
+        Some(&*members.ok()?).filter(|_| start > row.len())
+    }
+
+    #[inline(always)]
+    fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| same(null, text))
+    }
+
     /// A database quotes nothing, so in its tables quotes that no cell needs are part of the text.
     #[inline]
     fn own_quotes(&self, row: &str, range: Range<usize>, quoting: Quoting) -> (Range<usize>, Quoting) {
@@ -91,7 +117,7 @@ impl Table {
     #[inline(always)]
     fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
         Ok(Value::Cell(match quoting {
-            _ if self.nulls.iter().any(|null| same(null, text)) => return Ok(Value::Null),
+            _ if self.is_null(text) => return Ok(Value::Null),
             Quoting::Quoted if text.contains('"') => arena.alloc_str(&text.replace("\"\"", "\"")),
             // Databases write tab-separated text with no quoting, so there a quote is just a quote.
             Quoting::Stray if self.separator != b'\t' => {

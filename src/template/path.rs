@@ -82,14 +82,16 @@ fn slip_for<'a>(name: &str, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Op
 }
 
 impl Path {
+    /// Its value, if it is one key that stands where it last did.
+    #[inline(always)]
+    pub(super) fn in_place<'a>(&self, scope: &Scope<'a, '_>) -> Option<Value<'a>> {
+        let (Value::Object(members), [key]) = (scope.outer(self.up), &self.keys[..]) else { return None };
+        key.in_place(members)
+    }
+
     #[inline(always)]
     pub(super) fn read<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
-        if let (Value::Object(members), [key]) = (scope.outer(self.up), &self.keys[..])
-            && let Some(value) = key.in_place(members)
-        {
-            return Ok(value);
-        }
-        self.walk(scope)
+        self.in_place(scope).map_or_else(|| self.walk(scope), Ok)
     }
 
     fn walk<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {

@@ -59,14 +59,23 @@ impl Plan {
         match self {
             Plan::Nothing => {}
             Plan::Bytes(bytes) => writer.out.extend_from_slice(bytes),
-            Plan::Value(node, ty) => write_value(node, *ty, field, scope, writer)?,
+            Plan::Value(node, ty) => {
+                let written = scope.eval(node).and_then(|value| match field {
+                    Some(field) => writer.field(field, value),
+                    None => writer.write(*ty, value),
+                });
+                written.map_err(|problem| problem.read_from(node.source()))?;
+            }
             Plan::Record(ty, plans) => {
                 let Type::Record(record) = &writer.schema[*ty] else { return Ok(()) };
                 for (field, plan) in record.fields.iter().zip(plans) {
-                    let written = match plan {
-                        // Most fields are such, and are spared a call.
-                        Plan::Value(node, ty) => write_value(node, *ty, Some(field), scope, writer),
-                        _ => plan.write_part(Some(field), scope, writer),
+                    // Most fields are such, and are spared a call.
+                    let written = if let Plan::Value(node @ Node::Path(path), _) = plan
+                        && let Some(value) = path.in_place(scope)
+                    {
+                        writer.field(field, value).map_err(|problem| problem.read_from(node.source()))
+                    } else {
+                        plan.write_part(Some(field), scope, writer)
                     };
                     written.map_err(|problem| problem.in_field(&field.name))?;
                 }
@@ -79,22 +88,6 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-fn write_value<'a>(
-    node: &'a Node,
-    ty: TypeId,
-    field: Option<&Field>,
-    scope: &Scope<'a, '_>,
-    writer: &mut Writer<'a>,
-) -> Checked<()> {
-    let written = match (scope.eval(node), field) {
-        (Ok(value), Some(field)) => writer.field(field, value),
-        (Ok(value), None) => writer.write(ty, value),
-        (Err(problem), _) => Err(problem),
-    };
-    written.map_err(|problem| problem.read_from(node.source()))
 }
 
 struct Compiler<'a> {

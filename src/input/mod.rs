@@ -216,10 +216,10 @@ impl Reader {
     #[inline]
     fn step(&mut self) -> Result<Step> {
         loop {
-            let end = match (&mut self.splitter, &self.layout) {
-                (Splitter::Stream(stream), _) => stream.find_end(&mut self.buffer)?,
-                (_, Layout::Table(table)) if self.skipping.is_none() => row::find_end(&self.buffer, table.separator),
-                (Splitter::Lines { scanned }, _) => self.buffer.line_end(scanned),
+            let (end, is_one_line) = match (&mut self.splitter, &self.layout) {
+                (Splitter::Stream(stream), _) => (stream.find_end(&mut self.buffer)?, false),
+                (_, Layout::Table(table)) if self.skipping.is_none() => row::measure(&self.buffer, table.separator),
+                (Splitter::Lines { scanned }, _) => (self.buffer.line_end(scanned), true),
             };
             let length = end.unwrap_or(self.buffer.rest().len());
             let too_large = length > limits::RECORD_BYTES;
@@ -227,7 +227,6 @@ impl Reader {
                 return Ok(if self.buffer.at_end() { Step::End } else { Step::Hungry });
             }
             let line = self.buffer.line();
-            let is_one_line = matches!((&self.splitter, &self.layout), (Splitter::Lines { .. }, Layout::Json));
             let range = self.buffer.take(length, is_one_line);
             match &mut self.splitter {
                 Splitter::Lines { scanned } | Splitter::Stream(Stream { scanned, .. }) => *scanned = 0,

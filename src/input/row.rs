@@ -24,11 +24,17 @@ pub(super) enum Quoting {
 /// The length of the next row with its line end, if it is all there.
 #[inline]
 pub(super) fn find_end(buffer: &Buffer, separator: u8) -> Option<usize> {
+    measure(buffer, separator).0
+}
+
+/// The same, and whether the row is known to be one line.
+#[inline]
+pub(super) fn measure(buffer: &Buffer, separator: u8) -> (Option<usize>, bool) {
     let rest = buffer.rest();
     match memchr3(b'\n', b'\r', b'"', rest) {
-        Some(end) if rest[end] != b'"' => Some(end + 1),
-        _ if rest.is_empty() => None,
-        _ => split(rest, separator, buffer.at_end(), |_, _| {}),
+        Some(end) if rest[end] != b'"' => (Some(end + 1), true),
+        _ if rest.is_empty() => (None, false),
+        _ => (split(rest, separator, buffer.at_end(), |_, _| {}), false),
     }
 }
 

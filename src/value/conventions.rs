@@ -296,6 +296,12 @@ impl Conventions {
         self.date_order.setting.is_some()
     }
 
+    /// Whether one more proof of a decimal point would teach nothing and contradict nothing.
+    #[inline(always)]
+    pub fn knows_decimal_point(&self) -> bool {
+        self.phase.get() == Phase::AfterSurvey && self.decimal_mark.settled() == Some(DecimalMark::Point as usize)
+    }
+
     #[inline]
     pub fn decimal_mark(&self, proof: Option<DecimalMark>, text: &str) -> Checked<DecimalMark> {
         let question = &self.decimal_mark;

@@ -47,7 +47,16 @@ impl<'a> Number<'a> {
     }
 
     /// Reads text that may have a decimal comma or grouped digits.
+    #[inline(always)]
     pub fn spelled(text: &'a str, context: Context<'a>) -> Checked<Option<Self>> {
+        match Number::parse(text)? {
+            Some(plain) if context.conventions.knows_decimal_point() => Ok(Some(plain)),
+            _ => Number::weighed(text, context),
+        }
+    }
+
+    /// Reads text by the input's decimal mark, for which the text is itself evidence.
+    fn weighed(text: &'a str, context: Context<'a>) -> Checked<Option<Self>> {
         if let Some(plain) = Number::parse(text)? {
             let has_point = text.as_bytes().get(plain.whole.len() + usize::from(text.starts_with(['+', '-'])));
             if has_point != Some(&b'.') {

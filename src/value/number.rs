@@ -51,13 +51,14 @@ impl<'a> Number<'a> {
     pub fn spelled(text: &'a str, context: Context<'a>) -> Checked<Option<Self>> {
         match Number::parse(text)? {
             Some(plain) if context.conventions.knows_decimal_point() => Ok(Some(plain)),
-            _ => Number::weighed(text, context),
+            plain => Number::weighed(text, plain, context),
         }
     }
 
-    /// Reads text by the input's decimal mark, for which the text is itself evidence.
-    fn weighed(text: &'a str, context: Context<'a>) -> Checked<Option<Self>> {
-        if let Some(plain) = Number::parse(text)? {
+    /// Reads text by the input's decimal mark, for which the text is itself evidence. `plain` is
+    /// what [`Number::parse`] made of it.
+    fn weighed(text: &'a str, plain: Option<Self>, context: Context<'a>) -> Checked<Option<Self>> {
+        if let Some(plain) = plain {
             let has_point = text.as_bytes().get(plain.whole.len() + usize::from(text.starts_with(['+', '-'])));
             if has_point != Some(&b'.') {
                 return Ok(Some(plain));

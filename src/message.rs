@@ -228,6 +228,11 @@ impl Route {
         }
     }
 
+    /// The id that consumers see on a message with this route and this id of our own.
+    pub fn wire_id<'a>(&'a self, id: MessageId, buffer: &'a mut [u8; 36]) -> &'a str {
+        self.foreign_id.as_deref().unwrap_or_else(|| id.write(buffer))
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
@@ -271,7 +276,7 @@ impl Message {
 
     /// The id that consumers see.
     pub(crate) fn wire_id(&self) -> String {
-        self.route.foreign_id.clone().unwrap_or_else(|| self.id.write(&mut [0; 36]).to_owned())
+        self.route.wire_id(self.id, &mut [0; 36]).to_owned()
     }
 }
 

@@ -16,6 +16,7 @@ use crate::message::{Header, Headers, Message, MessageId, Priority, Route};
 /// A received message, with its decoded value.
 #[derive(Clone, Debug)]
 pub struct Delivery {
+    pub(crate) id: Option<String>,
     pub(crate) message: Message,
     /// The error is why there is no value.
     pub(crate) decoded: Result<Decoded, String>,
@@ -35,18 +36,23 @@ impl Delivery {
     pub fn from_envelope(envelope: Envelope, decoded: Decoded) -> Delivery {
         let route = Arc::new(Route { routing_key: envelope.topic, headers: envelope.headers, ..Route::default() });
         let message = Message { id: MessageId::NIL, time: envelope.timestamp as i64, route, body: envelope.body };
-        Delivery { message, decoded: Ok(decoded), redelivered: false, receipt: Receipt::default() }
+        Delivery { id: None, message, decoded: Ok(decoded), redelivered: false, receipt: Receipt::default() }
     }
 
     /// One of our own messages with its decoded body, as a consumer would get it.
-    pub fn from_message(mut message: Message, decoded: Decoded) -> Delivery {
-        Arc::make_mut(&mut message.route).foreign_id = Some(message.id.to_string());
-        Delivery { message, decoded: Ok(decoded), redelivered: false, receipt: Receipt::default() }
+    pub fn from_message(message: Message, decoded: Decoded) -> Delivery {
+        Delivery {
+            id: Some(message.wire_id()),
+            message,
+            decoded: Ok(decoded),
+            redelivered: false,
+            receipt: Receipt::default(),
+        }
     }
 
     /// The id that its producer gave it.
     pub fn message_id(&self) -> Option<&str> {
-        self.message.route.foreign_id.as_deref()
+        self.id.as_deref()
     }
 
     /// Its routing key, or else its subject.
@@ -113,30 +119,31 @@ impl Delivery {
         }
         out.write_all(b"}\n")
     }
-}
 
-/// A received message as a dead letter, whose retry goes to `queue` and to no other.
-pub(crate) fn dead_letter(message: Message, queue: &str, stage: Stage, error: String) -> DeadLetter {
-    let mut route = Route {
-        key: queue.to_owned(),
-        exchange: String::new(),
-        direct: true,
-        expiration: None,
-        ..(*message.route).clone()
-    };
-    let routing_key = std::mem::replace(&mut route.routing_key, queue.to_owned());
-    if !routing_key.is_empty() {
-        route.headers.entry("avropub-routing-key".into()).or_insert(Header::Text(routing_key));
+    /// It as a dead letter, whose retry goes to `queue` and to no other.
+    pub(crate) fn dead_letter(&self, queue: &str, stage: Stage, error: String) -> DeadLetter {
+        let mut route = Route {
+            key: queue.to_owned(),
+            exchange: String::new(),
+            direct: true,
+            expiration: None,
+            foreign_id: self.id.clone(),
+            ..(*self.message.route).clone()
+        };
+        let routing_key = std::mem::replace(&mut route.routing_key, queue.to_owned());
+        if !routing_key.is_empty() {
+            route.headers.entry("avropub-routing-key".into()).or_insert(Header::Text(routing_key));
+        }
+        // The broker's own headers would route it further or miscount its deliveries.
+        let brokers = ["CC", "BCC", "x-death", "x-delivery-count", "x-acquired-count", "x-stream-offset"];
+        route.headers.retain(|name, _| !brokers.contains(&name.as_str()));
+        let retries = if let Some(Header::Int(count)) = route.headers.get(RETRIES_HEADER) {
+            u32::try_from(*count).unwrap_or(0)
+        } else {
+            0
+        };
+        // Two queues may each fail on their copy of one message, so the entry gets an id of its own.
+        let message = Message { id: MessageId::random(), route: Arc::new(route), ..self.message.clone() };
+        DeadLetter { retries, source: None, ..DeadLetter::of_message(message, stage, error) }
     }
-    // The broker's own headers would route it further or miscount its deliveries.
-    let brokers = ["CC", "BCC", "x-death", "x-delivery-count", "x-acquired-count", "x-stream-offset"];
-    route.headers.retain(|name, _| !brokers.contains(&name.as_str()));
-    let retries = if let Some(Header::Int(count)) = route.headers.get(RETRIES_HEADER) {
-        u32::try_from(*count).unwrap_or(0)
-    } else {
-        0
-    };
-    // Two queues may each fail on their copy of one message, so the entry gets an id of its own.
-    let message = Message { id: MessageId::random(), route: Arc::new(route), ..message };
-    DeadLetter { retries, source: None, ..DeadLetter::of_message(message, stage, error) }
 }

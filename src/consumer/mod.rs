@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 pub use decoder::{Decoded, Decoder};
 pub use delivery::Delivery;
-pub(crate) use delivery::{Receipt, dead_letter};
+pub(crate) use delivery::Receipt;
 pub(crate) use receiver::{Receiver, Undecodable, patience};
 pub use subscription::{Subscribe, Subscription};
 

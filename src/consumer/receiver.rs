@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::delivery::{Receipt, dead_letter};
+use super::delivery::Receipt;
 use super::{Consumer, Decoded, Decoder, Delivery};
 use crate::backoff::backoff;
 use crate::breaker::{Breaker, Circuit};
@@ -235,13 +235,15 @@ impl Receiver {
                 Err(_) => {}
                 Ok(_) => self.lookups.succeed(),
             }
-            let Some(Incoming { tag, message, redelivered }) = self.backlog.pop_front() else { return };
+            let Some(Incoming { tag, id, message, redelivered }) = self.backlog.pop_front() else { return };
             let receipt = Receipt { tag, generation: self.generation };
-            match decoded.map_err(|cause| cause.to_string()) {
+            let delivery =
+                Delivery { id, message, decoded: decoded.map_err(|cause| cause.to_string()), redelivered, receipt };
+            match &delivery.decoded {
                 Err(reason) if self.undecodable == Undecodable::Bury => {
-                    letters.push((dead_letter(message, self.queue(), Stage::Decode, reason), receipt))
+                    letters.push((delivery.dead_letter(self.queue(), Stage::Decode, reason.clone()), receipt))
                 }
-                decoded => received.deliveries.push(Delivery { message, decoded, redelivered, receipt }),
+                _ => received.deliveries.push(delivery),
             }
         }
     }
@@ -281,9 +283,9 @@ impl Receiver {
     }
 
     /// Asks the broker to push no more.
-    pub async fn stop(&mut self) {
+    pub fn stop(&mut self) {
         if let Some(inbox) = &mut self.inbox {
-            inbox.stop().await;
+            inbox.stop();
         }
     }
 

@@ -225,7 +225,7 @@ impl Subscription {
             return Ok(());
         }
         if self.left == 0 {
-            self.receiver.stop().await;
+            self.receiver.stop();
         }
         let given = std::mem::take(&mut self.given);
         if !self.peek && !given.is_empty() {

@@ -39,12 +39,9 @@ impl Window {
         Window { messages: VecDeque::new(), bytes: 0, heard_at: now, pace, suspicion: Suspicion::default() }
     }
 
-    /// A foreign id may be in use twice, and a return could then not be told from its twin's.
     fn goes_alone(&self, message: &Message) -> bool {
         let Suspicion { alone_from, one_by_one, .. } = self.suspicion;
-        one_by_one > 0
-            || alone_from.is_some_and(|size| message.body.len() >= size)
-            || message.route.foreign_id.is_some()
+        one_by_one > 0 || alone_from.is_some_and(|size| message.body.len() >= size)
     }
 
     pub fn has_room(&self, most: usize, now: Instant) -> bool {

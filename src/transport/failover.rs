@@ -1,24 +1,29 @@
-//! Picks the node of a broker to connect to.
+//! Picks the node of a broker to connect to, and says how to log in there.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio_rustls::TlsConnector;
+
 use super::{Fault, FaultKind};
-use crate::config::{Node, is_tls_refusal};
-use crate::error::root_cause;
+use crate::config::{Broker, Node};
+use crate::error::Result;
 
 /// For one node to let us in, and for one call to it.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Failover {
     nodes: Vec<Node>,
+    pub tls: Option<TlsConnector>,
     /// The node to try first: the one after the last that was used, since that one may have failed.
     next: AtomicUsize,
 }
 
 impl Failover {
-    pub fn new(nodes: &[Node]) -> Failover {
-        Failover { nodes: nodes.to_vec(), next: AtomicUsize::new(0) }
+    pub fn new(broker: &Broker) -> Result<Failover> {
+        let tls = broker.tls_client()?.map(|client| Arc::new(client).into());
+        Ok(Failover { nodes: broker.nodes.clone(), tls, next: AtomicUsize::new(0) })
     }
 
     /// Tries each node once. The fault is the gravest of theirs, with all their reasons.
@@ -48,12 +53,11 @@ pub(super) async fn in_time<T>(address: &str, work: impl Future<Output = Result<
     tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(late)
 }
 
-/// A node that could not be reached, or whose TLS did not agree with ours.
-pub(super) fn unreachable(address: &str, cause: &(dyn std::error::Error + 'static)) -> Fault {
-    let words = root_cause(cause);
-    match is_tls_refusal(cause) {
-        true => FaultKind::Denied.because(format!("TLS with the broker at {address} failed: {words}; check ca_certificate, the client's certificate and the port")),
-        false => FaultKind::Unavailable.because(format!("cannot connect to the broker at {address}: {words}")),
+/// The SASL mechanism and its proof.
+pub(super) fn login(node: &Node) -> (&'static str, String) {
+    match node.external_auth {
+        true => ("EXTERNAL", String::new()),
+        false => ("PLAIN", format!("\0{}\0{}", node.username, node.password.0)),
     }
 }
 

@@ -3,6 +3,7 @@
 mod amqp;
 mod failover;
 pub(crate) mod local;
+mod socket;
 mod stream;
 
 use std::sync::Arc;
@@ -43,10 +44,10 @@ pub(crate) trait Transport: Send + Sync {
 
 /// One connection's stream of messages and verdicts. After a fault it is of no further use.
 pub(crate) trait Link: Send {
-    /// Starts sending, in order. It does not wait.
+    /// Queues messages, in order. They go out while verdicts are waited for.
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>);
 
-    /// Waits for the verdicts on some of the oldest messages, and adds them in order of sending.
+    /// Waits for a change of state, or for the verdicts on some of the oldest messages, which it adds in order of sending.
     fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>>;
 
     /// Gives up, with a verdict for every message that still lacks one.
@@ -65,8 +66,6 @@ pub(crate) trait Link: Send {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LinkState {
     Ready,
-    /// It wants nothing more until all that it has is settled.
-    Draining,
     /// The broker reads nothing until its memory or disk alarm ends.
     Blocked,
     Closed,
@@ -195,10 +194,12 @@ pub(crate) enum Feed {
     },
 }
 
-/// A received message. Its producer's id is its route's `foreign_id`.
+/// A received message.
 #[derive(Debug)]
 pub(crate) struct Incoming {
     pub tag: u64,
+    /// The id that its producer gave it.
+    pub id: Option<String>,
     pub message: Message,
     pub redelivered: bool,
 }
@@ -222,9 +223,7 @@ pub(crate) trait Inbox: Send {
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()>;
 
     /// Asks for no more to be pushed, so that the last acknowledgements bring none.
-    fn stop(&mut self) -> BoxFuture<'_, ()> {
-        Box::pin(async {})
-    }
+    fn stop(&mut self) {}
 
     /// Ends in bounded time. When it succeeds, the broker has seen every acknowledgement.
     fn close(self: Box<Self>) -> Attempt<'static, ()>;

@@ -63,7 +63,7 @@ impl Dispatch {
                 }
             }
         }
-        self.receiver.stop().await;
+        self.receiver.stop();
         while let Some(ended) = self.running.join_next().await {
             self.settle(ended).await;
         }

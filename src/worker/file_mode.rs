@@ -68,11 +68,13 @@ fn read(path: &Path) -> Result<Delivery> {
         version: printed.version,
         json: printed.value.map_or(compact.as_str(), RawValue::get).to_owned(),
     };
-    let route = Arc::new(Route {
-        foreign_id: printed.message_id,
-        headers: printed.headers.unwrap_or_default(),
-        ..Route::default()
-    });
+    let route = Arc::new(Route { headers: printed.headers.unwrap_or_default(), ..Route::default() });
     let message = Message { id: MessageId::NIL, time: 0, route, body: Vec::new() };
-    Ok(Delivery { message, decoded: Ok(decoded), redelivered: false, receipt: Default::default() })
+    Ok(Delivery {
+        id: printed.message_id,
+        message,
+        decoded: Ok(decoded),
+        redelivered: false,
+        receipt: Default::default(),
+    })
 }

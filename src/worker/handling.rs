@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::job::{Done, Failure, Job, attempt};
 use crate::backoff::backoff;
-use crate::consumer::{Consumer, Delivery, dead_letter};
+use crate::consumer::{Consumer, Delivery};
 use crate::dead_letter::Stage;
 use crate::error::{Result, error};
 use crate::input::Layout;
@@ -84,9 +84,7 @@ impl<H> Handling<H> {
             }
             tokio::time::sleep(backoff(tries)).await;
         };
-        self.consumer
-            .store_dead_letters(vec![dead_letter(delivery.message.clone(), &self.queue, stage, reason.clone())])
-            .await?;
+        self.consumer.store_dead_letters(vec![delivery.dead_letter(&self.queue, stage, reason.clone())]).await?;
         self.tell("error", &delivery, Some(&reason)).await?;
         Ok(if stage == Stage::Handle { Ending::Failed } else { Ending::Unfit })
     }

@@ -1,151 +1,179 @@
-//! Connects to one of the listed nodes, and says what lapin's errors mean.
+//! A connection with one channel: its handshake, its calls, and what it means when the broker closes either.
 
-use std::net::Shutdown;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
 
-use futures_util::TryFutureExt;
-use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
-use lapin::tcp::{AsyncTcpStream, RustlsConnector};
-use lapin::uri::{AMQPAuthority, AMQPUri, AMQPUserInfo, SASLMechanism};
-use lapin::{Channel, Connection, ConnectionProperties};
-use socket2::{SockRef, Socket};
-use tokio::runtime::Handle;
+use amq_protocol::frame::{AMQPFrame, ProtocolVersion};
+use amq_protocol::protocol::{AMQPClass, AMQPHardError, AMQPSoftError, channel, connection};
+use amq_protocol::types::{AMQPValue, FieldTable};
+use tokio_rustls::TlsConnector;
 
-use crate::config::{Broker, Node};
-use crate::error::{Result, root_cause};
-use crate::transport::failover::{Failover, in_time, login_refused, unreachable};
+use super::reading::{Arrival, Closing, Reader};
+use super::writing::{self, named, short};
+use crate::config::Node;
+use crate::limits;
+use crate::transport::failover::{in_time, login, login_refused};
+use crate::transport::socket::{Socket, lost};
 use crate::transport::{Fault, FaultKind};
 
-pub(super) struct Dialer {
-    nodes: Failover,
-    tls: Option<RustlsConnector>,
+const DONE: u16 = 200;
+
+pub(super) struct Connection {
+    pub socket: Socket,
+    reader: Reader,
+    /// The largest frame that the broker takes.
+    pub frame_max: usize,
+    /// Whether the broker has stopped reading because of an alarm.
+    pub is_blocked: bool,
+    closing: Option<Closing>,
 }
 
-/// A connection with one channel.
-pub(super) struct Session {
-    pub connection: Connection,
-    pub channel: Arc<Channel>,
-    pub address: String,
-    _socket: Hangup,
-}
-
-/// Shuts the socket when dropped. lapin would wait for ever on a peer that is blocked or silent.
-#[derive(Default)]
-struct Hangup(Arc<OnceLock<Socket>>);
-
-impl Drop for Hangup {
-    fn drop(&mut self) {
-        let _ = self.0.get().map(|socket| socket.shutdown(Shutdown::Both));
-    }
-}
-
-/// lapin's timers and socket events get a runtime that lasts as long as the process. On the
-/// application's, a busy task would hold up heartbeats, and lapin's thread panics if that one ends first.
-fn lapins_runtime() -> std::io::Result<Handle> {
-    static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
-    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(handle) = &*running {
-        return Ok(handle.clone());
-    }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name("avropub-amqp".into())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(running.insert(handle).clone())
-}
-
-impl Dialer {
-    pub fn new(broker: &Broker) -> Result<Dialer> {
-        Ok(Dialer { nodes: Failover::new(&broker.nodes), tls: broker.tls_client()?.map(RustlsConnector::from) })
+impl Connection {
+    pub async fn open(node: &Node, tls: Option<&TlsConnector>) -> Result<Connection, Fault> {
+        let socket = Socket::open(node, tls).await?;
+        let mut connection =
+            Connection { socket, reader: Reader::default(), frame_max: 0, is_blocked: false, closing: None };
+        match (connection.greet(node).await, &connection.closing) {
+            (Ok(()), _) => Ok(connection),
+            (Err(_), Some(closing)) => Err(refusal(node, closing)),
+            (Err(fault), None) => Err(fault),
+        }
     }
 
-    pub async fn dial(&self) -> Result<Session, Fault> {
-        self.nodes.dial(|node| self.dial_node(node).map_err(|cause| refusal(node, &cause))).await
-    }
+    async fn greet(&mut self, node: &Node) -> Result<(), Fault> {
+        use connection::AMQPMethod::{Open, StartOk, Tune, TuneOk};
 
-    async fn dial_node(&self, node: &Node) -> lapin::Result<Session> {
-        let userinfo = AMQPUserInfo { username: node.username.clone(), password: node.password.0.clone() };
-        let authority = AMQPAuthority { userinfo, host: node.host.clone(), port: node.port() };
-        let mut uri = AMQPUri { authority, vhost: node.vhost.clone(), ..AMQPUri::default() };
-        uri.query.heartbeat = Some(node.heartbeat);
-        uri.query.auth_mechanism = node.external_auth.then_some(SASLMechanism::External);
-        let (hangup, tls) = (Hangup::default(), self.tls.clone().filter(|_| node.tls));
-        let socket = Arc::clone(&hangup.0);
-        let connect = async move |uri: AMQPUri, runtime: async_rs::TokioRuntime| {
-            let address = runtime.to_socket_addrs((uri.authority.host.clone(), uri.authority.port));
-            let stream = AsyncTcpStream::connect(&runtime, address).await?;
-            if let AsyncTcpStream::Plain(plain) = &stream {
-                let _ = socket.set(SockRef::from(plain.get_ref()).try_clone()?);
-            }
-            Ok(match &tls {
-                Some(tls) => stream.into_rustls(tls, &uri.authority.host).await?,
-                None => stream,
-            })
+        self.socket.queue(|out| writing::frame(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()), out));
+        self.reply().await?;
+        let (mechanism, proof) = login(node);
+        let start = connection::StartOk {
+            client_properties: client_properties(),
+            mechanism: mechanism.into(),
+            response: proof.into(),
+            locale: "en_US".into(),
         };
-        let properties = ConnectionProperties::default().with_connection_name("avropub".into());
-        let connection =
-            Connection::connector(uri, async_rs::Runtime::tokio_with_handle(lapins_runtime()?), connect, properties)
-                .await?;
-        let channel = Arc::new(connection.create_channel().await?);
-        Ok(Session { connection, channel, address: node.address(), _socket: hangup })
+        let AMQPClass::Connection(Tune(offer)) = self.call(AMQPClass::Connection(StartOk(start))).await? else {
+            return Err(self.socket.confused("AMQP"));
+        };
+        let wish = connection::TuneOk { channel_max: 1, frame_max: limits::MIB as u32, heartbeat: node.heartbeat };
+        let tune = offer.negotiate(&wish);
+        let heartbeat = tune.heartbeat;
+        self.frame_max = tune.frame_max as usize;
+        self.queue(AMQPClass::Connection(TuneOk(tune)));
+        self.call(AMQPClass::Connection(Open(connection::Open { virtual_host: named(short(&node.vhost))? }))).await?;
+        self.open_channel().await?;
+        let mut beat = Vec::new();
+        writing::frame(&AMQPFrame::Heartbeat, &mut beat);
+        self.socket.establish(heartbeat, beat)
     }
-}
 
-impl Session {
-    /// Makes one call on the channel, in bounded time.
-    pub fn call<T, F: Future<Output = lapin::Result<T>>>(
-        &self,
-        call: F,
-    ) -> impl Future<Output = Result<T, Fault>> + use<T, F> {
-        let address = self.address.clone();
-        async move { in_time(&address, call.map_err(|cause| fault(&address, &cause))).await }
+    /// The broker closes the channel over any call that it refuses, and this opens it again if it has.
+    pub async fn reopen_channel(&mut self) -> Result<(), Fault> {
+        if self.closing.take_if(|closing| !closing.is_connection).is_some() {
+            self.open_channel().await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn open_channel(&mut self) -> Result<(), Fault> {
+        self.call(AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await.map(drop)
+    }
+
+    /// It goes out with the next poll.
+    pub fn queue(&mut self, method: AMQPClass) {
+        self.socket.queue(|out| writing::method(method, out));
+    }
+
+    /// Makes one call at a time, in bounded time.
+    pub async fn call(&mut self, method: AMQPClass) -> Result<AMQPClass, Fault> {
+        self.queue(method);
+        self.reply().await
+    }
+
+    async fn reply(&mut self) -> Result<AMQPClass, Fault> {
+        loop {
+            if let Arrival::Method(reply) = self.next().await? {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// What the broker says next, in bounded time.
+    pub async fn next(&mut self) -> Result<Arrival, Fault> {
+        in_time(&self.socket.address.clone(), poll_fn(|context| self.poll_next(context))).await
+    }
+
+    /// Writes what it can, and reads up to the next thing that the broker says. A fault is given again each time.
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Arrival, Fault>> {
+        loop {
+            if let Some(closing) = &self.closing {
+                return Poll::Ready(Err(meaning(&self.socket.address, closing)));
+            }
+            match ready!(self.socket.poll_parse(context, |unread| self.reader.next(unread)))? {
+                Arrival::Nonsense => return Poll::Ready(Err(self.socket.confused("AMQP"))),
+                Arrival::Closing(closing) => {
+                    self.queue(match closing.is_connection {
+                        true => AMQPClass::Connection(connection::AMQPMethod::CloseOk(connection::CloseOk {})),
+                        false => AMQPClass::Channel(channel::AMQPMethod::CloseOk(channel::CloseOk {})),
+                    });
+                    let _ = self.socket.poll_flush(context);
+                    self.closing = Some(closing);
+                }
+                Arrival::Alarm(is_on) => {
+                    self.is_blocked = is_on;
+                    return Poll::Ready(Ok(Arrival::Alarm(is_on)));
+                }
+                other => return Poll::Ready(Ok(other)),
+            }
+        }
     }
 
     /// Closes the channel first, as only that waits for all that was sent on it.
-    pub async fn close(self) -> Result<(), Fault> {
-        if self.connection.status().blocked() {
+    pub async fn close(mut self) -> Result<(), Fault> {
+        if self.is_blocked {
             return Err(FaultKind::Unavailable.because("the broker is blocked by an alarm"));
         }
-        self.call(self.channel.close(200, "done".into())).await?;
-        self.call(self.connection.close(200, "done".into())).await
+        let close = channel::Close { reply_code: DONE, ..Default::default() };
+        self.queue(AMQPClass::Channel(channel::AMQPMethod::Close(close)));
+        while !matches!(self.reply().await?, AMQPClass::Channel(channel::AMQPMethod::CloseOk(_))) {}
+        let close = connection::Close { reply_code: DONE, ..Default::default() };
+        self.call(AMQPClass::Connection(connection::AMQPMethod::Close(close))).await.map(drop)
     }
+}
+
+/// The broker tells of alarms, cancelled subscriptions and refused logins only a client that asks for it.
+fn client_properties() -> FieldTable {
+    let (mut capabilities, mut properties) = (FieldTable::default(), FieldTable::default());
+    for name in ["authentication_failure_close", "basic.nack", "connection.blocked", "consumer_cancel_notify"] {
+        capabilities.insert(name.into(), AMQPValue::Boolean(true));
+    }
+    properties.insert("capabilities".into(), AMQPValue::FieldTable(capabilities));
+    for (name, text) in [("connection_name", "avropub"), ("product", "avropub"), ("version", env!("CARGO_PKG_VERSION"))]
+    {
+        properties.insert(name.into(), AMQPValue::LongString(text.into()));
+    }
+    properties
 }
 
 /// Why a node did not let us in.
-fn refusal(node: &Node, cause: &lapin::Error) -> Fault {
+fn refusal(node: &Node, Closing { code, words, .. }: &Closing) -> Fault {
     let address = node.address();
-    let code = if let lapin::ErrorKind::ProtocolError(error) = cause.kind() { Some(error.kind()) } else { None };
-    match code {
-        Some(AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)) => login_refused(node),
-        Some(AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)) if !words(cause).contains("limit") => FaultKind::Denied
-            .because(format!("the broker at {address} refused the vhost {:?}: {}", node.vhost, words(cause))),
-        Some(_) => FaultKind::Unavailable.because(format!("the broker at {address} says: {}", words(cause))),
-        None => unreachable(&address, cause),
+    if *code == AMQPSoftError::ACCESSREFUSED.get_id() {
+        login_refused(node)
+    } else if *code == AMQPHardError::NOTALLOWED.get_id() && !words.contains("limit") {
+        FaultKind::Denied.because(format!("the broker at {address} refused the vhost {:?}: {words}", node.vhost))
+    } else {
+        FaultKind::Unavailable.because(format!("the broker at {address} says: {words}"))
     }
 }
 
-/// What an error on an open channel means.
-pub(super) fn fault(address: &str, cause: &lapin::Error) -> Fault {
-    let kind = match cause.kind() {
-        lapin::ErrorKind::ProtocolError(error) => match error.kind() {
-            AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND | AMQPSoftError::ACCESSREFUSED) => FaultKind::BadName,
-            AMQPErrorKind::Soft(_) => FaultKind::BadMessage,
-            AMQPErrorKind::Hard(_) => FaultKind::Unavailable,
-        },
-        _ => FaultKind::Unavailable,
+/// What it means that the broker closed what was open.
+fn meaning(address: &str, Closing { code, words, is_connection }: &Closing) -> Fault {
+    let kind = match AMQPSoftError::from_id(*code).filter(|_| !is_connection) {
+        Some(AMQPSoftError::NOTFOUND | AMQPSoftError::ACCESSREFUSED) => FaultKind::BadName,
+        Some(_) => FaultKind::BadMessage,
+        None => return lost(address, words),
     };
-    match kind {
-        FaultKind::Unavailable => {
-            kind.because(format!("lost the connection to the broker at {address}: {}", words(cause)))
-        }
-        _ => kind.because(format!("the broker at {address} says: {}", words(cause))),
-    }
-}
-
-fn words(cause: &lapin::Error) -> String {
-    match cause.kind() {
-        lapin::ErrorKind::ProtocolError(error) => error.get_message().to_string(),
-        _ => root_cause(cause),
-    }
+    kind.because(format!("the broker at {address} says: {words}"))
 }

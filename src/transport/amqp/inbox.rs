@@ -1,158 +1,215 @@
 //! Receives from a RabbitMQ queue.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use lapin::message::{BasicGetMessage, Delivery};
-use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
-use lapin::types::{AMQPValue, FieldTable, ShortString};
+use amq_protocol::protocol::basic::{self, AMQPMethod as Basic};
+use amq_protocol::protocol::{AMQPClass, queue};
+use amq_protocol::types::{AMQPValue, FieldTable, ShortString};
 
-use super::connection::{Session, fault};
-use super::topology::{bind, named};
-use super::wire;
+use super::connection::Connection;
+use super::reading::{Arrival, Carrier};
+use super::topology::{bind, declare_queue};
+use super::writing::{named, short};
 use crate::limits;
+use crate::transport::failover::in_time;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
-/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow
-/// starts with few messages, and then asks for as many as would take this much.
+/// RabbitMQ limits what it pushes by count alone. So a flow starts with few messages, and then asks
+/// for as many as would take this much. No more than this is read ahead either.
 const FLOW_BYTES: usize = 16 * limits::MIB;
 const FIRST_PREFETCH: u16 = 8;
+/// A backlog trickles in a few messages at a time. Handing them on and acknowledging them one
+/// trickle at a time would cost more than decoding them, so a flow waits this long for more.
+const LINGER: Duration = Duration::from_millis(4);
+const TRICKLE_BYTES: usize = 32 * 1024;
+/// The fetches that may be under way at once.
+const FETCHES: usize = 50;
 
 pub(super) struct AmqpInbox {
-    session: Session,
+    connection: Connection,
     queue: ShortString,
     listen: Listen,
-    consumer: Option<lapin::Consumer>,
+    /// Counts subscriptions, and is the tag of the last.
+    subscription: u32,
+    is_subscribed: bool,
     prefetch: u16,
     /// Whether its messages have had positions in a stream.
     is_stream: bool,
     /// The count and the size of the bodies since the prefetch was last looked at.
     seen: (usize, usize),
-    /// Messages that have come and are not handed out yet. They are kept here, like a fetch that is
-    /// under way, so that nothing is lost when a wait is given up.
+    /// Messages that have come and are not handed out yet, and the size of their bodies. They are
+    /// kept here so that nothing is lost when a wait is given up.
     arrived: VecDeque<Incoming>,
-    getting: Option<Attempt<'static, Option<BasicGetMessage>>>,
+    arrived_bytes: usize,
+    /// Whether the last messages came several at once. One that comes alone is not made to linger.
+    has_backlog: bool,
+    /// The fetches and cancellations that the broker has yet to answer.
+    unanswered: usize,
+    /// How many more messages the queue had at the last fetch.
+    waiting: usize,
     /// The tags that have come and are not acknowledged, in order.
     unacked: VecDeque<u64>,
 }
 
 impl AmqpInbox {
-    pub async fn open(session: Session, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
-        let declare = |name, options| session.call(session.channel.queue_declare(name, options, FieldTable::default()));
-        let queue = match &listen.from {
-            Feed::Queue(name) => named(wire::short(name))?,
-            Feed::Temporary { binding, .. } => {
-                let queue = declare("".into(), QueueDeclareOptions { exclusive: true, ..Default::default() }).await?;
-                bind(&session, queue.name().as_str(), exchange, binding).await?;
-                queue.name().clone()
-            }
+    pub async fn open(mut connection: Connection, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
+        let declare = match &listen.from {
+            Feed::Queue(name) => queue::Declare { queue: named(short(name))?, passive: true, ..Default::default() },
+            Feed::Temporary { .. } => queue::Declare { exclusive: true, ..Default::default() },
         };
+        // Subscribing finds a missing queue too, and needs no more than the right to read.
+        let needs_declaring = !declare.passive || listen.pace == Pace::Fetch;
+        let queue = if needs_declaring { declare_queue(&mut connection, declare).await? } else { declare.queue };
+        if let Feed::Temporary { binding, .. } = &listen.from {
+            bind(&mut connection, queue.as_str(), exchange, binding).await?;
+        }
         let prefetch = match listen.pace {
-            Pace::Fetch => {
-                declare(queue.clone(), QueueDeclareOptions { passive: true, ..Default::default() }).await.map(|_| 0)?
-            }
+            Pace::Fetch => 0,
             Pace::Push(count) => count,
             Pace::Flow(most) => most.min(FIRST_PREFETCH),
         };
-        let (arrived, unacked) = Default::default();
         let mut inbox = AmqpInbox {
-            session,
+            connection,
             queue,
             listen,
-            consumer: None,
+            subscription: 0,
+            is_subscribed: false,
             prefetch,
             is_stream: false,
             seen: (0, 0),
-            arrived,
-            getting: None,
-            unacked,
+            arrived: VecDeque::new(),
+            arrived_bytes: 0,
+            has_backlog: false,
+            unanswered: 0,
+            waiting: 0,
+            unacked: VecDeque::new(),
         };
         if prefetch > 0 {
-            inbox.subscribe().await?;
+            inbox.subscribe();
+            while !matches!(inbox.take_next().await?, Some(Basic::ConsumeOk(_))) {}
         }
         Ok(inbox)
     }
 
-    async fn subscribe(&mut self) -> Result<(), Fault> {
-        let (session, arguments) = (&self.session, stream_arguments(self.listen.offset));
-        session.call(session.channel.basic_qos(self.prefetch, Default::default())).await?;
-        self.consumer = Some(
-            session
-                .call(session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments))
-                .await?,
-        );
-        Ok(())
+    fn queue(&mut self, method: Basic) {
+        self.connection.queue(AMQPClass::Basic(method));
     }
 
-    /// Cancels a subscription, and takes in what was on its way.
-    async fn cancel(&mut self, consumer: Option<lapin::Consumer>) -> Result<(), Fault> {
-        let Some(consumer) = consumer else { return Ok(()) };
-        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
-        for delivery in self.session.call(consumer.try_collect::<Vec<_>>()).await? {
-            self.accept(delivery);
+    fn subscribe(&mut self) {
+        (self.subscription, self.is_subscribed) = (self.subscription.wrapping_add(1), true);
+        self.queue(Basic::Qos(basic::Qos { prefetch_count: self.prefetch, global: false }));
+        self.queue(Basic::Consume(basic::Consume {
+            queue: self.queue.clone(),
+            consumer_tag: self.subscription.to_string().into(),
+            arguments: stream_arguments(self.listen.offset),
+            ..Default::default()
+        }));
+    }
+
+    fn cancel(&mut self, subscription: u32) {
+        self.queue(Basic::Cancel(basic::Cancel { consumer_tag: subscription.to_string().into(), nowait: false }));
+        self.unanswered += 1;
+    }
+
+    fn unsubscribe(&mut self) {
+        if std::mem::take(&mut self.is_subscribed) {
+            self.cancel(self.subscription);
         }
-        Ok(())
     }
 
     /// A subscription keeps the prefetch that it began with, so a change means a new one.
-    async fn fit_prefetch(&mut self) -> Result<(), Fault> {
-        let Pace::Flow(most) = self.listen.pace else { return Ok(()) };
+    fn fit_prefetch(&mut self) {
+        let Pace::Flow(most) = self.listen.pace else { return };
         // In a stream that is read with no offset, a new subscription would pass messages over.
-        if self.consumer.is_none()
-            || self.seen.0 < self.prefetch.into()
-            || (self.is_stream && self.listen.offset.is_none())
+        if !self.is_subscribed || self.seen.0 < self.prefetch.into() || (self.is_stream && self.listen.offset.is_none())
         {
-            return Ok(());
+            return;
         }
         let (count, bytes) = std::mem::take(&mut self.seen);
         let fitting = (FLOW_BYTES / (bytes / count + 1)).clamp(1, most.into()) as u16;
-        if fitting / 4 < self.prefetch && fitting > self.prefetch / 4 {
-            return Ok(());
+        if fitting / 4 >= self.prefetch || fitting <= self.prefetch / 4 {
+            // The two overlap, as a queue may be set to vanish with its last subscriber.
+            let old = self.subscription;
+            self.prefetch = fitting;
+            self.subscribe();
+            self.cancel(old);
         }
-        let old = self.consumer.take();
-        self.prefetch = fitting;
-        if self.is_stream {
-            self.cancel(old).await?;
-            return self.subscribe().await;
+    }
+
+    /// Keeps a message, and gives back a reply.
+    fn accept(&mut self, arrival: Arrival) -> Option<Basic> {
+        match arrival {
+            // The new subscription to a stream brings these again.
+            Arrival::Content(Carrier::Pushed(to), _)
+                if to != self.subscription && self.is_stream && self.listen.offset.is_some() => {}
+            Arrival::Content(carrier, incoming) => {
+                if let Carrier::Fetched(waiting) = carrier {
+                    (self.unanswered, self.waiting) = (self.unanswered.saturating_sub(1), waiting as usize);
+                }
+                if let Some(next) = incoming.next_offset() {
+                    (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
+                }
+                let size = incoming.message.body.len();
+                (self.seen, self.arrived_bytes) = ((self.seen.0 + 1, self.seen.1 + size), self.arrived_bytes + size);
+                self.unacked.push_back(incoming.tag);
+                self.arrived.push_back(incoming);
+            }
+            Arrival::Method(AMQPClass::Basic(reply)) => {
+                match &reply {
+                    Basic::GetEmpty(_) | Basic::CancelOk(_) => {
+                        (self.unanswered, self.waiting) = (self.unanswered.saturating_sub(1), 0)
+                    }
+                    Basic::Cancel(cancel) if cancel.consumer_tag.as_str() == self.subscription.to_string() => {
+                        self.is_subscribed = false
+                    }
+                    _ => {}
+                }
+                return Some(reply);
+            }
+            _ => {}
         }
-        // The two overlap, as a queue may be set to vanish with its last subscriber. Tags give the order.
-        self.subscribe().await?;
-        self.cancel(old).await?;
-        self.take_ready(usize::MAX);
-        self.arrived.make_contiguous().sort_by_key(|incoming| incoming.tag);
-        self.unacked.make_contiguous().sort_unstable();
+        None
+    }
+
+    /// Waits a bounded time for the broker to say something.
+    async fn take_next(&mut self) -> Result<Option<Basic>, Fault> {
+        self.connection.next().await.map(|arrival| self.accept(arrival))
+    }
+
+    fn wants_more(&self, most: usize) -> bool {
+        self.arrived.len() < most && self.arrived_bytes < FLOW_BYTES
+    }
+
+    /// Takes in what is there now, until `most` are at hand.
+    fn take_ready(&mut self, most: usize, context: &mut Context<'_>) -> Result<(), Fault> {
+        while self.wants_more(most)
+            && let Poll::Ready(arrival) = self.connection.poll_next(context)
+        {
+            self.accept(arrival?);
+        }
         Ok(())
     }
 
-    /// Takes in what has been pushed, until `most` are at hand. An error is met again by the next wait.
-    fn take_ready(&mut self, most: usize) {
-        while self.arrived.len() < most {
-            let Some(Some(Ok(delivery))) = self.consumer.as_mut().and_then(|consumer| consumer.next().now_or_never())
-            else {
-                return;
-            };
-            self.accept(delivery);
+    /// Ready when a message is at hand. A fault waits until those that came before it are handed out.
+    fn poll_arrived(&mut self, most: usize, context: &mut Context<'_>) -> Poll<Result<(), Fault>> {
+        let taken = self.take_ready(most, context);
+        match (self.arrived.is_empty(), taken, self.is_subscribed) {
+            (false, ..) => Poll::Ready(Ok(())),
+            (_, Err(fault), _) => Poll::Ready(Err(fault)),
+            (.., true) => Poll::Pending,
+            (.., false) => Poll::Ready(Err(FaultKind::Unavailable
+                .because("the broker cancelled the subscription, as it does when a queue is deleted"))),
         }
-    }
-
-    fn accept(&mut self, delivery: Delivery) {
-        self.unacked.push_back(delivery.delivery_tag);
-        self.seen = (self.seen.0 + 1, self.seen.1 + delivery.data.len());
-        let incoming = Incoming {
-            tag: delivery.delivery_tag,
-            redelivered: delivery.redelivered,
-            message: wire::incoming(delivery),
-        };
-        if let Some(next) = incoming.next_offset() {
-            (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
-        }
-        self.arrived.push_back(incoming);
     }
 
     fn hand_out(&mut self, most: usize) -> Vec<Incoming> {
-        self.arrived.drain(..most.min(self.arrived.len())).collect()
+        let given: Vec<_> = self.arrived.drain(..most.min(self.arrived.len())).collect();
+        self.arrived_bytes -= given.iter().map(|incoming| incoming.message.body.len()).sum::<usize>();
+        self.has_backlog = given.len() > 1;
+        given
     }
 }
 
@@ -175,38 +232,38 @@ fn stream_arguments(offset: Option<Offset>) -> FieldTable {
 impl Inbox for AmqpInbox {
     fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            let cancelled = || {
-                FaultKind::Unavailable
-                    .because("the broker cancelled the subscription, as it does when a queue is deleted")
-            };
-            if self.arrived.is_empty() {
-                let first = self.consumer.as_mut().ok_or_else(cancelled)?.next().await.ok_or_else(cancelled)?;
-                self.accept(first.map_err(|cause| fault(&self.session.address, &cause))?);
+            poll_fn(|context| self.poll_arrived(most, context)).await?;
+            let is_trickle =
+                self.arrived.len() < most.min(self.prefetch.into()) / 2 && self.arrived_bytes < TRICKLE_BYTES;
+            if is_trickle && self.has_backlog && matches!(self.listen.pace, Pace::Flow(_)) {
+                tokio::time::sleep(LINGER).await;
+                poll_fn(|context| self.poll_arrived(most, context)).await?;
             }
-            self.take_ready(most);
             Ok(self.hand_out(most))
         })
     }
 
     fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            while self.arrived.len() < most && self.seen.1 < FLOW_BYTES {
-                let (channel, queue) = (Arc::clone(&self.session.channel), self.queue.clone());
-                let get =
-                    || self.session.call(async move { channel.basic_get(queue, Default::default()).await }).boxed();
-                let got = self.getting.get_or_insert_with(get).await;
-                self.getting = None;
-                let Some(message) = got? else { break };
-                self.accept(message.delivery);
+            while self.wants_more(most) {
+                if self.unanswered == 0 {
+                    self.unanswered = self.waiting.clamp(1, FETCHES).min(most - self.arrived.len());
+                    let get = basic::Get { queue: self.queue.clone(), no_ack: false };
+                    (0..self.unanswered).for_each(|_| self.queue(Basic::Get(get.clone())));
+                }
+                if matches!(self.take_next().await?, Some(Basic::GetEmpty(_))) && self.unanswered == 0 {
+                    break;
+                }
             }
-            self.seen = (0, 0);
             Ok(self.hand_out(most))
         })
     }
 
     fn ack(&mut self, mut tags: Vec<u64>) -> Attempt<'_, ()> {
         Box::pin(async move {
-            self.fit_prefetch().await?;
+            // An acknowledgement has no reply, so this is how one that comes too late is noticed.
+            poll_fn(|context| Poll::Ready(self.take_ready(usize::MAX, context))).await?;
+            self.fit_prefetch();
             tags.sort_unstable();
             // The oldest go in one frame.
             let oldest = tags.iter().zip(&self.unacked).take_while(|(tag, unacked)| tag == unacked).count();
@@ -214,28 +271,31 @@ impl Inbox for AmqpInbox {
             if oldest < tags.len() {
                 self.unacked.retain(|tag| tags[oldest..].binary_search(tag).is_err());
             }
-            let (channel, frames) = (&self.session.channel, tags.iter().enumerate().skip(oldest.saturating_sub(1)));
-            let acks =
-                frames.map(|(position, tag)| channel.basic_ack(*tag, BasicAckOptions { multiple: position < oldest }));
-            self.session.call(futures_util::future::try_join_all(acks)).await.map(drop)
+            for (position, tag) in tags.iter().enumerate().skip(oldest.saturating_sub(1)) {
+                self.queue(Basic::Ack(basic::Ack { delivery_tag: *tag, multiple: position < oldest }));
+            }
+            let socket = &mut self.connection.socket;
+            in_time(&socket.address.clone(), poll_fn(|context| socket.poll_flush(context))).await
         })
     }
 
-    fn stop(&mut self) -> BoxFuture<'_, ()> {
-        let consumer = self.consumer.take();
-        Box::pin(self.cancel(consumer).map(drop))
+    fn stop(&mut self) {
+        self.unsubscribe();
+        let _ = self.connection.socket.poll_flush(&mut Context::from_waker(Waker::noop()));
     }
 
     fn close(mut self: Box<Self>) -> Attempt<'static, ()> {
         Box::pin(async move {
-            self.stop().await;
-            // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-            if let Some(last) = self.unacked.back().filter(|_| !self.is_stream) {
-                self.session
-                    .call(self.session.channel.basic_nack(*last, BasicNackOptions { multiple: true, requeue: true }))
-                    .await?;
+            self.unsubscribe();
+            while self.unanswered > 0 {
+                self.take_next().await?;
+                self.hand_out(usize::MAX);
             }
-            self.session.close().await
+            // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
+            if let Some(&last) = self.unacked.back().filter(|_| !self.is_stream) {
+                self.queue(Basic::Nack(basic::Nack { delivery_tag: last, multiple: true, requeue: true }));
+            }
+            self.connection.close().await
         })
     }
 }

@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, Transaction};
 use super::{LocalBus, attempt};
 use crate::database::Database;
 use crate::error::{Result, error};
-use crate::message::{Message, MessageId, Route, RouteReader};
+use crate::message::{Message, MessageId, RouteReader};
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming};
 use crate::value::Moment;
 use crate::{limits, names};
@@ -123,10 +123,10 @@ impl Subscription {
                 continue;
             }
             let route = routes.read(row.get_ref(4)?.as_str().unwrap_or_default())?;
-            let mut message = Message { id: MessageId(row.get(2)?), time: row.get(3)?, route, body: row.get(5)? };
-            message.route = Arc::new(Route { foreign_id: Some(message.wire_id()), ..(*message.route).clone() });
+            let message = Message { id: MessageId(row.get(2)?), time: row.get(3)?, route, body: row.get(5)? };
             bytes += message.body.len();
-            taken.push(Incoming { tag: row.get::<_, i64>(0)?.unsigned_abs(), redelivered: row.get(1)?, message });
+            let (tag, id) = (row.get::<_, i64>(0)?.unsigned_abs(), Some(message.wire_id()));
+            taken.push(Incoming { tag, id, redelivered: row.get(1)?, message });
         }
         drop(rows);
         self.delete(transaction, &expired)?;

@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use rabbitmq_stream_protocol::commands::close::CloseRequest;
-use rabbitmq_stream_protocol::commands::heart_beat::HeartBeatCommand;
 use rabbitmq_stream_protocol::{ResponseCode, ResponseKind};
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::connection::Connection;
 use super::wire::{self, FRAME_START, Shared};
@@ -29,35 +27,21 @@ pub(super) struct StreamLink {
     batches: VecDeque<(u16, Option<Verdict>)>,
     /// The publishing id of the first of them.
     first_id: u64,
-    heartbeats: Option<Interval>,
     is_closed: bool,
 }
 
 impl StreamLink {
     pub fn new(connection: Connection) -> StreamLink {
-        let period = Some(Duration::from_secs(connection.heartbeat.into()) / 2).filter(|period| !period.is_zero());
-        let mut heartbeats = period.map(|period| interval_at(Instant::now() + period, period));
-        heartbeats.iter_mut().for_each(|beats| beats.set_missed_tick_behavior(MissedTickBehavior::Delay));
-        StreamLink {
-            connection,
-            shared: PerRoute::default(),
-            batches: VecDeque::new(),
-            first_id: 0,
-            heartbeats,
-            is_closed: false,
-        }
+        StreamLink { connection, shared: PerRoute::default(), batches: VecDeque::new(), first_id: 0, is_closed: false }
     }
 
     /// Takes in replies until there are no more, or one is a fault.
     fn read(&mut self, context: &mut Context<'_>) -> Result<(), Fault> {
-        while self.heartbeats.as_mut().is_some_and(|beats| beats.poll_tick(context).is_ready()) {
-            self.connection.queue(HeartBeatCommand::default());
-        }
         while let Poll::Ready(reply) = self.connection.poll_reply(context) {
             let ResponseKind::PublishConfirm(confirm) = reply? else {
                 // An error or a change of leader. Connecting again finds out whether it will pass.
                 return Err(FaultKind::Unavailable
-                    .because(format!("the stream is no longer available at {}", self.connection.address)));
+                    .because(format!("the stream is no longer available at {}", self.connection.socket.address)));
             };
             for id in confirm.publishing_ids {
                 let position = id.checked_sub(self.first_id).and_then(|position| usize::try_from(position).ok());
@@ -88,7 +72,7 @@ fn refusal(message: &Message, shared: &Shared, frame_max: usize) -> Option<Strin
 
 impl Link for StreamLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
-        let (out, frame_max, batches) = (&mut self.connection.out, self.connection.frame_max, &mut self.batches);
+        let (frame_max, batches) = (self.connection.frame_max, &mut self.batches);
         // Where the frame that is being filled starts, and how many messages it has.
         let mut open: Option<(usize, u16)> = None;
         let end = |open: Option<(usize, u16)>, out: &mut Vec<u8>, batches: &mut VecDeque<_>| {
@@ -97,25 +81,27 @@ impl Link for StreamLink {
                 batches.push_back((count, None));
             }
         };
-        for message in messages {
-            let shared = self.shared.get(&message.route, Shared::of);
-            let refusal = refusal(message, shared, frame_max);
-            let is_full = |(start, count): &mut (usize, u16)| {
-                *count == BATCH_MESSAGES || out.len() - *start + shared.size(message) > frame_max.min(BATCH_BYTES)
-            };
-            end(open.take_if(|open| refusal.is_some() || is_full(open)), out, batches);
-            if let Some(reason) = refusal {
-                batches.push_back((1, Some(Verdict::Refused(reason))));
-                continue;
+        self.connection.socket.queue(|out| {
+            for message in messages {
+                let shared = self.shared.get(&message.route, Shared::of);
+                let refusal = refusal(message, shared, frame_max);
+                let is_full = |(start, count): &mut (usize, u16)| {
+                    *count == BATCH_MESSAGES || out.len() - *start + shared.size(message) > frame_max.min(BATCH_BYTES)
+                };
+                end(open.take_if(|open| refusal.is_some() || is_full(open)), out, batches);
+                if let Some(reason) = refusal {
+                    batches.push_back((1, Some(Verdict::Refused(reason))));
+                    continue;
+                }
+                let (start, count) = open.unwrap_or((out.len(), 0));
+                if count == 0 {
+                    wire::start_frame(out, self.first_id + batches.len() as u64);
+                }
+                shared.write(message, out);
+                open = Some((start, count + 1));
             }
-            let (start, count) = open.unwrap_or((out.len(), 0));
-            if count == 0 {
-                wire::start_frame(out, self.first_id + batches.len() as u64);
-            }
-            shared.write(message, out);
-            open = Some((start, count + 1));
-        }
-        end(open, out, batches);
+            end(open, out, batches);
+        });
     }
 
     fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {

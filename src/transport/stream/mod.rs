@@ -13,7 +13,6 @@ use rabbitmq_stream_protocol::commands::create_stream::CreateStreamCommand;
 use rabbitmq_stream_protocol::commands::declare_publisher::DeclarePublisherCommand;
 use rabbitmq_stream_protocol::commands::metadata::MetadataCommand;
 use rabbitmq_stream_protocol::{ResponseCode, ResponseKind};
-use tokio_rustls::TlsConnector;
 
 use connection::Connection;
 
@@ -26,7 +25,6 @@ use crate::error::Result;
 pub(super) struct Stream {
     name: String,
     nodes: Failover,
-    tls: Option<TlsConnector>,
     amqp: Arc<Amqp>,
 }
 
@@ -39,8 +37,7 @@ impl Stream {
         };
         Ok(Stream {
             name: broker.exchange.clone(),
-            nodes: Failover::new(&broker.nodes),
-            tls: broker.tls_client()?.map(|client| Arc::new(client).into()),
+            nodes: Failover::new(broker)?,
             amqp: Arc::new(Amqp::new(&over_amqp, &[])?),
         })
     }
@@ -60,10 +57,11 @@ impl Stream {
     }
 
     async fn publisher(&self, node: &Node) -> Result<Connection, Fault> {
-        let mut connection = Connection::open(node, self.tls.as_ref()).await?;
+        let mut connection = Connection::open(node, self.nodes.tls.as_ref()).await?;
         // Any node passes messages on to the leader, so one that cannot be reached from here only costs a hop.
         if let Some(leader) = self.other_leader(&mut connection, node).await? {
-            match tokio::time::timeout(super::failover::TIMEOUT / 3, Connection::open(&leader, self.tls.as_ref())).await
+            match tokio::time::timeout(super::failover::TIMEOUT / 3, Connection::open(&leader, self.nodes.tls.as_ref()))
+                .await
             {
                 Ok(Ok(direct)) => connection = direct,
                 _ => tracing::debug!(
@@ -93,7 +91,7 @@ impl Transport for Stream {
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {
         Box::pin(async move {
             let create = async |node| {
-                let mut connection = Connection::open(node, self.tls.as_ref()).await?;
+                let mut connection = Connection::open(node, self.nodes.tls.as_ref()).await?;
                 match connection.command(CreateStreamCommand::new(0, self.name.clone(), Default::default())).await? {
                     ResponseCode::StreamAlreadyExists => Ok(()),
                     ResponseCode::PreconditionFailed => Err(FaultKind::Denied

@@ -69,11 +69,13 @@ fn we_read_messages_of_pika_with_fastavro_and_of_confluents_serializer() {
     let project = topology.project();
     registry.serve(&project);
     peer("write", &topology, &registry.url());
-    let read = project.run(&format!("consume {} --limit 4", topology.name)).exits(0).lines();
+    let read = project.run(&format!("consume {} --limit 5", topology.name)).exits(0).lines();
     for (number, message) in read.iter().enumerate() {
         let values = ["insertSize", "sourceType", "sampleName", "volume", "recordedAt"]
             .map(|name| message["value"][name].clone());
         assert_eq!(json!(values), json!([number, "pool", "Müller", 17.6, "2026-08-25T12:29:30.125Z"]));
     }
-    assert_eq!((read.len(), &read[1]["headers"]["nested"], topology.depth()), (4, &json!(r#"{"list":[1,null]}"#), 0));
+    assert_eq!((read.len(), &read[1]["headers"]["nested"], topology.depth()), (5, &json!(r#"{"list":[1,null]}"#), 0));
+    assert_eq!([&read[4]["message_id"], &read[4]["headers"]["n\u{fffd}me"]], ["id\u{fffd}", "plain"]);
+    assert_eq!(read[4]["headers"]["version"], 2);
 }

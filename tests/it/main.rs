@@ -2,6 +2,7 @@
 
 mod support;
 
+mod connections;
 mod dead_letters;
 mod faults;
 mod interop;

@@ -41,22 +41,6 @@ fn setup_creates_the_stream_and_consume_reads_it_from_an_offset() {
 
 #[test]
 #[ignore = "needs RabbitMQ"]
-fn heartbeats_keep_an_idle_connection() {
-    let topology = Topology::of(Protocol::Stream, shared_port());
-    let (proxy, project) = (Proxy::to(topology.publishing_port()), topology.project());
-    project.configure("amqp.broker.url", &format!("{}&heartbeat=1", topology.url_via(proxy.port)));
-    let mut running = project.start("publish-volumes --json");
-    running.feed(aliquots(0..1));
-    wait_until("the first arrives", || topology.drain().len() == 1);
-    // Ten heartbeats of eight bytes take longer than the broker waits for one.
-    proxy.set_after(80, Mode::Counted);
-    proxy.wait_for(Mode::Counted);
-    running.feed(aliquots(1..2));
-    assert_eq!((running.wait().exits(0).counts(), proxy.connections()), ([2, 0, 0, 0], 1));
-}
-
-#[test]
-#[ignore = "needs RabbitMQ"]
 fn messages_go_to_the_node_that_leads_the_stream() {
     let leader = Node::start("");
     let (other, topology) = (leader.join(), Topology::of(Protocol::Stream, leader.port));

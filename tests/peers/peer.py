@@ -1,7 +1,7 @@
 """Other people's clients: pika, fastavro and Confluent's serializer.
 
 peer.py read PORT QUEUE SCHEMA           prints the queue's messages as JSON Lines
-peer.py write PORT QUEUE SCHEMA REGISTRY sends version 2 aliquots, numbered 0 to 3, each in another way
+peer.py write PORT QUEUE SCHEMA REGISTRY sends version 2 aliquots, numbered 0 to 4, each in another way
 """
 
 import io
@@ -70,6 +70,10 @@ def write():
         (single_object + datum(3), None),
     ]:
         channel.basic_publish("", queue, body, pika.BasicProperties(headers=headers))
+    # AMQP's names and ids are bytes, and some producers put what is not UTF-8 there.
+    headers = {b"n\xe4me": "plain", "table": {b"\xff": 1}, "subject": SUBJECT, "version": 2}
+    binary = pika.BasicProperties(message_id=b"id\xff", correlation_id=b"\xfe", app_id=b"\xfd", headers=headers)
+    channel.basic_publish("", queue, single_object + datum(4), binary)
 
 
 {"read": read, "write": write}[verb]()

@@ -156,3 +156,96 @@ impl Reader {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use amq_protocol::frame::AMQPContentHeader;
+    use amq_protocol::protocol::BasicProperties;
+    use fastrand::Rng;
+
+    use super::super::writing::{frame, method, table};
+    use super::*;
+    use crate::message::{Header, Headers, Priority};
+
+    /// Adds the frames of a delivery with some of every property, as the codec writes them, and gives what they mean.
+    fn deliver(rng: &mut Rng, out: &mut Vec<u8>) -> (u64, Option<String>, Route, Vec<u8>) {
+        let mut route = Route { routing_key: "é".repeat(rng.usize(..2)), ..Route::default() };
+        let (mut properties, mut id, tag) = (BasicProperties::default(), None, rng.u64(..));
+        // Neighbours often differ in one property or in none.
+        for property in (0..12).filter(|_| rng.u8(..12) == 0).collect::<Vec<_>>() {
+            let word = rng.u8(..2).to_string();
+            properties = match property {
+                0 => properties.with_content_type(route.content_type.insert(word).as_str().into()),
+                1 => properties.with_content_encoding(word.into()),
+                2 => {
+                    route.headers = Headers::from([("a".into(), Header::Int(-7)), ("b".into(), Header::Text(word))]);
+                    properties.with_headers(table(&route.headers).unwrap())
+                }
+                3 => properties.with_delivery_mode(2),
+                4 => properties.with_priority(route.priority.insert(Priority::HIGH).to_wire()),
+                5 => properties.with_correlation_id(route.correlation_id.insert(word).as_str().into()),
+                6 => properties.with_reply_to(word.into()),
+                7 => properties.with_expiration(word.into()),
+                8 => properties.with_message_id(id.insert(word).as_str().into()),
+                9 => properties.with_timestamp(rng.u64(..)),
+                10 => properties.with_user_id(word.into()),
+                _ => properties.with_app_id(word.into()),
+            };
+        }
+        let routing_key = route.routing_key.as_str().into();
+        let start = match rng.bool() {
+            true => basic::AMQPMethod::GetOk(basic::GetOk { delivery_tag: tag, routing_key, ..Default::default() }),
+            false => {
+                let to = basic::Deliver { consumer_tag: "1".into(), ..Default::default() };
+                basic::AMQPMethod::Deliver(basic::Deliver { delivery_tag: tag, routing_key, ..to })
+            }
+        };
+        method(AMQPClass::Basic(start), out);
+        let body: Vec<u8> = (0..rng.usize(..9)).map(|_| rng.u8(..)).collect();
+        let header = AMQPContentHeader { class_id: basic::CLASS_ID, body_size: body.len() as u64, properties };
+        frame(&AMQPFrame::Header(1, header), out);
+        for part in body.chunks(3) {
+            frame(&AMQPFrame::Heartbeat, out);
+            frame(&AMQPFrame::Body(1, part.to_vec()), out);
+        }
+        (tag, id, route, body)
+    }
+
+    /// Reads bytes as they might come off a socket, up to the first that are nonsense.
+    fn read(bytes: &[u8], rng: &mut Rng) -> Vec<(u64, Option<String>, Route, Vec<u8>)> {
+        let (mut reader, mut found, mut start, mut end) = (Reader::default(), Vec::new(), 0, 0);
+        loop {
+            let mut unread = &bytes[start..end];
+            let arrival = reader.next(&mut unread);
+            start = end - unread.len();
+            match arrival {
+                Some(Arrival::Content(_, Incoming { tag, id, message, .. })) => {
+                    found.push((tag, id, Route::clone(&message.route), message.body))
+                }
+                None if end < bytes.len() => end = bytes.len().min(end + rng.usize(..40)),
+                None | Some(Arrival::Nonsense) => return found,
+                Some(_) => {}
+            }
+        }
+    }
+
+    #[test]
+    fn deliveries_are_read_as_the_codec_wrote_them_wherever_they_are_cut() {
+        let (rng, mut bytes) = (&mut Rng::with_seed(1), Vec::new());
+        let sent: Vec<_> = (0..3000).map(|_| deliver(rng, &mut bytes)).collect();
+        assert_eq!(read(&bytes, rng), sent);
+    }
+
+    #[test]
+    fn a_damaged_byte_touches_no_earlier_message() {
+        let rng = &mut Rng::with_seed(2);
+        for _ in 0..5000 {
+            let mut bytes = Vec::new();
+            let (first, intact) = (deliver(rng, &mut bytes), bytes.len());
+            deliver(rng, &mut bytes);
+            let at = rng.usize(intact..bytes.len());
+            bytes[at] = rng.u8(..);
+            assert_eq!(read(&bytes, rng)[0], first);
+        }
+    }
+}

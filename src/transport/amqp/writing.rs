@@ -108,3 +108,37 @@ fn properties(route: &Route) -> Result<BasicProperties, String> {
     }
     Ok(properties.with_headers(table(&route.headers)?))
 }
+
+#[cfg(test)]
+mod tests {
+    use amq_protocol::frame::parse_frame;
+
+    use super::*;
+
+    #[test]
+    fn the_codec_reads_a_message_of_any_size_in_frames_that_fit() {
+        let foreign_ids = [None, Some(String::new()), Some("é".repeat(100))];
+        for (size, foreign_id) in [0, 1, 991, 992, 993, 5000].into_iter().zip(foreign_ids.into_iter().cycle()) {
+            let route = Route { foreign_id, expiration: Some(7), ..Route::default() }.into();
+            let message = Message { id: MessageId::random(), time: 5_999_999, route, body: vec![7; size] };
+            let (mut out, mut body, mut header) = (Vec::new(), Vec::new(), None);
+            Publish::new(&message.route, 1000).unwrap().write(&message, &message.wire_id(), &mut out);
+
+            let mut unread = &out[..];
+            while !unread.is_empty() {
+                let (rest, frame) = parse_frame(unread).unwrap();
+                assert!(unread.len() - rest.len() <= 1000);
+                match frame {
+                    AMQPFrame::Header(CHANNEL, found) => header = Some(found),
+                    AMQPFrame::Body(CHANNEL, part) => body.extend(part),
+                    _ => assert_eq!(unread, out),
+                }
+                unread = rest;
+            }
+            let expected = properties(&message.route).unwrap().with_message_id(message.wire_id().into());
+            let header = header.unwrap();
+            assert_eq!((header.properties, header.body_size), (expected.with_timestamp(5), size as u64));
+            assert_eq!(body, message.body);
+        }
+    }
+}

@@ -79,8 +79,7 @@ impl Breaker {
         metrics::gauge!("avropub_open_circuits").increment(open(circuit) - open(was));
         match circuit {
             // A probe that fails is no news for the log.
-            Circuit::Open if was == Circuit::HalfOpen => self.events.hand_on(Event::CircuitOpened { name }),
-            Circuit::Open => self.events.emit(Event::CircuitOpened { name }),
+            Circuit::Open => self.events.tell(Event::CircuitOpened { name }, was != Circuit::HalfOpen),
             Circuit::HalfOpen => self.events.emit(Event::CircuitHalfOpened { name }),
             Circuit::Closed => self.events.emit(Event::CircuitClosed { name }),
         }

@@ -152,7 +152,7 @@ impl Serialize for DeadLetter {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut letter = json!({
             "id": self.id, "message_id": self.message_id, "key": self.key, "stage": self.stage.name(), "error": self.error,
-            "source": self.source, "time": Moment::utc(self.time / 1000, 1_000_000).to_string(), "retries": self.retries,
+            "source": self.source, "time": Moment::millisecond_text(self.time), "retries": self.retries,
             "destination": self.destination,
         });
         match &self.payload {

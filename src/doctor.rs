@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::config::{Config, Version};
-use crate::pipeline::{Finding, Resolver, Target, Use};
+use crate::finding::Finding;
+use crate::pipeline::{Resolver, Target, Use};
 use crate::publisher::Publisher;
 use crate::schemas::SchemaTools;
 use crate::store::{Filter, Store};

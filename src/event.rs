@@ -21,7 +21,7 @@ pub enum Event {
         /// Where it came from and what is wrong.
         reason: String,
     },
-    /// An attempt to send failed. The messages are sent again or held.
+    /// An attempt to send failed. The messages are sent again or held, unless the broker refused one for good.
     SendFailed {
         /// What happened.
         reason: String,
@@ -109,6 +109,11 @@ impl Events {
             Event::EncodeFailed { .. } | Event::HandlerFailed { .. } => {}
         }
         self.hand_on(event);
+    }
+
+    /// Every failure is an event, but the log gets only what `is_news`.
+    pub fn tell(&self, event: Event, is_news: bool) {
+        if is_news { self.emit(event) } else { self.hand_on(event) }
     }
 
     /// Hands on an event that the log has, or will have, in other words.

@@ -1,8 +1,26 @@
-//! File system calls that more than one store needs.
+//! File system calls that more than one module needs.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::limits;
+
+/// The text of a config, pipeline or schema file of at most `limit` bytes.
+pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<String> {
+    let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    let mut bytes = Vec::new();
+    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {} MiB", limit / limits::MIB)));
+    }
+    String::from_utf8(bytes).map_err(|cause| {
+        let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+        io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
+}
 
 /// The state directory holds users' records, so only its owner may read it.
 pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {

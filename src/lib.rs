@@ -14,6 +14,7 @@ mod envelope;
 mod error;
 mod event;
 mod files;
+mod finding;
 mod input;
 mod limits;
 mod message;
@@ -29,7 +30,6 @@ mod transport;
 mod value;
 mod worker;
 
-pub use avro::Framing;
 pub use breaker::Circuit;
 pub use config::{
     BreakerSettings, Config, ConsumerSettings, ProducerSettings, ServerSettings, Version, parse_duration,
@@ -39,10 +39,11 @@ pub use dead_letter::{DeadLetter, Stage};
 pub use envelope::{Envelope, EnvelopeWriter};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
+pub use finding::Finding;
 pub use input::Input;
 pub use message::{Header, Headers, Message, MessageId, Priority};
 pub use outcome::{Counts, Outcome, Report, Skip};
-pub use pipeline::{Batch, Batches, Encoded, Encoder, Finding};
+pub use pipeline::{Batch, Batches, Encoded, Encoder};
 pub use publisher::{Flushed, Progress, Publisher, Retried, Run, Status, Summary};
 pub use schemas::{Difference, Listed, SchemaTools, Starter};
 pub use store::{Answer, Filter, HeldMessage, Retargeted, Store};

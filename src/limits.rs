@@ -22,6 +22,8 @@ pub(crate) const CONFIG_DEPTH: usize = 64;
 pub(crate) const TEMPLATE_BYTES: usize = 64 * 1024;
 /// The opening brackets of one template string, other than those of its tags.
 pub(crate) const TEMPLATE_BRACKETS: usize = 100;
+/// The backslashes in a row in one template string. Handlebars takes quadratic time on such a run.
+pub(crate) const TEMPLATE_BACKSLASHES: usize = 100;
 /// One schema, as the registry or a file gives it.
 pub(crate) const SCHEMA_BYTES: usize = 8 * MIB;
 /// The schemas that one schema refers to, directly or not.

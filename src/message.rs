@@ -249,7 +249,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// Its `message_id` property.
+    /// Its own id.
     pub fn id(&self) -> MessageId {
         self.id
     }
@@ -274,8 +274,8 @@ impl Message {
         &self.body
     }
 
-    /// The id that consumers see.
-    pub(crate) fn wire_id(&self) -> String {
+    /// The id that consumers see. For a received message that is sent again, it is its producer's.
+    pub fn wire_id(&self) -> String {
         self.route.wire_id(self.id, &mut [0; 36]).to_owned()
     }
 }

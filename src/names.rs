@@ -34,7 +34,7 @@ pub(crate) fn alike(a: &str, b: &str) -> bool {
 }
 
 /// A bit for each ASCII letter and digit that the name uses, in either case.
-fn letter_set(name: &str) -> u64 {
+pub(crate) fn letter_set(name: &str) -> u64 {
     let bit = |byte: u8| if byte.is_ascii_digit() { byte - b'0' } else { byte.to_ascii_lowercase() - b'a' + 10 };
     name.bytes().filter(u8::is_ascii_alphanumeric).fold(0, |set, byte| set | 1 << bit(byte))
 }
@@ -46,6 +46,7 @@ pub(crate) struct Index {
     /// `None` where two names fold to the same text.
     folded: HashMap<String, Option<usize>>,
     letter_sets: HashSet<u64>,
+    letters: u64,
 }
 
 impl Index {
@@ -56,7 +57,13 @@ impl Index {
             index.letter_sets.insert(letter_set(&fold(name)));
             index.folded.entry(fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
         }
+        index.letters = index.letter_sets.iter().fold(0, |all, set| all | set);
         index
+    }
+
+    /// False if some of these letters are in no name, so that a name with them cannot be found.
+    pub fn uses(&self, letters: u64) -> bool {
+        letters & !self.letters == 0
     }
 
     pub fn exact(&self, name: &str) -> Option<usize> {

@@ -4,7 +4,7 @@ use super::binary::{write_bytes, write_long};
 use super::schema::{Field, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
-use crate::names::{excerpt, same, suggestion};
+use crate::names::{excerpt, same};
 use crate::value::{Checked, Context, Member, Problem, Value};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.
@@ -126,14 +126,7 @@ impl<'a> Writer<'a> {
         let absent = record.fields.iter().map(|field| ("", Value::Absent(&field.name)));
         let arranged = self.context.arena.alloc_slice_fill_iter(absent);
         for &(key, value) in members {
-            let Some(position) = record.index.find(key) else {
-                let nearest = suggestion(key, record.fields.iter().map(|field| field.name.as_str()));
-                return Err(Problem::new(format!(
-                    "the schema's {} has no field {:?}{nearest}",
-                    record.name,
-                    excerpt(key)
-                )));
-            };
+            let position = record.index.find(key).ok_or_else(|| record.lacks(key, true))?;
             let (earlier, _) = std::mem::replace(&mut arranged[position], (key, value));
             if !earlier.is_empty() {
                 let text = format!("both {:?} and {:?} are given for it", excerpt(earlier), excerpt(key));

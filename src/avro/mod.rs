@@ -19,4 +19,4 @@ pub(crate) use encode::Writer;
 pub(crate) use framing::Frame;
 pub use framing::Framing;
 pub(crate) use resolve::Resolution;
-pub(crate) use schema::{Field, Record, Schema, Type, TypeId};
+pub(crate) use schema::{Field, Holds, Record, Schema, Type, TypeId};

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::names::{self, Index};
+use crate::names::{self, Index, excerpt, suggestion};
+use crate::value::Problem;
 
 pub(crate) type TypeId = usize;
 
@@ -78,6 +79,14 @@ pub(crate) struct Record {
     pub index: Index,
 }
 
+impl Record {
+    /// The problem of a key that names none of its fields. Finding the nearest takes time, so it can be left out.
+    pub fn lacks(&self, key: &str, with_nearest: bool) -> Problem {
+        let nearest = suggestion(key, self.fields.iter().map(|field| field.name.as_str()).filter(|_| with_nearest));
+        Problem::new(format!("the schema's {} has no field {:?}{nearest}", self.name, excerpt(key)))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,
@@ -109,6 +118,14 @@ impl Schema {
     pub fn only_branch(&self, id: TypeId) -> Option<TypeId> {
         let mut real = self.branches(id).into_iter().filter(|branch| !matches!(self[*branch], Type::Null));
         real.next().filter(|_| real.next().is_none())
+    }
+
+    /// The branch that a tag names: in full, or without its namespace if only one has that name.
+    pub fn tagged(&self, branches: &[TypeId], tag: &str) -> Option<usize> {
+        let names = || branches.iter().map(|branch| self[*branch].name()).enumerate();
+        let mut short = names().filter(|(_, name)| name.rsplit('.').next() == Some(tag));
+        let found = names().find(|(_, name)| *name == tag).or_else(|| short.next().filter(|_| short.next().is_none()));
+        found.map(|(position, _)| position)
     }
 
     /// What a value of the type looks like, to follow the word "expected".

@@ -70,8 +70,10 @@ fn other_unit(clock: Clock, unit: i64, count: i64, in_table: bool) -> Option<Str
         (1900..2100).contains(&(digits / 10_000))
             && Moment::day_of(digits / 10_000, digits / 100 % 100, digits % 100).is_some()
     };
-    if is_date(count) || (unit == 1_000_000 && is_date(count / 1_000_000)) {
+    if is_date(count) || is_date(count / 1_000_000) {
         Some("looks like the digits of a date".into())
+    } else if in_table && (1900..2100).contains(&count) {
+        Some("looks like a year".into())
     } else if let Some(other) = recent {
         Some(format!("looks like {}", unit_name(other)))
     } else if (32_874..55_000).contains(&count) && (clock != Clock::Date || in_table) {

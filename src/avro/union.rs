@@ -108,10 +108,14 @@ fn number_distance(ty: &Type, digits: &str) -> u8 {
     }
 }
 
-/// Whether the type takes objects, and has all of these keys if it is a record.
-fn may_fit<'a>(ty: &Type, members: &'a [Member<'a>]) -> bool {
-    match ty {
-        Type::Record(record) => members.iter().all(|(key, _)| record.index.find(key).is_some()),
+/// Says of a type whether it takes objects, and has all of these keys if it is a record.
+fn may_fit<'a>(members: &'a [Member<'a>]) -> impl Fn(&Type) -> bool {
+    // Most records of a union are ruled out by the keys' letters alone.
+    let letters = members.iter().fold(0, |all, (key, _)| all | names::letter_set(key));
+    move |ty| match ty {
+        Type::Record(record) => {
+            record.index.uses(letters) && members.iter().all(|(key, _)| record.index.find(key).is_some())
+        }
         _ => distance(ty, Value::Object(members)).is_some(),
     }
 }
@@ -194,8 +198,9 @@ impl<'a> Writer<'a> {
 
     /// The only branch that an object's keys allow, which then needs no trial.
     fn sole_branch(&self, branches: &[TypeId], members: &'a [Member<'a>]) -> Option<Choice> {
-        let tagged = if let [(tag, _)] = members { self.tagged(branches, tag) } else { None };
-        let bare = (0..branches.len()).filter(|position| may_fit(&self.schema[branches[*position]], members));
+        let tagged = if let [(tag, _)] = members { self.schema.tagged(branches, tag) } else { None };
+        let may_fit = may_fit(members);
+        let bare = (0..branches.len()).filter(|position| may_fit(&self.schema[branches[*position]]));
         let mut ways =
             tagged.map(|position| (position, true)).into_iter().chain(bare.map(|position| (position, false)));
         let (position, tagged) = ways.next().filter(|_| ways.next().is_none())?;
@@ -216,7 +221,7 @@ impl<'a> Writer<'a> {
         let (schema, object) = (self.schema, Value::Object(members));
         let mut refusals = Vec::new();
         if let [(tag, inner)] = members
-            && let Some(position) = self.tagged(branches, tag)
+            && let Some(position) = self.schema.tagged(branches, tag)
         {
             match self.trial(branches[position], *inner) {
                 Ok(cost) => return Ok(Choice { position, tagged: true, cost }),
@@ -227,7 +232,8 @@ impl<'a> Writer<'a> {
         let mut fits: Vec<Choice> = Vec::new();
         let candidates = || branches.iter().enumerate().filter(|(_, id)| distance(&schema[**id], object).is_some());
         // A record that lacks one of the keys cannot fit. It is tried only to learn what to say.
-        let has_keys = |id: TypeId| may_fit(&schema[id], members);
+        let may_fit = may_fit(members);
+        let has_keys = |id: TypeId| may_fit(&schema[id]);
         let any_has_keys = candidates().any(|(_, id)| has_keys(*id));
         for (position, branch) in candidates().filter(|(_, id)| !any_has_keys || has_keys(**id)) {
             let ty = &schema[*branch];
@@ -257,14 +263,6 @@ impl<'a> Writer<'a> {
                 schema[branches[first.position]].name(),
             ))),
         }
-    }
-
-    /// The branch that a tag names: in full, or without its namespace if only one has that name.
-    fn tagged(&self, branches: &[TypeId], tag: &str) -> Option<usize> {
-        let names = || branches.iter().map(|branch| self.schema[*branch].name()).enumerate();
-        let mut short = names().filter(|(_, name)| name.rsplit('.').next() == Some(tag));
-        let found = names().find(|(_, name)| *name == tag).or_else(|| short.next().filter(|_| short.next().is_none()));
-        found.map(|(position, _)| position)
     }
 
     fn trial(&mut self, id: TypeId, value: Value<'a>) -> Checked<Cost> {

@@ -1,6 +1,6 @@
-//! `setup`, and `bus` for the local bus's subscriptions.
+//! `bus`: the local bus's subscriptions.
 
-use avropub::{Consumer, LocalBus};
+use avropub::LocalBus;
 
 use super::Global;
 use super::exit::{Ended, Exit};
@@ -14,18 +14,6 @@ pub enum Command {
     /// Remove dead subscriptions, and give back what they had not acknowledged
     #[command(after_help = "Example:\n  avropub bus clean")]
     Clean,
-}
-
-pub async fn setup(global: &Global) -> Ended {
-    let config = global.config()?;
-    let (destination, declared) = (config.destination(None), Consumer::open(config)?.set_up().await?);
-    if global.json {
-        terminal::print_json(&declared)?
-    } else {
-        declared.iter().try_for_each(terminal::print)?
-    }
-    say(format_args!("set up {destination}"));
-    Ok(Exit::Fine)
 }
 
 pub async fn run(global: &Global, command: Command) -> Ended {

@@ -70,13 +70,13 @@ async fn print(mut subscribe: Subscribe, reading: Reading, ready: Option<String>
     subscribe = reading.reader_version.into_iter().fold(subscribe, Subscribe::reader_version);
     let (mut subscription, mut out, mut count) = (subscribe.start().await?, terminal::bulk_output()?, 0);
     ready.iter().for_each(terminal::say);
-    loop {
-        let batch = subscription.next_batch().await?;
-        if batch.is_empty() {
-            break;
-        }
+    let stopped = loop {
+        let batch = match subscription.next_batch().await {
+            Ok(batch) if !batch.is_empty() => batch,
+            end => break end.err().map(|cause| Failure::from(cause).report()),
+        };
         count += batch.len();
-        // A reader that is slow must not keep heartbeats from being sent.
+        // On another thread, so that a second signal is heard while a reader is slow.
         let write = move || {
             batch
                 .iter()
@@ -91,11 +91,11 @@ async fn print(mut subscribe: Subscribe, reading: Reading, ready: Option<String>
                 return Err(cause.into());
             }
         }
-    }
+    };
     let dead = subscription.dead();
     terminal::say(format_args!(
         "{count} message(s){}",
         if dead > 0 { format!(", and {dead} dead; see `avropub dlq list`") } else { String::new() }
     ));
-    Ok(if dead > 0 { Exit::Dead } else { Exit::Fine })
+    Ok(stopped.unwrap_or(if dead > 0 { Exit::Dead } else { Exit::Fine }))
 }

@@ -1,12 +1,12 @@
 //! `dlq`.
 
-use avropub::{Filter, Stage, Store};
+use avropub::{ErrorKind, Filter, Publisher, Stage, Store};
 
-use super::Global;
 use super::exit::{Ended, Exit, Failure};
 use super::outbox::{self, purged};
-use super::publish::{Printed, Sending};
+use super::sending::{Sending, summarize};
 use super::terminal::{self, say};
+use super::{Global, signals};
 
 const FILTERS: [&str; 4] = ["ids", "key", "stage", "error"];
 
@@ -83,36 +83,40 @@ pub async fn run(global: &Global, command: Command) -> Ended {
             purged(global, store.purge_dead_letters(&existing(&store, chosen).await?).await?, "dead letter(s)")?
         }
         Command::Retry { pick, sending } => {
-            let (filter, publisher) = (existing(&store, pick).await?, sending.open(config).await?);
-            let retried = publisher.retry_dead_letters(&filter).await;
-            publisher.close().await?;
-            let (retried, destination) = (retried?, publisher.config().destination(None));
-            retried.skip.iter().for_each(|skip| tracing::warn!("skipped, and still in the store: {}", skip.reason()));
-            retried.stop.iter().for_each(terminal::error);
-            if retried.elsewhere > 0 {
-                terminal::error(format_args!(
-                    "{} dead letter(s) are for a destination that this config does not reach; see `avropub outbox retarget`",
-                    retried.elsewhere
-                ));
-            }
-            say(format_args!("{}; destination: {destination}", retried.counts));
-            if global.json {
-                terminal::print_json(&Printed {
-                    counts: retried.counts,
-                    destination: Some(destination),
-                    dry_run: None,
-                })?;
-            }
-            return Ok(if retried.stop.is_some() {
-                Exit::Stopped
-            } else if retried.elsewhere > 0 {
-                Exit::Dead
-            } else {
-                Exit::of(retried.counts, retried.skip.as_ref())
-            });
+            return retry(global, &existing(&store, pick).await?, &sending.open(config).await?).await;
         }
     }
     Ok(Exit::Fine)
+}
+
+async fn retry(global: &Global, filter: &Filter, publisher: &Publisher) -> Ended {
+    let (mut retrying, stop) = (std::pin::pin!(publisher.retry_dead_letters(filter)), signals::stop()?);
+    let retried = tokio::select! {
+        retried = &mut retrying => retried,
+        // Closing settles or holds what has been taken up, and that ends the retry.
+        () = stop => tokio::join!(retrying, publisher.close()).0,
+    };
+    publisher.close().await?;
+    let retried = retried?;
+    retried.skip.iter().for_each(|skip| tracing::warn!("skipped, and still in the store: {}", skip.reason()));
+    match &retried.stop {
+        Some(cause) if cause.kind() == ErrorKind::Closed => {
+            terminal::error("interrupted; the rest are still in the store")
+        }
+        stop => stop.iter().for_each(terminal::error),
+    }
+    if retried.elsewhere > 0 {
+        terminal::error(format_args!(
+            "{} dead letter(s) are for a destination that this config does not reach; see `avropub outbox retarget`",
+            retried.elsewhere
+        ));
+    }
+    summarize(global, publisher, retried.counts, "")?;
+    Ok(match (retried.stop, retried.elsewhere) {
+        (Some(_), _) => Exit::Stopped,
+        (_, 1..) => Exit::Dead,
+        _ => Exit::of(retried.counts, retried.skip.as_ref()),
+    })
 }
 
 /// The filter, unless it names an entry that is not there.

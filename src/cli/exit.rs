@@ -9,7 +9,7 @@ use super::terminal;
 
 pub const HELP: &str = "Exit codes:
    0  every record was confirmed, or skipped on purpose
-   1  some are dead, or a check failed
+   1  some are dead, or a test failed
    2  the run could not start or go on
    3  config is missing, so nothing was sent
   75  some are held in the outbox";

@@ -6,14 +6,17 @@ mod consume;
 mod decode;
 mod dlq;
 mod encode;
+mod exec;
 mod exit;
 mod init;
 mod inputs;
 mod outbox;
 mod publish;
 mod schema;
+mod sending;
 #[cfg(feature = "server")]
 mod serve;
+mod setup;
 mod signals;
 mod terminal;
 mod work;
@@ -158,7 +161,7 @@ async fn run(global: &Global, command: Command) -> Ended {
             clap_complete::generate(shell, &mut Cli::command(), "avropub", &mut script);
             Ok(std::io::Write::write_all(&mut std::io::stdout(), &script).map(|()| Exit::Fine)?)
         }
-        Command::Setup => bus::setup(global).await,
+        Command::Setup => setup::run(global).await,
         Command::Outbox(command) => outbox::run(global, command).await,
         Command::Dlq(command) => dlq::run(global, command).await,
         Command::Consume(options) => consume::consume(global, options).await,

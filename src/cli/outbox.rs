@@ -3,7 +3,7 @@
 use avropub::{Counts, Filter, Store};
 
 use super::exit::{Ended, Exit, Failure};
-use super::publish::{Printed, Sending, tell_outbox};
+use super::sending::{Sending, summarize, tell_outbox};
 use super::terminal::{self, say};
 use super::{Global, signals};
 
@@ -67,7 +67,13 @@ pub async fn run(global: &Global, command: Command) -> Ended {
             global.json.then(|| terminal::print_json(&moved)).transpose()?;
         }
         Command::Purge { pick, .. } => {
-            purged(global, Store::open(&config).await?.purge_held(&pick.into()).await?, "held message(s)")?
+            let (store, filter) = (Store::open(&config).await?, Filter::from(pick));
+            for &id in &filter.ids {
+                if store.held(&Filter { ids: vec![id], ..Filter::default() }, 1).await?.is_empty() {
+                    return Err(Failure::Other(format!("there is no held message {id}")));
+                }
+            }
+            purged(global, store.purge_held(&filter).await?, "held message(s)")?
         }
     }
     Ok(Exit::Fine)
@@ -91,7 +97,7 @@ async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), 
                 false => terminal::print(format_args!(
                     "{:>6}  {}  {}  priority {}  {}{reach}",
                     held.id,
-                    message.id(),
+                    message.wire_id(),
                     held.key,
                     message.priority().get(),
                     held.destination
@@ -114,17 +120,15 @@ async fn flush(global: &Global, config: avropub::Config, sending: &Sending) -> E
     };
     publisher.close().await?;
     let status = publisher.status();
-    tell_outbox(&publisher, 0, status.held);
-    let (confirmed, held, dead) = (status.confirmed, status.held, flushed.dead);
+    let (confirmed, held, dead) = (status.confirmed, status.held, status.dead_from_outbox);
     let counts = Counts { read: confirmed + held + dead, confirmed, held, dead, skipped: 0 };
-    let destination = publisher.config().destination(None);
+    tell_outbox(&publisher, counts);
     flushed.stop.iter().for_each(terminal::error);
-    say(format_args!(
-        "{counts}; destination: {destination}{}",
-        flushed.reason.map(|reason| format!("\n  held: {reason}")).unwrap_or_default()
-    ));
-    if global.json {
-        terminal::print_json(&Printed { counts, destination: Some(destination), dry_run: None })?;
-    }
+    summarize(
+        global,
+        &publisher,
+        counts,
+        &flushed.reason.map(|reason| format!("\n  held: {reason}")).unwrap_or_default(),
+    )?;
     Ok(if flushed.stop.is_some() { Exit::Stopped } else { Exit::of(counts, None) })
 }

@@ -1,12 +1,10 @@
 //! `publish` and `publish-volumes`.
 
-use std::time::Duration;
-
-use avropub::{Config, Counts, Decoder, Delivery, Publisher, Summary, parse_duration};
-use serde::Serialize;
+use avropub::{Config, Counts, Decoder, Summary};
 
 use super::exit::{Ended, Exit, Failure};
 use super::inputs::{Inputs, zone_note};
+use super::sending::{DryRun, Printed, Sending, tell_outbox};
 use super::terminal::{self, Bar, say};
 use super::{Global, encode, signals};
 
@@ -25,43 +23,6 @@ pub struct Options {
     sending: Sending,
     #[command(flatten)]
     inputs: Inputs,
-}
-
-/// The arguments of every command that sends.
-#[derive(clap::Args)]
-pub struct Sending {
-    /// Send at most so many messages a second
-    #[arg(long, value_name = "N")]
-    rate: Option<f64>,
-    /// How long to wait for a broker that is in trouble, before the rest is held [default: producer.wait]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    wait: Option<Duration>,
-}
-
-impl Sending {
-    pub async fn open(&self, mut config: Config) -> avropub::Result<Publisher> {
-        config.producer.rate = self.rate.or(config.producer.rate);
-        config.producer.wait = self.wait.unwrap_or(config.producer.wait);
-        Publisher::open(config).await
-    }
-}
-
-/// What `--json` prints.
-#[derive(Default, Serialize)]
-pub struct Printed {
-    #[serde(flatten)]
-    pub counts: Counts,
-    pub destination: Option<String>,
-    #[serde(flatten)]
-    pub dry_run: Option<DryRun>,
-}
-
-#[derive(Serialize)]
-pub struct DryRun {
-    dry_run: bool,
-    /// The records that gave a message. As none is sent, they are counted as skipped.
-    valid: u64,
-    preview: Vec<Box<serde_json::value::RawValue>>,
 }
 
 pub async fn run(global: &Global, key: &str, options: Options) -> Ended {
@@ -86,7 +47,7 @@ pub async fn run(global: &Global, key: &str, options: Options) -> Ended {
 async fn publish(config: Config, key: &str, options: &Options, counts: &mut Counts) -> Ended {
     let opened =
         async { Ok::<_, avropub::Error>((options.inputs.open()?, options.sending.open(config.clone()).await?)) };
-    let mut summary = Summary::default();
+    let (mut summary, mut dead_before) = (Summary::default(), 0);
     match opened.await {
         Err(cause) => summary.stop = Some(cause),
         Ok(((inputs, size), publisher)) => {
@@ -95,7 +56,7 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
             summary = run.watch(|progress| bar.advance(progress.bytes_read, progress.counts)).finish().await;
             drop(bar);
             publisher.close().await?;
-            tell_outbox(&publisher, summary.outbox.confirmed, summary.counts.held);
+            dead_before = tell_outbox(&publisher, summary.counts);
         }
     }
     *counts = summary.counts;
@@ -104,25 +65,8 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
     Ok(if summary.stop.is_some() || summary.interrupted {
         Exit::Stopped
     } else {
-        Exit::of(Counts { dead: summary.counts.dead + summary.outbox.dead, ..summary.counts }, summary.skip.as_ref())
+        Exit::of(Counts { dead: summary.counts.dead + dead_before, ..summary.counts }, summary.skip.as_ref())
     })
-}
-
-/// Says what the outbox has besides this run's own `held` messages.
-pub fn tell_outbox(publisher: &Publisher, flushed: u64, held: u64) {
-    let status = publisher.status();
-    if flushed > 0 {
-        say(format_args!("{flushed} held message(s) have now been confirmed"));
-    }
-    if status.held > held {
-        let reason = status.trouble.map(|reason| format!(": {reason}")).unwrap_or_default();
-        tracing::warn!("the outbox has {} message(s) in all{reason}", status.held);
-    }
-    for (destination, count) in status.held_elsewhere {
-        tracing::warn!(
-            "{count} held message(s) are for {destination}, which this config does not reach; see `avropub outbox retarget`"
-        );
-    }
 }
 
 fn describe(config: &Config, key: &str, summary: &Summary) -> String {
@@ -144,12 +88,6 @@ fn describe(config: &Config, key: &str, summary: &Summary) -> String {
     if summary.counts.dead > 0 {
         text += "\n  dead: see `avropub dlq list`";
     }
-    if summary.outbox.dead > 0 {
-        text += &format!(
-            "\n  {} message(s) that were held before are now dead; see `avropub dlq list`",
-            summary.outbox.dead
-        );
-    }
     if summary.interrupted {
         text += "\n  interrupted with input left unread; --resume goes on with a file";
     }
@@ -165,9 +103,7 @@ async fn dry_run(config: Config, key: &str, options: &Options, is_json: bool, pr
     .await?;
     let (mut decoder, mut preview) = (Decoder::open(&config)?, Vec::new());
     for message in first {
-        let (decoded, mut line) = (decoder.decode(message.headers(), message.body()).await?, Vec::new());
-        Delivery::from_message(message, decoded).write_json_line(&mut line)?;
-        preview.push(serde_json::from_slice::<Box<serde_json::value::RawValue>>(&line).map_err(std::io::Error::from)?);
+        preview.push(decoder.preview(&message).await?);
     }
     preview.iter().filter(|_| !is_json).try_for_each(terminal::print_json)?;
     printed.counts =

@@ -2,8 +2,10 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
+use avropub::Counts;
+
 use super::exit::{Ended, Exit, Failure};
-use super::publish::tell_outbox;
+use super::sending::tell_outbox;
 use super::terminal::{self, say};
 use super::{Global, signals};
 use crate::server::Server;
@@ -26,12 +28,12 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     let (url, publisher) = (format!("http://{}", server.address()), server.publisher().clone());
     let destination = publisher.config().destination(None);
     say(format_args!("listening on {url}; destination: {destination}"));
-    tell_outbox(&publisher, 0, 0);
+    tell_outbox(&publisher, Counts::default());
     if global.json {
         terminal::print_json(&serde_json::json!({"url": url, "destination": destination}))?;
     }
     let counts = server.run(stop).await?;
-    tell_outbox(&publisher, 0, 0);
+    tell_outbox(&publisher, counts);
     say(format_args!("{counts}; destination: {destination}"));
     Ok(Exit::Fine)
 }

@@ -33,7 +33,7 @@ pub fn start_logging(format: LogFormat) {
         .unwrap_or_default();
     let covers_us = asked.default_level().is_some() || asked.iter().any(|(target, _)| target == "avropub");
     let targets = if covers_us { asked } else { asked.with_target("avropub", Level::INFO) };
-    // The AMQP and HTTP clients' debug logs hold whole frames, the login among them.
+    // Other libraries' debug logs may hold whole requests, credentials among them.
     let no_frames = filter_fn(|event| event.target().starts_with("avropub") || *event.level() <= Level::INFO);
     tracing_subscriber::registry().with(Lines).with(targets).with(no_frames).init();
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::security::{decode, split_credentials};
+use super::secret::{decode, split_credentials};
 use super::{Secret, Section, Tls, Variables, Yaml};
 use crate::error::{Result, error};
 use crate::names::excerpt;

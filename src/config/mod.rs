@@ -4,9 +4,10 @@ mod broker;
 mod environment;
 mod queues;
 mod schemas;
+mod secret;
 mod section;
-mod security;
 mod server;
+mod tls;
 mod tuning;
 mod yaml;
 
@@ -20,16 +21,18 @@ pub(crate) use environment::{Variables, expand, process_variable, select};
 pub(crate) use queues::{Queue, QueueKind};
 pub use schemas::Version;
 pub(crate) use schemas::{Auth, Registry, Schemas, Subject};
+pub(crate) use secret::Secret;
 pub(crate) use section::Section;
 pub use section::parse_duration;
-pub(crate) use security::{Secret, Tls, is_tls_refusal};
 pub use server::ServerSettings;
+pub(crate) use tls::{Tls, is_tls_refusal};
 pub(crate) use tuning::is_rate;
 pub use tuning::{BreakerSettings, ConsumerSettings, ProducerSettings};
-pub(crate) use yaml::{Yaml, read_text};
+pub(crate) use yaml::Yaml;
 
 use crate::error::{Result, error};
 use crate::event::{Event, Events};
+use crate::files::read_text;
 use crate::value::{Conventions, InputSettings};
 use crate::{limits, names};
 
@@ -241,9 +244,10 @@ impl Config {
 fn read_input(section: Section<'_>) -> Result<InputSettings> {
     let section =
         section.with_keys(&["timezone", "date_order", "decimal_mark", "null_values", "encoding", "backslash"])?;
-    // An unquoted NULL in the list is YAML's null, and means the word.
-    let word =
-        |item: &Section<'_>| Ok(item.text()?.unwrap_or(if *item.yaml == Yaml::Null { "NULL" } else { "" }.into()));
+    let word = |item: &Section<'_>| match item.yaml {
+        Yaml::Null => Err(item.error(r#"put it in quotes, as in "NULL"; YAML does not keep how a null was spelled"#)),
+        _ => Ok(item.text()?.unwrap_or_default()),
+    };
     let null_values =
         section.at("null_values").given().map(|list| list.items().iter().map(word).collect::<Result<_>>());
     let settings = InputSettings {

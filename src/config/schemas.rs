@@ -8,7 +8,7 @@ use std::str::FromStr;
 use url::Url;
 
 use super::broker::short_text;
-use super::security::split_credentials;
+use super::secret::split_credentials;
 use super::{Secret, Section, Tls, Variables, Yaml};
 use crate::avro::Framing;
 use crate::error::{Error, Result, error};

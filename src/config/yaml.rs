@@ -3,10 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
-use std::io::Read;
-use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::{self, DeserializeSeed, Deserializer};
 
 use crate::error::{Result, error};
@@ -23,20 +20,6 @@ pub(crate) enum Yaml {
     List(Vec<Yaml>),
     /// The keys are scalars.
     Map(Vec<(Yaml, Yaml)>),
-}
-
-/// The text of a config, pipeline or schema file of at most `limit` bytes.
-pub(crate) fn read_text(path: &Path, limit: usize) -> std::io::Result<String> {
-    let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(std::fs::File::open(path)?);
-    let mut bytes = Vec::new();
-    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limit {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB", limit / limits::MIB)));
-    }
-    String::from_utf8(bytes).map_err(|cause| {
-        let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-        std::io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
-    })
 }
 
 impl Yaml {

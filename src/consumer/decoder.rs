@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use bumpalo::Bump;
 use foldhash::HashMap;
+use serde_json::value::RawValue;
 
+use super::Delivery;
 use crate::avro::{Frame, Resolution, decode};
 use crate::config::{Config, Version};
 use crate::error::{ErrorKind, Result, error};
-use crate::message::{Header, Headers};
+use crate::message::{Header, Headers, Message};
 use crate::names::excerpt;
 use crate::registry::{Lookup, REFRESH, Registered, Schemas};
 use crate::value::{Context, Conventions, InputSettings};
@@ -105,6 +107,14 @@ impl Decoder {
         };
         let json = to_json(&writer, reader.as_deref(), &frame.datum(&writer.schema, rest))?;
         Ok(Decoded { subject, version: writer.bundle.entry.version, json })
+    }
+
+    /// One of our own messages as `consume` would print it.
+    pub async fn preview(&mut self, message: &Message) -> Result<Box<RawValue>> {
+        let (decoded, mut line) = (self.decode(message.headers(), message.body()).await?, Vec::new());
+        // Writing to memory cannot fail.
+        let _ = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded).write_json_line(&mut line);
+        serde_json::from_slice(&line).map_err(|cause| error!(Decode, "{cause}"))
     }
 
     /// An answer is used for `life`. If asking again fails, the last good schema stays.

@@ -36,18 +36,12 @@ impl Delivery {
     pub fn from_envelope(envelope: Envelope, decoded: Decoded) -> Delivery {
         let route = Arc::new(Route { routing_key: envelope.topic, headers: envelope.headers, ..Route::default() });
         let message = Message { id: MessageId::NIL, time: envelope.timestamp as i64, route, body: envelope.body };
-        Delivery { id: None, message, decoded: Ok(decoded), redelivered: false, receipt: Receipt::default() }
+        Delivery::unreceived(None, message, decoded)
     }
 
-    /// One of our own messages with its decoded body, as a consumer would get it.
-    pub fn from_message(message: Message, decoded: Decoded) -> Delivery {
-        Delivery {
-            id: Some(message.wire_id()),
-            message,
-            decoded: Ok(decoded),
-            redelivered: false,
-            receipt: Receipt::default(),
-        }
+    /// One that came from no broker, and so has nothing to acknowledge.
+    pub(crate) fn unreceived(id: Option<String>, message: Message, decoded: Decoded) -> Delivery {
+        Delivery { id, message, decoded: Ok(decoded), redelivered: false, receipt: Receipt::default() }
     }
 
     /// The id that its producer gave it.
@@ -86,7 +80,7 @@ impl Delivery {
     }
 
     /// Its subject, version and value. The error says why it was not decoded, which happens only
-    /// in a subscription that is raw, peeks or watches.
+    /// in a subscription that is raw, peeks, or is to a topic.
     pub fn decoded(&self) -> Result<&Decoded, &str> {
         self.decoded.as_ref().map_err(String::as_str)
     }

@@ -80,6 +80,12 @@ impl Receiver {
         undecodable: Undecodable,
         reader: Option<crate::Version>,
     ) -> Result<Receiver> {
+        if listen.pace == Pace::Fetch && listen.offset.is_some() {
+            return Err(error!(
+                Config,
+                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no polling, no priorities and no time-out of zero"
+            ));
+        }
         let config = &consumer.config;
         Ok(Receiver {
             consumer: consumer.clone(),
@@ -114,7 +120,11 @@ impl Receiver {
 
     pub async fn connect(&mut self) -> Result<(), Fault> {
         let began = Offset::Since(SystemTime::now());
-        let listen = Listen { offset: self.position.or(self.listen.offset), ..self.listen.clone() };
+        let listen = Listen {
+            offset: self.position.or(self.listen.offset),
+            is_again: self.generation > 0,
+            ..self.listen.clone()
+        };
         let inbox = Arc::clone(&self.consumer.transport).listen(listen).await;
         // A queue that refuses a position is no stream after all.
         self.position.take_if(|_| inbox.as_ref().is_err_and(|fault| fault.kind != FaultKind::Unavailable));
@@ -190,13 +200,8 @@ impl Receiver {
     fn pause(&mut self, cause: Error) {
         self.failures += 1;
         self.retry_at = Instant::now() + backoff(self.failures);
-        let (events, event) =
-            (&self.consumer.config.events, Event::ReadFailed { reason: format!("{cause}; trying again") });
-        if self.trouble.as_ref() == Some(&cause) {
-            events.hand_on(event)
-        } else {
-            events.emit(event)
-        }
+        let event = Event::ReadFailed { reason: format!("{cause}; trying again") };
+        self.consumer.config.events.tell(event, self.trouble.as_ref() != Some(&cause));
         self.trouble = Some(cause);
     }
 

@@ -128,16 +128,11 @@ impl Subscribe {
         let must_fetch = self.peek
             || self.timeout == Some(Duration::ZERO)
             || (self.priorities.is_some() && matches!(from, Feed::Queue(_)));
-        if must_fetch && self.offset.is_some() {
-            return Err(error!(
-                Config,
-                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no priorities and no time-out of zero"
-            ));
-        }
         let listen = Listen {
             from,
             pace: if must_fetch { Pace::Fetch } else { Pace::Flow(self.limit.clamp(1, PREFETCH) as u16) },
             offset: self.offset,
+            is_again: false,
         };
         let mut receiver = Receiver::new(&self.consumer, listen, self.undecodable, self.reader)?;
         receiver.priorities = self.priorities;

@@ -14,20 +14,36 @@ const WIDE_ROWS: usize = 10;
 
 /// The buffer stands just after the header. A pipe waits for its first row, as it would anyway.
 pub(super) fn learn(table: &mut Table, buffer: &mut Buffer) -> Result<()> {
-    let spare_cells = |buffer: &Buffer| {
-        let width = |row| {
-            let mut count = 0usize;
-            row::split(row, table.separator, true, |_, _| count += 1);
-            count
-        };
-        rows(table, buffer).map(width).min().map(|narrowest| narrowest.saturating_sub(table.names.len()))
-    };
-    buffer.fill_until(|buffer| {
-        spare_cells(buffer).filter(|spare| *spare == 0 || rows(table, buffer).count() >= WIDE_ROWS)
-    })?;
-    table.spare_cells = spare_cells(buffer).unwrap_or(0);
+    buffer.pin(None);
+    let waited = wait_for_style(table, buffer);
+    buffer.rewind();
+    waited?;
+    table.spare_cells = rows(table, buffer).map(|row| spare_cells(table, row)).min().unwrap_or(0);
     learn_backslash(table, buffer);
     Ok(())
+}
+
+/// Reads until a row is no wider than the header, or enough of them are.
+fn wait_for_style(table: &Table, buffer: &mut Buffer) -> Result<()> {
+    let mut wide = 0;
+    while wide < WIDE_ROWS
+        && buffer.pinned_bytes() <= limits::RECORD_BYTES
+        && let Some(length) = row::wait_for(buffer, table.separator)?
+    {
+        let row = buffer.take(length, false);
+        match buffer.get(row) {
+            row if table.is_filler(row.trim_ascii_end()) => {}
+            row if spare_cells(table, row) == 0 => break,
+            _ => wide += 1,
+        }
+    }
+    Ok(())
+}
+
+fn spare_cells(table: &Table, row: &[u8]) -> usize {
+    let mut count = 0usize;
+    row::split(row, table.separator, true, |_, _| count += 1);
+    count.saturating_sub(table.names.len())
 }
 
 /// A database writes NULL, ends its lines with LF alone and has a backslash only in its escapes.

@@ -20,10 +20,18 @@ pub(crate) struct Columns {
     pub wanted: Vec<Column>,
     /// The record is passed through, so a column that is not wanted would be dropped.
     pub no_others: bool,
+    /// A template reads the record as a whole, and so every column.
+    pub is_read_whole: bool,
     /// Records are not objects, so the input can only be JSON.
     pub not_a_table: bool,
     /// Records are lists, so a list on a line of its own is one record.
     pub are_lists: bool,
+}
+
+impl Columns {
+    fn folded(&self) -> HashSet<String> {
+        self.wanted.iter().flat_map(Column::names).map(|name| fold(name)).collect()
+    }
 }
 
 #[derive(Debug)]
@@ -58,6 +66,11 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
     let best = best?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
     buffer.take((best.position - buffer.position()) as usize, false);
     let line = buffer.line();
+    if line > 1 && columns.is_read_whole && columns.wanted.is_empty() {
+        tracing::warn!(
+            "with no column's name to look for, line {line} is taken for the header, and those above it for a title"
+        );
+    }
     let length = row::wait_for(buffer, best.separator)?.unwrap_or_default();
     let header = buffer.take(length, false);
     let header = String::from_utf8(buffer.get(header).to_vec())
@@ -69,7 +82,7 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
         header,
         spare_cells: 0,
         padded: is_padded(&best.cells),
-        all_named: columns.no_others,
+        all_named: columns.is_read_whole,
         nulls,
         backslash: settings.backslash.or((best.separator != b'\t').then_some(Backslash::Text)),
     };
@@ -85,7 +98,7 @@ fn is_padded(cells: &[String]) -> bool {
 }
 
 fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
-    let wanted: HashSet<String> = columns.wanted.iter().flat_map(Column::names).map(|name| fold(name)).collect();
+    let wanted = columns.folded();
     let mut separators = SEPARATORS.to_vec();
     let mut best: Option<Candidate> = None;
     // With no names to look for, the header is the first of the widest rows near the top.
@@ -110,7 +123,7 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
                 // Data may be wider than the header, but a header of two names is not a title.
                 let beats = |best: &Candidate| {
                     score > best.score
-                        && (score.0 > best.score.0
+                        && ((score.0 > best.score.0 && best.score.0 < 2)
                             || score.0 == 1
                             || best.score.1 < 2
                             || best.position == buffer.position())
@@ -158,7 +171,7 @@ fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
         positions.entry(fold(name)).or_default().push(position);
     }
     let lacking = missing(columns, &positions.keys().cloned().collect());
-    let wanted: HashSet<String> = columns.wanted.iter().flat_map(Column::names).map(|name| fold(name)).collect();
+    let wanted = columns.folded();
     let others =
         || cells.iter().map(|cell| cell.trim()).filter(|name| !name.is_empty() && !wanted.contains(&fold(name)));
     if !lacking.is_empty() {
@@ -188,7 +201,10 @@ fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
         }
     }
     let mut seen = HashSet::default();
-    match names.iter().find(|name| wanted.is_empty() && !name.is_empty() && !seen.insert(*name)) {
+    match names
+        .iter()
+        .find(|name| (columns.is_read_whole || wanted.is_empty()) && !name.is_empty() && !seen.insert(*name))
+    {
         Some(name) => Err(error!(Input, "two columns are named {:?}", excerpt(name))),
         None => Ok(names),
     }

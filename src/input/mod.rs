@@ -157,6 +157,7 @@ pub(crate) enum Step {
 #[derive(Clone)]
 enum Splitter {
     Lines { scanned: usize },
+    Rows(row::Scan),
     Stream(Stream),
 }
 
@@ -188,7 +189,7 @@ impl Reader {
             detect::Form::Lines => (Splitter::Lines { scanned: 0 }, Layout::Json),
             detect::Form::Stream => (Splitter::Stream(Stream::default()), Layout::Json),
             detect::Form::Table => {
-                (Splitter::Lines { scanned: 0 }, Layout::Table(header::find(&mut buffer, settings, columns)?))
+                (Splitter::Rows(row::Scan::default()), Layout::Table(header::find(&mut buffer, settings, columns)?))
             }
         };
         Ok(Reader { buffer, splitter, layout, skipping: None, ahead: VecDeque::new() })
@@ -218,7 +219,11 @@ impl Reader {
         loop {
             let (end, is_one_line) = match (&mut self.splitter, &self.layout) {
                 (Splitter::Stream(stream), _) => (stream.find_end(&mut self.buffer)?, false),
-                (_, Layout::Table(table)) if self.skipping.is_none() => row::measure(&self.buffer, table.separator),
+                (Splitter::Rows(scan), Layout::Table(table)) if self.skipping.is_none() => {
+                    row::measure(&self.buffer, table.separator, scan)
+                }
+                // What has come of an outsize row is passed at once, so none of it is searched twice.
+                (Splitter::Rows(_), _) => (self.buffer.line_end(&mut 0), true),
                 (Splitter::Lines { scanned }, _) => (self.buffer.line_end(scanned), true),
             };
             let length = end.unwrap_or(self.buffer.rest().len());
@@ -230,6 +235,7 @@ impl Reader {
             let range = self.buffer.take(length, is_one_line);
             match &mut self.splitter {
                 Splitter::Lines { scanned } | Splitter::Stream(Stream { scanned, .. }) => *scanned = 0,
+                Splitter::Rows(scan) => *scan = row::Scan::default(),
             }
             let skipped = self.skipping.take();
             if end.is_none() {

@@ -21,26 +21,31 @@ pub(super) enum Quoting {
     Stray,
 }
 
-/// The length of the next row with its line end, if it is all there.
-#[inline]
-pub(super) fn find_end(buffer: &Buffer, separator: u8) -> Option<usize> {
-    measure(buffer, separator).0
+/// How far the search for a row's end has come, so that a long row from a pipe is not searched anew at each read.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Scan {
+    /// Where the last cell starts.
+    cell: usize,
+    /// Where to go on looking for its closing quote, and for its end if it has none.
+    quote: usize,
+    bare: usize,
 }
 
-/// The same, and whether the row is known to be one line.
+/// The length of the next row with its line end, if it is all there, and whether it is known to be one line.
 #[inline]
-pub(super) fn measure(buffer: &Buffer, separator: u8) -> (Option<usize>, bool) {
+pub(super) fn measure(buffer: &Buffer, separator: u8, scan: &mut Scan) -> (Option<usize>, bool) {
     let rest = buffer.rest();
-    match memchr3(b'\n', b'\r', b'"', rest) {
-        Some(end) if rest[end] != b'"' => (Some(end + 1), true),
+    match (*scan == Scan::default()).then(|| memchr3(b'\n', b'\r', b'"', rest)) {
+        Some(Some(end)) if rest[end] != b'"' => (Some(end + 1), true),
         _ if rest.is_empty() => (None, false),
-        _ => (split(rest, separator, buffer.at_end(), |_, _| {}), false),
+        _ => (split_from(scan, rest, separator, buffer.at_end(), |_, _| {}), false),
     }
 }
 
 /// Reads until the next row is all there, and returns its length.
 pub(super) fn wait_for(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
-    buffer.fill_until(|buffer| find_end(buffer, separator))
+    let mut scan = Scan::default();
+    buffer.fill_until(|buffer| measure(buffer, separator, &mut scan).0)
 }
 
 /// Gives each cell of the first row to `cell`, and returns the row's length with its line end.
@@ -50,17 +55,29 @@ pub(super) fn split(
     bytes: &[u8],
     separator: u8,
     whole: bool,
+    cell: impl FnMut(Range<usize>, Quoting),
+) -> Option<usize> {
+    split_from(&mut Scan::default(), bytes, separator, whole, cell)
+}
+
+#[inline]
+fn split_from(
+    scan: &mut Scan,
+    bytes: &[u8],
+    separator: u8,
+    whole: bool,
     mut cell: impl FnMut(Range<usize>, Quoting),
 ) -> Option<usize> {
     let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
-    let mut start = 0;
     loop {
-        let first = after_spaces(start);
+        let first = after_spaces(scan.cell);
         let mut end = None;
         let mut quoting = Quoting::Bare;
         if bytes.get(first) == Some(&b'"') {
             quoting = Quoting::Stray;
-            match closing_quote(bytes, first + 1).map(|close| (close, after_spaces(close + 1))) {
+            let close = closing_quote(bytes, scan.quote.max(first + 1));
+            scan.quote = close.unwrap_or(bytes.len());
+            match close.map(|close| (close, after_spaces(close + 1))) {
                 Some((close, next)) if bytes.get(next).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte)) => {
                     cell(first + 1..close, Quoting::Quoted);
                     end = Some(next);
@@ -70,12 +87,12 @@ pub(super) fn split(
             }
         }
         let end = end.unwrap_or_else(|| {
-            let end = scan::until(bytes, start, [separator, b'\n', b'\r'], 0);
-            cell(start..end, quoting);
-            end
+            scan.bare = scan::until(bytes, scan.bare.max(scan.cell), [separator, b'\n', b'\r'], 0);
+            cell(scan.cell..scan.bare, quoting);
+            scan.bare
         });
         match bytes.get(end) {
-            Some(byte) if *byte == separator => start = end + 1,
+            Some(byte) if *byte == separator => *scan = Scan { cell: end + 1, ..Scan::default() },
             Some(_) => return Some(end + 1),
             None => return whole.then_some(end),
         }

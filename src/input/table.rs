@@ -102,13 +102,15 @@ impl Table {
         self.nulls.iter().any(|null| same(null, text))
     }
 
+    fn is_databases(&self) -> bool {
+        self.separator == b'\t' && self.backslash == Some(Backslash::Escape) && !self.header.contains('"')
+    }
+
     /// A database quotes nothing, so in its tables quotes that no cell needs are part of the text.
     #[inline]
     fn own_quotes(&self, row: &str, range: Range<usize>, quoting: Quoting) -> (Range<usize>, Quoting) {
         let are_text = quoting == Quoting::Quoted
-            && self.separator == b'\t'
-            && self.backslash == Some(Backslash::Escape)
-            && !self.header.contains('"')
+            && self.is_databases()
             && !range.is_empty()
             && !row[range.clone()].contains(['"', '\t', '\r', '\n']);
         if are_text { (range.start - 1..range.end + 1, Quoting::Bare) } else { (range, quoting) }
@@ -118,6 +120,13 @@ impl Table {
     fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
         Ok(Value::Cell(match quoting {
             _ if self.is_null(text) => return Ok(Value::Null),
+            // Two inch marks in different rows would else make one cell of all that lies between them.
+            Quoting::Quoted if self.is_databases() && text.contains('\t') && text.contains(['\n', '\r']) => {
+                return Err(Problem::new(format!(
+                    "the quote before `{}` may be text or open a cell of several lines; for the latter set input.backslash or --backslash to text",
+                    excerpt(text)
+                )));
+            }
             Quoting::Quoted if text.contains('"') => arena.alloc_str(&text.replace("\"\"", "\"")),
             // Databases write tab-separated text with no quoting, so there a quote is just a quote.
             Quoting::Stray if self.separator != b'\t' => {

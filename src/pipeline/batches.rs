@@ -5,17 +5,13 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::compiled::Compiled;
-use super::second_core::SecondCore;
+use super::open::Open;
 use super::{Encoded, Resolver, Scratch, Target};
-use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::{Error, Result, error};
-use crate::input::{Columns, Input, Reader, Record, Step};
+use crate::input::{Columns, Input, Reader, Step};
 use crate::limits;
-use crate::message::MessageId;
 use crate::outcome::Skip;
-use crate::template::Stamp;
-use crate::value::{Conventions, InputSettings, Moment};
+use crate::value::{Conventions, Moment};
 
 const BATCH_RECORDS: usize = 250;
 const BATCH_BYTES: usize = limits::MIB;
@@ -62,24 +58,6 @@ pub struct Batches {
     pub(super) may_use_second_core: bool,
 }
 
-/// The input that is being read.
-struct Open {
-    name: String,
-    reader: Reader,
-    conventions: Conventions,
-    scratch: Scratch,
-    seed: MessageId,
-    skip: u64,
-    read: u64,
-    /// The failures, until a record succeeds.
-    failures: Option<u64>,
-    first_run: Option<Arc<FirstRun>>,
-    /// `@now`, which the records of a batch share, as do those that two cores encode side by side.
-    now: i64,
-    is_large: bool,
-    second_core: Option<SecondCore>,
-}
-
 impl Batches {
     pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, inputs: Vec<(Input, u64)>) -> Batches {
         Batches {
@@ -100,6 +78,11 @@ impl Batches {
     /// Why every record will be skipped, when the config is the reason.
     pub fn skipping(&self) -> Option<&Skip> {
         if let Target::Skip(skip) = &self.target { Some(skip) } else { None }
+    }
+
+    /// The version of the subject that the records are encoded as, unless they will be skipped.
+    pub fn version(&self) -> Option<u32> {
+        if let Target::Ready(compiled) = &self.target { Some(compiled.registered.version()) } else { None }
     }
 
     fn open(&self, input: Input, skip: u64) -> Result<Open> {
@@ -226,107 +209,4 @@ impl Iterator for Batches {
 fn locate(name: &str, cause: &Error) -> Error {
     let text = cause.to_string();
     cause.kind().error(format!("{name}{} {text}", if text.starts_with("line ") { "" } else { ":" }))
-}
-
-impl Open {
-    /// Gives the second core its part of what was just read.
-    fn share(&mut self, compiled: &Arc<Compiled>) {
-        if std::mem::take(&mut self.is_large) && !self.conventions.needs_survey() {
-            self.second_core = SecondCore::start();
-        }
-        if let Some(core) = &mut self.second_core {
-            core.share(&mut self.reader, self.read, compiled, &self.conventions, (self.seed, self.now));
-        }
-    }
-
-    #[inline]
-    fn encode(
-        &mut self,
-        compiled: &Arc<Compiled>,
-        mut record: Record,
-        key: &str,
-        settings: &InputSettings,
-    ) -> Result<Encoded> {
-        if let Some(encoded) =
-            self.second_core.as_mut().and_then(|core| core.take(self.read, compiled, &self.conventions))
-        {
-            return Ok(encoded);
-        }
-        let id = self.seed.nth(self.read);
-        let (stage, problem) = loop {
-            match compiled.encode(
-                self.reader.get(&record),
-                &Stamp::new(id, self.now),
-                &self.conventions,
-                &mut self.scratch,
-            ) {
-                Ok(encoded) => return Ok(encoded),
-                Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
-                Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
-                Err((_, problem)) => return Err(error!(Input, "line {}: {problem}", record.line)),
-            }
-        };
-        if stage == Stage::Read {
-            self.reader.check_syntax(&record)?;
-        }
-        let (text, layout) = self.reader.get(&record);
-        let input = self.conventions.decided(settings);
-        let shared = self.first_run.take().filter(|known| known.input == input && known.layout == *layout);
-        let first_run = shared.unwrap_or_else(|| {
-            Arc::new(FirstRun { pipeline: compiled.pipeline.clone(), input, layout: layout.clone() })
-        });
-        let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));
-        let source = Some(format!("{} line {}", self.name, record.line));
-        Ok(Encoded::Invalid(Box::new(DeadLetter {
-            source,
-            ..DeadLetter::new(id, key, stage, problem.to_string(), payload)
-        })))
-    }
-
-    /// Encodes the input's first records, from `current` on, only to see how they write dates and
-    /// numbers. It is an error if that leaves one of them with two readings.
-    fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
-        self.conventions.begin_survey(0);
-        let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
-        if has_doubts {
-            self.reader.learn();
-            // A wrong guess can make a record fail before the field that holds the proof.
-            self.conventions.begin_survey(1);
-            self.look_ahead(compiled, current.as_deref_mut())?;
-        }
-        self.conventions.end_survey();
-        let undecided = if has_doubts { self.look_ahead(compiled, current)? } else { None };
-        undecided.map_or(Ok(()), Err)
-    }
-
-    /// Returns the error of the first record that has two readings.
-    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<Option<Error>> {
-        let (mark, mut undecided) = (self.reader.mark(current.as_deref()), None);
-        let mut try_record = |reader: &Reader, record: &Record| {
-            let stamp = Stamp::new(MessageId::NIL, self.now);
-            let tried = compiled.encode(reader.get(record), &stamp, &self.conventions, &mut self.scratch);
-            if let Err((_, problem)) = tried
-                && problem.is_undecided()
-            {
-                undecided.get_or_insert_with(|| error!(Input, "line {}: {problem}", record.line));
-            }
-        };
-        if let Some(record) = &current {
-            try_record(&self.reader, record);
-        }
-        let mut seen = self.read + u64::from(current.is_some());
-        while seen < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
-            match self.reader.next() {
-                Ok(Step::Record(record)) => {
-                    seen += 1;
-                    try_record(&self.reader, &record);
-                }
-                Ok(Step::Hungry) => self.reader.fill()?,
-                // A syntax error is met again, in its turn.
-                Ok(Step::End) | Err(_) => break,
-            }
-        }
-        self.reader.rewind(mark, current);
-        Ok(undecided)
-    }
 }

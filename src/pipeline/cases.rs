@@ -3,11 +3,12 @@
 use bumpalo::Bump;
 
 use super::compiled::{Compiled, Scratch};
-use super::{Encoded, Encoder, Finding};
+use super::{Encoded, Encoder};
 use crate::avro::{Frame, Schema, Type, TypeId, Writer, decode};
 use crate::config::{Section, Yaml};
+use crate::finding::Finding;
 use crate::message::{Header, Message, MessageId};
-use crate::template::{Reads, Scope, Stamp, literal};
+use crate::template::{Node, Stamp, literal};
 use crate::value::{Context, Conventions, InputSettings, Value};
 
 /// What `@now` gives in a test: 2026-01-01T00:00:00Z.
@@ -43,10 +44,9 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
         return Err(case.error("a test has a `record`, and one of `fields`, `skip: true` and `error`").into());
     }
     let (record, fields) = (literal(case.at("record").yaml), literal(case.at("fields").yaml));
-    let (arena, conventions, reads) = (Bump::new(), Conventions::alone(settings)?, Reads::default());
+    let (arena, conventions) = (Bump::new(), Conventions::alone(settings)?);
     let (context, stamp) = (Context { arena: &arena, conventions: &conventions }, Stamp::new(MESSAGE_ID, NOW));
-    let value =
-        |node| Scope::new(Value::Null, context, &reads, &stamp).eval(node).map_err(|problem| problem.to_string());
+    let value = |node| Node::constant(node, context).map_err(|problem| problem.to_string());
 
     let result = compiled
         .encode_value(value(&record)?, context, &stamp, &Scratch::default())

@@ -6,29 +6,8 @@ use super::library::Builder;
 use super::resolve::{Resolver, no_builder};
 use crate::config::Version;
 use crate::error::Result;
+use crate::finding::Finding;
 use crate::registry::Lookup;
-
-/// The result of checking or testing one thing.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What was looked at.
-    pub name: String,
-    /// What is wrong with it, if anything.
-    pub problem: Option<String>,
-    /// Why it was not looked at, if it was not.
-    pub skipped: Option<String>,
-}
-
-impl Finding {
-    pub(crate) fn new(name: impl Into<String>, result: Result<(), impl ToString>) -> Finding {
-        Finding { name: name.into(), problem: result.err().map(|cause| cause.to_string()), skipped: None }
-    }
-
-    pub(crate) fn skipped(name: impl Into<String>, why: impl ToString) -> Finding {
-        Finding { name: name.into(), problem: None, skipped: Some(why.to_string()) }
-    }
-}
 
 impl Encoder {
     /// Checks, offline, that each schema key has a builder and that each builder fits its schema.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Config, Section, Yaml, expand, process_variable, read_text, select};
+use crate::config::{Config, Section, Yaml, expand, process_variable, select};
 use crate::error::{Result, error};
+use crate::files::read_text;
 use crate::template::Node;
 use crate::{limits, names};
 

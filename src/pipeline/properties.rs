@@ -6,8 +6,8 @@ use bumpalo::Bump;
 
 use crate::config::{Config, Subject, parse_duration};
 use crate::error::Result;
-use crate::message::{Header, MessageId, Priority, Route};
-use crate::template::{Node, Reads, Scope, Stamp};
+use crate::message::{Header, Priority, Route};
+use crate::template::{Node, Scope};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
 /// What consumers rely on to decode, and what RabbitMQ reads as further routing keys.
@@ -57,8 +57,8 @@ impl Properties {
             }
             given.push((format!("headers.{name}"), Property::Header(name.to_owned()), value));
         }
-        let (arena, conventions, reads) = (Bump::new(), Conventions::alone(&config.input)?, Reads::default());
-        let (context, stamp) = (Context { arena: &arena, conventions: &conventions }, Stamp::new(MessageId::NIL, 0));
+        let (arena, conventions) = (Bump::new(), Conventions::alone(&config.input)?);
+        let context = Context { arena: &arena, conventions: &conventions };
         let mut templated = Vec::new();
         for (name, property, value) in given {
             let node = Node::compile(&value)?;
@@ -69,9 +69,8 @@ impl Properties {
             // Setting each constant that it can give also finds the ones that could never be sent.
             let mut scratch = fixed.clone();
             for constant in possible.into_iter().filter(|node| node.is_constant()) {
-                let scope = Scope::new(Value::Null, context, &reads, &stamp);
-                scope
-                    .eval(constant)
+                constant
+                    .constant(context)
                     .and_then(|given| property.set(&mut scratch, given, &arena))
                     .map_err(|problem| value.error(problem))?;
             }

@@ -10,7 +10,7 @@ mod window;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -24,7 +24,7 @@ pub(crate) use trouble::Patience;
 use window::WINDOW_BYTES;
 
 use crate::config::{Config, is_rate};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::message::{Headers, Message, MessageId, Priority, Route};
 use crate::outcome::{Outcome, Report, Skip};
 use crate::pipeline::{Encoded, Encoder, Resolver, Use};
@@ -86,12 +86,18 @@ impl Publisher {
     pub async fn publish_all<I: IntoIterator<Item: Serialize>>(&self, key: &str, records: I) -> Result<Report> {
         let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
         let encoded = records.into_iter().zip(0..).map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
-        self.settle_all(encoded, Patience::Call(None)).await.map(|(report, _)| report)
+        self.settle_all(encoded, Patience::Call(None)).await.whole()
     }
 
     /// Publishes what an [`Encoder`] gave, in order: messages are sent, and invalid records are
-    /// stored as dead letters. With `hold_after`, a message that is not confirmed in that time is held.
-    pub async fn publish_encoded(&self, records: Vec<Encoded>, hold_after: Option<Duration>) -> Result<Report> {
+    /// stored as dead letters. With `hold_after`, what is not confirmed that long after the call is held.
+    ///
+    /// Each record gets its outcome, or the reason why it could be neither sent nor stored.
+    pub async fn publish_encoded(
+        &self,
+        records: Vec<Encoded>,
+        hold_after: Option<Duration>,
+    ) -> Result<Vec<Result<Outcome>>> {
         let is_made_up = |record: &Encoded| matches!(record, Encoded::Message(message) if message.route.made_up_id);
         if !self.config().uses_local_bus() && records.iter().any(is_made_up) {
             return Err(error!(
@@ -99,7 +105,10 @@ impl Publisher {
                 "a message names a schema id that no registry gave, so it cannot go to a real broker"
             ));
         }
-        self.settle_all(records.into_iter(), Patience::Call(hold_after)).await.map(|(report, _)| report)
+        let (count, deadline) = (records.len(), hold_after.and_then(|most| Instant::now().checked_add(most)));
+        let mut settled = self.settle_all(records.into_iter(), Patience::Call(deadline)).await;
+        settled.outcomes.resize(count, None);
+        Ok(settled.each().collect())
     }
 
     /// An encoder that shares this publisher's templates and schemas.
@@ -204,22 +213,16 @@ impl Publisher {
     }
 
     async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
-        let Settled { mut outcomes, stop } = self.submit(vec![record], Patience::Call(None)).await;
-        outcomes.pop().flatten().ok_or_else(|| stop.unwrap_or_else(closed))
+        self.submit(vec![record], Patience::Call(None)).await.each().next().ok_or_else(closed)?
     }
 
-    /// Keeps the window full, with no more than that in memory. Beside the outcomes is why a run should not go on.
-    pub(crate) async fn settle_all(
-        &self,
-        mut records: impl Iterator<Item = Encoded>,
-        patience: Patience,
-    ) -> Result<(Report, Option<Error>)> {
-        let mut stop = None;
-        let (mut outcomes, mut pending, mut load, mut failure) = (Vec::new(), VecDeque::new(), Load::default(), None);
+    /// Keeps the window full, with no more than that in memory. It takes no more records once one is left with no outcome.
+    pub(crate) async fn settle_all(&self, mut records: impl Iterator<Item = Encoded>, patience: Patience) -> Settled {
+        let (mut all, mut pending, mut load, mut has_failed) =
+            (Settled::default(), VecDeque::new(), Load::default(), false);
         loop {
-            let mut chunk = Vec::new();
-            let mut size = 0;
-            while chunk.len() < CHUNK && size < limits::MIB && failure.is_none() && load.has_room(self.config()) {
+            let (mut chunk, mut size) = (Vec::new(), 0);
+            while chunk.len() < CHUNK && size < limits::MIB && !has_failed && load.has_room(self.config()) {
                 let Some(record) = records.next() else { break };
                 size += record.size();
                 chunk.push(record);
@@ -230,23 +233,11 @@ impl Publisher {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let Some((share, answer)) = pending.pop_front() else { break };
+            let Some((share, answer)) = pending.pop_front() else { return all };
             let settled = answer.await;
             load.remove(share);
-            stop = stop.or_else(|| settled.stop.clone());
-            for outcome in settled.outcomes {
-                match outcome {
-                    Some(outcome) if failure.is_none() => outcomes.push(outcome),
-                    _ => failure = failure.or_else(|| settled.stop.clone()).or_else(|| Some(closed())),
-                }
-            }
-        }
-        match failure {
-            Some(cause) if !outcomes.is_empty() => {
-                Err(cause.at(format_args!("only the first {} records are sure to have an outcome", outcomes.len())))
-            }
-            Some(cause) => Err(cause),
-            None => Ok((Report { outcomes }, stop)),
+            has_failed |= settled.outcomes.contains(&None);
+            all.extend(settled);
         }
     }
 }

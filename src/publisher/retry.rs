@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Patience, Publisher};
 use crate::dead_letter::{DeadLetter, FirstRun, Payload, RETRIES_HEADER};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::message::Header;
 use crate::outcome::{Counts, Outcome, Skip};
 use crate::pipeline::{Encoded, LoneRecords, Target};
@@ -25,7 +25,7 @@ pub struct Retried {
     pub elsewhere: u64,
     /// Why records were skipped, when the config was the reason.
     pub skip: Option<Skip>,
-    /// Why it did not go on to the end, as with a missing exchange. What it had taken up is held.
+    /// Why it did not go on to the end, as with a missing exchange. The counts leave out those that it did not get to.
     pub stop: Option<Error>,
 }
 
@@ -34,37 +34,45 @@ impl Publisher {
     ///
     /// A record goes through the current template of the pipeline that it first went through, read
     /// as it was then. A message is sent as it is. An entry is removed only once it is confirmed or held.
+    /// [Closing](Publisher::close) the publisher ends it in good order.
     pub async fn retry_dead_letters(&self, filter: &Filter) -> Result<Retried> {
         let store = self.store().ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))?;
         let (mut filter, mut retried, mut encoders) = (filter.clone(), Retried::default(), Encoders::default());
         // What fails while this runs, such as a message that a worker fails on again, is not chased.
         let began = crate::value::Moment::now_micros();
         self.check_login().await?;
-        while retried.stop.is_none() {
-            let page = store.dead_letters_with_reach(&filter, PAGE).await?;
-            let Some((last, _)) = page.last() else { break };
+        let (mut page, mut done) = (store.dead_letters_with_reach(&filter, PAGE).await?, Vec::new());
+        while let Some((last, _)) = page.last().filter(|_| retried.stop.is_none()) {
             filter.after = last.id;
             let (mut entries, mut records) = (Vec::new(), Vec::new());
             for (letter, is_reachable) in page.into_iter().filter(|(letter, _)| letter.time <= began) {
                 retried.elsewhere += u64::from(!is_reachable);
-                if is_reachable {
+                if is_reachable && retried.stop.is_none() {
                     entries.push((letter.id, letter.time));
-                    records.push(encoders.encode(self, letter).await?);
+                    match encoders.encode(self, letter).await {
+                        Ok(record) => records.push(record),
+                        Err(cause) => retried.stop = Some(cause),
+                    }
                 }
             }
-            let (report, stop) = self.settle_all(records.into_iter(), Patience::Run).await?;
-            retried.stop = stop;
-            let mut done = Vec::new();
-            for (entry, outcome) in entries.into_iter().zip(report.outcomes) {
-                retried.counts.add(&outcome);
+            // The store's work is done while the broker is busy.
+            let turn_page = async {
+                store.remove_retried(std::mem::take(&mut done)).await?;
+                store.dead_letters_with_reach(&filter, PAGE).await
+            };
+            let (settled, next) = tokio::join!(self.settle_all(records.into_iter(), Patience::Run), turn_page);
+            retried.stop = retried.stop.or(settled.stop).or(next.as_ref().err().cloned());
+            page = next.unwrap_or_default();
+            for (entry, outcome) in entries.into_iter().zip(settled.outcomes) {
+                outcome.iter().for_each(|outcome| retried.counts.add(outcome));
                 match outcome {
-                    Outcome::Confirmed { .. } | Outcome::Held { .. } => done.push(entry),
-                    Outcome::Skipped(skip @ Skip::MissingConfig(_)) => retried.skip = Some(skip),
+                    Some(Outcome::Confirmed { .. } | Outcome::Held { .. }) => done.push(entry),
+                    Some(Outcome::Skipped(skip @ Skip::MissingConfig(_))) => retried.skip = Some(skip),
                     _ => {}
                 }
             }
-            store.remove_retried(done).await?;
         }
+        retried.stop = retried.stop.or(store.remove_retried(done).await.err());
         store.shrink().await;
         store.measure_dead_letters().await;
         Ok(retried)
@@ -97,7 +105,14 @@ impl Encoders {
                 let target = match self.targets.entry((letter.key.clone(), first_run.pipeline.clone())) {
                     Entry::Occupied(known) => known.get().clone(),
                     Entry::Vacant(new) => {
-                        new.insert(publisher.resolver.resolve(&letter.key, Some(&first_run.pipeline)).await?).clone()
+                        let target = match publisher.resolver.resolve(&letter.key, Some(&first_run.pipeline)).await {
+                            // A pipeline or a schema that has gone since must not hold up the other letters.
+                            Err(cause) if matches!(cause.kind(), ErrorKind::Config | ErrorKind::Schema) => {
+                                Target::Skip(Skip::MissingConfig(cause.to_string().into()))
+                            }
+                            target => target?,
+                        };
+                        new.insert(target).clone()
                     }
                 };
                 // A setting that the first run lacked may be the very thing that has been mended.

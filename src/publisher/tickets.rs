@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 
-use crate::error::Error;
-use crate::outcome::Outcome;
+use super::sender::closed;
+use crate::error::{Error, Result};
+use crate::outcome::{Outcome, Report};
 
 /// The answer to a batch.
 #[derive(Debug, Default)]
@@ -13,6 +14,33 @@ pub(crate) struct Settled {
     pub outcomes: Vec<Option<Outcome>>,
     /// Why a run should not go on.
     pub stop: Option<Error>,
+}
+
+impl Settled {
+    /// Adds the answer to the next batch. The loss of a record outranks any other reason to stop.
+    pub fn extend(&mut self, next: Settled) {
+        if self.stop.is_none() || (next.outcomes.contains(&None) && !self.outcomes.contains(&None)) {
+            self.stop = next.stop;
+        }
+        self.outcomes.extend(next.outcomes);
+    }
+
+    /// Each record's outcome, or why it has none.
+    pub fn each(self) -> impl Iterator<Item = Result<Outcome>> {
+        self.outcomes.into_iter().map(move |outcome| outcome.ok_or_else(|| self.stop.clone().unwrap_or_else(closed)))
+    }
+
+    /// The outcomes, if every record has one.
+    pub fn whole(self) -> Result<Report> {
+        let mut report = Report { outcomes: Vec::with_capacity(self.outcomes.len()) };
+        for outcome in self.each() {
+            report.outcomes.push(outcome.map_err(|cause| match report.outcomes.len() {
+                0 => cause,
+                sure => cause.at(format_args!("only the first {sure} records are sure to have an outcome")),
+            })?);
+        }
+        Ok(report)
+    }
 }
 
 /// One record's place in its batch.

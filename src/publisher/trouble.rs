@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::backoff::backoff;
 use crate::breaker::Circuit;
+use crate::error::{Error, error};
 
 /// How long a call waits for its turn behind held messages or a probe.
 const TURN: Duration = Duration::from_secs(1);
@@ -42,6 +43,11 @@ impl Trouble {
         is_new
     }
 
+    /// The error that stops a run, if waiting cannot help.
+    pub fn stop(&self) -> Option<Error> {
+        self.is_fatal.then(|| error!(Broker, "{}", self.reason))
+    }
+
     pub fn allows_attempt(trouble: Option<&Trouble>, now: Instant) -> bool {
         trouble.is_none_or(|trouble| trouble.retry_at <= now)
     }
@@ -52,8 +58,8 @@ impl Trouble {
 pub(crate) enum Patience {
     /// A run waits through an open circuit, for as long as `wait` from when the trouble began.
     Run,
-    /// Somebody is waiting for the answer, at most this long if it is given.
-    Call(Option<Duration>),
+    /// Somebody is waiting for the answer, at most until this time if it is given.
+    Call(Option<Instant>),
 }
 
 /// What stands between a lane's messages and the broker.
@@ -73,7 +79,7 @@ impl Patience {
         if trouble.is_some_and(|trouble| trouble.is_fatal || trouble.since + wait <= now) {
             return true;
         }
-        let Patience::Call(most) = self else { return false };
+        let Patience::Call(deadline) = self else { return false };
         let limit = match circuit {
             _ if trouble.is_some_and(|trouble| trouble.failures > outlook.send_retries) => Duration::ZERO,
             Circuit::Open => Duration::ZERO,
@@ -81,7 +87,7 @@ impl Patience {
             _ if circuit == Circuit::HalfOpen || outlook.is_behind_held => TURN,
             _ => wait.max(SILENCE),
         };
-        accepted + most.map_or(limit, |most| most.min(limit)) <= now
+        accepted + limit <= now || deadline.is_some_and(|deadline| deadline <= now)
     }
 }
 
@@ -111,7 +117,7 @@ mod tests {
         assert!(!Patience::Run.has_run_out(at(1), &open, at(29)));
         assert!(Patience::Run.has_run_out(at(30), &open, at(30)));
         assert!(!Patience::Call(None).has_run_out(start, &healthy, at(9)));
-        assert!(Patience::Call(Some(Duration::from_secs(2))).has_run_out(start, &healthy, at(2)));
+        assert!(Patience::Call(Some(at(2))).has_run_out(start, &healthy, at(2)));
         assert!(Patience::Call(None).has_run_out(start, &behind, at(1)));
         assert!(!Patience::Run.has_run_out(start, &behind, at(9999)));
     }

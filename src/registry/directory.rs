@@ -9,8 +9,9 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Lookup, Reference, Registered, Source, bundle};
-use crate::config::{Version, read_text};
+use crate::config::Version;
 use crate::error::{Result, error};
+use crate::files::read_text;
 use crate::limits;
 use crate::names::suggestion;
 

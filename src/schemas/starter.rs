@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use bumpalo::Bump;
 
 use crate::avro::{Schema, Type, TypeId, Writer, decode, write_long};
-use crate::config::read_text;
 use crate::error::{Result, error};
+use crate::files::read_text;
 use crate::limits;
 use crate::registry::{Bundle, Directory, Entry, Registered};
 use crate::value::{Context, Conventions, InputSettings, Value};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Difference, SchemaTools};
 use crate::config::Version;
 use crate::error::{ErrorKind, Result, error};
-use crate::pipeline::Finding;
+use crate::finding::Finding;
 use crate::registry::{Entry, Lookup, Registered, bundle, complete};
 
 /// Doc strings and layout do not count: registries rewrite a schema's text.

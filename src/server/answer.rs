@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use avropub::{Counts, Encoded, MessageId, Outcome, Report};
+use avropub::{Counts, Encoded, MessageId, Outcome, Result};
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};
@@ -50,6 +50,9 @@ impl Tally {
 pub struct Published<'a> {
     #[serde(flatten)]
     counts: Tally,
+    /// Only with status 507: the records that could be neither sent nor stored. `read` leaves them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refused: Option<u64>,
     /// Where the messages go.
     destination: &'a str,
     /// One for each record, in the order given.
@@ -69,9 +72,9 @@ pub struct Published<'a> {
 /// What became of one record.
 #[derive(Serialize, ToSchema)]
 struct RecordOutcome<'a> {
-    #[schema(pattern = "^(confirmed|held|dead|skipped)$")]
+    #[schema(pattern = "^(confirmed|held|dead|skipped|refused)$")]
     outcome: &'a str,
-    /// Null if the record was skipped, and in a dry run.
+    /// Null if the record was skipped or refused, and in a dry run.
     #[schema(value_type = Option<String>, format = "uuid")]
     message_id: Option<MessageId>,
     /// Why it was not confirmed.
@@ -79,15 +82,27 @@ struct RecordOutcome<'a> {
     reason: Option<Cow<'a, str>>,
 }
 
+pub fn counts(outcomes: &[Result<Outcome>]) -> Counts {
+    let mut counts = Counts::default();
+    outcomes.iter().flatten().for_each(|outcome| counts.add(outcome));
+    counts
+}
+
 impl<'a> Published<'a> {
-    pub fn new(report: &'a Report, destination: &'a str) -> Published<'a> {
-        let describe = |outcome: &'a Outcome| RecordOutcome {
-            outcome: outcome.name(),
-            message_id: outcome.message_id(),
-            reason: outcome.reason().map(Cow::Borrowed),
+    pub fn new(outcomes: &'a [Result<Outcome>], destination: &'a str) -> Published<'a> {
+        let describe = |outcome: &'a Result<Outcome>| match outcome {
+            Ok(outcome) => RecordOutcome {
+                outcome: outcome.name(),
+                message_id: outcome.message_id(),
+                reason: outcome.reason().map(Cow::Borrowed),
+            },
+            Err(cause) => {
+                RecordOutcome { outcome: "refused", message_id: None, reason: Some(cause.to_string().into()) }
+            }
         };
-        let (counts, records) = (report.counts().into(), report.outcomes.iter().map(describe).collect());
-        Published { counts, destination, records, dry_run: None, valid: None, preview: None }
+        let (counts, records) = (counts(outcomes), outcomes.iter().map(describe).collect());
+        let refused = Some(outcomes.len() as u64 - counts.read).filter(|refused| *refused > 0);
+        Published { counts: counts.into(), refused, destination, records, dry_run: None, valid: None, preview: None }
     }
 
     pub fn dry_run(encoded: &'a [Encoded], preview: Vec<Box<RawValue>>, destination: &'a str) -> Published<'a> {
@@ -103,6 +118,7 @@ impl<'a> Published<'a> {
         let (read, dead) = (encoded.len() as u64, count(|record| matches!(record, Encoded::Invalid(_))));
         Published {
             counts: Counts { read, dead, skipped: read - dead, ..Counts::default() }.into(),
+            refused: None,
             destination,
             records: encoded.iter().map(describe).collect(),
             dry_run: Some(true),
@@ -111,11 +127,16 @@ impl<'a> Published<'a> {
         }
     }
 
+    /// Whether anything was sent or stored.
+    pub fn has_accepted(&self) -> bool {
+        self.dry_run.is_none() && self.counts.read > self.counts.skipped
+    }
+
     pub fn reply(&self) -> Result<Reply, Refusal> {
         let mut json = Vec::with_capacity(256 + 80 * self.records.len());
         serde_json::to_writer(&mut json, self).map_err(internal)?;
-        let accepted = self.dry_run.is_none() && self.counts.read > self.counts.skipped;
-        Ok(Reply { status: self.counts.status(), json: json.into(), accepted })
+        let status = self.refused.map_or(self.counts.status(), |_| StatusCode::INSUFFICIENT_STORAGE);
+        Ok(Reply { status, json: json.into(), accepted: self.has_accepted() })
     }
 }
 

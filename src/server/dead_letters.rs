@@ -154,6 +154,8 @@ pub struct RetryOutcome {
     elsewhere: u64,
     /// Why some were skipped, when the config was the reason.
     skipped_because: Option<String>,
+    /// Why it did not go on to the end. The counts leave out those that it did not get to.
+    stopped_because: Option<String>,
 }
 
 /// Retry dead letters
@@ -170,10 +172,11 @@ pub async fn retry(
 ) -> Result<(StatusCode, Json<RetryOutcome>), Refusal> {
     let filter = Choice::receive(&service, request).await?;
     let _alone = service.tending.lock().await;
-    let Retried { counts, elsewhere, skip, .. } = service.publisher.retry_dead_letters(&filter).await?;
+    let Retried { counts, elsewhere, skip, stop, .. } = service.publisher.retry_dead_letters(&filter).await?;
     tracing::info!("retried dead letters: {counts}");
     let (counts, skipped_because) = (Tally::from(counts), skip.map(|skip| skip.reason().to_owned()));
-    Ok((counts.status(), Json(RetryOutcome { counts, elsewhere, skipped_because })))
+    let stopped_because = stop.map(|cause| cause.to_string());
+    Ok((counts.status(), Json(RetryOutcome { counts, elsewhere, skipped_because, stopped_because })))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use avropub::{Batches, Delivery, Encoded, ErrorKind, Input, Report, Skip};
+use avropub::{Batches, Encoded, ErrorKind, Input, Skip};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, RefOr, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use super::answer::{Published, Reply};
+use super::answer::{Published, Reply, counts};
 use super::body::Room;
 use super::refusal::{Refusal, internal};
 use super::{Service, idempotency, lock, sha256};
@@ -68,6 +67,7 @@ impl PartialSchema for Records {
         (status = 404, description = "The key, its subject, its version or its builder is not configured.", body = Refusal),
         (status = 409, description = "The idempotency key was used with another body.", body = Refusal),
         (status = 422, description = "Some are dead letters. The others went on.", body = Published),
+        (status = 507, description = "Storing failed part of the way. Send only the refused records again, under a new idempotency key.", body = Published),
     ),
 )]
 pub async fn publish(
@@ -134,45 +134,29 @@ fn read_all(batches: Batches, mut room: Room) -> Result<(Vec<Encoded>, Room), Re
 }
 
 async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
-    let config = service.publisher.config();
-    let deadline = Instant::now() + config.server.hold_after;
-    let (mut rest, mut report) = (records.into_iter(), Report::default());
-    // A message's time runs from when the window has room for it. Given a window at a time, all share one deadline.
-    while rest.len() > 0 {
-        let left = deadline.saturating_duration_since(Instant::now());
-        let most = if left.is_zero() { usize::MAX } else { config.producer.max_in_flight };
-        match service.publisher.publish_encoded(rest.by_ref().take(most).collect(), Some(left)).await {
-            Ok(part) => report.outcomes.extend(part.outcomes),
-            Err(cause) => return Err(failed(service, cause, &report)),
+    let hold_after = service.publisher.config().server.hold_after;
+    let (outcomes, destination) =
+        (service.publisher.publish_encoded(records, Some(hold_after)).await?, service.keys.destination(key));
+    let published = Published::new(&outcomes, &destination);
+    if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
+        let last = (cause.kind() == ErrorKind::Store).then(|| lock(&service.store_failed).replace(Instant::now()));
+        if last.is_some_and(|last| last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR)) {
+            tracing::error!("records are being refused: {cause}");
+        }
+        if !published.has_accepted() {
+            return Err(cause.clone().into());
         }
     }
-    *lock(&service.answered) += report.counts();
-    Published::new(&report, &service.keys.destination(key)).reply()
-}
-
-fn failed(service: &Service, cause: avropub::Error, before: &Report) -> Refusal {
-    if cause.kind() == ErrorKind::Store {
-        let last = lock(&service.store_failed).replace(Instant::now());
-        if last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR) {
-            tracing::error!("calls are being refused: {cause}");
-        }
-    }
-    match before.outcomes.len() {
-        0 => cause.into(),
-        count => Refusal::from(cause).and(format_args!("the {count} records before those already have an outcome")),
-    }
+    *lock(&service.answered) += counts(&outcomes);
+    published.reply()
 }
 
 async fn preview(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
     let (mut decoder, mut previews) = (service.decoder.lock().await, Vec::new());
-    for record in &records {
-        let Encoded::Message(message) = record else { continue };
-        let (decoded, mut line) = (decoder.decode(message.headers(), message.body()).await?, Vec::new());
-        Delivery::from_message(message.clone(), decoded).write_json_line(&mut line).map_err(internal)?;
-        previews.push(serde_json::from_slice::<Box<RawValue>>(&line).map_err(internal)?);
-        if previews.len() == PREVIEWS {
-            break;
-        }
+    let messages =
+        records.iter().filter_map(|record| if let Encoded::Message(message) = record { Some(message) } else { None });
+    for message in messages.take(PREVIEWS).collect::<Vec<_>>() {
+        previews.push(decoder.preview(message).await?);
     }
     Published::dry_run(&records, previews, &service.keys.destination(key)).reply()
 }

@@ -20,7 +20,7 @@ const PAGE: usize = 1000;
 pub struct Reasons {
     /// The largest group first.
     reasons: Vec<Reason>,
-    /// How many were grouped: the oldest, up to 10,000.
+    /// How many were grouped: the oldest, up to 10,000 or about 10 MiB.
     grouped: usize,
     /// How many there are in all.
     total: u64,

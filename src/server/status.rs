@@ -57,6 +57,8 @@ struct SchemaKey {
     subject: Option<String>,
     /// As it is configured: a number, or `latest`.
     version: Option<serde_json::Value>,
+    /// The version that its records are encoded as now.
+    resolved_version: Option<u32>,
     destination: String,
     /// Why its records cannot be published, if they cannot.
     problem: Option<String>,
@@ -79,6 +81,7 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
             Version::Number(number) => number.into(),
             Version::Latest => version.to_string().into(),
         }),
+        resolved_version: service.keys.version(key),
         destination: service.keys.destination(key).to_string(),
         problem: service.keys.problem(key),
     };

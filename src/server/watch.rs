@@ -11,23 +11,25 @@ use tokio::time::sleep;
 use super::{Service, lock};
 
 const BROKER_PAUSE: Duration = Duration::from_secs(1);
-const FAILED_SCHEMA_PAUSE: Duration = Duration::from_secs(3);
-const SCHEMA_PAUSE: Duration = Duration::from_secs(300);
+/// The publisher decides when the registry is really asked.
+const SCHEMA_PAUSE: Duration = Duration::from_secs(3);
+/// Each look at a key that is skipped is logged.
+const SKIPPED_PAUSE: Duration = Duration::from_secs(300);
 
 /// What is known of each configured schema key.
 pub struct Keys(BTreeMap<String, Key>);
 
 struct Key {
     destination: Arc<str>,
-    /// Why its records cannot be published.
-    problem: Mutex<Option<String>>,
+    /// The version that its records are encoded as, or why they cannot be published.
+    state: Mutex<Result<Option<u32>, String>>,
 }
 
 impl Keys {
     pub fn new(config: &Config) -> Keys {
         let unseen = |name| Key {
             destination: config.destination(Some(name)).into(),
-            problem: Mutex::new(Some("its schema is being fetched".to_owned())),
+            state: Mutex::new(Err("its schema is being fetched".to_owned())),
         };
         Keys(config.schema_keys().map(|(name, ..)| (name.to_owned(), unseen(name))).collect())
     }
@@ -41,12 +43,16 @@ impl Keys {
     }
 
     pub fn problem(&self, name: &str) -> Option<String> {
-        self.0.get(name).and_then(|key| lock(&key.problem).clone())
+        lock(&self.0.get(name)?.state).clone().err()
+    }
+
+    pub fn version(&self, name: &str) -> Option<u32> {
+        *lock(&self.0.get(name)?.state).as_ref().ok()?
     }
 
     /// Returns whether that is news.
-    fn note(&self, name: &str, problem: Option<String>) -> bool {
-        self.0.get(name).is_some_and(|key| std::mem::replace(&mut *lock(&key.problem), problem.clone()) != problem)
+    fn note(&self, name: &str, state: Result<Option<u32>, String>) -> bool {
+        self.0.get(name).is_some_and(|key| std::mem::replace(&mut *lock(&key.state), state.clone()) != state)
     }
 }
 
@@ -71,14 +77,14 @@ pub async fn schema(service: Arc<Service>, key: String) {
         let pause = match service.publisher.encoder().read(&key, Vec::new()).await {
             Ok(batches) => {
                 let missing = batches.skipping().filter(|skip| matches!(skip, Skip::MissingConfig(_)));
-                service.keys.note(&key, missing.map(|skip| skip.reason().to_owned()));
-                SCHEMA_PAUSE
+                service.keys.note(&key, missing.map_or(Ok(batches.version()), |skip| Err(skip.reason().to_owned())));
+                batches.skipping().map_or(SCHEMA_PAUSE, |_| SKIPPED_PAUSE)
             }
             Err(cause) => {
-                if service.keys.note(&key, Some(cause.to_string())) {
+                if service.keys.note(&key, Err(cause.to_string())) {
                     tracing::error!("calls for {key} are refused for now: {cause}");
                 }
-                FAILED_SCHEMA_PAUSE
+                SCHEMA_PAUSE
             }
         };
         sleep(pause).await;

@@ -68,6 +68,7 @@ impl Store {
                     Some((Checkpoint { finished: false, settled, .. }, false)) if resume => {
                         return Ok(Err(error!(Input, "cannot resume {shown}: it has changed since the run that settled {settled} of its records")));
                     }
+                    Some((_, false)) if resume => tracing::warn!("{shown} has changed since it was finished, so all of it is sent, with new ids"),
                     Some((Checkpoint { finished: false, settled: settled @ 1.., .. }, _)) => {
                         tracing::warn!("an unfinished run of {shown} had settled {settled} records; this one starts over, as --resume was not given");
                     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use rusqlite::{Row, ToSql, Transaction, params};
 
-use super::outbox::page;
-use super::{Filter, Inner, Store, destination, destination_id};
+use super::{Filter, Inner, Store, destination, destination_id, page};
 use crate::dead_letter::{DeadLetter, Payload, Stage};
 use crate::error::{Result, error};
 use crate::message::{Message, MessageId, RouteReader};
@@ -49,11 +48,7 @@ impl Store {
         let filter = filter.clone();
         self.read(move |connection, _| {
             // With no condition SQLite counts a small index, and reads no payloads.
-            let is_all = filter.ids.is_empty()
-                && filter.after == 0
-                && filter.key.is_none()
-                && filter.stage.is_none()
-                && filter.error.is_none();
+            let is_all = filter.ids.is_empty() && filter.after == 0 && filter.key.is_none() && !filter.is_of_failures();
             let count = |row: &Row<'_>| row.get::<_, i64>(0).map(i64::unsigned_abs);
             Ok(match is_all {
                 true => connection.query_row("SELECT count(*) FROM dead_letters", [], count)?,

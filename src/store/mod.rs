@@ -68,6 +68,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether it asks for what only a dead letter has, so that no held message fits.
+    fn is_of_failures(&self) -> bool {
+        self.stage.is_some() || self.error.is_some()
+    }
+
     /// The ids as a JSON list for SQL, or null for all.
     fn id_list(&self) -> Option<String> {
         (!self.ids.is_empty()).then(|| json_list(&self.ids))
@@ -110,6 +115,20 @@ impl Store {
         let database = self.0.database.clone();
         let _ = tokio::task::spawn_blocking(move || database.shrink()).await;
     }
+}
+
+/// Collects rows until they take 1 MiB.
+fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) -> Result<Vec<T>> {
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for row in rows {
+        let row = row?;
+        bytes += size(&row);
+        page.push(row);
+        if bytes >= crate::limits::MIB {
+            break;
+        }
+    }
+    Ok(page)
 }
 
 fn json_list<T: serde::Serialize>(items: &[T]) -> String {

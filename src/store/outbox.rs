@@ -7,15 +7,12 @@ use std::sync::Arc;
 use rusqlite::{Row, Transaction};
 use serde::ser::SerializeStruct;
 
-use super::{Filter, Inner, Store, dead_letters, destination, destination_id, json_list};
+use super::{Filter, Inner, Store, dead_letters, destination, destination_id, json_list, page};
 use crate::dead_letter::DeadLetter;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::message::{Message, MessageId, PerRoute, Priority, Route, RouteReader};
 use crate::value::Moment;
 use crate::{files, limits};
-
-/// A page of held messages ends once it is this large.
-const PAGE_BYTES: usize = limits::MIB;
 
 /// A message in the outbox. It serializes as `outbox list --json` prints it.
 #[derive(Clone, Debug)]
@@ -40,7 +37,7 @@ impl serde::Serialize for HeldMessage {
         held.serialize_field("message_id", &self.message.wire_id())?;
         held.serialize_field("key", &self.key)?;
         held.serialize_field("priority", &self.message.priority())?;
-        held.serialize_field("time", &Moment::utc(self.message.time / 1000, 1_000_000).to_string())?;
+        held.serialize_field("time", &Moment::millisecond_text(self.message.time))?;
         held.serialize_field("destination", &self.destination)?;
         held.serialize_field("reachable", &self.reachable)?;
         held.serialize_field("headers", self.message.headers())?;
@@ -62,6 +59,9 @@ pub(crate) struct LaneDepth {
 impl Store {
     /// Up to `limit` held messages, oldest first. A page of large messages may be shorter.
     pub async fn held(&self, filter: &Filter, limit: usize) -> Result<Vec<HeldMessage>> {
+        if filter.is_of_failures() {
+            return Ok(Vec::new());
+        }
         let filter = filter.clone();
         self.read(move |connection, inner| {
             let mut statement = connection.prepare_cached(
@@ -82,6 +82,9 @@ impl Store {
 
     /// Deletes held messages without sending them, and returns how many.
     pub async fn purge_held(&self, filter: &Filter) -> Result<u64> {
+        if filter.is_of_failures() {
+            return Ok(0);
+        }
         let filter = filter.clone();
         let purged = self.write(move |transaction, _| {
             let sql = "DELETE FROM outbox WHERE id > ?1 AND lane IN (SELECT id FROM lanes WHERE ?2 IS NULL OR key = ?2)
@@ -95,32 +98,22 @@ impl Store {
         Ok(purged)
     }
 
-    /// Appends the messages in one commit, all or none.
-    pub(crate) async fn hold(&self, messages: Vec<Message>) -> Result<()> {
+    /// Appends the messages in one commit. Each comes with whether it has been sent.
+    ///
+    /// If they would overfill the outbox, that is what is returned, and only those that were sent
+    /// are kept. They may yet arrive, so refusing them would be untrue, and they are a window at most.
+    pub(crate) async fn hold(&self, messages: Vec<(Message, bool)>) -> Result<Option<Error>> {
         self.write(move |transaction, inner| {
-            let mut insert = transaction
-                .prepare_cached("INSERT INTO outbox (lane, message_id, time, route, body) VALUES (?, ?, ?, ?, ?)")?;
-            let (mut routes, mut lanes, mut added) = (PerRoute::default(), HashMap::new(), HashMap::new());
-            for message in &messages {
-                let found = routes.get(&message.route, |route| {
-                    let name = (route.exchange.clone(), route.key.clone(), route.priority);
-                    let lane = lanes.entry(name).or_insert_with(|| lane_id(transaction, inner, route));
-                    lane.clone().map(|lane| (lane, route.to_json()))
-                });
-                let (lane, route) = found.as_ref().map_err(Clone::clone)?;
-                insert.execute((lane, message.id.0, message.time, route, &message.body))?;
-                let (depth, bytes) = added.entry(*lane).or_insert((0, 0));
-                (*depth, *bytes) = (*depth + 1, *bytes + (route.len() + message.body.len()) as i64);
+            transaction.execute_batch("SAVEPOINT whole")?;
+            append(transaction, inner, messages.iter().map(|(message, _)| message))?;
+            let size: f64 = transaction.query_row("SELECT total(bytes) FROM lanes", [], |row| row.get(0))?;
+            let cap = inner.config.producer.max_outbox_mib;
+            if size <= cap as f64 * limits::MIB as f64 {
+                return Ok(None);
             }
-            adjust(transaction, added)?;
-            let (size, cap) = (
-                transaction.query_row("SELECT total(bytes) FROM lanes", [], |row| row.get::<_, f64>(0))?,
-                inner.config.producer.max_outbox_mib,
-            );
-            if size > cap as f64 * limits::MIB as f64 {
-                return Err(error!(Store, "the outbox is full (producer.max_outbox_mib is {cap})"));
-            }
-            Ok(())
+            transaction.execute_batch("ROLLBACK TO whole")?;
+            append(transaction, inner, messages.iter().filter(|(_, is_sent)| *is_sent).map(|(message, _)| message))?;
+            Ok(Some(error!(Store, "the outbox is full (producer.max_outbox_mib is {cap})")))
         })
         .await
     }
@@ -180,18 +173,22 @@ impl Store {
     }
 }
 
-/// Collects rows until they are [`PAGE_BYTES`] large.
-pub(super) fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) -> Result<Vec<T>> {
-    let (mut page, mut bytes) = (Vec::new(), 0);
-    for row in rows {
-        let row = row?;
-        bytes += size(&row);
-        page.push(row);
-        if bytes >= PAGE_BYTES {
-            break;
-        }
+fn append<'a>(transaction: &Transaction<'_>, inner: &Inner, messages: impl Iterator<Item = &'a Message>) -> Result<()> {
+    let mut insert = transaction
+        .prepare_cached("INSERT INTO outbox (lane, message_id, time, route, body) VALUES (?, ?, ?, ?, ?)")?;
+    let (mut routes, mut lanes, mut added) = (PerRoute::default(), HashMap::new(), HashMap::new());
+    for message in messages {
+        let found = routes.get(&message.route, |route| {
+            let name = (route.exchange.clone(), route.key.clone(), route.priority);
+            let lane = lanes.entry(name).or_insert_with(|| lane_id(transaction, inner, route));
+            lane.clone().map(|lane| (lane, route.to_json()))
+        });
+        let (lane, route) = found.as_ref().map_err(Clone::clone)?;
+        insert.execute((lane, message.id.0, message.time, route, &message.body))?;
+        let (depth, bytes) = added.entry(*lane).or_insert((0, 0));
+        (*depth, *bytes) = (*depth + 1, *bytes + (route.len() + message.body.len()) as i64);
     }
-    Ok(page)
+    adjust(transaction, added)
 }
 
 fn held_message(row: &Row<'_>, routes: &mut RouteReader) -> Result<(i64, Message)> {

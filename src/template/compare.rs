@@ -39,12 +39,15 @@ fn word(cell: &str) -> Option<bool> {
     [true, false].into_iter().find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
 }
 
-/// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60". Text that is
-/// written as identifiers are, such as 007 or 12E3, spells none.
+/// Whether digits are written as identifiers are, such as 007 or 12E3, and so spell no number.
+fn is_identifier(text: &str) -> bool {
+    text.contains(['e', 'E', '+']) || matches!(text.trim().trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
+}
+
+/// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60".
 fn holds_number<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Checked<bool> {
-    let is_amount = |number: &Number<'_>| !number.has_leading_zero() && !number.text.contains(['e', 'E', '+']);
-    let Some(wanted) = Number::parse(text).ok().flatten().filter(is_amount) else { return Ok(false) };
-    Ok(Number::spelled(cell, context)?.filter(is_amount).is_some_and(|found| found.compare(wanted).is_eq()))
+    let Some(wanted) = Number::parse(text).ok().flatten().filter(|_| !is_identifier(text)) else { return Ok(false) };
+    Ok(!is_identifier(cell) && Number::spelled(cell, context)?.is_some_and(|found| found.compare(wanted).is_eq()))
 }
 
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
@@ -57,10 +60,10 @@ pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
         (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
         (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => text == cell || holds_number(cell, text, context)?,
         (Cell(x), Cell(y)) if x == y => true,
-        // Two cells are numbers unless one is written as identifiers are.
-        (Cell(_), Cell(_)) => numbers(a, b, context)?
-            .is_some_and(|(a, b)| a.compare(b).is_eq() && !a.has_leading_zero() && !b.has_leading_zero()),
-        (Number(_), _) | (_, Number(_)) => numbers(a, b, context)?.is_some_and(|(a, b)| a.compare(b).is_eq()),
+        (Cell(x), Cell(y)) if is_identifier(x) || is_identifier(y) => false,
+        (Cell(_), Cell(_)) | (Number(_), _) | (_, Number(_)) => {
+            numbers(a, b, context)?.is_some_and(|(a, b)| a.compare(b).is_eq())
+        }
         (Time(_), _) | (_, Time(_)) => times(a, b, context)? == Some(Ordering::Equal),
         _ => match (a.unpacked(context.arena), b.unpacked(context.arena)) {
             (List(a), List(b)) => a.len() == b.len() && all_equal(a.iter().copied().zip(b.iter().copied()), context)?,

@@ -1,11 +1,12 @@
 //! Gives a template's value for one record.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::compare::{equal, is_true, order};
 use super::node::{Builtin, Each, Node, Rules, Selector};
@@ -30,6 +31,14 @@ impl Stamp {
     }
 }
 
+impl Node {
+    /// The value of one that [is constant](Node::is_constant).
+    pub fn constant<'a>(&'a self, context: Context<'a>) -> Checked<Value<'a>> {
+        static NOTHING: LazyLock<Reads> = LazyLock::new(Reads::default);
+        Scope::new(Value::Null, context, &NOTHING, &Stamp::new(MessageId::NIL, 0)).eval(self)
+    }
+}
+
 /// The record, or the item of a `$each`, that paths start from.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a, 's> {
@@ -39,11 +48,16 @@ pub(crate) struct Scope<'a, 's> {
     this: Value<'a>,
     /// The scope around a `$each`, and the item's position in its list.
     parent: Option<(&'s Scope<'a, 's>, usize)>,
+    /// Inside a `$each`, whose items may all read the same cell.
+    cells: Option<&'s JsonCells<'a>>,
 }
+
+/// The cells that have been read as JSON, by their address and length.
+type JsonCells<'a> = RefCell<HashMap<(usize, usize), Value<'a>>>;
 
 impl<'a, 's> Scope<'a, 's> {
     pub fn new(record: Value<'a>, context: Context<'a>, reads: &'a Reads, stamp: &'s Stamp) -> Self {
-        Scope { context, reads, stamp, this: record, parent: None }
+        Scope { context, reads, stamp, this: record, parent: None, cells: None }
     }
 
     #[inline]
@@ -62,6 +76,18 @@ impl<'a, 's> Scope<'a, 's> {
 
     pub(super) fn wide_keys(&self, members: &[Member<'_>]) -> Option<Rc<Keys>> {
         self.stamp.wide.keys(members, self.reads)
+    }
+
+    /// See [`Value::unpacked`].
+    #[inline]
+    pub(super) fn unpacked(&self, value: Value<'a>) -> Value<'a> {
+        match (value, self.cells) {
+            (Value::Cell(text), Some(cells)) if text.starts_with(['[', '{']) => {
+                let place = (text.as_ptr().addr(), text.len());
+                *cells.borrow_mut().entry(place).or_insert_with(|| value.unpacked(self.context.arena))
+            }
+            _ => value.unpacked(self.context.arena),
+        }
     }
 
     /// Whether a condition holds.
@@ -107,6 +133,7 @@ impl<'a, 's> Scope<'a, 's> {
                 Value::Text(text.into_bump_str())
             }
             Node::If(parts) => self.eval(&parts[if self.holds(&parts[0])? { 1 } else { 2 }])?,
+            Node::Amount(node) => self.amount(node)?,
             Node::List(items) => {
                 let item = |(index, item)| self.eval(item).map_err(|problem| problem.in_item(index));
                 Value::List(arena.alloc_slice_try_fill_iter(items.iter().enumerate().map(item))?)
@@ -198,15 +225,16 @@ impl<'a, 's> Scope<'a, 's> {
 
     fn each(&self, each: &'a Each) -> Checked<Value<'a>> {
         let arena = self.context.arena;
-        let list = match self.eval(&each.list)?.unpacked(arena) {
+        let list = match self.unpacked(self.eval(&each.list)?) {
             Value::List(list) => list,
             missing if missing.is_missing() => return Ok(missing),
             other => return Err(Problem::expected("a list", other).read_from(each.list.source())),
         };
         let mut items = ArenaVec::with_capacity_in(list.len(), arena);
         let mut seen: Option<HashSet<&str>> = None;
+        let own = self.cells.is_none().then(JsonCells::default);
         for (index, this) in list.iter().enumerate() {
-            let inner = Scope { this: *this, parent: Some((self, index)), ..*self };
+            let inner = Scope { this: *this, parent: Some((self, index)), cells: self.cells.or(own.as_ref()), ..*self };
             let located = |problem: Problem| problem.in_item(index);
             check_room(arena, 0)?;
             if !each.filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter)).map_err(located)? {
@@ -252,8 +280,9 @@ impl<'a, 's> Scope<'a, 's> {
                 return Err(Problem::expected(format_args!("{kind} of {words} {}", bound.excerpt()), value));
             }
         }
+        let counted = if let (Value::Cell(text), true) = (value, rules.is_text) { Value::Text(text) } else { value };
         match rules.max_length {
-            Some(most) if self.length(value) > most => {
+            Some(most) if self.length(counted) > most => {
                 Err(Problem::expected(format_args!("a length of at most {most}"), value))
             }
             _ => Ok(value),
@@ -262,7 +291,7 @@ impl<'a, 's> Scope<'a, 's> {
 
     /// The items of a list, the keys of an object or the characters of anything else.
     pub(super) fn length(&self, value: Value<'a>) -> usize {
-        match value.unpacked(self.context.arena) {
+        match self.unpacked(value) {
             Value::List(items) => items.len(),
             Value::Object(members) => members.len(),
             other => other.text(self.context.arena).map_or(0, |text| text.chars().count()),

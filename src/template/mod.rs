@@ -10,6 +10,7 @@ mod plan;
 mod reads;
 mod structure;
 mod syntax;
+mod time;
 mod wide;
 
 pub(crate) use eval::{Scope, Stamp};

@@ -1,7 +1,8 @@
 //! The compiled form of a template.
 
-use super::helpers::{Helper, TimeReading};
+use super::helpers::Helper;
 use super::path::Path;
+use super::time::TimeReading;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
@@ -17,6 +18,8 @@ pub(crate) enum Node {
     Splice(Vec<Node>),
     /// A condition, and the text for when it holds and for when it does not.
     If(Box<[Node; 3]>),
+    /// Text that is put together or changed, and then read as a number.
+    Amount(Box<Node>),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
     Match(Box<Selector>, Vec<Node>),
@@ -54,6 +57,8 @@ pub(crate) struct Rules {
     pub min: Option<Node>,
     pub max: Option<Node>,
     pub max_length: Option<usize>,
+    /// The value goes into a string, so a cell that looks like a list is still counted as text.
+    pub is_text: bool,
 }
 
 impl Node {
@@ -65,7 +70,7 @@ impl Node {
             Node::Null | Node::Bool(_) | Node::Number(_) | Node::Text(_) | Node::Path(_) | Node::Builtin(_) => {}
             Node::Call(_, nodes) | Node::Splice(nodes) | Node::List(nodes) => all(&mut nodes.iter(), depth),
             Node::If(nodes) => all(&mut nodes.iter(), depth),
-            Node::Time(node, _) | Node::Ruled(node, _) => node.walk(depth, visit),
+            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => node.walk(depth, visit),
             Node::Map(entries) => all(&mut entries.iter().map(|(_, node)| node), depth),
             Node::Match(selector, results) => all(&mut results.iter().chain([&selector.value]), depth),
             Node::Each(each) => {
@@ -86,7 +91,7 @@ impl Node {
     pub fn source(&self) -> Option<&str> {
         match self {
             Node::Path(path) if !path.keys.is_empty() => Some(&path.text),
-            Node::Time(node, _) | Node::Ruled(node, _) => node.source(),
+            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => node.source(),
             Node::Call(_, arguments) => arguments.first()?.source(),
             _ => None,
         }

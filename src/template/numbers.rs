@@ -1,10 +1,12 @@
-//! Keeps the numbers that a template writes as text apart from the input's decimal mark.
+//! Keeps the decimal points of templates and of JSON numbers apart from the input's decimal mark.
 //!
 //! `"1.500"` in a template is one and a half, also beside a file that writes `1.500` for 1500.
+//! So is the JSON number `1.500` after it has been spliced into text or trimmed.
 
-use super::Node;
-use crate::avro::{Schema, Type, TypeId};
-use crate::value::Number;
+use super::helpers::Helper;
+use super::{Node, Scope};
+use crate::avro::{Holds, Schema, Type, TypeId};
+use crate::value::{Checked, Number, Value};
 
 pub(super) fn is_decimal(text: &str) -> bool {
     text.contains('.')
@@ -12,10 +14,44 @@ pub(super) fn is_decimal(text: &str) -> bool {
         && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
+/// Marks a node that is read as a number, if it works on text.
+pub(super) fn mark_amount(node: &mut Node) {
+    if matches!(node, Node::Splice(_)) || matches!(node, Node::Call(helper, _) if helper.changes_text()) {
+        *node = Node::Amount(Box::new(std::mem::replace(node, Node::Null)));
+    }
+}
+
+impl<'a> Scope<'a, '_> {
+    pub(super) fn amount(&self, node: &'a Node) -> Checked<Value<'a>> {
+        Ok(match self.eval(node)? {
+            Value::Text(text) | Value::Cell(text) if is_decimal(text) && !self.has_inputs_point(node)? => {
+                Value::Number(text)
+            }
+            value => value,
+        })
+    }
+
+    /// Whether its text has a point from the record's own text, which may be one that groups digits.
+    fn has_inputs_point(&self, node: &'a Node) -> Checked<bool> {
+        match node {
+            Node::Text(_) => Ok(false),
+            Node::Splice(parts) => parts.iter().try_fold(false, |has, part| Ok(has || self.has_inputs_point(part)?)),
+            Node::If(parts) => self.has_inputs_point(&parts[if self.holds(&parts[0])? { 1 } else { 2 }]),
+            Node::Call(helper, arguments) if helper.changes_text() => self.has_inputs_point(&arguments[0]),
+            _ => Ok(matches!(self.eval(node)?, Value::Text(text) | Value::Cell(text) if text.contains('.'))),
+        }
+    }
+}
+
 /// Turns such text into a number wherever the node can give it to a type that is not text.
 pub(super) fn settle(node: &mut Node, schema: &Schema, ty: TypeId) {
     let Some(ty) = schema.only_branch(ty) else { return };
     match (&mut *node, &schema[ty]) {
+        (Node::Ruled(inner, rules), of) => {
+            rules.is_text = matches!(of, Type::String);
+            settle(inner, schema, ty);
+        }
+        (Node::Match(_, results), _) => results.iter_mut().for_each(|result| settle(result, schema, ty)),
         (_, Type::String) => {}
         (Node::Text(text), _) if is_decimal(text) => *node = Node::Number(std::mem::take(text)),
         (Node::Splice(parts), _) if matches!(parts[..], [Node::Text(_) | Node::If(_)]) => {
@@ -23,8 +59,9 @@ pub(super) fn settle(node: &mut Node, schema: &Schema, ty: TypeId) {
             settle(node, schema, ty);
         }
         (Node::If(block), _) => block[1..].iter_mut().for_each(|branch| settle(branch, schema, ty)),
-        (Node::Match(_, results), _) => results.iter_mut().for_each(|result| settle(result, schema, ty)),
-        (Node::Ruled(inner, _), _) => settle(inner, schema, ty),
+        (Node::Call(Helper::Default, arguments), _) => {
+            arguments.iter_mut().for_each(|argument| settle(argument, schema, ty))
+        }
         (Node::List(items), Type::Array(inner)) => items.iter_mut().for_each(|item| settle(item, schema, *inner)),
         (Node::Each(each), Type::Array(inner)) => settle(&mut each.item, schema, *inner),
         (Node::Map(entries), Type::Map(inner)) => {
@@ -37,6 +74,14 @@ pub(super) fn settle(node: &mut Node, schema: &Schema, ty: TypeId) {
                 }
             }
         }
+        (
+            _,
+            Type::Int
+            | Type::Long
+            | Type::Float
+            | Type::Double
+            | Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal),
+        ) => mark_amount(node),
         _ => {}
     }
 }

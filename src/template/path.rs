@@ -98,7 +98,7 @@ impl Path {
         let start = scope.outer(self.up);
         let mut value = start;
         for (step, key) in self.keys.iter().enumerate() {
-            let found = match value.unpacked(scope.context.arena) {
+            let found = match scope.unpacked(value) {
                 Value::Object(members) => key.find(members, scope)?,
                 Value::Null | Value::Cell("") if step > 0 || !scope.is_record(self.up) => return Ok(Value::Null),
                 Value::List(items) if key.name.bytes().all(|byte| byte.is_ascii_digit()) => {
@@ -129,7 +129,7 @@ impl Path {
             return Ok(members[position].1);
         }
         if !self.optional
-            && let Value::Object(members) = parent.unpacked(scope.context.arena)
+            && let Value::Object(members) = scope.unpacked(parent)
             && let Some(near) = slip_for(&key.name, members, scope)
         {
             return Err(Problem::new(format!("the record has no key {:?}, but it has {:?}", key.name, excerpt(near))));

@@ -6,11 +6,10 @@ use bumpalo::Bump;
 
 use super::helpers::Helper;
 use super::node::{Node, Selector};
-use super::{Reads, Scope, Stamp, numbers};
+use super::{Reads, Scope, numbers};
 use crate::avro::{Field, Record, Schema, Type, TypeId, Writer, write_long};
 use crate::input::Column;
-use crate::message::MessageId;
-use crate::names::{LISTED, excerpt, suggestion};
+use crate::names::LISTED;
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
 #[derive(Debug)]
@@ -151,14 +150,11 @@ impl<'a> Compiler<'a> {
                 return Plan::Match((**selector).clone(), results.iter().map(|result| self.plan(result, ty)).collect());
             }
             (Node::Map(entries), Type::Union(branches)) => {
-                let is_tag = |key: &str| {
-                    branches.iter().any(|id| schema[*id].name().rsplit('.').next() == key.rsplit('.').next())
-                };
                 let objects = |id: &TypeId| matches!(schema[*id], Type::Record(_) | Type::Map(_) | Type::Binary(..));
                 let candidates: Vec<usize> =
                     (0..branches.len()).filter(|position| objects(&branches[*position])).collect();
                 match (&entries[..], &candidates[..]) {
-                    ([(key, _)], _) if is_tag(key) => {}
+                    ([(key, _)], _) if schema.tagged(branches, key).is_some() => {}
                     (_, [only]) => return Plan::Branch(*only, Box::new(self.plan(node, branches[*only]))),
                     _ => self.check(node, ty),
                 }
@@ -228,15 +224,7 @@ impl<'a> Compiler<'a> {
         for (key, node) in entries {
             match record.index.exact(key) {
                 Some(position) => nodes[position] = Some(node),
-                None => {
-                    let fields = record.fields.iter().map(|field| field.name.as_str());
-                    let nearest = if self.mistakes.len() < LISTED { suggestion(key, fields) } else { String::new() };
-                    self.mistakes.push(Problem::new(format!(
-                        "the schema's {} has no field {:?}{nearest}",
-                        record.name,
-                        excerpt(key)
-                    )));
-                }
+                None => self.mistakes.push(record.lacks(key, self.mistakes.len() < LISTED)),
             }
         }
         let plan = |(field, node): (&Field, Option<&Node>)| {
@@ -256,10 +244,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn constant(&mut self, node: &Node, ty: TypeId) -> Plan {
-        let (arena, stamp) = (Bump::new(), Stamp::new(MessageId::NIL, 0));
+        let arena = Bump::new();
         let context = Context { arena: &arena, conventions: self.conventions };
         let mut writer = Writer::new(self.schema, context, Vec::new());
-        let value = Scope::new(Value::Null, context, self.reads, &stamp).eval(node);
+        let value = node.constant(context);
         if let Err(problem) = value.and_then(|value| writer.write(ty, value)) {
             self.mistakes.push(problem);
         }

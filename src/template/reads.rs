@@ -25,6 +25,7 @@ impl Reads {
         template.walk(0, &mut |node, depth| {
             let Node::Path(path) = node else { return };
             self.keys.extend(path.keys.iter().flat_map(|key| [key.name.clone(), fold(&key.name)]));
+            self.columns.is_read_whole |= path.keys.is_empty() && path.up == depth;
             if let Some(first) = path.keys.first().filter(|_| path.up == depth) {
                 let whole = (path.keys.len() > 1).then(|| path.text.clone());
                 self.columns.wanted.push(Column { name: first.name.clone(), or_name: whole, required: !path.optional });

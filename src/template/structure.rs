@@ -86,6 +86,7 @@ fn directive(section: &Section<'_>, depth: usize) -> Result<Node> {
         min: bound(section.at("$min"))?,
         max: bound(section.at("$max"))?,
         max_length: section.at("$max_length").count(0..=u32::MAX.into())?,
+        is_text: false,
     };
     Ok(if RULES.into_iter().any(has) { Node::Ruled(Box::new(node), Box::new(rules)) } else { node })
 }

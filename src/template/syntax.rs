@@ -1,12 +1,15 @@
 //! Compiles one template string from Handlebars' own syntax tree.
 
+use std::collections::HashMap;
+
 use handlebars::template::{HelperTemplate, Parameter, Template, TemplateElement};
 use handlebars::{JsonValue, PathSeg};
 
-use super::helpers::{Helper, TimeReading};
+use super::helpers::Helper;
 use super::node::{Builtin, Node};
-use super::numbers::is_decimal;
+use super::numbers::{is_decimal, mark_amount};
 use super::path::{Key, Path};
+use super::time::TimeReading;
 use crate::error::{Result, error};
 use crate::limits;
 use crate::names::{excerpt, suggestion};
@@ -23,7 +26,7 @@ pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {
         let (reason, column) = (cause.reason().to_string(), cause.pos().map_or(1, |(_, column)| column));
         error!(Config, "{:?} is not a template, at column {column}: {}{keyword}", excerpt(text), excerpt(&reason))
     })?;
-    let compiler = Compiler { source: text, depth, optional: false };
+    let compiler = Compiler { spellings: &spellings(text), depth, optional: false };
     match &template.elements[..] {
         [TemplateElement::Expression(only) | TemplateElement::HtmlExpression(only)] => compiler.expression(only),
         _ => compiler.text(Some(&template)),
@@ -45,14 +48,31 @@ fn check_size(text: &str) -> Result<()> {
         Err(error!(Config, "a template may have at most {} blocks", limits::CONFIG_DEPTH))
     } else if brackets > limits::TEMPLATE_BRACKETS {
         Err(error!(Config, "a template may have at most {} opening brackets", limits::TEMPLATE_BRACKETS))
+    } else if text.contains(&"\\".repeat(limits::TEMPLATE_BACKSLASHES + 1)) {
+        Err(error!(Config, "a template may have at most {} backslashes in a row", limits::TEMPLATE_BACKSLASHES))
     } else {
         Ok(())
     }
 }
 
+/// How a template writes each double, by its bits. `None` for one that it writes in two ways.
+type Spellings<'a> = HashMap<u64, Option<&'a str>>;
+
+fn spellings(text: &str) -> Spellings<'_> {
+    let mut spellings = Spellings::new();
+    for word in
+        text.split(|c: char| !c.is_ascii_digit() && !matches!(c, '-' | '.' | 'E')).filter(|word| !word.is_empty())
+    {
+        if let Some(double) = word.parse().ok().filter(serde_json::Number::is_f64).and_then(|number| number.as_f64()) {
+            spellings.entry(double.to_bits()).or_insert(Some(word)).take_if(|known| *known != word);
+        }
+    }
+    spellings
+}
+
 #[derive(Clone, Copy)]
 struct Compiler<'a> {
-    source: &'a str,
+    spellings: &'a Spellings<'a>,
     depth: usize,
     optional: bool,
 }
@@ -119,6 +139,10 @@ impl Compiler<'_> {
             Ok(match (Compiler { optional, ..self }).parameter(parameter)? {
                 // A quoted decimal is the template's own, and does not follow the input's decimal mark.
                 Node::Text(text) if helper.takes_numbers() && is_decimal(&text) => Node::Number(text),
+                mut node if helper.takes_numbers() && helper != Helper::Default => {
+                    mark_amount(&mut node);
+                    node
+                }
                 node => node,
             })
         };
@@ -198,11 +222,8 @@ impl Compiler<'_> {
         if !number.is_f64() {
             return Ok(number.to_string());
         }
-        let words = self.source.split(|c: char| !c.is_ascii_digit() && !matches!(c, '-' | '.' | 'E'));
-        let mut spellings =
-            words.filter(|word| serde_json::from_str::<serde_json::Number>(word).is_ok_and(|read| read == *number));
-        match spellings.next() {
-            Some(first) if spellings.all(|other| other == first) => Ok(first.to_owned()),
+        match number.as_f64().and_then(|double| *self.spellings.get(&double.to_bits())?) {
+            Some(spelling) => Ok(spelling.to_owned()),
             _ => Err(error!(Config, "put the number {number} in quotes, so that it keeps its digits")),
         }
     }

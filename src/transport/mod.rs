@@ -135,6 +135,8 @@ pub(crate) struct Listen {
     pub pace: Pace,
     /// Where to start, if the queue is a stream.
     pub offset: Option<Offset>,
+    /// Whether it takes the place of a subscription that has ended.
+    pub is_again: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

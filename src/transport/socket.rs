@@ -12,7 +12,6 @@ use std::time::Duration;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedReadHalf;
 use tokio_rustls::TlsConnector;
 
 use super::{Fault, FaultKind};
@@ -179,6 +178,7 @@ fn keep(wire: &Weak<Mutex<Wire>>, seconds: u32, beat: &[u8]) {
         if seconds > 0 && look % u64::from(seconds) == 0 && wire.out.is_empty() {
             wire.out.extend(beat);
         }
+        let before = (wire.out.len(), wire.unread.len() - wire.parsed);
         let _ = wire.poll_write();
         let has_room = |wire: &Wire| wire.unread.len() - wire.parsed < KEPT_BYTES;
         wire.silent_looks += u32::from(has_room(wire) && seconds > 0);
@@ -186,7 +186,8 @@ fn keep(wire: &Weak<Mutex<Wire>>, seconds: u32, beat: &[u8]) {
         if wire.silent_looks > 4 * seconds {
             wire.failure.get_or_insert_with(|| io::Error::other(format!("it has been silent for {} s", 2 * seconds)));
         }
-        if wire.silent_looks == 0 || wire.failure.is_some() {
+        // The runtime does not see what was done here, and so would not wake the owner for it.
+        if before != (wire.out.len(), wire.unread.len() - wire.parsed) || wire.failure.is_some() {
             wire.waker.wake_by_ref();
         }
         if wire.failure.is_some() {
@@ -198,27 +199,53 @@ fn keep(wire: &Weak<Mutex<Wire>>, seconds: u32, beat: &[u8]) {
 async fn connect(node: &Node, tls: Option<&TlsConnector>) -> io::Result<Box<dyn Duplex>> {
     let tcp = TcpStream::connect((node.host.as_str(), node.port())).await?;
     tcp.set_nodelay(true)?;
-    let (reading, writing) = tcp.into_split();
-    let plain = tokio::io::join(Reading(reading), writing);
+    let plain = Eager(tcp);
     Ok(match tls {
         Some(tls) => Box::new(tls.connect(node.host.clone().try_into().map_err(io::Error::other)?, plain).await?),
         None => Box::new(plain),
     })
 }
 
-/// A stalled runtime does not learn that data has come, so the keeper, which is outside it, asks the system.
-struct Reading(OwnedReadHalf);
+/// A stalled runtime does not learn that a socket is ready, so the keeper, which is outside it, asks the system.
+struct Eager(TcpStream);
 
-impl AsyncRead for Reading {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let polled = Pin::new(&mut self.0).poll_read(context, into);
+impl Eager {
+    fn or_ask<T>(
+        &self,
+        polled: Poll<io::Result<T>>,
+        ask: impl FnOnce(&socket2::Socket) -> io::Result<T>,
+    ) -> Poll<io::Result<T>> {
         if polled.is_ready() || tokio::runtime::Handle::try_current().is_ok() {
             return polled;
         }
-        match (&*SockRef::from(self.0.as_ref())).read(into.initialize_unfilled()) {
+        match ask(&SockRef::from(&self.0)) {
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
-            read => Poll::Ready(read.map(|count| into.advance(count))),
+            answer => Poll::Ready(answer),
         }
+    }
+}
+
+impl AsyncRead for Eager {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let polled = Pin::new(&mut self.0).poll_read(context, into);
+        self.or_ask(polled, |mut socket| {
+            socket.read(into.initialize_unfilled_to(into.remaining().min(READ_BYTES))).map(|count| into.advance(count))
+        })
+    }
+}
+
+impl AsyncWrite for Eager {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.0).poll_write(context, bytes);
+        self.or_ask(polled, |socket| socket.send(bytes))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }
 

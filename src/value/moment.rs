@@ -38,6 +38,11 @@ impl Moment {
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
     }
 
+    /// A stored time as users are shown it.
+    pub fn millisecond_text(micros: i64) -> String {
+        Moment::utc(micros / 1000, 1_000_000).to_string()
+    }
+
     /// Days since 1970, if there is such a date.
     #[inline]
     pub fn day_of(year: i64, month: i64, day: i64) -> Option<i64> {
@@ -67,9 +72,13 @@ impl Moment {
     }
 
     pub fn from_civil(civil: DateTime, offset: Option<i32>) -> Moment {
-        let nanos = civil.duration_since(EPOCH).as_nanos();
+        Moment::from_nanos(civil.duration_since(EPOCH).as_nanos(), offset)
+    }
+
+    /// The wall clock so long after the start of 1970. It has no day if that is out of all range.
+    pub fn from_nanos(nanos: i128, offset: Option<i32>) -> Moment {
         let day = i128::from(NANOS_PER_DAY);
-        Moment { day: Some(nanos.div_euclid(day) as i64), time: Some(nanos.rem_euclid(day) as i64), offset }
+        Moment { day: nanos.div_euclid(day).try_into().ok(), time: Some(nanos.rem_euclid(day) as i64), offset }
     }
 
     /// The wall clock as a count of `unit` nanoseconds since 1970, floored, less `offset` seconds.

@@ -107,11 +107,6 @@ impl<'a> Number<'a> {
         Number::parse(plain.into_bump_str())
     }
 
-    /// Whether it is written as identifiers such as `007` are.
-    pub fn has_leading_zero(self) -> bool {
-        self.whole.len() > 1 && self.whole[0] == b'0'
-    }
-
     /// Its digits from the first to the last that is not zero, and how many places stand before
     /// the point, counted from the first of them.
     fn significant(self) -> (impl Iterator<Item = u8>, usize, i64) {

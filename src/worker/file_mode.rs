@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 
 use super::Worker;
 use super::job::{Done, Failure, Job, attempt};
-use crate::config::read_text;
 use crate::consumer::{Decoded, Delivery};
 use crate::error::{Result, error};
+use crate::files::read_text;
 use crate::message::{Headers, Message, MessageId, Route};
 use crate::{files, limits};
 
@@ -70,11 +70,5 @@ fn read(path: &Path) -> Result<Delivery> {
     };
     let route = Arc::new(Route { headers: printed.headers.unwrap_or_default(), ..Route::default() });
     let message = Message { id: MessageId::NIL, time: 0, route, body: Vec::new() };
-    Ok(Delivery {
-        id: printed.message_id,
-        message,
-        decoded: Ok(decoded),
-        redelivered: false,
-        receipt: Default::default(),
-    })
+    Ok(Delivery::unreceived(printed.message_id, message, decoded))
 }

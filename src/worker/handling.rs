@@ -73,7 +73,7 @@ impl<H> Handling<H> {
             };
             match outputs {
                 Ok(outputs) => {
-                    let (report, _) = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await?;
+                    let report = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await.whole()?;
                     self.tell("complete", &delivery, None).await?;
                     return Ok(Ending::Finished(report.counts()));
                 }
@@ -138,7 +138,7 @@ impl<H> Handling<H> {
             let in_value = fields
                 .iter()
                 .find(|(key, _)| alike(key, name))
-                .map(|(_, value)| json!(value))
+                .and_then(|(_, value)| serde_json::from_str::<serde_json::Value>(value.get()).ok())
                 .filter(|value| !value.is_null());
             if let Some(value) = in_value
                 .or_else(|| delivery.headers().iter().find(|(key, _)| alike(key, name)).map(|(_, value)| json!(value)))

@@ -144,20 +144,12 @@ impl Worker {
         let most = u16::try_from(config.consumer.max_in_flight).ok().filter(|most| *most > 0);
         let most = most.ok_or_else(|| error!(Config, "consumer.max_in_flight must be from 1 to 65535"))?;
         let consumer = Consumer::open(config.clone())?;
-        let receiver = |queue: &str, pace| {
-            Receiver::new(
-                &consumer,
-                Listen {
-                    from: Feed::Queue(queue.to_owned()),
-                    pace,
-                    offset: config.is_stream(queue).then_some(Offset::Next),
-                },
-                Undecodable::Bury,
-                self.reader,
-            )
+        let receiver = |queue: &str, pace, offset| {
+            let listen = Listen { from: Feed::Queue(queue.to_owned()), pace, offset, is_again: false };
+            Receiver::new(&consumer, listen, Undecodable::Bury, self.reader)
         };
         if let Some(queue) = &self.feedback {
-            let mut probe = receiver(queue, Pace::Fetch)?;
+            let mut probe = receiver(queue, Pace::Fetch, None)?;
             match probe.connect().await {
                 Err(fault) if fault.kind != FaultKind::Unavailable => {
                     return Err(Error::from(fault).at("the feedback queue"));
@@ -165,10 +157,8 @@ impl Worker {
                 _ => probe.release().await,
             }
         }
-        let receiver = receiver(
-            &self.queue,
-            self.polling.map_or(Pace::Push(u64::from(most).min(self.limit.max(1)) as u16), |_| Pace::Fetch),
-        )?;
+        let pace = self.polling.map_or(Pace::Push(u64::from(most).min(self.limit.max(1)) as u16), |_| Pace::Fetch);
+        let receiver = receiver(&self.queue, pace, config.is_stream(&self.queue).then_some(Offset::Next))?;
         let handling = Arc::new(Handling {
             handler,
             name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),

@@ -130,3 +130,16 @@ fn of_retried_messages_that_share_another_producers_id_only_the_unroutable_stay_
     let dead = project.run("dlq list --json").lines();
     assert!(dead.len() == 3 && dead.iter().all(|letter| letter["key"] == deleted.name), "{dead:?}");
 }
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_json_message_whose_job_id_no_double_holds_gets_its_feedback() {
+    let bus = Bus::new(Kind::RabbitMq, "@feedback: {}");
+    Topology::named(shared_port()).with_channel(async |channel| {
+        let (queue, json) =
+            (bus.named("@in").into(), BasicProperties::default().with_content_type("application/json".into()));
+        channel.basic_publish("".into(), queue, Default::default(), br#"{"job_id": 1e400}"#, json).await
+    });
+    bus.run("work @in --exec true --feedback @feedback --limit 1").exits(0);
+    assert_eq!(bus.take("@feedback")[1]["value"]["event"], "complete");
+}

@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use crate::support::broker::url;
+use crate::support::proxy::Proxy;
 use crate::support::{Project, QUEUE, aliquot, aliquots};
 
 fn allow_negative_volumes(project: &Project, pipeline: &str) {
@@ -65,4 +67,49 @@ fn purging_and_retrying_need_ids_a_filter_or_all() {
     project.run("dlq purge --key other").exits(0).says("purged 0");
     project.run("dlq purge 2").exits(0).says("purged 1");
     assert_eq!(project.run("dlq purge --all --json").exits(0).lines(), [json!({"purged": 1})]);
+}
+
+#[test]
+fn a_record_whose_pipeline_has_gone_holds_up_no_other() {
+    let project = Project::shipped();
+    let nested = project.read("examples/pacbio-aliquots.jsonl").replace("48.5", "-7");
+    project.pipe("publish-volumes --pipeline pacbio", nested).exits(1);
+    project.pipe("publish-volumes", aliquots(0..2).replace("1.5", "-3")).exits(1);
+    std::fs::remove_file(project.path("config/pipelines/pacbio.yml")).unwrap();
+    allow_negative_volumes(&project, "volumes");
+    assert_eq!(project.run("dlq retry --all --json").exits(3).says("pacbio").counts(), [2, 0, 0, 1]);
+}
+
+/// A project with so many dead letters that a retry would send.
+fn with_mended(count: usize) -> Project {
+    let project = Project::shipped();
+    project.pipe("publish-volumes", aliquots(0..1) + &aliquots(0..count).replace("1.5", "-3")).exits(1);
+    project.run(&format!("consume {QUEUE} --timeout 0")).exits(0);
+    allow_negative_volumes(&project, "volumes");
+    project
+}
+
+#[test]
+fn an_interrupted_retry_leaves_each_letter_in_one_place() {
+    let project = with_mended(600);
+    let running = project.start("dlq retry --all --json --rate 5");
+    project.run(&format!("consume {QUEUE} --limit 1")).exits(0);
+    running.signal("TERM");
+    let [confirmed, held, ..] = running.wait().exits(2).says("interrupted").counts();
+    let count = |command: &str| project.run(command).exits(0).lines().len();
+    assert_eq!(count(&format!("consume {QUEUE} --timeout 0")) + 1, confirmed);
+    assert_eq!((count("outbox list --json"), count("dlq list --json")), (held, 600 - confirmed - held));
+}
+
+#[test]
+fn a_retry_that_fills_the_outbox_counts_and_removes_what_it_held() {
+    let project = with_mended(5000);
+    let broker = Proxy::down();
+    project.configure("amqp.broker.url", &url(broker.port));
+    project.configure("amqp.schemas.subjects.volume_tracking.framing", "single-object");
+    project.configure("producer", "{max_outbox_mib: 1, max_in_flight: 500}");
+    project.run("outbox retarget").exits(0);
+    let [_, held, ..] = project.run("dlq retry --all --json --wait 0").exits(2).says("the outbox is full").counts();
+    let count = |command: &str| project.run(command).exits(0).lines().len();
+    assert_eq!((held > 0, count("outbox list --json"), count("dlq list --json")), (true, held, 5000 - held));
 }

@@ -76,6 +76,6 @@ fn we_read_messages_of_pika_with_fastavro_and_of_confluents_serializer() {
         assert_eq!(json!(values), json!([number, "pool", "Müller", 17.6, "2026-08-25T12:29:30.125Z"]));
     }
     assert_eq!((read.len(), &read[1]["headers"]["nested"], topology.depth()), (5, &json!(r#"{"list":[1,null]}"#), 0));
-    assert_eq!([&read[4]["message_id"], &read[4]["headers"]["n\u{fffd}me"]], ["id\u{fffd}", "plain"]);
+    assert_eq!([&read[4]["message_id"], &read[4]["headers"]["6ee46d65"]], ["6964ff", "plain"]);
     assert_eq!(read[4]["headers"]["version"], 2);
 }

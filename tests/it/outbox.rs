@@ -1,10 +1,12 @@
 //! Held messages: what they are tied to, their order, and the limits of the outbox.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::support::broker::{Topology, shared_port, url};
 use crate::support::proxy::{Mode, Proxy};
-use crate::support::{Project, QUEUE, aliquot, aliquots, json_lines, repository};
+use crate::support::{KEY, Project, QUEUE, aliquot, aliquots, block_on, json_lines, repository};
 
 /// A project whose broker is down, and which holds three messages for it.
 fn holding() -> (Proxy, Project) {
@@ -173,4 +175,49 @@ fn a_run_in_which_held_messages_die_says_so() {
     project.configure("amqp.broker.url", "'local:'");
     project.run("outbox retarget").exits(0);
     project.pipe("publish-volumes", "").exits(1).says("3 message(s) that were held before are now dead");
+}
+
+#[test]
+fn a_filter_or_an_id_that_fits_no_held_message_purges_none() {
+    let (_broker, project) = holding();
+    let store = block_on(avropub::Store::open(&project.config())).unwrap();
+    let filter = avropub::Filter { error: Some("unroutable".into()), ..Default::default() };
+    assert_eq!((block_on(store.held(&filter, 9)).unwrap().len(), block_on(store.purge_held(&filter)).unwrap()), (0, 0));
+    project.run("outbox purge 1 999").exits(2).says("no held message 999");
+    assert_eq!(project.run("outbox list --json").lines().len(), 3);
+}
+
+#[test]
+fn an_interrupted_flush_counts_what_has_become_dead() {
+    let (_broker, project) = holding();
+    project.pipe("publish-volumes --wait 0", aliquots(3..200)).exits(75);
+    // The local bus has no queue for them.
+    project.configure("amqp.broker.url", "'local:'");
+    project.run("outbox retarget").exits(0);
+    let running = project.start("outbox flush --json --rate 5");
+    running.wait_for_log("unroutable");
+    running.signal("INT");
+    let [_, held, dead, _] = running.wait().exits(1).counts();
+    assert_eq!((held + dead, dead), (200, project.run("dlq list --json").lines().len()));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_message_that_has_been_sent_is_held_even_if_the_outbox_is_full() {
+    let topology = Topology::new(shared_port());
+    let proxy = Proxy::to(topology.port);
+    let project = topology.project_via(proxy.port);
+    project.configure("producer.max_outbox_mib", "1");
+    let publisher = block_on(avropub::Publisher::open(project.config())).unwrap();
+    block_on(publisher.connect()).unwrap();
+    proxy.set(Mode::Silent);
+    let mut large = aliquot(0);
+    large["sample_name"] = "x".repeat(2 << 20).into();
+    let publish = || {
+        let encoded = block_on(publisher.encoder().encode(KEY, &large)).unwrap();
+        block_on(publisher.publish_encoded(vec![encoded], Some(Duration::from_millis(200)))).unwrap().remove(0)
+    };
+    assert_eq!(publish().unwrap().name(), "held");
+    assert!(publish().unwrap_err().to_string().contains("the outbox is full"));
+    assert_eq!(project.run("outbox list --json").lines().len(), 1);
 }

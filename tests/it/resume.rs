@@ -58,3 +58,15 @@ fn records_skipped_for_missing_config_are_not_taken_for_settled() {
     project.configure("amqp.schemas.subjects.volume_tracking.version", "2");
     assert_eq!(project.run("publish-volumes examples/aliquots.jsonl --resume --json").exits(0).counts(), [3, 0, 0, 0]);
 }
+
+#[test]
+fn resuming_a_finished_file_that_has_grown_says_that_all_of_it_is_sent() {
+    let project = Project::shipped();
+    project.write("a.jsonl", aliquots(0..3));
+    project.run("publish-volumes a.jsonl").exits(0);
+    project.write("a.jsonl", aliquots(0..4));
+    assert_eq!(
+        project.run("publish-volumes a.jsonl --json --resume").exits(0).says("has changed").counts(),
+        [4, 0, 0, 0]
+    );
+}

@@ -72,6 +72,8 @@ pub struct Status {
     pub trouble: Option<String>,
     /// The messages that it has had confirmed, held ones included.
     pub confirmed: u64,
+    /// The held messages that the broker has refused, and that are now dead letters.
+    pub dead_from_outbox: u64,
     /// The messages in the outbox for this config's destinations.
     pub held: u64,
     /// The other destinations for which messages are held, and how many.
@@ -304,13 +306,6 @@ impl Sender {
             let (reason, stop) = (worst.map(|trouble| trouble.reason.clone()), worst.and_then(Trouble::stop));
             drop(reply.send(Flushed { left: self.lanes.held(), reason, stop, ..std::mem::take(&mut self.flushed) }));
         }
-    }
-}
-
-impl Trouble {
-    /// The error that stops a run, if waiting cannot help.
-    pub(super) fn stop(&self) -> Option<Error> {
-        self.is_fatal.then(|| error!(Broker, "{}", self.reason))
     }
 }
 

@@ -44,14 +44,8 @@ impl Sender {
     pub(super) fn fail(&mut self, fault: &Fault, since: Instant) {
         let now = Instant::now();
         let is_new = Trouble::note(&mut self.trouble, &fault.reason, fault.kind == FaultKind::Denied, since, now);
-        self.tell(&fault.reason, is_new && fault.kind != FaultKind::Denied);
+        self.events.tell(Event::SendFailed { reason: fault.reason.clone() }, is_new && fault.kind != FaultKind::Denied);
         self.breaker.fail(now);
-    }
-
-    /// Every failure is an event, but the log gets each reason once.
-    pub(super) fn tell(&self, reason: &str, is_news: bool) {
-        let event = Event::SendFailed { reason: reason.to_owned() };
-        if is_news { self.events.emit(event) } else { self.events.hand_on(event) }
     }
 
     pub(super) fn take_link(&mut self, result: Result<Box<dyn Link>, Fault>) {
@@ -178,7 +172,7 @@ impl Sender {
         let counts = Trouble::allows_attempt(trouble.as_ref(), now);
         let is_new = Trouble::note(trouble, reason, is_fatal, now, now);
         if counts || is_new {
-            self.tell(reason, is_new);
+            self.events.tell(Event::SendFailed { reason: reason.to_owned() }, is_new);
         }
     }
 }

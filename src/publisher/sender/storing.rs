@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::Sender;
 use crate::error::Error;
-use crate::message::Message;
 use crate::outcome::Outcome;
 use crate::publisher::lanes::{Caller, Origin, Pending};
 use crate::publisher::trouble::{Outlook, Patience, Trouble};
@@ -85,31 +84,35 @@ impl Sender {
         }
         self.patience_checked = now;
         let causes: Vec<Option<Cause>> = (0..self.lanes.0.len()).map(|lane| self.cause_to_hold(lane, now)).collect();
-        let mut overdue: Vec<(Caller, usize, Message)> = Vec::new();
+        let mut overdue = Vec::new();
         // Those in flight are held too: they are older, and a resend would else put them last.
         for pending in self.window.messages.iter_mut().filter(|pending| causes[pending.lane].is_some()) {
             if let Some(caller) = pending.caller() {
                 pending.origin = Origin::Abandoned;
-                overdue.push((caller, pending.lane, pending.message.clone()));
+                overdue.push((caller, pending.lane, pending.message.clone(), true));
             }
         }
         for (lane, _) in self.lanes.0.iter_mut().zip(&causes).filter(|(_, cause)| cause.is_some()) {
-            overdue.extend(
-                lane.fresh.drain(..).filter_map(|pending| Some((pending.caller()?, pending.lane, pending.message))),
-            );
+            let unsent = |pending: Pending| Some((pending.caller()?, pending.lane, pending.message, false));
+            overdue.extend(lane.fresh.drain(..).filter_map(unsent));
         }
         if overdue.is_empty() {
             return;
         }
         overdue.sort_by_key(|(caller, ..)| caller.order);
-        let callers: Vec<_> = overdue.iter().map(|(caller, lane, message)| (caller.slot, *lane, message.id)).collect();
-        let failure = self.store.hold(overdue.into_iter().map(|(.., message)| message).collect()).await.err();
-        metrics::counter!("avropub_held_total").increment(if failure.is_none() { callers.len() as u64 } else { 0 });
-        for (slot, lane, message_id) in callers {
+        let (callers, messages): (Vec<_>, Vec<_>) = (overdue.into_iter())
+            .map(|(caller, lane, message, is_sent)| ((caller.slot, lane, message.id, is_sent), (message, is_sent)))
+            .unzip();
+        let held = self.store.hold(messages).await;
+        let mut count = 0;
+        for (slot, lane, message_id, is_sent) in callers {
             let Some(cause) = &causes[lane] else { continue };
+            let failure = held.as_ref().map_or_else(Some, |full| full.as_ref().filter(|_| !is_sent));
             let outcome = failure.is_none().then(|| Outcome::Held { message_id, reason: Arc::clone(&cause.reason) });
-            self.tickets.settle(slot, outcome, failure.as_ref().or(cause.stop.as_ref()));
+            count += u64::from(failure.is_none());
+            self.tickets.settle(slot, outcome, failure.or(cause.stop.as_ref()));
         }
+        metrics::counter!("avropub_held_total").increment(count);
         self.depths_read = None;
         self.read_depths(now);
     }

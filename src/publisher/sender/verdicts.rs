@@ -82,6 +82,7 @@ impl Sender {
             Origin::Outbox(id) => {
                 self.release(pending.lane, id);
                 self.flushed.dead += 1;
+                self.status.dead_from_outbox += 1;
                 None
             }
             Origin::Abandoned => return,

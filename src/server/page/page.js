@@ -107,8 +107,9 @@ function showStatus(status) {
   if (!status.enabled) notices.unshift("The config says enabled: false, so every record is skipped.");
   fill(byId("notices"), notices, (text) => notice("warn", text));
 
-  fill(byId("keys"), status.schema_keys, ({ key, subject, version, problem }) => {
-    const cells = [element("code", "", key), subject ?? "none", String(version ?? "none")];
+  fill(byId("keys"), status.schema_keys, ({ key, subject, version, resolved_version, problem }) => {
+    const shown = version === "latest" && resolved_version ? `latest (${resolved_version})` : String(version ?? "none");
+    const cells = [element("code", "", key), subject ?? "none", shown];
     const rows = [element("tr", "", ...cells.map((cell) => element("td", "", cell)))];
     if (problem) rows.push(element("tr", "", Object.assign(element("td", "problem", problem), { colSpan: 3 })));
     return rows;
@@ -211,8 +212,8 @@ async function retry(choice) {
   const answer = await call("v1/dead-letters/retry", choice);
   const words = { confirmed: "confirmed", held: "held", dead: "dead again", skipped: "skipped", elsewhere: "for another destination" };
   const parts = Object.entries(words).filter(([name]) => answer[name]).map(([name, word]) => `${number(answer[name])} ${word}`);
-  const tone = answer.dead ? "bad" : answer.held || answer.skipped || answer.elsewhere ? "warn" : "good";
-  return [tone, `Retried: ${parts.join(", ") || "none was left"}. ${answer.skipped_because ?? ""}`];
+  const tone = answer.dead ? "bad" : answer.held || answer.skipped || answer.elsewhere || answer.stopped_because ? "warn" : "good";
+  return [tone, `Retried: ${parts.join(", ") || "none was left"}. ${answer.stopped_because ?? answer.skipped_because ?? ""}`];
 }
 
 async function purge(ids) {

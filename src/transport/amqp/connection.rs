@@ -25,14 +25,22 @@ pub(super) struct Connection {
     pub frame_max: usize,
     /// Whether the broker has stopped reading because of an alarm.
     pub is_blocked: bool,
+    /// The broker's major and minor version.
+    pub version: [u32; 2],
     closing: Option<Closing>,
 }
 
 impl Connection {
     pub async fn open(node: &Node, tls: Option<&TlsConnector>) -> Result<Connection, Fault> {
         let socket = Socket::open(node, tls).await?;
-        let mut connection =
-            Connection { socket, reader: Reader::default(), frame_max: 0, is_blocked: false, closing: None };
+        let mut connection = Connection {
+            socket,
+            reader: Reader::default(),
+            frame_max: 0,
+            is_blocked: false,
+            version: [0; 2],
+            closing: None,
+        };
         match (connection.greet(node).await, &connection.closing) {
             (Ok(()), _) => Ok(connection),
             (Err(_), Some(closing)) => Err(refusal(node, closing)),
@@ -41,10 +49,16 @@ impl Connection {
     }
 
     async fn greet(&mut self, node: &Node) -> Result<(), Fault> {
-        use connection::AMQPMethod::{Open, StartOk, Tune, TuneOk};
+        use connection::AMQPMethod::{Open, Start, StartOk, Tune, TuneOk};
 
         self.socket.queue(|out| writing::frame(&AMQPFrame::ProtocolHeader(ProtocolVersion::amqp_0_9_1()), out));
-        self.reply().await?;
+        if let AMQPClass::Connection(Start(start)) = self.reply().await?
+            && let Some(AMQPValue::LongString(version)) = start.server_properties.inner().get("version")
+        {
+            let version = version.to_string();
+            let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+            self.version = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+        }
         let (mechanism, proof) = login(node);
         let start = connection::StartOk {
             client_properties: client_properties(),

@@ -50,7 +50,13 @@ impl<'a> Fields<'a> {
 }
 
 pub(super) fn text(bytes: &[u8]) -> String {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned)
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// A name or an id. One that is not UTF-8 is given in hex, so that two stay two, as far as a short string holds that.
+pub(super) fn name(bytes: &[u8]) -> String {
+    str::from_utf8(bytes)
+        .map_or_else(|_| bytes.iter().take(127).map(|byte| format!("{byte:02x}")).collect(), str::to_owned)
 }
 
 /// The properties that we use, still as bytes.
@@ -85,8 +91,8 @@ impl<'a> Properties<'a> {
         Route {
             headers: headers(Fields(self.headers.unwrap_or_default())),
             priority: self.priority.map(Priority::from_wire),
-            correlation_id: self.correlation_id.map(text),
-            content_type: self.content_type.map(text),
+            correlation_id: self.correlation_id.map(name),
+            content_type: self.content_type.map(name),
             ..Route::default()
         }
     }
@@ -95,7 +101,7 @@ impl<'a> Properties<'a> {
 /// A list or a table, such as `x-death`, becomes its JSON text, or its bytes as text if the codec refuses it.
 fn headers(mut table: Fields<'_>) -> Headers {
     let mut entry = || {
-        let name = text(table.short()?);
+        let name = name(table.short()?);
         let Ok((rest, value)) = parse_value(table.0) else {
             return table.u8().and(table.long()).map(|bytes| (name, Json::String(text(bytes))));
         };

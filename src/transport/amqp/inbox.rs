@@ -25,8 +25,8 @@ const FIRST_PREFETCH: u16 = 8;
 /// trickle at a time would cost more than decoding them, so a flow waits this long for more.
 const LINGER: Duration = Duration::from_millis(4);
 const TRICKLE_BYTES: usize = 32 * 1024;
-/// The fetches that may be under way at once.
-const FETCHES: usize = 50;
+/// The fetches that may be under way at once. All their messages are taken in, whatever their size.
+const FETCHES: usize = 16;
 
 pub(super) struct AmqpInbox {
     connection: Connection,
@@ -48,8 +48,8 @@ pub(super) struct AmqpInbox {
     has_backlog: bool,
     /// The fetches and cancellations that the broker has yet to answer.
     unanswered: usize,
-    /// How many more messages the queue had at the last fetch.
-    waiting: usize,
+    /// How many to fetch at once, by the queue's length and the size of the last message.
+    fetches: usize,
     /// The tags that have come and are not acknowledged, in order.
     unacked: VecDeque<u64>,
 }
@@ -69,6 +69,8 @@ impl AmqpInbox {
         let prefetch = match listen.pace {
             Pace::Fetch => 0,
             Pace::Push(count) => count,
+            // The broker may have hung up on a slow reader of huge messages. One at a time always gets on.
+            Pace::Flow(_) if listen.is_again => 1,
             Pace::Flow(most) => most.min(FIRST_PREFETCH),
         };
         let mut inbox = AmqpInbox {
@@ -84,7 +86,7 @@ impl AmqpInbox {
             arrived_bytes: 0,
             has_backlog: false,
             unanswered: 0,
-            waiting: 0,
+            fetches: 1,
             unacked: VecDeque::new(),
         };
         if prefetch > 0 {
@@ -146,22 +148,21 @@ impl AmqpInbox {
             Arrival::Content(Carrier::Pushed(to), _)
                 if to != self.subscription && self.is_stream && self.listen.offset.is_some() => {}
             Arrival::Content(carrier, incoming) => {
+                let size = incoming.message.body.len();
                 if let Carrier::Fetched(waiting) = carrier {
-                    (self.unanswered, self.waiting) = (self.unanswered.saturating_sub(1), waiting as usize);
+                    self.unanswered = self.unanswered.saturating_sub(1);
+                    self.fetches = (waiting as usize).min(FLOW_BYTES / (size + 1)).clamp(1, FETCHES);
                 }
                 if let Some(next) = incoming.next_offset() {
                     (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
                 }
-                let size = incoming.message.body.len();
                 (self.seen, self.arrived_bytes) = ((self.seen.0 + 1, self.seen.1 + size), self.arrived_bytes + size);
                 self.unacked.push_back(incoming.tag);
                 self.arrived.push_back(incoming);
             }
             Arrival::Method(AMQPClass::Basic(reply)) => {
                 match &reply {
-                    Basic::GetEmpty(_) | Basic::CancelOk(_) => {
-                        (self.unanswered, self.waiting) = (self.unanswered.saturating_sub(1), 0)
-                    }
+                    Basic::GetEmpty(_) | Basic::CancelOk(_) => self.unanswered = self.unanswered.saturating_sub(1),
                     Basic::Cancel(cancel) if cancel.consumer_tag.as_str() == self.subscription.to_string() => {
                         self.is_subscribed = false
                     }
@@ -245,9 +246,9 @@ impl Inbox for AmqpInbox {
 
     fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            while self.wants_more(most) {
+            while self.unanswered > 0 || self.wants_more(most) {
                 if self.unanswered == 0 {
-                    self.unanswered = self.waiting.clamp(1, FETCHES).min(most - self.arrived.len());
+                    self.unanswered = self.fetches.min(most - self.arrived.len());
                     let get = basic::Get { queue: self.queue.clone(), no_ack: false };
                     (0..self.unanswered).for_each(|_| self.queue(Basic::Get(get.clone())));
                 }
@@ -292,7 +293,8 @@ impl Inbox for AmqpInbox {
                 self.hand_out(usize::MAX);
             }
             // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-            if let Some(&last) = self.unacked.back().filter(|_| !self.is_stream) {
+            // Before that it would only move a quorum queue's messages to the back.
+            if let Some(&last) = self.unacked.back().filter(|_| !self.is_stream && self.connection.version >= [4, 3]) {
                 self.queue(Basic::Nack(basic::Nack { delivery_tag: last, multiple: true, requeue: true }));
             }
             self.connection.close().await

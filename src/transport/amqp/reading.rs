@@ -9,7 +9,7 @@ use amq_protocol::frame::{AMQPFrame, FRAME_HEADER_SIZE, frame_len, parse_frame};
 use amq_protocol::protocol::constants::{FRAME_BODY, FRAME_END, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 use amq_protocol::protocol::{AMQPClass, basic, channel, connection};
 
-use super::fields::{Fields, Properties, text};
+use super::fields::{Fields, Properties, name, text};
 use crate::limits;
 use crate::message::{Message, MessageId, Route};
 use crate::transport::Incoming;
@@ -139,7 +139,7 @@ impl Reader {
         self.route_bytes.extend_from_slice(properties.shared);
         if self.route_bytes != self.last_route.0 {
             let mut address = Fields(&self.route_bytes);
-            let (exchange, routing_key) = (text(address.short()?), text(address.short()?));
+            let (exchange, routing_key) = (name(address.short()?), name(address.short()?));
             self.last_route.1 = Arc::new(Route { exchange, routing_key, ..properties.route() });
             std::mem::swap(&mut self.last_route.0, &mut self.route_bytes);
         }
@@ -152,7 +152,7 @@ impl Reader {
         };
         let (carrier, tag, redelivered) = self.begun.take()?;
         self.filling =
-            Some((carrier, Incoming { tag, id: properties.message_id.map(text), message, redelivered }, size));
+            Some((carrier, Incoming { tag, id: properties.message_id.map(name), message, redelivered }, size));
         Some(())
     }
 }

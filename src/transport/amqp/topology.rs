@@ -105,6 +105,8 @@ pub(super) async fn examine(
 }
 
 async fn explain(connection: &mut Connection, found: Result<(), Fault>) -> Result<Result<(), String>, Fault> {
+    // After a time-out, the late reply would be taken for the next call's.
+    found.clone().or_else(|fault| if fault.kind == FaultKind::Unavailable { Err(fault) } else { Ok(()) })?;
     connection.reopen_channel().await?;
     Ok(found.map_err(|fault| format!("{}; `avropub setup` declares it, if this account may", fault.reason)))
 }

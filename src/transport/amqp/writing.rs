@@ -10,6 +10,8 @@ use crate::transport::{Fault, FaultKind};
 
 /// The one channel of a connection.
 const CHANNEL: u16 = 1;
+/// Room for the headers that the broker adds, such as `x-death`. A consumer must get them all in one frame.
+const ADDED_HEADERS: usize = 1500;
 
 pub(super) fn frame(frame: &AMQPFrame, out: &mut Vec<u8>) {
     // Writing to memory fails only for a name that is too long, and `short` has refused those.
@@ -63,7 +65,7 @@ impl Publish {
         let header = AMQPContentHeader { class_id: basic::CLASS_ID, body_size: 0, properties };
         frame(&AMQPFrame::Header(CHANNEL, header), &mut frames);
         match frames.len() - header_at {
-            size if size > frame_max => {
+            size if size + ADDED_HEADERS > frame_max => {
                 Err(format!("too large: its headers take {size} bytes, and the broker's frames hold {frame_max}"))
             }
             // The size comes after the class and the weight.
@@ -118,16 +120,16 @@ mod tests {
     #[test]
     fn the_codec_reads_a_message_of_any_size_in_frames_that_fit() {
         let foreign_ids = [None, Some(String::new()), Some("é".repeat(100))];
-        for (size, foreign_id) in [0, 1, 991, 992, 993, 5000].into_iter().zip(foreign_ids.into_iter().cycle()) {
+        for (size, foreign_id) in [0, 1, 4087, 4088, 4089, 20_000].into_iter().zip(foreign_ids.into_iter().cycle()) {
             let route = Route { foreign_id, expiration: Some(7), ..Route::default() }.into();
             let message = Message { id: MessageId::random(), time: 5_999_999, route, body: vec![7; size] };
             let (mut out, mut body, mut header) = (Vec::new(), Vec::new(), None);
-            Publish::new(&message.route, 1000).unwrap().write(&message, &message.wire_id(), &mut out);
+            Publish::new(&message.route, 4096).unwrap().write(&message, &message.wire_id(), &mut out);
 
             let mut unread = &out[..];
             while !unread.is_empty() {
                 let (rest, frame) = parse_frame(unread).unwrap();
-                assert!(unread.len() - rest.len() <= 1000);
+                assert!(unread.len() - rest.len() <= 4096);
                 match frame {
                     AMQPFrame::Header(CHANNEL, found) => header = Some(found),
                     AMQPFrame::Body(CHANNEL, part) => body.extend(part),

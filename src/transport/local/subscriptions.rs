@@ -75,7 +75,7 @@ impl LocalBus {
              FROM subscriptions ORDER BY id",
         )?;
         let rows = statement.query_map([], |row| {
-            let (id, since) = (row.get(0)?, Moment::utc(row.get::<_, i64>(3)? / 1000, 1_000_000).to_string());
+            let (id, since) = (row.get(0)?, Moment::millisecond_text(row.get(3)?));
             Ok(SubscriptionInfo {
                 id,
                 queue: row.get(1)?,

@@ -100,3 +100,28 @@ fn a_backslash_is_an_escape_only_in_what_a_database_wrote() {
         .gives("v\tx\nC:\\temp\t1\n", &["stop: input.backslash"]);
     rig.set("input.backslash", "text").gives("v\tx\nC:\\temp\tNULL\n", &[r#""C:\\temp""#]);
 }
+
+#[test]
+fn a_json_numbers_point_is_a_decimal_point_also_after_it_has_passed_through_text() {
+    for (template, expected) in [
+        ("{{trim n}}", "1.234"),
+        ("{{#if n}}{{n}}{{else}}0{{/if}}", "1.234"),
+        ("-{{n}}", "-1.234"),
+        ("{{default z (lower n)}}", "1.234"),
+        ("{{whole}}.500", "2.5"),
+        (r#"{{replace comma "," "."}}"#, "1.234"),
+        ("{{#if (lt (trim n) 2)}}1{{else}}0{{/if}}", "1.0"),
+        ("{{trim grouped}}", "1234.0"),
+        ("{{#if n}}-{{grouped}}{{else}}0{{/if}}", "-1234.0"),
+    ] {
+        let rig = Rig::field("double", &format!("'{template}'")).set("input.decimal_mark", "comma");
+        rig.gives(r#"{"n": 1.234, "z": null, "whole": 2, "comma": "1,234", "grouped": "1.234"}"#, &[expected]);
+    }
+}
+
+#[test]
+fn inch_marks_in_a_databases_rows_never_join_them() {
+    let rig = Rig::through(&[("a", "string"), ("b", "string"), ("c", r#"["null", "int"]"#)]);
+    let table = "a\tb\tc\nw\tok\tNULL\nx\t\"big\tNULL\ny\tok\t2\nz\t5\"\t3\n";
+    rig.gives(table, &[r#"{"a":"w","b":"ok","c":null}"#, "dead: input.backslash"]);
+}

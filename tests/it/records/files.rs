@@ -157,3 +157,17 @@ fn a_large_file_on_two_cores_gives_what_a_pipe_does_on_one() {
         assert_eq!(on_two.len(), on_one.len());
     }
 }
+
+#[test]
+fn rows_above_a_later_and_fuller_header_are_not_taken_for_a_title() {
+    let rig = Rig::through(&[("a", "string"), ("b", "int"), ("c", "int")]);
+    rig.gives("a,b\nx,1\ny,2\na,b,c\nw,4,5\n", &["stop: line 1: the table has no column c"]);
+}
+
+#[test]
+fn a_record_that_is_read_whole_loses_no_column() {
+    let schema = record("R", &[("id", "string"), ("all", r#"{"type": "map", "values": "string"}"#)]);
+    Rig::new(&schema, r#"fields: {id: "{{id}}", all: "{{this}}"}"#)
+        .gives("id,note,note\n1,a,b\n", &[r#"stop: two columns are named "note""#])
+        .gives("id,,note\n1,,b\n2,a,b\n", &[r#"{"id":"1","all":{"id":"1","note":"b"}}"#, "dead: column 2 has no name"]);
+}

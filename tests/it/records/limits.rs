@@ -59,6 +59,7 @@ fn a_template_has_limits_on_its_length_and_nesting() {
         ("{{#if a}}".repeat(64) + "x" + &"{{/if}}".repeat(64), r#""x""#),
         (nested(r#"(eq ")" "#, 5000), "stop: at most 100 opening brackets"),
         ("{{#if a}}".repeat(5000), "stop: at most 64 blocks"),
+        ("{{a}}".to_owned() + &"\\".repeat(30_000), "stop: at most 100 backslashes"),
         ("{{a}}".repeat(20_000), "stop: at most 64 KiB"),
     ] {
         Rig::field(ANY, &json!(template).to_string()).reads(file(r#"{"a": 1}"#), &[expected]);
@@ -119,4 +120,11 @@ fn a_short_body_cannot_claim_an_endless_value() {
         let error = block_on(decoder.decode(message.headers(), &body)).unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
     }
+}
+
+#[test]
+fn a_json_cell_is_parsed_once_however_many_items_read_it() {
+    let each = "{$each: '{{plate.wells}}', $item: '{{../plate.name}}', $unique: true, $join: ','}";
+    let plate = json!({"name": "P1", "wells": vec![json!({"v": 1}); 6000]});
+    Rig::field("string", each).reads(file(format!("id\tplate\n1\t{plate}\n")), &[r#""P1""#]);
 }

@@ -220,3 +220,18 @@ fn the_routing_key_headers_and_priority_may_be_templates() {
     .gives("kind,life\na,1\n", &["stop: no column n"]);
     rig.set("amqp.schemas.subjects.k.headers", "{version: 9}").gives("{}", &["stop: subjects.k.headers.version"]);
 }
+
+#[test]
+fn cells_that_are_written_as_identifiers_are_equal_only_as_text() {
+    Rig::field("boolean", "'{{eq a b}}'").gives(
+        "a,b\n12E3,120E2\n12E3456,1\n007,7\n12E3,12E3\n1.5,1.50\n",
+        &["false", "false", "false", "true", "true"],
+    );
+}
+
+#[test]
+fn a_cell_for_a_string_is_as_long_as_its_text_even_if_it_looks_like_a_list() {
+    let rule = "{$value: '{{v}}', $max_length: 5}";
+    Rig::field("string", rule).gives("v\n[1234]\n[123]\n", &["dead: a length of at most 5", r#""[123]""#]);
+    Rig::field(r#"{"type": "array", "items": "int"}"#, rule).gives("v\n[1234]\n", &["[1234]"]);
+}

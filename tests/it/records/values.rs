@@ -182,3 +182,19 @@ fn a_schema_need_not_be_a_record() {
     Rig::new(r#"["int", "string"]"#, THROUGH).gives("1\n\"a\"\n", &["1", r#""a""#]);
     assert_eq!(datum(&Rig::new(r#""bytes""#, THROUGH).messages(r#""abc""#)[0]), b"abc");
 }
+
+#[test]
+fn the_digits_of_a_date_or_a_year_are_no_count_of_any_unit() {
+    for unit in ["millis", "micros", "nanos"] {
+        let ty = format!(r#"{{"type": "long", "logicalType": "timestamp-{unit}"}}"#);
+        converts(&ty, &[("20260825122930", "dead: the digits of a date")]);
+    }
+    Rig::through(&[("v", DATE)]).gives("v\n2026\n", &["dead: looks like a year"]);
+}
+
+#[test]
+fn a_null_value_that_yaml_would_respell_needs_quotes() {
+    let rig = Rig::through(&[("v", r#"["null", "string"]"#)]).set("input.null_values", "[NA, null]");
+    rig.project.run("check").exits(2).says("put it in quotes");
+    rig.set("input.null_values", "[NA, 'null']").gives("v\nnull\nNULL\n", &["null", r#""NULL""#]);
+}

@@ -156,3 +156,20 @@ fn with_the_outbox_full_a_call_is_refused_and_the_service_is_not_ready() {
     service.get("/readyz").gives(503).says("cannot be stored");
     assert_eq!(project.run("outbox list --json").lines().len(), held);
 }
+
+#[test]
+fn a_body_that_fills_the_outbox_is_told_which_records_were_refused_and_is_not_taken_twice() {
+    let (project, _proxy) = with_broker_down();
+    project.configure("producer", "{max_outbox_mib: 1, max_in_flight: 500}");
+    let service = Service::start(&project);
+    let call = service.post(PUBLISH, aliquots(0..5000)).with("Idempotency-Key", "a");
+    let answer = call.gives(507).json();
+    let held = Value::from(project.run("outbox list --json").lines());
+    let records = answer["records"].as_array().unwrap().iter();
+    let (accepted, refused): (Vec<_>, Vec<_>) = records.cloned().partition(|record| record["outcome"] == "held");
+    assert!(refused.iter().all(|record| record["outcome"] == "refused" && record["message_id"].is_null()));
+    assert_eq!([&answer["read"], &answer["refused"]], [accepted.len(), 5000 - accepted.len()]);
+    assert_eq!(each(&held, "message_id"), each(&accepted.into(), "message_id"));
+    assert_eq!((call.gives(507).json(), &service.status()["answered"]["held"]), (answer.clone(), &answer["held"]));
+    assert_eq!(Value::from(project.run("outbox list --json").lines()), held);
+}

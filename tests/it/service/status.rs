@@ -73,3 +73,12 @@ fn a_port_that_is_taken_is_named() {
     project.run(&format!("serve --listen {address}")).exits(2).says(&format!("cannot listen on {address}"));
     first.get("/healthz").gives(200);
 }
+
+#[test]
+fn the_status_says_which_version_is_the_latest() {
+    let project = Project::shipped();
+    project.configure("amqp.schemas.subjects.volume_tracking.version", "latest");
+    let service = Service::start(&project);
+    wait_until("it is resolved", || service.status()["schema_keys"][0]["resolved_version"] == 2);
+    assert_eq!(service.status()["schema_keys"][0]["version"], "latest");
+}

@@ -1,0 +1,23 @@
+//! What `check`, `test`, `doctor` and the schema tools report.
+
+/// The result of checking or testing one thing.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was looked at.
+    pub name: String,
+    /// What is wrong with it, if anything.
+    pub problem: Option<String>,
+    /// Why it was not looked at, if it was not.
+    pub skipped: Option<String>,
+}
+
+impl Finding {
+    pub(crate) fn new(name: impl Into<String>, result: Result<(), impl ToString>) -> Finding {
+        Finding { name: name.into(), problem: result.err().map(|cause| cause.to_string()), skipped: None }
+    }
+
+    pub(crate) fn skipped(name: impl Into<String>, why: impl ToString) -> Finding {
+        Finding { name: name.into(), problem: None, skipped: Some(why.to_string()) }
+    }
+}

@@ -1,0 +1,134 @@
+//! One input while it is read: the survey of its conventions, and the encoding of each record.
+
+use std::sync::Arc;
+
+use super::compiled::Compiled;
+use super::second_core::SecondCore;
+use super::{Encoded, Scratch};
+use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
+use crate::error::{Error, Result, error};
+use crate::input::{Reader, Record, Step};
+use crate::limits;
+use crate::message::MessageId;
+use crate::template::Stamp;
+use crate::value::{Conventions, InputSettings};
+
+pub(super) struct Open {
+    pub name: String,
+    pub reader: Reader,
+    pub conventions: Conventions,
+    pub scratch: Scratch,
+    pub seed: MessageId,
+    pub skip: u64,
+    pub read: u64,
+    /// The failures, until a record succeeds.
+    pub failures: Option<u64>,
+    pub first_run: Option<Arc<FirstRun>>,
+    /// `@now`, which the records of a batch share, as do those that two cores encode side by side.
+    pub now: i64,
+    pub is_large: bool,
+    pub second_core: Option<SecondCore>,
+}
+
+impl Open {
+    /// Gives the second core its part of what was just read.
+    pub fn share(&mut self, compiled: &Arc<Compiled>) {
+        if std::mem::take(&mut self.is_large) && !self.conventions.needs_survey() {
+            self.second_core = SecondCore::start();
+        }
+        if let Some(core) = &mut self.second_core {
+            core.share(&mut self.reader, self.read, compiled, &self.conventions, (self.seed, self.now));
+        }
+    }
+
+    #[inline]
+    pub fn encode(
+        &mut self,
+        compiled: &Arc<Compiled>,
+        mut record: Record,
+        key: &str,
+        settings: &InputSettings,
+    ) -> Result<Encoded> {
+        if let Some(encoded) =
+            self.second_core.as_mut().and_then(|core| core.take(self.read, compiled, &self.conventions))
+        {
+            return Ok(encoded);
+        }
+        let id = self.seed.nth(self.read);
+        let (stage, problem) = loop {
+            match compiled.encode(
+                self.reader.get(&record),
+                &Stamp::new(id, self.now),
+                &self.conventions,
+                &mut self.scratch,
+            ) {
+                Ok(encoded) => return Ok(encoded),
+                Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
+                Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
+                Err((_, problem)) => return Err(error!(Input, "line {}: {problem}", record.line)),
+            }
+        };
+        if stage == Stage::Read {
+            self.reader.check_syntax(&record)?;
+        }
+        let (text, layout) = self.reader.get(&record);
+        let input = self.conventions.decided(settings);
+        let shared = self.first_run.take().filter(|known| known.input == input && known.layout == *layout);
+        let first_run = shared.unwrap_or_else(|| {
+            Arc::new(FirstRun { pipeline: compiled.pipeline.clone(), input, layout: layout.clone() })
+        });
+        let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));
+        let source = Some(format!("{} line {}", self.name, record.line));
+        Ok(Encoded::Invalid(Box::new(DeadLetter {
+            source,
+            ..DeadLetter::new(id, key, stage, problem.to_string(), payload)
+        })))
+    }
+
+    /// Encodes the input's first records, from `current` on, only to see how they write dates and
+    /// numbers. It is an error if that leaves one of them with two readings.
+    pub fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
+        self.conventions.begin_survey(0);
+        let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
+        if has_doubts {
+            self.reader.learn();
+            // A wrong guess can make a record fail before the field that holds the proof.
+            self.conventions.begin_survey(1);
+            self.look_ahead(compiled, current.as_deref_mut())?;
+        }
+        self.conventions.end_survey();
+        let undecided = if has_doubts { self.look_ahead(compiled, current)? } else { None };
+        undecided.map_or(Ok(()), Err)
+    }
+
+    /// Returns the error of the first record that has two readings.
+    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<Option<Error>> {
+        let (mark, mut undecided) = (self.reader.mark(current.as_deref()), None);
+        let mut try_record = |reader: &Reader, record: &Record| {
+            let stamp = Stamp::new(MessageId::NIL, self.now);
+            let tried = compiled.encode(reader.get(record), &stamp, &self.conventions, &mut self.scratch);
+            if let Err((_, problem)) = tried
+                && problem.is_undecided()
+            {
+                undecided.get_or_insert_with(|| error!(Input, "line {}: {problem}", record.line));
+            }
+        };
+        if let Some(record) = &current {
+            try_record(&self.reader, record);
+        }
+        let mut seen = self.read + u64::from(current.is_some());
+        while seen < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
+            match self.reader.next() {
+                Ok(Step::Record(record)) => {
+                    seen += 1;
+                    try_record(&self.reader, &record);
+                }
+                Ok(Step::Hungry) => self.reader.fill()?,
+                // A syntax error is met again, in its turn.
+                Ok(Step::End) | Err(_) => break,
+            }
+        }
+        self.reader.rewind(mark, current);
+        Ok(undecided)
+    }
+}

@@ -40,27 +40,18 @@ impl<'a> Writer<'a> {
     /// Writes the value of a record's field, or the field's default if there is none.
     #[inline(always)]
     pub fn field(&mut self, field: &Field, value: Value<'a>) -> Checked<()> {
-        let is_absent = match value {
+        let is_absent = || match value {
             Value::Absent(_) => true,
-            Value::Cell("") => !self.takes_empty_cell(field.ty),
+            Value::Cell(text) => !field.takes_empty_cell && text.is_empty(),
             _ => false,
         };
         match &field.default {
-            Some(default) if is_absent => {
+            Some(default) if is_absent() => {
                 self.trials.note_default();
                 self.out.extend_from_slice(default);
                 Ok(())
             }
             _ => self.write(field.ty, value),
-        }
-    }
-
-    /// An empty cell is null where null is allowed, else `""` where text is.
-    fn takes_empty_cell(&self, id: TypeId) -> bool {
-        match &self.schema[id] {
-            Type::Null | Type::String => true,
-            Type::Union(branches) => branches.iter().any(|branch| self.takes_empty_cell(*branch)),
-            _ => false,
         }
     }
 

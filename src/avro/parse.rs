@@ -137,6 +137,7 @@ impl Table {
             Parsed::Enum(schema) => Type::Enum(Enum {
                 name: schema.name.fullname(None),
                 symbols: schema.symbols.clone(),
+                sketches: std::array::from_fn(|at| schema.symbols.get(at).map_or(0, |symbol| Enum::sketch(symbol))),
                 default: schema.symbols.iter().position(|symbol| Some(symbol) == schema.default.as_ref()),
                 index: Index::new(schema.symbols.iter().map(String::as_str)),
             }),
@@ -167,10 +168,15 @@ impl Table {
             if let Some(default) = field.custom_attributes.get(HIDDEN_DEFAULT) {
                 self.defaults.insert((id, position), default.clone());
             }
+            let ty = self.lower(&field.schema)?;
+            let branches = if let Type::Union(branches) = &self.types[ty] { branches } else { &[ty][..] };
             fields.push(Field {
+                takes_empty_cell: branches
+                    .iter()
+                    .any(|branch| matches!(self.types[*branch], Type::Null | Type::String)),
                 name: field.name.clone(),
                 aliases: field.aliases.clone(),
-                ty: self.lower(&field.schema)?,
+                ty,
                 default: None,
             });
         }

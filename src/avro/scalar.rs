@@ -32,10 +32,16 @@ impl<'a> Writer<'a> {
                 .filter(|value| value.is_finite())
                 .map(|value| out.extend(value.to_le_bytes())),
             Type::String => value.text(context.arena).map(|text| write_bytes(out, text.as_bytes())),
-            Type::UuidText => uuid(value).map(|(text, uuid)| match text.len() {
-                36 => write_bytes(out, text.as_bytes()),
-                _ => write_bytes(out, uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()),
-            }),
+            Type::UuidText => match value {
+                Value::Text(text) | Value::Cell(text) if is_plain_uuid(text) => {
+                    write_bytes(out, text.as_bytes());
+                    Some(())
+                }
+                _ => uuid(value).map(|(text, uuid)| match text.len() {
+                    36 => write_bytes(out, text.as_bytes()),
+                    _ => write_bytes(out, uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()),
+                }),
+            },
             Type::Enum(symbols) => symbol(symbols, value).map(|index| write_long(out, index as i64)),
             Type::Time(clock, unit) => time::count(*clock, *unit, value, context)?.map(|count| write_long(out, count)),
             Type::Binary(fixed, holds) => {
@@ -54,17 +60,31 @@ impl<'a> Writer<'a> {
 }
 
 #[inline]
+fn is_short_decimal(text: &str) -> bool {
+    text.len() < 32 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'))
+}
+
+#[inline(always)]
 fn float_text<'a>(value: Value<'a>, context: Context<'a>) -> Checked<Option<&'a str>> {
     match value {
         Value::Number(text) => Ok(Some(text)),
+        // The float's own parser will read it as we would.
+        Value::Cell(text) if context.conventions.knows_decimal_point() && is_short_decimal(text) => Ok(Some(text)),
         _ => Ok(value.number(context)?.map(|number| number.text)),
     }
 }
 
+/// Text that is written as it stands needs checking, which is far quicker than parsing.
 #[inline]
+fn is_plain_uuid(text: &str) -> bool {
+    let Ok(bytes) = <&[u8; 36]>::try_from(text.as_bytes()) else { return false };
+    let digits: u8 = bytes.iter().map(|byte| u8::from(byte.is_ascii_hexdigit())).sum();
+    digits == 32 && [8, 13, 18, 23].iter().all(|at| bytes[*at] == b'-')
+}
+
 fn uuid(value: Value<'_>) -> Option<(&str, Uuid)> {
     let (Value::Text(text) | Value::Cell(text)) = value else { return None };
-    let text = if text.len() == 36 { text } else { text.trim() };
+    let text = text.trim();
     Some((text, Uuid::try_parse(text).ok()?))
 }
 
@@ -72,9 +92,12 @@ fn uuid(value: Value<'_>) -> Option<(&str, Uuid)> {
 #[inline]
 fn symbol(symbols: &Enum, value: Value<'_>) -> Option<usize> {
     let (Value::Text(text) | Value::Cell(text)) = value else { return None };
-    if symbols.symbols.len() <= 8
-        && let Some(position) = symbols.symbols.iter().position(|symbol| same(symbol, text))
-    {
+    // Records pick symbols at random, so a search that stopped at the right one would mostly be mispredicted.
+    let sketch = Enum::sketch(text);
+    let alike =
+        symbols.sketches.iter().enumerate().fold(0, |found, (at, known)| found | u32::from(*known == sketch) << at);
+    let position = alike.trailing_zeros() as usize;
+    if symbols.symbols.get(position).is_some_and(|symbol| same(symbol, text)) {
         return Some(position);
     }
     // A sign at either end, as in the blood group `A-`, is not spacing.

@@ -85,16 +85,22 @@ impl Table {
         if self.padded || memchr::memchr2(b'"', b'\\', row.as_bytes()).is_some() {
             return None;
         }
-        let mut start = 0;
-        let members = arena.alloc_slice_try_fill_iter(self.names.iter().map(|name| {
+        // Few cells start as a null does, whereas many are as long as one.
+        let initial = |text: &str| 1_u64 << (text.bytes().next().unwrap_or(0) % 64);
+        let (null_initials, mut start) = (self.nulls.iter().fold(0, |all, null| all | initial(null)), 0);
+        let members = arena.alloc_slice_fill_copy(self.names.len(), ("", Value::Null));
+        for (name, member) in self.names.iter().zip(&mut *members) {
             if name.is_empty() || start > row.len() {
-                return Err(());
+                return None;
             }
             let end = scan::until(row.as_bytes(), start, [self.separator], 0);
             let text = &row[std::mem::replace(&mut start, end + 1)..end];
-            Ok((name.as_str(), if self.is_null(text) { Value::Null } else { Value::Cell(text) }))
-        }));
-        Some(&*members.ok()?).filter(|_| start > row.len())
+            member.0 = name;
+            if initial(text) & null_initials == 0 || !self.is_null(text) {
+                member.1 = Value::Cell(text);
+            }
+        }
+        (start > row.len()).then_some(members)
     }
 
     #[inline(always)]

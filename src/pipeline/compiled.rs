@@ -116,7 +116,7 @@ impl Compiled {
         let context = Context { arena: &scratch.arena, conventions };
         let encoded = self.encode_value(record, context, stamp, scratch);
         if let Ok(Encoded::Message(message)) = &encoded {
-            scratch.size = message.body.len().min(64 * 1024);
+            scratch.size = message.body.len().min(limits::MIB);
         }
         encoded.map_err(|problem| (Stage::Encode, problem))
     }

@@ -91,6 +91,10 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>, context: C
 /// Compares as numbers if both are numbers, else as times, else as text. `None` if they are not of one kind.
 #[inline(always)]
 pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
+    // The usual bound needs no more than a sign.
+    if let Value::Number("0") = b {
+        return Ok(a.number(context)?.map(Number::sign));
+    }
     if let Some((a, b)) = numbers(a, b, context)? {
         return Ok(Some(a.compare(b)));
     }

@@ -21,7 +21,7 @@ use crate::limits;
 
 const READ_BYTES: usize = 128 * 1024;
 /// A buffer that has grown past this is given back once it is nearly empty.
-const SPARE_BYTES: usize = 8 * limits::MIB;
+const SPARE_BYTES: usize = 32 * limits::MIB;
 /// RabbitMQ hangs up on a client that takes nothing for 30 s, so the keeper takes in up to this much.
 const KEPT_BYTES: usize = 64 * limits::MIB;
 /// How often the keeper looks. A heartbeat is due twice in its period, so every so many looks as that has seconds.

@@ -98,7 +98,7 @@ impl<'a> Value<'a> {
     }
 
     /// The date or time that the value is or spells.
-    #[inline]
+    #[inline(always)]
     pub fn moment(self, context: Context<'a>) -> Checked<Option<Moment>> {
         match self {
             Value::Time(moment) => Ok(Some(*moment)),

@@ -82,10 +82,17 @@ impl Moment {
     }
 
     /// The wall clock as a count of `unit` nanoseconds since 1970, floored, less `offset` seconds.
-    #[inline]
+    #[inline(always)]
     pub fn count(self, unit: i64, offset: i32) -> Option<i128> {
         let within_day = self.time.unwrap_or(0) - i64::from(offset) * NANOS_PER_SECOND;
-        Some(i128::from(self.day?) * i128::from(NANOS_PER_DAY / unit) + i128::from(within_day.div_euclid(unit)))
+        let in_units = |unit: i64| (NANOS_PER_DAY / unit, within_day.div_euclid(unit));
+        // Dividing by a constant is several times as quick.
+        let (per_day, within_day) = match unit {
+            1_000_000 => in_units(1_000_000),
+            1000 => in_units(1000),
+            _ => in_units(unit),
+        };
+        Some(i128::from(self.day?) * i128::from(per_day) + i128::from(within_day))
     }
 
     /// Its offset from UTC: its own, or that of the input's zone.

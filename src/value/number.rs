@@ -162,14 +162,19 @@ impl<'a> Number<'a> {
         self.truncated(0).filter(|_| self.scale() == 0)?.try_into().ok()
     }
 
+    /// How it compares with zero.
+    #[inline]
+    pub fn sign(self) -> Ordering {
+        match self.is_zero() {
+            true => Ordering::Equal,
+            false if self.is_negative() => Ordering::Less,
+            false => Ordering::Greater,
+        }
+    }
+
     pub fn compare(self, other: Number<'_>) -> Ordering {
-        let sign = |number: Number<'_>| match number.is_zero() {
-            true => 0,
-            false if number.is_negative() => -1,
-            false => 1,
-        };
-        let (mine, theirs) = (sign(self), sign(other));
-        if mine != theirs || mine == 0 {
+        let (mine, theirs) = (self.sign(), other.sign());
+        if mine != theirs || mine.is_eq() {
             return mine.cmp(&theirs);
         }
         let ((digits, _, places), (other_digits, _, other_places)) = (self.significant(), other.significant());

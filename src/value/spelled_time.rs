@@ -20,7 +20,27 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// `None` if the text is no date or time at all; a problem if it is one that cannot be trusted.
+#[inline(always)]
 pub(super) fn parse(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
+    usual(text).map_or_else(|| parse_any(text, conventions), |moment| Ok(Some(moment)))
+}
+
+/// A time that starts as `2026-08-25T12:29:30` does, which most do. Its digits need no searching for.
+#[inline(always)]
+fn usual(text: &str) -> Option<Moment> {
+    const SHAPE: &[u8; 19] = b"0000-00-00T00:00:00";
+    let (head, rest) = text.as_bytes().split_first_chunk::<19>()?;
+    let digit = |at: usize| head[at].wrapping_sub(SHAPE[at]);
+    let fits = |at: usize| (digit(at) <= if SHAPE[at] == b'0' { 9 } else { 0 }) | (at == 10 && head[at] == b' ');
+    (0..19).fold(true, |all, at| all & fits(at)).then_some(())?;
+    let two = |at: usize| i64::from(digit(at)) * 10 + i64::from(digit(at + 1));
+    let day = Moment::day_of(two(0) * 100 + two(2), two(5), two(8))?;
+    let (time, offset) = Cursor(rest).after_seconds(two(11), two(14), Some(two(17)))?;
+    Some(Moment { day: Some(day), time: Some(time), offset })
+}
+
+#[inline(never)]
+fn parse_any(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
     let mut cursor = Cursor(text.as_bytes());
     cursor.spaces();
     let mut rest = cursor;
@@ -205,17 +225,25 @@ impl<'a> Cursor<'a> {
     /// Nanoseconds since midnight and the offset, which must end the text.
     #[inline(always)]
     fn time_and_zone(&mut self) -> Option<(i64, Option<i32>)> {
-        let mut hour = self.small()?;
+        let hour = self.small()?;
         self.eat(b":")?;
-        let (minute, mut second, mut nanos) = (self.small()?, 0, 0);
-        if self.eat(b":").is_some() {
-            second = self.small()?;
-            if self.eat(b".,").is_some() {
-                let digits = Some(self.take_while(u8::is_ascii_digit)).filter(|digits| !digits.is_empty())?;
-                let digits = &digits[..digits.len().min(9)];
-                nanos = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-                nanos *= 10i64.pow(9 - digits.len() as u32);
-            }
+        let minute = self.small()?;
+        let second = if self.eat(b":").is_some() { Some(self.small()?) } else { None };
+        self.after_seconds(hour, minute, second)
+    }
+
+    #[inline(always)]
+    fn after_seconds(&mut self, mut hour: i64, minute: i64, second: Option<i64>) -> Option<(i64, Option<i32>)> {
+        let mut nanos = 0;
+        if second.is_some() && self.eat(b".,").is_some() {
+            let digits = Some(self.take_while(u8::is_ascii_digit)).filter(|digits| !digits.is_empty())?;
+            let digits = &digits[..digits.len().min(9)];
+            nanos = digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+            nanos *= 10i64.pow(9 - digits.len() as u32);
+        }
+        let second = second.unwrap_or(0);
+        if self.0 == b"Z" {
+            return clock(hour, minute, second, nanos).map(|time| (time, Some(0)));
         }
         self.spaces();
         if let [half @ (b'a' | b'A' | b'p' | b'P'), b'm' | b'M', rest @ ..]
@@ -227,11 +255,7 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             self.spaces();
         }
-        let offset = match self.0 {
-            [] => None,
-            [b'Z'] => return clock(hour, minute, second, nanos).map(|time| (time, Some(0))),
-            _ => Some(self.zone()?),
-        };
+        let offset = if self.0.is_empty() { None } else { Some(self.zone()?) };
         // An offset may be followed by the zone's name, as in `+01:00[Europe/London]`.
         self.spaces();
         let ended = matches!(self.0, [] | [b'[', .., b']'] | [b'(', .., b')']);
@@ -290,6 +314,27 @@ mod tests {
         ] {
             assert_eq!(read(text).as_deref(), Some(expected), "{text}");
         }
+    }
+
+    #[test]
+    fn the_usual_shape_is_read_as_any_other_is() {
+        let (mut rng, conventions) =
+            (fastrand::Rng::with_seed(1), Conventions::alone(&InputSettings::default()).unwrap());
+        let mut read = 0;
+        for _ in 0..20_000 {
+            let end = rng.choice(["", "Z", ".125Z", ",5 +01:00", " pm", " UTC"]).unwrap();
+            let mut text = format!("2024-02-29T11:29:30{end}");
+            let at = rng.usize(..text.len());
+            text.replace_range(
+                at..at + rng.usize(..2),
+                rng.choice(["", "0", "3", "9", " ", "-", ":", "/", "T"]).unwrap(),
+            );
+            if let Some(moment) = usual(&text) {
+                assert_eq!(parse_any(&text, &conventions).unwrap(), Some(moment), "{text}");
+                read += 1;
+            }
+        }
+        assert!(read > 1000);
     }
 
     #[test]

@@ -18,8 +18,10 @@ use crate::transport::failover::in_time;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
 /// RabbitMQ limits what it pushes by count alone. So a flow starts with few messages, and then asks
-/// for as many as would take this much. No more than this is read ahead either.
+/// for as many as would take this much.
 const FLOW_BYTES: usize = 16 * limits::MIB;
+/// Reading stops once the messages at hand take this much.
+const BATCH_BYTES: usize = 4 * limits::MIB;
 const FIRST_PREFETCH: u16 = 8;
 /// A backlog trickles in a few messages at a time. Handing them on and acknowledging them one
 /// trickle at a time would cost more than decoding them, so a flow waits this long for more.
@@ -151,7 +153,7 @@ impl AmqpInbox {
                 let size = incoming.message.body.len();
                 if let Carrier::Fetched(waiting) = carrier {
                     self.unanswered = self.unanswered.saturating_sub(1);
-                    self.fetches = (waiting as usize).min(FLOW_BYTES / (size + 1)).clamp(1, FETCHES);
+                    self.fetches = (waiting as usize).min(BATCH_BYTES / (size + 1)).clamp(1, FETCHES);
                 }
                 if let Some(next) = incoming.next_offset() {
                     (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
@@ -181,7 +183,7 @@ impl AmqpInbox {
     }
 
     fn wants_more(&self, most: usize) -> bool {
-        self.arrived.len() < most && self.arrived_bytes < FLOW_BYTES
+        self.arrived.len() < most && self.arrived_bytes < BATCH_BYTES
     }
 
     /// Takes in what is there now, until `most` are at hand.

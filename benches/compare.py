@@ -181,6 +181,7 @@ def extremes(rig: Rig) -> None:
             "100 KB messages, AMQP": Contender(len(large), publish_large, rig.amqp, rig.reset),
             "100 KB messages, stream": Contender(len(large), publish_large, rig.stream, rig.reset),
             "600,000 aliquots, AMQP": Contender(600_000, [*PUBLISH, aliquots(rig, 600_000)], rig.amqp, rig.reset),
+            "the broker's limit for as many": Contender(600_000, [*CEILING, "amqp", rig.port, 600_000], {}, rig.reset),
         }
     )
     show(costs, "Milliseconds a record", lambda name: 1000 / costs[name].rate)

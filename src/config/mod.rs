@@ -226,12 +226,16 @@ impl Config {
         self.broker.as_ref().ok_or_else(|| error!(Config, "the config is not enabled and names no broker"))
     }
 
-    /// Whether it names this queue as a stream of RabbitMQ.
+    /// The type that it gives this queue of RabbitMQ, if it names it.
+    pub(crate) fn kind_of(&self, queue: &str) -> Option<QueueKind> {
+        match self.broker.as_ref().filter(|broker| !broker.is_local())? {
+            broker if broker.is_stream() => (broker.exchange == queue).then_some(QueueKind::Stream),
+            _ => self.queues.iter().find(|known| known.name == queue).map(|known| known.kind),
+        }
+    }
+
     pub(crate) fn is_stream(&self, queue: &str) -> bool {
-        let is_declared = self.queues.iter().any(|known| known.name == queue && known.kind == QueueKind::Stream);
-        self.broker.as_ref().is_some_and(|broker| {
-            if broker.is_stream() { broker.exchange == queue } else { is_declared && !broker.is_local() }
-        })
+        self.kind_of(queue) == Some(QueueKind::Stream)
     }
 
     /// The exchange of a schema key's messages.

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Consumer, Delivery, Receipt, Receiver, Undecodable, patience};
 use crate::binding::{Binding, check_queue_name};
-use crate::config::Version;
+use crate::config::{QueueKind, Version};
 use crate::error::{Result, error};
 use crate::message::Priority;
 use crate::transport::{Feed, Listen, Offset, Pace};
@@ -124,6 +124,14 @@ impl Subscribe {
     /// Subscribes. It is an error if the broker cannot be reached now; later outages are waited out.
     pub async fn start(self) -> Result<Subscription> {
         let from = self.from?;
+        let is_quorum =
+            matches!(&from, Feed::Queue(name) if self.consumer.config.kind_of(name) == Some(QueueKind::Quorum));
+        if self.peek && self.limit > 1 && is_quorum {
+            return Err(error!(
+                Config,
+                "a quorum queue does not take messages back in order, so a peek at it needs a limit of 1"
+            ));
+        }
         // Messages that stay unacknowledged would use up a prefetch.
         let must_fetch = self.peek
             || self.timeout == Some(Duration::ZERO)

@@ -1,7 +1,7 @@
 //! RabbitMQ over AMQP 0-9-1.
 //!
 //! It is built on lapin's codec and not on lapin, which gives a return to whichever confirm settles
-//! next, and whose threads cost several times as much as all the rest of a message's work.
+//! next, and whose threads and copies cost more than all the rest of a message's work.
 
 mod connection;
 mod fields;

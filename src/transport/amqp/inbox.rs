@@ -164,7 +164,8 @@ impl AmqpInbox {
             }
             Arrival::Method(AMQPClass::Basic(reply)) => {
                 match &reply {
-                    Basic::GetEmpty(_) | Basic::CancelOk(_) => self.unanswered = self.unanswered.saturating_sub(1),
+                    Basic::GetEmpty(_) => (self.unanswered, self.fetches) = (self.unanswered.saturating_sub(1), 1),
+                    Basic::CancelOk(_) => self.unanswered = self.unanswered.saturating_sub(1),
                     Basic::Cancel(cancel) if cancel.consumer_tag.as_str() == self.subscription.to_string() => {
                         self.is_subscribed = false
                     }

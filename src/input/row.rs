@@ -108,3 +108,26 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
         at += 2;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_that_goes_on_at_each_read_ends_where_a_fresh_one_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let bytes: Vec<u8> = (0..rng.usize(..16)).map(|_| *rng.choice(b"aa\"\"\",, \n").unwrap()).collect();
+            let (mut scan, mut length) = (Scan::default(), 0);
+            loop {
+                length = bytes.len().min(length + rng.usize(..3));
+                let (at_hand, whole) = (&bytes[..length], length == bytes.len() && rng.bool());
+                let end = split_from(&mut scan, at_hand, b',', whole, |_, _| {});
+                assert_eq!(end, split(at_hand, b',', whole, |_, _| {}), "{:?}", String::from_utf8_lossy(at_hand));
+                if end.is_some() {
+                    break;
+                }
+            }
+        }
+    }
+}

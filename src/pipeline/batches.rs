@@ -15,7 +15,7 @@ use crate::value::{Conventions, Moment};
 
 const BATCH_RECORDS: usize = 250;
 const BATCH_BYTES: usize = limits::MIB;
-/// A second core saves a fifth of the time and costs a quarter more CPU, so it is for files that
+/// A second core saves a quarter of the time and costs a quarter more CPU, so it is for files that
 /// take long enough to be waited for.
 const LARGE_FILE: u64 = 256 * limits::MIB as u64;
 /// An input whose first records all fail, and are this many, is the wrong one.

@@ -56,6 +56,8 @@ struct Candidate {
     cells: Vec<String>,
     /// The wanted columns that it has, and its cells that are not empty.
     score: (usize, usize),
+    /// Whether a line after it could be one of its rows, which would be lost if it were taken for a title.
+    has_rows: bool,
 }
 
 /// Leaves the buffer just after the header.
@@ -123,14 +125,14 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
                 // Data may be wider than the header, but a header of two names is not a title.
                 let beats = |best: &Candidate| {
                     score > best.score
-                        && ((score.0 > best.score.0 && best.score.0 < 2)
+                        && ((score.0 > best.score.0 && (best.score.0 < 2 || !best.has_rows))
                             || score.0 == 1
                             || best.score.1 < 2
                             || best.position == buffer.position())
                 };
                 if score.1 > 0 && best.as_ref().is_none_or(beats) {
                     let is_complete = !wanted.is_empty() && missing(columns, &found).is_empty() && score.0 > 0;
-                    best = Some(Candidate { position: buffer.position(), separator, cells, score });
+                    best = Some(Candidate { position: buffer.position(), separator, cells, score, has_rows: false });
                     // One more line shows whether a lone word was a title; a pipe need not wait for more.
                     lines_left = if is_complete && score.1 > 1 {
                         0
@@ -139,6 +141,8 @@ fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
                     } else {
                         lines_left
                     };
+                } else if let Some(best) = best.as_mut().filter(|best| best.separator == separator) {
+                    best.has_rows |= score.1 > 0 && cells.len() >= best.score.1;
                 }
             }
         }

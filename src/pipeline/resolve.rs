@@ -122,15 +122,17 @@ impl Resolver {
         Some(answer.clone())
     }
 
-    /// Asks the source of schemas now. `pipeline` takes the place of the subject's own.
+    /// Asks the source of schemas now. `pipeline` takes the place of the subject's own, and is missing config if it has gone.
     pub async fn resolve(&self, key: &str, pipeline: Option<&str>) -> Result<Target> {
         if !self.config.enabled {
             return Ok(Target::Skip(Skip::Disabled));
         }
         let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
-        let configured = match self.configured(key, pipeline)? {
-            Ok(configured) => configured,
-            Err(reason) => return missing(reason),
+        let configured = match self.configured(key, pipeline) {
+            Ok(Ok(configured)) => configured,
+            Ok(Err(reason)) => return missing(reason),
+            Err(cause) if pipeline.is_some() => return missing(cause.to_string()),
+            Err(cause) => return Err(cause),
         };
         let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
         let registered = self.schemas.get(&lookup).await?;

@@ -33,6 +33,8 @@ pub(super) struct Caller {
     pub accepted: Instant,
     /// Its place among all the messages that have been accepted.
     pub order: u64,
+    /// It went out on a link that was then lost, and may have arrived.
+    pub was_sent: bool,
 }
 
 impl Pending {

@@ -106,8 +106,8 @@ impl Encoders {
                     Entry::Occupied(known) => known.get().clone(),
                     Entry::Vacant(new) => {
                         let target = match publisher.resolver.resolve(&letter.key, Some(&first_run.pipeline)).await {
-                            // A pipeline or a schema that has gone since must not hold up the other letters.
-                            Err(cause) if matches!(cause.kind(), ErrorKind::Config | ErrorKind::Schema) => {
+                            // A schema that has gone since must not hold up the other letters.
+                            Err(cause) if cause.kind() == ErrorKind::Schema => {
                                 Target::Skip(Skip::MissingConfig(cause.to_string().into()))
                             }
                             target => target?,

@@ -39,9 +39,10 @@ fn word(cell: &str) -> Option<bool> {
     [true, false].into_iter().find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
 }
 
-/// Whether digits are written as identifiers are, such as 007 or 12E3, and so spell no number.
+/// Whether digits are written as identifiers are, such as 007, 12E3 or +44, and so spell no number.
 fn is_identifier(text: &str) -> bool {
-    text.contains(['e', 'E', '+']) || matches!(text.trim().trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
+    text.contains(['e', 'E', '+'])
+        || matches!(text.trim().trim_start_matches(['-', '−']).as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
 /// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60".

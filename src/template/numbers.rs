@@ -16,36 +16,67 @@ pub(super) fn is_decimal(text: &str) -> bool {
 
 /// Marks a node that is read as a number, if it works on text.
 pub(super) fn mark_amount(node: &mut Node) {
-    if matches!(node, Node::Splice(_)) || matches!(node, Node::Call(helper, _) if helper.changes_text()) {
-        *node = Node::Amount(Box::new(std::mem::replace(node, Node::Null)));
+    match node {
+        Node::Call(Helper::Default, arguments) => arguments.iter_mut().for_each(mark_amount),
+        Node::Call(helper, _) if !helper.changes_text() => {}
+        Node::Call(..) | Node::Splice(_) => *node = Node::Amount(Box::new(std::mem::replace(node, Node::Null))),
+        _ => {}
     }
 }
 
 impl<'a> Scope<'a, '_> {
     pub(super) fn amount(&self, node: &'a Node) -> Checked<Value<'a>> {
-        Ok(match self.eval(node)? {
-            Value::Text(text) | Value::Cell(text) if is_decimal(text) && !self.has_inputs_point(node)? => {
-                Value::Number(text)
-            }
-            value => value,
-        })
+        let value = self.eval(node)?;
+        let (Value::Text(text) | Value::Cell(text)) = value else { return Ok(value) };
+        let has_point = text.contains('.') && matches!(Number::parse(text.trim()), Ok(Some(_)));
+        Ok(if has_point && !self.has_inputs_point(node)? { Value::Number(text.trim()) } else { value })
     }
 
     /// Whether its text has a point from the record's own text, which may be one that groups digits.
     fn has_inputs_point(&self, node: &'a Node) -> Checked<bool> {
+        let any = |parts: &'a [Node]| parts.iter().try_fold(false, |has, part| Ok(has || self.has_inputs_point(part)?));
         match node {
             Node::Text(_) => Ok(false),
-            Node::Splice(parts) => parts.iter().try_fold(false, |has, part| Ok(has || self.has_inputs_point(part)?)),
+            Node::Splice(parts) => any(parts),
             Node::If(parts) => self.has_inputs_point(&parts[if self.holds(&parts[0])? { 1 } else { 2 }]),
-            Node::Call(helper, arguments) if helper.changes_text() => self.has_inputs_point(&arguments[0]),
+            Node::Call(Helper::Replace, arguments) if matches!(&arguments[1], Node::Text(old) if old == ".") => {
+                any(&arguments[2..])
+            }
+            Node::Call(helper, arguments) if helper.changes_text() => any(arguments),
+            Node::Call(Helper::Default, arguments) => {
+                let is_given = |argument: &&'a Node| !self.eval(argument).is_ok_and(Value::is_missing);
+                arguments.iter().find(is_given).map_or(Ok(false), |given| self.has_inputs_point(given))
+            }
             _ => Ok(matches!(self.eval(node)?, Value::Text(text) | Value::Cell(text) if text.contains('.'))),
         }
     }
 }
 
+fn is_numeric(ty: &Type) -> bool {
+    matches!(
+        ty,
+        Type::Int
+            | Type::Long
+            | Type::Float
+            | Type::Double
+            | Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal)
+    )
+}
+
 /// Turns such text into a number wherever the node can give it to a type that is not text.
 pub(super) fn settle(node: &mut Node, schema: &Schema, ty: TypeId) {
-    let Some(ty) = schema.only_branch(ty) else { return };
+    let branches = schema.branches(ty);
+    if let (Node::Map(entries), Type::Union(_)) = (&mut *node, &schema[ty])
+        && let [(tag, value)] = &mut entries[..]
+        && let Some(tagged) = schema.tagged(&branches, tag).map(|at| branches[at]).filter(|ty| is_numeric(&schema[*ty]))
+    {
+        return settle(value, schema, tagged);
+    }
+    // Where every branch is a number, any of them stands for all.
+    let is_number_or_null = |ty: &TypeId| is_numeric(&schema[*ty]) || matches!(schema[*ty], Type::Null);
+    let number =
+        branches.iter().copied().find(|ty| is_numeric(&schema[*ty])).filter(|_| branches.iter().all(is_number_or_null));
+    let Some(ty) = number.or_else(|| schema.only_branch(ty)) else { return };
     match (&mut *node, &schema[ty]) {
         (Node::Ruled(inner, rules), of) => {
             rules.is_text = matches!(of, Type::String);
@@ -74,14 +105,7 @@ pub(super) fn settle(node: &mut Node, schema: &Schema, ty: TypeId) {
                 }
             }
         }
-        (
-            _,
-            Type::Int
-            | Type::Long
-            | Type::Float
-            | Type::Double
-            | Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal),
-        ) => mark_amount(node),
+        (_, of) if is_numeric(of) => mark_amount(node),
         _ => {}
     }
 }

@@ -134,12 +134,18 @@ impl Compiler<'_> {
             let more = if most > least { " or more" } else { "" };
             return Err(error!(Config, "{name} takes {least}{more} argument(s) and no options"));
         }
+        let compares_numbers = match helper {
+            Helper::Eq | Helper::Ne => {
+                tag.params.iter().any(|given| matches!(given, Parameter::Literal(JsonValue::Number(_))))
+            }
+            _ => helper.takes_numbers() && helper != Helper::Default,
+        };
         let argument = |(index, parameter)| {
             let optional = self.optional || (helper == Helper::Default && index + 1 < tag.params.len());
             Ok(match (Compiler { optional, ..self }).parameter(parameter)? {
                 // A quoted decimal is the template's own, and does not follow the input's decimal mark.
                 Node::Text(text) if helper.takes_numbers() && is_decimal(&text) => Node::Number(text),
-                mut node if helper.takes_numbers() && helper != Helper::Default => {
+                mut node if compares_numbers => {
                     mark_amount(&mut node);
                     node
                 }
@@ -160,7 +166,11 @@ impl Compiler<'_> {
             };
             reading.set(option, text)?;
         }
-        Ok(Node::Time(Box::new(self.parameter(value)?), Box::new(reading)))
+        let mut value = self.parameter(value)?;
+        if tag.hash.contains_key("unit") {
+            mark_amount(&mut value);
+        }
+        Ok(Node::Time(Box::new(value), Box::new(reading)))
     }
 
     fn parameter(self, parameter: &Parameter) -> Result<Node> {

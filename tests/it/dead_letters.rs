@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::broker::url;
 use crate::support::proxy::Proxy;
-use crate::support::{Project, QUEUE, aliquot, aliquots};
+use crate::support::{Project, QUEUE, aliquot, aliquots, block_on};
 
 fn allow_negative_volumes(project: &Project, pipeline: &str) {
     let path = format!("config/pipelines/{pipeline}.yml");
@@ -112,4 +112,18 @@ fn a_retry_that_fills_the_outbox_counts_and_removes_what_it_held() {
     let [_, held, ..] = project.run("dlq retry --all --json --wait 0").exits(2).says("the outbox is full").counts();
     let count = |command: &str| project.run(command).exits(0).lines().len();
     assert_eq!((held > 0, count("outbox list --json"), count("dlq list --json")), (true, held, 5000 - held));
+}
+
+#[test]
+fn a_registry_that_refuses_the_login_stops_a_retry() {
+    let project = with_mended(3);
+    let registry = block_on(wiremock::MockServer::start());
+    block_on(
+        wiremock::Mock::given(wiremock::matchers::any())
+            .respond_with(wiremock::ResponseTemplate::new(401))
+            .mount(&registry),
+    );
+    project.configure("amqp.schemas.registry_url", &registry.uri());
+    assert_eq!(project.run("dlq retry --all --json").exits(2).counts(), [0; 4]);
+    assert_eq!(project.run("dlq list --json").lines().len(), 3);
 }

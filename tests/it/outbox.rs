@@ -204,20 +204,22 @@ fn an_interrupted_flush_counts_what_has_become_dead() {
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn a_message_that_has_been_sent_is_held_even_if_the_outbox_is_full() {
-    let topology = Topology::new(shared_port());
-    let proxy = Proxy::to(topology.port);
-    let project = topology.project_via(proxy.port);
-    project.configure("producer.max_outbox_mib", "1");
-    let publisher = block_on(avropub::Publisher::open(project.config())).unwrap();
-    block_on(publisher.connect()).unwrap();
-    proxy.set(Mode::Silent);
-    let mut large = aliquot(0);
-    large["sample_name"] = "x".repeat(2 << 20).into();
-    let publish = || {
-        let encoded = block_on(publisher.encoder().encode(KEY, &large)).unwrap();
-        block_on(publisher.publish_encoded(vec![encoded], Some(Duration::from_millis(200)))).unwrap().remove(0)
-    };
-    assert_eq!(publish().unwrap().name(), "held");
-    assert!(publish().unwrap_err().to_string().contains("the outbox is full"));
-    assert_eq!(project.run("outbox list --json").lines().len(), 1);
+    for fault in [Mode::Silent, Mode::Down] {
+        let topology = Topology::new(shared_port());
+        let proxy = Proxy::to(topology.port);
+        let project = topology.project_via(proxy.port);
+        project.configure("producer.max_outbox_mib", "1");
+        let publisher = block_on(avropub::Publisher::open(project.config())).unwrap();
+        block_on(publisher.connect()).unwrap();
+        proxy.set_after(1000, fault);
+        let mut large = aliquot(0);
+        large["sample_name"] = "x".repeat(2 << 20).into();
+        let publish = || {
+            let encoded = block_on(publisher.encoder().encode(KEY, &large)).unwrap();
+            block_on(publisher.publish_encoded(vec![encoded], Some(Duration::from_millis(500)))).unwrap().remove(0)
+        };
+        assert_eq!(publish().unwrap().name(), "held");
+        assert!(publish().unwrap_err().to_string().contains("the outbox is full"));
+        assert_eq!(project.run("outbox list --json").lines().len(), 1);
+    }
 }

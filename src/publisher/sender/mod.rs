@@ -254,7 +254,8 @@ impl Sender {
                 Encoded::Message(message) => {
                     self.accepted += 1;
                     let lane = self.lanes.find(&message.route.key, message.priority());
-                    let origin = Origin::Caller(Caller { slot, patience, accepted: now, order: self.accepted });
+                    let origin =
+                        Origin::Caller(Caller { slot, patience, accepted: now, order: self.accepted, was_sent: false });
                     self.lanes.0[lane].fresh.push_back(Pending { message, lane, origin });
                 }
             }

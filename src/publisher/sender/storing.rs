@@ -89,25 +89,25 @@ impl Sender {
         for pending in self.window.messages.iter_mut().filter(|pending| causes[pending.lane].is_some()) {
             if let Some(caller) = pending.caller() {
                 pending.origin = Origin::Abandoned;
-                overdue.push((caller, pending.lane, pending.message.clone(), true));
+                overdue.push((Caller { was_sent: true, ..caller }, pending.lane, pending.message.clone()));
             }
         }
         for (lane, _) in self.lanes.0.iter_mut().zip(&causes).filter(|(_, cause)| cause.is_some()) {
-            let unsent = |pending: Pending| Some((pending.caller()?, pending.lane, pending.message, false));
-            overdue.extend(lane.fresh.drain(..).filter_map(unsent));
+            let waiting = |pending: Pending| Some((pending.caller()?, pending.lane, pending.message));
+            overdue.extend(lane.fresh.drain(..).filter_map(waiting));
         }
         if overdue.is_empty() {
             return;
         }
         overdue.sort_by_key(|(caller, ..)| caller.order);
         let (callers, messages): (Vec<_>, Vec<_>) = (overdue.into_iter())
-            .map(|(caller, lane, message, is_sent)| ((caller.slot, lane, message.id, is_sent), (message, is_sent)))
+            .map(|(caller, lane, message)| ((caller, lane, message.id), (message, caller.was_sent)))
             .unzip();
         let held = self.store.hold(messages).await;
         let mut count = 0;
-        for (slot, lane, message_id, is_sent) in callers {
+        for (Caller { slot, was_sent, .. }, lane, message_id) in callers {
             let Some(cause) = &causes[lane] else { continue };
-            let failure = held.as_ref().map_or_else(Some, |full| full.as_ref().filter(|_| !is_sent));
+            let failure = held.as_ref().map_or_else(Some, |full| full.as_ref().filter(|_| !was_sent));
             let outcome = failure.is_none().then(|| Outcome::Held { message_id, reason: Arc::clone(&cause.reason) });
             count += u64::from(failure.is_none());
             self.tickets.settle(slot, outcome, failure.or(cause.stop.as_ref()));

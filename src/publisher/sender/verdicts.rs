@@ -20,7 +20,7 @@ impl Sender {
         let (latency, before) = (metrics::histogram!("avropub_delivery_latency_seconds"), self.status.confirmed);
         let (mut nacked, mut unknown) = (Vec::new(), Vec::new());
         for verdict in verdicts.drain(..) {
-            let Some(pending) = self.window.pop(now) else { break };
+            let Some(mut pending) = self.window.pop(now) else { break };
             let lane = &mut self.lanes.0[pending.lane];
             lane.in_flight -= 1;
             lane.held_in_flight -= usize::from(matches!(pending.origin, Origin::Outbox(_)));
@@ -40,7 +40,12 @@ impl Sender {
                     self.bury(pending, reason);
                 }
                 Verdict::Nacked => nacked.push(pending),
-                Verdict::Unknown => unknown.push(pending),
+                Verdict::Unknown => {
+                    if let Origin::Caller(caller) = &mut pending.origin {
+                        caller.was_sent = true;
+                    }
+                    unknown.push(pending);
+                }
             }
         }
         metrics::counter!("avropub_delivered_total").increment(self.status.confirmed - before);

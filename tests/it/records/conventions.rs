@@ -111,11 +111,28 @@ fn a_json_numbers_point_is_a_decimal_point_also_after_it_has_passed_through_text
         ("{{whole}}.500", "2.5"),
         (r#"{{replace comma "," "."}}"#, "1.234"),
         ("{{#if (lt (trim n) 2)}}1{{else}}0{{/if}}", "1.0"),
+        ("+{{n}} ", "1.234"),
+        ("-{{default z (trim n)}}", "-1.234"),
+        ("{{#if (eq (trim n) 1234)}}1{{else}}0{{/if}}", "0.0"),
+        ("{{#if (gt (default (trim n) 0) 2)}}1{{else}}0{{/if}}", "0.0"),
+        (r#"{{replace (replace both "." "") "," "."}}"#, "1234.5"),
+        (r#"{{replace "X" "X" grouped}}"#, "1234.0"),
         ("{{trim grouped}}", "1234.0"),
         ("{{#if n}}-{{grouped}}{{else}}0{{/if}}", "-1234.0"),
     ] {
         let rig = Rig::field("double", &format!("'{template}'")).set("input.decimal_mark", "comma");
-        rig.gives(r#"{"n": 1.234, "z": null, "whole": 2, "comma": "1,234", "grouped": "1.234"}"#, &[expected]);
+        rig.gives(
+            r#"{"n": 1.234, "z": null, "whole": 2, "comma": "1,234", "grouped": "1.234", "both": "1.234,500"}"#,
+            &[expected],
+        );
+    }
+    for (ty, template, expected) in [
+        (r#"["null", "long", "double"]"#, "'{{trim n}}'", "1.234"),
+        (r#"["string", "double"]"#, "{double: '{{trim n}}'}", "1.234"),
+        (r#"["string", "double"]"#, "'{{trim n}}'", r#""1.234""#),
+        (TIMESTAMP, r#"'{{time (trim n) unit="s"}}'"#, r#""1970-01-01T00:00:01.234Z""#),
+    ] {
+        Rig::field(ty, template).set("input.decimal_mark", "comma").gives(r#"{"n": 1.234}"#, &[expected]);
     }
 }
 

@@ -162,6 +162,7 @@ fn a_large_file_on_two_cores_gives_what_a_pipe_does_on_one() {
 fn rows_above_a_later_and_fuller_header_are_not_taken_for_a_title() {
     let rig = Rig::through(&[("a", "string"), ("b", "int"), ("c", "int")]);
     rig.gives("a,b\nx,1\ny,2\na,b,c\nw,4,5\n", &["stop: line 1: the table has no column c"]);
+    rig.gives("A,plate 1,B,7\n\na,b,c\nw,4,5\n", &[r#"{"a":"w","b":4,"c":5}"#]);
 }
 
 #[test]

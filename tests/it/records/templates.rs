@@ -224,7 +224,7 @@ fn the_routing_key_headers_and_priority_may_be_templates() {
 #[test]
 fn cells_that_are_written_as_identifiers_are_equal_only_as_text() {
     Rig::field("boolean", "'{{eq a b}}'").gives(
-        "a,b\n12E3,120E2\n12E3456,1\n007,7\n12E3,12E3\n1.5,1.50\n",
+        "a,b\n12E3,120E2\n12E3456,1\n−007,-7\n12E3,12E3\n1.5,1.50\n",
         &["false", "false", "false", "true", "true"],
     );
 }

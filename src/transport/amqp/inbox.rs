@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use amq_protocol::protocol::basic::{self, AMQPMethod as Basic};
 use amq_protocol::protocol::{AMQPClass, queue};
 use amq_protocol::types::{AMQPValue, FieldTable, ShortString};
 
+use super::acks::Acks;
 use super::connection::Connection;
 use super::reading::{Arrival, Carrier};
 use super::topology::{bind, declare_queue};
@@ -52,8 +53,7 @@ pub(super) struct AmqpInbox {
     unanswered: usize,
     /// How many to fetch at once, by the queue's length and the size of the last message.
     fetches: usize,
-    /// The tags that have come and are not acknowledged, in order.
-    unacked: VecDeque<u64>,
+    acks: Acks,
 }
 
 impl AmqpInbox {
@@ -89,7 +89,7 @@ impl AmqpInbox {
             has_backlog: false,
             unanswered: 0,
             fetches: 1,
-            unacked: VecDeque::new(),
+            acks: Acks::default(),
         };
         if prefetch > 0 {
             inbox.subscribe();
@@ -159,7 +159,7 @@ impl AmqpInbox {
                     (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
                 }
                 (self.seen, self.arrived_bytes) = ((self.seen.0 + 1, self.seen.1 + size), self.arrived_bytes + size);
-                self.unacked.push_back(incoming.tag);
+                self.acks.expect(incoming.tag);
                 self.arrived.push_back(incoming);
             }
             Arrival::Method(AMQPClass::Basic(reply)) => {
@@ -263,20 +263,13 @@ impl Inbox for AmqpInbox {
         })
     }
 
-    fn ack(&mut self, mut tags: Vec<u64>) -> Attempt<'_, ()> {
+    fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         Box::pin(async move {
             // An acknowledgement has no reply, so this is how one that comes too late is noticed.
             poll_fn(|context| Poll::Ready(self.take_ready(usize::MAX, context))).await?;
             self.fit_prefetch();
-            tags.sort_unstable();
-            // The oldest go in one frame.
-            let oldest = tags.iter().zip(&self.unacked).take_while(|(tag, unacked)| tag == unacked).count();
-            self.unacked.drain(..oldest);
-            if oldest < tags.len() {
-                self.unacked.retain(|tag| tags[oldest..].binary_search(tag).is_err());
-            }
-            for (position, tag) in tags.iter().enumerate().skip(oldest.saturating_sub(1)) {
-                self.queue(Basic::Ack(basic::Ack { delivery_tag: *tag, multiple: position < oldest }));
+            for ack in self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now()) {
+                self.queue(Basic::Ack(ack));
             }
             let socket = &mut self.connection.socket;
             in_time(&socket.address.clone(), poll_fn(|context| socket.poll_flush(context))).await
@@ -297,8 +290,11 @@ impl Inbox for AmqpInbox {
             }
             // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
             // Before that it would only move a quorum queue's messages to the back.
-            if let Some(&last) = self.unacked.back().filter(|_| !self.is_stream && self.connection.version >= [4, 3]) {
+            if let Some(last) = self.acks.newest().filter(|_| !self.is_stream && self.connection.version >= [4, 3]) {
                 self.queue(Basic::Nack(basic::Nack { delivery_tag: last, multiple: true, requeue: true }));
+            }
+            if let Some(settled) = self.acks.settled_at() {
+                tokio::time::sleep_until(settled.into()).await;
             }
             self.connection.close().await
         })

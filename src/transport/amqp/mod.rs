@@ -3,6 +3,7 @@
 //! It is built on lapin's codec and not on lapin, which gives a return to whichever confirm settles
 //! next, and whose threads and copies cost more than all the rest of a message's work.
 
+mod acks;
 mod connection;
 mod fields;
 mod inbox;

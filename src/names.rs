@@ -54,8 +54,9 @@ impl Index {
         let mut index = Index::default();
         for (position, name) in names.enumerate() {
             index.exact.insert(name.to_owned(), position);
-            index.letter_sets.insert(letter_set(&fold(name)));
-            index.folded.entry(fold(name)).and_modify(|found| *found = None).or_insert(Some(position));
+            let folded = fold(name);
+            index.letter_sets.insert(letter_set(&folded));
+            index.folded.entry(folded).and_modify(|found| *found = None).or_insert(Some(position));
         }
         index.letters = index.letter_sets.iter().fold(0, |all, set| all | set);
         index

@@ -132,6 +132,14 @@ impl Counts {
     }
 }
 
+impl<'a> FromIterator<&'a Outcome> for Counts {
+    fn from_iter<I: IntoIterator<Item = &'a Outcome>>(outcomes: I) -> Counts {
+        let mut counts = Counts::default();
+        outcomes.into_iter().for_each(|outcome| counts.add(outcome));
+        counts
+    }
+}
+
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Counts) {
         self.read += other.read;
@@ -160,8 +168,6 @@ pub struct Report {
 impl Report {
     /// How many records ended in each outcome.
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts::default();
-        self.outcomes.iter().for_each(|outcome| counts.add(outcome));
-        counts
+        self.outcomes.iter().collect()
     }
 }

@@ -10,7 +10,7 @@ use crate::names::alike;
 
 /// How a message's body names its schema.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Framing {
+pub(crate) enum Framing {
     /// `00`, then the registry's id of the schema.
     #[default]
     Confluent,

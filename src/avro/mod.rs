@@ -16,7 +16,6 @@ mod union;
 pub(crate) use binary::write_long;
 pub(crate) use decode::decode;
 pub(crate) use encode::Writer;
-pub(crate) use framing::Frame;
-pub use framing::Framing;
+pub(crate) use framing::{Frame, Framing};
 pub(crate) use resolve::Resolution;
 pub(crate) use schema::{Field, Holds, Record, Schema, Type, TypeId};

@@ -119,15 +119,8 @@ async fn retry(global: &Global, filter: &Filter, publisher: &Publisher) -> Ended
     })
 }
 
-/// The filter, unless it names an entry that is not there.
 async fn existing(store: &Store, chosen: Deliberate) -> Result<Filter, Failure> {
-    let filter = Filter::from(chosen.pick);
-    for id in &filter.ids {
-        if store.count_dead_letters(&Filter { ids: vec![*id], ..Filter::default() }).await? == 0 {
-            return Err(Failure::Other(format!("there is no dead letter {id}")));
-        }
-    }
-    Ok(filter)
+    outbox::existing(chosen.pick.into(), "dead letter", async |one| Ok(store.count_dead_letters(&one).await? > 0)).await
 }
 
 async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), Failure> {

@@ -67,16 +67,27 @@ pub async fn run(global: &Global, command: Command) -> Ended {
             global.json.then(|| terminal::print_json(&moved)).transpose()?;
         }
         Command::Purge { pick, .. } => {
-            let (store, filter) = (Store::open(&config).await?, Filter::from(pick));
-            for &id in &filter.ids {
-                if store.held(&Filter { ids: vec![id], ..Filter::default() }, 1).await?.is_empty() {
-                    return Err(Failure::Other(format!("there is no held message {id}")));
-                }
-            }
+            let store = Store::open(&config).await?;
+            let is_there = async |one: Filter| Ok(!store.held(&one, 1).await?.is_empty());
+            let filter = existing(pick.into(), "held message", is_there).await?;
             purged(global, store.purge_held(&filter).await?, "held message(s)")?
         }
     }
     Ok(Exit::Fine)
+}
+
+/// The filter, unless it names an entry that is not there.
+pub async fn existing(
+    filter: Filter,
+    what: &str,
+    is_there: impl AsyncFn(Filter) -> avropub::Result<bool>,
+) -> Result<Filter, Failure> {
+    for &id in &filter.ids {
+        if !is_there(Filter { ids: vec![id], ..Filter::default() }).await? {
+            return Err(Failure::Other(format!("there is no {what} {id}")));
+        }
+    }
+    Ok(filter)
 }
 
 pub fn purged(global: &Global, count: u64, what: &str) -> std::io::Result<()> {

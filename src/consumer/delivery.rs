@@ -115,13 +115,13 @@ impl Delivery {
     }
 
     /// It as a dead letter, whose retry goes to `queue` and to no other.
-    pub(crate) fn dead_letter(&self, queue: &str, stage: Stage, error: String) -> DeadLetter {
+    pub(crate) fn dead_letter(self, queue: &str, stage: Stage, error: String) -> DeadLetter {
         let mut route = Route {
             key: queue.to_owned(),
             exchange: String::new(),
             direct: true,
             expiration: None,
-            foreign_id: self.id.clone(),
+            foreign_id: self.id,
             ..(*self.message.route).clone()
         };
         let routing_key = std::mem::replace(&mut route.routing_key, queue.to_owned());
@@ -137,7 +137,7 @@ impl Delivery {
             0
         };
         // Two queues may each fail on their copy of one message, so the entry gets an id of its own.
-        let message = Message { id: MessageId::random(), route: Arc::new(route), ..self.message.clone() };
+        let message = Message { id: MessageId::random(), route: Arc::new(route), ..self.message };
         DeadLetter { retries, source: None, ..DeadLetter::of_message(message, stage, error) }
     }
 }

@@ -246,7 +246,8 @@ impl Receiver {
                 Delivery { id, message, decoded: decoded.map_err(|cause| cause.to_string()), redelivered, receipt };
             match &delivery.decoded {
                 Err(reason) if self.undecodable == Undecodable::Bury => {
-                    letters.push((delivery.dead_letter(self.queue(), Stage::Decode, reason.clone()), receipt))
+                    let reason = reason.clone();
+                    letters.push((delivery.dead_letter(self.queue(), Stage::Decode, reason), receipt))
                 }
                 _ => received.deliveries.push(delivery),
             }

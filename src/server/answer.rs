@@ -82,14 +82,9 @@ struct RecordOutcome<'a> {
     reason: Option<Cow<'a, str>>,
 }
 
-pub fn counts(outcomes: &[Result<Outcome>]) -> Counts {
-    let mut counts = Counts::default();
-    outcomes.iter().flatten().for_each(|outcome| counts.add(outcome));
-    counts
-}
-
 impl<'a> Published<'a> {
-    pub fn new(outcomes: &'a [Result<Outcome>], destination: &'a str) -> Published<'a> {
+    /// `counts` are those of the outcomes.
+    pub fn new(outcomes: &'a [Result<Outcome>], counts: Counts, destination: &'a str) -> Published<'a> {
         let describe = |outcome: &'a Result<Outcome>| match outcome {
             Ok(outcome) => RecordOutcome {
                 outcome: outcome.name(),
@@ -100,7 +95,7 @@ impl<'a> Published<'a> {
                 RecordOutcome { outcome: "refused", message_id: None, reason: Some(cause.to_string().into()) }
             }
         };
-        let (counts, records) = (counts(outcomes), outcomes.iter().map(describe).collect());
+        let records = outcomes.iter().map(describe).collect();
         let refused = Some(outcomes.len() as u64 - counts.read).filter(|refused| *refused > 0);
         Published { counts: counts.into(), refused, destination, records, dry_run: None, valid: None, preview: None }
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, RefOr, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use super::answer::{Published, Reply, counts};
+use super::answer::{Published, Reply};
 use super::body::Room;
 use super::refusal::{Refusal, internal};
 use super::{Service, idempotency, lock, sha256};
@@ -137,7 +137,8 @@ async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Rep
     let hold_after = service.publisher.config().server.hold_after;
     let (outcomes, destination) =
         (service.publisher.publish_encoded(records, Some(hold_after)).await?, service.keys.destination(key));
-    let published = Published::new(&outcomes, &destination);
+    let counts = outcomes.iter().flatten().collect();
+    let published = Published::new(&outcomes, counts, &destination);
     if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
         let last = (cause.kind() == ErrorKind::Store).then(|| lock(&service.store_failed).replace(Instant::now()));
         if last.is_some_and(|last| last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR)) {
@@ -147,7 +148,7 @@ async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Rep
             return Err(cause.clone().into());
         }
     }
-    *lock(&service.answered) += counts(&outcomes);
+    *lock(&service.answered) += counts;
     published.reply()
 }
 

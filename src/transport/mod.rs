@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 use crate::binding::Binding;
 use crate::config::Config;
 use crate::error::{Error, Result, error};
-use crate::message::{Header, Message};
+use crate::message::{Header, Message, Route};
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;
@@ -84,18 +84,14 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
-    fn unroutable(message: &Message) -> Verdict {
-        Verdict::Refused(unroutable(&message.route))
+    fn unroutable(route: &Route) -> Verdict {
+        let subject = route.headers.get("subject").and_then(|subject| subject.as_str());
+        let subject = subject.map(|subject| format!(" and subject {subject:?}")).unwrap_or_default();
+        Verdict::Refused(format!(
+            "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
+            route.exchange, route.routing_key
+        ))
     }
-}
-
-fn unroutable(route: &crate::message::Route) -> String {
-    let subject = route.headers.get("subject").and_then(|subject| subject.as_str());
-    let subject = subject.map(|subject| format!(" and subject {subject:?}")).unwrap_or_default();
-    format!(
-        "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
-        route.exchange, route.routing_key
-    )
 }
 
 #[derive(Clone, Debug)]

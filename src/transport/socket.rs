@@ -72,7 +72,7 @@ impl Socket {
     }
 
     /// Queues the whole frames that `write` adds. They go out with the next poll.
-    pub fn queue<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    pub fn queue(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut lock(&self.wire).out)
     }
 

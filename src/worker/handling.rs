@@ -84,7 +84,9 @@ impl<H> Handling<H> {
             }
             tokio::time::sleep(backoff(tries)).await;
         };
-        self.consumer.store_dead_letters(vec![delivery.dead_letter(&self.queue, stage, reason.clone())]).await?;
+        self.consumer
+            .store_dead_letters(vec![delivery.clone().dead_letter(&self.queue, stage, reason.clone())])
+            .await?;
         self.tell("error", &delivery, Some(&reason)).await?;
         Ok(if stage == Stage::Handle { Ending::Failed } else { Ending::Unfit })
     }

@@ -15,7 +15,7 @@ use super::connection::Connection;
 use super::reading::Arrival;
 use super::writing::Publish;
 use crate::message::{Message, PerRoute, Route};
-use crate::transport::{Fault, FaultKind, Incoming, Link, LinkState, Verdict, unroutable};
+use crate::transport::{Fault, FaultKind, Incoming, Link, LinkState, Verdict};
 
 pub(super) struct AmqpLink {
     connection: Connection,
@@ -77,7 +77,7 @@ impl AmqpLink {
         let sent = self.sent.iter_mut().find(|sent| sent.mark == mark && sent.verdict.is_none());
         let sent =
             sent.ok_or_else(|| FaultKind::Unavailable.because("the broker returned a message that was not sent"))?;
-        sent.verdict = Some(Verdict::Refused(unroutable(&sent.route)));
+        sent.verdict = Some(Verdict::unroutable(&sent.route));
         Ok(())
     }
 }

@@ -114,7 +114,7 @@ fn deliver(transaction: &Transaction<'_>, bus: &LocalBus, messages: &[Message]) 
             insert.execute((queue.id, priority, expires, message.id.0, message.time, route, &message.body))?;
         }
         Ok(match takers.iter().filter(|queue| !queue.watches).count() {
-            0 => Verdict::unroutable(message),
+            0 => Verdict::unroutable(&message.route),
             reached => Verdict::Confirmed(Some(reached as u32)),
         })
     };

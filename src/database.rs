@@ -24,7 +24,7 @@ pub(crate) struct Database {
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Error {
-        error!(Store, "{cause}")
+        error!(Store, "{cause}").caused_by(cause)
     }
 }
 

@@ -1,5 +1,8 @@
 //! The error that stops a call or a run. A bad record is an [`Outcome`](crate::Outcome), not an error.
 
+use std::fmt;
+use std::sync::Arc;
+
 /// What an [`Error`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -12,8 +15,10 @@ pub enum ErrorKind {
     Registry,
     /// An input cannot be read any further.
     Input,
-    /// The broker cannot be reached, or refused the login, an exchange or a queue.
+    /// The broker cannot be reached, or refused an exchange or a queue.
     Broker,
+    /// The broker refused the login, the vhost or the TLS handshake. Unlike an outage, this does not pass by itself.
+    Login,
     /// The state directory cannot be read or written.
     Store,
     /// A body is not a message of the schema that it names.
@@ -27,12 +32,40 @@ pub enum ErrorKind {
 }
 
 /// Why a call or a run could not start or go on. Its text never holds a secret.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+///
+/// The text is complete by itself. [`source`](std::error::Error::source) gives the underlying error, such as an
+/// [`std::io::Error`], for code that needs its type.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    source: Option<Source>,
 }
+
+/// An underlying error. It is shared, because one failure can be the answer to many callers.
+pub(crate) type Source = Arc<dyn std::error::Error + Send + Sync>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let source: &(dyn std::error::Error + 'static) = self.source.as_deref()?;
+        Some(source)
+    }
+}
+
+/// Errors are equal if their kinds and texts are.
+impl PartialEq for Error {
+    fn eq(&self, other: &Error) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,14 +77,19 @@ impl Error {
     }
 
     /// Puts the place where it happened in front of the message.
-    pub(crate) fn at(self, place: impl std::fmt::Display) -> Self {
-        self.kind.error(format!("{place}: {}", self.message))
+    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
+        Error { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
+    pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Error { source: Some(Arc::from(source.into())), ..self }
     }
 }
 
 impl ErrorKind {
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into() }
+        Error { kind: self, message: message.into(), source: None }
     }
 }
 

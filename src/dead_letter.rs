@@ -52,6 +52,53 @@ impl FromStr for Stage {
     }
 }
 
+/// Why a dead letter failed, as values that code can match on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The kind of failure.
+    pub kind: CauseKind,
+    /// The path of the message's field that is at fault, such as `wells[3].volume`, if one is.
+    pub field: Option<String>,
+}
+
+/// The kind of failure that made a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CauseKind {
+    /// The text is not a record.
+    Malformed,
+    /// A value does not fit its field or one of the template's rules.
+    InvalidValue,
+    /// No queue is bound for the message.
+    Unroutable,
+    /// The broker does not accept the message as it is, usually because of its size.
+    Rejected,
+    /// A received body is not what its headers say.
+    Undecodable,
+    /// A handler failed on a received message.
+    HandlerFailed,
+}
+
+impl From<CauseKind> for Cause {
+    fn from(kind: CauseKind) -> Cause {
+        Cause { kind, field: None }
+    }
+}
+
+impl Stage {
+    /// The kind of failure at this stage when no more is known.
+    pub(crate) fn usual_cause(self) -> CauseKind {
+        match self {
+            Stage::Read => CauseKind::Malformed,
+            Stage::Encode => CauseKind::InvalidValue,
+            Stage::Send => CauseKind::Rejected,
+            Stage::Decode => CauseKind::Undecodable,
+            Stage::Handle => CauseKind::HandlerFailed,
+        }
+    }
+}
+
 /// A record or message that cannot succeed as it is. It serializes as `dlq list --json` prints it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -64,7 +111,9 @@ pub struct DeadLetter {
     pub key: String,
     /// Where it failed.
     pub stage: Stage,
-    /// What is wrong.
+    /// Why it failed.
+    pub cause: Cause,
+    /// What is wrong, in words.
     pub error: String,
     /// The file and line that a record came from.
     pub source: Option<String>,
@@ -100,6 +149,7 @@ impl DeadLetter {
             message_id,
             key,
             stage,
+            cause: stage.usual_cause().into(),
             error,
             source: None,
             retries: 0,
@@ -111,6 +161,10 @@ impl DeadLetter {
 
     pub(crate) fn of_message(message: Message, stage: Stage, error: String) -> DeadLetter {
         DeadLetter::new(message.id, &message.route.key.clone(), stage, error, Payload::Message(message))
+    }
+
+    pub(crate) fn because(self, cause: impl Into<Cause>) -> DeadLetter {
+        DeadLetter { cause: cause.into(), ..self }
     }
 
     pub(crate) fn size(&self) -> usize {

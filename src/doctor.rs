@@ -80,7 +80,7 @@ async fn state(config: &Config) -> Finding {
         }
         let store = Store::open(config).await.map_err(|cause| cause.to_string())?;
         let (lanes, dead) = (
-            store.depths().map_err(|cause| cause.to_string())?,
+            store.depths().await.map_err(|cause| cause.to_string())?,
             store.count_dead_letters(&Filter::default()).await.unwrap_or(0),
         );
         match lanes.iter().find_map(|lane| lane.elsewhere.as_ref()) {

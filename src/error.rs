@@ -83,7 +83,11 @@ impl Error {
 
     /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
     pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Error { source: Some(Arc::from(source.into())), ..self }
+        self.with_source(Some(Arc::from(source.into())))
+    }
+
+    pub(crate) fn with_source(self, source: Option<Source>) -> Self {
+        Error { source, ..self }
     }
 }
 

@@ -35,7 +35,7 @@ pub use config::{
     BreakerSettings, Config, ConsumerSettings, ProducerSettings, ServerSettings, Version, parse_duration,
 };
 pub use consumer::{Consumer, Decoded, Decoder, Delivery, Subscribe, Subscription};
-pub use dead_letter::{DeadLetter, Stage};
+pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};
 pub use envelope::{Envelope, EnvelopeWriter};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::dead_letter::{Cause, DeadLetter, Stage};
 use crate::message::MessageId;
 
 /// What became of one record. It is true and durable by the time the caller sees it.
@@ -29,14 +30,28 @@ pub enum Outcome {
     Dead {
         /// The id of the message that it is or would have been.
         message_id: MessageId,
-        /// What is wrong with it.
+        /// What is wrong with it, in words.
         reason: Arc<str>,
+        /// Where it failed.
+        stage: Stage,
+        /// The kind of failure, and the field at fault.
+        cause: Box<Cause>,
     },
     /// Nothing was sent or stored.
     Skipped(Skip),
 }
 
 impl Outcome {
+    /// The outcome of a record whose dead letter has been stored.
+    pub(crate) fn dead(letter: &DeadLetter) -> Outcome {
+        Outcome::Dead {
+            message_id: letter.message_id,
+            reason: letter.to_string().into(),
+            stage: letter.stage,
+            cause: Box::new(letter.cause.clone()),
+        }
+    }
+
     /// Whether the broker has the message.
     pub fn is_confirmed(&self) -> bool {
         matches!(self, Outcome::Confirmed { .. })

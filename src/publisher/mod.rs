@@ -68,7 +68,7 @@ impl Publisher {
         let (config, mut engine) = (&resolver.config, None);
         if config.enabled {
             let (transport, store) = (transport::open(config)?, Store::open(config).await?);
-            let (commands, status) = Sender::spawn(config, store.clone(), transport);
+            let (commands, status) = Sender::spawn(config, store.clone(), transport).await;
             engine = Some(Engine { commands, status, store });
         }
         Ok(Publisher { resolver, engine })

@@ -146,11 +146,13 @@ fn letter(row: &Row<'_>, routes: &mut RouteReader) -> Result<DeadLetter> {
             )
         }
     };
+    let stage: Stage = row.get::<_, String>("stage")?.parse()?;
     Ok(DeadLetter {
         id: row.get("id")?,
         message_id,
         key: row.get("key")?,
-        stage: row.get::<_, String>("stage")?.parse()?,
+        stage,
+        cause: stage.usual_cause().into(),
         error: row.get("error")?,
         source: row.get("source")?,
         retries: row.get("retries")?,

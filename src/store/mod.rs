@@ -14,7 +14,7 @@ use rusqlite::{Connection, Row, Transaction};
 pub use answers::Answer;
 pub(crate) use checkpoints::Checkpoint;
 pub use outbox::HeldMessage;
-pub(crate) use outbox::LaneDepth;
+pub(crate) use outbox::{HeldPage, Holding, LaneDepth, ToHold};
 pub use retarget::Retargeted;
 
 use crate::config::Config;

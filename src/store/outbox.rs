@@ -8,6 +8,7 @@ use rusqlite::{Row, Transaction};
 use serde::ser::SerializeStruct;
 
 use super::{Filter, Inner, Store, dead_letters, destination, destination_id, json_list, page};
+use crate::database::blocking;
 use crate::dead_letter::DeadLetter;
 use crate::error::{Error, Result, error};
 use crate::message::{Message, MessageId, PerRoute, Priority, Route, RouteReader};
@@ -56,6 +57,33 @@ pub(crate) struct LaneDepth {
     pub elsewhere: Option<String>,
 }
 
+/// A message for the outbox.
+#[derive(Debug)]
+pub(crate) struct ToHold {
+    pub message: Message,
+    /// It is kept even if the outbox is over its size limit. Either it has been sent and may yet arrive, so that a
+    /// refusal would be untrue, or it came from a pipe and is nowhere else. There are only a few windows of these.
+    pub must_keep: bool,
+}
+
+/// What the outbox did with the messages that it was given.
+#[derive(Debug)]
+pub(crate) struct Holding {
+    /// Each message's number in the outbox, or `None` if it was not kept.
+    pub rows: Vec<Option<i64>>,
+    /// Set if the outbox is full, also when every message was kept.
+    pub full: Option<Error>,
+}
+
+/// The next held messages of a lane. It is empty, with nothing damaged, only if there are no more.
+#[derive(Debug, Default)]
+pub(crate) struct HeldPage {
+    /// Each with its number in the outbox.
+    pub messages: Vec<(i64, Message)>,
+    /// How many damaged rows were moved to the dead letters on the way.
+    pub damaged: u64,
+}
+
 impl Store {
     /// Up to `limit` held messages, oldest first. A page of large messages may be shorter.
     pub async fn held(&self, filter: &Filter, limit: usize) -> Result<Vec<HeldMessage>> {
@@ -98,22 +126,21 @@ impl Store {
         Ok(purged)
     }
 
-    /// Appends the messages in one commit. Each comes with whether it has been sent.
-    ///
-    /// If they would overfill the outbox, that is what is returned, and only those that were sent
-    /// are kept. They may yet arrive, so refusing them would be untrue, and they are a window at most.
-    pub(crate) async fn hold(&self, messages: Vec<(Message, bool)>) -> Result<Option<Error>> {
+    /// Appends the messages in one commit. If they would overfill the outbox, only those that must be kept are.
+    pub(crate) async fn hold(&self, messages: Vec<ToHold>) -> Result<Holding> {
         self.write(move |transaction, inner| {
             transaction.execute_batch("SAVEPOINT whole")?;
-            append(transaction, inner, messages.iter().map(|(message, _)| message))?;
+            let rows = append(transaction, inner, messages.iter().map(|held| &held.message))?;
             let size: f64 = transaction.query_row("SELECT total(bytes) FROM lanes", [], |row| row.get(0))?;
             let cap = inner.config.producer.max_outbox_mib;
             if size <= cap as f64 * limits::MIB as f64 {
-                return Ok(None);
+                return Ok(Holding { rows: rows.into_iter().map(Some).collect(), full: None });
             }
             transaction.execute_batch("ROLLBACK TO whole")?;
-            append(transaction, inner, messages.iter().filter(|(_, is_sent)| *is_sent).map(|(message, _)| message))?;
-            Ok(Some(error!(Store, "the outbox is full (producer.max_outbox_mib is {cap})")))
+            let kept = messages.iter().filter(|held| held.must_keep).map(|held| &held.message);
+            let mut kept_rows = append(transaction, inner, kept)?.into_iter();
+            let rows = messages.iter().map(|held| if held.must_keep { kept_rows.next() } else { None }).collect();
+            Ok(Holding { rows, full: Some(error!(Store, "the outbox is full (producer.max_outbox_mib is {cap})")) })
         })
         .await
     }
@@ -134,25 +161,29 @@ impl Store {
         .await
     }
 
-    /// The lanes that hold anything. It is quick, and never waits for a write.
-    pub(crate) fn depths(&self) -> Result<Vec<LaneDepth>> {
-        self.0.watcher.read(|connection| {
-            let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange, is_stream
+    /// The lanes that hold anything. It never waits for a write.
+    pub(crate) async fn depths(&self) -> Result<Vec<LaneDepth>> {
+        let inner = Arc::clone(&self.0);
+        blocking(move || {
+            inner.watcher.read(|connection| {
+                let sql = "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange, is_stream
                        FROM lanes JOIN destinations ON destinations.id = destination WHERE depth > 0";
-            let lane = |row: &Row<'_>| {
-                let key: String = row.get(1)?;
-                let elsewhere = Some(destination(row)?)
-                    .filter(|found| !found.is_reached(&self.0.config, &key))
-                    .map(|found| found.to_string());
-                let (priority, depth) = (row.get::<_, u8>(2)?.try_into()?, row.get::<_, i64>(3)?.unsigned_abs());
-                Ok(LaneDepth { id: row.get(0)?, key, priority, depth, elsewhere })
-            };
-            connection.prepare_cached(sql)?.query_and_then([], lane)?.collect()
+                let lane = |row: &Row<'_>| {
+                    let key: String = row.get(1)?;
+                    let elsewhere = Some(destination(row)?)
+                        .filter(|found| !found.is_reached(&inner.config, &key))
+                        .map(|found| found.to_string());
+                    let (priority, depth) = (row.get::<_, u8>(2)?.try_into()?, row.get::<_, i64>(3)?.unsigned_abs());
+                    Ok(LaneDepth { id: row.get(0)?, key, priority, depth, elsewhere })
+                };
+                connection.prepare_cached(sql)?.query_and_then([], lane)?.collect()
+            })
         })
+        .await
     }
 
     /// The next held messages of some lanes, each with its number.
-    pub(crate) async fn next_held(&self, lanes: &[i64], after: i64, limit: usize) -> Result<Vec<(i64, Message)>> {
+    pub(crate) async fn next_held(&self, lanes: &[i64], after: i64, limit: usize) -> Result<HeldPage> {
         let lanes = json_list(lanes);
         self.read(move |connection, _| {
             let mut statement = connection.prepare_cached(
@@ -161,19 +192,28 @@ impl Store {
             )?;
             let mut routes = RouteReader::default();
             let rows = statement.query_and_then((lanes, after, limit as i64), |row| held_message(row, &mut routes))?;
-            page(rows, |(_, message)| message.body.len())
+            Ok(HeldPage { messages: page(rows, |(_, message)| message.body.len())?, damaged: 0 })
         })
         .await
     }
 
     /// The right to send held messages, which one process has at a time so that they stay in order.
-    pub(crate) fn try_lock_outbox(&self) -> Result<Option<File>> {
+    pub(crate) async fn try_lock_outbox(&self) -> Result<Option<File>> {
         let path = self.path("outbox.lock");
-        files::try_lock(&path).map_err(|cause| error!(Store, "cannot lock {}: {cause}", path.display()))
+        blocking(move || {
+            files::try_lock(&path).map_err(|cause| error!(Store, "cannot lock {}: {cause}", path.display()))
+        })
+        .await
     }
 }
 
-fn append<'a>(transaction: &Transaction<'_>, inner: &Inner, messages: impl Iterator<Item = &'a Message>) -> Result<()> {
+/// Returns the messages' numbers in the outbox.
+fn append<'a>(
+    transaction: &Transaction<'_>,
+    inner: &Inner,
+    messages: impl Iterator<Item = &'a Message>,
+) -> Result<Vec<i64>> {
+    let mut rows = Vec::new();
     let mut insert = transaction
         .prepare_cached("INSERT INTO outbox (lane, message_id, time, route, body) VALUES (?, ?, ?, ?, ?)")?;
     let (mut routes, mut lanes, mut added) = (PerRoute::default(), HashMap::new(), HashMap::new());
@@ -184,11 +224,12 @@ fn append<'a>(transaction: &Transaction<'_>, inner: &Inner, messages: impl Itera
             lane.clone().map(|lane| (lane, route.to_json()))
         });
         let (lane, route) = found.as_ref().map_err(Clone::clone)?;
-        insert.execute((lane, message.id.0, message.time, route, &message.body))?;
+        rows.push(insert.insert((lane, message.id.0, message.time, route, &message.body))?);
         let (depth, bytes) = added.entry(*lane).or_insert((0, 0));
         (*depth, *bytes) = (*depth + 1, *bytes + (route.len() + message.body.len()) as i64);
     }
-    adjust(transaction, added)
+    adjust(transaction, added)?;
+    Ok(rows)
 }
 
 fn held_message(row: &Row<'_>, routes: &mut RouteReader) -> Result<(i64, Message)> {

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 
 use crate::binding::Binding;
 use crate::config::Config;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, Source, error};
 use crate::message::{Header, Message, Route};
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
@@ -77,6 +77,8 @@ pub(crate) enum Verdict {
     Confirmed(Option<u32>),
     /// The broker did not take it this time.
     Nacked,
+    /// No queue is bound for it.
+    Unroutable(String),
     /// It will not be taken as it is.
     Refused(String),
     /// It may or may not have arrived.
@@ -87,7 +89,7 @@ impl Verdict {
     fn unroutable(route: &Route) -> Verdict {
         let subject = route.headers.get("subject").and_then(|subject| subject.as_str());
         let subject = subject.map(|subject| format!(" and subject {subject:?}")).unwrap_or_default();
-        Verdict::Refused(format!(
+        Verdict::Unroutable(format!(
             "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
             route.exchange, route.routing_key
         ))
@@ -98,6 +100,14 @@ impl Verdict {
 pub(crate) struct Fault {
     pub kind: FaultKind,
     pub reason: String,
+    pub source: Option<Source>,
+}
+
+impl Fault {
+    /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
+    pub fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Fault {
+        Fault { source: Some(Arc::new(source)), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,13 +124,14 @@ pub(crate) enum FaultKind {
 
 impl FaultKind {
     pub fn because(self, reason: impl ToString) -> Fault {
-        Fault { kind: self, reason: reason.to_string() }
+        Fault { kind: self, reason: reason.to_string(), source: None }
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Error {
-        error!(Broker, "{}", fault.reason)
+        let kind = if fault.kind == FaultKind::Denied { ErrorKind::Login } else { ErrorKind::Broker };
+        kind.error(fault.reason).with_source(fault.source)
     }
 }
 

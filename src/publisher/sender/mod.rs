@@ -123,7 +123,7 @@ enum News {
 
 impl Sender {
     /// The task ends when it is closed, or when the last sender of commands is dropped.
-    pub fn spawn(
+    pub async fn spawn(
         config: &Config,
         store: Store,
         transport: Arc<dyn Transport>,
@@ -155,7 +155,7 @@ impl Sender {
             flushed: Flushed::default(),
             status: Status::default(),
         };
-        sender.read_depths(now);
+        sender.read_depths(now).await;
         let ((commands, inbox), (status, watcher)) = (mpsc::unbounded_channel(), watch::channel(sender.status.clone()));
         tokio::spawn(sender.run(inbox, status));
         (commands, watcher)
@@ -168,7 +168,7 @@ impl Sender {
             self.watch_link(Instant::now());
             self.store_settled().await;
             self.measure_dead_letters().await;
-            self.read_depths(Instant::now());
+            self.read_depths(Instant::now()).await;
             self.hold_overdue().await;
             self.send().await;
             self.report(&status);

@@ -128,14 +128,16 @@ impl Sender {
         let now = Instant::now();
         let locked = match self.outbox_lock.take() {
             Some(lock) => Ok(Some(lock)),
-            None => self.store.try_lock_outbox(),
+            None => self.store.try_lock_outbox().await,
         };
         let lane = &mut self.lanes.0[index];
         if lane.held_in_flight == 0 {
             lane.cursor = 0;
         }
         let page = match locked.map(|lock| self.outbox_lock = lock) {
-            Ok(()) if self.outbox_lock.is_some() => self.store.next_held(&lane.stored_as, lane.cursor, PAGE).await,
+            Ok(()) if self.outbox_lock.is_some() => {
+                self.store.next_held(&lane.stored_as, lane.cursor, PAGE).await.map(|page| page.messages)
+            }
             // This is no failure, so there is no pause, and it ends when the other process gets on.
             Ok(()) => {
                 let waiting =

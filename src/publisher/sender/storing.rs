@@ -13,12 +13,12 @@ use crate::publisher::trouble::{Outlook, Patience, Trouble};
 const DEPTHS_LIFE: Duration = Duration::from_millis(100);
 
 impl Sender {
-    pub(super) fn read_depths(&mut self, now: Instant) {
+    pub(super) async fn read_depths(&mut self, now: Instant) {
         if self.depths_read.is_some_and(|read| now < read + DEPTHS_LIFE) {
             return;
         }
         self.depths_read = Some(now);
-        let depths = match self.store.depths() {
+        let depths = match self.store.depths().await {
             Ok(depths) => depths,
             Err(cause) => return tracing::error!("cannot read the outbox: {cause}"),
         };
@@ -57,16 +57,14 @@ impl Sender {
         let empties_outbox = !released.is_empty() && self.lanes.held() == 0;
         let failure = self.store.settle(Arc::clone(&letters), released).await.err();
         for (letter, slot) in letters.iter().zip(slots) {
-            let outcome = failure
-                .is_none()
-                .then(|| Outcome::Dead { message_id: letter.message_id, reason: letter.to_string().into() });
+            let outcome = failure.is_none().then(|| Outcome::dead(letter));
             outcome.iter().for_each(|_| self.events.dead_lettered(letter));
             slot.into_iter().for_each(|slot| self.tickets.settle(slot, outcome.clone(), failure.as_ref()));
         }
         self.depths_read = None;
         // What could not be removed would be read and sent again without end.
         if let Some(cause) = failure {
-            self.read_depths(Instant::now());
+            self.read_depths(Instant::now()).await;
             let held: Vec<usize> = (0..self.lanes.0.len()).filter(|lane| self.lanes.0[*lane].held > 0).collect();
             held.into_iter().for_each(|lane| self.fail_lane(lane, &cause.to_string(), true));
         } else if empties_outbox {
@@ -101,20 +99,22 @@ impl Sender {
         }
         overdue.sort_by_key(|(caller, ..)| caller.order);
         let (callers, messages): (Vec<_>, Vec<_>) = (overdue.into_iter())
-            .map(|(caller, lane, message)| ((caller, lane, message.id), (message, caller.was_sent)))
+            .map(|(caller, lane, message)| {
+                ((caller, lane, message.id), crate::store::ToHold { message, must_keep: caller.was_sent })
+            })
             .unzip();
         let held = self.store.hold(messages).await;
         let mut count = 0;
         for (Caller { slot, was_sent, .. }, lane, message_id) in callers {
             let Some(cause) = &causes[lane] else { continue };
-            let failure = held.as_ref().map_or_else(Some, |full| full.as_ref().filter(|_| !was_sent));
+            let failure = held.as_ref().map_or_else(Some, |holding| holding.full.as_ref().filter(|_| !was_sent));
             let outcome = failure.is_none().then(|| Outcome::Held { message_id, reason: Arc::clone(&cause.reason) });
             count += u64::from(failure.is_none());
             self.tickets.settle(slot, outcome, failure.or(cause.stop.as_ref()));
         }
         metrics::counter!("avropub_held_total").increment(count);
         self.depths_read = None;
-        self.read_depths(now);
+        self.read_depths(now).await;
     }
 
     fn cause_to_hold(&mut self, index: usize, now: Instant) -> Option<Cause> {

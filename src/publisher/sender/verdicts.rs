@@ -34,7 +34,7 @@ impl Sender {
                     latency.record((clock - pending.message.time).max(0) as f64 / 1e6);
                     self.confirm(&pending, queues);
                 }
-                Verdict::Refused(reason) => {
+                Verdict::Refused(reason) | Verdict::Unroutable(reason) => {
                     lane.trouble = None;
                     metrics::counter!("avropub_dropped_total").increment(reason.starts_with("unroutable").into());
                     self.bury(pending, reason);

@@ -1,5 +1,7 @@
 //! Publishes whole inputs: a thread reads and encodes while the window is kept full.
 
+mod prepare;
+
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -8,6 +10,8 @@ use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
+use prepare::prepare;
+
 use super::sender::{Command, Flushed};
 use super::tickets::Settled;
 use super::{Load, Patience, Publisher};
@@ -15,7 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::event::Event;
 use crate::input::Input;
 use crate::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Batch, Batches, Target};
+use crate::pipeline::{Batch, Batches};
 use crate::store::Checkpoint;
 
 /// After a stop, a pipe is still read for as long as it has records at hand, but at most this long.
@@ -174,45 +178,6 @@ impl<'a> Run<'a> {
             }
         }
     }
-}
-
-/// Finds what would stop the run before any record is read, and where each input starts.
-async fn prepare(
-    publisher: &Publisher,
-    key: &str,
-    inputs: Vec<Input>,
-    resume: bool,
-    summary: &mut Summary,
-) -> Result<(Batches, Vec<Option<Checkpoint>>)> {
-    if let Some(pipe) = inputs.iter().find(|input| resume && input.path().is_none()) {
-        return Err(ErrorKind::Input.error(format!("cannot resume {}: only a file can be read again", pipe.name)));
-    }
-    let target = publisher.resolver.target(key).await?;
-    let mut stored = Vec::new();
-    match (&target, publisher.store()) {
-        (Target::Ready(_), Some(store)) => {
-            publisher.check_login().await?;
-            let paths: Vec<_> =
-                inputs.iter().filter_map(|input| Some((input.path()?.to_owned(), input.seed))).collect();
-            stored = if paths.is_empty() { stored } else { store.begin_files(key, paths, resume).await? };
-        }
-        (Target::Skip(skip), _) => summary.skip = Some(skip.clone()),
-        (Target::Ready(_), None) => {}
-    }
-    summary.resumed_after = stored.iter().map(|checkpoint| checkpoint.settled).sum();
-    let mut stored = stored.into_iter();
-    let checkpoints: Vec<Option<Checkpoint>> =
-        inputs.iter().map(|input| input.path().and_then(|_| stored.next())).collect();
-    let start = |(mut input, checkpoint): (Input, &Option<Checkpoint>)| {
-        input.seed = checkpoint.map_or(input.seed, |checkpoint| checkpoint.seed);
-        (input, checkpoint.map_or(0, |checkpoint| checkpoint.settled))
-    };
-    let mut batches =
-        Batches::new(&publisher.resolver, key, target, inputs.into_iter().zip(&checkpoints).map(start).collect());
-    let producer = &publisher.config().producer;
-    let share = producer.rate.map_or(usize::MAX, |rate| (rate / 10.0) as usize).min(producer.max_in_flight / 4);
-    batches.most_records = batches.most_records.min(share).max(1);
-    Ok((batches, checkpoints))
 }
 
 /// Counts settled batches, in order, and keeps their files' checkpoints.

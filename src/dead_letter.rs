@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::message::{Message, MessageId};
-use crate::value::{InputSettings, Moment};
+use crate::value::{InputSettings, Moment, Problem};
 
 /// Counts the retries of a received message, whose entry is gone by the time it fails again.
 pub(crate) const RETRIES_HEADER: &str = "avropub-retries";
@@ -161,6 +161,11 @@ impl DeadLetter {
 
     pub(crate) fn of_message(message: Message, stage: Stage, error: String) -> DeadLetter {
         DeadLetter::new(message.id, &message.route.key.clone(), stage, error, Payload::Message(message))
+    }
+
+    pub(crate) fn of_record(id: MessageId, key: &str, stage: Stage, problem: &Problem, record: Payload) -> DeadLetter {
+        let cause = Cause { kind: stage.usual_cause(), field: problem.field() };
+        DeadLetter::new(id, key, stage, problem.to_string(), record).because(cause)
     }
 
     pub(crate) fn because(self, cause: impl Into<Cause>) -> DeadLetter {

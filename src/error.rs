@@ -40,6 +40,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     source: Option<Source>,
+    /// The line of an input that the message starts by naming.
+    line: Option<u64>,
 }
 
 /// An underlying error. It is shared, because one failure can be the answer to many callers.
@@ -78,7 +80,20 @@ impl Error {
 
     /// Puts the place where it happened in front of the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Error { message: format!("{place}: {}", self.message), ..self }
+        Error { message: format!("{place}: {}", self.message), line: None, ..self }
+    }
+
+    /// Names the line of an input on which it happened.
+    pub(crate) fn at_line(self, line: u64) -> Self {
+        Error { line: Some(line), ..self.at(format_args!("line {line}")) }
+    }
+
+    /// Names the input in which it happened, as `name line 3: ...` or `name: ...`.
+    pub(crate) fn in_input(self, name: &str) -> Self {
+        match self.line {
+            Some(_) => Error { message: format!("{name} {}", self.message), line: None, ..self },
+            None => self.at(name),
+        }
     }
 
     /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
@@ -93,7 +108,7 @@ impl Error {
 
 impl ErrorKind {
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), source: None }
+        Error { kind: self, message: message.into(), source: None, line: None }
     }
 }
 

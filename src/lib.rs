@@ -24,6 +24,7 @@ mod pipeline;
 mod publisher;
 mod registry;
 mod schemas;
+mod snapshot;
 mod store;
 mod template;
 mod transport;

@@ -76,11 +76,11 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
     let length = row::wait_for(buffer, best.separator)?.unwrap_or_default();
     let header = buffer.take(length, false);
     let header = String::from_utf8(buffer.get(header).to_vec())
-        .map_err(|_| error!(Input, "line {line}: the header {NOT_UTF8}"))?;
+        .map_err(|_| error!(Input, "the header {NOT_UTF8}").at_line(line))?;
     let nulls = settings.null_values.clone().unwrap_or_else(|| vec!["NULL".into(), "\\N".into()]);
     let mut table = Table {
         separator: best.separator,
-        names: name_columns(&best.cells, columns).map_err(|cause| cause.at(format_args!("line {line}")))?,
+        names: name_columns(&best.cells, columns).map_err(|cause| cause.at_line(line))?,
         header,
         spare_cells: 0,
         padded: is_padded(&best.cells),

@@ -84,6 +84,11 @@ impl Input {
         size
     }
 
+    /// The same input, with its bytes taken from `reader`.
+    pub(crate) fn read_through(self, reader: impl Read + Send + 'static) -> Input {
+        Input { origin: Origin::Reader(Box::new(reader), self.size()), ..self }
+    }
+
     /// The path of a regular file, which can be read again.
     pub(crate) fn path(&self) -> Option<&Path> {
         if let Origin::Path(path, Some(_)) = &self.origin { Some(path) } else { None }
@@ -241,7 +246,7 @@ impl Reader {
             if end.is_none() {
                 let passed = skipped.unwrap_or(0) + length;
                 if passed > 64 * limits::RECORD_BYTES {
-                    return Err(error!(Input, "line {line}: a record has not ended after 1 GiB"));
+                    return Err(error!(Input, "a record has not ended after 1 GiB").at_line(line));
                 }
                 self.skipping = Some(passed);
             }
@@ -285,7 +290,7 @@ impl Reader {
         match json::parse(&text, &Bump::new()) {
             Err(error) if error.is_syntax => {
                 let line = record.line + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
-                Err(error!(Input, "line {line}: {}", error.into_problem(&text)))
+                Err(error!(Input, "{}", error.into_problem(&text)).at_line(line))
             }
             _ => Ok(()),
         }

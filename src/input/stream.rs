@@ -38,7 +38,7 @@ impl Stream {
             let place = if self.place == Place::Outside { Place::Outside } else { Place::AfterItem };
             *self = Stream { place, ..Stream::default() };
         } else if buffer.at_end() {
-            return Err(error!(Input, "line {}: the JSON ends inside a record", buffer.line()));
+            return Err(error!(Input, "the JSON ends inside a record").at_line(buffer.line()));
         }
         Ok(end)
     }
@@ -48,18 +48,16 @@ impl Stream {
             buffer.take(buffer.rest().len() - buffer.rest().trim_ascii_start().len(), false);
             self.place = match (self.place, buffer.rest().first()) {
                 (place, None) if place == Place::Outside || !buffer.at_end() => return Ok(false),
-                (_, None) => return Err(error!(Input, "line {}: the JSON ends before its array's `]`", buffer.line())),
+                (_, None) => return Err(error!(Input, "the JSON ends before its array's `]`").at_line(buffer.line())),
                 (Place::Outside, Some(b'[')) => Place::ArrayStart,
                 (Place::ArrayStart | Place::AfterItem, Some(b']')) => Place::Outside,
                 (Place::AfterItem, Some(b',')) => Place::AfterComma,
                 (Place::AfterItem, Some(_)) | (_, Some(b',' | b']' | b'}')) => {
                     let expected = if self.place == Place::AfterItem { "`,` or `]`" } else { "a record" };
                     let found = excerpt(&String::from_utf8_lossy(&buffer.rest()[..1]));
-                    return Err(error!(
-                        Input,
-                        "line {}: broken JSON: expected {expected}, found `{found}`",
-                        buffer.line()
-                    ));
+                    return Err(
+                        error!(Input, "broken JSON: expected {expected}, found `{found}`").at_line(buffer.line())
+                    );
                 }
                 (_, Some(_)) => {
                     self.in_value = true;

@@ -11,6 +11,7 @@ use crate::error::{Error, Result, error};
 use crate::input::{Columns, Input, Reader, Step};
 use crate::limits;
 use crate::outcome::Skip;
+use crate::snapshot::Snapshot;
 use crate::value::{Conventions, Moment};
 
 const BATCH_RECORDS: usize = 250;
@@ -33,10 +34,39 @@ pub struct Batch {
     pub zone_applied: bool,
     /// The input's position among the inputs.
     pub(crate) input: usize,
-    /// How many of its records have been read, these included.
+    /// How many of its first records another run can pass over once this batch is settled.
     pub(crate) through: u64,
     pub(crate) ends_input: bool,
     pub(crate) size: usize,
+}
+
+/// An input, and how to start on it.
+pub(crate) struct Source {
+    pub input: Input,
+    /// How many of its first records an earlier run has settled.
+    pub skip: u64,
+    /// The `@now` of all its records, if a later run may have to encode them again.
+    pub now: Option<i64>,
+    /// A file that has none yet gets one when its turn comes.
+    pub snapshot: Option<Snapshot>,
+}
+
+impl From<Input> for Source {
+    fn from(input: Input) -> Source {
+        Source { input, skip: 0, now: None, snapshot: None }
+    }
+}
+
+impl Source {
+    /// Makes reading a file fail once the file has changed.
+    fn verified(mut self) -> Result<Source> {
+        let snapshot = match (self.snapshot.take(), self.input.path()) {
+            (Some(snapshot), _) => snapshot,
+            (None, Some(path)) => Snapshot::take(path)?,
+            (None, None) => return Ok(self),
+        };
+        Ok(Source { input: self.input.read_through(snapshot.reader()?), ..self })
+    }
 }
 
 /// The records of some inputs. Iterating blocks while it reads, and ends after the first error.
@@ -45,8 +75,7 @@ pub struct Batches {
     runtime: Handle,
     key: String,
     target: Target,
-    /// Each with the number of its first records that an earlier run settled.
-    waiting: VecDeque<(Input, u64)>,
+    waiting: VecDeque<Source>,
     open: Option<Open>,
     opened: usize,
     /// The bytes of the inputs that have ended.
@@ -59,13 +88,13 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, inputs: Vec<(Input, u64)>) -> Batches {
+    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, sources: Vec<Source>) -> Batches {
         Batches {
             target,
             resolver: Arc::clone(resolver),
             runtime: Handle::current(),
             key: key.to_owned(),
-            waiting: inputs.into(),
+            waiting: sources.into(),
             open: None,
             opened: 0,
             bytes_before: 0,
@@ -85,13 +114,14 @@ impl Batches {
         if let Target::Ready(compiled) = &self.target { Some(compiled.registered.version()) } else { None }
     }
 
-    fn open(&self, input: Input, skip: u64) -> Result<Open> {
+    fn open(&self, source: Source) -> Result<Open> {
+        let Source { input, skip, now, .. } = source;
         let (seed, is_large) = (input.seed, input.size().is_some_and(|size| size >= LARGE_FILE));
         let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
         let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
         let unknown = Columns::default();
         let reader = Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns))
-            .map_err(|cause| locate(&name, &cause))?;
+            .map_err(|cause| cause.in_input(&name))?;
         let conventions = Conventions::new(settings, reader.layout().lean())?;
         let failures = (skip == 0).then_some(0);
         let mut open = Open {
@@ -104,13 +134,14 @@ impl Batches {
             read: 0,
             failures,
             first_run: None,
-            now: Moment::now_micros(),
+            now: now.unwrap_or_else(Moment::now_micros),
+            is_now_fixed: now.is_some(),
             is_large,
             second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
         if let Some(compiled) = compiled.filter(|_| is_at_hand) {
-            open.survey(compiled, None).map_err(|cause| locate(&open.name, &cause))?;
+            open.survey(compiled, None).map_err(|cause| cause.in_input(&open.name))?;
         }
         Ok(open)
     }
@@ -118,8 +149,8 @@ impl Batches {
     fn batch(&mut self) -> Result<Option<Batch>> {
         if self.opened == 0 {
             // What is wrong with the head of any file is found before anything is sent.
-            for path in self.waiting.iter().skip(1).filter_map(|(input, _)| input.path()) {
-                self.open(Input::file(path)?, 0)?;
+            for path in self.waiting.iter().skip(1).filter_map(|source| source.input.path()) {
+                self.open(Input::file(path)?.into())?;
             }
         }
         if let Some(Ok(target)) = self.resolver.current(&self.key, &self.runtime) {
@@ -128,9 +159,9 @@ impl Batches {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let Some((input, skip)) = self.waiting.pop_front() else { return Ok(None) };
+                let Some(source) = self.waiting.pop_front() else { return Ok(None) };
                 self.opened += 1;
-                self.open(input, skip)?
+                self.open(source.verified()?)?
             }
         };
         let mut batch = Batch {
@@ -138,10 +169,12 @@ impl Batches {
             records: Vec::with_capacity(self.most_records.min(open.read as usize + 4)),
             ..Batch::default()
         };
-        self.stop = self.fill(&mut open, &mut batch).err().map(|cause| locate(&open.name, &cause));
+        self.stop = self.fill(&mut open, &mut batch).err().map(|cause| cause.in_input(&open.name));
         batch.bytes_read = self.bytes_before + open.reader.position();
         batch.zone_applied = open.conventions.zone_was_applied();
-        batch.through = open.read;
+        // While every record has failed, this may be the wrong file, and another run must find that out again.
+        let may_be_wrong_file = open.failures.is_some() && !batch.ends_input;
+        batch.through = if may_be_wrong_file { 0 } else { open.read };
         if batch.ends_input {
             self.bytes_before = batch.bytes_read;
         } else {
@@ -152,8 +185,9 @@ impl Batches {
 
     fn fill(&self, open: &mut Open, batch: &mut Batch) -> Result<()> {
         if open.second_core.is_none() {
-            open.now = Moment::now_micros();
+            open.refresh_now();
         }
+        let began = Moment::now_micros();
         while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
             let record = match open.reader.next()? {
                 Step::Record(record) => record,
@@ -161,7 +195,7 @@ impl Batches {
                 Step::Hungry if !batch.records.is_empty() => break,
                 Step::Hungry => {
                     open.reader.fill()?;
-                    open.now = Moment::now_micros();
+                    open.refresh_now();
                     if let (Target::Ready(compiled), true) = (&self.target, self.may_use_second_core) {
                         open.share(compiled);
                     }
@@ -173,10 +207,16 @@ impl Batches {
                 }
             };
             if open.read >= open.skip {
-                let encoded = match &self.target {
+                let mut encoded = match &self.target {
                     Target::Skip(skip) => Encoded::Skipped(skip.clone()),
                     Target::Ready(compiled) => open.encode(compiled, record, &self.key, &self.resolver.config.input)?,
                 };
+                // A message's own time is when it was encoded, however old its `@now` is.
+                if open.is_now_fixed
+                    && let Encoded::Message(message) = &mut encoded
+                {
+                    message.time = began;
+                }
                 batch.size += encoded.size();
                 open.failures = open.failures.filter(|_| matches!(encoded, Encoded::Invalid(_))).map(|count| count + 1);
                 batch.records.push(encoded);
@@ -203,10 +243,4 @@ impl Iterator for Batches {
         }
         next
     }
-}
-
-/// Errors read `file line 3: ...` or `file: ...`.
-fn locate(name: &str, cause: &Error) -> Error {
-    let text = cause.to_string();
-    cause.kind().error(format!("{name}{} {text}", if text.starts_with("line ") { "" } else { ":" }))
 }

@@ -68,12 +68,7 @@ impl LoneRecords {
             Target::Ready(compiled) => compiled.pipeline.clone(),
         };
         let first_run = Arc::new(FirstRun { pipeline, input: self.settings.clone(), layout: layout.clone() });
-        Encoded::Invalid(Box::new(DeadLetter::new(
-            id,
-            &self.key,
-            stage,
-            problem.to_string(),
-            Payload::Record(text.to_vec(), first_run),
-        )))
+        let record = Payload::Record(text.to_vec(), first_run);
+        Encoded::Invalid(Box::new(DeadLetter::of_record(id, &self.key, stage, &problem, record)))
     }
 }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use batches::Source;
 pub use batches::{Batch, Batches};
 pub(crate) use compiled::Scratch;
 pub(crate) use lone::LoneRecords;
@@ -71,8 +72,8 @@ impl Encoder {
 
     /// Starts on inputs, whose records are read as the result is iterated. A large file is encoded on two cores.
     pub async fn read(&self, key: &str, inputs: Vec<Input>) -> Result<Batches> {
-        let inputs = inputs.into_iter().map(|input| (input, 0)).collect();
-        let mut batches = Batches::new(&self.0, key, self.0.target(key).await?, inputs);
+        let sources = inputs.into_iter().map(Source::from).collect();
+        let mut batches = Batches::new(&self.0, key, self.0.target(key).await?, sources);
         batches.may_use_second_core = true;
         Ok(batches)
     }

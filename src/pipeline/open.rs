@@ -11,7 +11,7 @@ use crate::input::{Reader, Record, Step};
 use crate::limits;
 use crate::message::MessageId;
 use crate::template::Stamp;
-use crate::value::{Conventions, InputSettings};
+use crate::value::{Conventions, InputSettings, Moment};
 
 pub(super) struct Open {
     pub name: String,
@@ -26,11 +26,19 @@ pub(super) struct Open {
     pub first_run: Option<Arc<FirstRun>>,
     /// `@now`, which the records of a batch share, as do those that two cores encode side by side.
     pub now: i64,
+    /// Whether `now` comes from a checkpoint, and so stays the same for the whole input.
+    pub is_now_fixed: bool,
     pub is_large: bool,
     pub second_core: Option<SecondCore>,
 }
 
 impl Open {
+    pub fn refresh_now(&mut self) {
+        if !self.is_now_fixed {
+            self.now = Moment::now_micros();
+        }
+    }
+
     /// Gives the second core its part of what was just read.
     pub fn share(&mut self, compiled: &Arc<Compiled>) {
         if std::mem::take(&mut self.is_large) && !self.conventions.needs_survey() {
@@ -65,7 +73,7 @@ impl Open {
                 Ok(encoded) => return Ok(encoded),
                 Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
                 Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
-                Err((_, problem)) => return Err(error!(Input, "line {}: {problem}", record.line)),
+                Err((_, problem)) => return Err(error!(Input, "{problem}").at_line(record.line)),
             }
         };
         if stage == Stage::Read {
@@ -79,10 +87,8 @@ impl Open {
         });
         let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));
         let source = Some(format!("{} line {}", self.name, record.line));
-        Ok(Encoded::Invalid(Box::new(DeadLetter {
-            source,
-            ..DeadLetter::new(id, key, stage, problem.to_string(), payload)
-        })))
+        let letter = DeadLetter::of_record(id, key, stage, &problem, payload);
+        Ok(Encoded::Invalid(Box::new(DeadLetter { source, ..letter })))
     }
 
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
@@ -110,7 +116,7 @@ impl Open {
             if let Err((_, problem)) = tried
                 && problem.is_undecided()
             {
-                undecided.get_or_insert_with(|| error!(Input, "line {}: {problem}", record.line));
+                undecided.get_or_insert_with(|| error!(Input, "{problem}").at_line(record.line));
             }
         };
         if let Some(record) = &current {

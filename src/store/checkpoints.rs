@@ -25,6 +25,17 @@ pub(crate) struct Checkpoint {
     pub finished: bool,
 }
 
+/// What a run does with a file that an earlier run has been over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rerun {
+    /// It goes on with work that was left undone, and sends a delivered file again.
+    Auto,
+    /// It goes on from every checkpoint, so it sends nothing of a finished file.
+    Resume,
+    /// It starts over, with new ids.
+    Restart,
+}
+
 impl Store {
     /// The checkpoint that each file starts from: with `resume` the stored one, else a new one with the seed given.
     ///

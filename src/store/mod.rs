@@ -12,7 +12,7 @@ use std::sync::Arc;
 use rusqlite::{Connection, Row, Transaction};
 
 pub use answers::Answer;
-pub(crate) use checkpoints::Checkpoint;
+pub(crate) use checkpoints::{Checkpoint, Rerun};
 pub use outbox::HeldMessage;
 pub(crate) use outbox::{HeldPage, Holding, LaneDepth, ToHold};
 pub use retarget::Retargeted;

@@ -75,6 +75,13 @@ impl Problem {
         self
     }
 
+    /// The path of the message's field that is at fault, such as `wells[3].volume`.
+    pub fn field(&self) -> Option<String> {
+        let path: String = self.0.path.iter().rev().map(String::as_str).collect();
+        let path = path.strip_prefix('.').unwrap_or(&path);
+        if path.is_empty() { None } else { Some(path.to_owned()) }
+    }
+
     /// How far into the value the problem lies.
     pub fn depth(&self) -> usize {
         self.0.path.len()
@@ -83,12 +90,11 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path: String = self.0.path.iter().rev().map(String::as_str).collect();
-        let path = path.strip_prefix('.').unwrap_or(&path);
-        match self.0.source.as_deref().filter(|source| *source != path) {
-            _ if path.is_empty() => {}
-            Some(source) => write!(f, "field {path} (from {source}): ")?,
-            None => write!(f, "field {path}: ")?,
+        if let Some(path) = self.field() {
+            match &self.0.source {
+                Some(source) if *source != path => write!(f, "field {path} (from {source}): ")?,
+                _ => write!(f, "field {path}: ")?,
+            }
         }
         f.write_str(&self.0.text)
     }

@@ -10,7 +10,7 @@ use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
-use prepare::prepare;
+use prepare::{Prepared, prepare};
 
 use super::sender::{Command, Flushed};
 use super::tickets::Settled;
@@ -20,7 +20,7 @@ use crate::event::Event;
 use crate::input::Input;
 use crate::outcome::{Counts, Outcome, Skip};
 use crate::pipeline::{Batch, Batches};
-use crate::store::Checkpoint;
+use crate::store::{Checkpoint, Rerun};
 
 /// After a stop, a pipe is still read for as long as it has records at hand, but at most this long.
 /// What has left a pipe is nowhere else.
@@ -58,6 +58,8 @@ pub struct Summary {
     pub zone_applied: bool,
     /// The records that were passed over because an earlier run had settled them.
     pub resumed_after: u64,
+    /// Whether messages that an earlier run of these files held are still in the outbox.
+    pub still_held: bool,
     /// What became of messages that were held before.
     pub outbox: Flushed,
 }
@@ -68,7 +70,7 @@ pub struct Run<'a> {
     publisher: &'a Publisher,
     key: &'a str,
     inputs: Vec<Input>,
-    resume: bool,
+    rerun: Rerun,
     until: BoxFuture<'a, ()>,
     watch: Box<dyn FnMut(Progress<'_>) + Send + 'a>,
 }
@@ -82,7 +84,7 @@ impl Publisher {
             publisher: self,
             key,
             inputs,
-            resume: false,
+            rerun: Rerun::Auto,
             until: Box::pin(std::future::pending()),
             watch: Box::new(|_| {}),
         }
@@ -90,9 +92,18 @@ impl Publisher {
 }
 
 impl<'a> Run<'a> {
-    /// Goes on from where the last run over each file ended, with the same message ids.
+    /// Goes on from where the last run over each file ended, with the same message ids, and so sends nothing of a
+    /// finished file. An unfinished file that has changed is an error, and so is a pipe.
+    ///
+    /// Without this, a run goes on only with work that was left undone, and sends a delivered file again.
     pub fn resume(self, resume: bool) -> Self {
-        Run { resume, ..self }
+        if resume { Run { rerun: Rerun::Resume, ..self } } else { self }
+    }
+
+    /// Sends every file from its first record, with new message ids, whatever an earlier run did.
+    /// If [`resume`](Run::resume) is set too, the later call decides.
+    pub fn restart(self, restart: bool) -> Self {
+        if restart { Run { rerun: Rerun::Restart, ..self } } else { self }
     }
 
     /// Stops reading when `stop` completes, and settles or holds what has been read.
@@ -111,26 +122,23 @@ impl<'a> Run<'a> {
         let (publisher, mut summary) = (self.publisher, Summary::default());
         let is_pipe: Vec<bool> = self.inputs.iter().map(|input| input.size().is_none()).collect();
         let prepared = tokio::select! {
-            prepared = prepare(publisher, self.key, std::mem::take(&mut self.inputs), self.resume, &mut summary) => Some(prepared),
+            prepared = prepare(publisher, self.key, std::mem::take(&mut self.inputs), self.rerun, &mut summary) => Some(prepared),
             () = &mut self.until => None,
         };
         match prepared {
             None => summary.interrupted = true,
             Some(Err(cause)) => summary.stop = Some(cause),
-            Some(Ok((batches, checkpoints))) => {
+            Some(Ok(Prepared { batches, checkpoints, begun })) => {
                 let mut tally = Tally { publisher, summary, checkpoints, unsaved: 0, saved_at: Instant::now() };
                 self.pump(batches, &is_pipe, &mut tally).await;
                 summary = tally.summary;
+                if summary.stop.is_none() && !summary.interrupted {
+                    begun.drain_outbox(publisher, &mut self.until, &mut summary).await;
+                }
             }
         }
         if let Some(cause) = summary.stop.as_ref().filter(|cause| cause.kind() == ErrorKind::Input) {
             publisher.config().events.hand_on(Event::ReadFailed { reason: cause.to_string() });
-        }
-        if summary.stop.is_none() && !summary.interrupted {
-            tokio::select! {
-                flushed = publisher.flush(Duration::ZERO) => summary.outbox = flushed.unwrap_or_default(),
-                () = &mut self.until => {}
-            }
         }
         summary
     }

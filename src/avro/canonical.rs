@@ -12,7 +12,7 @@ pub(super) fn form(schema: &Schema) -> Result<String> {
     Ok(out)
 }
 
-/// Names and symbols are plain identifiers, so nothing needs escaping.
+/// Names and symbols are written as they are, with no escaping, because Java does so.
 fn write(schema: &Schema, id: TypeId, defined: &mut [bool], out: &mut String, depth: usize) -> Result<()> {
     if depth > 2 * limits::DEPTH {
         return Err(error!(Schema, "the schema is nested more than {} levels deep", 2 * limits::DEPTH));

@@ -152,6 +152,7 @@ impl<'a> Reader<'a> {
                 Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => Value::Text(text),
                 _ => self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes)))),
             },
+            Holds::InvalidDecimal => self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes)))),
             Holds::Uuid => {
                 let uuid = Uuid::from_slice(bytes).map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
                 Value::Text(self.keep(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())))

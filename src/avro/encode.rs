@@ -51,6 +51,9 @@ impl<'a> Writer<'a> {
                 self.out.extend_from_slice(default);
                 Ok(())
             }
+            None if field.unusable_default.is_some() && is_absent() => {
+                Err(Problem::new(format!("it is required, and {}", field.why_required())))
+            }
             _ => self.write(field.ty, value),
         }
     }

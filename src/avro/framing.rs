@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use super::binary::{Bytes, write_bytes};
-use super::schema::{Holds, Schema, Type};
+use super::schema::{Schema, Type};
 use crate::error::{Error, Result, error};
 use crate::names::alike;
 
@@ -59,9 +59,9 @@ impl Frame {
         })
     }
 
-    /// Confluent's serializers send a top-level `bytes` with no length in front.
+    /// Confluent's serializers send a top-level `bytes` with no length in front, whatever its logical type.
     pub fn omits_length(self, schema: &Schema) -> bool {
-        matches!((self, &schema[schema.root]), (Frame::Id(_), Type::Binary(None, Holds::Bytes)))
+        matches!((self, &schema[schema.root]), (Frame::Id(_), Type::Binary(None, _)))
     }
 
     /// What followed this frame in a body, as a whole datum.

@@ -1,42 +1,35 @@
-//! Reads a schema's text with apache-avro, and lowers it to the table of types.
+//! Parses a schema with apache-avro, and lowers it to the table of types.
 
 use std::collections::HashMap;
 
 use apache_avro::Schema as Parsed;
-use apache_avro::schema::{FixedSchema, InnerDecimalSchema, UuidSchema};
-use serde_json::{Value as Json, json};
+use apache_avro::error::Details;
+use apache_avro::schema::{DecimalSchema, EnumSchema, FixedSchema, InnerDecimalSchema, RecordSchema, UuidSchema};
 
+use super::dialect::{Dialect, INVALID_PRECISION, Role, invalid, unescape};
 use super::schema::{Clock, Enum, Field, Fixed, Holds, Record, Schema, Type, TypeId};
 use super::{canonical, defaults};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
-use crate::names::Index;
+use crate::names::{Index, excerpt};
 use crate::value::NANOS_PER_DAY;
-
-/// Where a field's default is put while apache-avro parses: it rejects some that registries accept.
-const HIDDEN_DEFAULT: &str = "avropub.default";
 
 impl Schema {
     /// `references` are the schemas that define the names it uses, each after those that it uses.
     pub fn parse(text: &str, references: &[&str]) -> Result<Schema> {
-        // As the fields of one record, the schemas see each other's names.
-        let mut fields = Vec::new();
-        for (index, text) in references.iter().chain([&text]).enumerate() {
-            let mut schema: Json =
-                serde_json::from_str(text).map_err(|e| error!(Schema, "the schema is not JSON: {e}"))?;
-            hide_defaults(&mut schema);
-            fields.push(json!({"name": format!("part{index}"), "type": schema}));
+        let mut dialect = Dialect::default();
+        for reference in references {
+            dialect.add(reference, Role::Reference)?;
         }
-        let whole = json!({"type": "record", "name": "avropub_parts", "fields": fields});
-        let parts = match Parsed::parse(whole) {
-            Ok(Parsed::Record(record)) => record.fields,
-            Ok(_) => Vec::new(),
-            Err(cause) => return Err(error!(Schema, "the schema is not valid Avro: {cause}")),
-        };
-        let mut table = Table::default();
+        dialect.add(text, Role::Schema)?;
+        let parsed = Parsed::parse(dialect.strict()?).map_err(explain)?;
+
+        let mut table = Table::new(&dialect);
         let mut root = 0;
-        for part in &parts {
-            root = table.lower(&part.schema)?;
+        if let Parsed::Record(parts) = &parsed {
+            for part in &parts.fields {
+                root = table.lower(&part.schema)?;
+            }
         }
         let mut schema = Schema { types: table.types, aliases: table.aliases, root, fingerprint: 0 };
         defaults::encode_all(&mut schema, &table.defaults);
@@ -45,59 +38,56 @@ impl Schema {
     }
 }
 
-fn hide_defaults(schema: &mut Json) {
-    match schema {
-        Json::Array(branches) => branches.iter_mut().for_each(hide_defaults),
-        Json::Object(schema) => {
-            for (key, value) in schema {
-                match (key.as_str(), value) {
-                    ("type" | "items" | "values", inner) => hide_defaults(inner),
-                    ("fields", Json::Array(fields)) => {
-                        for field in fields {
-                            hide_defaults(field);
-                            if let Some(default) = field.as_object_mut().and_then(|field| field.remove("default")) {
-                                field[HIDDEN_DEFAULT] = default;
-                            }
-                        }
-                    }
-                    _ => {}
-                }
-            }
-        }
-        _ => {}
-    }
+/// apache-avro's error, with any name in the schema's own spelling.
+fn explain(cause: apache_avro::Error) -> Error {
+    let shown = |name: &str| excerpt(&unescape(name));
+    let why = match cause.details() {
+        Details::FieldNameDuplicate(name) => format!("a record has two fields named {:?}", shown(name)),
+        Details::EnumSymbolDuplicate(name) => format!("an enum has the symbol {:?} twice", shown(name)),
+        Details::GetUnionDuplicateNamedSchemas(name) => format!("a union has the type {} twice", shown(name)),
+        _ => cause.to_string(),
+    };
+    invalid(why).caused_by(cause)
 }
 
-#[derive(Default)]
-struct Table {
+struct Table<'a> {
+    dialect: &'a Dialect,
     types: Vec<Type>,
     names: HashMap<String, TypeId>,
     aliases: foldhash::HashMap<TypeId, Vec<String>>,
-    defaults: defaults::Declared,
+    defaults: defaults::Declared<'a>,
 }
 
-impl Table {
+impl<'a> Table<'a> {
+    fn new(dialect: &'a Dialect) -> Self {
+        Table {
+            dialect,
+            types: Vec::new(),
+            names: HashMap::new(),
+            aliases: foldhash::HashMap::default(),
+            defaults: defaults::Declared::new(),
+        }
+    }
+
+    /// Adds a type, and for a named one all that was kept from apache-avro.
     fn add(&mut self, ty: Type) -> TypeId {
-        if matches!(ty, Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)) {
-            // Two references may define the same name; the first stands for both.
-            let known = *self.names.entry(ty.name().to_owned()).or_insert(self.types.len());
-            if known < self.types.len() {
-                return known;
+        let id = self.types.len();
+        let is_named = matches!(ty, Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _));
+        if is_named && let Some(definition) = self.dialect.definitions.get(ty.name()) {
+            self.names.insert(ty.name().to_owned(), id);
+            let short = |alias: &String| alias.rsplit('.').next().unwrap_or_default().to_owned();
+            self.aliases.insert(id, definition.aliases.iter().map(short).collect());
+            for (position, default) in definition.defaults.iter().enumerate() {
+                if let Some(default) = default {
+                    self.defaults.insert((id, position), default);
+                }
             }
         }
         self.types.push(ty);
-        self.types.len() - 1
+        id
     }
 
     fn lower(&mut self, parsed: &Parsed) -> Result<TypeId> {
-        let id = self.lower_type(parsed)?;
-        if let Some(aliases) = parsed.aliases() {
-            self.aliases.insert(id, aliases.iter().map(|alias| alias.name().to_owned()).collect());
-        }
-        Ok(id)
-    }
-
-    fn lower_type(&mut self, parsed: &Parsed) -> Result<TypeId> {
         const MILLI: i64 = 1_000_000;
         const MICRO: i64 = 1000;
         let ty = match parsed {
@@ -115,16 +105,7 @@ impl Table {
             Parsed::Uuid(UuidSchema::Bytes) => Type::Binary(None, Holds::Uuid),
             Parsed::Uuid(UuidSchema::Fixed(schema)) => fixed(schema, Holds::Uuid)?,
             Parsed::BigDecimal => Type::Binary(None, Holds::BigDecimal),
-            Parsed::Decimal(decimal) => {
-                if decimal.scale > limits::DIGITS {
-                    return Err(error!(Schema, "a decimal's scale may be at most {}", limits::DIGITS));
-                }
-                let holds = Holds::Decimal { precision: decimal.precision.get(), scale: decimal.scale };
-                match &decimal.inner {
-                    InnerDecimalSchema::Bytes => Type::Binary(None, holds),
-                    InnerDecimalSchema::Fixed(schema) => fixed(schema, holds)?,
-                }
-            }
+            Parsed::Decimal(schema) => decimal(schema)?,
             Parsed::Date => Type::Time(Clock::Date, NANOS_PER_DAY),
             Parsed::TimeMillis => Type::Time(Clock::TimeOfDay, MILLI),
             Parsed::TimeMicros => Type::Time(Clock::TimeOfDay, MICRO),
@@ -134,13 +115,7 @@ impl Table {
             Parsed::LocalTimestampMillis => Type::Time(Clock::LocalTimestamp, MILLI),
             Parsed::LocalTimestampMicros => Type::Time(Clock::LocalTimestamp, MICRO),
             Parsed::LocalTimestampNanos => Type::Time(Clock::LocalTimestamp, 1),
-            Parsed::Enum(schema) => Type::Enum(Enum {
-                name: schema.name.fullname(None),
-                symbols: schema.symbols.clone(),
-                sketches: std::array::from_fn(|at| schema.symbols.get(at).map_or(0, |symbol| Enum::sketch(symbol))),
-                default: schema.symbols.iter().position(|symbol| Some(symbol) == schema.default.as_ref()),
-                index: Index::new(schema.symbols.iter().map(String::as_str)),
-            }),
+            Parsed::Enum(schema) => Type::Enum(enumeration(schema)),
             Parsed::Array(schema) => Type::Array(self.lower(&schema.items)?),
             Parsed::Map(schema) => Type::Map(self.lower(&schema.types)?),
             Parsed::Union(schema) => {
@@ -148,36 +123,31 @@ impl Table {
             }
             Parsed::Record(schema) => return self.record(schema),
             Parsed::Ref { name } => {
-                let name = name.fullname(None);
+                let name = unescape(name.as_ref());
                 return self.names.get(&name).copied().ok_or_else(|| error!(Schema, "the type {name} is not defined"));
             }
         };
         Ok(self.add(ty))
     }
 
-    fn record(&mut self, schema: &apache_avro::schema::RecordSchema) -> Result<TypeId> {
-        let index = Index::new(schema.fields.iter().map(|field| field.name.as_str()));
-        let next = self.types.len();
+    fn record(&mut self, schema: &RecordSchema) -> Result<TypeId> {
+        let names: Vec<String> = schema.fields.iter().map(|field| unescape(&field.name)).collect();
+        let index = Index::new(names.iter().map(String::as_str));
         // It is added before its fields, which may refer to it.
-        let id = self.add(Type::Record(Record { name: schema.name.fullname(None), fields: Vec::new(), index }));
-        if id != next {
-            return Ok(id);
-        }
+        let id = self.add(Type::Record(Record { name: unescape(schema.name.as_ref()), fields: Vec::new(), index }));
         let mut fields = Vec::new();
-        for (position, field) in schema.fields.iter().enumerate() {
-            if let Some(default) = field.custom_attributes.get(HIDDEN_DEFAULT) {
-                self.defaults.insert((id, position), default.clone());
-            }
+        for (name, field) in names.into_iter().zip(&schema.fields) {
             let ty = self.lower(&field.schema)?;
             let branches = if let Type::Union(branches) = &self.types[ty] { branches } else { &[ty][..] };
             fields.push(Field {
                 takes_empty_cell: branches
                     .iter()
                     .any(|branch| matches!(self.types[*branch], Type::Null | Type::String)),
-                name: field.name.clone(),
+                name,
                 aliases: field.aliases.clone(),
                 ty,
                 default: None,
+                unusable_default: None,
             });
         }
         if let Type::Record(record) = &mut self.types[id] {
@@ -187,8 +157,33 @@ impl Table {
     }
 }
 
+fn enumeration(schema: &EnumSchema) -> Enum {
+    let symbols: Vec<String> = schema.symbols.iter().map(|symbol| unescape(symbol)).collect();
+    Enum {
+        name: unescape(schema.name.as_ref()),
+        sketches: std::array::from_fn(|at| symbols.get(at).map_or(0, |symbol| Enum::sketch(symbol))),
+        default: schema.symbols.iter().position(|symbol| Some(symbol) == schema.default.as_ref()),
+        index: Index::new(symbols.iter().map(String::as_str)),
+        symbols,
+    }
+}
+
+fn decimal(schema: &DecimalSchema) -> Result<Type> {
+    if schema.scale > limits::DIGITS {
+        return Err(error!(Schema, "a decimal's scale may be at most {}", limits::DIGITS));
+    }
+    let holds = match schema.precision.get() {
+        INVALID_PRECISION => Holds::InvalidDecimal,
+        precision => Holds::Decimal { precision, scale: schema.scale },
+    };
+    match &schema.inner {
+        InnerDecimalSchema::Bytes => Ok(Type::Binary(None, holds)),
+        InnerDecimalSchema::Fixed(schema) => fixed(schema, holds),
+    }
+}
+
 fn fixed(schema: &FixedSchema, holds: Holds) -> Result<Type> {
-    let name = schema.name.fullname(None);
+    let name = unescape(schema.name.as_ref());
     if schema.size > limits::RECORD_BYTES {
         return Err(error!(Schema, "the fixed type {name} is larger than {} MiB", limits::RECORD_BYTES / limits::MIB));
     }

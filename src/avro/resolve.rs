@@ -40,6 +40,8 @@ impl Resolution<'_> {
             // The same count or digits in another unit or scale would be another value.
             (Type::Time(a, x), Type::Time(b, y)) => (a, x) == (b, y),
             (Type::Binary(_, a), Type::Binary(_, b)) if a != b && *a != Holds::Bytes && *b != Holds::Bytes => false,
+            // Text that is promoted to bytes is not the bytes of a decimal.
+            (Type::String | Type::UuidText, Type::Binary(_, holds)) if holds.is_decimal() => false,
             (Type::Binary(Some(a), _), Type::Binary(Some(b), _)) => a.size == b.size && is_named_alike(),
             (Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _), _)
             | (_, Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)) => false,

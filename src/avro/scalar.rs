@@ -112,11 +112,12 @@ fn binary<'a>(
 ) -> Checked<Option<&'a [u8]>> {
     let keep = |bytes: &[u8]| &*context.arena.alloc_slice_copy(bytes);
     Ok(match holds {
-        Holds::Bytes => match value {
+        Holds::Bytes | Holds::InvalidDecimal => match value {
             Value::Object([(BASE64_KEY, Value::Text(text) | Value::Cell(text))]) => {
                 BASE64_STANDARD.decode(text).ok().as_deref().map(keep)
             }
             Value::Cell("") => None,
+            _ if holds == Holds::InvalidDecimal => None,
             _ => value.text(context.arena).map(str::as_bytes),
         },
         Holds::Uuid => uuid(value).map(|(_, uuid)| keep(uuid.as_bytes())),

@@ -49,10 +49,21 @@ pub(crate) struct Fixed {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Holds {
     Bytes,
-    Decimal { precision: usize, scale: usize },
+    Decimal {
+        precision: usize,
+        scale: usize,
+    },
     BigDecimal,
+    /// Plainly meant as a decimal, but not validly declared as one. Readers disagree on what its bytes mean.
+    InvalidDecimal,
     Uuid,
     Duration,
+}
+
+impl Holds {
+    pub fn is_decimal(self) -> bool {
+        matches!(self, Holds::Decimal { .. } | Holds::BigDecimal | Holds::InvalidDecimal)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,8 +116,17 @@ pub(crate) struct Field {
     pub ty: TypeId,
     /// The default, encoded. A default that does not fit the type counts as none.
     pub default: Option<Vec<u8>>,
+    /// Why the default that the schema gives cannot be used, if it cannot.
+    pub unusable_default: Option<String>,
     /// An empty cell is null where null is allowed, else `""` where text is, and else absent.
     pub takes_empty_cell: bool,
+}
+
+impl Field {
+    /// Why a field with no usable default must be given a value.
+    pub fn why_required(&self) -> &str {
+        self.unusable_default.as_deref().unwrap_or("the schema gives it no default")
+    }
 }
 
 impl std::ops::Index<TypeId> for Schema {
@@ -119,6 +139,20 @@ impl std::ops::Index<TypeId> for Schema {
 }
 
 impl Schema {
+    /// A sentence for each field whose default cannot be used.
+    pub fn unusable_defaults(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for ty in &self.types {
+            let Type::Record(record) = ty else { continue };
+            for field in &record.fields {
+                if let Some(why) = &field.unusable_default {
+                    sentences.push(format!("{}.{} is required: {why}", excerpt(&record.name), excerpt(&field.name)));
+                }
+            }
+        }
+        sentences
+    }
+
     /// The branches of a union, or the type itself.
     pub fn branches(&self, id: TypeId) -> Vec<TypeId> {
         match &self[id] {
@@ -158,6 +192,11 @@ impl Schema {
                 format!("a decimal of at most {precision} digits, {scale} of them after the point")
             }
             Type::Binary(_, Holds::BigDecimal) => "a decimal".into(),
+            Type::Binary(_, Holds::InvalidDecimal) => concat!(
+                r#"bytes as {"$base64": "..."}, since the schema's decimal is not valid "#,
+                "(logicalType, precision and scale go inside the type, with the scale at most the precision)"
+            )
+            .into(),
             Type::Binary(_, Holds::Duration) => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
             Type::Time(Clock::Date, _) => "a date such as 2026-08-25".into(),
             Type::Time(Clock::TimeOfDay, _) => "a time of day such as 12:29:30".into(),

@@ -56,16 +56,18 @@ const OTHER_KIND: u8 = 5;
 
 /// How far a type is from a value's own kind, or `None` if it cannot hold that kind at all.
 fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
-    use Holds::{BigDecimal, Bytes, Decimal, Duration, Uuid};
+    use Holds::{BigDecimal, Bytes, Decimal, Duration, InvalidDecimal, Uuid};
     Some(match (value, ty) {
         (Value::Null | Value::Cell(""), Type::Null) => 0,
         (Value::Cell(""), Type::String) => 1,
         (Value::Absent(_) | Value::Null | Value::Cell(""), _) | (_, Type::Null | Type::Union(_)) => return None,
 
         (Value::List(_), Type::Array(_)) => 0,
-        (Value::Object(_), Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | Duration)) => 0,
+        (Value::Object(_), Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | InvalidDecimal | Duration)) => 0,
         (Value::List(_) | Value::Object(_), _) => return None,
-        (_, Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Binary(_, Duration)) => return None,
+        (_, Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Binary(_, InvalidDecimal | Duration)) => {
+            return None;
+        }
 
         (Value::Bool(_), Type::Boolean) | (Value::Time(_), Type::Time(..)) => 0,
         (Value::Number(digits), Type::Int | Type::Long | Type::Float | Type::Double | Type::Time(..))

@@ -31,6 +31,7 @@ pub fn show(global: &Global, findings: &[Finding], failed: Exit) -> Ended {
         let (colour, label, detail) = match (&finding.problem, &finding.skipped) {
             (Some(problem), _) => ("31", "FAILED ", Some(problem)),
             (_, Some(why)) => ("33", "skipped", Some(why)),
+            _ if finding.warning.is_some() => ("33", "warning", finding.warning.as_ref()),
             _ => ("32", "ok     ", None),
         };
         let detail =

@@ -18,8 +18,10 @@ impl Encoder {
             findings.push(Finding::new(format!("schema key {key}"), self.0.check_key(key).await));
         }
         for (builder, compiled) in self.0.compile_all().await {
-            findings
-                .push(compiled.map_or_else(|finding| finding, |_| Finding::new(&builder.place, Ok::<_, String>(()))));
+            findings.push(match compiled {
+                Ok(compiled) => Finding::passed(&builder.place, &compiled.registered.schema.unusable_defaults()),
+                Err(finding) => finding,
+            });
         }
         findings
     }

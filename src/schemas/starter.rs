@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bumpalo::Bump;
 
-use crate::avro::{Schema, Type, TypeId, Writer, decode, write_long};
+use crate::avro::{Field, Holds, Schema, Type, TypeId, Writer, decode, write_long};
 use crate::error::{Result, error};
 use crate::files::read_text;
 use crate::limits;
@@ -49,8 +49,7 @@ impl Starter {
         let sample =
             sample(schema)?.ok_or_else(|| error!(Schema, "no value of a usual size fits the schema of {subject}"))?;
         let fields = match &schema[schema.root] {
-            // Handlebars has no way to name a key `this`.
-            Type::Record(record) if !record.fields.is_empty() && record.index.exact("this").is_none() => record
+            Type::Record(record) if !record.fields.is_empty() && record.fields.iter().all(can_be_named) => record
                 .fields
                 .iter()
                 .map(|field| format!("\n      {}: \"{{{{{}}}}}\"", yaml_key(&field.name), template_path(&field.name)))
@@ -74,12 +73,20 @@ impl Starter {
 
 fn yaml_key(name: &str) -> String {
     let is_special = ["null", "true", "false"].iter().any(|word| name.eq_ignore_ascii_case(word))
-        || name.starts_with(|c: char| c.is_ascii_digit());
+        || name.starts_with(|c: char| c.is_ascii_digit())
+        || name.contains([' ', '.', '-']);
     if is_special { format!("\"{name}\"") } else { name.to_owned() }
 }
 
 fn template_path(name: &str) -> String {
-    if name.starts_with("else") { format!("[{name}]") } else { name.to_owned() }
+    let is_plain = name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains([' ', '.']);
+    if is_plain && !name.starts_with("else") { name.to_owned() } else { format!("[{name}]") }
+}
+
+/// Whether a template can name the field with no escapes. Handlebars has no way to name a key `this`.
+fn can_be_named(field: &Field) -> bool {
+    let name = field.name.as_str();
+    !name.is_empty() && name != "this" && name.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c))
 }
 
 /// A record with one of everything, short of going round a recursive type. It is encoded and then
@@ -113,6 +120,8 @@ fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> 
             return None;
         }
         Type::Null => {}
+        Type::Binary(Some(fixed), Holds::InvalidDecimal) => writer.out.resize(start + fixed.size, 0),
+        Type::Binary(None, Holds::InvalidDecimal) => writer.out.extend_from_slice(b"\x02\x00"),
         Type::Enum(symbols) => writer.out.push(symbols.symbols.first().map(|_| 0)?),
         ty @ (Type::Array(inner) | Type::Map(inner)) => {
             writer.out.extend_from_slice(if matches!(ty, Type::Map(_)) { b"\x02\x06key" } else { b"\x02" });

@@ -234,7 +234,7 @@ impl<'a> Compiler<'a> {
                     (Some(node), _) => compiler.plan(node, field.ty),
                     (None, Some(default)) => Plan::Bytes(default.clone()),
                     (None, None) => {
-                        compiler.mistakes.push(Problem::new("it is never set, and the schema gives it no default"));
+                        compiler.mistakes.push(Problem::new(format!("it is never set, and {}", field.why_required())));
                         Plan::Nothing
                     }
                 },

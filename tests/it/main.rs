@@ -14,6 +14,7 @@ mod records;
 mod registry;
 mod resume;
 mod scenarios;
+mod schema_reading;
 mod schema_tools;
 #[cfg(feature = "server")]
 mod service;

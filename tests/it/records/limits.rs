@@ -86,7 +86,7 @@ fn unique_refuses_an_item_that_is_vast_once_written_out() {
 #[test]
 fn a_schema_has_a_limit_on_its_nesting() {
     let schema = r#"{"type": "array", "items": "#.repeat(50_000) + r#""int""# + &"}".repeat(50_000);
-    Rig::new(&schema, THROUGH).reads(file("[]"), &["stop: recursion limit"]);
+    Rig::new(&schema, THROUGH).reads(file("[]"), &["stop: 128 levels"]);
 }
 
 #[test]

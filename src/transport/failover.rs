@@ -1,4 +1,4 @@
-//! Picks the node of a broker to connect to, and says how to log in there.
+//! Picks the node of a broker to connect to.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,7 +10,7 @@ use super::{Fault, FaultKind};
 use crate::config::{Broker, Node};
 use crate::error::Result;
 
-/// For one node to let us in, and for one call to it.
+/// How long one node may take to let us in, or to answer one call.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Failover {
@@ -26,39 +26,42 @@ impl Failover {
         Ok(Failover { nodes: broker.nodes.clone(), tls, next: AtomicUsize::new(0) })
     }
 
-    /// Tries each node once. The fault is the gravest of theirs, with all their reasons.
+    /// Tries each node once, until one lets us in.
     pub async fn dial<'a, T, F: Future<Output = Result<T, Fault>>>(
         &'a self,
         dial: impl Fn(&'a Node) -> F,
     ) -> Result<T, Fault> {
-        let (first, mut faults) = (self.next.load(Relaxed), Vec::new());
-        for index in (first..first + self.nodes.len()).map(|turn| turn % self.nodes.len()) {
-            match in_time(&self.nodes[index].address(), dial(&self.nodes[index])).await {
-                Ok(connection) => {
+        let first = self.next.load(Relaxed);
+        let mut faults = Vec::new();
+        for turn in first..first + self.nodes.len() {
+            let index = turn % self.nodes.len();
+            let node = &self.nodes[index];
+            match tokio::time::timeout(TIMEOUT, dial(node)).await {
+                Ok(Ok(connection)) => {
                     self.next.store(index + 1, Relaxed);
                     return Ok(connection);
                 }
-                Err(fault) => faults.push(fault),
+                Ok(Err(fault)) => faults.push(fault),
+                Err(_) => faults.push(no_answer(&node.address())),
             }
         }
-        faults.sort_by(|a, b| a.reason.cmp(&b.reason));
-        let kind = faults.iter().map(|fault| fault.kind).max().unwrap_or(FaultKind::Unavailable);
-        Err(kind.because(faults.into_iter().map(|fault| fault.reason).collect::<Vec<_>>().join("; ")))
+        Err(combine(faults))
     }
 }
 
-pub(super) async fn in_time<T>(address: &str, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let late =
-        |_| Err(FaultKind::Unavailable.because(format!("the broker at {address} did not answer in {TIMEOUT:?}")));
-    tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(late)
+/// The gravest of the nodes' faults, with the reasons of them all in an order that does not vary.
+fn combine(mut faults: Vec<Fault>) -> Fault {
+    faults.sort_by(|a, b| a.reason.cmp(&b.reason));
+    let reasons: Vec<&str> = faults.iter().map(|fault| fault.reason.as_str()).collect();
+    let reason = reasons.join("; ");
+    match faults.into_iter().max_by_key(|fault| fault.kind) {
+        Some(gravest) => Fault { reason, ..gravest },
+        None => FaultKind::Unavailable.because("the config names no broker"),
+    }
 }
 
-/// The SASL mechanism and its proof.
-pub(super) fn login(node: &Node) -> (&'static str, String) {
-    match node.external_auth {
-        true => ("EXTERNAL", String::new()),
-        false => ("PLAIN", format!("\0{}\0{}", node.username, node.password.0)),
-    }
+pub(super) fn no_answer(address: &str) -> Fault {
+    FaultKind::Unavailable.because(format!("the broker at {address} did not answer in {TIMEOUT:?}"))
 }
 
 pub(super) fn login_refused(node: &Node) -> Fault {

@@ -3,7 +3,7 @@
 mod amqp;
 mod failover;
 pub(crate) mod local;
-mod socket;
+mod network;
 mod stream;
 
 use std::sync::Arc;

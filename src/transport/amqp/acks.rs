@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use amq_protocol::protocol::basic::Ack;
+use lapin::protocol::basic::Ack;
 
 /// A channel passes so many acknowledgements on to a quorum queue, and holds further ones back until
 /// those are on disk. It drops them if it is closed first, and no reply tells when they have gone.
@@ -19,8 +19,10 @@ pub(super) struct Acks {
 }
 
 impl Acks {
+    /// Tags come out of order only while two subscriptions overlap.
     pub fn expect(&mut self, tag: u64) {
-        self.unacked.push_back(tag);
+        let position = self.unacked.partition_point(|known| *known < tag);
+        self.unacked.insert(position, tag);
     }
 
     pub fn newest(&self) -> Option<u64> {

@@ -2,26 +2,29 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use amq_protocol::protocol::basic::{self, AMQPMethod as Basic};
-use amq_protocol::protocol::{AMQPClass, queue};
-use amq_protocol::types::{AMQPValue, FieldTable, ShortString};
+use futures_util::future::try_join_all;
+use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
+use lapin::Consumer;
+use lapin::message::{BasicGetMessage, Delivery};
+use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::acks::Acks;
-use super::connection::Connection;
-use super::reading::{Arrival, Carrier};
-use super::topology::{bind, declare_queue};
-use super::writing::{named, short};
+use super::properties::{DeliveryReader, name};
+use super::session::Session;
+use super::topology::bind;
 use crate::limits;
-use crate::transport::failover::in_time;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
-/// RabbitMQ limits what it pushes by count alone. So a flow starts with few messages, and then asks
-/// for as many as would take this much.
+/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow starts with few
+/// messages, and then asks for as many as would take this much.
 const FLOW_BYTES: usize = 16 * limits::MIB;
-/// Reading stops once the messages at hand take this much.
+/// No more messages are taken from lapin once those at hand take this much.
 const BATCH_BYTES: usize = 4 * limits::MIB;
 const FIRST_PREFETCH: u16 = 8;
 /// A backlog trickles in a few messages at a time. Handing them on and acknowledging them one
@@ -32,41 +35,48 @@ const TRICKLE_BYTES: usize = 32 * 1024;
 const FETCHES: usize = 16;
 
 pub(super) struct AmqpInbox {
-    connection: Connection,
+    session: Session,
     queue: ShortString,
     listen: Listen,
-    /// Counts subscriptions, and is the tag of the last.
-    subscription: u32,
-    is_subscribed: bool,
+    /// The subscription, until it has given its last message.
+    consumer: Option<Consumer>,
+    /// The reply to the request that ends the subscription.
+    cancelling: Option<Attempt<'static, ()>>,
+    /// Why the subscription has failed, if it has.
+    fault: Option<Fault>,
     prefetch: u16,
     /// Whether its messages have had positions in a stream.
     is_stream: bool,
     /// The count and the size of the bodies since the prefetch was last looked at.
-    seen: (usize, usize),
-    /// Messages that have come and are not handed out yet, and the size of their bodies. They are
-    /// kept here so that nothing is lost when a wait is given up.
+    seen_messages: usize,
+    seen_bytes: usize,
+    reader: DeliveryReader,
+    /// Messages that have come and are not handed out yet, and the size of their bodies. They are kept here, like the
+    /// fetches that are under way, so that nothing is lost when a wait is given up.
     arrived: VecDeque<Incoming>,
     arrived_bytes: usize,
     /// Whether the last messages came several at once. One that comes alone is not made to linger.
     has_backlog: bool,
-    /// The fetches and cancellations that the broker has yet to answer.
-    unanswered: usize,
+    fetching: FuturesOrdered<Attempt<'static, Option<BasicGetMessage>>>,
     /// How many to fetch at once, by the queue's length and the size of the last message.
     fetches: usize,
     acks: Acks,
 }
 
 impl AmqpInbox {
-    pub async fn open(mut connection: Connection, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
-        let declare = match &listen.from {
-            Feed::Queue(name) => queue::Declare { queue: named(short(name))?, passive: true, ..Default::default() },
-            Feed::Temporary { .. } => queue::Declare { exclusive: true, ..Default::default() },
+    pub async fn open(session: Session, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
+        let declare = |name, options| session.call(session.channel.queue_declare(name, options, FieldTable::default()));
+        let queue = match &listen.from {
+            Feed::Queue(queue) => name(queue)?,
+            Feed::Temporary { binding, .. } => {
+                let queue = declare("".into(), QueueDeclareOptions { exclusive: true, ..Default::default() }).await?;
+                bind(&session, queue.name().as_str(), exchange, binding).await?;
+                queue.name().clone()
+            }
         };
         // Subscribing finds a missing queue too, and needs no more than the right to read.
-        let needs_declaring = !declare.passive || listen.pace == Pace::Fetch;
-        let queue = if needs_declaring { declare_queue(&mut connection, declare).await? } else { declare.queue };
-        if let Feed::Temporary { binding, .. } = &listen.from {
-            bind(&mut connection, queue.as_str(), exchange, binding).await?;
+        if listen.pace == Pace::Fetch {
+            declare(queue.clone(), QueueDeclareOptions { passive: true, ..Default::default() }).await?;
         }
         let prefetch = match listen.pace {
             Pace::Fetch => 0,
@@ -76,137 +86,146 @@ impl AmqpInbox {
             Pace::Flow(most) => most.min(FIRST_PREFETCH),
         };
         let mut inbox = AmqpInbox {
-            connection,
+            session,
             queue,
             listen,
-            subscription: 0,
-            is_subscribed: false,
+            consumer: None,
+            cancelling: None,
+            fault: None,
             prefetch,
             is_stream: false,
-            seen: (0, 0),
+            seen_messages: 0,
+            seen_bytes: 0,
+            reader: DeliveryReader::default(),
             arrived: VecDeque::new(),
             arrived_bytes: 0,
             has_backlog: false,
-            unanswered: 0,
+            fetching: FuturesOrdered::new(),
             fetches: 1,
             acks: Acks::default(),
         };
         if prefetch > 0 {
-            inbox.subscribe();
-            while !matches!(inbox.take_next().await?, Some(Basic::ConsumeOk(_))) {}
+            inbox.subscribe().await?;
         }
         Ok(inbox)
     }
 
-    fn queue(&mut self, method: Basic) {
-        self.connection.queue(AMQPClass::Basic(method));
+    async fn subscribe(&mut self) -> Result<(), Fault> {
+        let session = &self.session;
+        session.call(session.channel.basic_qos(self.prefetch, Default::default())).await?;
+        let arguments = stream_arguments(self.listen.offset);
+        let consume = session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments);
+        self.consumer = Some(session.call(consume).await?);
+        Ok(())
     }
 
-    fn subscribe(&mut self) {
-        (self.subscription, self.is_subscribed) = (self.subscription.wrapping_add(1), true);
-        self.queue(Basic::Qos(basic::Qos { prefetch_count: self.prefetch, global: false }));
-        self.queue(Basic::Consume(basic::Consume {
-            queue: self.queue.clone(),
-            consumer_tag: self.subscription.to_string().into(),
-            arguments: stream_arguments(self.listen.offset),
-            ..Default::default()
-        }));
-    }
-
-    fn cancel(&mut self, subscription: u32) {
-        self.queue(Basic::Cancel(basic::Cancel { consumer_tag: subscription.to_string().into(), nowait: false }));
-        self.unanswered += 1;
-    }
-
-    fn unsubscribe(&mut self) {
-        if std::mem::take(&mut self.is_subscribed) {
-            self.cancel(self.subscription);
+    /// Takes in what was on its way to a subscription that has been cancelled.
+    async fn drain(&mut self, consumer: Consumer) -> Result<(), Fault> {
+        for delivery in self.session.call(consumer.try_collect::<Vec<_>>()).await? {
+            self.accept(delivery);
         }
+        Ok(())
+    }
+
+    async fn cancel(&mut self, consumer: Consumer) -> Result<(), Fault> {
+        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
+        self.drain(consumer).await
     }
 
     /// A subscription keeps the prefetch that it began with, so a change means a new one.
-    fn fit_prefetch(&mut self) {
-        let Pace::Flow(most) = self.listen.pace else { return };
+    async fn fit_prefetch(&mut self) -> Result<(), Fault> {
+        let Pace::Flow(most) = self.listen.pace else { return Ok(()) };
         // In a stream that is read with no offset, a new subscription would pass messages over.
-        if !self.is_subscribed || self.seen.0 < self.prefetch.into() || (self.is_stream && self.listen.offset.is_none())
-        {
-            return;
+        let would_skip = self.is_stream && self.listen.offset.is_none();
+        if self.cancelling.is_some() || self.seen_messages < self.prefetch.into() || would_skip {
+            return Ok(());
         }
-        let (count, bytes) = std::mem::take(&mut self.seen);
-        let fitting = (FLOW_BYTES / (bytes / count + 1)).clamp(1, most.into()) as u16;
-        if fitting / 4 >= self.prefetch || fitting <= self.prefetch / 4 {
-            // The two overlap, as a queue may be set to vanish with its last subscriber.
-            let old = self.subscription;
-            self.prefetch = fitting;
-            self.subscribe();
-            self.cancel(old);
+        let mean_size = std::mem::take(&mut self.seen_bytes) / std::mem::take(&mut self.seen_messages);
+        let fitting = (FLOW_BYTES / (mean_size + 1)).clamp(1, most.into()) as u16;
+        if fitting / 4 < self.prefetch && fitting > self.prefetch / 4 {
+            return Ok(());
         }
+        let Some(old) = self.consumer.take() else { return Ok(()) };
+        self.prefetch = fitting;
+        if self.is_stream {
+            self.cancel(old).await?;
+            return self.subscribe().await;
+        }
+        // The two overlap, as a queue may be set to vanish with its last subscriber. Tags give the order.
+        self.subscribe().await?;
+        self.cancel(old).await?;
+        while self.take_one(&mut Context::from_waker(Waker::noop())) {}
+        self.arrived.make_contiguous().sort_by_key(|incoming| incoming.tag);
+        Ok(())
     }
 
-    /// Keeps a message, and gives back a reply.
-    fn accept(&mut self, arrival: Arrival) -> Option<Basic> {
-        match arrival {
-            // The new subscription to a stream brings these again.
-            Arrival::Content(Carrier::Pushed(to), _)
-                if to != self.subscription && self.is_stream && self.listen.offset.is_some() => {}
-            Arrival::Content(carrier, incoming) => {
-                let size = incoming.message.body.len();
-                if let Carrier::Fetched(waiting) = carrier {
-                    self.unanswered = self.unanswered.saturating_sub(1);
-                    self.fetches = (waiting as usize).min(BATCH_BYTES / (size + 1)).clamp(1, FETCHES);
-                }
-                if let Some(next) = incoming.next_offset() {
-                    (self.is_stream, self.listen.offset) = (true, self.listen.offset.and(Some(next)));
-                }
-                (self.seen, self.arrived_bytes) = ((self.seen.0 + 1, self.seen.1 + size), self.arrived_bytes + size);
-                self.acks.expect(incoming.tag);
-                self.arrived.push_back(incoming);
-            }
-            Arrival::Method(AMQPClass::Basic(reply)) => {
-                match &reply {
-                    Basic::GetEmpty(_) => (self.unanswered, self.fetches) = (self.unanswered.saturating_sub(1), 1),
-                    Basic::CancelOk(_) => self.unanswered = self.unanswered.saturating_sub(1),
-                    Basic::Cancel(cancel) if cancel.consumer_tag.as_str() == self.subscription.to_string() => {
-                        self.is_subscribed = false
-                    }
-                    _ => {}
-                }
-                return Some(reply);
-            }
-            _ => {}
+    fn accept(&mut self, delivery: Delivery) {
+        let incoming = self.reader.read(delivery);
+        if let Some(next) = incoming.next_offset() {
+            self.is_stream = true;
+            self.listen.offset = self.listen.offset.and(Some(next));
         }
-        None
-    }
-
-    /// Waits a bounded time for the broker to say something.
-    async fn take_next(&mut self) -> Result<Option<Basic>, Fault> {
-        self.connection.next().await.map(|arrival| self.accept(arrival))
+        self.seen_messages += 1;
+        self.seen_bytes += incoming.message.body.len();
+        self.arrived_bytes += incoming.message.body.len();
+        self.acks.expect(incoming.tag);
+        self.arrived.push_back(incoming);
     }
 
     fn wants_more(&self, most: usize) -> bool {
         self.arrived.len() < most && self.arrived_bytes < BATCH_BYTES
     }
 
-    /// Takes in what is there now, until `most` are at hand.
-    fn take_ready(&mut self, most: usize, context: &mut Context<'_>) -> Result<(), Fault> {
-        while self.wants_more(most)
-            && let Poll::Ready(arrival) = self.connection.poll_next(context)
-        {
-            self.accept(arrival?);
+    /// Takes in a message that has been pushed. Returns whether there was one.
+    fn take_one(&mut self, context: &mut Context<'_>) -> bool {
+        let Some(consumer) = &mut self.consumer else { return false };
+        match consumer.poll_next_unpin(context) {
+            Poll::Ready(Some(Ok(delivery))) => {
+                self.accept(delivery);
+                return true;
+            }
+            Poll::Ready(Some(Err(cause))) => {
+                self.fault = Some(self.session.fault(cause));
+                self.consumer = None;
+            }
+            Poll::Ready(None) => self.consumer = None,
+            Poll::Pending => {}
         }
-        Ok(())
+        false
     }
 
     /// Ready when a message is at hand. A fault waits until those that came before it are handed out.
     fn poll_arrived(&mut self, most: usize, context: &mut Context<'_>) -> Poll<Result<(), Fault>> {
-        let taken = self.take_ready(most, context);
-        match (self.arrived.is_empty(), taken, self.is_subscribed) {
-            (false, ..) => Poll::Ready(Ok(())),
-            (_, Err(fault), _) => Poll::Ready(Err(fault)),
-            (.., true) => Poll::Pending,
-            (.., false) => Poll::Ready(Err(FaultKind::Unavailable
-                .because("the broker cancelled the subscription, as it does when a queue is deleted"))),
+        while self.wants_more(most) && self.take_one(context) {}
+        if !self.arrived.is_empty() {
+            return Poll::Ready(Ok(()));
         }
+        if self.consumer.is_some() {
+            return Poll::Pending;
+        }
+        let cancelled = "the broker cancelled the subscription, as it does when a queue is deleted";
+        Poll::Ready(Err(self.fault.clone().unwrap_or_else(|| FaultKind::Unavailable.because(cancelled))))
+    }
+
+    fn start_fetches(&mut self, count: usize) {
+        for _ in 0..count {
+            let channel = Arc::clone(&self.session.channel);
+            let queue = self.queue.clone();
+            let get = async move { channel.basic_get(queue, Default::default()).await };
+            self.fetching.push_back(self.session.call(get).boxed());
+        }
+    }
+
+    /// Waits for the oldest fetch. Returns whether it brought a message.
+    async fn finish_fetch(&mut self) -> Result<bool, Fault> {
+        let Some(Some(fetched)) = self.fetching.try_next().await? else {
+            self.fetches = 1;
+            return Ok(false);
+        };
+        let fitting = BATCH_BYTES / (fetched.delivery.data.len() + 1);
+        self.fetches = (fetched.message_count as usize).min(fitting).clamp(1, FETCHES);
+        self.accept(fetched.delivery);
+        Ok(true)
     }
 
     fn hand_out(&mut self, most: usize) -> Vec<Incoming> {
@@ -249,13 +268,11 @@ impl Inbox for AmqpInbox {
 
     fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            while self.unanswered > 0 || self.wants_more(most) {
-                if self.unanswered == 0 {
-                    self.unanswered = self.fetches.min(most - self.arrived.len());
-                    let get = basic::Get { queue: self.queue.clone(), no_ack: false };
-                    (0..self.unanswered).for_each(|_| self.queue(Basic::Get(get.clone())));
+            while !self.fetching.is_empty() || self.wants_more(most) {
+                if self.fetching.is_empty() {
+                    self.start_fetches(self.fetches.min(most - self.arrived.len()));
                 }
-                if matches!(self.take_next().await?, Some(Basic::GetEmpty(_))) && self.unanswered == 0 {
+                if !self.finish_fetch().await? && self.fetching.is_empty() {
                     break;
                 }
             }
@@ -266,37 +283,56 @@ impl Inbox for AmqpInbox {
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         Box::pin(async move {
             // An acknowledgement has no reply, so this is how one that comes too late is noticed.
-            poll_fn(|context| Poll::Ready(self.take_ready(usize::MAX, context))).await?;
-            self.fit_prefetch();
-            for ack in self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now()) {
-                self.queue(Basic::Ack(ack));
+            if !self.session.channel.status().connected() {
+                while self.take_one(&mut Context::from_waker(Waker::noop())) {}
             }
-            let socket = &mut self.connection.socket;
-            in_time(&socket.address.clone(), poll_fn(|context| socket.poll_flush(context))).await
+            if let Some(fault) = &self.fault {
+                return Err(fault.clone());
+            }
+            self.fit_prefetch().await?;
+            let frames = self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
+            let channel = &self.session.channel;
+            let acks = frames
+                .iter()
+                .map(|ack| channel.basic_ack(ack.delivery_tag, BasicAckOptions { multiple: ack.multiple }));
+            self.session.call(try_join_all(acks)).await.map(drop)
         })
     }
 
     fn stop(&mut self) {
-        self.unsubscribe();
-        let _ = self.connection.socket.poll_flush(&mut Context::from_waker(Waker::noop()));
+        let (Some(consumer), None) = (&self.consumer, &self.cancelling) else { return };
+        let channel = Arc::clone(&self.session.channel);
+        let tag = consumer.tag();
+        let mut cancel = async move { channel.basic_cancel(tag, Default::default()).await }.boxed();
+        // The first poll queues the request.
+        self.cancelling = Some(match (&mut cancel).now_or_never() {
+            Some(reply) => self.session.call(std::future::ready(reply)).boxed(),
+            None => self.session.call(cancel).boxed(),
+        });
     }
 
     fn close(mut self: Box<Self>) -> Attempt<'static, ()> {
         Box::pin(async move {
-            self.unsubscribe();
-            while self.unanswered > 0 {
-                self.take_next().await?;
-                self.hand_out(usize::MAX);
+            self.stop();
+            if let Some(cancelling) = self.cancelling.take() {
+                cancelling.await?;
+            }
+            if let Some(consumer) = self.consumer.take() {
+                self.drain(consumer).await?;
+            }
+            while !self.fetching.is_empty() {
+                self.finish_fetch().await?;
             }
             // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
             // Before that it would only move a quorum queue's messages to the back.
-            if let Some(last) = self.acks.newest().filter(|_| !self.is_stream && self.connection.version >= [4, 3]) {
-                self.queue(Basic::Nack(basic::Nack { delivery_tag: last, multiple: true, requeue: true }));
+            if let Some(last) = self.acks.newest().filter(|_| !self.is_stream && self.session.version() >= [4, 3]) {
+                let options = BasicNackOptions { multiple: true, requeue: true };
+                self.session.call(self.session.channel.basic_nack(last, options)).await?;
             }
             if let Some(settled) = self.acks.settled_at() {
                 tokio::time::sleep_until(settled.into()).await;
             }
-            self.connection.close().await
+            self.session.close().await
         })
     }
 }

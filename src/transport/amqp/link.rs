@@ -1,128 +1,257 @@
-//! Publishes with pipelined confirms, and matches each `basic.return` to its own message.
-//!
-//! A return has no delivery tag, but it comes before its message's confirm. So it belongs to a
-//! message that has no verdict yet, and it is known by its id, its routing key and its body.
+//! Publishes on one channel, with many confirms pending at once.
 
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use amq_protocol::protocol::{AMQPClass, basic, confirm};
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use futures_util::stream::BoxStream;
+use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
+use lapin::{Confirmation, Event};
+use tokio::time::{Instant, Sleep};
 
-use super::connection::Connection;
-use super::reading::Arrival;
-use super::writing::Publish;
+use super::properties::Outgoing;
+use super::returns::{Returned, fingerprint};
+use super::session::Session;
 use crate::message::{Message, PerRoute, Route};
-use crate::transport::{Fault, FaultKind, Incoming, Link, LinkState, Verdict};
+use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
+
+/// Confirms are read a burst at a time, because waking for each one would double the cost of a message.
+const BURST_MESSAGES: usize = 256;
+/// How long the confirms that have come may wait for the rest of their burst.
+const BURST_WAIT: Duration = Duration::from_millis(50);
 
 pub(super) struct AmqpLink {
-    connection: Connection,
-    publish: PerRoute<Result<Publish, String>>,
+    session: Session,
+    events: BoxStream<'static, Event>,
+    outgoing: PerRoute<Result<Outgoing, String>>,
+    /// The messages whose verdicts have not been given out, oldest first.
     sent: VecDeque<Sent>,
-    /// The delivery tag of the last message that was written.
-    last_tag: u64,
-    is_closed: bool,
+    /// The position in `sent` of the last message of the burst that is being waited for.
+    burst_end: Option<usize>,
+    burst_deadline: Pin<Box<Sleep>>,
+    is_blocked: bool,
+    /// Why the channel has ended, if it has.
+    fault: Option<Fault>,
 }
 
 struct Sent {
-    /// One that was refused here has the tag of the one before it.
-    tag: u64,
-    mark: u64,
     route: Arc<Route>,
-    verdict: Option<Verdict>,
+    fingerprint: u64,
+    was_returned: bool,
+    confirm: Confirm,
 }
 
-/// An id alone would not do, as another producer's may be in use twice.
-fn mark(id: &str, message: &Message) -> u64 {
-    let parts = [id.as_bytes(), message.route.routing_key.as_bytes(), &message.body];
-    parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part, seed))
+enum Confirm {
+    Pending(BoxFuture<'static, lapin::Result<Confirmation>>),
+    /// The verdict stands unless the message was returned.
+    Settled(Verdict),
+}
+
+impl Sent {
+    fn verdict(self) -> Verdict {
+        match self.confirm {
+            _ if self.was_returned => Verdict::unroutable(&self.route),
+            Confirm::Settled(verdict) => verdict,
+            Confirm::Pending(_) => Verdict::Unknown,
+        }
+    }
 }
 
 impl AmqpLink {
-    pub async fn open(mut connection: Connection) -> Result<AmqpLink, Fault> {
-        connection.call(AMQPClass::Confirm(confirm::AMQPMethod::Select(Default::default()))).await?;
-        Ok(AmqpLink { connection, publish: PerRoute::default(), sent: VecDeque::new(), last_tag: 0, is_closed: false })
+    pub async fn open(session: Session) -> Result<AmqpLink, Fault> {
+        let events = session.connection.events_listener().boxed();
+        session.call(session.channel.confirm_select(ConfirmSelectOptions::default())).await?;
+        Ok(AmqpLink {
+            session,
+            events,
+            outgoing: PerRoute::default(),
+            sent: VecDeque::new(),
+            burst_end: None,
+            burst_deadline: Box::pin(tokio::time::sleep(BURST_WAIT)),
+            is_blocked: false,
+            fault: None,
+        })
     }
 
-    /// Takes in replies until there are no more, or one is a fault. Returns whether an alarm began or ended.
-    fn read(&mut self, context: &mut Context<'_>) -> Result<bool, Fault> {
-        let was_blocked = self.connection.is_blocked;
-        while let Poll::Ready(arrival) = self.connection.poll_next(context) {
-            match arrival? {
-                Arrival::Method(AMQPClass::Basic(basic::AMQPMethod::Ack(ack))) => {
-                    self.settle(ack.delivery_tag, ack.multiple, &Verdict::Confirmed(None))
-                }
-                Arrival::Method(AMQPClass::Basic(basic::AMQPMethod::Nack(nack))) => {
-                    self.settle(nack.delivery_tag, nack.multiple, &Verdict::Nacked)
-                }
-                Arrival::Content(_, returned) => self.take_back(&returned)?,
+    /// The message is queued when its confirm is first polled.
+    fn publish(&mut self, message: &Message, id: &str, frame_max: usize) -> Confirm {
+        let outgoing = match self.outgoing.get(&message.route, |route| Outgoing::new(route, frame_max)) {
+            Ok(outgoing) => outgoing,
+            Err(reason) => return Confirm::Settled(Verdict::Refused(reason.clone())),
+        };
+        let exchange = outgoing.exchange.clone();
+        let routing_key = outgoing.routing_key.clone();
+        let properties = outgoing.properties(id, message.time);
+        let channel = Arc::clone(&self.session.channel);
+        let body = message.body.clone();
+        Confirm::Pending(Box::pin(async move {
+            let options = BasicPublishOptions { mandatory: true, immediate: false };
+            let confirm = channel.basic_publish(exchange, routing_key, options, &body, properties).await?;
+            drop(body);
+            confirm.await
+        }))
+    }
+
+    /// Returns whether the message at `position` is settled.
+    fn poll_confirm(&mut self, position: usize, context: &mut Context<'_>) -> bool {
+        let Confirm::Pending(confirm) = &mut self.sent[position].confirm else { return true };
+        let Poll::Ready(confirmation) = confirm.as_mut().poll(context) else { return false };
+        let verdict = match confirmation {
+            Ok(Confirmation::Ack(_)) => Verdict::Confirmed(None),
+            Ok(Confirmation::Nack(_) | Confirmation::NotRequested) => Verdict::Nacked,
+            Err(cause) => {
+                self.fail(cause);
+                Verdict::Unknown
+            }
+        };
+        self.sent[position].confirm = Confirm::Settled(verdict);
+        true
+    }
+
+    /// Reads every confirm that has come, without waiting for any.
+    fn read_all_confirms(&mut self) {
+        for position in 0..self.sent.len() {
+            self.poll_confirm(position, &mut Context::from_waker(Waker::noop()));
+        }
+    }
+
+    /// Of a closed channel's errors only some carry the broker's reason, so the most telling one is kept.
+    fn fail(&mut self, cause: lapin::Error) {
+        let is_about_state = matches!(cause.kind(), lapin::ErrorKind::InvalidChannelState(..));
+        let fault = self.session.fault(cause);
+        match &self.fault {
+            Some(known) if is_about_state || known.kind > fault.kind => {}
+            _ => self.fault = Some(fault),
+        }
+    }
+
+    fn read_events(&mut self, context: &mut Context<'_>) {
+        while let Poll::Ready(Some(event)) = self.events.poll_next_unpin(context) {
+            match event {
+                Event::ConnectionBlocked(_) => self.is_blocked = true,
+                Event::ConnectionUnblocked => self.is_blocked = false,
+                Event::Error(cause) => self.fail(cause),
                 _ => {}
             }
         }
-        Ok(was_blocked != self.connection.is_blocked)
     }
 
-    fn settle(&mut self, tag: u64, with_older: bool, verdict: &Verdict) {
-        let first = if with_older { 0 } else { self.sent.partition_point(|sent| sent.tag < tag) };
-        for sent in self.sent.range_mut(first..).take_while(|sent| sent.tag <= tag) {
-            sent.verdict.get_or_insert_with(|| verdict.clone());
+    /// Waits for a burst of confirms, and gives the number of the oldest messages that are settled.
+    fn poll_burst(&mut self, context: &mut Context<'_>) -> usize {
+        if self.sent.is_empty() {
+            return 0;
+        }
+        // Waiting for no more than half of what is in flight keeps the broker busy with the other half.
+        let end = *self.burst_end.get_or_insert_with(|| {
+            self.burst_deadline.as_mut().reset(Instant::now() + BURST_WAIT);
+            self.sent.len().div_ceil(2).min(BURST_MESSAGES) - 1
+        });
+        if !self.poll_confirm(end, context) && self.burst_deadline.as_mut().poll(context).is_pending() {
+            return 0;
+        }
+        let mut settled = 0;
+        while settled < self.sent.len() && self.poll_confirm(settled, context) {
+            settled += 1;
+        }
+        settled
+    }
+
+    /// Marks the messages that were returned. It must follow the reading of their confirms, so that none is missed.
+    fn read_returns(&mut self) {
+        while let Ok(returned) = self.session.returns.try_recv() {
+            if let Some(position) = self.position_of(&returned) {
+                self.sent[position].was_returned = true;
+                continue;
+            }
+            // Any of the confirms could be that message's.
+            for sent in &mut self.sent {
+                if !matches!(sent.confirm, Confirm::Settled(Verdict::Refused(_))) {
+                    sent.confirm = Confirm::Settled(Verdict::Unknown);
+                }
+            }
+            self.fault = Some(FaultKind::Unavailable.because("the broker returned a message that was not sent"));
         }
     }
 
-    /// A return that fits no message is a fault, as the next confirm could be that message's.
-    fn take_back(&mut self, returned: &Incoming) -> Result<(), Fault> {
-        let mark = mark(returned.id.as_deref().unwrap_or_default(), &returned.message);
-        let sent = self.sent.iter_mut().find(|sent| sent.mark == mark && sent.verdict.is_none());
-        let sent =
-            sent.ok_or_else(|| FaultKind::Unavailable.because("the broker returned a message that was not sent"))?;
-        sent.verdict = Some(Verdict::unroutable(&sent.route));
-        Ok(())
+    /// Of messages that are alike in every way, the oldest is taken to be the one.
+    fn position_of(&self, returned: &Returned) -> Option<usize> {
+        let mut best = None;
+        let mut fewest_differences = usize::MAX;
+        for (position, sent) in self.sent.iter().enumerate() {
+            let was_refused = matches!(sent.confirm, Confirm::Settled(Verdict::Refused(_)));
+            if sent.fingerprint != returned.fingerprint || sent.was_returned || was_refused {
+                continue;
+            }
+            match returned.differences(&sent.route) {
+                0 => return Some(position),
+                differences if differences < fewest_differences => {
+                    best = Some(position);
+                    fewest_differences = differences;
+                }
+                _ => {}
+            }
+        }
+        best
     }
 }
 
 impl Link for AmqpLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
-        let (frame_max, mut id_text) = (self.connection.frame_max, [0; 36]);
-        self.connection.socket.queue(|out| {
-            for message in messages {
-                let (route, id) = (Arc::clone(&message.route), message.route.wire_id(message.id, &mut id_text));
-                let publish = self.publish.get(&route, |route| Publish::new(route, frame_max)).as_ref();
-                let refusal = publish.map(|publish| publish.write(message, id, out)).err();
-                self.last_tag += u64::from(refusal.is_none());
-                let verdict = refusal.cloned().map(Verdict::Refused);
-                self.sent.push_back(Sent { tag: self.last_tag, mark: mark(id, message), route, verdict });
-            }
-        });
+        let frame_max = self.session.connection.configuration().frame_max() as usize;
+        let mut id_buffer = [0; 36];
+        for message in messages {
+            let route = Arc::clone(&message.route);
+            let id = message.route.wire_id(message.id, &mut id_buffer);
+            let fingerprint = fingerprint(&route.exchange, &route.routing_key, id, &message.body);
+            let confirm = self.publish(message, id, frame_max);
+            self.sent.push_back(Sent { route, fingerprint, was_returned: false, confirm });
+            // The first poll queues its frames, which fixes its place in the order.
+            self.poll_confirm(self.sent.len() - 1, &mut Context::from_waker(Waker::noop()));
+        }
     }
 
     fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {
-        let has_news = match if self.is_closed { Ok(false) } else { self.read(context) } {
-            Ok(has_news) => has_news,
-            Err(fault) => {
-                self.is_closed = true;
-                return Poll::Ready(if self.sent.is_empty() { Ok(()) } else { Err(fault) });
-            }
-        };
-        let settled = self.sent.iter().take_while(|sent| sent.verdict.is_some()).count();
-        verdicts.extend(self.sent.drain(..settled).filter_map(|sent| sent.verdict));
-        if has_news || settled > 0 { Poll::Ready(Ok(())) } else { Poll::Pending }
+        let state_before = self.state();
+        self.read_events(context);
+        let settled = self.poll_burst(context);
+        self.read_returns();
+        if self.fault.is_some() {
+            self.read_all_confirms();
+        }
+        // A link that closes while it is idle has failed no message, so that is only a change of state.
+        if let Some(fault) = &self.fault
+            && !self.sent.is_empty()
+        {
+            return Poll::Ready(Err(fault.clone()));
+        }
+        if settled > 0 {
+            verdicts.extend(self.sent.drain(..settled).map(Sent::verdict));
+            self.burst_end = None;
+        }
+        if settled > 0 || self.state() != state_before { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
-    fn abort(self: Box<Self>) -> Vec<Verdict> {
-        self.sent.into_iter().map(|sent| sent.verdict.unwrap_or(Verdict::Unknown)).collect()
+    fn abort(mut self: Box<Self>) -> Vec<Verdict> {
+        self.read_all_confirms();
+        self.read_returns();
+        self.sent.drain(..).map(Sent::verdict).collect()
     }
 
     fn state(&self) -> LinkState {
-        match (self.is_closed, self.connection.is_blocked) {
-            (true, _) => LinkState::Closed,
-            (_, true) => LinkState::Blocked,
-            _ => LinkState::Ready,
+        if self.fault.is_some() {
+            LinkState::Closed
+        } else if self.is_blocked {
+            LinkState::Blocked
+        } else {
+            LinkState::Ready
         }
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
-        Box::pin(async { drop(self.connection.close().await) })
+        Box::pin(async { drop(self.session.close().await) })
     }
 }

@@ -1,51 +1,69 @@
-//! RabbitMQ over AMQP 0-9-1.
-//!
-//! It is built on lapin's codec and not on lapin, which gives a return to whichever confirm settles
-//! next, and whose threads and copies cost more than all the rest of a message's work.
+//! RabbitMQ over AMQP 0-9-1, on lapin.
 
 mod acks;
-mod connection;
-mod fields;
+mod faults;
 mod inbox;
 mod link;
-mod reading;
+mod mend;
+mod properties;
+mod returns;
+mod session;
+mod socket;
 mod topology;
-mod writing;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use connection::Connection;
+use session::Session;
 
 use super::failover::Failover;
 use super::{Attempt, Fault, Inbox, Link, Listen, Transport};
-use crate::config::{Broker, Queue};
+use crate::config::{Broker, Node, Queue};
 use crate::error::Result;
 
 pub(super) struct Amqp {
     nodes: Failover,
     exchange: String,
     queues: Vec<Queue>,
+    /// Whether any node has ever let us in.
+    was_admitted: AtomicBool,
 }
 
 impl Amqp {
     pub fn new(broker: &Broker, queues: &[Queue]) -> Result<Amqp> {
-        Ok(Amqp { nodes: Failover::new(broker)?, exchange: broker.exchange.clone(), queues: queues.to_vec() })
+        Ok(Amqp {
+            nodes: Failover::new(broker)?,
+            exchange: broker.exchange.clone(),
+            queues: queues.to_vec(),
+            was_admitted: AtomicBool::new(false),
+        })
     }
 
-    async fn dial(&self) -> Result<Connection, Fault> {
-        self.nodes.dial(|node| Connection::open(node, self.nodes.tls.as_ref())).await
+    async fn dial(&self) -> Result<Session, Fault> {
+        let session = self.nodes.dial(|node| self.dial_node(node)).await?;
+        self.was_admitted.store(true, Relaxed);
+        Ok(session)
+    }
+
+    async fn dial_node(&self, node: &Node) -> Result<Session, Fault> {
+        let opened = Session::open(node, self.nodes.tls.clone()).await;
+        opened.map_err(|cause| faults::on_connect(node, self.was_admitted.load(Relaxed), cause))
     }
 }
 
 impl Transport for Amqp {
     fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>> {
-        Box::pin(async move { Ok(Box::new(link::AmqpLink::open(self.dial().await?).await?) as _) })
+        Box::pin(async move {
+            let link = link::AmqpLink::open(self.dial().await?).await?;
+            Ok(Box::new(link) as _)
+        })
     }
 
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
-        Box::pin(
-            async move { Ok(Box::new(inbox::AmqpInbox::open(self.dial().await?, &self.exchange, listen).await?) as _) },
-        )
+        Box::pin(async move {
+            let inbox = inbox::AmqpInbox::open(self.dial().await?, &self.exchange, listen).await?;
+            Ok(Box::new(inbox) as _)
+        })
     }
 
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {

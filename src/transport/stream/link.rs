@@ -16,117 +16,159 @@ use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
 /// A consumer that starts inside a batch is sent all of it, so batches stay modest.
 const BATCH_MESSAGES: u16 = 500;
-const BATCH_BYTES: usize = 256 * 1024;
+/// A batch is confirmed only when all of it has arrived, so this also bounds the wait for a confirm on a slow link.
+const BATCH_BYTES: usize = 128 * 1024;
 /// AMQP consumers get a message's headers in one frame, of 128 KiB by default. Larger ones would stop them there for good.
 const HEADER_BYTES: usize = 120 * 1024;
 
 pub(super) struct StreamLink {
     connection: Connection,
     shared: PerRoute<Shared>,
-    /// The count and, once it is known, the verdict of each batch. A refused message is a batch of its own.
-    batches: VecDeque<(u16, Option<Verdict>)>,
-    /// The publishing id of the first of them.
+    batches: Batches,
+    /// Why the connection has ended, if it has.
+    fault: Option<Fault>,
+}
+
+/// The batches whose verdicts have not been given out, oldest first.
+#[derive(Default)]
+struct Batches {
+    sent: VecDeque<Batch>,
+    /// The publishing id of the first that was sent.
     first_id: u64,
-    is_closed: bool,
+    /// The frame that is being filled, and the number of messages in it.
+    frame: Vec<u8>,
+    in_frame: u16,
+}
+
+/// A message that is refused here is a batch of its own.
+struct Batch {
+    messages: u16,
+    verdict: Option<Verdict>,
+}
+
+impl Batches {
+    fn has_room(&self, size: usize, frame_max: usize) -> bool {
+        self.in_frame < BATCH_MESSAGES && self.frame.len() + size <= frame_max.min(BATCH_BYTES)
+    }
+
+    fn add(&mut self, message: &Message, shared: &Shared) {
+        if self.in_frame == 0 {
+            wire::start_frame(&mut self.frame, self.first_id + self.sent.len() as u64);
+        }
+        shared.write(message, &mut self.frame);
+        self.in_frame += 1;
+    }
+
+    /// Sends the frame that is being filled, if there is one.
+    fn flush(&mut self, connection: &Connection) {
+        if self.in_frame == 0 {
+            return;
+        }
+        wire::end_frame(&mut self.frame, self.in_frame);
+        self.sent.push_back(Batch { messages: self.in_frame, verdict: None });
+        // The next frame is likely to be of the same size.
+        let next = Vec::with_capacity(self.frame.len().min(BATCH_BYTES));
+        connection.socket.send(std::mem::replace(&mut self.frame, next));
+        self.in_frame = 0;
+    }
+
+    fn confirm(&mut self, publishing_id: u64) {
+        let position = publishing_id.checked_sub(self.first_id).and_then(|position| usize::try_from(position).ok());
+        if let Some(batch) = position.and_then(|position| self.sent.get_mut(position)) {
+            batch.verdict.get_or_insert(Verdict::Confirmed(None));
+        }
+    }
+
+    /// Gives out the verdicts of the oldest batches, up to the first that has none.
+    fn take_verdicts(&mut self, verdicts: &mut Vec<Verdict>) {
+        while let Some(Batch { messages, verdict: Some(verdict) }) = self.sent.front() {
+            verdicts.extend(repeat_n(verdict.clone(), usize::from(*messages)));
+            self.sent.pop_front();
+            self.first_id += 1;
+        }
+    }
 }
 
 impl StreamLink {
     pub fn new(connection: Connection) -> StreamLink {
-        StreamLink { connection, shared: PerRoute::default(), batches: VecDeque::new(), first_id: 0, is_closed: false }
+        StreamLink { connection, shared: PerRoute::default(), batches: Batches::default(), fault: None }
     }
 
     /// Takes in replies until there are no more, or one is a fault.
     fn read(&mut self, context: &mut Context<'_>) -> Result<(), Fault> {
         while let Poll::Ready(reply) = self.connection.poll_reply(context) {
             let ResponseKind::PublishConfirm(confirm) = reply? else {
-                // An error or a change of leader. Connecting again finds out whether it will pass.
-                return Err(FaultKind::Unavailable
-                    .because(format!("the stream is no longer available at {}", self.connection.socket.address)));
+                // This is an error or a change of leader. Connecting again finds out whether it will pass.
+                let address = &self.connection.socket.address;
+                return Err(FaultKind::Unavailable.because(format!("the stream is no longer available at {address}")));
             };
             for id in confirm.publishing_ids {
-                let position = id.checked_sub(self.first_id).and_then(|position| usize::try_from(position).ok());
-                if let Some((_, verdict @ None)) = position.and_then(|position| self.batches.get_mut(position)) {
-                    *verdict = Some(Verdict::Confirmed(None));
-                }
+                self.batches.confirm(id);
             }
         }
         Ok(())
     }
 }
 
+/// Why a message cannot go to a stream, if it cannot.
 fn refusal(message: &Message, shared: &Shared, frame_max: usize) -> Option<String> {
     let size = FRAME_START + shared.size(message);
     if message.route.direct {
-        Some(format!(
-            "a stream's connection cannot send to the queue {:?}; use an amqp:// config",
-            message.route.routing_key
-        ))
+        let queue = &message.route.routing_key;
+        Some(format!("a stream's connection cannot send to the queue {queue:?}; use an amqp:// config"))
     } else if size > frame_max {
         Some(format!("too large: it takes {size} bytes, and the broker's stream frames hold {frame_max}"))
+    } else if shared.headers_size() > HEADER_BYTES {
+        Some(format!("too large: its headers take {} bytes, and may take {HEADER_BYTES}", shared.headers_size()))
     } else {
-        (shared.headers_size() > HEADER_BYTES).then(|| {
-            format!("too large: its headers take {} bytes, and may take {HEADER_BYTES}", shared.headers_size())
-        })
+        None
     }
 }
 
 impl Link for StreamLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
-        let (frame_max, batches) = (self.connection.frame_max, &mut self.batches);
-        // Where the frame that is being filled starts, and how many messages it has.
-        let mut open: Option<(usize, u16)> = None;
-        let end = |open: Option<(usize, u16)>, out: &mut Vec<u8>, batches: &mut VecDeque<_>| {
-            if let Some((start, count)) = open {
-                wire::end_frame(&mut out[start..], count);
-                batches.push_back((count, None));
+        let frame_max = self.connection.frame_max;
+        for message in messages {
+            let shared = self.shared.get(&message.route, Shared::of);
+            if let Some(reason) = refusal(message, shared, frame_max) {
+                self.batches.flush(&self.connection);
+                self.batches.sent.push_back(Batch { messages: 1, verdict: Some(Verdict::Refused(reason)) });
+                continue;
             }
-        };
-        self.connection.socket.queue(|out| {
-            for message in messages {
-                let shared = self.shared.get(&message.route, Shared::of);
-                let refusal = refusal(message, shared, frame_max);
-                let is_full = |(start, count): &mut (usize, u16)| {
-                    *count == BATCH_MESSAGES || out.len() - *start + shared.size(message) > frame_max.min(BATCH_BYTES)
-                };
-                end(open.take_if(|open| refusal.is_some() || is_full(open)), out, batches);
-                if let Some(reason) = refusal {
-                    batches.push_back((1, Some(Verdict::Refused(reason))));
-                    continue;
-                }
-                let (start, count) = open.unwrap_or((out.len(), 0));
-                if count == 0 {
-                    wire::start_frame(out, self.first_id + batches.len() as u64);
-                }
-                shared.write(message, out);
-                open = Some((start, count + 1));
+            if !self.batches.has_room(shared.size(message), frame_max) {
+                self.batches.flush(&self.connection);
             }
-            end(open, out, batches);
-        });
+            self.batches.add(message, shared);
+        }
+        self.batches.flush(&self.connection);
     }
 
     fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {
-        if let Err(fault) = if self.is_closed { Ok(()) } else { self.read(context) } {
-            self.is_closed = true;
-            return Poll::Ready(if self.batches.is_empty() { Ok(()) } else { Err(fault) });
+        let state_before = self.state();
+        if self.fault.is_none() {
+            self.fault = self.read(context).err();
         }
-        let before = verdicts.len();
-        while let Some((count, Some(verdict))) = self.batches.front().cloned() {
-            verdicts.extend(repeat_n(verdict, count.into()));
-            self.batches.pop_front();
-            self.first_id += 1;
+        // A link that closes while it is idle has failed no message, so that is only a change of state.
+        if let Some(fault) = &self.fault
+            && !self.batches.sent.is_empty()
+        {
+            return Poll::Ready(Err(fault.clone()));
         }
-        if verdicts.len() > before { Poll::Ready(Ok(())) } else { Poll::Pending }
+        let count_before = verdicts.len();
+        self.batches.take_verdicts(verdicts);
+        if verdicts.len() > count_before || self.state() != state_before { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     fn abort(self: Box<Self>) -> Vec<Verdict> {
-        self.batches
-            .into_iter()
-            .flat_map(|(count, verdict)| repeat_n(verdict.unwrap_or(Verdict::Unknown), count.into()))
-            .collect()
+        let mut verdicts = Vec::new();
+        for batch in self.batches.sent {
+            verdicts.extend(repeat_n(batch.verdict.unwrap_or(Verdict::Unknown), batch.messages.into()));
+        }
+        verdicts
     }
 
     fn state(&self) -> LinkState {
-        if self.is_closed { LinkState::Closed } else { LinkState::Ready }
+        if self.fault.is_some() { LinkState::Closed } else { LinkState::Ready }
     }
 
     fn close(mut self: Box<Self>) -> BoxFuture<'static, ()> {

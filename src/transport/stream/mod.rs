@@ -5,6 +5,7 @@
 
 mod connection;
 mod link;
+mod socket;
 mod wire;
 
 use std::sync::Arc;
@@ -47,12 +48,12 @@ impl Stream {
         let ResponseKind::Metadata(metadata) =
             connection.call(MetadataCommand::new(0, vec![self.name.clone()])).await?
         else {
-            return Err(connection.confused());
+            return Err(connection.unexpected_reply());
         };
-        let stream = metadata.stream_metadata.first().ok_or_else(|| connection.confused())?;
-        connection.check(&stream.code, &format!("the stream {:?}", self.name))?;
+        let stream = metadata.stream_metadata.first().ok_or_else(|| connection.unexpected_reply())?;
+        connection.check(&stream.code, &self.name)?;
         let leader = metadata.brokers.iter().find(|broker| broker.reference == stream.leader_reference);
-        let leader = leader.filter(|leader| connection.advertised != (leader.host.clone(), leader.port.to_string()));
+        let leader = leader.filter(|leader| connection.advertised != format!("{}:{}", leader.host, leader.port));
         Ok(leader.and_then(|leader| Some(node.at(&leader.host, leader.port.try_into().ok()?))))
     }
 
@@ -73,7 +74,7 @@ impl Stream {
         }
         let code =
             connection.command(DeclarePublisherCommand::new(0, wire::PUBLISHER, None, self.name.clone())).await?;
-        connection.check(&code, &format!("the stream {:?}", self.name)).map(|()| connection)
+        connection.check(&code, &self.name).map(|()| connection)
     }
 }
 
@@ -94,9 +95,9 @@ impl Transport for Stream {
                 let mut connection = Connection::open(node, self.nodes.tls.as_ref()).await?;
                 match connection.command(CreateStreamCommand::new(0, self.name.clone(), Default::default())).await? {
                     ResponseCode::StreamAlreadyExists => Ok(()),
-                    ResponseCode::PreconditionFailed => Err(FaultKind::Denied
+                    ResponseCode::PreconditionFailed => Err(FaultKind::BadName
                         .because(format!("{:?} exists, and is not a stream with no options", self.name))),
-                    code => connection.check(&code, &format!("the stream {:?}", self.name)),
+                    code => connection.check(&code, &self.name),
                 }
             };
             self.nodes.dial(create).await.map(|()| vec![format!("stream {}", self.name)])

@@ -1,0 +1,108 @@
+//! Reads the messages that the broker returns as unroutable, and says which message each one is.
+//!
+//! lapin gives the oldest return to whichever confirm settles next, so an unroutable message can get a clean confirm.
+//! Returns are therefore taken out of the stream before lapin sees them. The broker sends a return before that
+//! message's confirm, so by the time lapin resolves a confirm, the return has been read.
+
+use std::io;
+
+use lapin::BasicProperties;
+use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_METHOD};
+use lapin::protocol::{AMQPClass, basic, parse_class};
+use lapin::types::FieldTable;
+use tokio::sync::mpsc::UnboundedSender;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::mend::{BEFORE_PROPERTIES, Frame};
+use super::properties;
+use super::socket::NotAmqp;
+use crate::message::Route;
+
+/// A message that the broker could not route.
+pub(super) struct Returned {
+    pub fingerprint: u64,
+    headers: FieldTable,
+}
+
+/// A return has no delivery tag, and ids may repeat, so a message is known by all of these and by its headers.
+pub(super) fn fingerprint(exchange: &str, routing_key: &str, id: &str, body: &[u8]) -> u64 {
+    let parts = [exchange.as_bytes(), routing_key.as_bytes(), id.as_bytes(), body];
+    parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part, seed))
+}
+
+impl Returned {
+    /// The number of headers in which it differs from a message that was sent with `route`. This need not be 0 for
+    /// its own message, because the broker removes `BCC` and can be set to add headers.
+    pub fn differences(&self, route: &Route) -> usize {
+        let sent = properties::table(&route.headers).unwrap_or_default();
+        let (sent, returned) = (sent.inner(), self.headers.inner());
+        let changed = sent.iter().filter(|(name, value)| returned.get(*name) != Some(value)).count();
+        let added = returned.keys().filter(|name| !sent.contains_key(*name)).count();
+        changed + added
+    }
+}
+
+/// Puts a return together from its frames. They come in a row, since a connection publishes on one channel.
+pub(super) struct ReturnReader {
+    finished: UnboundedSender<Returned>,
+    unfinished: Option<Unfinished>,
+}
+
+struct Unfinished {
+    method: basic::Return,
+    properties: BasicProperties,
+    /// Known once the content header has come.
+    body_size: Option<u64>,
+    body: Vec<u8>,
+}
+
+impl ReturnReader {
+    pub fn new(finished: UnboundedSender<Returned>) -> ReturnReader {
+        ReturnReader { finished, unfinished: None }
+    }
+
+    /// Returns whether the frame is part of a return.
+    pub fn take(&mut self, frame: Frame<'_>) -> io::Result<bool> {
+        let malformed = || io::Error::new(io::ErrorKind::InvalidData, NotAmqp);
+        let payload = frame.payload();
+        match (frame.kind(), &mut self.unfinished) {
+            (FRAME_METHOD, None) if is_return(payload) => {
+                let Ok((_, AMQPClass::Basic(basic::AMQPMethod::Return(method)))) = parse_class(payload) else {
+                    return Err(malformed());
+                };
+                let properties = BasicProperties::default();
+                self.unfinished = Some(Unfinished { method, properties, body_size: None, body: Vec::new() });
+            }
+            (FRAME_HEADER, Some(message)) => {
+                let (start, rest) = payload.split_at_checked(BEFORE_PROPERTIES).ok_or_else(malformed)?;
+                message.body_size = start.last_chunk().copied().map(u64::from_be_bytes);
+                message.properties = basic::parse_properties(rest).map_err(|_| malformed())?.1;
+            }
+            (FRAME_BODY, Some(message)) => message.body.extend_from_slice(payload),
+            _ => return Ok(false),
+        }
+        if let Some(message) = self.unfinished.take_if(|message| message.is_whole()) {
+            // Nobody listens once the session has ended.
+            let _ = self.finished.send(message.finish());
+        }
+        Ok(true)
+    }
+}
+
+fn is_return(method: &[u8]) -> bool {
+    method.starts_with([basic::CLASS_ID, basic::Return::METHOD_ID].map(u16::to_be_bytes).as_flattened())
+}
+
+impl Unfinished {
+    fn is_whole(&self) -> bool {
+        self.body_size.is_some_and(|size| self.body.len() as u64 >= size)
+    }
+
+    fn finish(self) -> Returned {
+        let id = self.properties.message_id().as_ref().map_or("", |id| id.as_str());
+        Returned {
+            fingerprint: fingerprint(self.method.exchange.as_str(), self.method.routing_key.as_str(), id, &self.body),
+            headers: self.properties.headers().clone().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The socket that lapin is given. It passes the broker's frames on, and keeps from lapin the two things that it
+//! gets wrong: names that are not UTF-8 (see [`mend`]), and returned messages (see [`returns`](super::returns)).
+
+use std::io;
+use std::net::{Shutdown, SocketAddr};
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use async_rs::traits::Reactor;
+use async_rs::util::RuntimeParts;
+use async_rs::{Runtime, Tokio};
+use futures_util::Stream;
+use futures_util::io::{AsyncRead, AsyncWrite};
+use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
+use lapin::protocol::{AMQPClass, connection, parse_class};
+use lapin::types::AMQPValue;
+use tokio::io::{AsyncReadExt, AsyncWrite as _};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_rustls::TlsConnector;
+
+use super::mend::{self, Frame};
+use super::returns::{ReturnReader, Returned};
+use crate::config::Node;
+use crate::limits;
+use crate::transport::network::{self, Duplex};
+
+const READ_BYTES: usize = 64 * 1024;
+
+/// What a socket shares with the session above lapin.
+#[derive(Default)]
+pub(super) struct SocketState {
+    /// A second handle of the TCP connection, by which it is shut down.
+    tcp: OnceLock<socket2::Socket>,
+    version: OnceLock<[u32; 2]>,
+    received: AtomicU64,
+}
+
+impl SocketState {
+    /// The broker's major and minor version, which lapin does not keep.
+    pub fn version(&self) -> [u32; 2] {
+        self.version.get().copied().unwrap_or_default()
+    }
+
+    /// A number that grows whenever the broker sends something other than a heartbeat.
+    pub fn received(&self) -> u64 {
+        self.received.load(Relaxed)
+    }
+}
+
+/// Shuts the connection down when it is dropped. lapin would wait for ever on a peer that is blocked or silent.
+pub(super) struct Hangup(pub Arc<SocketState>);
+
+impl Drop for Hangup {
+    fn drop(&mut self) {
+        if let Some(tcp) = self.0.tcp.get() {
+            let _ = tcp.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the peer does not speak AMQP 0-9-1")]
+pub(super) struct NotAmqp;
+
+pub(super) struct Socket {
+    stream: Box<dyn Duplex>,
+    state: Arc<SocketState>,
+    returns: ReturnReader,
+    /// What the broker has sent that is not yet a whole frame.
+    partial: Vec<u8>,
+    /// Whole frames for lapin, which has read the first `taken` bytes.
+    frames: Vec<u8>,
+    taken: usize,
+    /// Why the stream has ended, until lapin is told.
+    failure: Option<io::Error>,
+}
+
+impl Socket {
+    pub async fn open(
+        node: &Node,
+        tls: Option<&TlsConnector>,
+        state: Arc<SocketState>,
+        returned: UnboundedSender<Returned>,
+    ) -> io::Result<Socket> {
+        let tcp = network::connect(node).await?;
+        let _ = state.tcp.set(socket2::SockRef::from(&tcp).try_clone()?);
+        Ok(Socket {
+            stream: network::secure(tcp, node, tls).await?,
+            state,
+            returns: ReturnReader::new(returned),
+            partial: Vec::new(),
+            frames: Vec::new(),
+            taken: 0,
+            failure: None,
+        })
+    }
+
+    /// Reads once from the broker, and gives the number of bytes. That is 0 at the end of the stream.
+    fn poll_fill(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        self.partial.reserve(READ_BYTES);
+        let count = match ready!(pin!(self.stream.read_buf(&mut self.partial)).poll(context)) {
+            // This is how TLS tells of a peer that hung up without a goodbye.
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => 0,
+            other => other?,
+        };
+        if self.partial.len() != mend::FRAME_OVERHEAD || self.partial[0] != FRAME_HEARTBEAT {
+            self.state.received.fetch_add(count as u64, Relaxed);
+        }
+        self.pass_on_frames()?;
+        Poll::Ready(Ok(count))
+    }
+
+    /// Moves the whole frames from `partial` to `frames`.
+    fn pass_on_frames(&mut self) -> io::Result<()> {
+        let mut rest = &self.partial[..];
+        while let Some(frame) = next_frame(&mut rest)? {
+            let start = self.frames.len();
+            mend::copy_frame(frame, &mut self.frames);
+            let mended = Frame(&self.frames[start..]);
+            self.state.version.get_or_init(|| version_in(mended).unwrap_or_default());
+            if self.returns.take(mended)? {
+                self.frames.truncate(start);
+            }
+        }
+        let used = self.partial.len() - rest.len();
+        self.partial.drain(..used);
+        Ok(())
+    }
+}
+
+/// Takes the first frame off `bytes`, if all of it is there.
+fn next_frame<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<Frame<'a>>> {
+    let Some(&[kind, _, _, a, b, c, d]) = bytes.first_chunk() else { return Ok(None) };
+    let payload_size = u32::from_be_bytes([a, b, c, d]) as usize;
+    let is_frame = matches!(kind, FRAME_METHOD | FRAME_HEADER | FRAME_BODY | FRAME_HEARTBEAT);
+    if !is_frame || payload_size > limits::MESSAGE_BYTES {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, NotAmqp));
+    }
+    Ok(bytes.split_off(..payload_size + mend::FRAME_OVERHEAD).map(Frame))
+}
+
+/// The version that the broker states in its first frame.
+fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
+    let (_, AMQPClass::Connection(connection::AMQPMethod::Start(start))) = parse_class(frame.payload()).ok()? else {
+        return None;
+    };
+    let AMQPValue::LongString(version) = start.server_properties.inner().get("version")? else { return None };
+    let version = version.to_string();
+    let mut numbers = version.split('.');
+    Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut [u8]) -> Poll<io::Result<usize>> {
+        while self.taken == self.frames.len() {
+            self.frames.clear();
+            self.taken = 0;
+            if let Some(failure) = self.failure.take() {
+                return Poll::Ready(Err(failure));
+            }
+            match ready!(self.poll_fill(context)) {
+                Ok(0) => return Poll::Ready(Ok(0)),
+                // lapin measures the broker's silence by what it reads. A return, or part of a frame on a slow link,
+                // is not silence, so a heartbeat stands in for it.
+                Ok(_) if self.frames.is_empty() && self.state.version.get().is_some() => {
+                    self.frames.extend(mend::HEARTBEAT);
+                }
+                Ok(_) => {}
+                // lapin drops what it has read and not parsed when a read fails. This pause lets it parse first.
+                Err(failure) => {
+                    self.failure = Some(failure);
+                    context.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+            }
+        }
+        let count = into.len().min(self.frames.len() - self.taken);
+        into[..count].copy_from_slice(&self.frames[self.taken..][..count]);
+        self.taken += count;
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+/// The network runtime in the form that lapin takes.
+pub(super) fn lapin_runtime() -> io::Result<Runtime<RuntimeParts<Tokio, SocketReactor>>> {
+    let tokio = Tokio::default().with_handle(network::runtime()?);
+    Ok(Runtime::new(RuntimeParts::new(tokio.clone(), SocketReactor(tokio))))
+}
+
+/// lapin takes the type of its stream from its reactor, so this one names [`Socket`]. It opens none itself.
+#[derive(Clone, Debug)]
+pub(super) struct SocketReactor(Tokio);
+
+impl Reactor for SocketReactor {
+    type TcpStream = Socket;
+    type Sleep = tokio::time::Sleep;
+
+    fn sleep(&self, duration: Duration) -> Self::Sleep {
+        self.0.sleep(duration)
+    }
+
+    fn interval(&self, period: Duration) -> impl Stream<Item = Instant> + Send + 'static {
+        self.0.interval(period)
+    }
+
+    fn register<H>(&self, _: H) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
+        Err::<Socket, _>(io::ErrorKind::Unsupported.into())
+    }
+
+    fn tcp_connect_addr(&self, _: SocketAddr) -> impl Future<Output = io::Result<Socket>> + Send + 'static {
+        std::future::ready(Err(io::ErrorKind::Unsupported.into()))
+    }
+}

@@ -1,0 +1,81 @@
+//! Opens a TCP or TLS connection to a node, and names the ways in which one fails.
+
+use std::io;
+use std::sync::{Mutex, PoisonError};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+use tokio_rustls::TlsConnector;
+
+use super::{Fault, FaultKind};
+use crate::config::{Node, is_tls_refusal};
+use crate::error::root_cause;
+
+/// A connection, with or without TLS.
+pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// The runtime that serves every broker's socket and heartbeats. It has one thread, and lasts as long as the process.
+///
+/// On the application's runtime a busy task would hold up heartbeats, and lapin's thread would panic if that runtime
+/// ended first.
+pub(super) fn runtime() -> io::Result<Handle> {
+    static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
+    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(handle) = &*running {
+        return Ok(handle.clone());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let thread = std::thread::Builder::new().name("avropub-network".into());
+    thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    *running = Some(handle.clone());
+    Ok(handle)
+}
+
+pub(super) async fn connect(node: &Node) -> io::Result<TcpStream> {
+    let tcp = TcpStream::connect((node.host.as_str(), node.port())).await?;
+    tcp.set_nodelay(true)?;
+    Ok(tcp)
+}
+
+/// Adds TLS if the node uses it.
+pub(super) async fn secure(tcp: TcpStream, node: &Node, tls: Option<&TlsConnector>) -> io::Result<Box<dyn Duplex>> {
+    match tls {
+        Some(tls) if node.tls => {
+            let name = node.host.clone().try_into().map_err(io::Error::other)?;
+            Ok(Box::new(tls.connect(name, tcp).await?))
+        }
+        _ => Ok(Box::new(tcp)),
+    }
+}
+
+/// A node could not be reached, or its TLS did not agree with ours.
+pub(super) fn unreachable(address: &str, cause: impl std::error::Error + Send + Sync + 'static) -> Fault {
+    let why = root_cause(&cause);
+    let fault = if is_tls_refusal(&cause) {
+        let advice = "check ca_certificate, the client's certificate and the port";
+        FaultKind::Denied.because(format!("TLS with the broker at {address} failed: {why}; {advice}"))
+    } else {
+        FaultKind::Unavailable.because(format!("cannot connect to the broker at {address}: {why}"))
+    };
+    fault.caused_by(cause)
+}
+
+/// A connection that was open has ended.
+pub(super) fn lost(address: &str, why: &str) -> Fault {
+    FaultKind::Unavailable.because(format!("lost the connection to the broker at {address}: {why}"))
+}
+
+/// The peer sent something that `protocol` does not allow there.
+pub(super) fn wrong_protocol(address: &str, protocol: &str) -> Fault {
+    FaultKind::Unavailable
+        .because(format!("the broker at {address} closed the connection, or that is not its port for {protocol}"))
+}
+
+/// Why a peer is given up that has missed two heartbeats in a row.
+pub(super) fn silence(heartbeat_seconds: u16) -> String {
+    format!("it has been silent for {} s", 2 * u32::from(heartbeat_seconds))
+}

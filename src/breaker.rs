@@ -27,18 +27,19 @@ pub(crate) struct Breaker {
     circuit: Circuit,
     /// Failures in a row while closed; successes in a row while half open.
     streak: u32,
-    reopens_at: Option<Instant>,
+    /// When the circuit opened, while it is open.
+    opened_at: Option<Instant>,
 }
 
 impl Breaker {
     pub fn new(settings: &BreakerSettings, name: &str, events: &Events) -> Breaker {
         metrics::gauge!("avropub_open_circuits").increment(0);
         let (settings, name, events) = (settings.clone(), name.to_owned(), events.clone());
-        Breaker { settings, name, events, circuit: Circuit::Closed, streak: 0, reopens_at: None }
+        Breaker { settings, name, events, circuit: Circuit::Closed, streak: 0, opened_at: None }
     }
 
     pub fn circuit(&mut self, now: Instant) -> Circuit {
-        if self.reopens_at.is_some_and(|time| time <= now) {
+        if self.opened_at.is_some_and(|time| now.duration_since(time) >= self.settings.recovery_timeout) {
             self.change(Circuit::HalfOpen, None);
         }
         self.circuit
@@ -68,13 +69,13 @@ impl Breaker {
         match self.circuit(now) {
             Circuit::Closed if self.streak + 1 < self.settings.failure_threshold => self.streak += 1,
             Circuit::Open => {}
-            _ => self.change(Circuit::Open, Some(now + self.settings.recovery_timeout)),
+            _ => self.change(Circuit::Open, Some(now)),
         }
     }
 
-    fn change(&mut self, circuit: Circuit, reopens_at: Option<Instant>) {
+    fn change(&mut self, circuit: Circuit, opened_at: Option<Instant>) {
         let (was, name) = (std::mem::replace(&mut self.circuit, circuit), self.name.clone());
-        (self.streak, self.reopens_at) = (0, reopens_at);
+        (self.streak, self.opened_at) = (0, opened_at);
         let open = |circuit| f64::from(circuit != Circuit::Closed);
         metrics::gauge!("avropub_open_circuits").increment(open(circuit) - open(was));
         match circuit {

@@ -60,7 +60,7 @@ impl Inputs {
             if io::stdin().is_terminal() {
                 super::terminal::say("reading records from the terminal; end with Ctrl-D");
             }
-            Input::reader("standard input", io::stdin())
+            Input::stdin()
         };
         let open = |path: &PathBuf| if path.as_os_str() == "-" { Ok(standard_input()) } else { Input::file(path) };
         let inputs = if self.files.is_empty() {

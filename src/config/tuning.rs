@@ -47,6 +47,24 @@ pub struct BreakerSettings {
     pub success_threshold: u32,
 }
 
+impl Default for ProducerSettings {
+    fn default() -> Self {
+        ProducerSettings {
+            send_retries: 5,
+            max_in_flight: 2000,
+            wait: Duration::from_secs(30),
+            rate: None,
+            max_outbox_mib: 10_240,
+        }
+    }
+}
+
+impl Default for BreakerSettings {
+    fn default() -> Self {
+        BreakerSettings { failure_threshold: 3, recovery_timeout: Duration::from_secs(5), success_threshold: 2 }
+    }
+}
+
 /// Reads a section whose keys the variables `<prefix><KEY>` override.
 struct Overridden<'a> {
     section: Section<'a>,
@@ -76,16 +94,19 @@ impl ProducerSettings {
         let section = section.with_keys(&["send_retries", "max_in_flight", "wait", "rate", "max_outbox_mib"])?;
         let keys = Overridden { section, prefix: "AVROPUB_PRODUCER_", variables };
         let rate = |key: &Section<'_>| key.read("messages a second, above 0", |text| text.parse().ok().filter(is_rate));
+        let default = ProducerSettings::default();
         Ok(ProducerSettings {
-            send_retries: keys.get("send_retries", |key| key.count(0..=MANY))?.unwrap_or(5),
+            send_retries: keys.get("send_retries", |key| key.count(0..=MANY))?.unwrap_or(default.send_retries),
             max_in_flight: keys.get("max_in_flight", |key| key.count(1..=MANY))?.unwrap_or(if is_stream {
                 10_000
             } else {
-                2000
+                default.max_in_flight
             }),
-            wait: keys.get("wait", |key| key.duration())?.unwrap_or(Duration::from_secs(30)),
+            wait: keys.get("wait", |key| key.duration())?.unwrap_or(default.wait),
             rate: keys.get("rate", rate)?,
-            max_outbox_mib: keys.get("max_outbox_mib", |key| key.count(0..=MANY * MANY))?.unwrap_or(10_240),
+            max_outbox_mib: keys
+                .get("max_outbox_mib", |key| key.count(0..=MANY * MANY))?
+                .unwrap_or(default.max_outbox_mib),
         })
     }
 }
@@ -105,10 +126,11 @@ impl ConsumerSettings {
 impl BreakerSettings {
     pub(super) fn read(section: Section<'_>) -> Result<Self> {
         let section = section.with_keys(&["failure_threshold", "recovery_timeout", "success_threshold"])?;
+        let default = BreakerSettings::default();
         Ok(BreakerSettings {
-            failure_threshold: section.at("failure_threshold").count(1..=MANY)?.unwrap_or(3),
-            recovery_timeout: section.at("recovery_timeout").duration()?.unwrap_or(Duration::from_secs(5)),
-            success_threshold: section.at("success_threshold").count(1..=MANY)?.unwrap_or(2),
+            failure_threshold: section.at("failure_threshold").count(1..=MANY)?.unwrap_or(default.failure_threshold),
+            recovery_timeout: section.at("recovery_timeout").duration()?.unwrap_or(default.recovery_timeout),
+            success_threshold: section.at("success_threshold").count(1..=MANY)?.unwrap_or(default.success_threshold),
         })
     }
 }

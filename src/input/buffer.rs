@@ -6,6 +6,7 @@ use std::ops::Range;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::pipe;
 use crate::error::{Result, error};
 use crate::limits;
 
@@ -28,6 +29,8 @@ pub(super) struct Buffer {
     dropped: u64,
     ended: bool,
     is_pipe: bool,
+    /// The run was stopped, so no more will be read, although the input has not ended.
+    is_cut: bool,
     cursor: Cursor,
     /// Where to keep bytes from, and the cursor to go back to.
     pin: Option<(usize, Cursor)>,
@@ -44,6 +47,7 @@ impl Buffer {
             dropped: 0,
             ended: false,
             is_pipe: size.is_none(),
+            is_cut: false,
             cursor: Cursor { at: 0, line: 1, after_cr: false },
             pin: None,
         }
@@ -63,6 +67,10 @@ impl Buffer {
     /// Whether `rest` is all that there will be.
     pub fn at_end(&self) -> bool {
         self.ended
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
     }
 
     pub fn line(&self) -> u64 {
@@ -116,7 +124,7 @@ impl Buffer {
             }
             self.bytes.resize(self.filled + self.filled.clamp(CHUNK, 4 * limits::MIB), 0);
         }
-        while !self.ended && self.filled < self.bytes.len() {
+        while !self.ended && !self.is_cut && self.filled < self.bytes.len() {
             match self.source.read(&mut self.bytes[self.filled..]) {
                 Ok(count) => {
                     (self.filled, self.ended) = (self.filled + count, count == 0);
@@ -125,6 +133,7 @@ impl Buffer {
                     }
                 }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) if pipe::is_stop(&cause) => self.is_cut = true,
                 Err(cause) => return Err(error!(Input, "cannot read it: {cause}")),
             }
         }
@@ -140,7 +149,7 @@ impl Buffer {
     pub fn fill_until<T>(&mut self, mut find: impl FnMut(&Buffer) -> Option<T>) -> Result<Option<T>> {
         loop {
             let found = find(self);
-            if found.is_some() || self.ended || self.rest().len() > limits::RECORD_BYTES {
+            if found.is_some() || self.ended || self.is_cut || self.rest().len() > limits::RECORD_BYTES {
                 return Ok(found);
             }
             self.fill()?;

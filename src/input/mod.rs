@@ -4,6 +4,7 @@ mod buffer;
 mod detect;
 mod first_rows;
 mod header;
+mod pipe;
 mod row;
 mod stream;
 mod table;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use buffer::Buffer;
 pub(crate) use header::{Column, Columns};
+pub(crate) use pipe::Stopper;
+use pipe::{Pipe, PipeEnd};
 use stream::Stream;
 use table::Table;
 
@@ -39,6 +42,7 @@ enum Origin {
     /// Opened when its turn comes, since a run may name more files than can be open at once.
     Path(PathBuf, Option<u64>),
     Reader(Box<dyn Read + Send>, Option<u64>),
+    StandardInput,
 }
 
 impl Input {
@@ -56,7 +60,15 @@ impl Input {
         })
     }
 
-    /// A pipe, or anything else whose records are sent on as they arrive. `name` stands in errors.
+    /// Standard input. When a run is stopped, the records that it has not read stay in the pipe.
+    pub fn stdin() -> Input {
+        Input { name: "standard input".to_owned(), seed: MessageId::random(), origin: Origin::StandardInput }
+    }
+
+    /// Anything whose records are sent on as they arrive. `name` stands in errors.
+    ///
+    /// A call to `reader` that is waiting when the run is stopped cannot be interrupted, and what it returns later
+    /// is not sent. [`stdin`](Input::stdin) and a named pipe given to [`file`](Input::file) have no such gap.
     pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Input {
         Input { name: name.to_owned(), seed: MessageId::random(), origin: Origin::Reader(Box::new(reader), None) }
     }
@@ -80,8 +92,24 @@ impl Input {
 
     /// Its length in bytes, unless it is a pipe.
     pub fn size(&self) -> Option<u64> {
-        let (Origin::Path(_, size) | Origin::Reader(_, size)) = self.origin;
-        size
+        match self.origin {
+            Origin::Path(_, size) | Origin::Reader(_, size) => size,
+            Origin::StandardInput => None,
+        }
+    }
+
+    /// Opens the input. A pipe is read so that `stopper` can stop it between two records.
+    fn open(self, stopper: &Stopper) -> Result<Box<dyn Read + Send>> {
+        let unreadable = |cause| error!(Input, "cannot read it: {cause}").caused_by(cause);
+        let pipe = match self.origin {
+            Origin::Path(path, Some(_)) => return Ok(Box::new(File::open(path).map_err(unreadable)?)),
+            Origin::Reader(reader, Some(_)) => return Ok(reader),
+            // Opening a named pipe waits for its writer.
+            Origin::Path(path, None) => PipeEnd::File(stopper.while_waiting(|| File::open(path)).map_err(unreadable)?),
+            Origin::Reader(reader, None) => PipeEnd::Reader(reader),
+            Origin::StandardInput => pipe::standard_input(),
+        };
+        Ok(Box::new(Pipe::new(pipe, stopper.clone())))
     }
 
     /// The same input, with its bytes taken from `reader`.
@@ -181,14 +209,9 @@ pub(crate) struct Mark(Splitter, Option<usize>);
 
 impl Reader {
     /// Reads as far as it takes to know the input's form. A table must have the `columns`.
-    pub fn open(input: Input, settings: &InputSettings, columns: &Columns) -> Result<Reader> {
+    pub fn open(input: Input, settings: &InputSettings, columns: &Columns, stopper: &Stopper) -> Result<Reader> {
         let size = input.size();
-        let source: Box<dyn Read + Send> = match input.origin {
-            Origin::Path(path, _) => {
-                Box::new(File::open(path).map_err(|cause| error!(Input, "cannot read it: {cause}"))?)
-            }
-            Origin::Reader(reader, _) => reader,
-        };
+        let source = input.open(stopper)?;
         let mut buffer = Buffer::new(source, settings.text_encoding()?, size);
         let (splitter, layout) = match detect::form(&mut buffer, columns)? {
             detect::Form::Lines => (Splitter::Lines { scanned: 0 }, Layout::Json),
@@ -264,6 +287,17 @@ impl Reader {
 
     pub fn fill(&mut self) -> Result<()> {
         self.buffer.fill()
+    }
+
+    /// Whether the input is a pipe whose run has been stopped, and which will give no more.
+    pub fn is_cut(&self) -> bool {
+        self.buffer.is_cut()
+    }
+
+    /// After [`Step::Hungry`], the start of a record whose end has not been read yet, and its line.
+    pub fn partial_record(&self) -> Option<(&[u8], u64)> {
+        let rest = self.buffer.rest();
+        (!rest.trim_ascii_start().is_empty()).then(|| (rest, self.buffer.line()))
     }
 
     /// The record's text, and how to read it.

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::open::Open;
 use super::{Encoded, Resolver, Scratch, Target};
 use crate::error::{Error, Result, error};
-use crate::input::{Columns, Input, Reader, Step};
+use crate::input::{Columns, Input, Reader, Step, Stopper};
 use crate::limits;
 use crate::outcome::Skip;
 use crate::snapshot::Snapshot;
@@ -82,6 +82,9 @@ pub struct Batches {
     bytes_before: u64,
     /// An error that follows the batch that was last given.
     stop: Option<Error>,
+    stopper: Stopper,
+    /// It was stopped before the end of its inputs.
+    was_cut_short: bool,
     pub(crate) most_records: usize,
     /// Not for a publisher, which sends on its second core.
     pub(super) may_use_second_core: bool,
@@ -99,6 +102,8 @@ impl Batches {
             opened: 0,
             bytes_before: 0,
             stop: None,
+            stopper: Stopper::default(),
+            was_cut_short: false,
             most_records: BATCH_RECORDS,
             may_use_second_core: false,
         }
@@ -114,14 +119,24 @@ impl Batches {
         if let Target::Ready(compiled) = &self.target { Some(compiled.registered.version()) } else { None }
     }
 
+    /// Makes iterating end early. A file ends at once, and a pipe after the last record that has left it.
+    pub(crate) fn stopper(&self) -> Stopper {
+        self.stopper.clone()
+    }
+
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.was_cut_short
+    }
+
     fn open(&self, source: Source) -> Result<Open> {
         let Source { input, skip, now, .. } = source;
         let (seed, is_large) = (input.seed, input.size().is_some_and(|size| size >= LARGE_FILE));
         let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
         let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
         let unknown = Columns::default();
-        let reader = Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns))
-            .map_err(|cause| cause.in_input(&name))?;
+        let reader =
+            Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns), &self.stopper)
+                .map_err(|cause| cause.in_input(&name))?;
         let conventions = Conventions::new(settings, reader.layout().lean())?;
         let failures = (skip == 0).then_some(0);
         let mut open = Open {
@@ -137,6 +152,7 @@ impl Batches {
             now: now.unwrap_or_else(Moment::now_micros),
             is_now_fixed: now.is_some(),
             is_large,
+            is_pipe: !is_at_hand,
             second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
@@ -147,6 +163,13 @@ impl Batches {
     }
 
     fn batch(&mut self) -> Result<Option<Batch>> {
+        let is_in_pipe = self.open.as_ref().is_some_and(|open| open.is_pipe);
+        if self.stopper.is_stopped() && !is_in_pipe {
+            self.was_cut_short |= self.open.is_some() || !self.waiting.is_empty();
+        }
+        if self.was_cut_short {
+            return Ok(None);
+        }
         if self.opened == 0 {
             // What is wrong with the head of any file is found before anything is sent.
             for path in self.waiting.iter().skip(1).filter_map(|source| source.input.path()) {
@@ -183,7 +206,7 @@ impl Batches {
         Ok(Some(batch))
     }
 
-    fn fill(&self, open: &mut Open, batch: &mut Batch) -> Result<()> {
+    fn fill(&mut self, open: &mut Open, batch: &mut Batch) -> Result<()> {
         if open.second_core.is_none() {
             open.refresh_now();
         }
@@ -193,6 +216,13 @@ impl Batches {
                 Step::Record(record) => record,
                 // What is at hand goes out before a wait for more.
                 Step::Hungry if !batch.records.is_empty() => break,
+                Step::Hungry if self.stopper.is_stopped() && !open.can_finish_record() => {
+                    if let Target::Ready(compiled) = &self.target {
+                        batch.records.extend(open.give_up_record(&self.key, &compiled.pipeline));
+                    }
+                    self.was_cut_short = true;
+                    break;
+                }
                 Step::Hungry => {
                     open.reader.fill()?;
                     open.refresh_now();

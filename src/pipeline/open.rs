@@ -7,7 +7,7 @@ use super::second_core::SecondCore;
 use super::{Encoded, Scratch};
 use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::{Error, Result, error};
-use crate::input::{Reader, Record, Step};
+use crate::input::{Layout, Reader, Record, Step};
 use crate::limits;
 use crate::message::MessageId;
 use crate::template::Stamp;
@@ -29,6 +29,7 @@ pub(super) struct Open {
     /// Whether `now` comes from a checkpoint, and so stays the same for the whole input.
     pub is_now_fixed: bool,
     pub is_large: bool,
+    pub is_pipe: bool,
     pub second_core: Option<SecondCore>,
 }
 
@@ -91,6 +92,25 @@ impl Open {
         Ok(Encoded::Invalid(Box::new(DeadLetter { source, ..letter })))
     }
 
+    /// After a stop, whether part of a record has left a pipe that may still give the rest.
+    pub fn can_finish_record(&self) -> bool {
+        self.is_pipe && !self.reader.is_cut() && self.reader.partial_record().is_some()
+    }
+
+    /// Makes a dead letter of the part of a record that has left a pipe, since it is nowhere else.
+    pub fn give_up_record(&self, key: &str, pipeline: &str) -> Option<Encoded> {
+        let (text, line) = self.reader.partial_record().filter(|_| self.is_pipe)?;
+        let reason = "the run was stopped before the rest of this record arrived".to_owned();
+        let first_run = FirstRun {
+            pipeline: pipeline.to_owned(),
+            layout: Layout::Unfaithful(reason.clone()),
+            ..FirstRun::default()
+        };
+        let payload = Payload::Record(text.to_vec(), Arc::new(first_run));
+        let letter = DeadLetter::new(self.seed.nth(self.read), key, Stage::Read, reason, payload);
+        Some(Encoded::Invalid(Box::new(DeadLetter { source: Some(format!("{} line {line}", self.name)), ..letter })))
+    }
+
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
     /// numbers. It is an error if that leaves one of them with two readings.
     pub fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
@@ -129,6 +149,7 @@ impl Open {
                     seen += 1;
                     try_record(&self.reader, &record);
                 }
+                Ok(Step::Hungry) if self.reader.is_cut() => break,
                 Ok(Step::Hungry) => self.reader.fill()?,
                 // A syntax error is met again, in its turn.
                 Ok(Step::End) | Err(_) => break,

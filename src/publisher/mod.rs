@@ -1,27 +1,27 @@
 //! Gets messages to the broker, and gives each record exactly one outcome.
 
-mod lanes;
+mod load;
 mod retry;
 mod run;
 mod sender;
-mod tickets;
-mod trouble;
-mod window;
+#[cfg(test)]
+mod simulation;
+mod status;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::oneshot;
 
+use load::{BatchSize, Load};
 pub use retry::Retried;
 pub use run::{Progress, Run, Summary};
-use sender::{Command, Sender, closed};
-pub use sender::{Flushed, Status};
-use tickets::Settled;
-pub(crate) use trouble::Patience;
-use window::WINDOW_BYTES;
+pub(crate) use sender::Patience;
+use sender::driver::{self, Handle};
+use sender::{Command, Settled, Terms, closed};
+pub use status::{Flushed, Status, TroubleKind};
 
 use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
@@ -49,8 +49,7 @@ pub struct Publisher {
 
 #[derive(Clone)]
 struct Engine {
-    commands: mpsc::UnboundedSender<Command>,
-    status: watch::Receiver<Status>,
+    sender: Handle,
     store: Store,
 }
 
@@ -68,8 +67,8 @@ impl Publisher {
         let (config, mut engine) = (&resolver.config, None);
         if config.enabled {
             let (transport, store) = (transport::open(config)?, Store::open(config).await?);
-            let (commands, status) = Sender::spawn(config, store.clone(), transport).await;
-            engine = Some(Engine { commands, status, store });
+            let sender = driver::spawn(config, store.clone(), transport).await;
+            engine = Some(Engine { sender, store });
         }
         Ok(Publisher { resolver, engine })
     }
@@ -147,18 +146,21 @@ impl Publisher {
 
     /// Connects now, if there is no connection. The error says why there is none.
     pub async fn connect(&self) -> Result<()> {
-        self.ask(Command::Connect).await?.map_or(Ok(()), |trouble| Err(error!(Broker, "{}", trouble.reason)))
+        match self.ask(|reply| Command::Connect { reply }).await? {
+            Some(failure) => Err(failure.error),
+            None => Ok(()),
+        }
     }
 
     /// Waits until the outbox has nothing left for this config, or until the broker has been in
     /// trouble for `wait`. The outbox drains without this, too.
     pub async fn flush(&self, wait: Duration) -> Result<Flushed> {
-        self.ask(|reply| Command::Flush(wait, reply)).await
+        self.ask(|reply| Command::Flush { wait, reply }).await
     }
 
     /// How the publisher is doing.
     pub fn status(&self) -> Status {
-        self.engine.as_ref().map(|engine| engine.status.borrow().clone()).unwrap_or_default()
+        self.engine.as_ref().map(|engine| engine.sender.status.borrow().clone()).unwrap_or_default()
     }
 
     /// Its outbox and dead letters. A publisher that is not enabled has none.
@@ -175,7 +177,7 @@ impl Publisher {
     /// Held messages stay in the outbox. Later calls fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
     pub async fn close(&self) -> Result<()> {
         // An error here only says that it is closed already.
-        self.ask(Command::Close).await.or(Ok(()))
+        self.ask(|reply| Command::Close { reply }).await.or(Ok(()))
     }
 
     pub(crate) fn resolver(&self) -> &Arc<Resolver> {
@@ -184,82 +186,71 @@ impl Publisher {
 
     /// A refused login is found before any record is taken up, so that none is held for it.
     async fn check_login(&self) -> Result<()> {
-        self.ask(Command::Connect).await?.and_then(|trouble| trouble.stop()).map_or(Ok(()), Err)
+        match self.ask(|reply| Command::Connect { reply }).await? {
+            Some(failure) if failure.needs_fixing => Err(failure.error),
+            _ => Ok(()),
+        }
     }
 
     async fn ask<T: Default>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> Result<T> {
         let Some(engine) = &self.engine else { return Ok(T::default()) };
         let (reply, answer) = oneshot::channel();
-        engine.commands.send(command(reply)).map_err(|_| closed())?;
+        engine.sender.commands.send(command(reply)).map_err(|_| closed())?;
         answer.await.map_err(|_| closed())
     }
 
-    /// Hands records over now. The future only waits for their outcomes.
-    fn submit(
-        &self,
-        records: Vec<Encoded>,
-        patience: Patience,
-    ) -> impl Future<Output = Settled> + Send + Unpin + use<> {
-        let ((reply, answer), count) = (oneshot::channel(), records.len());
-        match &self.engine {
-            Some(engine) => drop(engine.commands.send(Command::Publish(records, patience, reply))),
-            None => {
-                drop(reply.send(Settled { outcomes: vec![Some(Outcome::Skipped(Skip::Disabled)); count], stop: None }))
-            }
+    /// Gives the sender a command that has no answer. A sender that has closed no longer needs it.
+    fn tell(&self, command: Command) {
+        if let Some(engine) = &self.engine {
+            let _ = engine.sender.commands.send(command);
         }
-        futures_util::FutureExt::map(answer, move |answer| {
-            answer.unwrap_or_else(|_| Settled { outcomes: vec![None; count], stop: Some(closed()) })
-        })
+    }
+
+    /// Hands records over now. The future only waits for their outcomes.
+    fn submit(&self, records: Vec<Encoded>, terms: Terms) -> impl Future<Output = Settled> + Send + use<> {
+        let count = records.len();
+        let is_enabled = self.engine.is_some();
+        let (reply, answer) = oneshot::channel();
+        self.tell(Command::Publish { records, terms, reply });
+        async move {
+            if !is_enabled {
+                return Settled { outcomes: vec![Some(Outcome::Skipped(Skip::Disabled)); count], stop: None };
+            }
+            answer.await.unwrap_or_else(|_| Settled::refused(count, closed()))
+        }
     }
 
     async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
-        self.submit(vec![record], Patience::Call(None)).await.each().next().ok_or_else(closed)?
+        self.submit(vec![record], Patience::Call(None).into()).await.each().next().ok_or_else(closed)?
     }
 
     /// Keeps the window full, with no more than that in memory. It takes no more records once one is left with no outcome.
     pub(crate) async fn settle_all(&self, mut records: impl Iterator<Item = Encoded>, patience: Patience) -> Settled {
-        let (mut all, mut pending, mut load, mut has_failed) =
-            (Settled::default(), VecDeque::new(), Load::default(), false);
+        let mut all = Settled::default();
+        let mut submitted = VecDeque::new();
+        let mut load = Load::new(&self.config().producer);
+        let mut has_failed = false;
         loop {
-            let (mut chunk, mut size) = (Vec::new(), 0);
-            while chunk.len() < CHUNK && size < limits::MIB && !has_failed && load.has_room(self.config()) {
+            let mut chunk = Vec::new();
+            let mut bytes = 0;
+            while chunk.len() < CHUNK && bytes < limits::MIB && !has_failed && load.has_room() {
                 let Some(record) = records.next() else { break };
-                size += record.size();
+                bytes += record.size();
                 chunk.push(record);
             }
             if !chunk.is_empty() {
-                pending.push_back((load.add(chunk.len(), size), self.submit(chunk, patience)));
+                let size = BatchSize { records: chunk.len(), bytes };
+                load.add(size);
+                submitted.push_back((size, self.submit(chunk, patience.into())));
                 // The sender may share this thread, and should not wait for the whole window to be encoded.
                 tokio::task::yield_now().await;
                 continue;
             }
-            let Some((share, answer)) = pending.pop_front() else { return all };
+            let Some((size, answer)) = submitted.pop_front() else { return all };
             let settled = answer.await;
-            load.remove(share);
-            has_failed |= settled.outcomes.contains(&None);
+            load.remove(size);
+            has_failed |= settled.lacks_outcomes();
             all.extend(settled);
         }
-    }
-}
-
-/// The records and bytes that one caller has handed over and not heard back about.
-#[derive(Clone, Copy, Default)]
-struct Load(usize, usize);
-
-impl Load {
-    /// A little more than the window, so that the next messages are ready when it has room.
-    fn has_room(self, config: &Config) -> bool {
-        let window =
-            config.producer.rate.map_or(usize::MAX, |rate| rate.ceil() as usize).min(config.producer.max_in_flight);
-        self.0 < window + window.div_ceil(4) && self.1 < 2 * WINDOW_BYTES
-    }
-
-    fn add(&mut self, records: usize, bytes: usize) -> Load {
-        *self = Load(self.0 + records, self.1 + bytes);
-        Load(records, bytes)
-    }
-
-    fn remove(&mut self, share: Load) {
-        *self = Load(self.0 - share.0, self.1 - share.1);
     }
 }

@@ -1,31 +1,24 @@
 //! Publishes whole inputs: a thread reads and encodes while the window is kept full.
 
+mod driver;
+pub(super) mod machine;
 mod prepare;
 
-use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesOrdered;
-use futures_util::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, FusedFuture};
+use tracing::Instrument;
 
+use machine::{InputState, RunMachine};
 use prepare::{Prepared, prepare};
 
-use super::sender::{Command, Flushed};
-use super::tickets::Settled;
-use super::{Load, Patience, Publisher};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Flushed, Publisher};
+use crate::error::{Error, ErrorKind};
 use crate::event::Event;
 use crate::input::Input;
 use crate::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Batch, Batches};
-use crate::store::{Checkpoint, Rerun};
-
-/// After a stop, a pipe is still read for as long as it has records at hand, but at most this long.
-/// What has left a pipe is nowhere else.
-const PIPE_GRACE: Duration = Duration::from_millis(500);
-const PIPE_IDLE: Duration = Duration::from_millis(50);
+use crate::store::Rerun;
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug)]
@@ -116,130 +109,46 @@ impl<'a> Run<'a> {
         Run { watch: Box::new(watch), ..self }
     }
 
-    /// Runs to the end. Every outcome that the summary counts is durable. If the future is
-    /// dropped, what has been read is still sent or held, and a file can be resumed.
-    pub async fn finish(mut self) -> Summary {
-        let (publisher, mut summary) = (self.publisher, Summary::default());
-        let is_pipe: Vec<bool> = self.inputs.iter().map(|input| input.size().is_none()).collect();
-        let prepared = tokio::select! {
-            prepared = prepare(publisher, self.key, std::mem::take(&mut self.inputs), self.rerun, &mut summary) => Some(prepared),
-            () = &mut self.until => None,
-        };
-        match prepared {
-            None => summary.interrupted = true,
-            Some(Err(cause)) => summary.stop = Some(cause),
-            Some(Ok(Prepared { batches, checkpoints, begun })) => {
-                let mut tally = Tally { publisher, summary, checkpoints, unsaved: 0, saved_at: Instant::now() };
-                self.pump(batches, &is_pipe, &mut tally).await;
-                summary = tally.summary;
-                if summary.stop.is_none() && !summary.interrupted {
-                    begun.drain_outbox(publisher, &mut self.until, &mut summary).await;
-                }
-            }
-        }
+    /// Runs to the end. Every outcome that the summary counts is durable.
+    ///
+    /// If the future is dropped, what has been handed to the broker is still sent or held, and another run goes on
+    /// with a file. To stop a pipe without losing what has been read from it, use [`until`](Run::until).
+    pub async fn finish(self) -> Summary {
+        let publisher = self.publisher;
+        let span = tracing::info_span!("run", key = self.key);
+        let summary = self.publish().instrument(span).await;
         if let Some(cause) = summary.stop.as_ref().filter(|cause| cause.kind() == ErrorKind::Input) {
             publisher.config().events.hand_on(Event::ReadFailed { reason: cause.to_string() });
         }
         summary
     }
 
-    async fn pump(&mut self, batches: Batches, is_pipe: &[bool], tally: &mut Tally<'_>) {
-        let (publisher, (feed, mut read)) = (self.publisher, mpsc::channel(2));
-        // Not the runtime's pool: this thread may wait on a pipe for ever, and must not keep the process alive.
-        std::thread::spawn(move || batches.into_iter().try_for_each(|batch| feed.blocking_send(batch)));
-        let (mut pending, mut load) = (FuturesOrdered::new(), Load::default());
-        let (mut is_reading, mut current, mut stopped_at) = (true, 0, None::<Instant>);
-        let mut idle = pin!(tokio::time::sleep(Duration::ZERO));
-        while is_reading || !pending.is_empty() {
-            let has_room = is_reading && load.has_room(publisher.config());
-            tokio::select! {
-                biased;
-                () = &mut self.until, if stopped_at.is_none() => {
-                    stopped_at = Some(Instant::now());
-                    tally.summary.interrupted = is_reading;
-                    is_reading &= is_pipe.get(current) == Some(&true);
-                }
-                Some((settled, batch, share)) = pending.next() => {
-                    load.remove(share);
-                    let outcomes = tally.count(settled, &batch, pending.is_empty()).await;
-                    (self.watch)(Progress { outcomes: &outcomes, counts: tally.summary.counts, bytes_read: batch.bytes_read });
-                    is_reading &= tally.summary.stop.is_none();
-                }
-                batch = read.recv(), if has_room => match batch {
-                    Some(Ok(mut batch)) => {
-                        let records = std::mem::take(&mut batch.records);
-                        let share = load.add(records.len(), batch.size);
-                        current = batch.input + usize::from(batch.ends_input);
-                        is_reading = stopped_at.is_none_or(|at| at.elapsed() < PIPE_GRACE && is_pipe.get(current) != Some(&false));
-                        pending.push_back(publisher.submit(records, Patience::Run).map(move |settled| (settled, batch, share)));
-                    }
-                    Some(Err(cause)) => (is_reading, tally.summary.stop) = (false, Some(cause)),
-                    None => (is_reading, tally.summary.interrupted) = (false, false),
-                },
-                () = &mut idle, if has_room && stopped_at.is_some() => is_reading = false,
-            }
-            if let Some(engine) = publisher.engine.as_ref().filter(|_| {
-                stopped_at.is_some() || tally.summary.stop.as_ref().is_some_and(|stop| stop.kind() != ErrorKind::Input)
-            }) {
-                idle.as_mut().reset((Instant::now() + PIPE_IDLE).into());
-                drop(engine.commands.send(Command::Hurry));
-            }
-        }
-    }
-}
+    async fn publish(self) -> Summary {
+        let Run { publisher, key, inputs, rerun, until, mut watch } = self;
+        let mut until = until.fuse();
+        let mut summary = Summary::default();
+        let pipes: Vec<bool> = inputs.iter().map(|input| input.size().is_none()).collect();
+        let prepared = tokio::select! {
+            prepared = prepare(publisher, key, inputs, rerun, &mut summary) => Some(prepared),
+            () = &mut until => None,
+        };
+        let Prepared { batches, checkpoints, begun } = match prepared {
+            Some(Ok(prepared)) => prepared,
+            Some(Err(cause)) => return Summary { stop: Some(cause), ..summary },
+            None => return Summary { interrupted: true, ..summary },
+        };
 
-/// Counts settled batches, in order, and keeps their files' checkpoints.
-struct Tally<'a> {
-    publisher: &'a Publisher,
-    summary: Summary,
-    /// For each input. `None` for a pipe, and once a record of the file has been left with no real outcome.
-    checkpoints: Vec<Option<Checkpoint>>,
-    unsaved: usize,
-    saved_at: Instant,
-}
-
-impl Tally<'_> {
-    async fn count(&mut self, settled: Settled, batch: &Batch, is_last: bool) -> Vec<Outcome> {
-        let (summary, given) = (&mut self.summary, settled.outcomes.len());
-        let outcomes: Vec<Outcome> = settled.outcomes.into_iter().flatten().collect();
-        for outcome in &outcomes {
-            summary.counts.add(outcome);
-            match outcome {
-                Outcome::Held { reason, .. } if summary.held_because.is_none() => {
-                    summary.held_because = Some(reason.to_string())
+        let inputs = pipes.into_iter().zip(checkpoints).map(|(is_pipe, checkpoint)| InputState { is_pipe, checkpoint });
+        let machine = RunMachine::new(&publisher.config().producer, inputs.collect(), summary, Instant::now());
+        let mut summary = driver::drive(machine, batches, publisher, &mut until, &mut watch).await;
+        if summary.stop.is_none() && !summary.interrupted {
+            let stop = async {
+                if !until.is_terminated() {
+                    until.await;
                 }
-                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => summary.skip = Some(skip.clone()),
-                _ => {}
-            }
+            };
+            begun.drain_outbox(publisher, stop, &mut summary).await;
         }
-        summary.zone_applied |= batch.zone_applied;
-        if outcomes.len() < given || summary.skip.is_some() {
-            self.checkpoints[batch.input] = None;
-        }
-        match settled.stop {
-            Some(cause)
-                if outcomes.len() < given && summary.stop.as_ref().is_none_or(|known| known.kind() != cause.kind()) =>
-            {
-                summary.stop = Some(cause.at("some records could be neither sent nor stored, and are not counted"));
-            }
-            stop => summary.stop = summary.stop.take().or(stop),
-        }
-
-        // Half a window here, and a window and a half not yet settled, make two windows at most.
-        self.unsaved += given;
-        let is_due = self.unsaved >= self.publisher.config().producer.max_in_flight / 2
-            || self.saved_at.elapsed() > Duration::from_secs(1);
-        if let (Some(checkpoint), Some(store)) = (self.checkpoints[batch.input], self.publisher.store())
-            && (is_due || is_last || batch.ends_input)
-        {
-            let checkpoint =
-                Checkpoint { settled: batch.through.max(checkpoint.settled), finished: batch.ends_input, ..checkpoint };
-            if let Err(cause) = store.save_checkpoint(checkpoint).await {
-                tracing::warn!("cannot save the checkpoint, so --resume would send more again: {cause}");
-                self.checkpoints[batch.input] = None;
-            }
-            (self.unsaved, self.saved_at) = (0, Instant::now());
-        }
-        outcomes
+        summary
     }
 }

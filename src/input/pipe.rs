@@ -1,0 +1,143 @@
+//! Reads a pipe so that a run can stop without taking more from it than it can give an outcome.
+//!
+//! What has left a pipe is nowhere else. So after a stop the pipe is read one byte at a time, which lets the reader
+//! finish the record that it is in and leave every later one in the pipe.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// After a stop, how long the next byte is waited for, and how long reading may go on in all.
+const BYTE_TIMEOUT: Duration = Duration::from_millis(200);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Tells the reader of a run to stop, from another thread.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stopper(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    is_stopped: AtomicBool,
+    /// When the read of a pipe that is now under way began.
+    reading_since: Mutex<Option<Instant>>,
+}
+
+impl Stopper {
+    pub fn stop(&self) {
+        self.0.is_stopped.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.0.is_stopped.load(Ordering::SeqCst)
+    }
+
+    /// Whether the reader is waiting in an application's own `Read`, which cannot be interrupted.
+    pub fn is_stuck(&self) -> bool {
+        let reading_since = *self.0.reading_since.lock().unwrap_or_else(PoisonError::into_inner);
+        reading_since.is_some_and(|since| since.elapsed() > BYTE_TIMEOUT)
+    }
+
+    /// Runs a call that may wait on a pipe and cannot be interrupted.
+    pub(super) fn while_waiting<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.set_reading_since(Some(Instant::now()));
+        let result = call();
+        self.set_reading_since(None);
+        result
+    }
+
+    fn set_reading_since(&self, since: Option<Instant>) {
+        *self.0.reading_since.lock().unwrap_or_else(PoisonError::into_inner) = since;
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the run was stopped")]
+struct Stopped;
+
+/// Whether a [`Pipe`] failed only because it will give no more after a stop.
+pub(super) fn is_stop(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|inner| inner.is::<Stopped>())
+}
+
+/// Where a pipe's bytes come from.
+pub(super) enum PipeEnd {
+    /// One of the operating system's, which can be waited on without being read.
+    File(File),
+    Reader(Box<dyn Read + Send>),
+}
+
+pub(super) struct Pipe {
+    end: PipeEnd,
+    stopper: Stopper,
+    /// When reading must end. It is set by the first read after a stop.
+    deadline: Option<Instant>,
+}
+
+impl Pipe {
+    pub fn new(end: PipeEnd, stopper: Stopper) -> Pipe {
+        Pipe { end, stopper, deadline: None }
+    }
+
+    /// Returns `None` if nothing has come within the timeout.
+    fn read_or_time_out(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        match &mut self.end {
+            #[cfg(unix)]
+            PipeEnd::File(file) => {
+                if !wait_for_bytes(file)? {
+                    return Ok(None);
+                }
+                let most = if self.stopper.is_stopped() { buffer.len().min(1) } else { buffer.len() };
+                file.read(&mut buffer[..most]).map(Some)
+            }
+            #[cfg(not(unix))]
+            PipeEnd::File(file) => read_blocking(file, buffer, &self.stopper).map(Some),
+            PipeEnd::Reader(reader) => read_blocking(reader, buffer, &self.stopper).map(Some),
+        }
+    }
+}
+
+impl Read for Pipe {
+    /// After a stop, the end of the pipe is an error too. Its writer has usually had the same signal, and its last
+    /// row may be cut short and still look whole.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stopped = || io::Error::other(Stopped);
+        loop {
+            if self.stopper.is_stopped() {
+                let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + FINISH_TIMEOUT);
+                if deadline <= Instant::now() {
+                    return Err(stopped());
+                }
+            }
+            match self.read_or_time_out(buffer)? {
+                Some(0) if self.stopper.is_stopped() => return Err(stopped()),
+                None if self.deadline.is_some() => return Err(stopped()),
+                None => {}
+                Some(count) => return Ok(count),
+            }
+        }
+    }
+}
+
+fn read_blocking(reader: &mut impl Read, buffer: &mut [u8], stopper: &Stopper) -> io::Result<usize> {
+    let most = if stopper.is_stopped() { buffer.len().min(1) } else { buffer.len() };
+    stopper.while_waiting(|| reader.read(&mut buffer[..most]))
+}
+
+/// Returns whether the file can be read without waiting.
+#[cfg(unix)]
+fn wait_for_bytes(file: &File) -> io::Result<bool> {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let timeout = Timespec { tv_sec: 0, tv_nsec: BYTE_TIMEOUT.subsec_nanos().into() };
+    Ok(poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&timeout))? > 0)
+}
+
+/// Standard input without the standard library's buffer, which would take more than is asked for.
+pub(super) fn standard_input() -> PipeEnd {
+    #[cfg(unix)]
+    if let Ok(descriptor) = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned() {
+        return PipeEnd::File(descriptor.into());
+    }
+    PipeEnd::Reader(Box::new(io::stdin()))
+}

@@ -1,0 +1,324 @@
+//! The state machine of a run: when to read, when to stop, what to count, and when to save a checkpoint.
+//!
+//! Like the sender, it does no I/O and keeps no clock. It keeps these promises:
+//!
+//! - Every batch that the reader gives is handed to the sender and waited for, also after a stop.
+//! - A checkpoint never passes a record that has no outcome.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::Summary;
+use crate::config::ProducerSettings;
+use crate::error::{Error, ErrorKind};
+use crate::outcome::{Counts, Outcome, Skip};
+use crate::pipeline::{Batch, Encoded};
+use crate::publisher::load::{BatchSize, Load};
+use crate::publisher::sender::Settled;
+use crate::store::Checkpoint;
+
+/// A slow run saves its checkpoint at least this often.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Something that has happened.
+pub(crate) enum Event {
+    Read(Batch),
+    /// The reader has given its last batch.
+    ReadEnded(End),
+    /// The answer to the oldest [`Action::Submit`] that had none.
+    Settled(Settled),
+    /// The caller wants the run to stop, as after Ctrl-C.
+    Interrupted,
+    /// The checkpoint of the input at this position could not be saved.
+    SaveFailed(usize),
+}
+
+/// Why the reader ended.
+pub(crate) enum End {
+    /// It has read every input to its end.
+    Finished,
+    /// It was told to stop, and input is left.
+    Stopped,
+    Failed(Error),
+}
+
+/// Something that the driver must do.
+pub(crate) enum Action {
+    /// Hand records to the sender.
+    Submit {
+        records: Vec<Encoded>,
+        is_from_pipe: bool,
+    },
+    /// Tell the reader to take no more input, and the sender to hold what is not confirmed within moments.
+    Stop,
+    /// Save the checkpoint of the input at this position, before anything else is done.
+    Save {
+        input: usize,
+        checkpoint: Checkpoint,
+    },
+    /// Tell the caller of new outcomes.
+    Report {
+        outcomes: Vec<Outcome>,
+        counts: Counts,
+        bytes_read: u64,
+    },
+    /// Wait for the next event. A batch may be taken from the reader only if `wants_batch`.
+    Wait {
+        wants_batch: bool,
+    },
+    Finish,
+}
+
+/// What a run knows of one of its inputs.
+pub(crate) struct InputState {
+    pub is_pipe: bool,
+    /// `None` if no checkpoint is kept for it, or no longer.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// A batch that is with the sender. Its records have been taken out.
+struct Submitted {
+    batch: Batch,
+    size: BatchSize,
+}
+
+pub(crate) struct RunMachine {
+    inputs: Vec<InputState>,
+    is_reading: bool,
+    is_stopping: bool,
+    submitted: VecDeque<Submitted>,
+    load: Load,
+    schedule: SaveSchedule,
+    summary: Summary,
+    /// Some record was left with no outcome, and `summary.stop` says so.
+    has_lost_records: bool,
+    actions: VecDeque<Action>,
+}
+
+impl RunMachine {
+    pub fn new(settings: &ProducerSettings, inputs: Vec<InputState>, summary: Summary, now: Instant) -> RunMachine {
+        RunMachine {
+            inputs,
+            is_reading: true,
+            is_stopping: false,
+            submitted: VecDeque::new(),
+            load: Load::new(settings),
+            schedule: SaveSchedule { every: settings.max_in_flight / 2, unsaved: 0, saved_at: now },
+            summary,
+            has_lost_records: false,
+            actions: VecDeque::new(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Read(batch) => self.submit(batch),
+            Event::ReadEnded(end) => self.end_reading(end),
+            Event::Settled(settled) => self.settle(settled, now),
+            Event::Interrupted => self.stop(),
+            Event::SaveFailed(input) => self.inputs[input].checkpoint = None,
+        }
+    }
+
+    pub fn next_action(&mut self) -> Action {
+        if let Some(action) = self.actions.pop_front() {
+            return action;
+        }
+        if !self.is_reading && self.submitted.is_empty() {
+            return Action::Finish;
+        }
+        Action::Wait { wants_batch: self.is_reading && self.load.has_room() }
+    }
+
+    pub fn into_summary(self) -> Summary {
+        self.summary
+    }
+
+    fn submit(&mut self, mut batch: Batch) {
+        let records = std::mem::take(&mut batch.records);
+        let size = BatchSize { records: records.len(), bytes: batch.size };
+        self.load.add(size);
+        self.actions.push_back(Action::Submit { records, is_from_pipe: self.inputs[batch.input].is_pipe });
+        self.submitted.push_back(Submitted { batch, size });
+    }
+
+    fn end_reading(&mut self, end: End) {
+        self.is_reading = false;
+        match end {
+            End::Finished => {}
+            // If an error stopped the reader, that error is the news.
+            End::Stopped => self.summary.interrupted = self.summary.stop.is_none(),
+            // The records before the failure are good, so they are waited for as usual.
+            End::Failed(error) => {
+                self.summary.stop.get_or_insert(error);
+            }
+        }
+    }
+
+    fn stop(&mut self) {
+        if !self.is_stopping {
+            self.is_stopping = true;
+            self.actions.push_back(Action::Stop);
+        }
+    }
+
+    fn settle(&mut self, settled: Settled, now: Instant) {
+        let Some(Submitted { batch, size }) = self.submitted.pop_front() else { return };
+        self.load.remove(size);
+        let first_lost = settled.outcomes.iter().position(Option::is_none);
+        if let Some(error) = settled.stop {
+            self.stop_for(error, first_lost.is_some());
+        }
+        let outcomes: Vec<Outcome> = settled.outcomes.into_iter().flatten().collect();
+        self.count(&batch, &outcomes);
+        let unsettled = first_lost.map_or(0, |position| size.records - position);
+        self.advance_checkpoint(&batch, size.records, unsettled, now);
+        self.actions.push_back(Action::Report { outcomes, counts: self.summary.counts, bytes_read: batch.bytes_read });
+    }
+
+    /// The summary gives the worst reason to stop: records with no outcome, then the broker or store, then the input.
+    fn stop_for(&mut self, error: Error, has_lost_records: bool) {
+        if has_lost_records && !self.has_lost_records {
+            self.has_lost_records = true;
+            self.summary.stop = Some(error.at("some records could be neither sent nor stored, and are not counted"));
+        } else if self.summary.stop.as_ref().is_none_or(|known| known.kind() == ErrorKind::Input) {
+            if let Some(input_error) = self.summary.stop.replace(error) {
+                tracing::error!("{input_error}");
+            }
+        }
+        self.stop();
+    }
+
+    fn count(&mut self, batch: &Batch, outcomes: &[Outcome]) {
+        let summary = &mut self.summary;
+        summary.zone_applied |= batch.zone_applied;
+        for outcome in outcomes {
+            summary.counts.add(outcome);
+            match outcome {
+                Outcome::Held { reason, .. } if summary.held_because.is_none() => {
+                    summary.held_because = Some(reason.to_string());
+                }
+                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => summary.skip = Some(skip.clone()),
+                _ => {}
+            }
+        }
+    }
+
+    /// `unsettled` counts the batch's records from the first one that has no outcome.
+    fn advance_checkpoint(&mut self, batch: &Batch, records: usize, unsettled: usize, now: Instant) {
+        let input = &mut self.inputs[batch.input];
+        // Records that were skipped for lack of config must be read again once it is there.
+        if self.summary.skip.is_some() {
+            input.checkpoint = None;
+        }
+        let Some(checkpoint) = &mut input.checkpoint else { return };
+        checkpoint.settled = checkpoint.settled.max(batch.through.saturating_sub(unsettled as u64));
+        checkpoint.finished = batch.ends_input && unsettled == 0;
+
+        let is_last_chance = batch.ends_input || unsettled > 0 || self.submitted.is_empty();
+        if self.schedule.is_due(records, now) || is_last_chance {
+            self.schedule.restart(now);
+            self.actions.push_back(Action::Save { input: batch.input, checkpoint: *checkpoint });
+        }
+        if unsettled > 0 {
+            input.checkpoint = None;
+        }
+    }
+}
+
+/// Saves every half window. With the window and a half that is not settled yet, a crash repeats two at most.
+struct SaveSchedule {
+    every: usize,
+    unsaved: usize,
+    saved_at: Instant,
+}
+
+impl SaveSchedule {
+    fn is_due(&mut self, settled: usize, now: Instant) -> bool {
+        self.unsaved += settled;
+        self.unsaved >= self.every || now.duration_since(self.saved_at) > SAVE_INTERVAL
+    }
+
+    fn restart(&mut self, now: Instant) {
+        self.unsaved = 0;
+        self.saved_at = now;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::error;
+    use crate::message::MessageId;
+
+    const SKIPPED: Outcome = Outcome::Skipped(Skip::Condition);
+
+    fn machine(is_pipe: bool) -> RunMachine {
+        let checkpoint = (!is_pipe).then_some(Checkpoint { seed: MessageId::NIL, settled: 0, finished: false });
+        let inputs = vec![InputState { is_pipe, checkpoint }];
+        RunMachine::new(&ProducerSettings::default(), inputs, Summary::default(), Instant::now())
+    }
+
+    /// A batch of two records that ends at record `through`.
+    fn read(through: u64) -> Event {
+        Event::Read(Batch { records: vec![Encoded::Skipped(Skip::Condition); 2], through, ..Batch::default() })
+    }
+
+    fn settled(outcomes: [Option<Outcome>; 2], stop: Option<Error>) -> Event {
+        Event::Settled(Settled { outcomes: outcomes.into(), stop })
+    }
+
+    /// The actions that an event leads to, in short.
+    fn react(machine: &mut RunMachine, event: Event) -> Vec<String> {
+        machine.handle(event, Instant::now());
+        let mut actions = Vec::new();
+        loop {
+            let action = machine.next_action();
+            actions.push(match &action {
+                Action::Submit { .. } => "submit".to_owned(),
+                Action::Stop => "stop".to_owned(),
+                Action::Save { checkpoint, .. } => format!("save {}", checkpoint.settled),
+                Action::Report { counts, .. } => format!("report {}", counts.read),
+                Action::Wait { wants_batch: true } => "read".to_owned(),
+                Action::Wait { wants_batch: false } => "wait".to_owned(),
+                Action::Finish => "finish".to_owned(),
+            });
+            if matches!(action, Action::Wait { .. } | Action::Finish) {
+                return actions;
+            }
+        }
+    }
+
+    #[test]
+    fn what_was_read_before_a_stop_is_still_settled() {
+        let mut run = machine(true);
+        assert_eq!(react(&mut run, Event::Interrupted), ["stop", "read"]);
+        assert_eq!(react(&mut run, read(2)), ["submit", "read"]);
+        assert_eq!(react(&mut run, Event::ReadEnded(End::Stopped)), ["wait"]);
+        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["report 2", "finish"]);
+        assert!(run.into_summary().interrupted);
+    }
+
+    #[test]
+    fn a_stop_after_the_end_of_the_input_interrupts_nothing() {
+        let mut run = machine(false);
+        react(&mut run, read(2));
+        react(&mut run, Event::ReadEnded(End::Finished));
+        assert_eq!(react(&mut run, Event::Interrupted), ["stop", "wait"]);
+        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["save 2", "report 2", "finish"]);
+        assert!(!run.into_summary().interrupted);
+    }
+
+    #[test]
+    fn the_checkpoint_stays_at_the_first_record_with_no_outcome() {
+        let mut run = machine(false);
+        react(&mut run, read(2));
+        react(&mut run, read(4));
+        let full = Some(error!(Store, "full"));
+        assert_eq!(react(&mut run, settled([Some(SKIPPED), None], full)), ["stop", "save 1", "report 1", "read"]);
+        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["report 3", "read"]);
+        assert_eq!(react(&mut run, Event::ReadEnded(End::Stopped)), ["finish"]);
+        let summary = run.into_summary();
+        assert_eq!((summary.stop.unwrap().kind(), summary.interrupted), (ErrorKind::Store, false));
+    }
+}

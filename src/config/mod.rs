@@ -7,8 +7,10 @@ mod schemas;
 mod secret;
 mod section;
 mod server;
+mod stray_templates;
 mod tls;
 mod tuning;
+mod variables;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -17,7 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub(crate) use broker::{Broker, Node};
-pub(crate) use environment::{Variables, expand, process_variable, select};
+pub(crate) use environment::FileKind;
 pub(crate) use queues::{Queue, QueueKind};
 pub use schemas::Version;
 pub(crate) use schemas::{Auth, Registry, Schemas, Subject};
@@ -25,9 +27,11 @@ pub(crate) use secret::Secret;
 pub(crate) use section::Section;
 pub use section::parse_duration;
 pub use server::ServerSettings;
+pub(crate) use stray_templates::check_keys;
 pub(crate) use tls::{Tls, is_tls_refusal};
 pub(crate) use tuning::is_rate;
 pub use tuning::{BreakerSettings, ConsumerSettings, ProducerSettings};
+pub(crate) use variables::{Expander, Variables, process_variable};
 pub(crate) use yaml::Yaml;
 
 use crate::error::{Result, error};
@@ -39,6 +43,11 @@ use crate::{limits, names};
 /// The top-level keys that are ours. Any others belong to the host application.
 const KEYS: [&str; 9] =
     ["enabled", "state_dir", "pipelines_dir", "input", "amqp", "producer", "consumer", "circuit_breaker", "server"];
+
+const CONFIG_FILE: FileKind = FileKind {
+    is_own: |key, _| KEYS.contains(&key),
+    is_complete: |map| map.get("amqp").is_some() || map.get("enabled").is_some(),
+};
 
 /// Everything that the config file says. Its `Debug` shows no secrets.
 #[derive(Clone, Debug)]
@@ -100,6 +109,7 @@ impl Config {
     pub fn from_value(value: &impl Serialize) -> Result<Config> {
         let text = serde_yaml::to_string(value).map_err(|cause| error!(Config, "{cause}"))?;
         let yaml = Yaml::parse(&text)?;
+        stray_templates::check_config(&Section::root(&own_entries(&yaml)))?;
         let mut config = Config::read(&Section::root(&yaml), Path::new(""), &|_| None)?;
         config.pipelines_dir.take_if(|_| yaml.get("pipelines_dir").is_none());
         Ok(config)
@@ -157,25 +167,22 @@ impl Config {
 
     fn from_text(text: &str, base: &Path, environment: Option<String>, variables: Variables<'_>) -> Result<Config> {
         let file = Yaml::parse(text)?;
-        let section =
-            select(&file, environment.as_deref(), |yaml| yaml.get("amqp").is_some() || yaml.get("enabled").is_some())?;
-        let flag = expand(&section.at("enabled"), variables)?;
-        let enabled = section.child("enabled", &flag).flag()? != Some(false);
-        // A config that is switched off must load where its secrets are not set.
-        let lenient = |name: &str| variables(name).or((!enabled).then(String::new));
-        let mut ours = Vec::new();
-        for (key, value) in section.entries()? {
-            if KEYS.contains(&key) {
-                ours.push((Yaml::Text(key.to_owned()), expand(&value, &lenient)?));
-            } else if key == "broker_host" {
-                ours.push((Yaml::Text(key.to_owned()), Yaml::Null));
-            } else if let Some(near) =
-                KEYS.iter().find(|ours| names::is_typo(key, ours) && section.yaml.get(ours).is_none())
-            {
+        let section = CONFIG_FILE.select(&file, environment.as_deref())?;
+        check_no_section_is_ignored(&file)?;
+        for (key, _) in section.entries()?.into_iter().filter(|(key, _)| !KEYS.contains(key)) {
+            if let Some(near) = KEYS.iter().find(|ours| names::is_typo(key, ours) && section.yaml.get(ours).is_none()) {
                 tracing::warn!("the config's key {:?} is ignored (did you mean {near:?}?)", names::excerpt(key));
             }
         }
-        let section = Section { yaml: &Yaml::Map(ours), path: section.path };
+        let written = Section { yaml: &own_entries(section.yaml), path: section.path };
+        stray_templates::check_config(&written)?;
+
+        let strict = Expander { variables, base, allows_missing: false };
+        let flag = strict.expand(&written.at("enabled"))?;
+        let enabled = written.child("enabled", &flag).flag()? != Some(false);
+        // A config that is switched off must load where its secrets are not set.
+        let expanded = Expander { allows_missing: !enabled, ..strict }.expand(&written)?;
+        let section = Section { yaml: &expanded, path: written.path };
         let config = Config::read(&section, base, &|name| variables(name).filter(|value| !value.is_empty()))?;
         Ok(Config { environment, ..config })
     }
@@ -211,7 +218,7 @@ impl Config {
             producer: ProducerSettings::read(root.at("producer"), variables, is_stream)?,
             consumer: ConsumerSettings::read(root.at("consumer"), variables)?,
             circuit_breaker: BreakerSettings::read(root.at("circuit_breaker"))?,
-            server: ServerSettings::read(root.at("server"))?,
+            server: ServerSettings::read(root.at("server"), enabled)?,
             events: Events::default(),
             environment: None,
             pipelines_dir: Some(path("pipelines_dir", "pipelines")?),
@@ -243,6 +250,33 @@ impl Config {
         let own = self.schemas.subjects.get(key).and_then(|subject| subject.exchange.as_deref());
         own.or(self.broker.as_ref().map(|broker| broker.exchange.as_str())).unwrap_or_default()
     }
+}
+
+/// The entries that are ours, and the key by which a Traction file is known.
+fn own_entries(map: &Yaml) -> Yaml {
+    let mut entries = Vec::new();
+    for (key, value) in map.entries() {
+        if KEYS.contains(&key) {
+            entries.push((Yaml::Text(key.to_owned()), value.clone()));
+        } else if key == "broker_host" {
+            entries.push((Yaml::Text(key.to_owned()), Yaml::Null));
+        }
+    }
+    Yaml::Map(entries)
+}
+
+/// A map with an `amqp` section of its own is an environment's, whichever environment is picked. One with the same
+/// section as the top of the file only holds the anchor.
+fn check_no_section_is_ignored(file: &Yaml) -> Result<()> {
+    let Some((key, _)) = file.entries().find(|(key, _)| KEYS.contains(key)) else { return Ok(()) };
+    let mut sections = Vec::new();
+    for (name, entry) in file.entries() {
+        let Some(amqp) = entry.get("amqp") else { continue };
+        if (amqp.get("broker").is_some() || amqp.get("schemas").is_some()) && Some(amqp) != file.get("amqp") {
+            sections.push(name);
+        }
+    }
+    if sections.is_empty() { Ok(()) } else { Err(environment::beside_sections(key, &sections)) }
 }
 
 fn read_input(section: Section<'_>) -> Result<InputSettings> {

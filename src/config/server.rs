@@ -28,14 +28,14 @@ pub struct ServerSettings {
 }
 
 impl ServerSettings {
-    pub(super) fn read(section: Section<'_>) -> Result<Self> {
+    pub(super) fn read(section: Section<'_>, enabled: bool) -> Result<Self> {
         let section = section.with_keys(&KEYS)?;
         let time = |key, default_seconds| match section.at(key).duration()? {
             Some(Duration::ZERO) => Err(section.at(key).expected("a time above zero")),
             given => Ok(given.unwrap_or(Duration::from_secs(default_seconds))),
         };
         Ok(ServerSettings {
-            token: token(&section.at("token"))?,
+            token: token(&section, enabled)?,
             hosts: section
                 .at("hosts")
                 .items()
@@ -50,17 +50,23 @@ impl ServerSettings {
         })
     }
 
-    /// The bearer token that callers must give.
+    /// The bearer token that callers must give. Only in a config that is not enabled can it be empty, and the
+    /// service then does not start.
     pub fn token(&self) -> Option<&str> {
         self.token.as_ref().map(|secret| secret.0.as_str())
     }
 }
 
-fn token(section: &Section<'_>) -> Result<Option<Secret>> {
+fn token(server: &Section<'_>, enabled: bool) -> Result<Option<Secret>> {
+    if server.yaml.get("token").is_none() {
+        return Ok(None);
+    }
+    let section = server.at("token");
     match section.text() {
-        Ok(text) if text.iter().flat_map(|text| text.bytes()).all(|byte| byte.is_ascii_graphic()) => {
-            Ok(text.map(Secret))
-        }
+        Ok(None) if enabled => Err(section.error("it is empty; give a token, or remove the key to serve without one")),
+        // A config that is switched off must load where its secrets are not set.
+        Ok(None) => Ok(Some(Secret(String::new()))),
+        Ok(Some(text)) if text.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(Secret(text))),
         // The value is not shown.
         _ => Err(section.error("expected ASCII letters, digits and punctuation, with no space")),
     }

@@ -1,8 +1,9 @@
 //! The pipeline files: for each schema key, a builder for each version of its schema.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use crate::config::{Config, Section, Yaml, expand, process_variable, select};
+use crate::config::{Config, Expander, FileKind, Section, Yaml, check_keys, process_variable};
 use crate::error::{Result, error};
 use crate::files::read_text;
 use crate::template::Node;
@@ -10,6 +11,10 @@ use crate::{limits, names};
 
 const VERSION_PREFIX: &str = "avro_schema_version_";
 const ANY_VERSION: &str = "any_version";
+const PIPELINE_FILE: FileKind = FileKind {
+    is_own: |_, entry| holds_builders(entry),
+    is_complete: |map| map.entries().any(|(_, entry)| holds_builders(entry)),
+};
 
 #[derive(Debug)]
 pub(super) struct Builder {
@@ -69,13 +74,13 @@ impl Library {
         );
         let mut library = Library::default();
         for (name, (place, text)) in texts {
-            library.add(&name, &place, &text, config.environment.as_deref()).map_err(|cause| cause.at(&place))?;
+            library.add(&name, &place, &text, config).map_err(|cause| cause.at(&place))?;
             library.pipelines.push(name);
         }
         Ok(library)
     }
 
-    fn add(&mut self, pipeline: &str, place: &str, text: &str, environment: Option<&str>) -> Result<()> {
+    fn add(&mut self, pipeline: &str, place: &str, text: &str, config: &Config) -> Result<()> {
         let file = Yaml::parse(text)?;
         if is_traction_format(&file) {
             return Err(error!(
@@ -83,7 +88,10 @@ impl Library {
                 "its fields are in Traction's Ruby format (type: :model); docs/traction.md shows how to write them as templates"
             ));
         }
-        let root = select(&file, environment, |yaml| yaml.entries().any(|(_, entry)| holds_builders(entry)))?;
+        let root = PIPELINE_FILE.select(&file, config.environment.as_deref())?;
+        let directory = config.pipelines_dir().filter(|_| !config.pipelines.contains_key(pipeline));
+        let expander =
+            Expander { variables: &process_variable, base: directory.unwrap_or(Path::new("")), allows_missing: false };
         // Other top-level keys are there to hold anchors.
         let is_key = |entry: &Section<'_>| {
             holds_builders(entry.yaml) || entry.yaml.entries().any(|(_, inner)| inner.get("fields").is_some())
@@ -101,10 +109,11 @@ impl Library {
                     }
                 };
                 if let Some(builder) = builder.given() {
-                    by_version.insert(version, Builder::read(place, builder)?);
+                    by_version.insert(version, Builder::read(place, builder, &expander)?);
                 }
             }
-            self.all.push(Builders { pipeline: pipeline.to_owned(), key: key.to_owned(), by_version });
+            let key = expander.text(key).map_err(|cause| entry.error(cause))?;
+            self.all.push(Builders { pipeline: pipeline.to_owned(), key, by_version });
         }
         Ok(())
     }
@@ -135,10 +144,11 @@ impl Library {
 }
 
 impl Builder {
-    fn read(file: &str, section: Section<'_>) -> Result<Builder> {
+    fn read(file: &str, section: Section<'_>, expander: &Expander<'_>) -> Result<Builder> {
         let section = section.with_keys(&["when", "fields", "tests"])?;
         let template = |key, compile: fn(&Section<'_>) -> Result<Node>| {
-            let given = section.yaml.get(key).map(|_| expand(&section.at(key), &process_variable)).transpose()?;
+            check_keys(&section.at(key))?;
+            let given = section.yaml.get(key).map(|_| expander.expand(&section.at(key))).transpose()?;
             given.map(|yaml| compile(&section.child(key, &yaml))).transpose()
         };
         Ok(Builder {

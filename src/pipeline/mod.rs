@@ -60,7 +60,7 @@ impl Encoder {
     }
 
     /// Like [`open`](Encoder::open), but it also refuses what a publisher would: a schema id that
-    /// was made up locally, when the config names a real broker.
+    /// was made up locally, when the config names a real broker. It encodes even if the config is not enabled.
     pub fn dry_run(config: Config) -> Result<Encoder> {
         Resolver::new(config, Use::DryRun).map(Encoder)
     }

@@ -66,7 +66,7 @@ impl Resolver {
             |key: &String| (key.clone(), Slot { known: Mutex::default(), asking: tokio::sync::Mutex::default() });
         // A config that is switched off must open, whatever state its pipelines are in.
         let library = Library::load(&config).or_else(|cause| {
-            if config.enabled || purpose == Use::Encode { Err(cause) } else { Ok(Library::default()) }
+            if config.enabled || purpose != Use::Publish { Err(cause) } else { Ok(Library::default()) }
         })?;
         Ok(Arc::new(Resolver {
             library,
@@ -124,7 +124,7 @@ impl Resolver {
 
     /// Asks the source of schemas now. `pipeline` takes the place of the subject's own, and is missing config if it has gone.
     pub async fn resolve(&self, key: &str, pipeline: Option<&str>) -> Result<Target> {
-        if !self.config.enabled {
+        if !self.config.enabled && self.purpose != Use::DryRun {
             return Ok(Target::Skip(Skip::Disabled));
         }
         let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
@@ -140,7 +140,8 @@ impl Resolver {
             return missing(no_builder(configured.builders, registered.version()));
         };
         let compiled = self.compile(configured.builders, builder, registered)?;
-        if compiled.has_made_up_id() && self.purpose != Use::Encode && !self.config.broker()?.is_local() {
+        let has_real_broker = self.config.broker.as_ref().is_some_and(|broker| !broker.is_local());
+        if compiled.has_made_up_id() && self.purpose != Use::Encode && has_real_broker {
             return Err(error!(
                 Config,
                 "{lookup} has no id from a registry, and with a made-up one consumers would read another schema; set registry_url, record the id with `avropub schema pull`, or use `framing: single-object`"

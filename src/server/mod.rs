@@ -40,6 +40,8 @@ const SHORT_TOKEN: usize = 16;
 pub enum StartError {
     #[error("{0} is not a loopback address, so other machines could publish; set server.token, or listen on 127.0.0.1")]
     Exposed(SocketAddr),
+    #[error("server.token is empty; give a token, or remove the key to serve without one")]
+    EmptyToken,
     #[error("cannot listen on {0}: {1}; --listen takes another address")]
     Listen(SocketAddr, io::Error),
     #[error("cannot record metrics: {0}")]
@@ -64,6 +66,8 @@ struct Service {
     telemetry: Telemetry,
     /// `None` when the config is not enabled, as nothing is then accepted.
     idempotency: Option<Idempotency>,
+    /// Encodes dry runs when the config is not enabled, as the publisher's encoder then skips every record.
+    dry_run_encoder: tokio::sync::OnceCell<avropub::Encoder>,
     /// Reads previews back as a consumer would.
     decoder: tokio::sync::Mutex<Decoder>,
     /// Held during a retry or a purge, so that two clicks do not send a dead letter twice.
@@ -80,6 +84,7 @@ impl Server {
     pub async fn open(mut config: Config, address: SocketAddr) -> Result<Server, StartError> {
         match config.server.token() {
             None if !address.ip().to_canonical().is_loopback() => return Err(StartError::Exposed(address)),
+            Some("") => return Err(StartError::EmptyToken),
             Some(token) if token.len() < SHORT_TOKEN => {
                 tracing::warn!("server.token is short enough to be guessed; `openssl rand -hex 32` gives a good one");
             }
@@ -100,6 +105,7 @@ impl Server {
             bodies: Bodies::new(settings),
             keys: Keys::new(publisher.config()),
             idempotency: publisher.store().map(|store| Idempotency::new(store.clone(), settings.idempotency_life)),
+            dry_run_encoder: tokio::sync::OnceCell::new(),
             decoder: decoder.into(),
             tending: tokio::sync::Mutex::default(),
             started: Instant::now(),

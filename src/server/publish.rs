@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use avropub::{Batches, Encoded, ErrorKind, Input, Skip};
+use avropub::{Batches, Encoded, Encoder, ErrorKind, Input, Skip};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -83,7 +83,8 @@ pub async fn publish(
         return Err(Refusal::bad_request("the body is empty; expected JSON, JSON Lines, CSV or TSV"));
     }
     let Some(name) = name.filter(|_| !options.dry_run) else {
-        let (records, _room) = encode(&service, &key, Input::bytes("body", bytes), room).await?;
+        let encoder = if options.dry_run { dry_run_encoder(&service).await? } else { service.publisher.encoder() };
+        let (records, _room) = encode(&encoder, &key, Input::bytes("body", bytes), room).await?;
         let reply = match options.dry_run {
             true => preview(&service, &key, records).await,
             false => send(&service, &key, records).await,
@@ -96,7 +97,7 @@ pub async fn publish(
         // With the digest in them, a key that is used again after its time cannot give an old id to another record.
         let input = Input::bytes("body", bytes).with_ids_from(&format!("{name}\n{digest}"));
         let first_time = async {
-            let (records, _room) = encode(&service, &key, input, room).await?;
+            let (records, _room) = encode(&service.publisher.encoder(), &key, input, room).await?;
             send(&service, &key, records).await
         };
         match &service.idempotency {
@@ -107,9 +108,17 @@ pub async fn publish(
     call.await.map_err(internal)?
 }
 
-async fn encode(service: &Service, key: &str, input: Input, room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
+async fn dry_run_encoder(service: &Service) -> avropub::Result<Encoder> {
+    let config = service.publisher.config();
+    if config.enabled {
+        return Ok(service.publisher.encoder());
+    }
+    service.dry_run_encoder.get_or_try_init(|| async { Encoder::dry_run(config.clone()) }).await.cloned()
+}
+
+async fn encode(encoder: &Encoder, key: &str, input: Input, room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
     let is_small = input.size().is_some_and(|size| size <= SMALL_BODY as u64);
-    let batches = service.publisher.encoder().read(key, vec![input]).await?;
+    let batches = encoder.read(key, vec![input]).await?;
     if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
         return Err(Refusal::new(StatusCode::NOT_FOUND, &**reason));
     }

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod client;
+mod configuration;
 mod dead_letters;
 mod guard;
 mod idempotency;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Worker;
-use super::job::{Done, Failure, Job, attempt};
+use super::job::{Failure, Job, attempt};
+use super::{Done, Worker};
 use crate::consumer::{Decoded, Delivery};
 use crate::error::{Result, error};
 use crate::files::read_text;
@@ -41,13 +41,24 @@ impl Worker {
         let delivery = read(input).map_err(|cause| cause.at(input.display()))?;
         let job = Job { value: delivery.value().map_err(|cause| cause.at(input.display()))?, delivery, attempt: 1 };
         let done = attempt(|| handler(job), self.timeout).await.map_err(|reason| error!(Handler, "{reason}"))?;
-        let outputs: Vec<&[u8]> = done.outputs.iter().map(|(_, json)| json.as_slice()).collect();
-        let array = [b"[", &outputs.join(&b',')[..], b"]\n"].concat();
+        let array = json_array(&done);
         // A device or a pipe, such as /dev/stdout, cannot be replaced.
         let is_special = output.symlink_metadata().is_ok_and(|found| !found.is_file());
         let written = if is_special { std::fs::write(output, array) } else { files::replace(output, &array) };
         written.map_err(|cause| error!(Store, "cannot write {}: {cause}", output.display()))
     }
+}
+
+fn json_array(done: &Done) -> Vec<u8> {
+    let mut array = vec![b'['];
+    for output in done.outputs() {
+        if output.number > 1 {
+            array.push(b',');
+        }
+        array.extend_from_slice(output.json);
+    }
+    array.extend_from_slice(b"]\n");
+    array
 }
 
 fn read(path: &Path) -> Result<Delivery> {

@@ -1,25 +1,28 @@
 //! The life of one message in a worker: its handler's tries, its outputs and its feedback.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use serde_json::json;
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::job::{Done, Failure, Job, attempt};
+use super::Done;
+use super::feedback::{self, Feedback};
+use super::job::{Failure, Job, attempt};
 use crate::backoff::backoff;
 use crate::consumer::{Consumer, Delivery};
 use crate::dead_letter::Stage;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::input::Layout;
-use crate::message::{MessageId, Route};
-use crate::names::alike;
+use crate::limits;
+use crate::message::MessageId;
+use crate::names::excerpt;
 use crate::outcome::{Counts, Skip};
 use crate::pipeline::{Encoded, Target};
 use crate::publisher::{Patience, Publisher};
-use crate::value::Moment;
+
+/// Outputs are kept in memory as messages, and published, in chunks of at most this many or this size.
+const CHUNK_MESSAGES: usize = 5000;
+const CHUNK_BYTES: usize = 8 * limits::MIB;
 
 /// All that the tasks of one worker share.
 pub(super) struct Handling<H> {
@@ -27,7 +30,7 @@ pub(super) struct Handling<H> {
     pub name: String,
     pub queue: String,
     pub keys: Vec<String>,
-    pub feedback: Option<String>,
+    pub feedback_queue: Option<String>,
     pub timeout: Option<Duration>,
     pub consumer: Consumer,
     pub publisher: Publisher,
@@ -41,6 +44,37 @@ pub(super) enum Ending {
     Failed,
     /// It is a dead letter because its value is not of the handler's type.
     Unfit,
+}
+
+/// Why a try did not succeed.
+enum Setback {
+    /// The handler failed or gave a bad output. Another try may succeed.
+    Failed(String),
+    /// The worker cannot go on.
+    Stop(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(cause: Error) -> Setback {
+        Setback::Stop(cause)
+    }
+}
+
+/// What one pass over a handler's outputs does with each full chunk.
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Check,
+    Publish,
+}
+
+/// Where a pass over a handler's outputs ended.
+#[derive(Default)]
+struct Passed {
+    /// The messages that followed the last full chunk.
+    rest: Vec<Encoded>,
+    full_chunks: usize,
+    /// The outcomes of the full chunks, if they were published.
+    counts: Counts,
 }
 
 impl<H> Handling<H> {
@@ -59,105 +93,119 @@ impl<H> Handling<H> {
         H: Fn(Job<T>) -> F,
         F: Future<Output = Result<Done, Failure>>,
     {
-        self.tell("start", &delivery, None).await?;
+        self.tell(Feedback::Start, &delivery).await?;
         let mut tries = 0;
-        let (stage, reason) = loop {
+        loop {
             tries += 1;
             let job = match delivery.value() {
                 Ok(value) => Job { value, delivery: delivery.clone(), attempt: tries },
-                Err(cause) => break (Stage::Decode, cause.to_string()),
-            };
-            let outputs = match attempt(|| (self.handler)(job), self.timeout).await {
-                Ok(done) => self.encode(&delivery, done).await?,
-                Err(reason) => Err(reason),
-            };
-            match outputs {
-                Ok(outputs) => {
-                    let report = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await.whole()?;
-                    self.tell("complete", &delivery, None).await?;
-                    return Ok(Ending::Finished(report.counts()));
+                Err(cause) => {
+                    self.dead_letter(&delivery, Stage::Decode, &cause.to_string()).await?;
+                    return Ok(Ending::Unfit);
                 }
-                Err(reason) if tries > self.consumer.config.consumer.retries => {
-                    break (Stage::Handle, format!("{reason} (tried {tries} time(s))"));
+            };
+            let published = match attempt(|| (self.handler)(job), self.timeout).await {
+                Ok(done) => self.publish_outputs(&delivery, &done).await,
+                Err(reason) => Err(Setback::Failed(reason)),
+            };
+            match published {
+                Ok(counts) => {
+                    self.tell(Feedback::Complete, &delivery).await?;
+                    return Ok(Ending::Finished(counts));
                 }
-                Err(reason) => tracing::warn!("try {tries} failed for a message of {}: {reason}", self.queue),
+                Err(Setback::Stop(cause)) => return Err(cause),
+                Err(Setback::Failed(reason)) if tries > self.consumer.config.consumer.retries => {
+                    self.dead_letter(&delivery, Stage::Handle, &format!("{reason} (tried {tries} time(s))")).await?;
+                    return Ok(Ending::Failed);
+                }
+                Err(Setback::Failed(reason)) => {
+                    let id = excerpt(delivery.message_id().unwrap_or("with no id"));
+                    tracing::warn!("try {tries} failed for message {id} of {}: {reason}", self.queue);
+                    tokio::time::sleep(backoff(tries)).await;
+                }
             }
-            tokio::time::sleep(backoff(tries)).await;
-        };
-        self.consumer
-            .store_dead_letters(vec![delivery.clone().dead_letter(&self.queue, stage, reason.clone())])
-            .await?;
-        self.tell("error", &delivery, Some(&reason)).await?;
-        Ok(if stage == Stage::Handle { Ending::Failed } else { Ending::Unfit })
+        }
     }
 
-    /// All are encoded before any is sent, so that a bad one fails the try with nothing published.
-    async fn encode(&self, input: &Delivery, done: Done) -> Result<Result<Vec<Encoded>, String>> {
-        if let Some((key, _)) = done
-            .outputs
-            .iter()
-            .find(|(key, _)| key.as_ref().map_or(self.keys.is_empty(), |key| !self.keys.contains(key)))
-        {
-            return Ok(Err(format!(
-                "the handler gave an output, but the worker has no output key {}",
-                key.as_deref().unwrap_or("at all")
-            )));
+    async fn dead_letter(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
+        let letter = delivery.clone().dead_letter(&self.queue, stage, reason.to_owned());
+        self.consumer.store_dead_letters(vec![letter]).await?;
+        self.tell(Feedback::Error(reason), delivery).await
+    }
+
+    /// All outputs are checked before any is sent, so that a bad one fails the try with nothing published.
+    /// If they are more than one chunk, they are encoded a second time instead of being kept in memory.
+    async fn publish_outputs(&self, input: &Delivery, done: &Done) -> Result<Counts, Setback> {
+        for output in done.outputs() {
+            output.check(&self.keys).map_err(Setback::Failed)?;
         }
-        let (seed, mut encoded) = (self.seed(input), Vec::new());
+        let seed = self.seed(input);
+        let mut passed = self.encode_outputs(done, seed, Pass::Check).await?;
+        if passed.full_chunks > 0 {
+            passed = self.encode_outputs(done, seed, Pass::Publish).await?;
+        }
+        passed.counts += self.publish(passed.rest).await?;
+        Ok(passed.counts)
+    }
+
+    async fn encode_outputs(&self, done: &Done, seed: MessageId, pass: Pass) -> Result<Passed, Setback> {
+        let mut passed = Passed::default();
+        let mut chunk_bytes = 0;
+        let mut index = 0;
         for key in &self.keys {
             let mut encoder = self.publisher.resolver().lone_records(key).await?;
-            for (index, (_, json)) in
-                done.outputs.iter().enumerate().filter(|(_, (only, _))| only.as_ref().is_none_or(|only| only == key))
-            {
-                match encoder.encode_text(json, &Layout::Json, seed.nth(encoded.len() as u64)) {
-                    Encoded::Invalid(letter) => {
-                        return Ok(Err(format!("output {} does not fit {key}: {}", index + 1, letter.error)));
+            for output in done.outputs_to(key) {
+                let encoded = match encoder.encode_text(output.json, &Layout::Json, seed.nth(index)) {
+                    Encoded::Invalid(letter) if pass == Pass::Check => {
+                        let reason = format!("output {} does not fit {key}: {}", output.number, letter.error);
+                        return Err(Setback::Failed(reason));
                     }
                     Encoded::Skipped(skip @ (Skip::MissingConfig(_) | Skip::Disabled)) => {
-                        return Err(unpublishable(key, &skip));
+                        return Err(unpublishable(key, &skip).into());
                     }
-                    output => encoded.push(output),
+                    encoded => encoded,
+                };
+                index += 1;
+                chunk_bytes += encoded.size();
+                passed.rest.push(encoded);
+                if passed.rest.len() == CHUNK_MESSAGES || chunk_bytes >= CHUNK_BYTES {
+                    let chunk = std::mem::take(&mut passed.rest);
+                    chunk_bytes = 0;
+                    passed.full_chunks += 1;
+                    match pass {
+                        Pass::Check => tokio::task::yield_now().await,
+                        Pass::Publish => passed.counts += self.publish(chunk).await?,
+                    }
                 }
             }
         }
-        Ok(Ok(encoded))
+        Ok(passed)
+    }
+
+    async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
+        let report = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await.whole()?;
+        Ok(report.counts())
     }
 
     /// A message that is delivered again gives outputs with the same ids, so consumers can tell.
     fn seed(&self, input: &Delivery) -> MessageId {
         let Some(id) = input.message_id() else { return MessageId::random() };
         let mut digest = Xxh3::new();
-        [self.queue.as_bytes(), b"\0", id.as_bytes(), b"\0", input.body()].iter().for_each(|part| digest.update(part));
+        for part in [self.queue.as_bytes(), b"\0", id.as_bytes(), b"\0", input.body()] {
+            digest.update(part);
+        }
         MessageId(digest.digest128().to_be_bytes())
     }
 
-    async fn tell(&self, event: &str, delivery: &Delivery, error: Option<&str>) -> Result<()> {
-        let Some(queue) = &self.feedback else { return Ok(()) };
-        let time = Moment::utc(Moment::now_micros(), 1000).to_string();
-        let mut body = json!({"event": event, "worker": self.name, "queue": self.queue, "message_id": delivery.message_id(), "time": time});
-        let fields: HashMap<String, Box<RawValue>> = delivery.value().unwrap_or_default();
-        for name in ["session_id", "job_id", "workflow_id"] {
-            let in_value = fields
-                .iter()
-                .find(|(key, _)| alike(key, name))
-                .and_then(|(_, value)| serde_json::from_str::<serde_json::Value>(value.get()).ok())
-                .filter(|value| !value.is_null());
-            if let Some(value) = in_value
-                .or_else(|| delivery.headers().iter().find(|(key, _)| alike(key, name)).map(|(_, value)| json!(value)))
-            {
-                body[name] = value;
-            }
+    async fn tell(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
+        if let Some(queue) = &self.feedback_queue {
+            let body = feedback.body(&self.name, &self.queue, delivery);
+            self.publisher.publish_raw(feedback::route(queue), body).await?;
         }
-        if let Some(error) = error {
-            body["error"] = json!(error);
-        }
-        let content_type = Some("application/json".into());
-        let route =
-            Route { key: queue.clone(), routing_key: queue.clone(), direct: true, content_type, ..Route::default() };
-        self.publisher.publish_raw(route, body.to_string().into_bytes()).await.map(drop)
+        Ok(())
     }
 }
 
-fn unpublishable(key: &str, skip: &Skip) -> crate::Error {
+fn unpublishable(key: &str, skip: &Skip) -> Error {
     error!(MissingConfig, "outputs to {key} would be skipped: {}", skip.reason())
 }

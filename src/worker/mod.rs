@@ -1,9 +1,11 @@
 //! Runs a handler on each message of a queue, and publishes what it gives.
 
 mod dispatch;
+mod feedback;
 mod file_mode;
 mod handling;
 mod job;
+mod outputs;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +15,8 @@ use serde::de::DeserializeOwned;
 
 use dispatch::Dispatch;
 use handling::Handling;
-pub use job::{Done, Failure, Job};
+pub use job::{Failure, Job};
+pub use outputs::Done;
 
 use crate::binding::check_queue_name;
 use crate::config::{Config, Version};
@@ -164,7 +167,7 @@ impl Worker {
             name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
             queue: self.queue.clone(),
             keys: self.keys.clone(),
-            feedback: self.feedback.clone(),
+            feedback_queue: self.feedback.clone(),
             timeout: self.timeout,
             publisher: Publisher::open(config.clone()).await?,
             consumer: consumer.clone(),

@@ -11,6 +11,7 @@ mod exit;
 mod init;
 mod inputs;
 mod outbox;
+mod process_group;
 mod publish;
 mod schema;
 mod sending;

@@ -10,6 +10,7 @@ mod library;
 mod local_bus;
 mod outbox;
 mod publishing;
+mod receiving;
 mod records;
 mod registry;
 mod resume;

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use lapin::BasicProperties;
 use serde_json::json;
 
 use crate::support::broker::{Node, Protocol, Topology, for_each_protocol, shared_port, text, url};
@@ -62,13 +61,9 @@ fn a_subscriber_that_stalls_its_runtime_keeps_its_connection() {
     let topology = Topology::new(node.port);
     let (proxy, project) = (Proxy::to(topology.port), topology.project());
     // The first eight are pushed at once, and are more than the sockets hold.
-    topology.with_channel(async |channel| {
-        for _ in 0..8 {
-            let (queue, body) = (topology.name.as_str().into(), vec![0; 4_000_000]);
-            channel.basic_publish("".into(), queue, Default::default(), &body, Default::default()).await?;
-        }
-        Ok(())
-    });
+    for _ in 0..8 {
+        topology.publish(&topology.name, &vec![0; 4_000_000], json!({}));
+    }
     wait_until("all are queued", || topology.depth() == 8);
     project.configure("amqp.broker.url", &with_heartbeats(&url(proxy.port)));
     let (mut config, events) = (project.config(), Arc::new(Mutex::new(Vec::new())));
@@ -117,16 +112,11 @@ fn of_retried_messages_that_share_another_producers_id_only_the_unroutable_stay_
     let project = kept.project();
     for round in 0..3_u8 {
         for topology in [&kept, &deleted] {
-            topology.with_channel(async |channel| {
-                let properties = BasicProperties::default().with_message_id("twin".into());
-                channel
-                    .basic_publish("".into(), topology.name.as_str().into(), Default::default(), &[round], properties)
-                    .await
-            });
+            topology.publish(&topology.name, &[round], json!({"message_id": "twin"}));
             project.run(&format!("consume {} --limit 1", topology.name)).exits(1);
         }
     }
-    deleted.with_channel(async |channel| channel.queue_delete(deleted.name.as_str().into(), Default::default()).await);
+    deleted.delete_queue();
     assert_eq!(project.run("dlq retry --all --json").exits(1).counts(), [3, 0, 3, 0]);
     assert_eq!(kept.drain().iter().map(|delivery| delivery.data[0]).collect::<Vec<_>>(), [0, 1, 2]);
     let dead = project.run("dlq list --json").lines();
@@ -137,11 +127,8 @@ fn of_retried_messages_that_share_another_producers_id_only_the_unroutable_stay_
 #[ignore = "needs RabbitMQ"]
 fn a_json_message_whose_job_id_no_double_holds_gets_its_feedback() {
     let bus = Bus::new(Kind::RabbitMq, "@feedback: {}");
-    Topology::named(shared_port()).with_channel(async |channel| {
-        let (queue, json) =
-            (bus.named("@in").into(), BasicProperties::default().with_content_type("application/json".into()));
-        channel.basic_publish("".into(), queue, Default::default(), br#"{"job_id": 1e400}"#, json).await
-    });
+    let properties = json!({"content_type": "application/json"});
+    Topology::named(shared_port()).publish(&bus.named("@in"), br#"{"job_id": 1e400}"#, properties);
     bus.run("work @in --exec true --feedback @feedback --limit 1").exits(0);
     assert_eq!(bus.take("@feedback")[1]["value"]["event"], "complete");
 }

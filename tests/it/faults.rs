@@ -1,7 +1,6 @@
 //! Real RabbitMQ under each fault. What arrived is compared with what was given: nothing may be
 //! missing, first arrivals must be in order, and the counts must be true.
 
-use lapin::types::AMQPValue;
 use serde_json::json;
 
 use crate::support::broker::{Node, Protocol, Topology, first_arrivals, for_each_protocol, shared_port, text};
@@ -133,10 +132,10 @@ fn a_missing_or_deleted_destination_stops_the_run_and_holds(protocol: Protocol) 
         arrived.extend(topology.drain());
         first_arrivals(&arrived).len() == 5
     });
-    topology.with_channel(async |channel| match protocol {
-        Protocol::Amqp => channel.exchange_delete(topology.name.as_str().into(), Default::default()).await,
-        Protocol::Stream => channel.queue_delete(topology.name.as_str().into(), Default::default()).await.map(drop),
-    });
+    match protocol {
+        Protocol::Amqp => drop(topology.call("exchange_delete", json!({"exchange": topology.name}))),
+        Protocol::Stream => topology.delete_queue(),
+    }
     running.feed(aliquots(5..9));
     assert_eq!(running.wait().exits(2).says(&topology.name).counts(), [5 - held, 4, 0, 0]);
 
@@ -267,7 +266,7 @@ fn every_tenth_message_unroutable_is_found_even_with_acks_merged() {
 #[ignore = "needs RabbitMQ"]
 fn nacks_from_a_full_queue_are_held_and_hold_up_no_other_key() {
     let (full, free) = (Topology::named(shared_port()), Topology::new(shared_port()));
-    full.declare(&[("x-max-length", AMQPValue::LongInt(100)), ("x-overflow", text("reject-publish"))], &[]);
+    full.declare(&[("x-max-length", json!(100)), ("x-overflow", text("reject-publish"))], &[]);
     let project = full.project();
     let [confirmed, held, ..] =
         project.pipe("publish-volumes --json --wait 300ms", aliquots(0..300)).exits(75).says("nack").counts();
@@ -322,10 +321,7 @@ fn a_memory_alarm_is_waited_for_and_then_held() {
 fn a_write_only_account_publishes_and_is_told_where_it_may_not() {
     let topologies =
         [Protocol::Amqp, Protocol::Stream].map(|protocol| [(); 2].map(|()| Topology::of(protocol, shared_port())));
-    let shared = std::mem::ManuallyDrop::new(Node {
-        folder: std::path::Path::new(&std::env::var("AVROPUB_TEST_NODES").unwrap()).join("shared"),
-        port: 0,
-    });
+    let shared = Node::shared();
     let user = &topologies[0][0].name;
     shared.control(&format!("add_user {user} secret"));
     shared.control(&format!("set_permissions {user} ^$ ^({user}|{})$ ^$", topologies[1][0].name));

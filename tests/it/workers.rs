@@ -266,8 +266,7 @@ fn a_worker_reconnects_and_subscribes_again_after_a_cancel() {
     proxy.set(Mode::Pass);
     handles(0, 2);
 
-    topology
-        .with_channel(async |channel| channel.queue_delete(topology.name.as_str().into(), Default::default()).await);
+    topology.delete_queue();
     running.wait_for_log("cancelled the subscription");
     topology.declare(&[], &[]);
     direct.pipe("publish-volumes", aliquots(1..2)).exits(0);

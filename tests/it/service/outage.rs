@@ -150,7 +150,7 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
 
     let (deliveries, accepted) = (topology.drain(), callers.accepted.lock().unwrap());
     let numbers: HashSet<usize> = first_arrivals(&deliveries).into_iter().collect();
-    let ids: HashSet<_> = deliveries.iter().map(|one| one.properties.message_id().as_ref().unwrap().as_str()).collect();
+    let ids: HashSet<_> = deliveries.iter().map(|one| one.message_id()).collect();
     let lost: Vec<_> =
         accepted.iter().filter(|(number, (_, id))| !numbers.contains(number) || !ids.contains(&**id)).collect();
     assert!(lost.is_empty(), "{} of {} were lost: {lost:?}", lost.len(), accepted.len());

@@ -1,18 +1,16 @@
-//! Real RabbitMQ nodes, and a client that looks at them without going through avropub.
+//! Real RabbitMQ nodes, and the exchanges and queues of tests, as pika sees them.
 
 use std::collections::{HashMap, HashSet};
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::Command;
 
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
-use futures_util::StreamExt;
-use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, ExchangeDeclareOptions, QueueDeclareOptions};
-use lapin::types::{AMQPValue, FieldTable};
-use lapin::{Channel, Connection, ConnectionProperties, ExchangeKind};
+use serde_json::{Value, json};
 
-use super::{Project, SUBJECT, block_on, repository};
+pub use super::pika::Delivery;
+use super::{Project, SUBJECT, pika, repository};
 
 /// The port of the node that `scripts/test` runs for all tests. Its largest message is 1 MiB.
 pub fn shared_port() -> u16 {
@@ -28,6 +26,12 @@ pub struct Node {
 impl Node {
     pub fn start(extra_config: &str) -> Node {
         Node::start_with(|folder| std::fs::write(folder.join("extra.conf"), extra_config).unwrap())
+    }
+
+    /// The node that all tests share, for `control`. It is never killed.
+    pub fn shared() -> ManuallyDrop<Node> {
+        let nodes = std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
+        ManuallyDrop::new(Node { folder: PathBuf::from(nodes).join("shared"), port: shared_port() })
     }
 
     /// A second node of this one's cluster.
@@ -148,34 +152,33 @@ impl Topology {
     }
 
     /// `binding` is the headers that a message needs besides the subject.
-    pub fn declare(&self, arguments: &[(&str, AMQPValue)], binding: &[(&str, AMQPValue)]) {
+    pub fn declare(&self, arguments: &[(&str, Value)], binding: &[(&str, Value)]) {
         let binding = table(&[binding, &[("subject", text(SUBJECT))]].concat());
         let kind = [("x-queue-type", text(if self.protocol == Protocol::Stream { "stream" } else { "classic" }))];
-        let arguments = &[&kind, arguments].concat();
-        self.with_channel(async |channel| {
-            let (name, durable) = (|| self.name.as_str().into(), true);
-            channel
-                .exchange_declare(
-                    name(),
-                    ExchangeKind::Headers,
-                    ExchangeDeclareOptions { durable, ..Default::default() },
-                    table(&[]),
-                )
-                .await?;
-            channel
-                .queue_declare(name(), QueueDeclareOptions { durable, ..Default::default() }, table(arguments))
-                .await?;
-            channel.queue_bind(name(), name(), "".into(), Default::default(), binding).await
-        });
+        let arguments = table(&[&kind, arguments].concat());
+        let name = &self.name;
+        self.call("exchange_declare", json!({"exchange": name, "exchange_type": "headers", "durable": true}));
+        self.call("queue_declare", json!({"queue": name, "durable": true, "arguments": arguments}));
+        self.call("queue_bind", json!({"queue": name, "exchange": name, "routing_key": "", "arguments": binding}));
     }
 
-    pub fn with_channel<T>(&self, work: impl AsyncFnOnce(&Channel) -> lapin::Result<T>) -> T {
-        block_on(async {
-            let connection = Connection::connect(&url(self.port), ConnectionProperties::default()).await.unwrap();
-            let result = work(&connection.create_channel().await.unwrap()).await.unwrap();
-            connection.close(200, "".into()).await.unwrap();
-            result
-        })
+    /// Calls a method of a pika channel with these keyword arguments, and gives the fields of the broker's reply.
+    #[track_caller]
+    pub fn call(&self, method: &str, arguments: Value) -> Value {
+        match pika::try_call(self.port, method, arguments) {
+            Ok(reply) => reply,
+            Err(error) => panic!("{method} failed: {error}"),
+        }
+    }
+
+    /// Puts a message straight into any queue. `properties` has pika's names, with `headers` among them.
+    pub fn publish(&self, queue: &str, body: &[u8], properties: Value) {
+        let body = pika::bytes(body);
+        self.call("publish", json!({"exchange": "", "routing_key": queue, "body": body, "properties": properties}));
+    }
+
+    pub fn delete_queue(&self) {
+        self.call("queue_delete", json!({"queue": self.name}));
     }
 
     /// The shipped project, sending here by way of `port`, with the ids that the mocked registry gives.
@@ -195,50 +198,15 @@ impl Topology {
 
     /// The messages that are ready for a consumer.
     pub fn depth(&self) -> usize {
-        self.with_channel(async |channel| self.count(channel).await)
+        let queue = self.call("queue_declare", json!({"queue": self.name, "passive": true}));
+        queue["message_count"].as_u64().unwrap() as usize
     }
 
-    async fn count(&self, channel: &Channel) -> lapin::Result<usize> {
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        Ok(channel.queue_declare(self.name.as_str().into(), passive, table(&[])).await?.message_count() as usize)
-    }
-
-    /// Takes all that the queue holds.
+    /// Takes all that the queue holds, or reads a stream from its start.
     pub fn drain(&self) -> Vec<Delivery> {
-        if self.protocol == Protocol::Stream {
-            return self.read_stream();
-        }
-        self.with_channel(async |channel| {
-            let count = self.count(channel).await?;
-            let mut consumer =
-                channel.basic_consume(self.name.as_str().into(), "".into(), Default::default(), table(&[])).await?;
-            let deliveries: Vec<Delivery> = consumer.by_ref().take(count).map(Result::unwrap).collect().await;
-            if let Some(last) = deliveries.last() {
-                last.ack(BasicAckOptions { multiple: true }).await?;
-            }
-            channel.close(200, "".into()).await.map(|()| deliveries)
-        })
-    }
-
-    /// A stream has no end, so this gives it one.
-    fn read_stream(&self) -> Vec<Delivery> {
-        let end = fastrand::u64(..).to_be_bytes();
-        self.with_channel(async |channel| {
-            let name = || self.name.as_str().into();
-            channel.basic_qos(1000, Default::default()).await?;
-            let mut consumer = channel
-                .basic_consume(name(), "".into(), Default::default(), table(&[("x-stream-offset", text("first"))]))
-                .await?;
-            channel.basic_publish("".into(), name(), Default::default(), &end, Default::default()).await?;
-            let mut deliveries = Vec::new();
-            while let Some(delivery) = consumer.next().await.transpose()?.filter(|delivery| delivery.data != end) {
-                if delivery.delivery_tag % 250 == 0 {
-                    delivery.ack(BasicAckOptions { multiple: true }).await?;
-                }
-                deliveries.extend(Some(delivery).filter(|delivery| delivery.data.len() != end.len()));
-            }
-            Ok(deliveries)
-        })
+        let method = if self.protocol == Protocol::Stream { "read_stream" } else { "drain" };
+        let Value::Array(messages) = self.call(method, json!({"queue": self.name})) else { panic!("not a list") };
+        messages.into_iter().map(Delivery::from_json).collect()
     }
 
     /// Drains the queue. See [`first_arrivals`].
@@ -260,7 +228,7 @@ pub fn first_arrivals(deliveries: &[Delivery]) -> Vec<usize> {
         let Avro::Record(fields) = reader.read_value(&mut &delivery.data[5..]).unwrap() else { panic!("not a record") };
         let Avro::Union(_, size) = &fields[12].1 else { panic!("not a union") };
         let Avro::Int(number) = **size else { panic!("not an int") };
-        let id = delivery.properties.message_id().as_ref().unwrap().to_string();
+        let id = delivery.message_id().to_owned();
         match ids.insert(number, id.clone()) {
             Some(first) => assert_eq!(first, id, "aliquot {number} came again with another id"),
             None => numbers.push(number as usize),
@@ -274,14 +242,10 @@ pub fn url(port: u16) -> String {
     format!("amqp://guest:guest@127.0.0.1:{port}/%2f")
 }
 
-pub fn text(text: &str) -> AMQPValue {
-    AMQPValue::LongString(text.into())
+pub fn text(text: &str) -> Value {
+    json!(text)
 }
 
-pub fn table(entries: &[(&str, AMQPValue)]) -> FieldTable {
-    let mut table = FieldTable::default();
-    for (name, value) in entries {
-        table.insert((*name).into(), value.clone());
-    }
-    table
+pub fn table(entries: &[(&str, Value)]) -> Value {
+    entries.iter().cloned().collect()
 }

@@ -114,11 +114,12 @@ impl Lane {
 
     /// A lane in trouble sends one message at a time, as a probe, after its pause.
     fn may_send(&self, now: Instant) -> bool {
-        if self.health.is_good() {
-            self.slow_start.is_none_or(|limit| self.in_flight < limit)
-        } else {
-            self.in_flight == 0 && self.health.may_try(now)
-        }
+        self.health.is_good() || (self.in_flight == 0 && self.health.may_try(now))
+    }
+
+    /// Whether its slow start must wait for a confirm. It keeps its turn, so that less urgent messages stay behind it.
+    pub fn awaits_confirm(&self) -> bool {
+        self.slow_start.is_some_and(|limit| self.in_flight >= limit)
     }
 
     /// The message that [`Lanes::turn`] has chosen.
@@ -400,10 +401,10 @@ mod tests {
     fn an_outbox_that_was_found_at_start_is_sent_one_message_first() {
         let mut lanes = loaded_lanes();
         let (_, origin) = lanes[0].start_sending().unwrap();
-        assert_eq!(turn(&lanes), None);
+        assert!(lanes[0].awaits_confirm());
         lanes[0].end_sending(origin);
         lanes[0].succeed(false);
         lanes[0].start_sending();
-        assert_eq!(turn(&lanes), Some(Turn::Send(0)));
+        assert!(!lanes[0].awaits_confirm());
     }
 }

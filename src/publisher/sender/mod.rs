@@ -452,14 +452,14 @@ impl Sender {
         (self.window.len() > first).then(|| Action::Send(first..self.window.len()))
     }
 
-    /// Moves a lane's next message to the window. Returns false if it must wait until the window is empty.
+    /// Moves a lane's next message to the window. Returns false if it must wait for verdicts first.
     fn send_next_of(&mut self, index: usize, now: Instant) -> bool {
         let lane = &mut self.lanes[index];
         let Some(next) = lane.peek() else { return false };
         // A probe for a missing exchange closes the channel, which would make duplicates of whatever went with it.
         let is_alone =
             self.suspects.includes(next.body.len()) || lane.health().kind() == Some(TroubleKind::Destination);
-        if is_alone && !self.window.is_empty() {
+        if lane.awaits_confirm() || (is_alone && !self.window.is_empty()) {
             return false;
         }
         let is_probe = !lane.health().is_good();

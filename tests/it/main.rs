@@ -13,6 +13,7 @@ mod publishing;
 mod receiving;
 mod records;
 mod registry;
+mod resending;
 mod resume;
 mod scenarios;
 mod schema_reading;
@@ -20,6 +21,7 @@ mod schema_tools;
 #[cfg(feature = "server")]
 mod service;
 mod setting_up;
+mod stopping;
 mod streams;
 mod tls;
 mod workers;

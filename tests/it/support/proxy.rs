@@ -20,6 +20,8 @@ pub enum Mode {
     Silent,
     /// Holds AMQP acks back, and sends them as one multiple-ack every 30 ms.
     MergeAcks,
+    /// Passes 40 KB a second to the broker.
+    Slow,
 }
 
 #[derive(Default)]
@@ -124,6 +126,9 @@ fn relay(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared, is_outbound:
         has_gap |= shared.mode() == Mode::Silent;
         if !has_gap {
             to.write_all(&chunk[..count])?;
+        }
+        if is_outbound && shared.mode() == Mode::Slow {
+            thread::sleep(Duration::from_secs_f64(count as f64 / 40_000.0));
         }
         let total = shared.bytes.fetch_add(if is_outbound { count } else { 0 }, SeqCst);
         let due = shared.trigger.lock().unwrap().take_if(|(bytes, _)| total >= *bytes);

@@ -78,6 +78,45 @@ pub enum CauseKind {
     Undecodable,
     /// A handler failed on a received message.
     HandlerFailed,
+    /// A copy of a message that went back to a quorum queue, kept in case the queue's delivery limit deletes it.
+    Spare,
+    /// It was damaged on disk, in the outbox or as a dead letter. A retry never sends it.
+    Damaged,
+    /// It was stored by a release that did not record causes.
+    Unknown,
+}
+
+impl CauseKind {
+    const ALL: [CauseKind; 9] = [
+        CauseKind::Malformed,
+        CauseKind::InvalidValue,
+        CauseKind::Unroutable,
+        CauseKind::Rejected,
+        CauseKind::Undecodable,
+        CauseKind::HandlerFailed,
+        CauseKind::Spare,
+        CauseKind::Damaged,
+        CauseKind::Unknown,
+    ];
+
+    /// Its name as it is stored and printed, such as `invalid_value`.
+    pub fn name(self) -> &'static str {
+        match self {
+            CauseKind::Malformed => "malformed",
+            CauseKind::InvalidValue => "invalid_value",
+            CauseKind::Unroutable => "unroutable",
+            CauseKind::Rejected => "rejected",
+            CauseKind::Undecodable => "undecodable",
+            CauseKind::HandlerFailed => "handler_failed",
+            CauseKind::Spare => "spare",
+            CauseKind::Damaged => "damaged",
+            CauseKind::Unknown => "unknown",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<CauseKind> {
+        CauseKind::ALL.into_iter().find(|kind| kind.name() == name)
+    }
 }
 
 impl From<CauseKind> for Cause {
@@ -211,6 +250,7 @@ impl Serialize for DeadLetter {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut letter = json!({
             "id": self.id, "message_id": self.message_id, "key": self.key, "stage": self.stage.name(), "error": self.error,
+            "cause": self.cause.kind.name(), "field": self.cause.field,
             "source": self.source, "time": Moment::millisecond_text(self.time), "retries": self.retries,
             "destination": self.destination,
         });

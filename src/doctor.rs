@@ -79,6 +79,7 @@ async fn state(config: &Config) -> Finding {
             return Ok(String::new());
         }
         let store = Store::open(config).await.map_err(|cause| cause.to_string())?;
+        store.check().await.map_err(|cause| cause.to_string())?;
         let (lanes, dead) = (
             store.depths().await.map_err(|cause| cause.to_string())?,
             store.count_dead_letters(&Filter::default()).await.unwrap_or(0),

@@ -18,7 +18,7 @@ pub enum Command {
     /// Show dead letters whole, with their records or messages
     #[command(after_help = "Example:\n  avropub dlq show 17")]
     Show {
-        #[arg(value_name = "ID", required = true)]
+        #[arg(value_name = "ID", required = true, value_parser = clap::value_parser!(i64).range(1..))]
         ids: Vec<i64>,
     },
     /// Try dead letters again; each leaves the store once it is confirmed or held

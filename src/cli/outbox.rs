@@ -39,7 +39,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Pick {
     /// Only these entries
-    #[arg(value_name = "ID")]
+    #[arg(value_name = "ID", value_parser = clap::value_parser!(i64).range(1..))]
     ids: Vec<i64>,
     /// Only this schema key or queue
     #[arg(long)]
@@ -48,7 +48,8 @@ pub struct Pick {
 
 impl From<Pick> for Filter {
     fn from(pick: Pick) -> Filter {
-        Filter { ids: pick.ids, key: pick.key, ..Filter::default() }
+        let any_id = Filter { key: pick.key, ..Filter::default() };
+        if pick.ids.is_empty() { any_id } else { Filter { ids: pick.ids, ..any_id } }
     }
 }
 
@@ -82,7 +83,7 @@ pub async fn existing(
     what: &str,
     is_there: impl AsyncFn(Filter) -> avropub::Result<bool>,
 ) -> Result<Filter, Failure> {
-    for &id in &filter.ids {
+    for &id in filter.ids.iter().filter(|id| **id != Filter::ANY_ID) {
         if !is_there(Filter { ids: vec![id], ..Filter::default() }).await? {
             return Err(Failure::Other(format!("there is no {what} {id}")));
         }
@@ -102,11 +103,13 @@ async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), 
         let Some(last) = page.last() else { break };
         (filter.after, count) = (last.id, count + page.len());
         for held in page {
-            let (message, reach) = (&held.message, if held.reachable { "" } else { " (not this config's)" });
+            let message = &held.message;
+            let reach = if held.reachable { "" } else { " (not this config's)" };
+            let damage = if held.damaged { " (damaged)" } else { "" };
             match global.json {
                 true => terminal::print_json(&held)?,
                 false => terminal::print(format_args!(
-                    "{:>6}  {}  {}  priority {}  {}{reach}",
+                    "{:>6}  {}  {}  priority {}  {}{reach}{damage}",
                     held.id,
                     message.wire_id(),
                     held.key,

@@ -16,9 +16,12 @@ pub struct Options {
     /// Send and store nothing: list every bad record, and show the first messages
     #[arg(long)]
     dry_run: bool,
-    /// Go on from where an interrupted run of these files ended
+    /// Go on from the last run of these files even if it finished, so that nothing is sent twice
     #[arg(long, conflicts_with = "dry_run")]
     resume: bool,
+    /// Send the files from their first records with new ids, even if an earlier run is unfinished or held
+    #[arg(long, conflicts_with_all = ["dry_run", "resume"])]
+    restart: bool,
     #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
@@ -51,8 +54,9 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
     match opened.await {
         Err(cause) => summary.stop = Some(cause),
         Ok(((inputs, size), publisher)) => {
-            let (run, bar) =
-                (publisher.run(key, inputs).resume(options.resume).until(signals::stop()?), Bar::show(size));
+            let run =
+                publisher.run(key, inputs).resume(options.resume).restart(options.restart).until(signals::stop()?);
+            let bar = Bar::show(size);
             summary = run.watch(|progress| bar.advance(progress.bytes_read, progress.counts)).finish().await;
             drop(bar);
             publisher.close().await?;
@@ -62,11 +66,11 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
     *counts = summary.counts;
     summary.stop.iter().for_each(terminal::error);
     say(describe(&config, key, &summary));
-    Ok(if summary.stop.is_some() || summary.interrupted {
-        Exit::Stopped
-    } else {
-        Exit::of(Counts { dead: summary.counts.dead + dead_before, ..summary.counts }, summary.skip.as_ref())
-    })
+    if summary.stop.is_some() || summary.interrupted {
+        return Ok(Exit::Stopped);
+    }
+    let exit = Exit::of(Counts { dead: summary.counts.dead + dead_before, ..summary.counts }, summary.skip.as_ref());
+    Ok(if exit == Exit::Fine && summary.still_held { Exit::Held } else { exit })
 }
 
 fn describe(config: &Config, key: &str, summary: &Summary) -> String {
@@ -84,12 +88,14 @@ fn describe(config: &Config, key: &str, summary: &Summary) -> String {
     }
     if let Some(reason) = &summary.held_because {
         text += &format!("\n  held: {reason}. The next run or `avropub outbox flush` sends them");
+    } else if summary.still_held {
+        text += "\n  held: messages from the earlier run are still in the outbox. The next run or `avropub outbox flush` sends them";
     }
     if summary.counts.dead > 0 {
         text += "\n  dead: see `avropub dlq list`";
     }
     if summary.interrupted {
-        text += "\n  interrupted with input left unread; --resume goes on with a file";
+        text += "\n  interrupted with input left unread; the same command or --resume goes on with a file";
     }
     text
 }

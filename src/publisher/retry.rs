@@ -1,16 +1,16 @@
 //! Gives dead letters another try.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use super::{Patience, Publisher};
-use crate::dead_letter::{DeadLetter, FirstRun, Payload, RETRIES_HEADER};
+use crate::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::message::Header;
 use crate::outcome::{Counts, Outcome, Skip};
 use crate::pipeline::{Encoded, LoneRecords, Target};
-use crate::store::Filter;
+use crate::store::{Filter, Listed, Revision};
+use crate::value::Moment;
 
 /// How many dead letters are read and retried at a time.
 const PAGE: usize = 5000;
@@ -34,101 +34,159 @@ impl Publisher {
     ///
     /// A record goes through the current template of the pipeline that it first went through, read
     /// as it was then. A message is sent as it is. An entry is removed only once it is confirmed or held.
-    /// [Closing](Publisher::close) the publisher ends it in good order.
+    /// A damaged one is never sent, and counts as dead. [Closing](Publisher::close) the publisher ends it in good order.
     pub async fn retry_dead_letters(&self, filter: &Filter) -> Result<Retried> {
         let store = self.store().ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))?;
-        let (mut filter, mut retried, mut encoders) = (filter.clone(), Retried::default(), Encoders::default());
-        // What fails while this runs, such as a message that a worker fails on again, is not chased.
-        let began = crate::value::Moment::now_micros();
+        let mut retry = Retry::new(self);
         self.check_login().await?;
-        let (mut page, mut done) = (store.dead_letters_with_reach(&filter, PAGE).await?, Vec::new());
-        while let Some((last, _)) = page.last().filter(|_| retried.stop.is_none()) {
-            filter.after = last.id;
-            let (mut entries, mut records) = (Vec::new(), Vec::new());
-            for (letter, is_reachable) in page.into_iter().filter(|(letter, _)| letter.time <= began) {
-                retried.elsewhere += u64::from(!is_reachable);
-                if is_reachable && retried.stop.is_none() {
-                    entries.push((letter.id, letter.time));
-                    match encoders.encode(self, letter).await {
-                        Ok(record) => records.push(record),
-                        Err(cause) => retried.stop = Some(cause),
-                    }
-                }
-            }
+        let mut rest = filter.clone();
+        let mut page = store.dead_letters_with_reach(&rest, PAGE).await?;
+        let mut done = Vec::new();
+        while retry.retried.stop.is_none()
+            && let Some(last) = page.last()
+        {
+            rest.after = last.letter.id;
             // The store's work is done while the broker is busy.
             let turn_page = async {
-                store.remove_retried(std::mem::take(&mut done)).await?;
-                store.dead_letters_with_reach(&filter, PAGE).await
+                store.remove_retried(done).await?;
+                store.dead_letters_with_reach(&rest, PAGE).await
             };
-            let (settled, next) = tokio::join!(self.settle_all(records.into_iter(), Patience::Run), turn_page);
-            retried.stop = retried.stop.or(settled.stop).or(next.as_ref().err().cloned());
-            page = next.unwrap_or_default();
-            for (entry, outcome) in entries.into_iter().zip(settled.outcomes) {
-                outcome.iter().for_each(|outcome| retried.counts.add(outcome));
-                match outcome {
-                    Some(Outcome::Confirmed { .. } | Outcome::Held { .. }) => done.push(entry),
-                    Some(Outcome::Skipped(skip @ Skip::MissingConfig(_))) => retried.skip = Some(skip),
-                    _ => {}
-                }
-            }
+            let next_page;
+            (done, next_page) = tokio::join!(retry.send(page), turn_page);
+            page = next_page.unwrap_or_else(|cause| {
+                retry.stop(cause);
+                Vec::new()
+            });
         }
-        retried.stop = retried.stop.or(store.remove_retried(done).await.err());
+        if let Err(cause) = store.remove_retried(done).await {
+            retry.stop(cause);
+        }
         store.shrink().await;
         store.measure_dead_letters().await;
-        Ok(retried)
+        Ok(retry.retried)
     }
 }
 
-#[derive(Default)]
-struct Encoders {
+/// One call of [`Publisher::retry_dead_letters`].
+struct Retry<'a> {
+    publisher: &'a Publisher,
+    /// What fails after this time, such as a message that a worker fails on again, is not chased.
+    began: i64,
     /// By schema key and pipeline.
     targets: HashMap<(String, String), Target>,
-    last: Option<(String, Arc<FirstRun>, LoneRecords)>,
+    /// The encoder of the last record, which the next most likely shares.
+    encoder: Option<RecordEncoder>,
+    retried: Retried,
 }
 
-impl Encoders {
-    async fn encode(&mut self, publisher: &Publisher, letter: DeadLetter) -> Result<Encoded> {
+struct RecordEncoder {
+    key: String,
+    first_run: Arc<FirstRun>,
+    records: LoneRecords,
+}
+
+impl<'a> Retry<'a> {
+    fn new(publisher: &'a Publisher) -> Retry<'a> {
+        Retry {
+            publisher,
+            began: Moment::now_micros(),
+            targets: HashMap::new(),
+            encoder: None,
+            retried: Retried::default(),
+        }
+    }
+
+    /// The first reason to stop is the one that is reported.
+    fn stop(&mut self, cause: Error) {
+        self.retried.stop.get_or_insert(cause);
+    }
+
+    /// Retries a page of letters, and returns those that can now leave the store.
+    async fn send(&mut self, page: Vec<Listed>) -> Vec<Revision> {
+        let mut revisions = Vec::new();
+        let mut records = Vec::new();
+        for Listed { letter, is_reachable } in page {
+            if letter.cause.kind == CauseKind::Damaged {
+                tracing::warn!(
+                    "dead letter {} is damaged, so it is not sent; publish its record again, and purge it",
+                    letter.id
+                );
+                self.retried.counts += Counts { read: 1, dead: 1, ..Counts::default() };
+            } else if !is_reachable {
+                self.retried.elsewhere += 1;
+            } else if letter.time <= self.began {
+                revisions.push(Revision::of(&letter));
+                match self.encode(letter).await {
+                    Ok(record) => records.push(record),
+                    Err(cause) => {
+                        self.stop(cause);
+                        break;
+                    }
+                }
+            }
+        }
+
+        let settled = self.publisher.settle_all(records.into_iter(), Patience::Run).await;
+        if let Some(cause) = settled.stop {
+            self.stop(cause);
+        }
+        let mut done = Vec::new();
+        for (revision, outcome) in revisions.into_iter().zip(settled.outcomes) {
+            let Some(outcome) = outcome else { continue };
+            self.retried.counts.add(&outcome);
+            match outcome {
+                Outcome::Confirmed { .. } | Outcome::Held { .. } => done.push(revision),
+                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => self.retried.skip = Some(skip),
+                _ => {}
+            }
+        }
+        done
+    }
+
+    async fn encode(&mut self, letter: DeadLetter) -> Result<Encoded> {
         let (text, first_run) = match letter.payload {
             Payload::Message(mut message) => {
                 if message.route.direct {
-                    Arc::make_mut(&mut message.route)
-                        .headers
-                        .insert(RETRIES_HEADER.into(), Header::Int(i64::from(letter.retries) + 1));
+                    let retries = Header::Int(i64::from(letter.retries) + 1);
+                    Arc::make_mut(&mut message.route).headers.insert(RETRIES_HEADER.into(), retries);
                 }
                 return Ok(Encoded::Message(message));
             }
             Payload::Record(text, first_run) => (text, first_run),
         };
-        let mut encoder = match self.last.take().filter(|(key, known, _)| *key == letter.key && *known == first_run) {
-            Some((.., encoder)) => encoder,
-            None => {
-                let target = match self.targets.entry((letter.key.clone(), first_run.pipeline.clone())) {
-                    Entry::Occupied(known) => known.get().clone(),
-                    Entry::Vacant(new) => {
-                        let target = match publisher.resolver.resolve(&letter.key, Some(&first_run.pipeline)).await {
-                            // A schema that has gone since must not hold up the other letters.
-                            Err(cause) if cause.kind() == ErrorKind::Schema => {
-                                Target::Skip(Skip::MissingConfig(cause.to_string().into()))
-                            }
-                            target => target?,
-                        };
-                        new.insert(target).clone()
-                    }
-                };
-                // A setting that the first run lacked may be the very thing that has been mended.
-                LoneRecords::new(
-                    &letter.key,
-                    target,
-                    &first_run.input.clone().or(&publisher.config().input),
-                    first_run.layout.lean(),
-                )?
-            }
+        let mut encoder = match self.encoder.take() {
+            Some(encoder) if encoder.key == letter.key && encoder.first_run == first_run => encoder,
+            _ => self.new_encoder(letter.key, first_run).await?,
         };
-        let mut encoded = encoder.encode_text(&text, &first_run.layout, letter.message_id);
+        let mut encoded = encoder.records.encode_text(&text, &encoder.first_run.layout, letter.message_id);
         if let Encoded::Invalid(again) = &mut encoded {
             again.source = letter.source;
         }
-        self.last = Some((letter.key, first_run, encoder));
+        self.encoder = Some(encoder);
         Ok(encoded)
+    }
+
+    async fn new_encoder(&mut self, key: String, first_run: Arc<FirstRun>) -> Result<RecordEncoder> {
+        let target = self.target(&key, &first_run.pipeline).await?;
+        // A setting that the first run lacked may be the very thing that has been mended.
+        let settings = first_run.input.clone().or(&self.publisher.config().input);
+        let records = LoneRecords::new(&key, target, &settings, first_run.layout.lean())?;
+        Ok(RecordEncoder { key, first_run, records })
+    }
+
+    async fn target(&mut self, key: &str, pipeline: &str) -> Result<Target> {
+        let name = (key.to_owned(), pipeline.to_owned());
+        if let Some(known) = self.targets.get(&name) {
+            return Ok(known.clone());
+        }
+        let target = match self.publisher.resolver.resolve(key, Some(pipeline)).await {
+            // A schema that has gone since must not hold up the other letters.
+            Err(cause) if cause.kind() == ErrorKind::Schema => {
+                Target::Skip(Skip::MissingConfig(cause.to_string().into()))
+            }
+            resolved => resolved?,
+        };
+        self.targets.insert(name, target.clone());
+        Ok(target)
     }
 }

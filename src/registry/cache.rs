@@ -40,7 +40,7 @@ impl Cache {
         }
         if self.may_store && self.get(lookup).as_ref() != Some(bundle) {
             let written = files::create_private_dir(&self.directory)
-                .and_then(|()| files::replace(&self.path(lookup), &serde_json::to_vec(bundle)?));
+                .and_then(|()| files::replace_private(&self.path(lookup), &serde_json::to_vec(bundle)?));
             if let Err(cause) = written {
                 tracing::warn!("cannot cache {lookup} in {}: {cause}", self.directory.display());
             }

@@ -60,13 +60,18 @@ pub struct Choice {
 
 impl Choice {
     fn filter(self) -> Result<Filter, Refusal> {
-        // To the store, an empty list or text means no condition, and so everything.
+        // These would pick nothing, which is more likely a caller's mistake than its wish.
         if self.ids.as_ref().is_some_and(Vec::is_empty) || self.error.as_deref() == Some("") {
             return Err(Refusal::bad_request("`ids` and `error` cannot be empty"));
         }
         let stage = self.stage.map(|stage| stage.parse()).transpose();
         let stage = stage.map_err(|cause| Refusal::bad_request(format!("stage: {cause}")))?;
-        Ok(Filter { ids: self.ids.unwrap_or_default(), key: self.key, stage, error: self.error, ..Filter::default() })
+        let mut filter = Filter { key: self.key, stage, error: self.error, ..Filter::default() };
+        if let Some(ids) = self.ids {
+            // To a caller this is a number like any other, which no dead letter has.
+            filter.ids = ids.into_iter().filter(|id| *id != Filter::ANY_ID).collect();
+        }
+        Ok(filter)
     }
 
     /// A choice must be made, so that a bare request never touches everything.
@@ -94,6 +99,10 @@ struct Letter {
     key: String,
     /// Where it failed.
     stage: String,
+    /// The kind of failure, such as `invalid_value` or `unroutable`.
+    cause: String,
+    /// The path of the message's field that is at fault, if one is.
+    field: Option<String>,
     error: String,
     /// The input and line that it came from.
     source: Option<String>,
@@ -165,6 +174,7 @@ pub struct RetryOutcome {
     (status = 200, description = "None is held or dead.", body = RetryOutcome),
     (status = 202, description = "Some are held, and none is dead.", body = RetryOutcome),
     (status = 422, description = "Some are dead again.", body = RetryOutcome),
+    (status = 502, description = "The broker refuses the service's login. Nothing was done.", body = Refusal),
 ))]
 pub async fn retry(
     State(service): State<Arc<Service>>,

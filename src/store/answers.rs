@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use rusqlite::OptionalExtension;
+use rusqlite::Connection;
 
-use super::Store;
+use super::{Store, Write, checksum};
 use crate::error::Result;
 use crate::value::Moment;
 
@@ -17,41 +17,72 @@ pub struct Answer {
     pub bytes: Vec<u8>,
 }
 
+impl Answer {
+    fn checksum(&self, name: &str) -> i64 {
+        checksum::of(&[name.as_bytes(), self.digest.as_bytes(), &self.bytes])
+    }
+}
+
+enum Found {
+    Nothing,
+    Sound(Answer),
+    Damaged,
+}
+
 fn oldest(life: Duration) -> i64 {
     Moment::now_micros().saturating_sub(life.as_micros().try_into().unwrap_or(i64::MAX))
 }
 
 impl Store {
-    /// The answer that was kept under `name` less than `life` ago.
+    /// The answer that was kept under `name` less than `life` ago. One that has been damaged is forgotten.
     pub async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
-        self.0.watcher.read(|connection| {
-            let mut statement =
-                connection.prepare_cached("SELECT digest, answer FROM answers WHERE name = ? AND time > ?")?;
-            Ok(statement
-                .query_row((name, oldest(life)), |row| Ok(Answer { digest: row.get(0)?, bytes: row.get(1)? }))
-                .optional()?)
-        })
+        let wanted = name.to_owned();
+        let found = self.watch(move |connection, inner| {
+            // An answer may say that messages are held, which is untrue once their directory is gone.
+            inner.database.check_in_place()?;
+            find(connection, &wanted, life)
+        });
+        match found.await? {
+            Found::Nothing => Ok(None),
+            Found::Sound(answer) => Ok(Some(answer)),
+            Found::Damaged => {
+                tracing::error!("a kept answer was damaged on disk, so its request is carried out again");
+                let name = name.to_owned();
+                let sql = "DELETE FROM answers WHERE name = ?";
+                self.write(Write::Remove, move |transaction, _| Ok(transaction.execute(sql, [&name])?)).await?;
+                Ok(None)
+            }
+        }
     }
 
     /// Keeps answers under their names in one commit, and forgets some of those older than `life`.
     /// A name's answer is not replaced while it is younger than that.
     pub async fn keep_answers(&self, answers: Vec<(String, Answer)>, life: Duration) -> Result<()> {
-        self.write(move |transaction, _| {
-            let (now, oldest) = (Moment::now_micros(), oldest(life));
+        self.write(Write::Add, move |transaction, _| {
+            let now = Moment::now_micros();
+            let oldest = oldest(life);
             // More go than come, but never a whole day's at once, which would stall the outbox.
-            transaction
-                .prepare_cached(
-                    "DELETE FROM answers WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)",
-                )?
-                .execute((oldest, answers.len() as i64 + 100))?;
+            let forget = "DELETE FROM answers WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)";
+            transaction.prepare_cached(forget)?.execute((oldest, answers.len() as i64 + 100))?;
             let mut insert = transaction.prepare_cached(
-                "INSERT INTO answers (name, digest, answer, time) VALUES (?1, ?2, ?3, ?4)
-                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4 WHERE time <= ?5",
+                "INSERT INTO answers (name, digest, answer, time, checksum) VALUES (?1, ?2, ?3, ?4, ?5)
+                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4, checksum = ?5 WHERE time <= ?6",
             )?;
-            answers.iter().try_for_each(|(name, answer)| {
-                Ok(insert.execute((name, &answer.digest, &answer.bytes, now, oldest)).map(drop)?)
-            })
+            for (name, answer) in &answers {
+                insert.execute((name, &answer.digest, &answer.bytes, now, answer.checksum(name), oldest))?;
+            }
+            Ok(())
         })
         .await
     }
+}
+
+fn find(connection: &Connection, name: &str, life: Duration) -> Result<Found> {
+    let mut statement =
+        connection.prepare_cached("SELECT digest, answer, checksum FROM answers WHERE name = ? AND time > ?")?;
+    let mut rows = statement.query((name, oldest(life)))?;
+    let Some(row) = rows.next()? else { return Ok(Found::Nothing) };
+    let answer =
+        Answer { digest: checksum::text(row, 0)?.unwrap_or_default(), bytes: checksum::bytes(row, 1)?.to_vec() };
+    Ok(if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) { Found::Sound(answer) } else { Found::Damaged })
 }

@@ -1,30 +1,53 @@
-//! What outlives a process: the outbox, the dead letters and the checkpoints, in `state.db`.
+//! What outlives a process: the outbox, the dead letters, the checkpoints and a service's answers, in `state.db`.
 
 mod answers;
+mod check;
 mod checkpoints;
+mod checksum;
 mod dead_letters;
+mod destinations;
+mod filter;
+mod held;
+mod held_files;
 mod outbox;
+mod permissions;
+mod rerun;
 mod retarget;
+mod room;
+mod run_lock;
+mod spares;
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use rusqlite::{Connection, Row, Transaction};
+use rusqlite::{Connection, Transaction};
 
 pub use answers::Answer;
-pub(crate) use checkpoints::{Checkpoint, Rerun};
-pub use outbox::HeldMessage;
+pub(crate) use checkpoints::{BegunFiles, Checkpoint, FileToSend, ReadSettings};
+pub(crate) use dead_letters::{Listed, Revision};
+pub use filter::Filter;
+pub use held::HeldMessage;
 pub(crate) use outbox::{HeldPage, Holding, LaneDepth, ToHold};
+pub(crate) use rerun::Rerun;
 pub use retarget::Retargeted;
+use room::Room;
+pub(crate) use run_lock::RunLock;
 
 use crate::config::Config;
 use crate::database::{Database, Migrations, blocking};
-use crate::dead_letter::Stage;
 use crate::destination::Destination;
 use crate::error::{Result, error};
-use crate::message::Route;
+use crate::files;
+use crate::message::{MessageId, Route};
 
-const MIGRATIONS: Migrations = &[include_str!("v1.sql")];
+const MIGRATIONS: Migrations = &[include_str!("v1.sql"), include_str!("v2.sql")];
+const DATABASE_FILE: &str = "state.db";
+const OUTBOX_LOCK_FILE: &str = "outbox.lock";
+
+/// How many rows a purge deletes in one commit, which must fit in the room that is kept for it.
+const PURGE_ROWS: i64 = 1000;
 
 /// The outbox and the dead letters of a state directory, whatever their destinations.
 ///
@@ -36,10 +59,38 @@ struct Inner {
     database: Database,
     /// A second connection, for quick reads that must not wait for a write.
     watcher: Database,
+    room: Room,
     config: Config,
+    /// The state directory, as an absolute path.
+    directory: PathBuf,
+    /// The outbox's lock file, kept open for the case that its path is gone.
+    outbox_lock: File,
+    /// The seeds of the files that had held messages when the store was opened. A publisher starts to send those at
+    /// once, so a rerun could otherwise find them gone and send its file a second time.
+    held_at_open: Mutex<HashSet<MessageId>>,
 }
 
 impl Inner {
+    fn open(config: Config) -> Result<Inner> {
+        let directory = std::path::absolute(&config.state_dir).unwrap_or_else(|_| config.state_dir.clone());
+        let path = config.state_dir.join(DATABASE_FILE);
+        let room = Room::of(&directory.join(DATABASE_FILE));
+        let database = room.open(|| Database::open(&path, MIGRATIONS))?;
+        let watcher = Database::open(&path, MIGRATIONS)?;
+        permissions::restrict_existing(&directory);
+
+        let lock_path = directory.join(OUTBOX_LOCK_FILE);
+        let outbox_lock = files::open_private(&lock_path)
+            .map_err(|cause| error!(Store, "cannot open {}: {cause}", lock_path.display()).caused_by(cause))?;
+        let held_at_open = database.read(|connection| {
+            if connection.prepare("SELECT 1 FROM outbox")?.exists([])? {
+                room.refill(connection);
+            }
+            held_files::all(connection)
+        })?;
+        Ok(Inner { database, watcher, room, config, directory, outbox_lock, held_at_open: Mutex::new(held_at_open) })
+    }
+
     fn destination_of_key(&self, key: &str) -> Destination {
         Destination::of(&self.config, Some(key))
     }
@@ -52,54 +103,47 @@ impl Inner {
     }
 }
 
-/// Picks held messages or dead letters. An entry must fit every part that is set, so the default picks all.
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    /// Only the entries with these numbers.
-    pub ids: Vec<i64>,
-    /// Only this schema key, or for received messages, this queue.
-    pub key: Option<String>,
-    /// Only dead letters that failed at this stage.
-    pub stage: Option<Stage>,
-    /// Only dead letters whose error holds this text.
-    pub error: Option<String>,
-    /// Only entries with a higher number. Pass the last one of a page to get the next.
-    pub after: i64,
-}
-
-impl Filter {
-    /// Whether it asks for what only a dead letter has, so that no held message fits.
-    fn is_of_failures(&self) -> bool {
-        self.stage.is_some() || self.error.is_some()
-    }
-
-    /// The ids as a JSON list for SQL, or null for all.
-    fn id_list(&self) -> Option<String> {
-        (!self.ids.is_empty()).then(|| json_list(&self.ids))
-    }
+/// What a write does, which decides how it is treated when the state directory is full or gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Write {
+    /// It stores something new, so it may not use the room that is kept for draining.
+    Add,
+    /// It changes what is stored, or moves it to another table.
+    Update,
+    /// It only deletes. It promises nothing about the disk, so it also works once the state directory is gone.
+    Remove,
 }
 
 impl Store {
     /// Opens the config's state directory, and creates it if need be.
     pub async fn open(config: &Config) -> Result<Store> {
         let config = config.clone();
-        blocking(move || {
-            let open = || Database::open(&config.state_dir.join("state.db"), MIGRATIONS);
-            Ok(Store(Arc::new(Inner { database: open()?, watcher: open()?, config })))
-        })
-        .await
+        blocking(move || Ok(Store(Arc::new(Inner::open(config)?)))).await
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.config.state_dir.join(name)
+    /// Fails if the state directory has been deleted, moved or replaced since the store was opened.
+    /// Nothing can be stored from then on, because no later process would find it.
+    pub async fn check_in_place(&self) -> Result<()> {
+        self.watch(|_, inner| inner.database.check_in_place()).await
     }
 
+    /// One transaction. On a full disk `work` may be run again after a rollback.
     async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Transaction<'_>, &Inner) -> Result<T> + Send + 'static,
+        write: Write,
+        work: impl Fn(&Transaction<'_>, &Inner) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let inner = Arc::clone(&self.0);
-        blocking(move || inner.database.write(|transaction| work(transaction, &inner))).await
+        self.read(move |connection, inner| {
+            let commit = || inner.room.commit(connection, write, |transaction| work(transaction, inner));
+            if write == Write::Remove {
+                return commit();
+            }
+            inner.database.check_in_place()?;
+            let result = commit()?;
+            inner.database.check_in_place()?;
+            Ok(result)
+        })
+        .await
     }
 
     async fn read<T: Send + 'static>(
@@ -110,16 +154,27 @@ impl Store {
         blocking(move || inner.database.read(|connection| work(connection, &inner))).await
     }
 
+    /// A quick read, which never waits for a write.
+    async fn watch<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection, &Inner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let inner = Arc::clone(&self.0);
+        blocking(move || inner.watcher.read(|connection| work(connection, &inner))).await
+    }
+
     /// Gives the space of what was removed back to the file system.
     pub(crate) async fn shrink(&self) {
-        let database = self.0.database.clone();
-        let _ = tokio::task::spawn_blocking(move || database.shrink()).await;
+        if let Err(cause) = self.read(|connection, inner| inner.room.shrink(connection)).await {
+            tracing::debug!("cannot shrink {cause}");
+        }
     }
 }
 
 /// Collects rows until they take 1 MiB.
 fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) -> Result<Vec<T>> {
-    let (mut page, mut bytes) = (Vec::new(), 0);
+    let mut page = Vec::new();
+    let mut bytes = 0;
     for row in rows {
         let row = row?;
         bytes += size(&row);
@@ -135,20 +190,8 @@ fn json_list<T: serde::Serialize>(items: &[T]) -> String {
     serde_json::to_string(items).unwrap_or_default()
 }
 
-fn destination_id(transaction: &Transaction<'_>, destination: &Destination) -> Result<i64> {
-    let sql = "INSERT INTO destinations (hosts, vhost, exchange, is_stream) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
-    let values = (json_list(&destination.hosts), &destination.vhost, &destination.exchange, destination.is_stream);
-    Ok(transaction.prepare_cached(sql)?.query_row(values, |row| row.get(0))?)
-}
-
-/// Reads the columns `hosts`, `vhost`, `exchange` and `is_stream`.
-fn destination(row: &Row<'_>) -> Result<Destination> {
-    let hosts = serde_json::from_str(&row.get::<_, String>("hosts")?)
-        .map_err(|cause| error!(Store, "a destination is damaged: {cause}"))?;
-    Ok(Destination {
-        hosts,
-        vhost: row.get("vhost")?,
-        exchange: row.get("exchange")?,
-        is_stream: row.get("is_stream")?,
-    })
+/// The highest id that a table has given out, or 0. Later rows get higher ones.
+fn last_id(connection: &Connection, table: &str) -> Result<i64> {
+    let sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?";
+    Ok(connection.prepare_cached(sql)?.query_row([table], |row| row.get(0))?)
 }

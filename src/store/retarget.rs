@@ -1,9 +1,11 @@
 //! Moves what is stored for other destinations to this config's own.
 
+use std::collections::BTreeSet;
+
 use rusqlite::Transaction;
 
-use super::outbox::{lane_id, recount};
-use super::{Inner, Store, destination, destination_id};
+use super::outbox::lane_id;
+use super::{Inner, Store, Write, checksum, destinations};
 use crate::destination::Destination;
 use crate::error::{Result, error};
 use crate::message::Route;
@@ -20,6 +22,13 @@ pub struct Retargeted {
     pub checkpoints: u64,
 }
 
+/// A schema key that has something stored for a destination out of reach.
+struct Source {
+    destination_id: i64,
+    destination: Destination,
+    key: String,
+}
+
 impl Store {
     /// Ties what this config cannot reach to its own broker and exchanges, all or nothing.
     ///
@@ -28,71 +37,130 @@ impl Store {
     pub async fn retarget(&self, from: Option<&str>) -> Result<Retargeted> {
         self.0.config.broker()?;
         let from = from.map(str::to_owned);
-        self.write(move |transaction, inner| {
-            let mut moved = Retargeted::default();
-            for (old, key) in sources(transaction, inner, from.as_deref())? {
-                move_key(transaction, inner, old, &key, &mut moved)?;
+        self.write(Write::Add, move |transaction, inner| {
+            let mut sources = out_of_reach(transaction, inner)?;
+            match &from {
+                Some(text) => sources.retain(|source| source.destination.to_string().contains(text)),
+                None => check_one_broker(&sources)?,
             }
-            recount(transaction).map(|()| moved)
+            let mut moved = Retargeted::default();
+            for source in &sources {
+                check_schema_ids(transaction, inner, source)?;
+                move_key(transaction, inner, source, &mut moved)?;
+            }
+            recount(transaction)?;
+            Ok(moved)
         })
         .await
     }
 }
 
-/// The destinations and keys to move from.
-fn sources(transaction: &Transaction<'_>, inner: &Inner, from: Option<&str>) -> Result<Vec<(i64, String)>> {
+fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> Result<Vec<Source>> {
     let mut statement = transaction.prepare(
         "SELECT * FROM destinations JOIN
-         (SELECT destination, key FROM lanes WHERE depth > 0 UNION SELECT destination, key FROM dead_letters
+         (SELECT destination, key FROM lanes WHERE EXISTS (SELECT 1 FROM outbox WHERE lane = lanes.id)
+          UNION SELECT destination, key FROM dead_letters
           UNION SELECT destination, key FROM checkpoints WHERE NOT finished) ON destination = id",
     )?;
-    let found = statement.query_and_then([], |row| Ok((row.get("id")?, row.get("key")?, destination(row)?)))?;
-    let mut found: Vec<(i64, String, Destination)> = found.collect::<Result<_>>()?;
-    found.retain(|(_, key, found)| {
-        !found.is_reached(&inner.config, key) && from.is_none_or(|text| found.to_string().contains(text))
-    });
-    if from.is_none()
-        && found.iter().any(|(.., other)| (&other.hosts, &other.vhost) != (&found[0].2.hosts, &found[0].2.vhost))
-    {
-        let all: std::collections::BTreeSet<String> = found.iter().map(|(.., found)| found.to_string()).collect();
-        return Err(error!(
-            Config,
-            "things are stored for several brokers; pick one with --from, or give --all: {}",
-            Vec::from_iter(all).join("; ")
-        ));
+    let mut rows = statement.query([])?;
+    let mut sources = Vec::new();
+    while let Some(row) = rows.next()? {
+        let source =
+            Source { destination_id: row.get("id")?, destination: destinations::read(row)?, key: row.get("key")? };
+        if !source.destination.is_reached(&inner.config, &source.key) {
+            sources.push(source);
+        }
     }
-    Ok(found.into_iter().map(|(id, key, _)| (id, key)).collect())
+    Ok(sources)
 }
 
-fn move_key(transaction: &Transaction<'_>, inner: &Inner, old: i64, key: &str, moved: &mut Retargeted) -> Result<()> {
-    let made_up = "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE destination = ?1 AND key = ?2 AND route ->> 'made_up_id'
-                   UNION SELECT 1 FROM dead_letters WHERE destination = ?1 AND key = ?2 AND route ->> 'made_up_id'";
-    if !inner.config.uses_local_bus() && transaction.prepare(made_up)?.exists((old, key))? {
+fn check_one_broker(sources: &[Source]) -> Result<()> {
+    let brokers: BTreeSet<_> =
+        sources.iter().map(|source| (&source.destination.hosts, &source.destination.vhost)).collect();
+    if brokers.len() <= 1 {
+        return Ok(());
+    }
+    let destinations: BTreeSet<String> = sources.iter().map(|source| source.destination.to_string()).collect();
+    Err(error!(
+        Config,
+        "things are stored for several brokers; pick one with --from, or give --all: {}",
+        Vec::from_iter(destinations).join("; ")
+    ))
+}
+
+fn check_schema_ids(transaction: &Transaction<'_>, inner: &Inner, source: &Source) -> Result<()> {
+    let is_made_up = "destination = ?1 AND key = ?2 AND iif(json_valid(route), route ->> 'made_up_id', 0)";
+    let sql = format!(
+        "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE {is_made_up} UNION SELECT 1 FROM dead_letters WHERE {is_made_up}"
+    );
+    if !inner.config.uses_local_bus() && transaction.prepare(&sql)?.exists((source.destination_id, &source.key))? {
         return Err(error!(
             Config,
-            "messages of the local bus name schema ids that no registry gave, so they cannot go to a real broker; purge them, and publish their records again"
+            "messages of the local bus name schema ids that no registry gave, so they cannot go to a real broker; \
+             purge them, and publish their records again"
         ));
     }
-    let (new, exchange) = (destination_id(transaction, &inner.destination_of_key(key))?, inner.config.exchange_of(key));
-    // A message that goes straight to a queue keeps the default exchange.
-    let rerouted = "iif(route ->> 'direct', route, json_set(route, '$.exchange', ?1))";
+    Ok(())
+}
+
+fn move_key(transaction: &Transaction<'_>, inner: &Inner, source: &Source, moved: &mut Retargeted) -> Result<()> {
+    let key = source.key.as_str();
+    let old = source.destination_id;
+    let new = destinations::id(transaction, &inner.destination_of_key(key))?;
+    let exchange = inner.config.exchange_of(key);
 
     let mut lanes = transaction.prepare("SELECT id, priority FROM lanes WHERE destination = ? AND key = ?")?;
-    for (lane, priority) in lanes.query_map((old, key), |row| row.try_into())?.collect::<Result<Vec<(i64, u8)>, _>>()? {
+    let lanes = lanes.query_map((old, key), |row| row.try_into())?.collect::<Result<Vec<(i64, u8)>, _>>()?;
+    for (lane, priority) in lanes {
         let route = Route {
             key: key.to_owned(),
             exchange: exchange.to_owned(),
             priority: Some(priority.try_into()?),
             ..Route::default()
         };
-        let sql = format!("UPDATE outbox SET route = {rerouted}, lane = ?2 WHERE lane = ?3");
-        moved.held += transaction.execute(&sql, (exchange, lane_id(transaction, inner, &route)?, lane))? as u64;
+        let new_lane = lane_id(transaction, inner, &route)?;
+        let ids =
+            transaction.prepare("SELECT id FROM outbox WHERE lane = ?")?.query_map([lane], |row| row.get(0))?.collect();
+        reroute(transaction, "outbox", ids, exchange)?;
+        moved.held += transaction.execute("UPDATE outbox SET lane = ? WHERE lane = ?", (new_lane, lane))? as u64;
     }
-    let sql =
-        format!("UPDATE dead_letters SET route = {rerouted}, destination = ?2 WHERE destination = ?3 AND key = ?4");
-    moved.dead_letters += transaction.execute(&sql, (exchange, new, old, key))? as u64;
-    // A file whose records were all held is finished, and must not be sent again by a resume.
+
+    let sql = "SELECT id FROM dead_letters WHERE destination = ? AND key = ?";
+    let ids = transaction.prepare(sql)?.query_map((old, key), |row| row.get(0))?.collect();
+    reroute(transaction, "dead_letters", ids, exchange)?;
+    let sql = "UPDATE dead_letters SET destination = ? WHERE destination = ? AND key = ?";
+    moved.dead_letters += transaction.execute(sql, (new, old, key))? as u64;
+
+    // A file whose records were all held is finished, and must not be sent again by a rerun.
     let sql = "UPDATE checkpoints SET destination = ? WHERE destination = ? AND key = ?";
     moved.checkpoints += transaction.execute(sql, (new, old, key))? as u64;
     Ok(())
+}
+
+/// Puts another exchange in the routes of some rows. A row that was damaged before still fails its checksum.
+fn reroute(transaction: &Transaction<'_>, table: &str, ids: rusqlite::Result<Vec<i64>>, exchange: &str) -> Result<()> {
+    // A message that goes straight to a queue keeps the default exchange.
+    let mut select = transaction.prepare(&format!(
+        "SELECT route, json_set(route, '$.exchange', ?1), checksum FROM {table}
+         WHERE id = ?2 AND iif(json_valid(route), NOT coalesce(route ->> 'direct', 0), 0)"
+    ))?;
+    let mut update =
+        transaction.prepare(&format!("UPDATE {table} SET route = CAST(? AS TEXT), checksum = ? WHERE id = ?"))?;
+    for id in ids? {
+        let mut rows = select.query((exchange, id))?;
+        let Some(row) = rows.next()? else { continue };
+        let old_route = checksum::bytes(row, 0)?;
+        let new_route = checksum::bytes(row, 1)?;
+        let change = checksum::of_route(old_route) ^ checksum::of_route(new_route);
+        let new_checksum = row.get::<_, Option<i64>>(2)?.map(|old| old ^ change);
+        update.execute((new_route, new_checksum, id))?;
+    }
+    Ok(())
+}
+
+/// Counts every lane anew.
+fn recount(transaction: &Transaction<'_>) -> Result<()> {
+    let sql = "UPDATE lanes SET (depth, bytes) =
+               (SELECT count(*), coalesce(sum(octet_length(route) + octet_length(body)), 0) FROM outbox WHERE lane = lanes.id)";
+    Ok(transaction.execute_batch(sql)?)
 }

@@ -22,6 +22,7 @@ mod schema_tools;
 mod service;
 mod setting_up;
 mod stopping;
+mod storage;
 mod streams;
 mod tls;
 mod workers;

@@ -42,10 +42,10 @@ fn a_changed_file_and_a_pipe_cannot_be_resumed() {
 }
 
 #[test]
-fn without_the_flag_a_run_says_that_one_is_unfinished_and_starts_over() {
+fn with_restart_a_run_says_that_one_is_unfinished_and_starts_over() {
     let (project, _) = interrupted();
     assert_eq!(
-        project.run("publish-volumes a.jsonl --json").exits(0).says("an unfinished run of a.jsonl").counts(),
+        project.run("publish-volumes a.jsonl --json --restart").exits(0).says("an unfinished run of a.jsonl").counts(),
         [3000, 0, 0, 0]
     );
 }

@@ -1,13 +1,14 @@
-//! What a run does before it reads its first record.
+//! What a run does before it reads its first record, and after it has settled its last.
 
 use std::time::Duration;
 
 use super::Summary;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Result, error};
 use crate::input::Input;
+use crate::message::MessageId;
 use crate::pipeline::{Batches, Source, Target};
 use crate::publisher::Publisher;
-use crate::store::{Checkpoint, Rerun};
+use crate::store::{BegunFiles, Checkpoint, FileToSend, ReadSettings, Rerun, RunLock, Store};
 
 pub(super) struct Prepared {
     pub batches: Batches,
@@ -18,14 +19,33 @@ pub(super) struct Prepared {
 }
 
 /// What a run keeps from its start to its end.
-pub(super) struct Begun {}
+#[derive(Default)]
+pub(super) struct Begun {
+    /// Keeps other runs from taking over this run's files.
+    _lock: Option<RunLock>,
+    /// The seeds of the files whose held messages this run has taken on from an earlier one.
+    awaited: Vec<MessageId>,
+}
 
 impl Begun {
     /// Ends a run that has read all its input: waits for the messages that were held before, or for `until`.
     pub async fn drain_outbox(&self, publisher: &Publisher, until: impl Future<Output = ()>, summary: &mut Summary) {
+        // A rerun waits for the broker as its first run did, unless it has already waited for records of its own.
+        let has_waited = summary.counts.held > 0;
+        let wait =
+            if self.awaited.is_empty() || has_waited { Duration::ZERO } else { publisher.config().producer.wait };
         tokio::select! {
-            flushed = publisher.flush(Duration::ZERO) => summary.outbox = flushed.unwrap_or_default(),
+            flushed = publisher.flush(wait) => summary.outbox = flushed.unwrap_or_default(),
             () = until => {}
+        }
+        let Some(store) = publisher.store().filter(|_| !self.awaited.is_empty()) else { return };
+        match store.holds_messages_of(self.awaited.clone()).await {
+            Ok(false) => {}
+            Ok(true) => {
+                summary.still_held = true;
+                summary.stop = summary.outbox.stop.clone();
+            }
+            Err(cause) => summary.stop = Some(cause),
         }
     }
 }
@@ -38,34 +58,69 @@ pub(super) async fn prepare(
     rerun: Rerun,
     summary: &mut Summary,
 ) -> Result<Prepared> {
-    let resume = rerun == Rerun::Resume;
-    if let Some(pipe) = inputs.iter().find(|input| resume && input.path().is_none()) {
-        return Err(ErrorKind::Input.error(format!("cannot resume {}: only a file can be read again", pipe.name)));
+    if rerun == Rerun::Resume
+        && let Some(pipe) = inputs.iter().find(|input| input.path().is_none())
+    {
+        return Err(error!(Input, "cannot resume {}: only a file can be read again", pipe.name));
     }
     let target = publisher.resolver.target(key).await?;
-    let mut stored = Vec::new();
+    let mut begun = Begun::default();
+    let mut files = Vec::new();
     match (&target, publisher.store()) {
-        (Target::Ready(_), Some(store)) => {
+        (Target::Ready(compiled), Some(store)) => {
             publisher.check_login().await?;
-            let paths: Vec<_> =
-                inputs.iter().filter_map(|input| Some((input.path()?.to_owned(), input.seed))).collect();
-            stored = if paths.is_empty() { stored } else { store.begin_files(key, paths, resume).await? };
+            check_room_for_pipes(publisher, store, inputs.iter().any(|input| input.size().is_none())).await?;
+            let to_send = files_among(&inputs);
+            if !to_send.is_empty() {
+                let settings =
+                    ReadSettings { pipeline: compiled.pipeline.clone(), input: publisher.config().input.clone() };
+                let BegunFiles { files: found, lock } = store.begin_files(key, to_send, settings, rerun).await?;
+                files = found;
+                begun._lock = Some(lock);
+            }
         }
         (Target::Skip(skip), _) => summary.skip = Some(skip.clone()),
         (Target::Ready(_), None) => {}
     }
-    summary.resumed_after = stored.iter().map(|checkpoint| checkpoint.settled).sum();
-    let mut stored = stored.into_iter();
-    let checkpoints: Vec<Option<Checkpoint>> =
-        inputs.iter().map(|input| input.path().and_then(|_| stored.next())).collect();
-    let start = |(mut input, checkpoint): (Input, &Option<Checkpoint>)| {
-        input.seed = checkpoint.map_or(input.seed, |checkpoint| checkpoint.seed);
-        Source { skip: checkpoint.map_or(0, |checkpoint| checkpoint.settled), ..input.into() }
-    };
-    let mut batches =
-        Batches::new(&publisher.resolver, key, target, inputs.into_iter().zip(&checkpoints).map(start).collect());
+
+    let mut files = files.into_iter();
+    let mut sources = Vec::new();
+    let mut checkpoints = Vec::new();
+    for mut input in inputs {
+        let Some(file) = input.path().and_then(|_| files.next()) else {
+            sources.push(Source::from(input));
+            checkpoints.push(None);
+            continue;
+        };
+        let checkpoint = file.checkpoint;
+        // An explicit resume passes over what is settled, whether it is held or not.
+        if file.has_held && rerun == Rerun::Auto {
+            begun.awaited.push(checkpoint.seed);
+        }
+        summary.resumed_after += checkpoint.settled;
+        input.seed = checkpoint.seed;
+        sources.push(Source { input, skip: checkpoint.settled, now: Some(file.now), snapshot: Some(file.snapshot) });
+        checkpoints.push(Some(checkpoint));
+    }
+
+    let mut batches = Batches::new(&publisher.resolver, key, target, sources);
     let producer = &publisher.config().producer;
     let share = producer.rate.map_or(usize::MAX, |rate| (rate / 10.0) as usize).min(producer.max_in_flight / 4);
     batches.most_records = batches.most_records.min(share).max(1);
-    Ok(Prepared { batches, checkpoints, begun: Begun {} })
+    Ok(Prepared { batches, checkpoints, begun })
+}
+
+fn files_among(inputs: &[Input]) -> Vec<FileToSend> {
+    inputs.iter().filter_map(|input| Some(FileToSend { path: input.path()?.to_owned(), seed: input.seed })).collect()
+}
+
+/// What has left a pipe is held even past the outbox's limit, so a pipe is not read when that is sure to happen.
+async fn check_room_for_pipes(publisher: &Publisher, store: &Store, has_pipe: bool) -> Result<()> {
+    if has_pipe
+        && let Some(full) = store.fullness().await?
+        && let Err(cause) = publisher.connect().await
+    {
+        return Err(error!(Store, "{full} and the broker cannot take messages, so nothing was read: {cause}"));
+    }
+    Ok(())
 }

@@ -1,0 +1,56 @@
+//! Reads all of the store, to find damage before a drain or a retry does.
+
+use rusqlite::Connection;
+
+use super::dead_letters::{LETTERS, read_letter};
+use super::outbox::{ROW_COLUMNS, read_row};
+use super::{Inner, Store};
+use crate::database;
+use crate::dead_letter::CauseKind;
+use crate::error::{Result, error};
+use crate::message::RouteReader;
+
+impl Store {
+    /// Checks the structure of the databases, and every held message and dead letter. It changes nothing.
+    pub(crate) async fn check(&self) -> Result<()> {
+        let bus = self.0.directory.join("bus.db");
+        self.read(|connection, inner| {
+            database::check_structure(connection)?;
+            let held = damaged_held(connection, inner)?;
+            let dead = damaged_letters(connection)?;
+            if held + dead > 0 {
+                return Err(error!(
+                    Store,
+                    "{held} held message(s) and {dead} dead letter(s) are damaged, and will never be sent; check the disk, \
+                     find them with `avropub outbox list` and `avropub dlq list`, publish their records again, and purge them"
+                ));
+            }
+            Ok(())
+        })
+        .await?;
+        database::blocking(move || database::check_file(&bus)).await
+    }
+}
+
+fn damaged_held(connection: &Connection, inner: &Inner) -> Result<u64> {
+    let mut statement =
+        connection.prepare(&format!("SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane"))?;
+    let mut rows = statement.query([])?;
+    let mut routes = RouteReader::default();
+    let mut damaged = 0;
+    while let Some(row) = rows.next()? {
+        damaged += u64::from(read_row(row, inner, &mut routes)?.is_damaged);
+    }
+    Ok(damaged)
+}
+
+fn damaged_letters(connection: &Connection) -> Result<u64> {
+    let mut statement = connection.prepare(LETTERS)?;
+    let mut rows = statement.query([])?;
+    let mut routes = RouteReader::default();
+    let mut damaged = 0;
+    while let Some(row) = rows.next()? {
+        damaged += u64::from(read_letter(row, &mut routes)?.cause.kind == CauseKind::Damaged);
+    }
+    Ok(damaged)
+}

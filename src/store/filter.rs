@@ -1,0 +1,51 @@
+//! Picks held messages or dead letters.
+
+use super::json_list;
+use crate::dead_letter::Stage;
+
+/// Picks held messages or dead letters. An entry must fit every part, and the default picks all.
+///
+/// ```
+/// # use avropub::Filter;
+/// let two = Filter { ids: vec![17, 18], ..Filter::default() };
+/// let none = Filter { ids: Vec::new(), ..Filter::default() };
+/// let orders = Filter { key: Some("order".into()), ..Filter::default() };
+/// ```
+#[derive(Clone, Debug)]
+pub struct Filter {
+    /// Only the entries with these numbers, so an empty list picks none. The default is `[Filter::ANY_ID]`.
+    pub ids: Vec<i64>,
+    /// Only this schema key, or for received messages, this queue.
+    pub key: Option<String>,
+    /// Only dead letters that failed at this stage.
+    pub stage: Option<Stage>,
+    /// Only dead letters whose error holds this text. Empty text picks none.
+    pub error: Option<String>,
+    /// Only entries with a higher number. Pass the last one of a page to get the next.
+    pub after: i64,
+}
+
+impl Default for Filter {
+    fn default() -> Filter {
+        Filter { ids: vec![Filter::ANY_ID], key: None, stage: None, error: None, after: 0 }
+    }
+}
+
+impl Filter {
+    /// As the only item of [`ids`](Filter::ids), it stands for every number. No entry has it: their numbers start at 1.
+    pub const ANY_ID: i64 = i64::MIN;
+
+    /// Whether it asks for what only a dead letter has, so that no held message fits.
+    pub(super) fn is_of_failures(&self) -> bool {
+        self.stage.is_some() || self.error.is_some()
+    }
+
+    pub(super) fn picks_all(&self) -> bool {
+        self.id_list().is_none() && self.key.is_none() && !self.is_of_failures() && self.after == 0
+    }
+
+    /// The ids as a JSON list for SQL, or null for all.
+    pub(super) fn id_list(&self) -> Option<String> {
+        if self.ids == [Filter::ANY_ID] { None } else { Some(json_list(&self.ids)) }
+    }
+}

@@ -1,0 +1,118 @@
+//! The outbox as an operator sees it: listing and purging held messages.
+
+use rusqlite::{Row, Transaction};
+use serde::ser::SerializeStruct;
+
+use super::outbox::{self, ROW_COLUMNS};
+use super::{Filter, PURGE_ROWS, Store, Write, destinations, held_files, last_id, page};
+use crate::error::Result;
+use crate::message::{Message, RouteReader};
+use crate::value::Moment;
+
+/// The held messages that fit a filter, whose `after`, `key` and id list are the first three parameters.
+const MATCHING: &str = "outbox CROSS JOIN lanes ON lanes.id = lane CROSS JOIN destinations ON destinations.id = destination
+    WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))";
+
+/// A message in the outbox. It serializes as `outbox list --json` prints it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HeldMessage {
+    /// Its number in the outbox.
+    pub id: i64,
+    /// Its schema key.
+    pub key: String,
+    /// Where it is to go.
+    pub destination: String,
+    /// Whether this config sends there.
+    pub reachable: bool,
+    /// Whether it has been damaged on disk. It then becomes a dead letter in place of being sent.
+    pub damaged: bool,
+    /// The message.
+    pub message: Message,
+}
+
+impl serde::Serialize for HeldMessage {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut held = serializer.serialize_struct("HeldMessage", 10)?;
+        held.serialize_field("id", &self.id)?;
+        held.serialize_field("message_id", &self.message.wire_id())?;
+        held.serialize_field("key", &self.key)?;
+        held.serialize_field("priority", &self.message.priority())?;
+        held.serialize_field("time", &Moment::millisecond_text(self.message.time))?;
+        held.serialize_field("destination", &self.destination)?;
+        held.serialize_field("reachable", &self.reachable)?;
+        held.serialize_field("damaged", &self.damaged)?;
+        held.serialize_field("headers", self.message.headers())?;
+        held.serialize_field("bytes", &self.message.body.len())?;
+        held.end()
+    }
+}
+
+impl Store {
+    /// Up to `limit` held messages, oldest first. A page of large messages may be shorter.
+    pub async fn held(&self, filter: &Filter, limit: usize) -> Result<Vec<HeldMessage>> {
+        if filter.is_of_failures() {
+            return Ok(Vec::new());
+        }
+        let filter = filter.clone();
+        self.read(move |connection, inner| {
+            let mut statement = connection.prepare_cached(&format!(
+                "SELECT {ROW_COLUMNS}, hosts, vhost, exchange, is_stream FROM {MATCHING} ORDER BY outbox.id"
+            ))?;
+            let mut routes = RouteReader::default();
+            let read = |row: &Row<'_>| {
+                let held = outbox::read_row(row, inner, &mut routes)?;
+                let key: String = row.get("key")?;
+                let destination = destinations::read(row)?;
+                Ok(HeldMessage {
+                    id: held.id,
+                    reachable: destination.is_reached(&inner.config, &key),
+                    key,
+                    destination: destination.to_string(),
+                    damaged: held.is_damaged,
+                    message: held.message,
+                })
+            };
+            let rows = statement.query_and_then((filter.after, &filter.key, filter.id_list()), read)?;
+            page(rows.take(limit), |held| held.message.body.len())
+        })
+        .await
+    }
+
+    /// Deletes held messages without sending them, and returns how many. Messages that are held meanwhile stay.
+    ///
+    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or its future is
+    /// dropped, some may be gone.
+    pub async fn purge_held(&self, filter: &Filter) -> Result<u64> {
+        if filter.is_of_failures() {
+            return Ok(0);
+        }
+        let last = self.read(|connection, _| last_id(connection, "outbox")).await?;
+        let files_before = self.read(|connection, _| held_files::all(connection)).await?;
+        let mut rest = filter.clone();
+        let mut purged = 0;
+        loop {
+            let filter = rest.clone();
+            let ids = self.write(Write::Remove, move |transaction, _| purge_some(transaction, &filter, last)).await?;
+            let Some(&highest) = ids.last() else { break };
+            rest.after = highest;
+            purged += ids.len() as u64;
+        }
+        if purged > 0 {
+            self.write(Write::Remove, move |transaction, _| held_files::mark_purged(transaction, &files_before))
+                .await?;
+        }
+        self.shrink().await;
+        Ok(purged)
+    }
+}
+
+/// Deletes the first messages that fit the filter and have a number up to `last`. Returns their numbers, in order.
+fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Result<Vec<i64>> {
+    let sql = format!("SELECT outbox.id FROM {MATCHING} AND outbox.id <= ?4 ORDER BY outbox.id LIMIT ?5");
+    let mut statement = transaction.prepare_cached(&sql)?;
+    let values = (filter.after, &filter.key, filter.id_list(), last, PURGE_ROWS);
+    let ids = statement.query_map(values, |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
+    outbox::remove(transaction, &ids)?;
+    Ok(ids)
+}

@@ -1,0 +1,99 @@
+//! Finds the files that have messages in the outbox.
+//!
+//! A held message does not say which file it came from, but its id was drawn from the seed of that file's checkpoint.
+
+use std::collections::HashSet;
+
+use rusqlite::{Connection, Transaction};
+use uuid::Uuid;
+
+use super::checksum;
+use crate::error::Result;
+use crate::message::MessageId;
+
+/// The seeds of all the checkpoints that have held messages.
+pub(super) fn all(connection: &Connection) -> Result<HashSet<MessageId>> {
+    let sql = "SELECT seed FROM checkpoints
+               WHERE EXISTS (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
+    let mut statement = connection.prepare(sql)?;
+    let mut rows = statement.query([])?;
+    let mut seeds = HashSet::new();
+    while let Some(row) = rows.next()? {
+        if let Some(seed) = checksum::message_id(row, 0)?
+            && has_held(connection, seed)?
+        {
+            seeds.insert(seed);
+        }
+    }
+    Ok(seeds)
+}
+
+/// Whether the outbox has a message of the checkpoint with this seed.
+pub(super) fn has_held(connection: &Connection, seed: MessageId) -> Result<bool> {
+    // The outbox drains from its oldest end, so a search from the newest ends soonest.
+    let sql = "SELECT message_id FROM outbox
+               WHERE id > (SELECT outbox_after FROM checkpoints WHERE seed = ?1)
+                 AND id <= (SELECT outbox_through FROM checkpoints WHERE seed = ?1)
+               ORDER BY id DESC";
+    let mut statement = connection.prepare_cached(sql)?;
+    let mut rows = statement.query([seed.0])?;
+    while let Some(row) = rows.next()? {
+        if checksum::message_id(row, 0)?.is_some_and(|id| is_drawn_from(id, seed)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Marks those files that had held messages before a purge and have none left.
+pub(super) fn mark_purged(transaction: &Transaction<'_>, held_before: &HashSet<MessageId>) -> Result<()> {
+    for &seed in held_before {
+        if !has_held(transaction, seed)? {
+            transaction.execute("UPDATE checkpoints SET purged = 1 WHERE seed = ?", [seed.0])?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether `id` is `seed.nth(index)` for some index.
+///
+/// Each half of a drawn id is SplitMix64 of that half of the seed, which can be undone. The low half gives the index,
+/// and the high half confirms it.
+fn is_drawn_from(id: MessageId, seed: MessageId) -> bool {
+    /// The inverse of SplitMix64's increment, modulo 2^64.
+    const INCREMENT_INVERSE: u64 = 0xf1de_83e1_9937_733d;
+    let (_, id_low) = Uuid::from_bytes(id.0).as_u64_pair();
+    let (_, seed_low) = Uuid::from_bytes(seed.0).as_u64_pair();
+    // The UUID's variant has replaced the top two bits of the low half, so each of their values is tried.
+    (0..4_u64).any(|top_bits| {
+        let mixed = (top_bits << 62) | (id_low & (u64::MAX >> 2));
+        let index = unmix(mixed).wrapping_sub(seed_low).wrapping_mul(INCREMENT_INVERSE).wrapping_sub(1);
+        seed.nth(index) == id
+    })
+}
+
+/// The inverse of SplitMix64's mixing function.
+fn unmix(mixed: u64) -> u64 {
+    let z = (mixed ^ (mixed >> 31) ^ (mixed >> 62)).wrapping_mul(0x3196_42b2_d24d_8ec3);
+    let z = (z ^ (z >> 27) ^ (z >> 54)).wrapping_mul(0x96de_1b17_3f11_9089);
+    z ^ (z >> 30) ^ (z >> 60)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_id_is_traced_to_its_own_seed_alone(seed: [u8; 16], other: [u8; 16], index: u64) {
+            let id = MessageId(seed).nth(index);
+            prop_assert!(is_drawn_from(id, MessageId(seed)));
+            prop_assert_eq!(is_drawn_from(id, MessageId(other)), seed == other);
+        }
+    }
+}

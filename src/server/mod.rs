@@ -79,6 +79,16 @@ struct Service {
     store_failed: Mutex<Option<Instant>>,
 }
 
+impl Service {
+    /// Fails once the state directory has been deleted or replaced.
+    async fn check_state_dir(&self) -> avropub::Result<()> {
+        match self.publisher.store() {
+            Some(store) => store.check_in_place().await,
+            None => Ok(()),
+        }
+    }
+}
+
 impl Server {
     /// Takes the port and opens the state directory. It needs neither the broker nor the registry.
     pub async fn open(mut config: Config, address: SocketAddr) -> Result<Server, StartError> {
@@ -132,6 +142,7 @@ impl Server {
         let mut chores = JoinSet::new();
         chores.spawn(service.telemetry.clone().keep_up());
         chores.spawn(watch::broker(service.publisher.clone()));
+        chores.spawn(watch::state_dir(Arc::clone(&service)));
         for key in service.keys.names() {
             chores.spawn(watch::schema(Arc::clone(&service), key.to_owned()));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use avropub::Filter;
+use avropub::{CauseKind, DeadLetter, Filter};
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
@@ -26,69 +26,91 @@ pub struct Reasons {
     total: u64,
 }
 
-/// Dead letters that failed in the same way.
+/// Dead letters with the same key, stage, cause and field.
 #[derive(Serialize, ToSchema)]
 struct Reason {
     key: String,
     stage: &'static str,
-    /// Their error, without the value or place that differs from one to the next.
+    /// The kind of failure.
+    cause: &'static str,
+    /// The field at fault, without positions in lists, as in `wells[].volume`.
+    field: Option<String>,
+    /// The error of the oldest, as an example.
     reason: String,
     /// Oldest first.
     ids: Vec<i64>,
 }
 
-/// Group dead letters by reason
+/// What the letters of one group have in common.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    key: String,
+    stage: &'static str,
+    cause: CauseKind,
+    field: Option<String>,
+    /// Letters of unknown cause are known to be alike only if their errors are equal.
+    error: Option<String>,
+}
+
+impl Group {
+    fn of(letter: &DeadLetter) -> Group {
+        Group {
+            key: letter.key.clone(),
+            stage: letter.stage.name(),
+            cause: letter.cause.kind,
+            field: letter.cause.field.as_deref().map(without_positions),
+            error: (letter.cause.kind == CauseKind::Unknown).then(|| letter.error.clone()),
+        }
+    }
+}
+
+/// Group dead letters by cause
 #[utoipa::path(get, path = "/v1/dead-letters/reasons", tag = "dead letters", responses(
     (status = 200, description = "The groups.", body = Reasons),
 ))]
 pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons>, Refusal> {
     let Some(store) = service.publisher.store() else { return Ok(Json(Reasons::default())) };
-    let (mut groups, mut filter) = (BTreeMap::<_, Vec<i64>>::new(), Filter::default());
+    let mut groups = BTreeMap::new();
+    let mut rest = Filter::default();
     for _ in 0..PAGES {
-        let letters = store.dead_letters(&filter, PAGE).await?;
+        let letters = store.dead_letters(&rest, PAGE).await?;
         let Some(last) = letters.last() else { break };
-        filter.after = last.id;
+        rest.after = last.id;
         for letter in letters {
-            let group = (letter.key, letter.stage.name(), reason(&letter.error));
-            groups.entry(group).or_default().push(letter.id);
+            let reason = groups.entry(Group::of(&letter)).or_insert_with_key(|group| Reason {
+                key: letter.key,
+                stage: group.stage,
+                cause: group.cause.name(),
+                field: group.field.clone(),
+                reason: letter.error,
+                ids: Vec::new(),
+            });
+            reason.ids.push(letter.id);
         }
     }
-    let mut reasons: Vec<_> =
-        groups.into_iter().map(|((key, stage, reason), ids)| Reason { key, stage, reason, ids }).collect();
-    reasons.sort_by_key(|group| std::cmp::Reverse(group.ids.len()));
-    let grouped = reasons.iter().map(|group| group.ids.len()).sum();
+    let mut reasons: Vec<Reason> = groups.into_values().collect();
+    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.ids.len()));
+    let grouped = reasons.iter().map(|reason| reason.ids.len()).sum();
     Ok(Json(Reasons { reasons, grouped, total: store.count_dead_letters(&Filter::default()).await? }))
 }
 
-/// The error without the offending value, and without the numbers that say where in a record it is.
-fn reason(error: &str) -> String {
-    let end = [", got ", ", found "].iter().filter_map(|before_value| error.find(before_value)).min();
-    let (mut rest, mut reason) = (&error[..end.unwrap_or(error.len())], String::new());
-    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let (before, after) = (&rest[..start], rest[start..].trim_start_matches(|c: char| c.is_ascii_digit()));
-        reason += match before.strip_suffix(" at column ") {
-            Some(what) => what,
-            None if before.ends_with('[') => before,
-            None => &rest[..rest.len() - after.len()],
-        };
-        rest = after;
+/// Turns the path `wells[3].volume` into `wells[].volume`.
+fn without_positions(field: &str) -> String {
+    let mut path = String::new();
+    for character in field.chars() {
+        if !(character.is_ascii_digit() && path.ends_with('[')) {
+            path.push(character);
+        }
     }
-    reason + rest
+    path
 }
 
 #[cfg(test)]
 mod tests {
-    use super::reason;
+    use super::without_positions;
 
     #[test]
-    fn values_and_places_are_left_out_and_rules_are_kept() {
-        for (error, expected) in [
-            ("field v2: expected at least 0, got -3", "field v2: expected at least 0"),
-            ("field wells[12].é: expected text, got \"a, found b\"", "field wells[].é: expected text"),
-            ("broken JSON at column 17: expected `:`, found the end", "broken JSON: expected `:`"),
-            ("unroutable: 312 NO_ROUTE", "unroutable: 312 NO_ROUTE"),
-        ] {
-            assert_eq!(reason(error), expected);
-        }
+    fn positions_in_lists_are_left_out_and_digits_in_names_are_kept() {
+        assert_eq!(without_positions("wells[12].v2[0][3].é"), "wells[].v2[][].é");
     }
 }

@@ -58,6 +58,8 @@ impl From<avropub::Error> for Refusal {
         let status = match cause.kind() {
             ErrorKind::Input => StatusCode::BAD_REQUEST,
             ErrorKind::MissingConfig => StatusCode::NOT_FOUND,
+            // Unlike an outage this does not pass, so the caller is not told to try again soon.
+            ErrorKind::Login => StatusCode::BAD_GATEWAY,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Refusal::new(status, cause.to_string())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use avropub::{Circuit, Filter, Version};
+use avropub::{Circuit, Filter, TroubleKind, Version};
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
@@ -32,6 +32,9 @@ pub struct Status {
     circuit: Circuit,
     /// What last went wrong, until sending works again.
     trouble: Option<String>,
+    /// The kind of that trouble: `outage`, `alarm`, `login`, `destination`, `nack`, `store` or `locked`.
+    #[schema(value_type = Option<String>)]
+    trouble_kind: Option<TroubleKind>,
     /// The messages confirmed since the start, those from the outbox included.
     confirmed: u64,
     /// The messages in the outbox for this config's destinations.
@@ -74,6 +77,10 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         None => 0,
     };
     let (config, status) = (service.publisher.config(), service.publisher.status());
+    let (trouble, trouble_kind) = match service.check_state_dir().await {
+        Ok(()) => (status.trouble, status.trouble_kind),
+        Err(cause) => (Some(cause.to_string()), Some(TroubleKind::Store)),
+    };
     let schema_key = |(key, subject, version): (&str, Option<&str>, Option<Version>)| SchemaKey {
         key: key.to_owned(),
         subject: subject.map(str::to_owned),
@@ -93,7 +100,8 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         destination: config.destination(None),
         connected: status.connected,
         circuit: status.circuit,
-        trouble: status.trouble,
+        trouble,
+        trouble_kind,
         confirmed: status.confirmed,
         held: status.held,
         held_elsewhere: elsewhere.collect(),
@@ -113,15 +121,19 @@ pub async fn healthz() -> &'static str {
 
 /// Whether records can be accepted
 ///
-/// A broker that is down does not count, since messages are then held.
+/// A broker that is down does not count, since messages are then held. A refused login does, as it does not pass by itself.
 #[utoipa::path(get, path = "/readyz", tag = "status", responses(
     (status = 200, description = "They can.", body = String, content_type = "text/plain"),
-    (status = 503, description = "The state directory has just failed, or no schema key can be used.", body = Refusal),
+    (status = 503, description = "The state directory is gone or has just failed, the broker refuses the login, or no schema key can be used.", body = Refusal),
 ))]
 pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
     // Anyone may ask, so the words name nothing of the config.
-    if lock(&service.store_failed).is_some_and(|failed| failed.elapsed() < UNREADY_FOR) {
+    let has_just_failed = lock(&service.store_failed).is_some_and(|failed| failed.elapsed() < UNREADY_FOR);
+    if has_just_failed || service.check_state_dir().await.is_err() {
         return Err(Refusal::unavailable("records cannot be stored; the log says why"));
+    }
+    if service.publisher.status().trouble_kind == Some(TroubleKind::Login) {
+        return Err(Refusal::unavailable("the broker refuses the login; /v1/status says why"));
     }
     if service.publisher.config().enabled && service.keys.names().all(|key| service.keys.problem(key).is_some()) {
         return Err(Refusal::unavailable("no schema key can be used; /v1/status says why"));

@@ -1,16 +1,17 @@
-//! Looks at the broker and the schemas between calls, so that the status is true when nobody publishes
-//! and the first call finds a connection and a compiled template.
+//! Looks at the broker, the state directory and the schemas between calls, so that the status is true when nobody
+//! publishes and the first call finds a connection and a compiled template.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use avropub::{Config, Publisher, Skip};
+use avropub::{Config, ErrorKind, Publisher, Skip};
 use tokio::time::sleep;
 
 use super::{Service, lock};
 
 const BROKER_PAUSE: Duration = Duration::from_secs(1);
+const STATE_DIR_PAUSE: Duration = Duration::from_secs(1);
 /// The publisher decides when the registry is really asked.
 const SCHEMA_PAUSE: Duration = Duration::from_secs(3);
 /// Each look at a key that is skipped is logged.
@@ -58,16 +59,34 @@ impl Keys {
 
 /// Keeps a connection. The publisher's back-off and circuit decide when one is really tried.
 pub async fn broker(publisher: Publisher) {
-    let mut was_connected = true;
+    let mut last_failure = None;
     loop {
         let connected = publisher.connect().await;
-        match (&connected, was_connected) {
-            (Err(cause), true) => tracing::warn!("messages are held until the broker takes them again: {cause}"),
-            (Ok(()), false) => tracing::info!("connected to the broker"),
-            _ => {}
+        let failure = connected.as_ref().err().map(avropub::Error::kind);
+        if failure != last_failure {
+            match connected {
+                Ok(()) => tracing::info!("connected to the broker"),
+                Err(cause) if cause.kind() == ErrorKind::Login => {
+                    tracing::error!("the service is not ready, and holds messages until its login is fixed: {cause}");
+                }
+                Err(cause) => tracing::warn!("messages are held until the broker takes them again: {cause}"),
+            }
         }
-        was_connected = connected.is_ok();
+        last_failure = failure;
         sleep(BROKER_PAUSE).await;
+    }
+}
+
+/// Logs why the service is not ready once its state directory has gone.
+pub async fn state_dir(service: Arc<Service>) {
+    let mut was_in_place = true;
+    loop {
+        let checked = service.check_state_dir().await;
+        if was_in_place && let Err(cause) = &checked {
+            tracing::error!("the service is not ready: {cause}");
+        }
+        was_in_place = checked.is_ok();
+        sleep(STATE_DIR_PAUSE).await;
     }
 }
 

@@ -80,6 +80,7 @@ function duration(seconds) {
 
 function brokerState(status) {
   if (!status.enabled) return ["warn", "Disabled"];
+  if (status.trouble_kind === "login") return ["bad", "Login refused"];
   if (status.connected) return status.trouble ? ["warn", "In trouble"] : ["good", "Connected"];
   return status.trouble ? ["bad", "Down"] : ["warn", "Connecting"];
 }
@@ -103,7 +104,10 @@ function showStatus(status) {
 
   const notices = status.held_elsewhere.map(({ destination, held }) =>
     `${count(held, "message")} held for ${destination}, which this config does not reach. See avropub outbox retarget.`);
-  if (status.trouble) notices.unshift(`Messages are being held: ${status.trouble}`);
+  if (status.trouble) {
+    const effect = status.trouble_kind === "store" ? "The state directory has failed" : "Messages are being held";
+    notices.unshift(`${effect}: ${status.trouble}`);
+  }
   if (!status.enabled) notices.unshift("The config says enabled: false, so every record is skipped.");
   fill(byId("notices"), notices, (text) => notice("warn", text));
 
@@ -139,10 +143,8 @@ class Group {
   #wanted = LETTERS_AT_A_TIME;
   #part = (selector) => this.node.querySelector(selector);
 
-  constructor({ key, stage, reason }) {
-    this.#part(".reason").textContent = reason;
-    this.#part(".where").textContent = `${key} · failed to ${stage}`;
-    this.#part(".retry").ariaLabel = `Retry: ${reason}`;
+  constructor({ key, stage, cause }) {
+    this.#part(".where").textContent = `${key} · failed to ${stage} · ${cause.replaceAll("_", " ")}`;
     this.#part("details").addEventListener("toggle", () => this.#showLetters());
     this.#part(".more").addEventListener("click", () => {
       this.#wanted = Math.min(this.#wanted * 3, 1000);
@@ -152,8 +154,10 @@ class Group {
     onPress(this.#part(".purge"), () => purge(this.ids));
   }
 
-  update(ids) {
+  update({ ids, reason }) {
     this.ids = ids;
+    setText(this.#part(".reason"), ids.length > 1 ? `Such as: ${reason}` : reason);
+    this.#part(".retry").ariaLabel = `Retry: ${reason}`;
     setText(this.#part(".count"), number(ids.length));
     this.#showLetters();
   }
@@ -192,9 +196,9 @@ async function showReasons() {
   const hadFocus = list.parentElement.contains(document.activeElement) && document.activeElement;
   grouped = { at: performance.now(), total: answer.total };
   groups = new Map(answer.reasons.slice(0, MOST_GROUPS).map((reason) => {
-    const name = JSON.stringify([reason.key, reason.stage, reason.reason]);
+    const name = JSON.stringify([reason.key, reason.stage, reason.cause, reason.field, reason.cause === "unknown" && reason.reason]);
     const group = known.get(name) ?? new Group(reason);
-    group.update(reason.ids);
+    group.update(reason);
     return [name, group];
   }));
   // Rows keep their places, so that a button does not move from under the pointer.

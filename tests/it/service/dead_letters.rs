@@ -39,7 +39,9 @@ fn they_are_grouped_by_reason_whatever_their_values() {
     let project = Project::shipped();
     let groups = with_dead_letters(&project).get("/v1/dead-letters/reasons").gives(200).json();
     assert_eq!(each(&groups["reasons"], "ids"), [&json!([1, 2, 3, 4, 5]), &json!([6])]);
-    assert_eq!(groups["reasons"][0]["reason"], "field volume: expected a number of at least 0");
+    assert_eq!(each(&groups["reasons"], "cause"), ["invalid_value", "malformed"]);
+    assert_eq!(each(&groups["reasons"], "field"), [&json!("volume"), &json!(null)]);
+    assert_eq!(groups["reasons"][0]["reason"], "field volume: expected a number of at least 0, got -1");
 }
 
 #[test]
@@ -78,6 +80,7 @@ fn nothing_is_purged_without_a_deliberate_choice() {
     ] {
         purge(choice).gives(400);
     }
+    assert_eq!(purge(json!({"ids": [avropub::Filter::ANY_ID]})).gives(200).json(), json!({"purged": 0}));
     assert_eq!(purge(json!({"ids": [2, 6, 99], "stage": "encode"})).gives(200).json(), json!({"purged": 1}));
     assert_eq!(purge(json!({"all": true})).gives(200).json(), json!({"purged": 5}));
 }

@@ -8,6 +8,7 @@ mod guard;
 mod idempotency;
 mod outage;
 mod publish;
+mod state;
 mod status;
 mod tools;
 

@@ -50,5 +50,5 @@ pub use schemas::{Difference, Listed, SchemaTools, Starter};
 pub use store::{Answer, Filter, HeldMessage, Retargeted, Store};
 pub use transport::Offset;
 pub use transport::local::{LocalBus, SubscriptionInfo};
-pub use value::{Backslash, DateOrder, DecimalMark, InputSettings};
+pub use value::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub use worker::{Done, Failure, Job, Polling, Worked, Worker};

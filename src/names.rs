@@ -2,11 +2,22 @@
 
 use foldhash::{HashMap, HashSet};
 
-fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| !(c.is_whitespace() || matches!(c, '_' | '-'))).flat_map(char::to_lowercase)
+fn is_spacing(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '_' | '-')
 }
 
-/// The name without case, spaces, `_` and `-`.
+/// The name in lower case with no spacing, except that spacing between two digits becomes one `_`.
+/// Digits are never joined, since `well_1_12` and `well_11_2` are two wells.
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    let mut ended_in_digit = false;
+    name.split(is_spacing).filter(|word| !word.is_empty()).flat_map(move |word| {
+        let parts_digits = ended_in_digit && word.starts_with(char::is_numeric);
+        ended_in_digit = word.ends_with(char::is_numeric);
+        parts_digits.then_some('_').into_iter().chain(word.chars().flat_map(char::to_lowercase))
+    })
+}
+
+/// The form that names share if they differ only in case, spaces, `_` and `-`.
 pub(crate) fn fold(name: &str) -> String {
     letters(name).collect()
 }
@@ -103,7 +114,7 @@ pub(crate) fn is_typo(a: &str, b: &str) -> bool {
         _ => 2,
     };
     let numbered = |name: &str| name.contains(|c: char| c.is_ascii_digit());
-    let stem = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+    let stem = |name: &str| name.replace(|c: char| c.is_ascii_digit() || c == '_', "");
     a.len().abs_diff(b.len()) <= allowed
         && !(numbered(&a) && numbered(&b) && stem(&a) == stem(&b))
         && strsim::osa_distance(&a, &b) <= allowed
@@ -174,6 +185,13 @@ mod tests {
         assert!(alike("Sample Name", "sample_name"));
         assert!(alike("\u{a0}sampleName", "SAMPLE-NAME"));
         assert!(!alike("sample", "samples"));
+    }
+
+    #[test]
+    fn spacing_between_digits_tells_names_apart() {
+        assert!(alike("V1_1", "v 1 - 1") && alike("plate_1", "Plate1") && alike("1_a", "1A"));
+        assert!(!alike("V11", "V1_1") && !alike("well_1_12", "well_11_2"));
+        assert!(!is_typo("well_1_12", "well_112"));
     }
 
     #[test]

@@ -7,8 +7,8 @@ use num_bigint::{BigInt, Sign};
 use uuid::Uuid;
 
 use super::binary::Bytes;
+use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS};
 use super::encode::Writer;
-use super::scalar::{BASE64_KEY, DURATION_KEYS};
 use super::schema::{Holds, Schema, Type, TypeId};
 use super::time;
 use crate::limits;
@@ -47,6 +47,10 @@ impl<'a> Reader<'a> {
 
     fn object(&self, key: &'a str, value: Value<'a>) -> Value<'a> {
         Value::Object(self.writer.context.arena.alloc([(key, value)]))
+    }
+
+    fn base64(&self, bytes: &[u8]) -> Value<'a> {
+        self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes))))
     }
 
     /// JSON has no number for NaN and infinity, so they become text.
@@ -117,7 +121,13 @@ impl<'a> Reader<'a> {
         if is_plain || self.writer.takes_branch(id, branches, value, position) {
             return Ok(value);
         }
-        Ok(self.object(schema[*branch].name(), value))
+        // Text under the tag of a `bytes` or `fixed` would pass for Avro's JSON encoding, which means another value.
+        let tagged = match (&schema[*branch], value) {
+            (Type::Binary(_, Holds::Bytes), Value::Text(text)) => self.base64(text.as_bytes()),
+            (Type::Binary(_, holds), Value::Text(_)) if holds.is_decimal() => self.object(DECIMAL_KEY, value),
+            _ => value,
+        };
+        Ok(self.object(schema[*branch].name(), tagged))
     }
 
     fn pick<T>(&mut self, options: &'a [T], what: &str) -> Checked<(usize, &'a T)> {
@@ -150,9 +160,9 @@ impl<'a> Reader<'a> {
         Ok(match holds {
             Holds::Bytes => match str::from_utf8(bytes) {
                 Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => Value::Text(text),
-                _ => self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes)))),
+                _ => self.base64(bytes),
             },
-            Holds::InvalidDecimal => self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes)))),
+            Holds::InvalidDecimal => self.base64(bytes),
             Holds::Uuid => {
                 let uuid = Uuid::from_slice(bytes).map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
                 Value::Text(self.keep(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())))

@@ -1,11 +1,11 @@
 //! Writes a value as a type: records, arrays and maps here, the rest in the sibling modules.
 
 use super::binary::{write_bytes, write_long};
-use super::schema::{Field, Record, Schema, Type, TypeId};
+use super::schema::{Field, Holds, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
 use crate::names::{excerpt, same};
-use crate::value::{Checked, Context, Member, Problem, Value};
+use crate::value::{Checked, Context, Member, Problem, Quoted, Value};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.
 pub(crate) struct Writer<'a> {
@@ -30,11 +30,40 @@ impl<'a> Writer<'a> {
                 write_bytes(&mut self.out, text.as_bytes());
                 true
             }
+            (_, Value::Quoted(quoted)) => return self.write_quoted(id, quoted),
             (Type::Union(branches), _) => return self.union(id, branches, value),
             (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => self.container(ty, value)?,
             _ => self.scalar(ty, value)?,
         };
-        if fits { Ok(()) } else { Err(Problem::expected(self.schema.describe(id), value)) }
+        if fits { Ok(()) } else { Err(self.misfit(id, value)) }
+    }
+
+    /// The problem of a value that the type does not take.
+    #[cold]
+    pub(super) fn misfit(&self, id: TypeId, value: Value<'a>) -> Problem {
+        match value {
+            Value::Cell("") => Problem::new("the field is required, but its cell is empty"),
+            _ => Problem::expected(self.schema.describe(id), value),
+        }
+    }
+
+    #[inline(never)]
+    fn write_quoted(&mut self, id: TypeId, quoted: &Quoted<'a>) -> Checked<()> {
+        self.write(id, self.settle_quoted(id, quoted))
+    }
+
+    /// A quoted cell is text if the type can hold that text.
+    fn settle_quoted(&self, id: TypeId, quoted: &Quoted<'a>) -> Value<'a> {
+        let holds_text = |id: &TypeId| match &self.schema[*id] {
+            Type::String | Type::Binary(None, Holds::Bytes) => true,
+            Type::Enum(symbols) => symbols.index.find(quoted.text).is_some(),
+            _ => false,
+        };
+        let is_text = match &self.schema[id] {
+            Type::Union(branches) => branches.iter().any(holds_text),
+            _ => holds_text(&id),
+        };
+        if is_text { Value::Text(quoted.text) } else { quoted.otherwise }
     }
 
     /// Writes the value of a record's field, or the field's default if there is none.
@@ -43,6 +72,10 @@ impl<'a> Writer<'a> {
         let is_absent = || match value {
             Value::Absent(_) => true,
             Value::Cell(text) => !field.takes_empty_cell && text.is_empty(),
+            Value::Quoted(quoted) => match self.settle_quoted(field.ty, quoted) {
+                Value::Cell("") => !field.takes_empty_cell,
+                settled => matches!(settled, Value::Absent(_)),
+            },
             _ => false,
         };
         match &field.default {
@@ -52,7 +85,7 @@ impl<'a> Writer<'a> {
                 Ok(())
             }
             None if field.unusable_default.is_some() && is_absent() => {
-                Err(Problem::new(format!("it is required, and {}", field.why_required())))
+                Err(Problem::new(format!("the field is required, and {}", field.why_required())))
             }
             _ => self.write(field.ty, value),
         }
@@ -72,6 +105,7 @@ impl<'a> Writer<'a> {
 
     /// Returns false if the value is not of the container's kind.
     pub(super) fn container(&mut self, ty: &'a Type, value: Value<'a>) -> Checked<bool> {
+        let value = if let Type::Array(_) = ty { value.for_list() } else { value };
         match (ty, value.unpacked(self.context.arena)) {
             (Type::Record(record), Value::Object(members)) => self.record(record, members)?,
             (Type::Array(inner), Value::List(items)) => self

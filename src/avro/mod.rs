@@ -1,6 +1,7 @@
 //! Avro: schemas, and values to and from their binary form.
 
 mod binary;
+mod bytes;
 mod canonical;
 mod decode;
 mod defaults;

@@ -5,6 +5,12 @@ use crate::value::{Checked, Context, Moment, NANOS_PER_DAY, NANOS_PER_SECOND, Pr
 
 /// The first and last second of the years 1 to 9999.
 const CALENDAR: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+/// The first second of the year 9999's last day. Databases use that day to mean "never".
+const LAST_DAY: i64 = 253_402_214_400;
+/// How far a zone can move a time of that day.
+const ZONE_SECONDS: i64 = 14 * 3600;
+/// The seconds from 1973 to 2286. A count of a finer unit that is as small falls in early 1970.
+const RECENT: std::ops::Range<i128> = 100_000_000..10_000_000_000;
 
 /// `None` if the value is no time of this kind. A time finer than `unit` is floored.
 #[inline]
@@ -60,12 +66,17 @@ fn unit_name(unit: i64) -> &'static str {
     }
 }
 
+/// What a count looks like, if it is plainly not one of `unit` since 1970.
 fn other_unit(clock: Clock, unit: i64, count: i64, in_table: bool) -> Option<String> {
-    let seconds = |unit: i64| i128::from(count) * i128::from(unit) / i128::from(NANOS_PER_SECOND);
-    // From 1973 to 2286 in the other unit; in the field's own, that is early 1970 or the far future.
-    let recent = [NANOS_PER_SECOND, 1_000_000, 1000, 1]
-        .into_iter()
-        .find(|other| *other != unit && (100_000_000..10_000_000_000).contains(&seconds(*other).abs()));
+    let seconds = |unit: i64| (i128::from(count) * i128::from(unit)).div_euclid(NANOS_PER_SECOND.into());
+    if (i128::from(LAST_DAY - ZONE_SECONDS)..=i128::from(*CALENDAR.end())).contains(&seconds(unit)) {
+        return None;
+    }
+    let is_usual = |seconds: i128| {
+        RECENT.contains(&seconds.abs()) || seconds == LAST_DAY.into() || seconds == (*CALENDAR.end()).into()
+    };
+    let usual_unit =
+        [NANOS_PER_SECOND, 1_000_000, 1000, 1].into_iter().find(|other| *other != unit && is_usual(seconds(*other)));
     let is_date = |digits: i64| {
         (1900..2100).contains(&(digits / 10_000))
             && Moment::day_of(digits / 10_000, digits / 100 % 100, digits % 100).is_some()
@@ -74,7 +85,7 @@ fn other_unit(clock: Clock, unit: i64, count: i64, in_table: bool) -> Option<Str
         Some("looks like the digits of a date".into())
     } else if in_table && (1900..2100).contains(&count) {
         Some("looks like a year".into())
-    } else if let Some(other) = recent {
+    } else if let Some(other) = usual_unit {
         Some(format!("looks like {}", unit_name(other)))
     } else if (32_874..55_000).contains(&count) && (clock != Clock::Date || in_table) {
         Some("looks like a spreadsheet's day number".into())

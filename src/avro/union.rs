@@ -7,6 +7,7 @@
 use foldhash::HashMap;
 
 use super::binary::write_long;
+use super::bytes::{self, DECIMAL_KEY};
 use super::encode::Writer;
 use super::schema::{Holds, Type, TypeId};
 use crate::names;
@@ -62,19 +63,22 @@ fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
         (Value::Cell(""), Type::String) => 1,
         (Value::Absent(_) | Value::Null | Value::Cell(""), _) | (_, Type::Null | Type::Union(_)) => return None,
 
+        (Value::Damaged(_), Type::Double) => 6,
+        (Value::Damaged(_), Type::Float) => 7,
+        (Value::Damaged(_), _) => return None,
+
         (Value::List(_), Type::Array(_)) => 0,
+        (Value::Object([(DECIMAL_KEY, _)]), Type::Binary(_, Decimal { .. } | BigDecimal)) => 0,
         (Value::Object(_), Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | InvalidDecimal | Duration)) => 0,
         (Value::List(_) | Value::Object(_), _) => return None,
-        (_, Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Binary(_, InvalidDecimal | Duration)) => {
-            return None;
-        }
+        (_, Type::Array(_) | Type::Map(_) | Type::Record(_)) => return None,
 
         (Value::Bool(_), Type::Boolean) | (Value::Time(_), Type::Time(..)) => 0,
         (Value::Number(digits), Type::Int | Type::Long | Type::Float | Type::Double | Type::Time(..))
         | (Value::Number(digits), Type::Binary(_, Decimal { .. } | BigDecimal)) => number_distance(ty, digits),
         (Value::Number(_), Type::Boolean) => 7,
         (Value::Bool(_) | Value::Number(_) | Value::Time(_), Type::String) => OTHER_KIND,
-        (Value::Bool(_) | Value::Number(_) | Value::Time(_), Type::Binary(_, Bytes)) => 6,
+        (Value::Bool(_) | Value::Time(_), Type::Binary(_, Bytes)) => 6,
         (Value::Bool(_) | Value::Number(_) | Value::Time(_), _) => return None,
 
         (_, Type::String | Type::UuidText) => 0,
@@ -82,7 +86,7 @@ fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
         (Value::Text(text) | Value::Cell(text), Type::Time(..)) if matches!(Number::parse(text), Ok(Some(_))) => 9,
         (_, Type::Enum(_) | Type::Time(..) | Type::Binary(_, Uuid | Decimal { .. } | BigDecimal)) => 1,
         (_, Type::Binary(Some(_), Bytes)) => 2,
-        (_, Type::Binary(None, Bytes)) => 3,
+        (_, Type::Binary(_, Bytes | InvalidDecimal | Duration)) => 3,
         (_, Type::Int | Type::Long) => OTHER_KIND,
         (_, Type::Double) => 6,
         (_, Type::Float) => 7,
@@ -110,6 +114,10 @@ fn number_distance(ty: &Type, digits: &str) -> u8 {
     }
 }
 
+fn keeps_digits(ty: &Type) -> bool {
+    matches!(ty, Type::String | Type::Int | Type::Long | Type::Binary(..))
+}
+
 /// Says of a type whether it takes objects, and has all of these keys if it is a record.
 fn may_fit<'a>(members: &'a [Member<'a>]) -> impl Fn(&Type) -> bool {
     // Most records of a union are ruled out by the keys' letters alone.
@@ -134,9 +142,16 @@ impl<'a> Writer<'a> {
             self.out.push(2 * position as u8);
             return self.write(branches[position], value);
         }
-        let takes_text = || branches.iter().any(|branch| matches!(schema[*branch], Type::String));
-        let value =
-            if matches!(value, Value::Cell(_)) && !takes_text() { value.unpacked(self.context.arena) } else { value };
+        let has = |wanted: fn(&Type) -> bool| branches.iter().any(|branch| wanted(&schema[*branch]));
+        let value = match value {
+            Value::Cell(_) if has(|ty| matches!(ty, Type::String)) => value,
+            Value::Cell(_) if !has(|ty| matches!(ty, Type::Map(_) | Type::Record(_))) => {
+                value.for_list().unpacked(self.context.arena)
+            }
+            // With its digits, the cell would have gone to the branch that keeps them.
+            Value::Damaged(_) if has(keeps_digits) => value.undamaged()?,
+            _ => value.unpacked(self.context.arena),
+        };
         let Value::Object(members) = value else { return self.nearest_branch(id, branches, value).map(drop) };
         let sole = if self.trials.cost.is_none() { self.sole_branch(branches, members) } else { None };
         let choice = sole.map_or_else(|| self.choose(id, branches, members), Ok)?;
@@ -146,7 +161,13 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         write_long(&mut self.out, choice.position as i64);
-        self.write(branches[choice.position], if choice.tagged { members[0].1 } else { value })
+        let branch = branches[choice.position];
+        if !choice.tagged {
+            return self.write(branch, value);
+        }
+        let (_, inner) = members[0];
+        bytes::check_tagged(&schema[branch], inner, self.context)?;
+        self.write(branch, inner)
     }
 
     /// Whether the value, with no tag, would be written as the branch at `position`.
@@ -195,7 +216,7 @@ impl<'a> Writer<'a> {
             }
             self.context.conventions.restore(evidence);
         }
-        Err(refusal.unwrap_or_else(|| Problem::expected(schema.describe(id), value)))
+        Err(refusal.unwrap_or_else(|| self.misfit(id, value)))
     }
 
     /// The only branch that an object's keys allow, which then needs no trial.
@@ -225,7 +246,8 @@ impl<'a> Writer<'a> {
         if let [(tag, inner)] = members
             && let Some(position) = self.schema.tagged(branches, tag)
         {
-            match self.trial(branches[position], *inner) {
+            let checked = bytes::check_tagged(&schema[branches[position]], *inner, self.context);
+            match checked.and_then(|()| self.trial(branches[position], *inner)) {
                 Ok(cost) => return Ok(Choice { position, tagged: true, cost }),
                 Err(problem) if problem.is_undecided() => return Err(problem),
                 Err(problem) => refusals.push((usize::MAX, problem)),

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use avropub::{Backslash, Config, DateOrder, DecimalMark, Input, InputSettings};
+use avropub::{Backslash, BytesEncoding, Config, DateOrder, DecimalMark, Input, InputSettings};
 
 use super::Global;
 
@@ -30,9 +30,12 @@ pub struct Inputs {
     /// The encoding of a file that is not UTF-8 and has no byte order mark, such as windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     encoding: Option<String>,
-    /// How to read \t and \n in a tab-separated table: escape or text
+    /// How to read \t and \n in a table: escape or text
     #[arg(long, value_name = "MEANING", help_heading = "Input")]
     backslash: Option<Backslash>,
+    /// How text spells bytes and decimals: text, base64, hex or latin1
+    #[arg(long, value_name = "ENCODING", help_heading = "Input")]
+    bytes: Option<BytesEncoding>,
 }
 
 impl Inputs {
@@ -46,6 +49,7 @@ impl Inputs {
             null_values: self.null_values.clone(),
             encoding: self.encoding.clone(),
             backslash: self.backslash,
+            bytes: self.bytes,
         };
         config.input = given.or(&config.input);
         if let Some(pipeline) = &self.pipeline {
@@ -77,4 +81,13 @@ impl Inputs {
 pub fn zone_note(config: &Config, was_applied: bool) -> String {
     let zone = config.input.timezone.as_ref().filter(|_| was_applied);
     zone.map(|zone| format!("; times with no zone were read as {zone} (input.timezone)")).unwrap_or_default()
+}
+
+/// The part of a summary that counts the lines which held no record.
+pub fn passed_over_note(lines: u64) -> String {
+    match lines {
+        0 => String::new(),
+        1 => "; passed over 1 line with no record".to_owned(),
+        _ => format!("; passed over {lines} lines with no record"),
+    }
 }

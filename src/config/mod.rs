@@ -280,8 +280,15 @@ fn check_no_section_is_ignored(file: &Yaml) -> Result<()> {
 }
 
 fn read_input(section: Section<'_>) -> Result<InputSettings> {
-    let section =
-        section.with_keys(&["timezone", "date_order", "decimal_mark", "null_values", "encoding", "backslash"])?;
+    let section = section.with_keys(&[
+        "timezone",
+        "date_order",
+        "decimal_mark",
+        "null_values",
+        "encoding",
+        "backslash",
+        "bytes",
+    ])?;
     let word = |item: &Section<'_>| match item.yaml {
         Yaml::Null => Err(item.error(r#"put it in quotes, as in "NULL"; YAML does not keep how a null was spelled"#)),
         _ => Ok(item.text()?.unwrap_or_default()),
@@ -295,6 +302,7 @@ fn read_input(section: Section<'_>) -> Result<InputSettings> {
         null_values: null_values.transpose()?,
         encoding: section.at("encoding").text()?,
         backslash: section.at("backslash").parse()?,
+        bytes: section.at("bytes").parse()?,
     };
     Conventions::alone(&settings)?;
     settings.text_encoding()?;

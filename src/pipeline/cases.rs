@@ -72,6 +72,9 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
     if has("fields") {
         let schema = &compiled.registered.schema;
         let datum = compiled.frame.datum(schema, Frame::split(&message.body)?.1);
+        // A test's `fields` are written as decoding prints them, whatever `input.bytes` says of its record.
+        let conventions = conventions.for_decoded_values();
+        let context = Context { conventions: &conventions, ..context };
         let actual = decode(schema, &datum, context).map_err(|problem| problem.to_string())?;
         compare(schema, schema.root, "", value(&fields)?, actual, context, &mut differences);
     }

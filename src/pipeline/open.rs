@@ -11,7 +11,7 @@ use crate::input::{Layout, Reader, Record, Step};
 use crate::limits;
 use crate::message::MessageId;
 use crate::template::Stamp;
-use crate::value::{Conventions, InputSettings, Moment};
+use crate::value::{Conventions, Guess, InputSettings, Moment};
 
 pub(super) struct Open {
     pub name: String,
@@ -114,12 +114,12 @@ impl Open {
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
     /// numbers. It is an error if that leaves one of them with two readings.
     pub fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
-        self.conventions.begin_survey(0);
+        self.conventions.begin_survey(Guess::First);
         let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
         if has_doubts {
             self.reader.learn();
             // A wrong guess can make a record fail before the field that holds the proof.
-            self.conventions.begin_survey(1);
+            self.conventions.begin_survey(Guess::Second);
             self.look_ahead(compiled, current.as_deref_mut())?;
         }
         self.conventions.end_survey();

@@ -110,6 +110,8 @@ impl Properties {
 impl Property {
     /// Null leaves the property unset.
     fn set(&self, route: &mut Route, value: Value<'_>, arena: &Bump) -> Checked<()> {
+        let takes_text = !matches!(self, Property::Priority | Property::Expiration);
+        let value = if takes_text { value } else { value.unquoted() };
         if matches!(value, Value::Null | Value::Cell("")) {
             return Ok(());
         }

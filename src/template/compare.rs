@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use crate::value::{Checked, Context, Moment, Number, Problem, Value};
 
-#[inline]
 pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
     Ok(match value {
         Value::Absent(_) | Value::Null => false,
@@ -12,6 +11,8 @@ pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
         Value::Number(digits) => !is_zero(digits),
         Value::Text(text) => !text.is_empty(),
         Value::Cell(text) => cell_is_true(text.trim())?,
+        Value::Quoted(quoted) => !quoted.text.is_empty(),
+        Value::Damaged(_) => is_true(value.approximate().undamaged()?)?,
         Value::Time(_) => true,
         Value::List(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
@@ -52,11 +53,13 @@ fn holds_number<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Check
 }
 
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
-    use Value::{Bool, Cell, List, Null, Number, Object, Text, Time};
+    use Value::{Bool, Cell, Damaged, List, Null, Number, Object, Quoted, Text, Time};
     let spells = |cell, other: Value<'_>| word(cell).is_some_and(|value| other.boolean() == Some(value));
     Ok(match (a, b) {
         (Text(a), Text(b)) => a == b,
-        (Null, other) | (other, Null) => other.is_missing(),
+        (Quoted(quoted), other) | (other, Quoted(quoted)) => equal(Text(quoted.text), other, context)?,
+        (Null, other) | (other, Null) => other.approximate().undamaged()?.is_missing(),
+        (damaged @ Damaged(_), _) | (_, damaged @ Damaged(_)) => return Err(Problem::expected("a value", damaged)),
         (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(*value),
         (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
         (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => text == cell || holds_number(cell, text, context)?,
@@ -92,6 +95,7 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>, context: C
 /// Compares as numbers if both are numbers, else as times, else as text. `None` if they are not of one kind.
 #[inline(always)]
 pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
+    let (a, b) = (a.approximate().undamaged()?, b.approximate().undamaged()?);
     // The usual bound needs no more than a sign.
     if let Value::Number("0") = b {
         return Ok(a.number(context)?.map(Number::sign));

@@ -186,7 +186,10 @@ impl<'a, 's> Scope<'a, 's> {
 
     /// The position of the result that a `$match` picks.
     pub(super) fn select(&self, selector: &'a Selector) -> Checked<usize> {
-        let value = self.present(&selector.value)?;
+        let value = match self.present(&selector.value)? {
+            Value::Quoted(quoted) => Value::Text(quoted.text),
+            value => value.undamaged().map_err(|problem| problem.read_from(selector.value.source()))?,
+        };
         // An empty cell equals both null and "", and is null first.
         if let Value::Cell("") = value
             && let Some(null) = selector.cases.iter().position(|case| matches!(case, Node::Null))
@@ -225,26 +228,20 @@ impl<'a, 's> Scope<'a, 's> {
 
     fn each(&self, each: &'a Each) -> Checked<Value<'a>> {
         let arena = self.context.arena;
-        let list = match self.unpacked(self.eval(&each.list)?) {
+        let list = match self.list_of(each)? {
             Value::List(list) => list,
             missing if missing.is_missing() => return Ok(missing),
             other => return Err(Problem::expected("a list", other).read_from(each.list.source())),
         };
         let mut items = ArenaVec::with_capacity_in(list.len(), arena);
         let mut seen: Option<HashSet<&str>> = None;
-        let own = self.cells.is_none().then(JsonCells::default);
-        for (index, this) in list.iter().enumerate() {
-            let inner = Scope { this: *this, parent: Some((self, index)), cells: self.cells.or(own.as_ref()), ..*self };
-            let located = |problem: Problem| problem.in_item(index);
-            check_room(arena, 0)?;
-            if !each.filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter)).map_err(located)? {
-                continue;
-            }
-            let item = inner.eval(&each.item).map_err(located)?;
+        self.visit_items(each, list, |inner| {
+            let item = inner.eval(&each.item)?;
             if !each.unique || seen.get_or_insert_default().insert(self.identity(item)?) {
                 items.push(item);
             }
-        }
+            Ok(())
+        })?;
         let Some(separator) = &each.join else { return Ok(Value::List(items.into_bump_slice())) };
         let mut text = ArenaString::new_in(arena);
         for (index, item) in items.into_iter().enumerate() {
@@ -252,6 +249,30 @@ impl<'a, 's> Scope<'a, 's> {
             self.splice(&mut text, item, &each.item)?;
         }
         Ok(Value::Text(text.into_bump_str()))
+    }
+
+    /// The value that a `$each` goes through.
+    pub(super) fn list_of(&self, each: &'a Each) -> Checked<Value<'a>> {
+        Ok(self.unpacked(self.eval(&each.list)?.for_list()))
+    }
+
+    /// Calls `visit` with the scope of each item that passes the filter.
+    pub(super) fn visit_items(
+        &self,
+        each: &'a Each,
+        list: &'a [Value<'a>],
+        mut visit: impl FnMut(&Scope<'a, '_>) -> Checked<()>,
+    ) -> Checked<()> {
+        let own = self.cells.is_none().then(JsonCells::default);
+        for (index, this) in list.iter().enumerate() {
+            let inner = Scope { this: *this, parent: Some((self, index)), cells: self.cells.or(own.as_ref()), ..*self };
+            let located = |problem: Problem| problem.in_item(index);
+            check_room(self.context.arena, 0)?;
+            if each.filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter)).map_err(located)? {
+                visit(&inner).map_err(located)?;
+            }
+        }
+        Ok(())
     }
 
     /// Text that two items share if `$unique` takes them for the same.
@@ -275,7 +296,8 @@ impl<'a, 's> Scope<'a, 's> {
         {
             let Some(bound) = bound else { continue };
             let bound = self.eval(bound)?;
-            if order(value, bound, self.context)?.is_none_or(|found| found == beyond) {
+            let amount = value.unquoted();
+            if !amount.is_missing() && order(amount, bound, self.context)?.is_none_or(|found| found == beyond) {
                 let kind = if matches!(bound, Value::Number(_)) { "a number" } else { "a time" };
                 return Err(Problem::expected(format_args!("{kind} of {words} {}", bound.excerpt()), value));
             }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::compare::{equal, order};
 use super::{Node, Scope};
-use crate::value::{Checked, Problem, Value, check_room};
+use crate::value::{Checked, Problem, Quoted, Value, check_room};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Helper {
@@ -60,7 +60,7 @@ impl Helper {
         let (arena, first) = (scope.context.arena, &arguments[0]);
         let same = || equal(scope.present(first)?, scope.present(&arguments[1])?, scope.context);
         let ordered = |wanted: fn(Ordering) -> bool| {
-            let (a, b) = (scope.present(first)?, scope.present(&arguments[1])?);
+            let (a, b) = (scope.present(first)?.unquoted(), scope.present(&arguments[1])?.unquoted());
             if a.is_missing() || b.is_missing() {
                 return Ok(false);
             }
@@ -83,6 +83,13 @@ impl Helper {
         let change = |change: &dyn Fn(&'a str) -> Checked<&'a str>| match scope.eval(first)? {
             missing if missing.is_missing() => Ok(missing),
             Value::Cell(cell) => change(cell).map(Value::Cell),
+            Value::Quoted(quoted) => match change(quoted.text)? {
+                text if quoted.text.is_empty() || text.eq_ignore_ascii_case(quoted.text) => {
+                    Ok(Value::Quoted(arena.alloc(Quoted { text, ..*quoted })))
+                }
+                text => Ok(Value::Cell(text)),
+            },
+            Value::Damaged(cell) if self != Helper::Replace => Ok(Value::Damaged(cell)),
             value => change(value.text(arena).ok_or_else(|| Problem::expected("text", value))?).map(Value::Text),
         };
         match self {
@@ -95,16 +102,7 @@ impl Helper {
             Helper::And => any_is(false).map(|any| Value::bool(!any)),
             Helper::Or => any_is(true).map(Value::bool),
             Helper::Not => any_is(false).map(Value::bool),
-            Helper::Default => {
-                let mut value = Value::Null;
-                for argument in arguments {
-                    value = scope.eval(argument)?;
-                    if !value.is_missing() {
-                        break;
-                    }
-                }
-                Ok(value)
-            }
+            Helper::Default => first_given(arguments, scope),
             Helper::Lower => change(&|text| Ok(arena.alloc_str(&text.to_lowercase()))),
             Helper::Upper => change(&|text| Ok(arena.alloc_str(&text.to_uppercase()))),
             Helper::Trim => change(&|text| Ok(text.trim())),
@@ -119,15 +117,36 @@ impl Helper {
                 )?;
                 Ok(arena.alloc_str(&whole.replace(old, new)))
             }),
-            Helper::First => match scope.unpacked(scope.eval(first)?) {
+            Helper::First => match scope.unpacked(scope.eval(first)?.for_list()) {
                 Value::List(items) => Ok(items.first().copied().unwrap_or(Value::Null)),
                 missing if missing.is_missing() => Ok(missing),
                 other => Err(Problem::expected("a list", other)),
             },
             Helper::Len => Ok(match scope.eval(first)? {
                 absent @ Value::Absent(_) => absent,
-                value => scope.count(scope.length(value)),
+                value => scope.count(scope.length(value.undamaged()?)),
             }),
         }
     }
+}
+
+/// The first argument that is not missing, or else the last.
+fn first_given<'a>(arguments: &'a [Node], scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
+    let mut value = Value::Null;
+    for (position, argument) in arguments.iter().enumerate() {
+        value = scope.eval(argument)?;
+        let later = &arguments[position + 1..];
+        // A quoted cell is missing where no text can stand, and there the later arguments stand in for it.
+        if let Value::Quoted(quoted) = value
+            && !later.is_empty()
+            && quoted.otherwise.is_missing()
+        {
+            let otherwise = first_given(later, scope)?.unquoted();
+            return Ok(Value::Quoted(scope.context.arena.alloc(Quoted { text: quoted.text, otherwise })));
+        }
+        if !value.is_missing() {
+            break;
+        }
+    }
+    Ok(value)
 }

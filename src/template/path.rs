@@ -98,7 +98,7 @@ impl Path {
         let start = scope.outer(self.up);
         let mut value = start;
         for (step, key) in self.keys.iter().enumerate() {
-            let found = match scope.unpacked(value) {
+            let found = match scope.unpacked(value.unquoted()) {
                 Value::Object(members) => key.find(members, scope)?,
                 Value::Null | Value::Cell("") if step > 0 || !scope.is_record(self.up) => return Ok(Value::Null),
                 Value::List(items) if key.name.bytes().all(|byte| byte.is_ascii_digit()) => {

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use crate::error::{Result, error};
 use crate::names::excerpt;
-use crate::value::{Checked, Context, Moment, NANOS_PER_SECOND, Problem, Value, time_zone};
+use crate::value::{Checked, Context, Moment, NANOS_PER_SECOND, Problem, Value, is_real_offset, time_zone};
 
 /// The options of the helper `time`.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +58,7 @@ impl TimeReading {
     }
 
     pub(super) fn read<'a>(&self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
+        let value = value.unquoted();
         if value.is_missing() {
             return Ok(value);
         }
@@ -92,7 +93,10 @@ fn formatted(format: &str, text: &str) -> Option<Moment> {
     }
     let offset = match read.iana_time_zone() {
         Some(_) => Some(read.to_zoned_datetime().ok()?.offset().seconds()),
-        None => read.offset().map(|offset| offset.seconds()),
+        None => match read.offset().map(|offset| offset.seconds()) {
+            Some(seconds) if !is_real_offset(seconds) => return None,
+            offset => offset,
+        },
     };
     let has_date = read.year().is_some() || read.month().is_some() || read.day().is_some() || read.hour().is_none();
     let date = if has_date { read.to_date().ok()? } else { jiff::civil::Date::ZERO };

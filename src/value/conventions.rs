@@ -1,205 +1,191 @@
-//! How one input writes its dates and numbers: what the settings say, or else what it proves.
+//! How one input writes its dates and numbers: what the settings say, or else what its values prove.
 
 use std::cell::Cell;
-use std::str::FromStr;
 
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
-use super::{Checked, Problem, time_zone};
-use crate::error::{Error, Result, error};
-use crate::names::{alike, excerpt};
-
-/// The `input` section of the config: how to read what an input leaves open.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct InputSettings {
-    /// The zone of times that name none: `UTC`, `Europe/London` or `+01:00`.
-    pub timezone: Option<String>,
-    /// How to read `12/08/2024`.
-    pub date_order: Option<DateOrder>,
-    /// How to read `13,258`.
-    pub decimal_mark: Option<DecimalMark>,
-    /// The cells that mean null, in place of `NULL` and `\N`.
-    pub null_values: Option<Vec<String>>,
-    /// The encoding of an input with no byte order mark, in place of UTF-8.
-    pub encoding: Option<String>,
-    /// How to read `\t`, `\n` and `\\` in a tab-separated table.
-    pub backslash: Option<Backslash>,
-}
-
-impl InputSettings {
-    /// The encoding to convert from. UTF-8 needs no converting, and is checked record by record.
-    pub(crate) fn text_encoding(&self) -> Result<Option<&'static encoding_rs::Encoding>> {
-        let Some(label) = &self.encoding else { return Ok(None) };
-        let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-        let found = find(label).or_else(|| find(&label.replace('-', "")));
-        let refusal =
-            || error!(Config, "input.encoding: expected a name such as windows-1252 or utf-16le, got {label:?}");
-        Ok(Some(found.ok_or_else(refusal)?).filter(|encoding| *encoding != encoding_rs::UTF_8))
-    }
-
-    /// These settings, with those of `others` where they have none.
-    #[must_use]
-    pub fn or(self, others: &InputSettings) -> InputSettings {
-        InputSettings {
-            timezone: self.timezone.or_else(|| others.timezone.clone()),
-            date_order: self.date_order.or(others.date_order),
-            decimal_mark: self.decimal_mark.or(others.decimal_mark),
-            null_values: self.null_values.or_else(|| others.null_values.clone()),
-            encoding: self.encoding.or_else(|| others.encoding.clone()),
-            backslash: self.backslash.or(others.backslash),
-        }
-    }
-}
-
-/// Declares a setting with two values, each with its name and other spellings.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal $(| $other:literal)*,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl FromStr for $name {
-            type Err = Error;
-
-            fn from_str(text: &str) -> Result<Self> {
-                $(if [$word $(, $other)*].iter().any(|word| alike(text, word)) {
-                    return Ok(Self::$variant);
-                })+
-                Err(error!(Config, "expected {}, got {text:?}", [$($word),+].join(" or ")))
-            }
-        }
-    };
-}
-
-choice! {
-    /// Which of a date's first two numbers is the day.
-    DateOrder {
-        /// `dmy`: `12/08/2024` is in August.
-        DayFirst = "dmy" | "day-first",
-        /// `mdy`: `12/08/2024` is in December.
-        MonthFirst = "mdy" | "month-first",
-    }
-}
-
-choice! {
-    /// The sign between a number's whole part and its fraction.
-    DecimalMark {
-        /// `point`: `13,258` is over thirteen thousand.
-        Point = "point" | "." | "dot" | "period",
-        /// `comma`: `13,258` is just over thirteen.
-        Comma = "comma" | ",",
-    }
-}
-
-choice! {
-    /// What a backslash is in a tab-separated table.
-    Backslash {
-        /// `escape`: `\t` is a tab, as MySQL and PostgreSQL write it.
-        Escape = "escape",
-        /// `text`: a backslash is a backslash, as spreadsheets write it.
-        Text = "text",
-    }
-}
+use super::{BytesEncoding, Checked, DateOrder, DecimalMark, InputSettings, Problem, time_zone};
+use crate::error::{Result, error};
+use crate::names::excerpt;
 
 /// What `13.258` is in an input that proves nothing.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Lean {
-    /// JSON and comma-separated tables come from programs and locales that write a decimal point.
+    /// JSON, comma-separated tables and databases' exports come from programs that write a decimal point.
     Point,
     Neither,
+}
+
+/// Which of a question's two answers a survey tries for a value that fits both.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Guess {
+    First,
+    Second,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     /// Values that depend on the rest of the input are undecided, which asks for a survey.
     BeforeSurvey,
-    /// Values are counted as evidence, and one that fits both answers is given this one.
-    Survey(usize),
+    /// Values are counted as evidence.
+    Survey(Guess),
     AfterSurvey,
 }
 
-/// One decision between two answers, 0 and 1.
-#[derive(Clone)]
-struct Question {
-    setting: Option<usize>,
-    proofs: Cell<[u32; 2]>,
-    /// An answer that was used with no proof. A later proof of the other cannot undo it.
-    assumed: Cell<Option<usize>>,
-    readings: [&'static str; 2],
-    /// How the user settles it.
-    advice: &'static str,
+/// One of the two answers to a question about an input.
+trait Answer: Copy + PartialEq {
+    const FIRST: Self;
+    const SECOND: Self;
+    /// How the user settles the question.
+    const ADVICE: &str;
+
+    /// What a value that proves this answer has.
+    fn describe(self) -> &'static str;
 }
 
-impl Question {
-    fn count(&self, proof: usize) {
-        let mut proofs = self.proofs.get();
-        proofs[proof] = proofs[proof].saturating_add(1);
-        self.proofs.set(proofs);
-    }
+impl Answer for DateOrder {
+    const FIRST: Self = DateOrder::DayFirst;
+    const SECOND: Self = DateOrder::MonthFirst;
+    const ADVICE: &str = "input.date_order or --date-order: dmy or mdy";
 
-    /// The setting, or the answer that the input proves with no exception.
-    fn settled(&self) -> Option<usize> {
-        self.setting.or(match self.proofs.get() {
-            [1..=u32::MAX, 0] => Some(0),
-            [0, 1..=u32::MAX] => Some(1),
-            _ => None,
-        })
-    }
-
-    #[cold]
-    fn undecided(&self, text: &str) -> Problem {
-        let [first, second] = self.readings;
-        let cause = match self.proofs.get() {
-            [0, 0] => format!("may have {first} or {second}, and the start of the input does not show which"),
-            _ => format!("is in an input that has both {first} and {second}"),
-        };
-        Problem::undecided(format!("{:?} {cause}; set {}", excerpt(text), self.advice))
-    }
-
-    /// The answer for a value that itself proves `proof`, or fits both answers.
-    fn answer(&self, phase: Phase, proof: Option<usize>, lean: Option<usize>, text: &str) -> Checked<usize> {
-        let proofs = self.proofs.get();
-        let answer = match (self.setting, proof) {
-            (Some(setting), _) => setting,
-            (None, Some(proof)) if matches!(phase, Phase::Survey(_)) || proofs == [0, 0] => {
-                let answer = self.assumed.get().unwrap_or(proof);
-                self.count(answer);
-                answer
-            }
-            (None, Some(_)) if proofs[0] != proofs[1] => usize::from(proofs[1] > proofs[0]),
-            (None, None) if proofs == [0, 0] => {
-                lean.inspect(|lean| self.assumed.set(Some(*lean))).ok_or_else(|| self.undecided(text))?
-            }
-            (None, _) => self.settled().ok_or_else(|| self.undecided(text))?,
-        };
-        match proof {
-            Some(proof) if proof != answer => Err(Problem::new(format!(
-                "{:?} has {}, but this input is read with {} (see {})",
-                excerpt(text),
-                self.readings[proof],
-                self.readings[answer],
-                self.advice
-            ))),
-            _ => Ok(answer),
+    fn describe(self) -> &'static str {
+        match self {
+            DateOrder::DayFirst => "the day first",
+            DateOrder::MonthFirst => "the month first",
         }
     }
 }
 
-/// For each question, its proofs and what was assumed.
+impl Answer for DecimalMark {
+    const FIRST: Self = DecimalMark::Point;
+    const SECOND: Self = DecimalMark::Comma;
+    const ADVICE: &str = "input.decimal_mark or --decimal-mark: point or comma";
+
+    fn describe(self) -> &'static str {
+        match self {
+            DecimalMark::Point => "a decimal point",
+            DecimalMark::Comma => "a decimal comma",
+        }
+    }
+}
+
+/// How many values have proved each answer to one question.
+#[derive(Clone, Copy, PartialEq)]
+struct Proofs<A> {
+    first: u32,
+    second: u32,
+    /// An answer that was used with no proof. A later proof of the other cannot undo it.
+    assumed: Option<A>,
+}
+
+impl<A> Default for Proofs<A> {
+    fn default() -> Self {
+        Proofs { first: 0, second: 0, assumed: None }
+    }
+}
+
+impl<A: Answer> Proofs<A> {
+    fn is_empty(self) -> bool {
+        self.first == 0 && self.second == 0
+    }
+
+    fn majority(self) -> Option<A> {
+        match self.first.cmp(&self.second) {
+            std::cmp::Ordering::Greater => Some(A::FIRST),
+            std::cmp::Ordering::Less => Some(A::SECOND),
+            std::cmp::Ordering::Equal => None,
+        }
+    }
+
+    fn unanimous(self) -> Option<A> {
+        if self.first == 0 || self.second == 0 { self.majority() } else { None }
+    }
+}
+
+#[derive(Clone)]
+struct Question<A: Answer> {
+    setting: Option<A>,
+    proofs: Cell<Proofs<A>>,
+}
+
+impl<A: Answer> Question<A> {
+    fn new(setting: Option<A>) -> Self {
+        Question { setting, proofs: Cell::default() }
+    }
+
+    fn count(&self, answer: A) {
+        let mut proofs = self.proofs.get();
+        let count = if answer == A::FIRST { &mut proofs.first } else { &mut proofs.second };
+        *count = count.saturating_add(1);
+        self.proofs.set(proofs);
+    }
+
+    /// The setting, or the answer that the input proves with no exception.
+    #[inline]
+    fn settled(&self) -> Option<A> {
+        self.setting.or(self.proofs.get().unanimous())
+    }
+
+    /// The answer for a value that fits both. `lean` is assumed if the input has proved nothing.
+    fn answer_open(&self, lean: Option<A>, text: &str) -> Checked<A> {
+        let proofs = self.proofs.get();
+        if proofs.is_empty()
+            && let Some(lean) = lean
+        {
+            self.proofs.set(Proofs { assumed: Some(lean), ..proofs });
+            return Ok(lean);
+        }
+        proofs.unanimous().ok_or_else(|| self.undecided(text))
+    }
+
+    /// Counts a value that fits only `proof`, and accepts it unless the other answer was assumed.
+    fn take_proof(&self, proof: A, text: &str) -> Checked<A> {
+        let answer = self.proofs.get().assumed.unwrap_or(proof);
+        self.count(answer);
+        agree(proof, answer, text)
+    }
+
+    #[cold]
+    fn undecided(&self, text: &str) -> Problem {
+        let (first, second) = (A::FIRST.describe(), A::SECOND.describe());
+        let cause = if self.proofs.get().is_empty() {
+            format!("may have {first} or {second}, and the start of the input does not show which")
+        } else {
+            format!("is in an input that has both {first} and {second}")
+        };
+        Problem::undecided(format!("{:?} {cause}; set {}", excerpt(text), A::ADVICE))
+    }
+}
+
+/// Refuses a value that proves another answer than the one that its input is read with.
+fn agree<A: Answer>(proof: A, answer: A, text: &str) -> Checked<A> {
+    if proof == answer {
+        return Ok(answer);
+    }
+    Err(Problem::new(format!(
+        "{:?} has {}, but this input is read with {} (see {})",
+        excerpt(text),
+        proof.describe(),
+        answer.describe(),
+        A::ADVICE
+    )))
+}
+
+/// What an input's values have proved so far.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Evidence([([u32; 2], Option<usize>); 2]);
+pub(crate) struct Evidence {
+    date_order: Proofs<DateOrder>,
+    decimal_mark: Proofs<DecimalMark>,
+}
 
 /// The decisions for one input. They are shared by all its records and settle as it is read.
 #[derive(Clone)]
 pub(crate) struct Conventions {
+    pub bytes: BytesEncoding,
     zone: Option<TimeZone>,
     zone_applied: Cell<bool>,
-    date_order: Question,
-    decimal_mark: Question,
+    date_order: Question<DateOrder>,
+    decimal_mark: Question<DecimalMark>,
     lean: Lean,
     phase: Cell<Phase>,
     /// Set when the survey met a value that fits both answers, to be looked at again afterwards.
@@ -210,22 +196,11 @@ impl Conventions {
     pub fn new(settings: &InputSettings, lean: Lean) -> Result<Self> {
         let zone = settings.timezone.as_deref().map(time_zone).transpose();
         Ok(Conventions {
+            bytes: settings.bytes.unwrap_or(BytesEncoding::Text),
             zone: zone.map_err(|problem| error!(Config, "input.timezone: {problem}"))?,
             zone_applied: Cell::new(false),
-            date_order: Question {
-                setting: settings.date_order.map(|order| order as usize),
-                proofs: Cell::default(),
-                assumed: Cell::default(),
-                readings: ["the day first", "the month first"],
-                advice: "input.date_order or --date-order: dmy or mdy",
-            },
-            decimal_mark: Question {
-                setting: settings.decimal_mark.map(|mark| mark as usize),
-                proofs: Cell::default(),
-                assumed: Cell::default(),
-                readings: ["a decimal point", "a decimal comma"],
-                advice: "input.decimal_mark or --decimal-mark: point or comma",
-            },
+            date_order: Question::new(settings.date_order),
+            decimal_mark: Question::new(settings.decimal_mark),
             lean,
             phase: Cell::new(Phase::BeforeSurvey),
             doubted: Cell::new(false),
@@ -239,12 +214,16 @@ impl Conventions {
         Ok(conventions)
     }
 
+    /// The same, but with bytes and decimals in the forms that decoding prints.
+    pub fn for_decoded_values(&self) -> Self {
+        Conventions { bytes: BytesEncoding::Text, ..self.clone() }
+    }
+
     pub fn needs_survey(&self) -> bool {
         self.phase.get() == Phase::BeforeSurvey
     }
 
-    /// `guess`, 0 or 1, is the answer for a value that fits both.
-    pub fn begin_survey(&self, guess: usize) {
+    pub fn begin_survey(&self, guess: Guess) {
         self.phase.set(Phase::Survey(guess));
     }
 
@@ -261,14 +240,12 @@ impl Conventions {
     /// a union's losing branch, shows nothing, and is undone with [`Conventions::restore`].
     #[inline]
     pub fn evidence(&self) -> Evidence {
-        Evidence([&self.date_order, &self.decimal_mark].map(|question| (question.proofs.get(), question.assumed.get())))
+        Evidence { date_order: self.date_order.proofs.get(), decimal_mark: self.decimal_mark.proofs.get() }
     }
 
     pub fn restore(&self, evidence: Evidence) {
-        for (question, (proofs, assumed)) in [&self.date_order, &self.decimal_mark].into_iter().zip(evidence.0) {
-            question.proofs.set(proofs);
-            question.assumed.set(assumed);
-        }
+        self.date_order.proofs.set(evidence.date_order);
+        self.decimal_mark.proofs.set(evidence.decimal_mark);
     }
 
     /// Forgets what earlier records proved.
@@ -276,20 +253,30 @@ impl Conventions {
         self.restore(Evidence::default());
     }
 
-    fn ask(&self, question: &Question, proof: Option<usize>, lean: Option<usize>, text: &str) -> Checked<usize> {
-        match self.phase.get() {
-            Phase::Survey(guess) if proof.is_none() && question.setting.is_none() => {
+    /// The answer for the value `text`, which fits only `proof`, or else both answers.
+    fn ask<A: Answer>(&self, question: &Question<A>, proof: Option<A>, lean: Option<A>, text: &str) -> Checked<A> {
+        if let Some(setting) = question.setting {
+            return agree(proof.unwrap_or(setting), setting, text);
+        }
+        let proofs = question.proofs.get();
+        match (self.phase.get(), proof) {
+            (Phase::BeforeSurvey, _) => Err(question.undecided(text)),
+            (Phase::Survey(_), Some(proof)) => question.take_proof(proof, text),
+            (Phase::Survey(guess), None) => {
                 self.doubted.set(true);
-                Ok(guess)
+                Ok(if guess == Guess::First { A::FIRST } else { A::SECOND })
             }
-            Phase::BeforeSurvey if question.setting.is_none() => Err(question.undecided(text)),
-            phase => question.answer(phase, proof, lean, text),
+            (Phase::AfterSurvey, Some(proof)) if proofs.is_empty() => question.take_proof(proof, text),
+            (Phase::AfterSurvey, Some(proof)) => match proofs.majority() {
+                Some(majority) => agree(proof, majority, text),
+                None => Err(question.undecided(text)),
+            },
+            (Phase::AfterSurvey, None) => question.answer_open(lean, text),
         }
     }
 
     pub fn date_order(&self, proof: Option<DateOrder>, text: &str) -> Checked<DateOrder> {
-        let answer = self.ask(&self.date_order, proof.map(|order| order as usize), None, text)?;
-        Ok([DateOrder::DayFirst, DateOrder::MonthFirst][answer])
+        self.ask(&self.date_order, proof, None, text)
     }
 
     pub fn has_date_order_setting(&self) -> bool {
@@ -299,7 +286,7 @@ impl Conventions {
     /// Whether one more proof of a decimal point would teach nothing and contradict nothing.
     #[inline(always)]
     pub fn knows_decimal_point(&self) -> bool {
-        self.phase.get() == Phase::AfterSurvey && self.decimal_mark.settled() == Some(DecimalMark::Point as usize)
+        self.phase.get() == Phase::AfterSurvey && self.decimal_mark.settled() == Some(DecimalMark::Point)
     }
 
     #[inline]
@@ -307,12 +294,11 @@ impl Conventions {
         let question = &self.decimal_mark;
         // A pipe of plain numbers flows without waiting for the records that a survey would need.
         if self.needs_survey() && question.setting.is_none() && proof == Some(DecimalMark::Point) {
-            question.count(0);
+            question.count(DecimalMark::Point);
             return Ok(DecimalMark::Point);
         }
-        let lean = (self.lean == Lean::Point && text.contains('.')).then_some(0);
-        let answer = self.ask(question, proof.map(|mark| mark as usize), lean, text)?;
-        Ok([DecimalMark::Point, DecimalMark::Comma][answer])
+        let lean = (self.lean == Lean::Point && text.contains('.')).then_some(DecimalMark::Point);
+        self.ask(question, proof, lean, text)
     }
 
     /// The zone for a time that names none.
@@ -328,8 +314,8 @@ impl Conventions {
     /// `settings` with what this input has proved, so that one record can be read again alone.
     pub fn decided(&self, settings: &InputSettings) -> InputSettings {
         InputSettings {
-            date_order: self.date_order.settled().map(|answer| [DateOrder::DayFirst, DateOrder::MonthFirst][answer]),
-            decimal_mark: self.decimal_mark.settled().map(|answer| [DecimalMark::Point, DecimalMark::Comma][answer]),
+            date_order: self.date_order.settled(),
+            decimal_mark: self.decimal_mark.settled(),
             ..settings.clone()
         }
     }

@@ -3,6 +3,7 @@
 //! A value borrows its text from the input and its structure from an arena that is reset for each
 //! record, so reading a record allocates next to nothing.
 
+mod cell;
 mod conventions;
 mod finite;
 pub(crate) mod json;
@@ -11,16 +12,20 @@ mod number;
 mod print;
 mod problem;
 pub(crate) mod scan;
+mod settings;
 mod spelled_time;
+mod zone;
 
 use bumpalo::Bump;
 
-pub use conventions::{Backslash, DateOrder, DecimalMark, InputSettings};
-pub(crate) use conventions::{Conventions, Evidence, Lean};
+pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged};
+pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use finite::to_json;
-pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND, time_zone};
+pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
 pub(crate) use number::Number;
 pub(crate) use problem::{Checked, Problem};
+pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
+pub(crate) use zone::{is_real_offset, time_zone};
 
 use crate::limits;
 
@@ -40,6 +45,11 @@ pub(crate) enum Value<'a> {
     Text(&'a str),
     /// A table's cell: text that may spell any other kind, and may stand for null when empty.
     Cell(&'a str),
+    /// A cell that is text where text can stand, and missing elsewhere.
+    Quoted(&'a Quoted<'a>),
+    /// A cell that a spreadsheet has spoilt: an error such as `#N/A`, or a number that has lost digits.
+    /// It has no text, so that whatever reads it refuses it. Only a float takes such a number.
+    Damaged(&'a str),
     Time(&'a Moment),
     List(&'a [Value<'a>]),
     Object(&'a [Member<'a>]),
@@ -63,14 +73,42 @@ impl<'a> Value<'a> {
         matches!(self, Value::Absent(_) | Value::Null | Value::Cell(""))
     }
 
+    /// The value where no text can stand, as in a number, a time or a list.
+    #[inline]
+    pub fn unquoted(self) -> Value<'a> {
+        match self {
+            Value::Quoted(quoted) => quoted.otherwise,
+            _ => self,
+        }
+    }
+
+    /// The value where an approximate number will do, as in a float or beside a bound.
+    #[inline]
+    pub fn approximate(self) -> Value<'a> {
+        match self {
+            Value::Damaged(text) if !cell::is_error(text) => Value::Cell(text),
+            _ => self,
+        }
+    }
+
+    /// Refuses a damaged cell, for a reader that would otherwise take it for just another value.
+    #[inline]
+    pub fn undamaged(self) -> Checked<Value<'a>> {
+        match self {
+            Value::Damaged(text) => Err(cell::damage(text)),
+            _ => Ok(self),
+        }
+    }
+
     /// The text of a scalar. Null, lists and objects have none.
     pub fn text(self, arena: &'a Bump) -> Option<&'a str> {
         match self {
             Value::Number(text) | Value::Text(text) | Value::Cell(text) => Some(text),
+            Value::Quoted(quoted) => Some(quoted.text),
             Value::Bool(true) => Some("true"),
             Value::Bool(false) => Some("false"),
             Value::Time(moment) => Some(moment.text(arena)),
-            Value::Absent(_) | Value::Null | Value::List(_) | Value::Object(_) => None,
+            Value::Absent(_) | Value::Null | Value::Damaged(_) | Value::List(_) | Value::Object(_) => None,
         }
     }
 
@@ -107,13 +145,24 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The list or object that a cell holds as JSON, as a database's JSON column does.
-    /// Any other value is returned as it is.
+    /// The list or object that a cell holds, as JSON or as a PostgreSQL array. Any other value is returned as it is.
     #[inline]
     pub fn unpacked(self, arena: &'a Bump) -> Value<'a> {
         match self {
-            Value::Cell(text) if text.starts_with(['[', '{']) => json::parse(text, arena).unwrap_or(self),
+            Value::Cell(text) if text.starts_with(['[', '{']) => match json::parse(text, arena) {
+                Ok(value) => value,
+                Err(_) => cell::postgres_array(text, arena).unwrap_or(self),
+            },
             _ => self,
+        }
+    }
+
+    /// The value where a list is wanted. There, the cell `{}` is PostgreSQL's empty array.
+    #[inline]
+    pub fn for_list(self) -> Value<'a> {
+        match self.unquoted() {
+            Value::Cell("{}") => Value::List(&[]),
+            other => other,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::civil::DateTime;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Checked, Conventions, Problem, Value};
@@ -36,6 +36,11 @@ impl Moment {
 
     pub fn now_micros() -> i64 {
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
+    }
+
+    pub fn this_year() -> i64 {
+        let (year, _, _) = Moment::date_of(Moment::now_micros() * 1000 / NANOS_PER_DAY);
+        year
     }
 
     /// A stored time as users are shown it.
@@ -171,16 +176,6 @@ impl Moment {
         let instant = Timestamp::from_nanosecond(self.count(1, self.offset?)?).ok()?;
         Some(Moment::from_civil(zone.to_datetime(instant), Some(zone.to_offset(instant).seconds())))
     }
-}
-
-/// A zone by its name, or a fixed offset.
-pub(crate) fn time_zone(name: &str) -> Checked<TimeZone> {
-    let name = name.trim();
-    match super::spelled_time::offset(name) {
-        Some(seconds) => Offset::from_seconds(seconds).map(TimeZone::fixed).ok(),
-        None => TimeZone::get(name).ok(),
-    }
-    .ok_or_else(|| Problem::expected("a time zone such as UTC, Europe/London or +01:00", Value::Text(name)))
 }
 
 impl fmt::Display for Moment {

@@ -35,7 +35,8 @@ impl Value<'_> {
             Value::Absent(_) | Value::Null => out.write_all(b"null"),
             Value::Bool(value) => write!(out, "{value}"),
             Value::Number(digits) => out.write_all(digits.as_bytes()),
-            Value::Text(text) | Value::Cell(text) => write_text(text, out),
+            Value::Text(text) | Value::Cell(text) | Value::Damaged(text) => write_text(text, out),
+            Value::Quoted(quoted) => write_text(quoted.text, out),
             Value::Time(moment) => write!(out, "\"{moment}\""),
             Value::List(items) => {
                 out.write_all(b"[")?;

@@ -32,6 +32,7 @@ impl Problem {
             Value::Absent(path) => {
                 Problem::new(format!("expected {what}, but the record has no key {:?}", excerpt(path)))
             }
+            Value::Damaged(text) => super::cell::damage(text),
             Value::Cell("") => Problem::new(format!("expected {what}, got an empty cell")),
             _ => Problem::new(format!("expected {what}, got {}", got.excerpt())),
         }

@@ -138,7 +138,7 @@ impl Random {
                 (symbol.clone(), Avro::Enum(count as u32, symbol.as_str().unwrap().to_owned()))
             }
             "decimal" => (
-                json!(format!("{long}e-{}", schema["scale"])),
+                json!({"$decimal": format!("{long}e-{}", schema["scale"])}),
                 Avro::Decimal(apache_avro::Decimal::new(long.to_be_bytes()).unwrap()),
             ),
             "uuid" => Some(uuid::Uuid::from_u128(self.rng.u128(..)))

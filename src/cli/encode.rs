@@ -6,7 +6,7 @@ use avropub::{Config, Counts, Encoded, Encoder, EnvelopeWriter, Message, Skip};
 
 use super::Global;
 use super::exit::{Ended, Exit, Failure};
-use super::inputs::{Inputs, zone_note};
+use super::inputs::{Inputs, passed_over_note, zone_note};
 use super::terminal::{self, Bar};
 
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ pub struct Tally {
     pub skipped: u64,
     skip: Option<Skip>,
     zone_applied: bool,
+    lines_passed_over: u64,
     stop: Option<Failure>,
 }
 
@@ -36,7 +37,8 @@ impl Tally {
     pub fn finish(mut self, config: &Config, more: &str) -> Exit {
         let stopped = self.stop.take().map(Failure::report);
         if stopped != Some(Exit::ClosedPipe) {
-            terminal::say(format_args!("{self}{more}{}", zone_note(config, self.zone_applied)));
+            let passed_over = passed_over_note(self.lines_passed_over);
+            terminal::say(format_args!("{self}{passed_over}{more}{}", zone_note(config, self.zone_applied)));
         }
         stopped.unwrap_or(Exit::of(Counts { dead: self.invalid, ..Counts::default() }, self.skip.as_ref()))
     }
@@ -88,6 +90,7 @@ pub async fn encode_all<T: Send + 'static>(
                     }
                 }
             }
+            tally.lines_passed_over += batch.lines_passed_over;
             tally.zone_applied |= batch.zone_applied;
             bar.advance(batch.bytes_read, &tally);
             let mut messages = batch

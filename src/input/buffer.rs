@@ -12,6 +12,14 @@ use crate::limits;
 
 const CHUNK: usize = 128 * 1024;
 
+/// The bytes of the next record, with its line end.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub length: usize,
+    /// It is known to hold no line end but its last byte, which spares a search.
+    pub is_one_line: bool,
+}
+
 /// The reading position.
 #[derive(Clone, Copy)]
 struct Cursor {
@@ -71,6 +79,31 @@ impl Buffer {
 
     pub fn is_cut(&self) -> bool {
         self.is_cut
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.is_pipe
+    }
+
+    pub fn is_after_cr(&self) -> bool {
+        self.cursor.after_cr
+    }
+
+    /// Passes the LF of a CRLF whose CR has been taken.
+    #[inline]
+    pub fn finish_line_end(&mut self) {
+        if self.cursor.after_cr && self.rest().first() == Some(&b'\n') {
+            self.cursor.at += 1;
+            self.cursor.after_cr = false;
+        }
+    }
+
+    /// Waits for the next line, and returns its length with its CR or LF.
+    pub fn wait_for_line(&mut self) -> Result<Option<usize>> {
+        self.fill_until(|buffer| buffer.rest().first().copied())?;
+        self.finish_line_end();
+        let mut scanned = 0;
+        self.fill_until(|buffer| buffer.line_end(&mut scanned))
     }
 
     pub fn line(&self) -> u64 {

@@ -2,7 +2,8 @@
 
 use bumpalo::Bump;
 
-use super::{Buffer, Columns};
+use super::Columns;
+use super::buffer::Buffer;
 use crate::error::{Result, error};
 use crate::value::json;
 
@@ -35,7 +36,7 @@ pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
     }
     let is_object = first.starts_with('{');
     match json::parse(&first, &Bump::new()).err().filter(|error| error.is_syntax) {
-        None if is_object || columns.not_a_table => return Ok(Form::Lines),
+        None if is_object || columns.not_a_table || is_plain_record(&first, columns) => return Ok(Form::Lines),
         Some(error) if is_object && (first[error.offset..].starts_with('{') || first.trim_end().ends_with('[')) => {
             return Ok(Form::Stream);
         }
@@ -54,6 +55,12 @@ pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
         }
     }
     Ok(if is_object || columns.not_a_table { Form::Stream } else { Form::Table })
+}
+
+/// Whether a line of JSON that is not an object is a record, and not the header of a table with one column.
+fn is_plain_record(line: &str, columns: &Columns) -> bool {
+    let may_be_header = !columns.wanted.is_empty() || (columns.are_objects && line.starts_with('"'));
+    !may_be_header
 }
 
 /// The line that starts at `start`, and where it ends.

@@ -1,51 +1,32 @@
-//! Finds a table's header and separator, by looking for the columns that the template reads.
+//! Finds a table's header and separator.
+//!
+//! The header is the first line that has the columns which the template reads. The lines above it
+//! are a title, unless they look like rows.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use super::row::{self, Quoting};
+use super::buffer::Buffer;
+use super::columns::{self, Columns};
+use super::first_rows::{MYSQL_NULL, POSTGRES_NULL};
+use super::row::{self, Dialect, Quoting, Scan};
 use super::table::Table;
-use super::{Buffer, NOT_UTF8, first_rows};
+use super::{NOT_UTF8, screen};
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::{self, excerpt, fold, suggestion};
-use crate::value::{Backslash, InputSettings};
+use crate::names::{excerpt, fold};
+use crate::value::InputSettings;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
 /// The lines in which the header is looked for.
-const SEARCH_LINES: u64 = 100;
+const SEARCH_LINES: usize = 100;
+/// The same, for a template that names no column.
+const SEARCH_LINES_WITHOUT_NAMES: usize = 10;
 
-/// What a builder needs of a table.
-#[derive(Debug, Default)]
-pub(crate) struct Columns {
-    pub wanted: Vec<Column>,
-    /// The record is passed through, so a column that is not wanted would be dropped.
-    pub no_others: bool,
-    /// A template reads the record as a whole, and so every column.
-    pub is_read_whole: bool,
-    /// Records are not objects, so the input can only be JSON.
-    pub not_a_table: bool,
-    /// Records are lists, so a list on a line of its own is one record.
-    pub are_lists: bool,
-}
-
-impl Columns {
-    fn folded(&self) -> HashSet<String> {
-        self.wanted.iter().flat_map(Column::names).map(|name| fold(name)).collect()
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Column {
-    pub name: String,
-    /// The whole of a nested path, which may be one column's name.
-    pub or_name: Option<String>,
-    pub required: bool,
-}
-
-impl Column {
-    fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.name].into_iter().chain(&self.or_name)
-    }
+pub(super) struct Header {
+    pub table: Table,
+    pub ends_in_lf: bool,
+    /// The lines of the title, and the rule under the header.
+    pub lines_passed_over: u64,
 }
 
 /// One line, read with one separator.
@@ -54,42 +35,68 @@ struct Candidate {
     position: u64,
     separator: u8,
     cells: Vec<String>,
-    /// The wanted columns that it has, and its cells that are not empty.
-    score: (usize, usize),
-    /// Whether a line after it could be one of its rows, which would be lost if it were taken for a title.
-    has_rows: bool,
+    /// How many of its cells are not empty.
+    filled: usize,
+    /// How many of the wanted columns it has.
+    found: usize,
+    /// It has all that a header needs.
+    is_complete: bool,
 }
 
-/// Leaves the buffer just after the header.
-pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Columns) -> Result<Table> {
-    buffer.pin(None);
-    let best = search(buffer, columns);
-    buffer.rewind();
-    let best = best?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
-    buffer.take((best.position - buffer.position()) as usize, false);
-    let line = buffer.line();
-    if line > 1 && columns.is_read_whole && columns.wanted.is_empty() {
-        tracing::warn!(
-            "with no column's name to look for, line {line} is taken for the header, and those above it for a title"
-        );
+impl Candidate {
+    fn is_better_than(&self, other: &Candidate) -> bool {
+        self.found > other.found || (self.found == other.found && self.filled > other.filled)
     }
-    let length = row::wait_for(buffer, best.separator)?.unwrap_or_default();
-    let header = buffer.take(length, false);
-    let header = String::from_utf8(buffer.get(header).to_vec())
+}
+
+/// Leaves the buffer at the table's first row.
+pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Columns) -> Result<Header> {
+    buffer.pin(None);
+    let found = Search::new(columns).run(buffer);
+    buffer.rewind();
+    let found = found?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
+    let dialect = Dialect::csv(found.separator);
+
+    let title_length = (found.position - buffer.position()) as usize;
+    let title = buffer.rest()[..title_length].to_vec();
+    buffer.take(title_length, false);
+    let line = buffer.line();
+    let names = columns::name_columns(&found.cells, columns).map_err(|cause| cause.at_line(line))?;
+    check_title(&title, &found, columns).map_err(|cause| cause.at_line(line))?;
+
+    let mut has_bare_cells = false;
+    let length = row::split(buffer.rest(), dialect, |range, quoting| {
+        has_bare_cells |= quoting != Quoting::Quoted && !range.is_empty();
+    });
+    let ends_in_lf = buffer.rest()[..length].ends_with(b"\n");
+    let text = buffer.take(length, false);
+    let text = String::from_utf8(buffer.get(text).to_vec())
         .map_err(|_| error!(Input, "the header {NOT_UTF8}").at_line(line))?;
-    let nulls = settings.null_values.clone().unwrap_or_else(|| vec!["NULL".into(), "\\N".into()]);
-    let mut table = Table {
-        separator: best.separator,
-        names: name_columns(&best.cells, columns).map_err(|cause| cause.at_line(line))?,
-        header,
-        spare_cells: 0,
-        padded: is_padded(&best.cells),
+    let has_rule = take_rule(buffer, &text, found.separator)?;
+
+    let table = Table {
+        separator: found.separator,
+        names,
+        header: text,
+        padded: is_padded(&found.cells),
         all_named: columns.is_read_whole,
-        nulls,
-        backslash: settings.backslash.or((best.separator != b'\t').then_some(Backslash::Text)),
+        nulls: settings.null_values.clone().unwrap_or_else(|| vec![MYSQL_NULL.into(), POSTGRES_NULL.into()]),
+        has_bare_cells,
+        backslash: settings.backslash,
+        ..Table::default()
     };
-    first_rows::learn(&mut table, buffer)?;
-    Ok(table)
+    Ok(Header { table, ends_in_lf, lines_passed_over: line - 1 + u64::from(has_rule) })
+}
+
+/// Passes the line under the header if it is a rule.
+fn take_rule(buffer: &mut Buffer, header: &str, separator: u8) -> Result<bool> {
+    let Some(length) = buffer.wait_for_line()? else { return Ok(false) };
+    let line = String::from_utf8_lossy(&buffer.rest()[..length]);
+    let is_rule = screen::is_rule(&line, header, separator).map_err(|cause| cause.at_line(buffer.line()))?;
+    if is_rule {
+        buffer.take(length, true);
+    }
+    Ok(is_rule)
 }
 
 /// A space after one name is a slip; after or before all of them, or at the line's end, it is a style.
@@ -99,117 +106,134 @@ fn is_padded(cells: &[String]) -> bool {
     names.len() > 1 && (names[1..].iter().all(is_spaced) || names.last().is_some_and(is_spaced))
 }
 
-fn search(buffer: &mut Buffer, columns: &Columns) -> Result<Option<Candidate>> {
-    let wanted = columns.folded();
-    let mut separators = SEPARATORS.to_vec();
-    let mut best: Option<Candidate> = None;
-    // With no names to look for, the header is the first of the widest rows near the top.
-    let mut lines_left = if wanted.is_empty() { 10 } else { SEARCH_LINES };
-    while lines_left > 0 && buffer.pinned_bytes() <= limits::RECORD_BYTES {
-        let mut scanned = 0;
-        let Some(length) = buffer.fill_until(|buffer| buffer.line_end(&mut scanned))? else { break };
-        let line = buffer.rest()[..length].trim_ascii_end();
-        lines_left -= u64::from(!line.is_empty());
-        let hint = line.strip_prefix(b"\"").unwrap_or(line);
-        if hint.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"sep="))
-            && hint.get(4).is_none_or(u8::is_ascii_punctuation)
+fn count_filled(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| !cell.trim().is_empty()).count()
+}
+
+/// Refuses the lines above the header if one of them may be a row, which would be lost.
+fn check_title(title: &[u8], header: &Candidate, columns: &Columns) -> Result<()> {
+    let title = String::from_utf8_lossy(title).replace("\r\n", "\n");
+    let lines = title.split_terminator(['\n', '\r']).filter(|line| separator_hint(line).is_none());
+    let lines: Vec<Vec<String>> =
+        lines.map(|line| row::texts(line.as_bytes(), Dialect::csv(header.separator))).collect();
+    let is_blank = |cells: &&Vec<String>| count_filled(cells) == 0;
+
+    let suspect = if !columns.wanted.is_empty() {
+        let is_like_row = |cells: &&Vec<String>| {
+            cells.len() == header.cells.len() && 2 * count_filled(cells) > header.filled && !cells[0].starts_with('#')
+        };
+        // A line such as `Operator,Ada` is as wide as a narrow table, so there a blank line may set it apart.
+        let is_near = |cells: &&Vec<String>| header.filled > 2 || !is_blank(cells);
+        lines.iter().rev().take_while(is_near).find(is_like_row)
+    } else if columns.is_read_whole {
+        // With no names to go by, a title is one line that is set apart, by a blank line or by its empty cells.
+        let mut texts = lines.iter().filter(|cells| !is_blank(cells));
+        let is_set_apart = lines.last().is_some_and(|last| is_blank(&last) || last.len() > 1);
+        texts.nth(usize::from(is_set_apart))
+    } else {
+        None
+    };
+    let Some(cells) = suspect else { return Ok(()) };
+    Err(error!(
+        Input,
+        "this looks like the header, but `{}` above it may be part of the table; put the header on the first line",
+        excerpt(&cells.join(&char::from(header.separator).to_string()))
+    ))
+}
+
+/// The separator that a spreadsheet's `sep=;` line names.
+fn separator_hint(line: &str) -> Option<u8> {
+    let line = line.trim_ascii_end();
+    let (start, rest) = line.strip_prefix('"').unwrap_or(line).split_at_checked(4)?;
+    match rest.bytes().next() {
+        _ if !start.eq_ignore_ascii_case("sep=") => None,
+        None | Some(b'"' | b'\t') => Some(b'\t'),
+        Some(byte) => byte.is_ascii_punctuation().then_some(byte),
+    }
+}
+
+struct Search<'a> {
+    columns: &'a Columns,
+    wanted: HashSet<String>,
+    separators: Vec<u8>,
+}
+
+impl<'a> Search<'a> {
+    fn new(columns: &'a Columns) -> Self {
+        Search { columns, wanted: columns.folded(), separators: SEPARATORS.to_vec() }
+    }
+
+    /// The header, or else the line that comes nearest, to name the columns that it lacks.
+    fn run(&mut self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
+        let Some(mut best) = self.next_line(buffer)? else { return Ok(None) };
+        if self.wanted.is_empty() && best.filled > 1 {
+            return Ok(Some(best));
+        }
+        let most = if self.wanted.is_empty() { SEARCH_LINES_WITHOUT_NAMES } else { SEARCH_LINES };
+        for _ in 1..most {
+            // A lone word may be a title that happens to be the only wanted name. The next line shows that.
+            if best.is_complete && best.filled > 1 {
+                break;
+            }
+            let Some(next) = self.next_line(buffer)? else { break };
+            let is_better = next.is_better_than(&best);
+            if best.is_complete && !(next.is_complete && is_better) {
+                break;
+            }
+            // Two wanted names with a row below them are a header, even if a fuller one comes later.
+            if best.found >= 2 && !is_better && next.separator == best.separator && next.cells.len() >= best.filled {
+                break;
+            }
+            if is_better || next.is_complete {
+                best = next;
+            }
+        }
+        Ok(Some(best))
+    }
+
+    /// Passes the next line that has any text, and returns it as read with the separator that suits it best.
+    fn next_line(&mut self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
+        while buffer.pinned_bytes() <= limits::RECORD_BYTES
+            && let Some(length) = buffer.wait_for_line()?
         {
-            separators = vec![hint.get(4).copied().filter(|byte| *byte != b'"').unwrap_or(b'\t')];
-        } else {
-            for &separator in &separators {
-                row::wait_for(buffer, separator)?;
-                let cells = cells(buffer.rest(), separator);
-                let found: HashSet<String> =
-                    cells.iter().map(|cell| fold(cell)).filter(|name| wanted.contains(name)).collect();
-                let score = (found.len(), cells.iter().filter(|cell| !cell.trim().is_empty()).count());
-                // Data may be wider than the header, but a header of two names is not a title.
-                let beats = |best: &Candidate| {
-                    score > best.score
-                        && ((score.0 > best.score.0 && (best.score.0 < 2 || !best.has_rows))
-                            || score.0 == 1
-                            || best.score.1 < 2
-                            || best.position == buffer.position())
-                };
-                if score.1 > 0 && best.as_ref().is_none_or(beats) {
-                    let is_complete = !wanted.is_empty() && missing(columns, &found).is_empty() && score.0 > 0;
-                    best = Some(Candidate { position: buffer.position(), separator, cells, score, has_rows: false });
-                    // One more line shows whether a lone word was a title; a pipe need not wait for more.
-                    lines_left = if is_complete && score.1 > 1 {
-                        0
-                    } else if is_complete {
-                        lines_left.min(1)
-                    } else {
-                        lines_left
-                    };
-                } else if let Some(best) = best.as_mut().filter(|best| best.separator == separator) {
-                    best.has_rows |= score.1 > 0 && cells.len() >= best.score.1;
+            let line = String::from_utf8_lossy(&buffer.rest()[..length]);
+            screen::check_heading(&line).map_err(|cause| cause.at_line(buffer.line()))?;
+            let candidate = match separator_hint(&line) {
+                Some(separator) => {
+                    self.separators = vec![separator];
+                    None
                 }
+                None if line.trim().is_empty() => None,
+                None => self.best_reading(buffer)?,
+            };
+            buffer.take(length, true);
+            if candidate.is_some() {
+                return Ok(candidate);
             }
         }
-        buffer.take(length, true);
+        Ok(None)
     }
-    Ok(best)
-}
 
-fn cells(bytes: &[u8], separator: u8) -> Vec<String> {
-    let mut cells = Vec::new();
-    row::split(bytes, separator, true, |range, quoting| {
-        let text = String::from_utf8_lossy(&bytes[range]);
-        cells.push(if quoting == Quoting::Quoted { text.replace("\"\"", "\"") } else { text.into_owned() });
-    });
-    cells
-}
-
-fn missing<'a>(columns: &'a Columns, folded: &HashSet<String>) -> Vec<&'a str> {
-    let mut seen = HashSet::default();
-    let lacks = |column: &&Column| column.required && !column.names().any(|name| folded.contains(&fold(name)));
-    let names = columns.wanted.iter().filter(lacks).map(|column| column.or_name.as_deref().unwrap_or(&column.name));
-    names.filter(|name| seen.insert(*name)).collect()
-}
-
-/// Gives each wanted column the template's spelling, so that rows need no loose matching.
-fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
-    let mut names: Vec<String> = cells.iter().map(|cell| cell.trim().to_owned()).collect();
-    let mut positions: HashMap<String, Vec<usize>> = HashMap::default();
-    for (position, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-        positions.entry(fold(name)).or_default().push(position);
-    }
-    let lacking = missing(columns, &positions.keys().cloned().collect());
-    let wanted = columns.folded();
-    let others =
-        || cells.iter().map(|cell| cell.trim()).filter(|name| !name.is_empty() && !wanted.contains(&fold(name)));
-    if !lacking.is_empty() {
-        let nearest = |at, name| if at < names::LISTED { suggestion(name, others()) } else { String::new() };
-        let lacking = lacking.iter().enumerate().map(|(at, name)| format!("{name}{}", nearest(at, name)));
-        let header = names::list(names.iter().filter(|name| !name.is_empty()));
-        return Err(error!(Input, "the table has no column {}; its header is: {header}", names::list(lacking)));
-    }
-    if columns.no_others && others().next().is_some() {
-        return Err(error!(Input, "the schema has no field for the column {}", names::list(others())));
-    }
-    for name in columns.wanted.iter().flat_map(Column::names) {
-        let alike = positions.get(&fold(name)).map_or(&[][..], Vec::as_slice);
-        let exact: Vec<usize> = alike.iter().copied().filter(|position| cells[*position].trim() == name).collect();
-        match if exact.is_empty() { alike } else { &exact } {
-            [] => {}
-            [only] => name.clone_into(&mut names[*only]),
-            [first, second, ..] => {
-                return Err(error!(
-                    Input,
-                    "columns {} and {} are both named {:?}",
-                    first + 1,
-                    second + 1,
-                    excerpt(name)
-                ));
+    /// `None` for a line of empty cells.
+    fn best_reading(&self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
+        let mut best: Option<Candidate> = None;
+        for &separator in &self.separators {
+            let (dialect, mut scan) = (Dialect::csv(separator), Scan::default());
+            buffer.fill_until(|buffer| row::measure(buffer.rest(), dialect, buffer.at_end(), &mut scan))?;
+            let cells = row::texts(buffer.rest(), dialect);
+            let filled = count_filled(&cells);
+            if filled == 0 {
+                return Ok(None);
+            }
+            let names: HashSet<String> =
+                cells.iter().map(|cell| fold(cell)).filter(|name| self.wanted.contains(name)).collect();
+            let is_complete = !names.is_empty() && columns::missing(self.columns, &names).is_empty();
+            let position = buffer.position();
+            let candidate = Candidate { position, separator, cells, filled, found: names.len(), is_complete };
+            if best.as_ref().is_none_or(|best| candidate.is_better_than(best)) {
+                best = Some(candidate);
             }
         }
-    }
-    let mut seen = HashSet::default();
-    match names
-        .iter()
-        .find(|name| (columns.is_read_whole || wanted.is_empty()) && !name.is_empty() && !seen.insert(*name))
-    {
-        Some(name) => Err(error!(Input, "two columns are named {:?}", excerpt(name))),
-        None => Ok(names),
+        Ok(best)
     }
 }

@@ -1,34 +1,35 @@
 //! Splits files and pipes into records, in constant memory, whatever form they were saved in.
 
 mod buffer;
+mod columns;
 mod detect;
+mod escapes;
 mod first_rows;
 mod header;
 mod pipe;
+mod reader;
 mod row;
+mod screen;
 mod stream;
 mod table;
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
-use buffer::Buffer;
-pub(crate) use header::{Column, Columns};
+pub(crate) use columns::{Column, Columns};
 pub(crate) use pipe::Stopper;
 use pipe::{Pipe, PipeEnd};
-use stream::Stream;
+pub(crate) use reader::{Reader, Record, Step};
 use table::Table;
 
 use crate::error::{Result, error};
 use crate::limits;
 use crate::message::MessageId;
-use crate::value::{Checked, InputSettings, Lean, Problem, Value, json};
+use crate::value::{Checked, Lean, Problem, Value, json};
 
 /// A source of records: JSON, JSON Lines, CSV or TSV. Its form is found from its content.
 pub struct Input {
@@ -36,6 +37,18 @@ pub struct Input {
     origin: Origin,
     /// What its message ids are drawn from.
     pub(crate) seed: MessageId,
+    /// Its last bytes, unless it is a pipe. They can show that none of it should be sent.
+    tail: Vec<u8>,
+}
+
+const TAIL_BYTES: usize = 128;
+
+fn read_tail(path: &Path, size: u64) -> io::Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(size.saturating_sub(TAIL_BYTES as u64)))?;
+    let mut tail = Vec::new();
+    file.take(TAIL_BYTES as u64).read_to_end(&mut tail)?;
+    Ok(tail)
 }
 
 enum Origin {
@@ -53,16 +66,20 @@ impl Input {
         if found.is_dir() {
             return Err(error!(Input, "cannot read {name}: it is a directory"));
         }
-        Ok(Input {
-            name,
-            seed: MessageId::random(),
-            origin: Origin::Path(path.to_owned(), found.is_file().then_some(found.len())),
-        })
+        let size = found.is_file().then_some(found.len());
+        // A file that cannot be read is reported when its turn comes.
+        let tail = size.and_then(|size| read_tail(path, size).ok()).unwrap_or_default();
+        Ok(Input { name, seed: MessageId::random(), origin: Origin::Path(path.to_owned(), size), tail })
     }
 
     /// Standard input. When a run is stopped, the records that it has not read stay in the pipe.
     pub fn stdin() -> Input {
-        Input { name: "standard input".to_owned(), seed: MessageId::random(), origin: Origin::StandardInput }
+        Input {
+            name: "standard input".to_owned(),
+            seed: MessageId::random(),
+            origin: Origin::StandardInput,
+            tail: Vec::new(),
+        }
     }
 
     /// Anything whose records are sent on as they arrive. `name` stands in errors.
@@ -70,16 +87,22 @@ impl Input {
     /// A call to `reader` that is waiting when the run is stopped cannot be interrupted, and what it returns later
     /// is not sent. [`stdin`](Input::stdin) and a named pipe given to [`file`](Input::file) have no such gap.
     pub fn reader(name: &str, reader: impl Read + Send + 'static) -> Input {
-        Input { name: name.to_owned(), seed: MessageId::random(), origin: Origin::Reader(Box::new(reader), None) }
+        Input {
+            name: name.to_owned(),
+            seed: MessageId::random(),
+            origin: Origin::Reader(Box::new(reader), None),
+            tail: Vec::new(),
+        }
     }
 
     /// Bytes that are all at hand. `name` stands in errors.
     pub fn bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Input {
-        let size = bytes.as_ref().len() as u64;
+        let size = bytes.as_ref().len();
         Input {
+            tail: bytes.as_ref()[size.saturating_sub(TAIL_BYTES)..].to_vec(),
             name: name.to_owned(),
             seed: MessageId::random(),
-            origin: Origin::Reader(Box::new(std::io::Cursor::new(bytes)), Some(size)),
+            origin: Origin::Reader(Box::new(io::Cursor::new(bytes)), Some(size as u64)),
         }
     }
 
@@ -158,7 +181,7 @@ impl Layout {
 
     pub fn lean(&self) -> Lean {
         match self {
-            Layout::Table(table) if table.separator != b',' => Lean::Neither,
+            Layout::Table(table) if table.separator != b',' && !table.is_database_text() => Lean::Neither,
             _ => Lean::Point,
         }
     }
@@ -170,188 +193,4 @@ const NOT_UTF8: &str =
 #[inline]
 fn text(record: &[u8]) -> Checked<&str> {
     simdutf8::basic::from_utf8(record).map_err(|_| Problem::new(format!("the text {NOT_UTF8}")))
-}
-
-/// Where a record stands in the reader's buffer, until the next [`Reader::fill`].
-pub(crate) struct Record {
-    range: Range<usize>,
-    pub line: u64,
-    too_large: bool,
-}
-
-pub(crate) enum Step {
-    Record(Record),
-    /// No whole record is at hand, so [`Reader::fill`] must be called, which may wait.
-    Hungry,
-    End,
-}
-
-/// How records are told apart, and how far the search for the next one's end has come.
-#[derive(Clone)]
-enum Splitter {
-    Lines { scanned: usize },
-    Rows(row::Scan),
-    Stream(Stream),
-}
-
-pub(crate) struct Reader {
-    buffer: Buffer,
-    splitter: Splitter,
-    layout: Layout,
-    /// The bytes passed so far of a record that is too large.
-    skipping: Option<usize>,
-    /// The steps that [`Reader::at_hand`] took in advance.
-    ahead: VecDeque<Result<Step>>,
-}
-
-/// A place to which a reader can go back.
-pub(crate) struct Mark(Splitter, Option<usize>);
-
-impl Reader {
-    /// Reads as far as it takes to know the input's form. A table must have the `columns`.
-    pub fn open(input: Input, settings: &InputSettings, columns: &Columns, stopper: &Stopper) -> Result<Reader> {
-        let size = input.size();
-        let source = input.open(stopper)?;
-        let mut buffer = Buffer::new(source, settings.text_encoding()?, size);
-        let (splitter, layout) = match detect::form(&mut buffer, columns)? {
-            detect::Form::Lines => (Splitter::Lines { scanned: 0 }, Layout::Json),
-            detect::Form::Stream => (Splitter::Stream(Stream::default()), Layout::Json),
-            detect::Form::Table => {
-                (Splitter::Rows(row::Scan::default()), Layout::Table(header::find(&mut buffer, settings, columns)?))
-            }
-        };
-        Ok(Reader { buffer, splitter, layout, skipping: None, ahead: VecDeque::new() })
-    }
-
-    #[inline]
-    pub fn next(&mut self) -> Result<Step> {
-        self.ahead.pop_front().unwrap_or_else(|| self.step())
-    }
-
-    /// The text of each record that `next` will give before the next `fill`, unless it is too large.
-    /// From now on more is read at a time. No mark may be set afterwards.
-    pub fn at_hand(&mut self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
-        self.buffer.widen(limits::MIB);
-        while matches!(self.ahead.back(), None | Some(Ok(Step::Record(_)))) {
-            let step = self.step();
-            self.ahead.push_back(step);
-        }
-        self.ahead.iter().map(|step| match step {
-            Ok(Step::Record(record)) if !record.too_large => Some(self.buffer.get(record.range.clone())),
-            _ => None,
-        })
-    }
-
-    #[inline]
-    fn step(&mut self) -> Result<Step> {
-        loop {
-            let (end, is_one_line) = match (&mut self.splitter, &self.layout) {
-                (Splitter::Stream(stream), _) => (stream.find_end(&mut self.buffer)?, false),
-                (Splitter::Rows(scan), Layout::Table(table)) if self.skipping.is_none() => {
-                    row::measure(&self.buffer, table.separator, scan)
-                }
-                // What has come of an outsize row is passed at once, so none of it is searched twice.
-                (Splitter::Rows(_), _) => (self.buffer.line_end(&mut 0), true),
-                (Splitter::Lines { scanned }, _) => (self.buffer.line_end(scanned), true),
-            };
-            let length = end.unwrap_or(self.buffer.rest().len());
-            let too_large = length > limits::RECORD_BYTES;
-            if end.is_none() && !too_large && (self.skipping.is_none() || length == 0) {
-                return Ok(if self.buffer.at_end() { Step::End } else { Step::Hungry });
-            }
-            let line = self.buffer.line();
-            let range = self.buffer.take(length, is_one_line);
-            match &mut self.splitter {
-                Splitter::Lines { scanned } | Splitter::Stream(Stream { scanned, .. }) => *scanned = 0,
-                Splitter::Rows(scan) => *scan = row::Scan::default(),
-            }
-            let skipped = self.skipping.take();
-            if end.is_none() {
-                let passed = skipped.unwrap_or(0) + length;
-                if passed > 64 * limits::RECORD_BYTES {
-                    return Err(error!(Input, "a record has not ended after 1 GiB").at_line(line));
-                }
-                self.skipping = Some(passed);
-            }
-            let bytes = self.buffer.get(range.clone());
-            let is_blank = match &self.layout {
-                Layout::Table(table) => table.is_filler(bytes),
-                _ => bytes.trim_ascii_start().is_empty(),
-            };
-            if skipped.is_none() && !is_blank {
-                let range = if too_large { range.start..range.start + 1024 } else { range };
-                return Ok(Step::Record(Record { range, line, too_large }));
-            }
-        }
-    }
-
-    pub fn fill(&mut self) -> Result<()> {
-        self.buffer.fill()
-    }
-
-    /// Whether the input is a pipe whose run has been stopped, and which will give no more.
-    pub fn is_cut(&self) -> bool {
-        self.buffer.is_cut()
-    }
-
-    /// After [`Step::Hungry`], the start of a record whose end has not been read yet, and its line.
-    pub fn partial_record(&self) -> Option<(&[u8], u64)> {
-        let rest = self.buffer.rest();
-        (!rest.trim_ascii_start().is_empty()).then(|| (rest, self.buffer.line()))
-    }
-
-    /// The record's text, and how to read it.
-    #[inline]
-    pub fn get(&self, record: &Record) -> (&[u8], &Layout) {
-        (self.buffer.get(record.range.clone()), if record.too_large { &Layout::Truncated } else { &self.layout })
-    }
-
-    pub fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    /// Lets a table learn from rows that were not at hand when it was opened.
-    pub fn learn(&mut self) {
-        if let Layout::Table(table) = &mut self.layout {
-            first_rows::learn_backslash(table, &self.buffer);
-        }
-    }
-
-    /// Outside JSON Lines nothing says where the next record starts after a syntax error, so it ends the input.
-    pub fn check_syntax(&self, record: &Record) -> Result<()> {
-        let (Splitter::Stream(_), (bytes, Layout::Json)) = (&self.splitter, self.get(record)) else { return Ok(()) };
-        let text = String::from_utf8_lossy(bytes);
-        match json::parse(&text, &Bump::new()) {
-            Err(error) if error.is_syntax => {
-                let line = record.line + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
-                Err(error!(Input, "{}", error.into_problem(&text)).at_line(line))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Keeps all that follows the start of `record`, or else all that is unread, until `rewind`.
-    pub fn mark(&mut self, record: Option<&Record>) -> Mark {
-        self.buffer.pin(record.map(|record| record.range.start));
-        Mark(self.splitter.clone(), self.skipping)
-    }
-
-    /// Whether as much is kept since the mark as may be.
-    pub fn is_far_from_mark(&self) -> bool {
-        self.buffer.pinned_bytes() > limits::RECORD_BYTES
-    }
-
-    /// Goes back to the mark, and moves `record` to where its bytes now are.
-    pub fn rewind(&mut self, mark: Mark, record: Option<&mut Record>) {
-        let start = self.buffer.rewind();
-        if let Some(record) = record {
-            record.range = start..start + record.range.len();
-        }
-        Mark(self.splitter, self.skipping) = mark;
-    }
-
-    /// How many bytes of text have been passed.
-    pub fn position(&self) -> u64 {
-        self.buffer.position()
-    }
 }

@@ -7,10 +7,31 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr3};
 
-use super::Buffer;
-use crate::error::Result;
+use super::buffer::Extent;
 use crate::limits;
 use crate::value::scan;
+
+/// How one table's rows are split.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub separator: u8,
+    /// False where a quote is just text.
+    pub has_quotes: bool,
+    /// False where only an LF ends a row.
+    pub ends_at_cr: bool,
+}
+
+impl Dialect {
+    pub fn csv(separator: u8) -> Dialect {
+        Dialect { separator, has_quotes: true, ends_at_cr: true }
+    }
+
+    /// The bytes at which a cell ends.
+    #[inline(always)]
+    fn cell_ends(self) -> [u8; 3] {
+        [self.separator, b'\n', if self.ends_at_cr { b'\r' } else { b'\n' }]
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Quoting {
@@ -26,75 +47,85 @@ pub(super) enum Quoting {
 pub(super) struct Scan {
     /// Where the last cell starts.
     cell: usize,
-    /// Where to go on looking for its closing quote, and for its end if it has none.
+    /// Where to go on looking for its closing quote.
     quote: usize,
+    /// Where to go on looking for its end, if it has no quotes.
     bare: usize,
 }
 
-/// The length of the next row with its line end, if it is all there, and whether it is known to be one line.
+/// The first row of `bytes`, if it is all there. `is_whole` says that no more bytes will come.
 #[inline]
-pub(super) fn measure(buffer: &Buffer, separator: u8, scan: &mut Scan) -> (Option<usize>, bool) {
-    let rest = buffer.rest();
-    match (*scan == Scan::default()).then(|| memchr3(b'\n', b'\r', b'"', rest)) {
-        Some(Some(end)) if rest[end] != b'"' => (Some(end + 1), true),
-        _ if rest.is_empty() => (None, false),
-        _ => (split_from(scan, rest, separator, buffer.at_end(), |_, _| {}), false),
+pub(super) fn measure(bytes: &[u8], dialect: Dialect, is_whole: bool, scan: &mut Scan) -> Option<Extent> {
+    if bytes.is_empty() {
+        return None;
     }
-}
-
-/// Reads until the next row is all there, and returns its length.
-pub(super) fn wait_for(buffer: &mut Buffer, separator: u8) -> Result<Option<usize>> {
-    let mut scan = Scan::default();
-    buffer.fill_until(|buffer| measure(buffer, separator, &mut scan).0)
+    // A row with no quotes ends with its line, so its cells need not be found.
+    if *scan == Scan::default()
+        && let Some(end) = memchr3(b'\n', b'\r', b'"', bytes)
+        && (bytes[end] == b'\n' || (bytes[end] == b'\r' && dialect.ends_at_cr))
+    {
+        return Some(Extent { length: end + 1, is_one_line: true });
+    }
+    let length = split_from(scan, bytes, dialect, is_whole, |_, _| {})?;
+    Some(Extent { length, is_one_line: false })
 }
 
 /// Gives each cell of the first row to `cell`, and returns the row's length with its line end.
-/// `None` if the row may go on, as `bytes` are not `whole`.
-#[inline]
-pub(super) fn split(
-    bytes: &[u8],
-    separator: u8,
-    whole: bool,
-    cell: impl FnMut(Range<usize>, Quoting),
-) -> Option<usize> {
-    split_from(&mut Scan::default(), bytes, separator, whole, cell)
+#[inline(always)]
+pub(super) fn split(bytes: &[u8], dialect: Dialect, cell: impl FnMut(Range<usize>, Quoting)) -> usize {
+    split_from(&mut Scan::default(), bytes, dialect, true, cell).unwrap_or(bytes.len())
 }
 
-#[inline]
+/// The text of each cell of the first row.
+pub(super) fn texts(bytes: &[u8], dialect: Dialect) -> Vec<String> {
+    let mut texts = Vec::new();
+    split(bytes, dialect, |range, quoting| {
+        let text = String::from_utf8_lossy(&bytes[range]);
+        texts.push(if quoting == Quoting::Quoted { text.replace("\"\"", "\"") } else { text.into_owned() });
+    });
+    texts
+}
+
+/// `None` if the row may go on in bytes that have not arrived.
+#[inline(always)]
 fn split_from(
     scan: &mut Scan,
     bytes: &[u8],
-    separator: u8,
-    whole: bool,
+    dialect: Dialect,
+    is_whole: bool,
     mut cell: impl FnMut(Range<usize>, Quoting),
 ) -> Option<usize> {
+    let ends = dialect.cell_ends();
     let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
     loop {
         let first = after_spaces(scan.cell);
-        let mut end = None;
         let mut quoting = Quoting::Bare;
-        if bytes.get(first) == Some(&b'"') {
+        let mut text = 0..0;
+        let mut end = 0;
+        if bytes.get(first) == Some(&b'"') && dialect.has_quotes {
             quoting = Quoting::Stray;
             let close = closing_quote(bytes, scan.quote.max(first + 1));
             scan.quote = close.unwrap_or(bytes.len());
-            match close.map(|close| (close, after_spaces(close + 1))) {
-                Some((close, next)) if bytes.get(next).is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte)) => {
-                    cell(first + 1..close, Quoting::Quoted);
-                    end = Some(next);
+            if let Some(close) = close {
+                end = after_spaces(close + 1);
+                if bytes.get(end).is_none_or(|byte| ends.contains(byte)) {
+                    quoting = Quoting::Quoted;
+                    text = first + 1..close;
                 }
-                None if !whole && bytes.len() <= limits::RECORD_BYTES => return None,
-                _ => {}
+            } else if !is_whole && bytes.len() <= limits::RECORD_BYTES {
+                return None;
             }
         }
-        let end = end.unwrap_or_else(|| {
-            scan.bare = scan::until(bytes, scan.bare.max(scan.cell), [separator, b'\n', b'\r'], 0);
-            cell(scan.cell..scan.bare, quoting);
-            scan.bare
-        });
+        if quoting != Quoting::Quoted {
+            end = scan::until(bytes, scan.bare.max(scan.cell), ends, 0);
+            scan.bare = end;
+            text = scan.cell..end;
+        }
+        cell(text, quoting);
         match bytes.get(end) {
-            Some(byte) if *byte == separator => *scan = Scan { cell: end + 1, ..Scan::default() },
+            Some(byte) if *byte == dialect.separator => *scan = Scan { cell: end + 1, ..Scan::default() },
             Some(_) => return Some(end + 1),
-            None => return whole.then_some(end),
+            None => return is_whole.then_some(end),
         }
     }
 }
@@ -122,8 +153,9 @@ mod tests {
             loop {
                 length = bytes.len().min(length + rng.usize(..3));
                 let (at_hand, whole) = (&bytes[..length], length == bytes.len() && rng.bool());
-                let end = split_from(&mut scan, at_hand, b',', whole, |_, _| {});
-                assert_eq!(end, split(at_hand, b',', whole, |_, _| {}), "{:?}", String::from_utf8_lossy(at_hand));
+                let end = split_from(&mut scan, at_hand, Dialect::csv(b','), whole, |_, _| {});
+                let fresh = split_from(&mut Scan::default(), at_hand, Dialect::csv(b','), whole, |_, _| {});
+                assert_eq!(end, fresh, "{:?}", String::from_utf8_lossy(at_hand));
                 if end.is_some() {
                     break;
                 }

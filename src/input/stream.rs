@@ -1,6 +1,6 @@
 //! Finds where each record ends in JSON that is not one record to a line.
 
-use super::Buffer;
+use super::buffer::Buffer;
 use crate::error::{Result, error};
 use crate::names::excerpt;
 use crate::value::json::plain_end;

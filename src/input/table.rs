@@ -1,16 +1,17 @@
 //! Reads one row of a table as a record.
 
-use std::ops::Range;
-
 use bumpalo::Bump;
-use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
+use bumpalo::collections::Vec as ArenaVec;
 use serde::{Deserialize, Serialize};
 
-use super::row::{self, Quoting};
-use crate::names::{excerpt, same};
-use crate::value::{Backslash, Checked, Member, Problem, Value, scan};
+use super::escapes::{may_be_escaped, unescape};
+use super::row::{self, Dialect, Quoting};
+use crate::names::excerpt;
+use crate::value::{Backslash, Checked, EMPTY_TEXT, Problem, Quoted, Value, is_damaged};
 
-/// What a table's header and first rows showed.
+pub(super) const SET_BACKSLASH: &str = "set input.backslash or --backslash: escape or text";
+
+/// What a table's header and first rows showed. Dead letters store it, so a new field needs a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Table {
@@ -25,155 +26,173 @@ pub(crate) struct Table {
     pub padded: bool,
     /// A value under no name is an error, as nothing may be dropped.
     pub all_named: bool,
+    /// The words that mean null.
     pub nulls: Vec<String>,
-    /// `None` while it is not known.
+    /// The one way in which the table has shown that it writes null: a word, or "" for an empty cell.
+    /// The other ways are then text.
+    pub own_null: Option<String>,
+    /// Some of its cells have no quotes, so quotes mark text.
+    pub has_bare_cells: bool,
+    /// `None` if the table does not show what a backslash is.
     pub backslash: Option<Backslash>,
 }
 
 impl Table {
-    /// Whether a row is no record: blank, a rule of dashes, or the header again.
+    /// Whether it is in a database's text format, which has escapes and no quotes.
+    pub(super) fn is_database_text(&self) -> bool {
+        self.separator == b'\t' && self.backslash == Some(Backslash::Escape) && !self.header.contains('"')
+    }
+
+    pub(super) fn has_one_column(&self) -> bool {
+        self.names.len() == 1
+    }
+
+    fn quotes_mark_text(&self) -> bool {
+        self.has_bare_cells || !self.header.contains('"')
+    }
+
+    /// Whether a row of a table with several columns is no record: blank, or the header again.
     #[inline]
     pub(super) fn is_filler(&self, row: &[u8]) -> bool {
-        let is_space = |byte: &u8| *byte == self.separator || b" \t".contains(byte);
-        let only = |marks: &[u8]| row.iter().all(|byte| is_space(byte) || marks.contains(byte));
-        let is_empty = || row.split(is_space).all(|cell| matches!(cell, b"" | b"\"\""));
-        let is_rule = || row.windows(3).any(|run| run == b"---" || run == b"===");
-        (only(b"\"-=+|:") && (is_empty() || is_rule()))
-            || row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row) == self.header.as_bytes()
+        row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row) == self.header.as_bytes() || self.is_blank(row)
+    }
+
+    #[inline]
+    fn is_blank(&self, row: &[u8]) -> bool {
+        let is_gap = |byte: &u8| *byte == self.separator || matches!(byte, b' ' | b'\t');
+        if !row.iter().all(|byte| is_gap(byte) || *byte == b'"') {
+            return false;
+        }
+        if self.is_database_text() {
+            return row.iter().all(|byte| *byte == b' ');
+        }
+        row.split(is_gap).all(|cell| cell.is_empty() || (cell == b"\"\"" && !self.quotes_mark_text()))
     }
 
     pub(super) fn parse<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Checked<Value<'a>> {
-        if let Some(members) = self.plain_members(row, arena) {
-            return Ok(Value::Object(members));
+        if self.has_one_column() && row.trim_start_matches('\u{feff}') == self.header {
+            return Err(Problem::new(format!("{:?} may be a value or the header again", excerpt(row))));
         }
-        let mut members = ArenaVec::with_capacity_in(self.names.len(), arena);
+        // The row's end has been found already, so a CR that is left in it is text.
+        let dialect = Dialect { separator: self.separator, has_quotes: !self.is_database_text(), ends_at_cr: false };
         let has_backslash = self.backslash != Some(Backslash::Text) && memchr::memchr(b'\\', row.as_bytes()).is_some();
-        let (mut count, mut problem, mut is_shifted) = (0, None, false);
-        row::split(row.as_bytes(), self.separator, true, |range, quoting| {
-            let (range, quoting) = self.own_quotes(row, range, quoting);
+        let mut members = ArenaVec::with_capacity_in(self.names.len(), arena);
+        let mut count = 0;
+        let mut is_shifted = false;
+        let mut first_problem = None;
+        row::split(row.as_bytes(), dialect, |range, quoting| {
             let text = if self.padded && quoting != Quoting::Quoted { row[range].trim() } else { &row[range] };
             match self.names.get(count) {
                 Some(name) if !name.is_empty() => match self.cell(text, quoting, has_backslash, arena) {
                     Ok(value) => members.push((name.as_str(), value)),
-                    Err(found) => problem = problem.take().or(Some(found.in_field(name))),
+                    Err(problem) => keep_first(&mut first_problem, problem.in_field(name)),
                 },
                 _ if text.trim().is_empty() => {}
-                Some(_) if !self.all_named => {}
-                Some(_) => {
-                    problem =
-                        Some(Problem::new(format!("column {} has no name, but holds {:?}", count + 1, excerpt(text))))
-                }
+                Some(_) if self.all_named => keep_first(&mut first_problem, unnamed(count, text)),
+                Some(_) => {}
                 None => is_shifted = true,
             }
             count += 1;
         });
-        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let fits = (named..=self.names.len()).contains(&count) || count == self.names.len() + self.spare_cells;
-        match problem {
-            Some(problem) => Err(problem),
-            None if fits && !is_shifted => Ok(Value::Object(members.into_bump_slice())),
-            None => {
-                let hint = if count > named { "; a cell that holds the separator needs quotes" } else { "" };
-                Err(Problem::new(format!("expected {named} cells as in the header, got {count}{hint}")))
-            }
+        if let Some(problem) = first_problem {
+            return Err(problem);
         }
+        if count != self.names.len() {
+            self.check_width(count, is_shifted)?;
+        }
+        Ok(Value::Object(members.into_bump_slice()))
     }
 
-    /// The usual row, which has a named column for each cell, and no quote, backslash or padding.
-    #[inline]
-    fn plain_members<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Option<&'a [Member<'a>]> {
-        if self.padded || memchr::memchr2(b'"', b'\\', row.as_bytes()).is_some() {
-            return None;
+    /// A row may leave out columns that have no name, or end in the table's spare separators.
+    fn check_width(&self, count: usize, is_shifted: bool) -> Checked<()> {
+        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let fits = (named..=self.names.len()).contains(&count) || count == self.names.len() + self.spare_cells;
+        if fits && !is_shifted {
+            return Ok(());
         }
-        // Few cells start as a null does, whereas many are as long as one.
-        let initial = |text: &str| 1_u64 << (text.bytes().next().unwrap_or(0) % 64);
-        let (null_initials, mut start) = (self.nulls.iter().fold(0, |all, null| all | initial(null)), 0);
-        let members = arena.alloc_slice_fill_copy(self.names.len(), ("", Value::Null));
-        for (name, member) in self.names.iter().zip(&mut *members) {
-            if name.is_empty() || start > row.len() {
-                return None;
-            }
-            let end = scan::until(row.as_bytes(), start, [self.separator], 0);
-            let text = &row[std::mem::replace(&mut start, end + 1)..end];
-            member.0 = name;
-            if initial(text) & null_initials == 0 || !self.is_null(text) {
-                member.1 = Value::Cell(text);
-            }
-        }
-        (start > row.len()).then_some(members)
+        let hint = if count > named { "; a cell that holds the separator needs quotes" } else { "" };
+        Err(Problem::new(format!("expected {named} cells as in the header, got {count}{hint}")))
     }
 
     #[inline(always)]
-    fn is_null(&self, text: &str) -> bool {
-        self.nulls.iter().any(|null| same(null, text))
-    }
-
-    fn is_databases(&self) -> bool {
-        self.separator == b'\t' && self.backslash == Some(Backslash::Escape) && !self.header.contains('"')
-    }
-
-    /// A database quotes nothing, so in its tables quotes that no cell needs are part of the text.
-    #[inline]
-    fn own_quotes(&self, row: &str, range: Range<usize>, quoting: Quoting) -> (Range<usize>, Quoting) {
-        let are_text = quoting == Quoting::Quoted
-            && self.is_databases()
-            && !range.is_empty()
-            && !row[range.clone()].contains(['"', '\t', '\r', '\n']);
-        if are_text { (range.start - 1..range.end + 1, Quoting::Bare) } else { (range, quoting) }
+    pub(super) fn is_null_word(&self, text: &str) -> bool {
+        // Many cells are as long as a null word, and few start as one does.
+        self.nulls.iter().any(|word| word.as_bytes().first() == text.as_bytes().first() && word == text)
     }
 
     #[inline(always)]
     fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
-        Ok(Value::Cell(match quoting {
-            _ if self.is_null(text) => return Ok(Value::Null),
-            // Two inch marks in different rows would else make one cell of all that lies between them.
-            Quoting::Quoted if self.is_databases() && text.contains('\t') && text.contains(['\n', '\r']) => {
-                return Err(Problem::new(format!(
-                    "the quote before `{}` may be text or open a cell of several lines; for the latter set input.backslash or --backslash to text",
-                    excerpt(text)
-                )));
-            }
-            Quoting::Quoted if text.contains('"') => arena.alloc_str(&text.replace("\"\"", "\"")),
-            // Databases write tab-separated text with no quoting, so there a quote is just a quote.
-            Quoting::Stray if self.separator != b'\t' => {
-                return Err(Problem::new(format!(
-                    "the quote that opens `{}` is not closed at the end of the cell",
-                    excerpt(text)
-                )));
-            }
-            Quoting::Bare | Quoting::Stray if has_backslash && text.contains('\\') => {
-                match (unescape(text, arena), self.backslash) {
-                    (Some(plain), Some(_)) => plain,
-                    (Some(_), None) => {
-                        return Err(Problem::undecided(format!(
-                            "the backslash in `{}` may be a database's escape or part of the text; set input.backslash or --backslash: escape or text",
-                            excerpt(text)
-                        )));
-                    }
-                    (None, _) => text,
-                }
-            }
-            _ => text,
-        }))
+        if text.is_empty() || self.is_null_word(text) {
+            return Ok(self.missing(text, quoting, arena));
+        }
+        if is_damaged(text) {
+            return Ok(Value::Damaged(text));
+        }
+        if quoting == Quoting::Bare && !has_backslash {
+            return Ok(Value::Cell(text));
+        }
+        let text = self.without_quotes(text, quoting, arena)?;
+        if has_backslash && text.contains('\\') {
+            return self.without_escapes(text, arena).map(Value::Cell);
+        }
+        Ok(Value::Cell(text))
+    }
+
+    /// The value of a cell that is empty or holds a null word.
+    fn missing<'a>(&self, text: &'a str, quoting: Quoting, arena: &'a Bump) -> Value<'a> {
+        let is_word = self.is_null_word(text);
+        let is_text = match (quoting, &self.own_null) {
+            (Quoting::Quoted, _) => self.quotes_mark_text(),
+            (_, Some(own_null)) => own_null != text,
+            (_, None) => !is_word && self.is_database_text(),
+        };
+        match (is_text, is_word) {
+            (true, true) => Value::Quoted(arena.alloc(Quoted { text, otherwise: Value::Null })),
+            (true, false) => EMPTY_TEXT,
+            (false, true) => Value::Null,
+            (false, false) => Value::Cell(""),
+        }
+    }
+
+    fn without_quotes<'a>(&self, text: &'a str, quoting: Quoting, arena: &'a Bump) -> Checked<&'a str> {
+        match quoting {
+            Quoting::Quoted if text.contains('"') => Ok(arena.alloc_str(&text.replace("\"\"", "\""))),
+            // Much tab-separated text is written with no quoting, so there a stray quote is just a quote.
+            Quoting::Stray if self.separator != b'\t' => Err(Problem::new(format!(
+                "the quote that opens `{}` is not closed at the end of the cell",
+                excerpt(text)
+            ))),
+            _ => Ok(text),
+        }
+    }
+
+    /// A backslash that cannot be read stops the run, since the rows around it may have been split wrongly.
+    fn without_escapes<'a>(&self, text: &'a str, arena: &'a Bump) -> Checked<&'a str> {
+        let shown = || excerpt(text);
+        match self.backslash {
+            Some(Backslash::Escape) => match unescape(text) {
+                Some(plain) => Ok(arena.alloc_str(&plain)),
+                None => Err(Problem::undecided(format!(
+                    "a backslash in `{}` is no escape of COPY or mysql --batch; export with one of those, \
+                     or if it is text, set input.backslash or --backslash to text",
+                    shown()
+                ))),
+            },
+            None if may_be_escaped(text) => Err(Problem::undecided(format!(
+                "the backslash in `{}` may be a database's escape or part of the text; {SET_BACKSLASH}",
+                shown()
+            ))),
+            _ => Ok(text),
+        }
     }
 }
 
-/// `None` if a backslash in it is not one of a database's escapes.
-pub(super) fn unescape<'a>(text: &str, arena: &'a Bump) -> Option<&'a str> {
-    let mut plain = ArenaString::with_capacity_in(text.len(), arena);
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        plain.push(match c {
-            '\\' => match chars.next()? {
-                't' => '\t',
-                'n' => '\n',
-                'r' => '\r',
-                '0' => '\0',
-                '\\' => '\\',
-                _ => return None,
-            },
-            c => c,
-        });
-    }
-    Some(plain.into_bump_str())
+#[cold]
+fn keep_first(first: &mut Option<Problem>, problem: Problem) {
+    first.get_or_insert(problem);
+}
+
+#[cold]
+fn unnamed(column: usize, text: &str) -> Problem {
+    Problem::new(format!("column {} has no name, but holds {:?}", column + 1, excerpt(text)))
 }

@@ -32,6 +32,8 @@ pub struct Batch {
     pub bytes_read: u64,
     /// Whether a time with no zone has been read in the zone of the settings.
     pub zone_applied: bool,
+    /// How many of its lines held no record, such as titles, blank rows and repeats of the header.
+    pub lines_passed_over: u64,
     /// The input's position among the inputs.
     pub(crate) input: usize,
     /// How many of its first records another run can pass over once this batch is settled.
@@ -194,6 +196,7 @@ impl Batches {
         };
         self.stop = self.fill(&mut open, &mut batch).err().map(|cause| cause.in_input(&open.name));
         batch.bytes_read = self.bytes_before + open.reader.position();
+        batch.lines_passed_over = open.reader.take_passed_over();
         batch.zone_applied = open.conventions.zone_was_applied();
         // While every record has failed, this may be the wrong file, and another run must find that out again.
         let may_be_wrong_file = open.failures.is_some() && !batch.ends_input;

@@ -117,7 +117,6 @@ impl Open {
         self.conventions.begin_survey(Guess::First);
         let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
         if has_doubts {
-            self.reader.learn();
             // A wrong guess can make a record fail before the field that holds the proof.
             self.conventions.begin_survey(Guess::Second);
             self.look_ahead(compiled, current.as_deref_mut())?;

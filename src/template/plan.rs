@@ -127,6 +127,7 @@ impl<'a> Compiler<'a> {
             root => {
                 let is_object = |id: &TypeId| matches!(self.schema[*id], Type::Record(_) | Type::Map(_));
                 columns.not_a_table = !self.schema.branches(self.schema.root).iter().any(is_object);
+                columns.are_objects = self.schema.branches(self.schema.root).iter().all(is_object);
                 columns.are_lists = matches!(root, Type::Array(_));
             }
         }

@@ -192,6 +192,7 @@ impl RunMachine {
     fn count(&mut self, batch: &Batch, outcomes: &[Outcome]) {
         let summary = &mut self.summary;
         summary.zone_applied |= batch.zone_applied;
+        summary.lines_passed_over += batch.lines_passed_over;
         for outcome in outcomes {
             summary.counts.add(outcome);
             match outcome {

@@ -49,6 +49,8 @@ pub struct Summary {
     pub held_because: Option<String>,
     /// Whether a time with no zone was read in the zone of the settings.
     pub zone_applied: bool,
+    /// The lines that held no record, such as titles, blank rows and repeats of a header.
+    pub lines_passed_over: u64,
     /// The records that were passed over because an earlier run had settled them.
     pub resumed_after: u64,
     /// Whether messages that an earlier run of these files held are still in the outbox.

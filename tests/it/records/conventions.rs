@@ -140,5 +140,33 @@ fn a_json_numbers_point_is_a_decimal_point_also_after_it_has_passed_through_text
 fn inch_marks_in_a_databases_rows_never_join_them() {
     let rig = Rig::through(&[("a", "string"), ("b", "string"), ("c", r#"["null", "int"]"#)]);
     let table = "a\tb\tc\nw\tok\tNULL\nx\t\"big\tNULL\ny\tok\t2\nz\t5\"\t3\n";
-    rig.gives(table, &[r#"{"a":"w","b":"ok","c":null}"#, "dead: input.backslash"]);
+    let rows = [
+        r#"{"a":"w","b":"ok","c":null}"#,
+        r#"{"a":"x","b":"\"big","c":null}"#,
+        r#"{"a":"y","b":"ok","c":2}"#,
+        r#"{"a":"z","b":"5\"","c":3}"#,
+    ];
+    rig.gives(table, &rows);
+}
+
+#[test]
+fn a_json_number_keeps_its_point_through_join() {
+    for (ty, template, expected) in [
+        ("double", r#"{$each: "{{numbers}}", $join: ""}"#, "1.234"),
+        ("double", r#"{$each: "{{numbers}}", $item: "-{{trim this}}", $join: "", $max: 0}"#, "-1.234"),
+        ("double", r#"{$each: "{{parts}}", $join: "."}"#, "1.234"),
+        ("double", r#"{$each: "{{numbers}}", $item: {$each: "{{../numbers}}", $join: ""}, $join: ""}"#, "1.234"),
+        ("double", r#"{$each: {$each: "{{numbers}}", $item: "{{trim this}}"}, $join: ""}"#, "1.234"),
+        ("double", r#"{$each: "{{texts}}", $join: ""}"#, "1234.0"),
+        (r#"["boolean", "double"]"#, r#"{$each: "{{numbers}}", $join: ""}"#, "1.234"),
+        (
+            r#"["double", {"type": "array", "items": "double"}]"#,
+            r#"{$each: "{{numbers}}", $item: "+{{this}}"}"#,
+            "[1.234]",
+        ),
+    ] {
+        Rig::field(ty, template)
+            .set("input.decimal_mark", "comma")
+            .gives(r#"{"numbers": [1.234], "parts": [1, 234], "texts": ["1.234"]}"#, &[expected]);
+    }
 }

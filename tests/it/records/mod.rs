@@ -1,10 +1,14 @@
 //! Values, templates and input files.
 
+mod bytes;
+mod cells;
 mod checks;
 mod conventions;
 mod files;
 mod handlebars_oracle;
+mod inputs;
 mod limits;
+mod lines;
 mod random;
 mod rig;
 mod round_trips;

@@ -161,7 +161,7 @@ fn an_empty_cell_is_null_else_empty_text_else_absent() {
         (r#"["string", "null"], "default": "d""#, r#"{"k":1,"v":null}"#),
         (r#""string", "default": "d""#, r#"{"k":1,"v":""}"#),
         (r#""int", "default": 7"#, r#"{"k":1,"v":7}"#),
-        ("int", "dead: got an empty cell"),
+        ("int", "dead: the field is required"),
     ] {
         Rig::through(&[("k", "int"), ("v", ty)]).gives("k,v\n1,\n", &[expected]);
     }
@@ -170,7 +170,7 @@ fn an_empty_cell_is_null_else_empty_text_else_absent() {
 #[test]
 fn a_cell_may_spell_null_or_hold_json() {
     let rig = Rig::through(&[("v", r#"["null", "string"]"#)]);
-    rig.gives("v\nNULL\n\\N\nNA\n[1]\n", &["null", "null", r#""NA""#, r#""[1]""#]);
+    rig.gives("v\r\nNULL\r\n\\N\r\nNA\r\n[1]\r\n", &["null", "null", r#""NA""#, r#""[1]""#]);
     rig.set("input.null_values", "[NA]").gives("v\nNULL\nNA\n", &[r#""NULL""#, "null"]);
     Rig::through(&[("v", r#"{"type": "array", "items": "int"}"#)])
         .gives("v\n\"[1,2]\"\n1\n", &["[1,2]", "dead: a list"]);
@@ -197,4 +197,50 @@ fn a_null_value_that_yaml_would_respell_needs_quotes() {
     let rig = Rig::through(&[("v", r#"["null", "string"]"#)]).set("input.null_values", "[NA, null]");
     rig.project.run("check").exits(2).says("put it in quotes");
     rig.set("input.null_values", "[NA, 'null']").gives("v\nnull\nNULL\n", &["null", r#""NULL""#]);
+}
+
+#[test]
+fn only_an_offset_that_a_real_zone_has_is_taken() {
+    let rig = Rig::through(&[("v", TIMESTAMP)]).set("input.timezone", "UTC");
+    let gives = |text: &str, expected: &str| {
+        rig.reads(file(json!({"v": text}).to_string()), &[expected]);
+    };
+    for zone in ["-17:00", "+15:00", "+01:17", "+00:30", "+1", " junk+1", " JUNK +01:00", " EST+5", "Z+01:00", " BST"] {
+        gives(&format!("2026-08-25 09:00:00{zone}"), "dead: expected a timestamp");
+    }
+    for (zone, utc) in [("+05:45", "03:15"), ("-12", "21:00"), (" GMT+1", "08:00"), (" CEST +0200", "07:00")] {
+        gives(&format!("2026-08-25 09:00:00{zone}"), &format!(r#""2026-08-25T{utc}:00Z""#));
+    }
+    for range in ["25/08/2026 09:00-11:00", "2026-08-25 22:00-06:00", "2026-08-25 9:00-11", "2026-08-25 9:00 am -11:00"]
+    {
+        gives(range, "dead: a range of hours");
+    }
+    for offset in
+        ["2026-08-25T09:00-05:00", "2026-08-25 09:00 -0500", "2026-08-25 09:00 -05:00", "2026-08-25 09:00:00-05"]
+    {
+        gives(offset, r#""2026-08-25T14:00:00Z""#);
+    }
+}
+
+#[test]
+fn the_last_instant_of_9999_is_a_count_in_its_own_unit_and_in_no_other() {
+    let micros = logical("long", "timestamp-micros");
+    converts(
+        TIMESTAMP,
+        &[("253402300799999", r#""9999-12-31T23:59:59.999Z""#), ("253402300800000", "dead: looks like")],
+    );
+    converts(TIMESTAMP, &[("253402214400000", r#""9999-12-31T00:00:00Z""#), ("253402300799", "dead: like seconds")]);
+    converts(&micros, &[("253402300799999999", r#""9999-12-31T23:59:59.999999Z""#)]);
+    converts(&micros, &[("253402300799999", "dead: like milliseconds")]);
+    converts(DATE, &[("2932896", r#""9999-12-31""#)]);
+}
+
+#[test]
+fn loose_matching_never_joins_or_regroups_digits() {
+    let ty = r#"{"type": "enum", "name": "E", "symbols": ["V1_1", "V20"]}"#;
+    converts(ty, &[(r#""v1-1""#, r#""V1_1""#), (r#""V11""#, "dead: one of"), (r#""V2 0""#, "dead: one of")]);
+    Rig::through(&[("well_1_12", "int")])
+        .gives("Well 1 12\n5\n", &[r#"{"well_1_12":5}"#])
+        .gives("well_11_2\n5\n", &["stop: no column well_1_12"])
+        .gives(r#"{"well112": 5}"#, &["dead: no field"]);
 }

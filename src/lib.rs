@@ -44,7 +44,7 @@ pub use finding::Finding;
 pub use input::Input;
 pub use message::{Header, Headers, Message, MessageId, Priority};
 pub use outcome::{Counts, Outcome, Report, Skip};
-pub use pipeline::{Batch, Batches, Encoded, Encoder};
+pub use pipeline::{Batch, Batches, Encoded, Encoder, PassedOver};
 pub use publisher::{Flushed, Progress, Publisher, Retried, Run, Status, Summary, TroubleKind};
 pub use schemas::{Difference, Listed, SchemaTools, Starter};
 pub use store::{Answer, Filter, HeldMessage, Retargeted, Store};

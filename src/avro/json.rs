@@ -92,6 +92,11 @@ impl fmt::Display for Json {
     }
 }
 
+/// Whether two schemas differ in nothing but layout, comments and the order of keys.
+pub(crate) fn is_same_json(a: &str, b: &str) -> bool {
+    matches!((Json::parse(a), Json::parse(b)), (Ok(a), Ok(b)) if a == b)
+}
+
 fn read<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|cause| error!(Schema, "the schema is not JSON: {cause}").caused_by(cause))
 }

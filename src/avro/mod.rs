@@ -20,5 +20,6 @@ pub(crate) use binary::write_long;
 pub(crate) use decode::decode;
 pub(crate) use encode::Writer;
 pub(crate) use framing::{Frame, Framing};
+pub(crate) use json::is_same_json;
 pub(crate) use resolve::Resolution;
 pub(crate) use schema::{Field, Holds, Record, Schema, Type, TypeId};

@@ -3,6 +3,7 @@
 mod broker;
 mod environment;
 mod queues;
+mod registry;
 mod schemas;
 mod secret;
 mod section;
@@ -21,8 +22,9 @@ use serde::Serialize;
 pub(crate) use broker::{Broker, Node};
 pub(crate) use environment::FileKind;
 pub(crate) use queues::{Queue, QueueKind};
+pub(crate) use registry::{Auth, Registry};
 pub use schemas::Version;
-pub(crate) use schemas::{Auth, Registry, Schemas, Subject};
+pub(crate) use schemas::{Schemas, Subject};
 pub(crate) use secret::Secret;
 pub(crate) use section::Section;
 pub use section::parse_duration;

@@ -5,11 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use url::Url;
-
 use super::broker::short_text;
-use super::secret::split_credentials;
-use super::{Secret, Section, Tls, Variables, Yaml};
+use super::{Registry, Section, Tls, Variables, Yaml};
 use crate::avro::Framing;
 use crate::error::{Error, Result, error};
 
@@ -18,20 +15,6 @@ pub(crate) struct Schemas {
     pub directory: PathBuf,
     pub registry: Option<Registry>,
     pub subjects: BTreeMap<String, Subject>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Registry {
-    /// With no credentials, and no `/subjects` or `/` at the end of its path.
-    pub url: Url,
-    pub auth: Option<Auth>,
-    pub tls: Tls,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Auth {
-    Basic(String, Option<Secret>),
-    Bearer(Secret),
 }
 
 /// A version of a subject.
@@ -130,42 +113,12 @@ impl Schemas {
         variables: Variables<'_>,
         must_state_framing: bool,
     ) -> Result<Schemas> {
-        let keys = ["directory", "registry_url", "username", "password", "token", "subjects"];
-        let section = section.with_keys(&[&keys[..], &Tls::KEYS].concat())?;
-        let url = match variables("SCHEMA_REGISTRY_URL") {
-            Some(url) => Some(("SCHEMA_REGISTRY_URL".to_owned(), url)),
-            None => section.at("registry_url").text()?.map(|url| (section.at("registry_url").path, url)),
-        };
+        let section = section.with_keys(&[&["directory", "subjects"][..], &Registry::KEYS, &Tls::KEYS].concat())?;
         let subject = |(key, subject): (&str, _)| Ok((key.to_owned(), Subject::read(subject, must_state_framing)?));
         Ok(Schemas {
             directory: base.join(section.at("directory").text()?.unwrap_or("../schemas".into())),
-            registry: url.map(|(place, url)| Registry::read(&section, base, &place, &url)).transpose()?,
+            registry: Registry::read(&section, base, variables)?,
             subjects: section.at("subjects").entries()?.into_iter().map(subject).collect::<Result<_>>()?,
         })
-    }
-}
-
-impl Registry {
-    fn read(section: &Section<'_>, base: &Path, place: &str, url: &str) -> Result<Registry> {
-        let (mut url, username, password) = split_credentials(url).map_err(|cause| cause.at(place))?;
-        if !matches!(url.scheme(), "http" | "https") || url.query().is_some() {
-            return Err(error!(Config, "{place}: expected http://host or https://host, with a path but no query"));
-        }
-        let path = url.path().trim_end_matches('/').to_owned();
-        url.set_path(path.strip_suffix("/subjects").unwrap_or(&path));
-        let secret = |key| Ok::<_, Error>(section.at(key).text()?.map(Secret));
-        let auth =
-            match (username.or(section.at("username").text()?), password.or(secret("password")?), secret("token")?) {
-                (Some(_), _, Some(_)) => return Err(section.error("give username or token, not both")),
-                (None, Some(_), _) => return Err(section.error("password needs username")),
-                (Some(username), password, None) => Some(Auth::Basic(username, password)),
-                (None, None, token) => token.map(Auth::Bearer),
-            };
-        Ok(Registry { url, auth, tls: Tls::read(section, base)? })
-    }
-
-    /// Its URL, to which a path that starts with `/` can be added.
-    pub fn base(&self) -> &str {
-        self.url.as_str().trim_end_matches('/')
     }
 }

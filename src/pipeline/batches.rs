@@ -178,8 +178,8 @@ impl Batches {
                 self.open(Input::file(path)?.into())?;
             }
         }
-        if let Some(Ok(target)) = self.resolver.current(&self.key, &self.runtime) {
-            self.target = target;
+        if let Some(target) = self.resolver.current(&self.key, &self.runtime) {
+            self.target = target?;
         }
         let mut open = match self.open.take() {
             Some(open) => open,

@@ -1,13 +1,14 @@
 //! Checks every template against its schema, with no network.
 
 use super::Encoder;
+use super::choice::{Misfit, PassedOver, Reach};
 use super::compiled::Compiled;
-use super::library::Builder;
-use super::resolve::{Resolver, no_builder};
+use super::library::{Builder, Builders};
+use super::resolve::{Configured, Resolver};
 use crate::config::Version;
 use crate::error::Result;
 use crate::finding::Finding;
-use crate::registry::Lookup;
+use crate::registry::{Lookup, is_rule_refusal};
 
 impl Encoder {
     /// Checks, offline, that each schema key has a builder and that each builder fits its schema.
@@ -15,7 +16,11 @@ impl Encoder {
     pub async fn check(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for key in self.0.config.schemas.subjects.keys() {
-            findings.push(Finding::new(format!("schema key {key}"), self.0.check_key(key).await));
+            let name = format!("schema key {key}");
+            findings.push(match self.0.check_key(key).await {
+                Ok(passed_over) => Finding::passed(name, passed_over.map(|passed| passed.to_string()).as_slice()),
+                Err(problem) => Finding::new(name, Err(problem)),
+            });
         }
         for (builder, compiled) in self.0.compile_all().await {
             findings.push(match compiled {
@@ -28,16 +33,27 @@ impl Encoder {
 }
 
 impl Resolver {
-    async fn check_key(&self, key: &str) -> Result<(), String> {
+    async fn check_key(&self, key: &str) -> Result<Option<PassedOver>, String> {
         let configured = self.configured(key, None).map_err(|cause| cause.to_string())??;
-        let found = self.schemas.get_offline(&Lookup::Version(configured.subject.to_owned(), configured.version)).await;
-        let hint = if self.config.schemas.registry.is_some() {
-            "; `avropub schema pull` fetches it for offline use"
-        } else {
-            ""
-        };
-        let version = found.map_err(|cause| format!("{cause}{hint}"))?.version();
-        configured.builders.get(version).map(drop).ok_or_else(|| no_builder(configured.builders, version))
+        match self.choose(&configured, Reach::Offline).await {
+            Ok(Ok(chosen)) => Ok(chosen.passed_over),
+            Ok(Err(Misfit::NoBuilder(reason))) => Err(reason),
+            // The builder has a finding of its own.
+            Ok(Err(Misfit::BuilderDoesNotFit(_))) => Ok(None),
+            Err(cause) if self.config.schemas.registry.is_some() && !is_rule_refusal(&cause) => {
+                Err(format!("{cause}; `avropub schema pull` fetches it for offline use"))
+            }
+            Err(cause) => Err(cause.to_string()),
+        }
+    }
+
+    /// The version that a key would be encoded as with these builders, or else the one that is configured.
+    async fn version_in_use(&self, builders: &Builders, subject: &str) -> Version {
+        let version = self.config.schemas.subjects[&builders.key].version.unwrap_or(Version::Latest);
+        match self.choose(&Configured { subject, version, builders }, Reach::Offline).await {
+            Ok(Ok(chosen)) => Version::Number(chosen.compiled.registered.version()),
+            _ => version,
+        }
     }
 
     /// Every builder of every pipeline, compiled, or the finding that says why it is not.
@@ -53,8 +69,11 @@ impl Resolver {
                     ));
                     continue;
                 };
-                let configured = entry.and_then(|entry| entry.version).unwrap_or(Version::Latest);
-                let lookup = Lookup::Version(subject, own.map_or(configured, Version::Number));
+                let version = match own {
+                    Some(number) => Version::Number(*number),
+                    None => self.version_in_use(builders, &subject).await,
+                };
+                let lookup = Lookup::Version(subject, version);
                 let compiled = match self.schemas.get_offline(&lookup).await {
                     Err(cause) => Err(Finding::skipped(&builder.place, cause)),
                     Ok(found) if own.is_none() && builders.by_version.contains_key(&Some(found.version())) => {

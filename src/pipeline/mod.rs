@@ -3,6 +3,7 @@
 mod batches;
 mod cases;
 mod check;
+mod choice;
 mod compiled;
 mod library;
 mod lone;
@@ -17,6 +18,7 @@ use serde::Serialize;
 
 pub(crate) use batches::Source;
 pub use batches::{Batch, Batches};
+pub use choice::PassedOver;
 pub(crate) use compiled::Scratch;
 pub(crate) use lone::LoneRecords;
 pub(crate) use resolve::{Resolver, Target, Use};
@@ -63,6 +65,12 @@ impl Encoder {
     /// was made up locally, when the config names a real broker. It encodes even if the config is not enabled.
     pub fn dry_run(config: Config) -> Result<Encoder> {
         Resolver::new(config, Use::DryRun).map(Encoder)
+    }
+
+    /// The newer version that a key with `version: latest` does not use, if there was one when its schema was last
+    /// fetched.
+    pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
+        self.0.passed_over(key)
     }
 
     /// Encodes one record.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
 use super::LoneRecords;
+use super::choice::{Chosen, Misfit, PassedOver, Reach};
 use super::compiled::{Compiled, Purpose};
 use super::library::{Builder, Builders, Library};
 use super::properties::Properties;
@@ -14,7 +15,7 @@ use crate::config::{Config, Subject, Version};
 use crate::error::{Result, error};
 use crate::names::{excerpt, suggestion};
 use crate::outcome::Skip;
-use crate::registry::{Lookup, REFRESH, Registered, Schemas};
+use crate::registry::{Lookup, REFRESH, Registered, Schemas, is_rule_refusal};
 use crate::value::Lean;
 
 /// How long a failure is given to further callers, so that they do not each wait for their own.
@@ -41,11 +42,13 @@ pub(super) struct Configured<'a> {
     pub builders: &'a Builders,
 }
 
+#[derive(Default)]
 struct Slot {
     /// The last answer, and when it is to be asked for again.
     known: Mutex<Option<(Result<Target>, Instant)>>,
     /// Held while the registry is asked.
     asking: tokio::sync::Mutex<()>,
+    passed_over: Mutex<Option<PassedOver>>,
 }
 
 pub(crate) struct Resolver {
@@ -62,8 +65,7 @@ impl Resolver {
         let subjects = &config.schemas.subjects;
         let compile =
             |(key, subject): (&String, &Subject)| Ok((key.clone(), Properties::compile(&config, key, subject)?));
-        let slot =
-            |key: &String| (key.clone(), Slot { known: Mutex::default(), asking: tokio::sync::Mutex::default() });
+        let slot = |key: &String| (key.clone(), Slot::default());
         // A config that is switched off must open, whatever state its pipelines are in.
         let library = Library::load(&config).or_else(|cause| {
             if config.enabled || purpose != Use::Publish { Err(cause) } else { Ok(Library::default()) }
@@ -109,12 +111,15 @@ impl Resolver {
         let (answer, renew_at) = known.as_mut()?;
         let now = tokio::time::Instant::now().into_std();
         if *renew_at <= now {
-            answer.as_ref().ok()?;
+            if !lasts(answer) {
+                return None;
+            }
             *renew_at = now + REFRESH;
             let (resolver, key) = (Arc::clone(self), key.to_owned());
             runtime.spawn(async move {
                 match resolver.resolve(&key, None).await {
                     Ok(target) => drop(resolver.slots[&key].keep(Ok(target))),
+                    Err(cause) if is_rule_refusal(&cause) => drop(resolver.slots[&key].keep(Err(cause))),
                     Err(cause) => tracing::warn!("keeping the last good schema of {key}: {cause}"),
                 }
             });
@@ -134,20 +139,38 @@ impl Resolver {
             Err(cause) if pipeline.is_some() => return missing(cause.to_string()),
             Err(cause) => return Err(cause),
         };
-        let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
-        let registered = self.schemas.get(&lookup).await?;
-        let Some(builder) = configured.builders.get(registered.version()) else {
-            return missing(no_builder(configured.builders, registered.version()));
+        let Chosen { compiled, passed_over } = match self.choose(&configured, Reach::Online).await? {
+            Ok(chosen) => chosen,
+            Err(Misfit::NoBuilder(reason)) => return missing(reason),
+            Err(Misfit::BuilderDoesNotFit(cause)) => return Err(cause),
         };
-        let compiled = self.compile(configured.builders, builder, registered)?;
+        if pipeline.is_none() {
+            self.note_passed_over(key, passed_over);
+        }
         let has_real_broker = self.config.broker.as_ref().is_some_and(|broker| !broker.is_local());
         if compiled.has_made_up_id() && self.purpose != Use::Encode && has_real_broker {
+            let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
             return Err(error!(
                 Config,
                 "{lookup} has no id from a registry, and with a made-up one consumers would read another schema; set registry_url, record the id with `avropub schema pull`, or use `framing: single-object`"
             ));
         }
         Ok(Target::Ready(Arc::new(compiled)))
+    }
+
+    /// The newer version that was not used when the key was last resolved, if there was one.
+    pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
+        self.slots.get(key)?.passed_over.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Logs it only if it is news, as a key is resolved again every few minutes.
+    fn note_passed_over(&self, key: &str, passed_over: Option<PassedOver>) {
+        let Some(slot) = self.slots.get(key) else { return };
+        let mut known = slot.passed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(news) = passed_over.as_ref().filter(|_| *known != passed_over) {
+            tracing::warn!("{key}: {news}");
+        }
+        *known = passed_over;
     }
 
     /// The inner error says what config is missing.
@@ -197,9 +220,15 @@ pub(super) fn no_builder(builders: &Builders, version: u32) -> String {
     )
 }
 
+/// Whether an answer stands until a refresh replaces it. A refusal for a rule does, so that a run that is under way
+/// sees it and stops.
+fn lasts(answer: &Result<Target>) -> bool {
+    answer.as_ref().err().is_none_or(is_rule_refusal)
+}
+
 impl Slot {
     fn keep(&self, answer: Result<Target>) -> Result<Target> {
-        let renew_at = tokio::time::Instant::now().into_std() + if answer.is_ok() { REFRESH } else { FAILURE_LIFE };
+        let renew_at = tokio::time::Instant::now().into_std() + if lasts(&answer) { REFRESH } else { FAILURE_LIFE };
         *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some((answer.clone(), renew_at));
         answer
     }

@@ -1,14 +1,16 @@
 //! A directory of `<subject>/<version>.avsc` files that serves as a registry.
 //!
-//! `<version>.json` beside a schema holds its registry's id and its references.
+//! `<version>.json` beside a schema holds its registry's id, its references and its rules.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Lookup, Reference, Registered, Source, bundle};
+use super::rules::Rule;
+use super::{Entry, Lookup, Reference, Registered, Source, bundle, context_of};
 use crate::config::Version;
 use crate::error::{Result, error};
 use crate::files::read_text;
@@ -26,6 +28,8 @@ struct Sidecar {
     id: Option<u32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     references: Vec<Reference>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<Rule>,
 }
 
 pub(crate) struct Directory {
@@ -61,9 +65,35 @@ impl Directory {
 
     pub fn versions(&self, subject: &str) -> Vec<u32> {
         let mut versions: Vec<u32> =
-            names_in(&self.folder(subject)).filter_map(|name| name.strip_suffix(".avsc")?.parse().ok()).collect();
+            names_in(&self.folder(subject)).filter_map(|name| version_in(&name, ".avsc")).collect();
         versions.sort_unstable();
         versions
+    }
+
+    /// What is in the folders of some subjects, or in the whole directory, that is neither a schema nor its sidecar.
+    pub fn stray_files(&self, subjects: &[String]) -> Vec<PathBuf> {
+        let is_visible = |name: &String| !name.starts_with('.');
+        let mut folders: Vec<PathBuf> = subjects.iter().map(|subject| self.folder(subject)).collect();
+        if subjects.is_empty() {
+            folders = names_in(&self.root).filter(is_visible).map(|name| self.root.join(name)).collect();
+        }
+        let known: HashSet<PathBuf> = self.subjects().iter().map(|subject| self.folder(subject)).collect();
+        let mut strays = Vec::new();
+        for folder in folders {
+            if !folder.is_dir() {
+                strays.push(folder);
+                continue;
+            }
+            for name in names_in(&folder).filter(is_visible) {
+                let version = version_in(&name, ".avsc").or(version_in(&name, ".json"));
+                let has_schema = version.is_some_and(|version| folder.join(format!("{version}.avsc")).exists());
+                if !has_schema || !known.contains(&folder) {
+                    strays.push(folder.join(name));
+                }
+            }
+        }
+        strays.sort();
+        strays
     }
 
     pub fn read(&self, subject: &str, version: Version) -> Result<Entry> {
@@ -100,13 +130,14 @@ impl Directory {
             id: sidecar.id,
             schema: text(&path)?,
             references: sidecar.references,
+            rules: sidecar.rules,
         })
     }
 
     /// The schema's file, and its sidecar if there is anything to put in one. A registry's single line is laid out.
     pub fn files(&self, subject: &str, version: u32, entry: &Entry) -> Vec<(PathBuf, String)> {
         let path = self.path(subject, version);
-        let sidecar = Sidecar { id: entry.id, references: entry.references.clone() };
+        let sidecar = Sidecar { id: entry.id, references: entry.references.clone(), rules: entry.rules.clone() };
         let sidecar = (entry.id.is_some() || !entry.references.is_empty())
             .then(|| serde_json::to_string_pretty(&sidecar).unwrap_or_default() + "\n");
         let schema = if entry.schema.trim().contains('\n') { entry.schema.clone() } else { laid_out(&entry.schema) };
@@ -151,6 +182,13 @@ fn laid_out(json: &str) -> String {
     ordered.and_then(|value| serde_json::to_string_pretty(&value).ok()).unwrap_or_else(|| json.to_owned()) + "\n"
 }
 
+/// The version that a file's name gives, such as 2 for `2.avsc`. `02.avsc` and `0.avsc` give none.
+fn version_in(name: &str, ending: &str) -> Option<u32> {
+    let digits = name.strip_suffix(ending)?;
+    let version: i32 = digits.parse().ok()?;
+    (version > 0 && version.to_string() == digits).then_some(version.unsigned_abs())
+}
+
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
@@ -159,21 +197,28 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
 struct Files<'a>(&'a Directory);
 
 impl Source for Files<'_> {
-    async fn entry(&self, lookup: &Lookup, _: bool) -> Result<Entry> {
+    async fn entry(&self, lookup: &Lookup) -> Result<Entry> {
         match lookup {
             Lookup::Version(subject, version) => self.0.read(subject, *version),
+            Lookup::EvenDeleted(subject, number) => self.0.read(subject, Version::Number(*number)),
             Lookup::Id(..) => Err(error!(Schema, "{} has no {lookup}", self.0.root.display())),
         }
     }
 }
 
 impl Source for Directory {
-    async fn entry(&self, lookup: &Lookup, is_reference: bool) -> Result<Entry> {
-        if let Lookup::Id(id, _) = lookup
-            && let Some(found) = self.search(|schema| schema.id() == *id).await
-        {
-            return Ok(found.bundle.entry.clone());
+    async fn entry(&self, lookup: &Lookup) -> Result<Entry> {
+        if let Lookup::Id(id, subject) = lookup {
+            // Each context gives its own ids. As in a registry, a lookup that names none may find an id in any.
+            let context = subject.as_deref().and_then(context_of);
+            let mut found = self.search(|schema| schema.id() == *id && schema.bundle.entry.context() == context).await;
+            if found.is_none() && context.is_none() {
+                found = self.search(|schema| schema.id() == *id).await;
+            }
+            if let Some(found) = found {
+                return Ok(found.bundle.entry.clone());
+            }
         }
-        Files(self).entry(lookup, is_reference).await
+        Files(self).entry(lookup).await
     }
 }

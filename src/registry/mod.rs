@@ -1,169 +1,70 @@
 //! Finds schemas: in a registry, with a disk cache for its outages, or in a directory.
 
 mod cache;
+mod client;
+mod connection;
 mod directory;
-mod http;
+mod entry;
+mod exchange;
+mod rules;
 
 use std::collections::HashMap;
-use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use cache::Cache;
+pub(crate) use client::{Client, Verdict};
+pub(crate) use connection::refusal_status;
 pub(crate) use directory::Directory;
-pub(crate) use http::Client;
+pub(crate) use entry::{Bundle, Entry, Lookup, Reference, Registered, Source, bundle, complete, context_of};
+pub(crate) use rules::{Activity, is_rule_refusal};
 
-use crate::avro::Schema;
-use crate::config::{Config, Version};
-use crate::error::{ErrorKind, Result, error};
-use crate::limits;
-use crate::names::excerpt;
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::schemas::Difference;
 
 /// How long a schema is used before it is asked for again.
 pub(crate) const REFRESH: Duration = Duration::from_secs(300);
-/// Where made-up ids start. Messages on the local bus hold them, so they never change.
-const MADE_UP_IDS: u32 = 1 << 30;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Lookup {
-    Version(String, Version),
-    /// Ids are per context, which the subject gives if it is known.
-    Id(u32, Option<String>),
-}
-
-impl fmt::Display for Lookup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Lookup::Version(subject, version) => write!(f, "subject {:?} version {version}", excerpt(subject)),
-            Lookup::Id(id, _) => write!(f, "schema id {id}"),
-        }
-    }
-}
-
-/// One schema as a registry or a directory holds it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub subject: Option<String>,
-    pub version: Option<u32>,
-    /// `None` for a file whose id no registry has given.
-    pub id: Option<u32>,
-    pub schema: String,
-    pub references: Vec<Reference>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reference {
-    pub name: String,
-    pub subject: String,
-    pub version: u32,
-}
-
-/// An entry with all that it refers to, each after those that it refers to itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Bundle {
-    pub entry: Entry,
-    pub referenced: Vec<(Reference, Entry)>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Registered {
-    pub schema: Schema,
-    pub bundle: Bundle,
-}
-
-impl Registered {
-    pub fn parse(bundle: Bundle) -> Result<Arc<Registered>> {
-        let referenced: Vec<&str> = bundle.referenced.iter().map(|(_, entry)| entry.schema.as_str()).collect();
-        Ok(Arc::new(Registered { schema: Schema::parse(&bundle.entry.schema, &referenced)?, bundle }))
-    }
-
-    /// The registry's id, or else one made up from the fingerprint, far above those that registries give.
-    pub fn id(&self) -> u32 {
-        self.bundle.entry.id.unwrap_or(MADE_UP_IDS + self.schema.fingerprint as u32 % MADE_UP_IDS)
-    }
-
-    pub fn is_made_up(id: u32) -> bool {
-        id >= MADE_UP_IDS
-    }
-
-    pub fn version(&self) -> u32 {
-        self.bundle.entry.version.unwrap_or_default()
-    }
-}
-
-/// Somewhere that holds entries.
-pub(crate) trait Source {
-    /// `is_reference` lets it find a version that was deleted while others still refer to it.
-    fn entry(&self, lookup: &Lookup, is_reference: bool) -> impl Future<Output = Result<Entry>> + Send;
-}
-
-/// Fetches an entry and all that it refers to.
-pub(crate) async fn bundle(source: &(impl Source + Sync), lookup: &Lookup) -> Result<Bundle> {
-    complete(source, source.entry(lookup, false).await?).await
-}
-
-/// Fetches all that an entry refers to.
-pub(crate) async fn complete(source: &(impl Source + Sync), entry: Entry) -> Result<Bundle> {
-    let lookup = entry.subject.as_deref().map_or("the schema".into(), |subject| format!("{:?}", excerpt(subject)));
-    let mut referenced = Vec::new();
-    // Whether each one met is complete. One that is not is on the stack.
-    let mut met = HashMap::new();
-    let mut stack: Vec<(Reference, Option<Entry>)> =
-        entry.references.iter().rev().map(|next| (next.clone(), None)).collect();
-    while let Some((reference, fetched)) = stack.pop() {
-        let key = Lookup::Version(reference.subject.clone(), Version::Number(reference.version));
-        match (fetched, met.get(&key)) {
-            (Some(fetched), _) => {
-                met.insert(key, true);
-                referenced.push((reference, fetched));
-            }
-            (None, Some(true)) => {}
-            (None, Some(false)) => {
-                return Err(error!(Schema, "{lookup}: its references go round in a circle at {key}"));
-            }
-            (None, None) if met.len() >= limits::REFERENCES => {
-                return Err(error!(Schema, "{lookup} refers to more than {} schemas", limits::REFERENCES));
-            }
-            (None, None) => {
-                let fetched = source
-                    .entry(&key, true)
-                    .await
-                    .map_err(|cause| cause.at(format_args!("a reference of {lookup}")))?;
-                let inner: Vec<_> = fetched.references.iter().rev().map(|next| (next.clone(), None)).collect();
-                met.insert(key, false);
-                stack.push((reference, Some(fetched)));
-                stack.extend(inner);
-            }
-        }
-    }
-    Ok(Bundle { entry, referenced })
-}
+/// Producers choose what a consumer looks up, so the memory of ids is emptied at this size.
+const REMEMBERED_IDS: usize = 1000;
 
 /// The config's registry, or else its directory.
 pub(crate) struct Schemas {
     directory: Directory,
-    remote: Option<(Client, Cache)>,
+    remote: Option<Remote>,
+    /// What each id of each context stood for when it was last seen.
+    by_id: Mutex<HashMap<Lookup, Arc<Registered>>>,
+}
+
+struct Remote {
+    client: Client,
+    cache: Cache,
 }
 
 impl Schemas {
     /// Unless it `may_store`, the disk cache is read but never written.
     pub fn new(config: &Config, may_store: bool) -> Result<Schemas> {
-        let remote =
-            |registry| Result::<_>::Ok((Client::new(registry)?, Cache::new(&config.state_dir, registry, may_store)));
-        Ok(Schemas {
-            directory: Directory::new(&config.schemas.directory),
-            remote: config.schemas.registry.as_ref().map(remote).transpose()?,
-        })
+        let mut remote = None;
+        if let Some(registry) = &config.schemas.registry {
+            let cache = Cache::new(&config.state_dir, registry, may_store);
+            remote = Some(Remote { client: Client::new(registry)?, cache });
+        }
+        Ok(Schemas { directory: Directory::new(&config.schemas.directory), remote, by_id: Mutex::default() })
     }
 
     /// Asks the source. Only when a registry cannot be reached does the disk cache answer.
     pub async fn get(&self, lookup: &Lookup) -> Result<Arc<Registered>> {
         let parse = |bundle| Registered::parse(bundle).map_err(|cause| cause.at(lookup));
-        let Some((client, cache)) = &self.remote else { return parse(bundle(&self.directory, lookup).await?) };
+        let Some(Remote { client, cache }) = &self.remote else {
+            return parse(bundle(&self.directory, lookup).await?).inspect(|found| self.watch_id(lookup, found));
+        };
         match bundle(client, lookup).await {
-            Ok(bundle) => parse(bundle).inspect(|found| cache.put(lookup, &found.bundle)),
+            Ok(bundle) => {
+                let found = parse(bundle)?;
+                self.watch_id(lookup, &found);
+                cache.put(lookup, &found.bundle);
+                Ok(found)
+            }
             Err(outage) if outage.kind() == ErrorKind::Registry => {
                 let cached =
                     cache.get(lookup).ok_or_else(|| error!(Registry, "{outage}; no copy of {lookup} is cached"))?;
@@ -174,15 +75,84 @@ impl Schemas {
         }
     }
 
+    /// The subject's versions in ascending order, from where [`get`](Schemas::get) would take them.
+    pub async fn versions(&self, subject: &str) -> Result<Vec<u32>> {
+        let Some(Remote { client, cache }) = &self.remote else { return Ok(self.directory.versions(subject)) };
+        match client.versions(subject).await {
+            Ok(versions) => {
+                cache.put_versions(subject, &versions);
+                Ok(versions)
+            }
+            Err(outage) if outage.kind() == ErrorKind::Registry => cache.versions(subject).ok_or(outage),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// Looks in the directory and then in the disk cache, and never at the network.
+    pub async fn get_offline(&self, lookup: &Lookup) -> Result<Arc<Registered>> {
+        let cached = || self.remote.as_ref().and_then(|remote| remote.cache.get(lookup));
+        let found = bundle(&self.directory, lookup).await.or_else(|absent| cached().ok_or(absent))?;
+        Registered::parse(found).map_err(|cause| cause.at(lookup))
+    }
+
+    /// The subject's versions in ascending order, from where [`get_offline`](Schemas::get_offline) would take them.
+    pub fn versions_offline(&self, subject: &str) -> Vec<u32> {
+        let mut versions = self.directory.versions(subject);
+        versions.extend(self.remote.as_ref().and_then(|remote| remote.cache.versions(subject)).unwrap_or_default());
+        versions.sort_unstable();
+        versions.dedup();
+        versions
+    }
+
     /// A file of the directory whose schema has this fingerprint.
     pub async fn find_fingerprint(&self, fingerprint: u64) -> Option<Arc<Registered>> {
         self.directory.search(|found| found.schema.fingerprint == fingerprint).await
     }
 
-    /// Looks in the directory and then in the disk cache, and never at the network.
-    pub async fn get_offline(&self, lookup: &Lookup) -> Result<Arc<Registered>> {
-        let cached = || self.remote.as_ref().and_then(|(_, cache)| cache.get(lookup));
-        let found = bundle(&self.directory, lookup).await.or_else(|absent| cached().ok_or(absent))?;
-        Registered::parse(found).map_err(|cause| cause.at(lookup))
+    /// Whether the registry refuses only the call that failed with `status`, and not every call of this account.
+    /// `others` are lookups that are expected to work.
+    pub async fn refuses_only_one(&self, status: u16, others: &[Lookup]) -> bool {
+        let Some(Remote { client, .. }) = &self.remote else { return false };
+        let gets_through = |failure: Option<Error>| match failure {
+            None => true,
+            Some(cause) if cause.kind() == ErrorKind::Schema => true,
+            Some(cause) => refusal_status(&cause).is_some_and(|other| other == 404 && other != status),
+        };
+        for lookup in others {
+            if gets_through(client.entry(lookup).await.err()) {
+                return true;
+            }
+        }
+        gets_through(client.subjects().await.err())
+    }
+
+    /// Logs an error if an id now stands for another schema than it did, in this process or in the disk cache.
+    fn watch_id(&self, lookup: &Lookup, found: &Arc<Registered>) {
+        let Some(id) = found.bundle.entry.id else { return };
+        let key = Lookup::Id(id, lookup.subject().and_then(context_of).map(str::to_owned));
+        let mut earlier = {
+            let mut by_id = self.by_id.lock().unwrap_or_else(PoisonError::into_inner);
+            if by_id.len() >= REMEMBERED_IDS {
+                by_id.clear();
+            }
+            by_id.insert(key.clone(), Arc::clone(found))
+        };
+        if let Some(Remote { cache, .. }) = &self.remote {
+            let mut anonymous = found.bundle.clone();
+            (anonymous.entry.subject, anonymous.entry.version) = (None, None);
+            if earlier.is_none() {
+                let cached = cache.get(&key).or_else(|| cache.get(lookup));
+                let differing = cached.filter(|cached| cached.entry.id == Some(id) && *cached != anonymous);
+                earlier = differing.and_then(|cached| Registered::parse(cached).ok());
+            }
+            cache.put(&key, &anonymous);
+        }
+        if earlier.is_some_and(|earlier| !Difference::between(String::new(), &earlier.schema, &found.schema).is_empty())
+        {
+            tracing::error!(
+                "schema id {id} has changed: it now stands for another schema than before ({lookup}). Messages that \
+                 were written with the earlier one will be misread; check whether the registry was reset or replaced"
+            );
+        }
     }
 }

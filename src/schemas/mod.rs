@@ -1,8 +1,10 @@
 //! Tools for schemas: keeping the directory and the registry in step, comparing, and starting a template.
 
 mod diff;
+mod plan;
+mod pull;
+mod push;
 mod starter;
-mod sync;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,7 +16,7 @@ pub use starter::Starter;
 
 use crate::config::{Config, Version};
 use crate::error::{ErrorKind, Result, error};
-use crate::registry::{Client, Directory, Lookup, Registered, bundle};
+use crate::registry::{Client, Directory, Lookup, Registered, Source, bundle, complete, refusal_status};
 
 /// A config's schemas directory and its registry. Only [`push`](SchemaTools::push) makes any call but GET.
 pub struct SchemaTools {
@@ -59,14 +61,22 @@ impl SchemaTools {
         Registered::parse(bundle(&self.directory, &lookup).await?).map_err(|cause| cause.at(lookup))
     }
 
-    /// `None` if the registry is sound and does not have it.
-    async fn remote(&self, subject: &str, version: Version) -> Result<Option<Arc<Registered>>> {
-        let lookup = Lookup::Version(subject.to_owned(), version);
-        match bundle(self.client()?, &lookup).await {
-            Ok(found) => Registered::parse(found).map(Some).map_err(|cause| cause.at(lookup)),
-            Err(cause) if cause.kind() == ErrorKind::Schema => Ok(None),
+    async fn fetch(&self, lookup: &Lookup) -> Result<Arc<Registered>> {
+        Registered::parse(bundle(self.client()?, lookup).await?).map_err(|cause| cause.at(lookup))
+    }
+
+    /// `None` if the registry says that it has no such subject or version.
+    async fn fetch_if_any(&self, lookup: &Lookup) -> Result<Option<Arc<Registered>>> {
+        let client = self.client()?;
+        match client.entry(lookup).await {
+            Ok(entry) => Registered::parse(complete(client, entry).await?).map(Some).map_err(|cause| cause.at(lookup)),
+            Err(cause) if cause.kind() == ErrorKind::Schema && refusal_status(&cause).is_some() => Ok(None),
             Err(cause) => Err(cause),
         }
+    }
+
+    async fn remote(&self, subject: &str, version: Version) -> Result<Option<Arc<Registered>>> {
+        self.fetch_if_any(&Lookup::Version(subject.to_owned(), version)).await
     }
 
     /// From the registry if there is one and it has it, else from the directory.
@@ -165,6 +175,16 @@ impl SchemaTools {
     pub async fn starter(&self, subject: &str) -> Result<Starter> {
         Starter::new(subject, &*self.either(subject, Version::Latest).await?)
     }
+}
+
+/// Doc strings and layout do not count: registries rewrite a schema's text.
+fn is_same(a: &Registered, b: &Registered) -> bool {
+    Difference::between(String::new(), &a.schema, &b.schema).is_empty()
+}
+
+/// The subjects and versions of what a schema refers to, each after those that it needs.
+fn references(schema: &Registered) -> impl Iterator<Item = (String, u32)> {
+    schema.bundle.referenced.iter().map(|(reference, _)| (reference.subject.clone(), reference.version))
 }
 
 fn drift(subject: &str, remote: &Registered, local: &Registered) -> Difference {

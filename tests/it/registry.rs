@@ -1,5 +1,12 @@
 //! The registry client and its disk cache, against a registry mocked at the wire.
 
+pub mod confluent;
+mod consuming;
+mod latest;
+mod pushing;
+mod reaching;
+mod rules_and_contexts;
+
 use serde_json::json;
 use wiremock::matchers::{any, path};
 use wiremock::{Mock, ResponseTemplate};
@@ -26,6 +33,30 @@ fn body(project: &Project, key: &str, record: &str) -> Vec<u8> {
         .unwrap()
         .unwrap()
         .body
+}
+
+/// A runtime whose time a test can move on.
+struct Clock(tokio::runtime::Runtime);
+
+impl Clock {
+    fn new() -> Clock {
+        Clock(tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap())
+    }
+
+    /// Gives background tasks a turn, and then runs the future.
+    fn run<T>(&self, future: impl Future<Output = T>) -> T {
+        self.0.block_on(tokio::task::yield_now());
+        self.0.block_on(future)
+    }
+
+    /// Passes the time after which a schema is asked for again.
+    fn pass_minutes(&self) {
+        self.0.block_on(async {
+            tokio::time::pause();
+            tokio::time::advance(std::time::Duration::from_secs(301)).await;
+            tokio::time::resume();
+        });
+    }
 }
 
 fn asked(registry: &Registry) -> Vec<String> {
@@ -146,29 +177,19 @@ fn credentials_reach_the_registry_and_nothing_else() {
 fn a_schema_is_asked_for_again_after_some_minutes_and_a_failure_keeps_it() {
     let (registry, project) = served();
     project.configure("amqp.schemas.subjects.volume_tracking.version", "latest");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let encoder = avropub::Encoder::open(project.config()).unwrap();
-    let id = || match runtime.block_on(async {
-        (tokio::task::yield_now().await, encoder.encode(KEY, &crate::support::aliquot(0)).await.unwrap()).1
-    }) {
+    let (clock, encoder) = (Clock::new(), avropub::Encoder::open(project.config()).unwrap());
+    let id = || match clock.run(encoder.encode(KEY, &crate::support::aliquot(0))).unwrap() {
         avropub::Encoded::Message(message) => message.body()[4],
         other => panic!("{other:?}"),
-    };
-    let pass_minutes = || {
-        runtime.block_on(async {
-            tokio::time::pause();
-            tokio::time::advance(std::time::Duration::from_secs(301)).await;
-            tokio::time::resume();
-        });
     };
     assert_eq!((id(), id(), registry.requests().len()), (15, 15, 1));
 
     registry.mount(Mock::given(any()).respond_with(ResponseTemplate::new(401)).up_to_n_times(1).with_priority(1));
-    pass_minutes();
+    clock.pass_minutes();
     crate::support::wait_until("it asks again", || id() == 15 && registry.requests().len() == 2);
 
     let first = std::fs::read(crate::support::repository("wiremock-fixtures/__files/aliquot-v1.json")).unwrap();
     registry.mount(Mock::given(any()).respond_with(ResponseTemplate::new(200).set_body_bytes(first)).with_priority(2));
-    pass_minutes();
+    clock.pass_minutes();
     crate::support::wait_until("latest moves back", || id() == 14);
 }

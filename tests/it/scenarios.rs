@@ -106,13 +106,17 @@ fn bad_bodies_are_dead_letters_that_return_to_their_own_queue(kind: Kind) {
     let (good, headers) = (body(&bus, 7), json!({"subject": SUBJECT, "version": "2"}));
     let bad = [
         (json!({"subject": SUBJECT, "version": 1}), good.clone(), "the body names schema id 15"),
-        (json!({"subject": SUBJECT, "version": "two"}), good.clone(), "not a version"),
+        (json!({"subject": SUBJECT, "version": "two", "encoder_type": "binary"}), good.clone(), "not a version"),
         (headers.clone(), good[..40].to_vec(), "ends too soon"),
         (headers.clone(), [&good[..], b"x"].concat(), "left over"),
         (headers.clone(), [&good[..5], &[0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f]].concat(), "ends too soon"),
         (headers.clone(), [&[0xc3, 1, 1, 2, 3, 4, 5, 6, 7, 8], &good[5..]].concat(), "fingerprint"),
         (headers.clone(), Vec::new(), "neither"),
-        (json!({"subject": "%".repeat(22_000), "version": 2}), good.clone(), "at most 1000 bytes"),
+        (
+            json!({"subject": "%".repeat(22_000), "version": 2, "encoder_type": "binary"}),
+            good.clone(),
+            "at most 1000 bytes",
+        ),
         (json!({}), vec![0, 255, 255, 255, 255], "no registry gives"),
     ];
     bus.inject(bad.iter().map(|(headers, body, _)| (headers.clone(), body.clone())).chain([(headers, good)]));

@@ -1,41 +1,11 @@
 //! `schema list`, `pull`, `push` and `diff`.
 
-use std::sync::Mutex;
-
 use apache_avro::schema_compatibility::{Compatibility, SchemaCompatibility};
-use serde_json::{Value, json};
-use wiremock::matchers::any;
-use wiremock::{Mock, Request, ResponseTemplate};
+use serde_json::json;
 
+use crate::registry::confluent::Confluent;
 use crate::support::registry::Registry;
 use crate::support::{Project, SUBJECT};
-
-/// A registry that takes registrations, and refuses one whose references it lacks.
-fn writable() -> Registry {
-    let (registry, entries) = (Registry::empty(), Mutex::new(Vec::<Value>::new()));
-    registry.mount(Mock::given(any()).respond_with(move |request: &Request| {
-        let (mut entries, parts) = (entries.lock().unwrap(), request.url.path().split('/').collect::<Vec<_>>());
-        let versions: Vec<Value> = entries.iter().filter(|entry| entry["subject"] == parts[2]).cloned().collect();
-        let found = if let Ok(mut entry) = request.body_json::<Value>() {
-            let is_known = |reference: &Value| entries.iter().any(|entry| entry["subject"] == reference["subject"]);
-            if !entry["references"].as_array().is_none_or(|references| references.iter().all(is_known)) {
-                return ResponseTemplate::new(422);
-            }
-            (entry["subject"], entry["version"], entry["id"]) =
-                (json!(parts[2]), json!(versions.len() + 1), json!(100 + entries.len()));
-            entries.push(entry.clone());
-            Some(json!({"id": entry["id"]}))
-        } else {
-            versions
-                .into_iter()
-                .rfind(|entry| parts[4] == "latest" || entry["version"].as_u64() == parts[4].parse().ok())
-        };
-        found.map_or(ResponseTemplate::new(404).set_body_json(json!({"error_code": 40401})), |found| {
-            ResponseTemplate::new(200).set_body_json(found)
-        })
-    }));
-    registry
-}
 
 fn posts(registry: &Registry) -> Vec<String> {
     registry
@@ -64,7 +34,7 @@ fn pull_records_ids_and_references_and_push_sends_references_first() {
     );
     assert!(posts(&source).is_empty());
 
-    let target = writable();
+    let target = Confluent::start().wire;
     target.serve(&project);
     project.run("schema diff").exits(1);
     assert_eq!(project.run("schema push --dry-run").exits(0).out.matches("would be registered").count(), 4);
@@ -74,7 +44,7 @@ fn pull_records_ids_and_references_and_push_sends_references_first() {
         posts(&target),
         [SUBJECT, SUBJECT, "location", "labware-moved"].map(|subject| format!("/subjects/{subject}/versions"))
     );
-    assert!(project.read("schemas/labware-moved/1.json").contains("103"));
+    assert!(project.read("schemas/labware-moved/1.json").contains(r#""id": 4"#));
     project.run("schema diff").exits(0);
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::config::{Config, Version};
+use crate::config::{Config, Registry, Version};
 use crate::finding::Finding;
 use crate::pipeline::{Resolver, Target, Use};
 use crate::publisher::Publisher;
+use crate::registry::is_rule_refusal;
 use crate::schemas::SchemaTools;
 use crate::store::{Filter, Store};
 use crate::transport::{self, FaultKind};
@@ -28,46 +29,60 @@ async fn schemas(config: &Config) -> Vec<Finding> {
     let resolver = Resolver::new(config.clone(), Use::DryRun);
     let mut findings = vec![Finding::new("config and pipelines", resolver.as_ref().map(drop))];
     let Ok(resolver) = resolver else { return findings };
-    if let (Some(registry), Ok(tools)) = (&config.schemas.registry, SchemaTools::open(config)) {
-        // Asked for directly, since a publisher would fall back on its cache.
-        let mut drifts = Vec::new();
-        for (subject, version) in config.schema_keys().filter_map(|(_, subject, version)| subject.zip(version)) {
-            drifts.push((subject, version, tools.drift_of(subject, version).await));
+    if let Some(registry) = &config.schemas.registry {
+        let mut drifts = None;
+        // Each node of a list is checked alone, as one that is down would else go unnoticed.
+        for url in &registry.urls {
+            let mut alone = config.clone();
+            alone.schemas.registry = Some(Registry { urls: vec![url.clone()], ..registry.clone() });
+            let compared = compare_with_directory(&alone).await;
+            let reached = compared.as_ref().map(drop).map_err(|cause| match cause.kind() {
+                crate::ErrorKind::Registry => format!("{cause}; check registry_url, and that the registry is running"),
+                _ => cause.to_string(),
+            });
+            findings.push(Finding::new(format!("registry {}", Registry::base(url)), reached));
+            drifts = drifts.or(compared.ok());
         }
-        let failure = drifts.iter().find_map(|(.., drift)| drift.as_ref().err()).map(|cause| match cause.kind() {
-            crate::ErrorKind::Registry => format!("{cause}; check registry_url, and that the registry is running"),
-            _ => cause.to_string(),
-        });
-        findings.push(Finding::new(format!("registry {}", registry.base()), failure.clone().map_or(Ok(()), Err)));
-        if failure.is_some() {
-            return findings;
-        }
-        for (subject, version, difference) in
-            drifts.into_iter().filter_map(|(subject, version, drift)| Some((subject, version, drift.ok()??)))
-        {
-            let mended =
-                "they differ; see `avropub schema diff`, and take the registry's with `avropub schema pull --force`";
-            let version =
-                if version == Version::Latest { "the latest version".into() } else { format!("version {version}") };
-            findings.push(Finding::new(
-                format!("{version} of {subject} in the registry and the directory"),
-                if difference.is_empty() { Ok(()) } else { Err(mended) },
-            ));
-        }
+        let Some(drifts) = drifts else { return findings };
+        findings.extend(drifts);
     }
     for (key, subject, version) in config.schema_keys() {
-        let result = match resolver.resolve(key, None).await {
-            Ok(Target::Ready(_)) => Ok(()),
-            Ok(Target::Skip(skip)) => Err(format!("its records would be skipped: {}", skip.reason())),
-            Err(cause) if cause.kind() == crate::ErrorKind::Schema => {
-                Err(format!("{cause}; mend the subject and version, or add the schema with `avropub schema push`"))
-            }
-            Err(cause) => Err(cause.to_string()),
-        };
         let named = subject.zip(version).map(|(subject, version)| format!(" ({subject}, version {version})"));
-        findings.push(Finding::new(format!("schema key {key}{}", named.unwrap_or_default()), result));
+        let name = format!("schema key {key}{}", named.unwrap_or_default());
+        let problem = match resolver.resolve(key, None).await {
+            Ok(Target::Ready(_)) => {
+                let passed_over = resolver.passed_over(key).map(|passed_over| passed_over.to_string());
+                findings.push(Finding::passed(name, passed_over.as_slice()));
+                continue;
+            }
+            Ok(Target::Skip(skip)) => format!("its records would be skipped: {}", skip.reason()),
+            Err(cause) if cause.kind() == crate::ErrorKind::Schema && !is_rule_refusal(&cause) => {
+                format!("{cause}; mend the subject and version, or add the schema with `avropub schema push`")
+            }
+            Err(cause) => cause.to_string(),
+        };
+        findings.push(Finding::new(name, Err(problem)));
     }
     findings
+}
+
+/// A finding for each configured version that both the registry and the directory have. The registry is asked
+/// directly, since a publisher would fall back on its cache.
+async fn compare_with_directory(config: &Config) -> crate::Result<Vec<Finding>> {
+    const DIFFERENT: &str =
+        "they differ; see `avropub schema diff`, and take the registry's with `avropub schema pull --force`";
+    let tools = SchemaTools::open(config)?;
+    let mut findings = Vec::new();
+    for (subject, version) in config.schema_keys().filter_map(|(_, subject, version)| subject.zip(version)) {
+        let Some(difference) = tools.drift_of(subject, version).await? else { continue };
+        let version = match version {
+            Version::Latest => "the latest version".to_owned(),
+            Version::Number(number) => format!("version {number}"),
+        };
+        let name = format!("{version} of {subject} in the registry and the directory");
+        findings.push(Finding::new(name, if difference.is_empty() { Ok(()) } else { Err(DIFFERENT) }));
+    }
+    Ok(findings)
 }
 
 async fn state(config: &Config) -> Finding {

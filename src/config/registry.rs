@@ -65,13 +65,13 @@ impl Registry {
     }
 
     /// One of its URLs, to which a path that starts with `/` can be added.
-    pub fn base_of(url: &Url) -> &str {
+    pub fn base(url: &Url) -> &str {
         url.as_str().trim_end_matches('/')
     }
 
     /// Its URLs, for a message.
-    pub fn base(&self) -> String {
-        self.urls.iter().map(Registry::base_of).collect::<Vec<_>>().join(", ")
+    pub fn name(&self) -> String {
+        self.urls.iter().map(Registry::base).collect::<Vec<_>>().join(", ")
     }
 }
 

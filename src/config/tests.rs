@@ -73,7 +73,7 @@ test: {enabled: false}
 #[test]
 fn an_environment_picks_its_section() {
     let config = load(SECTIONS, Some("production"), &[("SECRET", "hunter2")]).unwrap();
-    assert_eq!(config.schemas.registry.as_ref().unwrap().base(), "http://r/prefix");
+    assert_eq!(config.schemas.registry.as_ref().unwrap().name(), "http://r/prefix");
     assert!(!format!("{config:?}").contains("hunter2"));
     assert!(!load(SECTIONS, Some("test"), &[]).unwrap().enabled);
     assert!(!load(SECTIONS, Some("quiet"), &[]).unwrap().enabled);

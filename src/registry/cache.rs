@@ -19,7 +19,7 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new(state_dir: &Path, registry: &Registry, may_store: bool) -> Cache {
-        let urls = registry.urls.iter().map(|url| Registry::base_of(url).to_owned()).collect();
+        let urls = registry.urls.iter().map(|url| Registry::base(url).to_owned()).collect();
         Cache { directory: state_dir.join("schemas"), urls, may_store }
     }
 

@@ -92,7 +92,7 @@ impl Connection {
                 }
                 (_, _, Some((reason, retry_after))) => {
                     if attempts == ATTEMPTS || start.elapsed() > PATIENCE {
-                        let place = self.registry.base();
+                        let place = self.registry.name();
                         return Err(error!(
                             Registry,
                             "cannot reach the registry at {place} ({attempts} attempts): {reason}"
@@ -141,17 +141,17 @@ impl Connection {
 
     /// The registry is not the right one, or does not let us in.
     pub fn misconfigured(&self, what: impl Display) -> Error {
-        ErrorKind::Config.error(format!("the registry at {} {what}", self.registry.base()))
+        ErrorKind::Config.error(format!("the registry at {} {what}", self.registry.name()))
     }
 
     /// The registry is sound, and the trouble is with this one schema.
     pub fn lacks(&self, what: impl Display) -> Error {
-        ErrorKind::Schema.error(format!("the registry at {} {what}", self.registry.base()))
+        ErrorKind::Schema.error(format!("the registry at {} {what}", self.registry.name()))
     }
 }
 
 fn settings(registry: &Registry, urls: &[Url], tls: rustls::ClientConfig) -> Result<SrSettings> {
-    let mut bases = urls.iter().map(|url| Registry::base_of(url).to_owned());
+    let mut bases = urls.iter().map(|url| Registry::base(url).to_owned());
     let mut builder = SrSettings::new_builder(bases.next().unwrap_or_default());
     for base in bases {
         builder.add_url(base);

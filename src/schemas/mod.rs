@@ -150,7 +150,11 @@ impl SchemaTools {
 
     /// How the directory differs from the registry in one version, if both have it.
     pub(crate) async fn drift_of(&self, subject: &str, version: Version) -> Result<Option<Difference>> {
-        let Some(remote) = self.remote(subject, version).await? else { return Ok(None) };
+        let remote = match self.fetch(&Lookup::Version(subject.to_owned(), version)).await {
+            Ok(remote) => remote,
+            Err(cause) if cause.kind() == ErrorKind::Schema => return Ok(None),
+            Err(cause) => return Err(cause),
+        };
         Ok(self
             .local(subject, Version::Number(remote.version()))
             .await

@@ -55,6 +55,12 @@ struct HeldElsewhere {
 }
 
 #[derive(Serialize, ToSchema)]
+struct PassedOver {
+    version: u32,
+    reason: String,
+}
+
+#[derive(Serialize, ToSchema)]
 struct SchemaKey {
     key: String,
     subject: Option<String>,
@@ -62,6 +68,8 @@ struct SchemaKey {
     version: Option<serde_json::Value>,
     /// The version that its records are encoded as now.
     resolved_version: Option<u32>,
+    /// The subject's newest version, if the key is on `latest` and no builder fits that version.
+    passed_over: Option<PassedOver>,
     destination: String,
     /// Why its records cannot be published, if they cannot.
     problem: Option<String>,
@@ -81,6 +89,7 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         Ok(()) => (status.trouble, status.trouble_kind),
         Err(cause) => (Some(cause.to_string()), Some(TroubleKind::Store)),
     };
+    let encoder = service.publisher.encoder();
     let schema_key = |(key, subject, version): (&str, Option<&str>, Option<Version>)| SchemaKey {
         key: key.to_owned(),
         subject: subject.map(str::to_owned),
@@ -89,6 +98,7 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
             Version::Latest => version.to_string().into(),
         }),
         resolved_version: service.keys.version(key),
+        passed_over: encoder.passed_over(key).map(|newer| PassedOver { version: newer.newest, reason: newer.reason }),
         destination: service.keys.destination(key).to_string(),
         problem: service.keys.problem(key),
     };

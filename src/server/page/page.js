@@ -109,6 +109,9 @@ function showStatus(status) {
     notices.unshift(`${effect}: ${status.trouble}`);
   }
   if (!status.enabled) notices.unshift("The config says enabled: false, so every record is skipped.");
+  for (const { key, passed_over } of status.schema_keys) {
+    if (passed_over) notices.push(`${key}: version ${passed_over.version} is passed over: ${passed_over.reason}`);
+  }
   fill(byId("notices"), notices, (text) => notice("warn", text));
 
   fill(byId("keys"), status.schema_keys, ({ key, subject, version, resolved_version, problem }) => {

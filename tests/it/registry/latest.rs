@@ -32,6 +32,8 @@ fn latest_is_the_newest_version_whose_builder_fits() {
         project.pipe("publish k", RECORD).exits(0).says(PASSED_OVER).says(reason);
         assert!(project.run("check").exits(0).out.contains(PASSED_OVER));
 
+        assert!(project.run("doctor").exits(0).out.contains(PASSED_OVER));
+
         let _outage = registry.wire.outage();
         project.pipe("publish k", RECORD).exits(0).says(PASSED_OVER);
     }

@@ -32,6 +32,10 @@ fn a_list_of_urls_fails_over_at_once_and_stays_with_the_one_that_answers() {
     project.pipe("publish k", RECORD).exits(0);
     assert_eq!(down.requests().len(), 2);
 
+    let out = project.run("doctor").exits(2).out;
+    assert!(out.contains(&format!("FAILED  registry {}", down.url())), "{out}");
+    assert!(out.contains(&format!("ok      registry {}", up.wire.url())), "{out}");
+
     let _both = up.wire.outage();
     project.set_variable("SCHEMA_REGISTRY_URL", &format!("{},{}", up.wire.url(), down.url()));
     project.pipe("publish k", RECORD).exits(0).says("using the cached copy");

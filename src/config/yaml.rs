@@ -128,15 +128,24 @@ fn syntax_error(text: &str, cause: &serde_yaml::Error) -> crate::Error {
     let cause = cause.to_string();
     if line.trim_start_matches(' ').starts_with('\t') {
         error!(Config, "{cause}; YAML is indented with spaces, not tabs")
-    } else if (line.contains(": {{") || line.contains("- {{")) && !cause.contains(QUOTE_TEMPLATES) {
+    } else if has_unquoted_template(line) {
         error!(Config, "{cause}; {QUOTE_TEMPLATES}")
     } else if cause.contains("repetition limit") {
+        // yaml_serde keeps the kind of its errors private, so only its words tell this one apart.
         error!(Config, "its aliases expand to too many values")
     } else if let Some(index) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
         error!(Config, "{cause}; line {} has a no-break space where YAML needs a plain one", index + 1)
     } else {
         error!(Config, "{cause}")
     }
+}
+
+/// Whether `{{` stands where a value starts.
+fn has_unquoted_template(line: &str) -> bool {
+    line.match_indices("{{").any(|(start, _)| {
+        let before = line[..start].trim_end();
+        before.is_empty() || before.ends_with([':', '-', '[', ','])
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -229,7 +238,7 @@ impl<'de> de::Visitor<'de> for Seed<'_> {
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
         while let Some(key) = map.next_key_seed(self.inner(shapes.get(entries.len()).map(|(key, _)| key)))? {
             if matches!(key, Yaml::Map(_) | Yaml::List(_)) {
-                return Err(de::Error::custom(QUOTE_TEMPLATES));
+                return Err(de::Error::custom("a map or a list cannot be a key"));
             }
             if self.shape.is_some() && key.text() != Some("<<") && !seen.insert(key.clone()) {
                 return Err(de::Error::custom(format!("the key {} stands twice", key.describe())));
@@ -271,6 +280,8 @@ mod tests {
         for (text, expected) in [
             ("a: {{volume}}", "must be in quotes"),
             ("a: {{x}}:{{y}}", "must be in quotes"),
+            ("a: [{{x}}]", "must be in quotes"),
+            ("a:\n  {{x}}: 1", "must be in quotes"),
             ("a:\n\tb: 1", "not tabs"),
             ("a: 1\na: 2", "stands twice"),
             (&wide_aliases, "aliases"),

@@ -6,7 +6,7 @@ use super::compiled::Compiled;
 use super::library::{Builder, Builders};
 use super::resolve::{Configured, Resolver};
 use crate::config::Version;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::finding::Finding;
 use crate::registry::{Lookup, is_rule_refusal};
 
@@ -80,11 +80,9 @@ impl Resolver {
                         Err(Finding::skipped(&builder.place, "the configured version has a builder of its own"))
                     }
                     Ok(found) => self.compile(builders, builder, found).map_err(|cause| {
-                        let text = cause.to_string();
-                        Finding::new(
-                            &builder.place,
-                            Err(text.strip_prefix(&format!("{}.", builder.place)).unwrap_or(&text)),
-                        )
+                        // The finding names the builder, so the error is shown without its place.
+                        let inner = std::error::Error::source(&cause).and_then(|source| source.downcast_ref::<Error>());
+                        Finding::new(&builder.place, Err(inner.unwrap_or(&cause)))
                     }),
                 };
                 all.push((builder, compiled));

@@ -69,12 +69,8 @@ impl Compiled {
         let plan = Plan::compile(&builder.fields, &registered.schema, &Conventions::alone(&settings)?, &mut reads)
             .map_err(|mistakes| {
                 let lines: Vec<String> = mistakes.iter().map(|mistake| format!("\n  {mistake}")).collect();
-                error!(
-                    Config,
-                    "{}.fields does not fit version {version} of {subject}:{}",
-                    builder.place,
-                    lines.concat()
-                )
+                let misfit = error!(Config, "fields does not fit version {version} of {subject}:{}", lines.concat());
+                error!(Config, "{}.{misfit}", builder.place).caused_by(misfit)
             })?;
         let frame = match purpose.framing {
             Framing::Confluent => Frame::Id(registered.id()),

@@ -27,10 +27,11 @@ amqp:
     exchange: traction
 
   schemas:
-    registry_url: ${SCHEMA_REGISTRY_URL:-http://localhost:8081}
+    registry_url: ${SCHEMA_REGISTRY_URL:-http://localhost:8081} # or a list, to fail over
     # username: ${REGISTRY_USER} # with password, or else token
     # password: ${REGISTRY_PASSWORD}
     # token: ${REGISTRY_TOKEN}
+    # headers: {target-sr-cluster: lsrc-123} # sent with each call
     # ca_certificate, client_certificate and client_key work as they do for the broker.
     directory: ../schemas # for `check`, `test` and the `schema` commands
     subjects:

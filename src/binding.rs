@@ -3,13 +3,33 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, error};
-use crate::message::{Headers, Route};
+use crate::message::{Header, Headers, Route};
 use crate::names::excerpt;
+
+/// Among a binding's headers this is no header, but says how the others are matched.
+pub(crate) const MATCH_HEADER: &str = "x-match";
+
+/// How many of a binding's headers a message must have. Those that start with `x-` count like any other.
+pub(crate) enum Matching {
+    All,
+    Any,
+}
+
+impl Matching {
+    /// `None` if the binding's `x-match` is not one that RabbitMQ knows.
+    pub fn of(wanted: &Headers) -> Option<Matching> {
+        match wanted.get(MATCH_HEADER).map(Header::as_str) {
+            None | Some(Some("all" | "all-with-x")) => Some(Matching::All),
+            Some(Some("any" | "any-with-x")) => Some(Matching::Any),
+            Some(_) => None,
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Binding {
-    /// All of these headers must be there with these values.
+    /// These headers must be there with these values. See [`Matching`].
     Headers(Headers),
     /// Words joined by dots, where `*` stands for one word and `#` for any number.
     Topic(String),
@@ -33,7 +53,14 @@ impl Binding {
 
     pub fn takes(&self, route: &Route) -> bool {
         match self {
-            Binding::Headers(wanted) => wanted.iter().all(|(name, value)| route.headers.get(name) == Some(value)),
+            Binding::Headers(wanted) => {
+                let mut headers = wanted.iter().filter(|(name, _)| *name != MATCH_HEADER);
+                let is_there = |(name, value): (&String, &Header)| route.headers.get(name) == Some(value);
+                match Matching::of(wanted) {
+                    Some(Matching::Any) => headers.any(is_there),
+                    _ => headers.all(is_there),
+                }
+            }
             Binding::Topic(pattern) => matches(pattern, &route.routing_key),
         }
     }

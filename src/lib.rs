@@ -42,7 +42,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use finding::Finding;
 pub use input::Input;
-pub use message::{Header, Headers, Message, MessageId, Priority};
+pub use message::{Header, Headers, Message, MessageId, Priority, Properties};
 pub use outcome::{Counts, Outcome, Report, Skip};
 pub use pipeline::{Batch, Batches, Encoded, Encoder, PassedOver};
 pub use publisher::{Flushed, Progress, Publisher, Retried, Run, Status, Summary, TroubleKind};

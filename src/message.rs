@@ -1,5 +1,7 @@
 //! A message, ready for a broker.
 
+mod properties;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -8,8 +10,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use properties::Properties;
+pub(crate) use properties::Received;
+
 use crate::error::{Error, Result, error};
 use crate::names::excerpt;
+
+/// The delivery mode of a message that the broker writes to disk.
+pub(crate) const PERSISTENT: u8 = 2;
+/// The routing key that a message had before it was retried straight to its queue.
+pub(crate) const ROUTING_KEY_HEADER: &str = "avropub-routing-key";
 
 /// A message's UUID. It stays the same however often the message is sent.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -121,7 +131,7 @@ impl From<&str> for Header {
     }
 }
 
-/// How urgent a message is, from 0 (the most) to 9. On the wire it is 9 minus this.
+/// How urgent a message is, from 0 (the most) to 9. AMQP counts the other way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "u8")]
 pub struct Priority(u8);
@@ -143,12 +153,32 @@ impl Priority {
         self.0
     }
 
+    /// A quorum queue on RabbitMQ 4.0 to 4.2 has two priorities, above 4 and the rest, so `NORMAL` must be at most 4.
+    /// That leaves too few numbers below it, and three priorities share one.
     pub(crate) fn to_wire(self) -> u8 {
-        9 - self.0
+        match self.0 {
+            0 => 9,
+            1 => 8,
+            2 => 7,
+            3 => 4,
+            4 => 3,
+            5 => 2,
+            6..=8 => 1,
+            _ => 0,
+        }
     }
 
     pub(crate) fn from_wire(wire: u8) -> Priority {
-        Priority(9 - wire.min(9))
+        Priority(match wire {
+            9.. => 0,
+            8 => 1,
+            7 => 2,
+            4..=6 => 3,
+            3 => 4,
+            2 => 5,
+            1 => 7,
+            0 => 9,
+        })
     }
 }
 
@@ -217,6 +247,9 @@ pub(crate) struct Route {
     /// The body names a schema id that no registry gave, so it must stay off real brokers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub made_up_id: bool,
+    /// How it came from RabbitMQ, if it did. It is then sent with these properties.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub received: Option<Box<Received>>,
 }
 
 impl Route {
@@ -257,6 +290,36 @@ impl Message {
     /// Its routing key, or else its subject.
     pub fn topic(&self) -> &str {
         self.route.topic()
+    }
+
+    /// The routing key that it was published with. A dead letter that is retried keeps it.
+    pub fn routing_key(&self) -> &str {
+        match self.route.headers.get(ROUTING_KEY_HEADER) {
+            Some(Header::Text(original)) if self.route.exchange.is_empty() => original,
+            _ => &self.route.routing_key,
+        }
+    }
+
+    /// Its AMQP properties: those that it was received with, or else those that it is sent with.
+    pub fn properties(&self) -> Properties {
+        let route = &self.route;
+        if let Some(received) = &route.received {
+            return received.properties.clone();
+        }
+        Properties {
+            content_type: route.content_type.clone(),
+            delivery_mode: Some(PERSISTENT),
+            priority: route.priority.map(Priority::to_wire),
+            correlation_id: route.correlation_id.clone(),
+            expiration: route.expiration.map(|millis| millis.to_string()),
+            timestamp: Some(self.timestamp()),
+            ..Properties::default()
+        }
+    }
+
+    /// When it was made, in seconds since 1970.
+    pub(crate) fn timestamp(&self) -> u64 {
+        self.time.unsigned_abs() / 1_000_000
     }
 
     /// Its headers, among them `subject` and `version`.
@@ -315,6 +378,22 @@ impl RouteReader {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_route_stored_by_the_first_release_keeps_its_meaning_and_its_text() {
+        let stored = r#"{"key":"q","exchange":"","routing_key":"q","headers":{"a":1,"b":1.5,"c":"x","d":true},"priority":3,"correlation_id":"c","expiration":7,"content_type":null,"foreign_id":"f","direct":true}"#;
+        let route = RouteReader::default().read(stored).unwrap();
+        assert_eq!((route.priority, route.expiration, &route.received), (Some(Priority::NORMAL), Some(7), &None));
+        assert_eq!(route.to_json(), stored);
+    }
+
+    #[test]
+    fn wire_priorities_keep_the_order_and_only_those_above_normal_are_high() {
+        let wire: Vec<u8> = (0..=9).map(|number| Priority(number).to_wire()).collect();
+        assert!(wire.iter().rev().is_sorted());
+        assert_eq!(wire.iter().filter(|wire| **wire > 4).count(), usize::from(Priority::NORMAL.get()));
+        assert!(wire.iter().all(|wire| Priority::from_wire(*wire).to_wire() == *wire));
+    }
 
     #[test]
     fn drawn_ids_never_change_and_never_repeat() {

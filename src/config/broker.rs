@@ -5,6 +5,7 @@ use std::path::Path;
 use super::secret::{decode, split_credentials};
 use super::{Secret, Section, Tls, Variables, Yaml};
 use crate::error::{Result, error};
+use crate::message::Headers;
 use crate::names::excerpt;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub(crate) struct Broker {
     pub tls: Tls,
     /// For a stream, its name.
     pub exchange: String,
+    /// The arguments with which `setup` declares the exchange.
+    pub exchange_arguments: Headers,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -170,7 +173,8 @@ impl Broker {
         const NAMES: [&str; 6] = ["URL", "HOST", "PORT", "VHOST", "USER", "PASSWORD"];
         let layer =
             |[url, host, port, vhost, username, password]: [_; 6]| Layer { url, host, port, vhost, username, password };
-        let section = section.with_keys(&[&KEYS[..], &["tls", "exchange"], &Tls::KEYS].concat())?;
+        let section =
+            section.with_keys(&[&KEYS[..], &["tls", "exchange", "exchange_arguments"], &Tls::KEYS].concat())?;
         let names = NAMES.map(|name| format!("RABBITMQ_{name}"));
         let values = names.each_ref().map(|name| variables(name).map_or(Yaml::Null, Yaml::Text));
         let file = layer(KEYS.map(|key| section.at(key)));
@@ -200,7 +204,8 @@ impl Broker {
         }
         let stream = nodes.first().and_then(|node| node.stream.clone());
         let exchange = stream.or(short_text(&section.at("exchange"))?).unwrap_or_default();
-        Ok(Some(Broker { nodes, tls: Tls::read(&section, base)?, exchange }))
+        let exchange_arguments = super::queues::read_table(&section.at("exchange_arguments"))?;
+        Ok(Some(Broker { nodes, tls: Tls::read(&section, base)?, exchange, exchange_arguments }))
     }
 
     /// The TLS client, if any node needs one.

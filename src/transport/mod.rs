@@ -28,6 +28,9 @@ pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
 /// A future that may fail for reasons of the broker.
 pub(crate) type Attempt<'a, T> = BoxFuture<'a, Result<T, Fault>>;
 
+/// The name of something that was examined, and what is wrong with it.
+pub(crate) type Check = (String, Result<(), String>);
+
 pub(crate) trait Transport: Send + Sync {
     /// Opens a link for sending. It ends in bounded time.
     fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>>;
@@ -38,8 +41,8 @@ pub(crate) trait Transport: Send + Sync {
     /// Declares the config's exchange and queues, and says what it declared.
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>>;
 
-    /// Looks at what publishing to `exchanges` needs, and changes nothing. Gives each thing's name and what is wrong with it.
-    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>>;
+    /// Looks at what publishing to `exchanges` needs, and changes nothing.
+    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>>;
 }
 
 /// One connection's stream of messages and verdicts. After a fault it is of no further use.

@@ -1,6 +1,8 @@
 //! Opens a TCP or TLS connection to a node, and names the ways in which one fails.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -33,6 +35,17 @@ pub(super) fn runtime() -> io::Result<Handle> {
     thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     *running = Some(handle.clone());
     Ok(handle)
+}
+
+/// Does `work` in the caller's task, so that the sockets which it opens belong to the network [`runtime`].
+pub(super) async fn on_runtime<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let runtime = runtime()?;
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        let _entered = runtime.enter();
+        work.as_mut().poll(context)
+    })
+    .await
 }
 
 pub(super) async fn connect(node: &Node) -> io::Result<TcpStream> {

@@ -4,14 +4,20 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
+use tracing_subscriber::Layer;
+use tracing_subscriber::layer::{Context, SubscriberExt};
 
 use crate::support::broker::{Node, Protocol, Topology, for_each_protocol, shared_port, text, url};
 use crate::support::bus::{Bus, Kind, numbers};
 use crate::support::proxy::{Mode, Proxy};
 use crate::support::registry::Registry;
-use crate::support::{aliquot, aliquots, json_lines, wait_until};
+use crate::support::{aliquot, aliquots, block_on, json_lines, wait_until};
 
-for_each_protocol!(heartbeats_keep_an_idle_connection, the_port_of_another_protocol_is_named_as_such);
+for_each_protocol! {
+    heartbeats_keep_an_idle_connection,
+    heartbeats_do_not_end_a_slow_connection,
+    the_port_of_another_protocol_is_named_as_such,
+}
 
 fn with_heartbeats(url: &str) -> String {
     format!("{url}{}heartbeat=1", if url.contains('?') { '&' } else { '?' })
@@ -29,6 +35,18 @@ fn heartbeats_keep_an_idle_connection(protocol: Protocol) {
     proxy.wait_for(Mode::Counted);
     running.feed(aliquots(1..2));
     assert_eq!((running.wait().exits(0).counts(), proxy.connections()), ([2, 0, 0, 0], 1));
+}
+
+fn heartbeats_do_not_end_a_slow_connection(protocol: Protocol) {
+    let topology = Topology::of(protocol, shared_port());
+    let (proxy, project) = (Proxy::to(topology.publishing_port()), topology.project());
+    project.configure("amqp.broker.url", &with_heartbeats(&topology.url_via(proxy.port)));
+    proxy.set(Mode::Slow);
+    // It takes several heartbeats to go through.
+    let mut large = aliquot(0);
+    large["sample_name"] = json!("x".repeat(250_000));
+    assert_eq!(project.pipe("publish-volumes --json", json_lines([large])).exits(0).counts(), [1, 0, 0, 0]);
+    assert_eq!((topology.drain().len(), proxy.connections()), (1, 1));
 }
 
 fn the_port_of_another_protocol_is_named_as_such(protocol: Protocol) {
@@ -131,4 +149,59 @@ fn a_json_message_whose_job_id_no_double_holds_gets_its_feedback() {
     Topology::named(shared_port()).publish(&bus.named("@in"), br#"{"job_id": 1e400}"#, properties);
     bus.run("work @in --exec true --feedback @feedback --limit 1").exits(0);
     assert_eq!(bus.take("@feedback")[1]["value"]["event"], "complete");
+}
+
+/// Writes down every field of every span and event, as an application's own subscriber might.
+struct Transcript(Arc<Mutex<String>>);
+
+impl Transcript {
+    fn visitor(&self) -> impl tracing::field::Visit {
+        |field: &tracing::field::Field, value: &dyn std::fmt::Debug| {
+            let text = format!("{field}={value:?}\n");
+            self.0.lock().unwrap().push_str(&text);
+        }
+    }
+}
+
+impl<S: tracing::Subscriber> Layer<S> for Transcript {
+    fn on_new_span(&self, span: &tracing::span::Attributes<'_>, _: &tracing::Id, _: Context<'_, S>) {
+        span.record(&mut self.visitor());
+    }
+
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        event.record(&mut self.visitor());
+    }
+}
+
+/// lapin logs from threads of its own, which only a global subscriber hears. So the test runs again in a process of its own.
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn an_applications_trace_log_and_errors_hold_no_password() {
+    const ALONE: &str = "AVROPUB_TEST_ALONE";
+    if std::env::var_os(ALONE).is_none() {
+        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = alone.args(["--ignored", "an_applications_trace_log"]).env(ALONE, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(report.contains("1 passed"), "{report}");
+        return;
+    }
+    let transcript = Arc::new(Mutex::new(String::new()));
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Transcript(Arc::clone(&transcript))))
+        .unwrap();
+    let topology = Topology::new(shared_port());
+    let user = &topology.name;
+    Node::shared().control(&format!("add_user {user} hunter2"));
+    Node::shared().control(&format!("set_permissions {user} .* .* .*"));
+    let mut errors = Vec::new();
+    for (password, vhost) in [("hunter2", "%2f"), ("hunter3", "%2f"), ("hunter2", "elsewhere")] {
+        let project = topology.project();
+        project.configure("amqp.broker.url", &format!("amqp://{user}:{password}@127.0.0.1:{}/{vhost}", topology.port));
+        errors.push(block_on(avropub::Consumer::open(project.config()).unwrap().set_up()).err());
+    }
+    let kinds: Vec<_> = errors.iter().map(|error| error.as_ref().map(avropub::Error::kind)).collect();
+    assert_eq!(kinds, [None, Some(avropub::ErrorKind::Login), Some(avropub::ErrorKind::Login)]);
+    assert!(errors.iter().flatten().all(|error| std::error::Error::source(error).is_some()));
+    let seen = format!("{}{errors:?}", transcript.lock().unwrap());
+    assert!(seen.contains("io_loop"), "lapin's trace was not heard");
+    assert!(!seen.contains("hunter") && !seen.contains("104, 117, 110"), "{seen}");
 }

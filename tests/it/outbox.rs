@@ -150,7 +150,7 @@ fn the_outbox_drains_by_priority_and_the_wire_counts_the_other_way() {
     assert_eq!(crate::support::broker::first_arrivals(&arrived), [2, 4, 6, 1, 5, 0, 3]);
     assert_eq!(
         arrived.iter().map(|delivery| delivery.properties["priority"].clone()).collect::<Vec<_>>(),
-        [9, 9, 8, 6, 6, 4, 0]
+        [9, 9, 8, 4, 4, 2, 0]
     );
 }
 

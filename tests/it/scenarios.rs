@@ -80,7 +80,7 @@ fn a_message_that_cannot_be_written_out_is_not_acknowledged(kind: Kind) {
 }
 
 fn a_queue_with_priorities_gives_the_most_urgent_first(kind: Kind) {
-    let bus = Bus::new(kind, "@urgent: {bind: {topic: '#'}, priorities: true}");
+    let bus = Bus::new(kind, "@urgent: {bind: {topic: '#'}, type: classic, priorities: true}");
     bus.project.configure("amqp.schemas.subjects.volume_tracking.priority", "'{{urgency}}'");
     let records = ["low", "normal", "critical", "low", "high"]
         .iter()

@@ -62,7 +62,7 @@ fn a_broker_is_verified_and_shown_the_client_certificate() {
         assert_eq!(publish("localhost", &other, Some(&ours)).exits(2).says("UnknownIssuer").counts(), [0; 4]);
         assert_eq!(publish("127.0.0.1", &ours, Some(&ours)).exits(2).says("not valid for name").counts(), [0; 4]);
         assert_eq!(publish("localhost", &ours, Some(&ours)).exits(0).counts(), [500, 0, 0, 0]);
-        assert_eq!(publish("localhost", &ours, None).counts()[0], 0);
+        assert_eq!(publish("localhost", &ours, None).exits(2).says("TLS").counts(), [0; 4]);
         assert_eq!(topology.first_arrivals(), (0..500).collect::<Vec<_>>());
     }
 }

@@ -79,7 +79,13 @@ def read_stream(channel, queue):
     raise EOFError("the broker cancelled the subscription")
 
 
-METHODS = {"publish": publish, "drain": drain, "read_stream": read_stream}
+def take_and_give_back(channel, queue):
+    """Returns whether there was a message. Closing the connection gives it back."""
+    method, _, _ = channel.basic_get(queue)
+    return method is not None
+
+
+METHODS = {method.__name__: method for method in [publish, drain, read_stream, take_and_give_back]}
 
 
 def answer(port, method, arguments):

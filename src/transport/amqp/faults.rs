@@ -54,6 +54,16 @@ pub(super) fn on_channel(address: &str, heartbeat: u16, cause: lapin::Error) -> 
     fault.caused_by(cause)
 }
 
+/// The code with which the broker refused a call and closed the channel, if that is what the fault is.
+pub(super) fn reply_code(fault: &Fault) -> Option<AMQPSoftError> {
+    let cause: &lapin::Error = fault.source.as_deref()?.downcast_ref()?;
+    let ErrorKind::ProtocolError(error) = cause.kind() else { return None };
+    match error.kind() {
+        AMQPErrorKind::Soft(code) => Some(code.clone()),
+        AMQPErrorKind::Hard(_) => None,
+    }
+}
+
 fn is_not_amqp(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|inner| inner.is::<NotAmqp>())
 }

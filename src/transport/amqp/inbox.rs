@@ -15,7 +15,8 @@ use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
 use super::acks::Acks;
-use super::properties::{DeliveryReader, name};
+use super::names::name;
+use super::properties::DeliveryReader;
 use super::session::Session;
 use super::topology::bind;
 use crate::limits;

@@ -40,7 +40,8 @@ pub(super) struct AmqpLink {
 
 struct Sent {
     route: Arc<Route>,
-    fingerprint: u64,
+    /// `None` if it was refused here, and so never went out.
+    fingerprint: Option<u64>,
     was_returned: bool,
     confirm: Confirm,
 }
@@ -78,22 +79,28 @@ impl AmqpLink {
     }
 
     /// The message is queued when its confirm is first polled.
-    fn publish(&mut self, message: &Message, id: &str, frame_max: usize) -> Confirm {
-        let outgoing = match self.outgoing.get(&message.route, |route| Outgoing::new(route, frame_max)) {
+    fn publish(&mut self, message: &Message) -> Sent {
+        let route = Arc::clone(&message.route);
+        let outgoing = match self.outgoing.get(&route, |route| Outgoing::new(route, &self.session.terms)) {
             Ok(outgoing) => outgoing,
-            Err(reason) => return Confirm::Settled(Verdict::Refused(reason.clone())),
+            Err(reason) => {
+                let confirm = Confirm::Settled(Verdict::Refused(reason.clone()));
+                return Sent { route, fingerprint: None, was_returned: false, confirm };
+            }
         };
         let exchange = outgoing.exchange.clone();
         let routing_key = outgoing.routing_key.clone();
-        let properties = outgoing.properties(id, message.time);
+        let properties = outgoing.properties(message);
+        let fingerprint = Some(fingerprint(&exchange, &routing_key, &properties, &message.body));
         let channel = Arc::clone(&self.session.channel);
         let body = message.body.clone();
-        Confirm::Pending(Box::pin(async move {
+        let confirm = Confirm::Pending(Box::pin(async move {
             let options = BasicPublishOptions { mandatory: true, immediate: false };
             let confirm = channel.basic_publish(exchange, routing_key, options, &body, properties).await?;
             drop(body);
             confirm.await
-        }))
+        }));
+        Sent { route, fingerprint, was_returned: false, confirm }
     }
 
     /// Returns whether the message at `position` is settled.
@@ -169,7 +176,7 @@ impl AmqpLink {
             }
             // Any of the confirms could be that message's.
             for sent in &mut self.sent {
-                if !matches!(sent.confirm, Confirm::Settled(Verdict::Refused(_))) {
+                if sent.fingerprint.is_some() {
                     sent.confirm = Confirm::Settled(Verdict::Unknown);
                 }
             }
@@ -182,11 +189,11 @@ impl AmqpLink {
         let mut best = None;
         let mut fewest_differences = usize::MAX;
         for (position, sent) in self.sent.iter().enumerate() {
-            let was_refused = matches!(sent.confirm, Confirm::Settled(Verdict::Refused(_)));
-            if sent.fingerprint != returned.fingerprint || sent.was_returned || was_refused {
+            if sent.fingerprint != Some(returned.fingerprint) || sent.was_returned {
                 continue;
             }
-            match returned.differences(&sent.route) {
+            let Ok(outgoing) = Outgoing::new(&sent.route, &self.session.terms) else { continue };
+            match returned.differences(&outgoing.headers()) {
                 0 => return Some(position),
                 differences if differences < fewest_differences => {
                     best = Some(position);
@@ -201,14 +208,9 @@ impl AmqpLink {
 
 impl Link for AmqpLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
-        let frame_max = self.session.connection.configuration().frame_max() as usize;
-        let mut id_buffer = [0; 36];
         for message in messages {
-            let route = Arc::clone(&message.route);
-            let id = message.route.wire_id(message.id, &mut id_buffer);
-            let fingerprint = fingerprint(&route.exchange, &route.routing_key, id, &message.body);
-            let confirm = self.publish(message, id, frame_max);
-            self.sent.push_back(Sent { route, fingerprint, was_returned: false, confirm });
+            let sent = self.publish(message);
+            self.sent.push_back(sent);
             // The first poll queues its frames, which fixes its place in the order.
             self.poll_confirm(self.sent.len() - 1, &mut Context::from_waker(Waker::noop()));
         }

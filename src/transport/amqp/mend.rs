@@ -1,7 +1,8 @@
 //! Rewrites what lapin's parser would refuse in a frame from the broker.
 //!
 //! RabbitMQ passes on any bytes as an id, a routing key or a header's name, but lapin ends the connection over one
-//! that is not UTF-8. One such message would stop its queue for good, so the name is put into hex first.
+//! that is not UTF-8. One such message would stop its queue for good, so the name is marked and put into hex
+//! first. When such a message is sent again, the name is turned back into its bytes.
 
 use lapin::protocol::constants::{FRAME_END, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 use lapin::protocol::{basic, channel, connection};
@@ -14,6 +15,11 @@ pub(super) const FRAME_OVERHEAD: usize = FRAME_START + 1;
 pub(super) const HEARTBEAT: [u8; FRAME_OVERHEAD] = [FRAME_HEARTBEAT, 0, 0, 0, 0, 0, 0, FRAME_END];
 /// A content header's class, weight and body size, which come before its properties.
 pub(super) const BEFORE_PROPERTIES: usize = 12;
+
+/// What comes before the hex of a name. Unicode keeps these two characters for a program's internal use.
+pub(super) const BINARY_MARK: &str = "\u{fffe}\u{ffff}";
+/// The bytes of a name whose marked hex fits a short string. Any more are cut off.
+const BINARY_NAME_BYTES: usize = (255 - BINARY_MARK.len()) / 2;
 
 /// One whole frame.
 #[derive(Clone, Copy)]
@@ -46,10 +52,27 @@ use Field::{Fixed, Name, Table, Words};
 const PROPERTIES: [Field; 14] =
     [Name, Name, Table, Fixed(1), Fixed(1), Name, Name, Name, Name, Fixed(8), Name, Name, Name, Name];
 
-/// Appends the frame to `out`, mended where it must be. One that is malformed stays as it is, for lapin to refuse.
-pub(super) fn copy_frame(frame: Frame<'_>, out: &mut Vec<u8>) {
+/// Gives what takes the place of a short string, in at most 255 bytes, or `None` if the string stays.
+type Rewrite = fn(&[u8]) -> Option<Vec<u8>>;
+
+/// Appends a frame from the broker to `out`, mended where it must be.
+pub(super) fn copy_incoming(frame: Frame<'_>, out: &mut Vec<u8>) {
+    copy(frame, mark_binary, out);
+}
+
+/// Appends a frame for the broker to `out`, with its marked names as bytes again.
+pub(super) fn copy_outgoing(frame: Frame<'_>, out: &mut Vec<u8>) {
+    if frame.kind() == FRAME_HEADER && memchr::memchr(BINARY_MARK.as_bytes()[0], frame.0).is_some() {
+        copy(frame, restore_binary, out);
+    } else {
+        out.extend_from_slice(frame.0);
+    }
+}
+
+/// A frame that is malformed stays as it is, for its reader to refuse.
+fn copy(frame: Frame<'_>, rewrite_name: Rewrite, out: &mut Vec<u8>) {
     let start = out.len();
-    let mut copier = Copier { rest: frame.0, out };
+    let mut copier = Copier { rest: frame.0, out, rewrite_name };
     if copier.frame(frame.kind()).is_none() {
         out.truncate(start);
         out.extend_from_slice(frame.0);
@@ -60,6 +83,7 @@ pub(super) fn copy_frame(frame: Frame<'_>, out: &mut Vec<u8>) {
 struct Copier<'a> {
     rest: &'a [u8],
     out: &'a mut Vec<u8>,
+    rewrite_name: Rewrite,
 }
 
 impl<'a> Copier<'a> {
@@ -103,7 +127,7 @@ impl<'a> Copier<'a> {
     fn field(&mut self, field: Field) -> Option<()> {
         match field {
             Fixed(size) => self.bytes(size).map(drop),
-            Name => self.short_string(hex),
+            Name => self.short_string(self.rewrite_name),
             Words => self.short_string(readable_part),
             Table => self.table(0),
         }
@@ -112,7 +136,7 @@ impl<'a> Copier<'a> {
     fn table(&mut self, depth: usize) -> Option<()> {
         self.sized(|entries| {
             while !entries.rest.is_empty() {
-                entries.short_string(hex)?;
+                entries.field(Name)?;
                 entries.value(depth + 1)?;
             }
             Some(())
@@ -149,18 +173,13 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// `replace` gives the text for a string that is not UTF-8, in at most 255 bytes.
-    fn short_string(&mut self, replace: fn(&[u8]) -> String) -> Option<()> {
+    fn short_string(&mut self, rewrite: Rewrite) -> Option<()> {
         let length = *self.rest.split_off_first()?;
-        let bytes = self.rest.split_off(..usize::from(length))?;
-        if str::from_utf8(bytes).is_ok() {
-            self.out.push(length);
-            self.out.extend_from_slice(bytes);
-        } else {
-            let text = replace(bytes);
-            self.out.push(u8::try_from(text.len()).ok()?);
-            self.out.extend_from_slice(text.as_bytes());
-        }
+        let original = self.rest.split_off(..usize::from(length))?;
+        let rewritten = rewrite(original);
+        let bytes = rewritten.as_deref().unwrap_or(original);
+        self.out.push(u8::try_from(bytes.len()).ok()?);
+        self.out.extend_from_slice(bytes);
         Some(())
     }
 
@@ -168,7 +187,8 @@ impl<'a> Copier<'a> {
     fn sized(&mut self, copy_content: impl FnOnce(&mut Copier<'_>) -> Option<()>) -> Option<()> {
         let size = u32::from_be_bytes(self.bytes(4)?.try_into().ok()?);
         let start = self.out.len();
-        copy_content(&mut Copier { rest: self.rest.split_off(..size as usize)?, out: self.out })?;
+        let content = self.rest.split_off(..size as usize)?;
+        copy_content(&mut Copier { rest: content, out: self.out, rewrite_name: self.rewrite_name })?;
         let size = u32::try_from(self.out.len() - start).ok()?;
         self.out[start - 4..start].copy_from_slice(&size.to_be_bytes());
         Some(())
@@ -185,13 +205,25 @@ impl<'a> Copier<'a> {
     }
 }
 
-/// Hex keeps two names apart, as far as a short string holds it.
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().take(127).map(|byte| format!("{byte:02x}")).collect()
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn readable_part(bytes: &[u8]) -> String {
-    bytes.utf8_chunks().map(|chunk| chunk.valid()).collect()
+fn mark_binary(name: &[u8]) -> Option<Vec<u8>> {
+    if str::from_utf8(name).is_ok() {
+        return None;
+    }
+    let kept = &name[..name.len().min(BINARY_NAME_BYTES)];
+    Some(format!("{BINARY_MARK}{}", hex(kept)).into_bytes())
+}
+
+fn restore_binary(name: &[u8]) -> Option<Vec<u8>> {
+    let digits = name.strip_prefix(BINARY_MARK.as_bytes())?;
+    digits.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
+}
+
+fn readable_part(words: &[u8]) -> Option<Vec<u8>> {
+    Some(words.utf8_chunks().flat_map(|chunk| chunk.valid().bytes()).collect())
 }
 
 #[cfg(test)]
@@ -210,7 +242,7 @@ mod tests {
 
     fn mended(frame: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
-        copy_frame(Frame(frame), &mut out);
+        copy_incoming(Frame(frame), &mut out);
         out
     }
 
@@ -264,12 +296,15 @@ mod tests {
     }
 
     #[test]
-    fn every_name_that_is_not_utf8_becomes_hex_and_nothing_else_changes() {
+    fn every_name_that_is_not_utf8_becomes_hex_and_then_its_bytes_again() {
         let sound = header_frame(&properties("~"));
         assert_eq!(mended(&sound), sound);
         let mut binary = sound.clone();
         binary[FRAME_START..].iter_mut().filter(|byte| **byte == b'~').for_each(|byte| *byte = 0xff);
-        assert_eq!(read_properties(&mended(&binary)), properties("ff"));
+        assert_eq!(read_properties(&mended(&binary)), properties(&format!("{BINARY_MARK}ff")));
+        let mut restored = Vec::new();
+        copy_outgoing(Frame(&mended(&binary)), &mut restored);
+        assert_eq!(restored, binary);
     }
 
     #[test]

@@ -1,10 +1,13 @@
 //! RabbitMQ over AMQP 0-9-1, on lapin.
 
 mod acks;
+mod examine;
 mod faults;
+mod headers;
 mod inbox;
 mod link;
 mod mend;
+mod names;
 mod properties;
 mod returns;
 mod session;
@@ -15,16 +18,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use session::Session;
+use topology::Topology;
 
 use super::failover::Failover;
-use super::{Attempt, Fault, Inbox, Link, Listen, Transport};
+use super::{Attempt, Check, Fault, Inbox, Link, Listen, Transport};
 use crate::config::{Broker, Node, Queue};
 use crate::error::Result;
 
 pub(super) struct Amqp {
     nodes: Failover,
-    exchange: String,
-    queues: Vec<Queue>,
+    topology: Topology,
     /// Whether any node has ever let us in.
     was_admitted: AtomicBool,
 }
@@ -33,8 +36,11 @@ impl Amqp {
     pub fn new(broker: &Broker, queues: &[Queue]) -> Result<Amqp> {
         Ok(Amqp {
             nodes: Failover::new(broker)?,
-            exchange: broker.exchange.clone(),
-            queues: queues.to_vec(),
+            topology: Topology {
+                exchange: broker.exchange.clone(),
+                exchange_arguments: broker.exchange_arguments.clone(),
+                queues: queues.to_vec(),
+            },
             was_admitted: AtomicBool::new(false),
         })
     }
@@ -46,7 +52,7 @@ impl Amqp {
     }
 
     async fn dial_node(&self, node: &Node) -> Result<Session, Fault> {
-        let opened = Session::open(node, self.nodes.tls.clone()).await;
+        let opened = Session::open(node, self.nodes.tls.as_ref()).await;
         opened.map_err(|cause| faults::on_connect(node, self.was_admitted.load(Relaxed), cause))
     }
 }
@@ -61,16 +67,16 @@ impl Transport for Amqp {
 
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
         Box::pin(async move {
-            let inbox = inbox::AmqpInbox::open(self.dial().await?, &self.exchange, listen).await?;
+            let inbox = inbox::AmqpInbox::open(self.dial().await?, &self.topology.exchange, listen).await?;
             Ok(Box::new(inbox) as _)
         })
     }
 
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {
-        Box::pin(async move { topology::declare(self.dial().await?, &self.exchange, &self.queues).await })
+        Box::pin(async move { self.topology.declare(self.dial().await?).await })
     }
 
-    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>> {
-        Box::pin(async move { topology::examine(self.dial().await?, &exchanges, &self.queues).await })
+    fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>> {
+        Box::pin(async move { examine::examine(self.dial().await?, &exchanges, &self.topology.queues).await })
     }
 }

@@ -1,4 +1,4 @@
-//! A message's properties and headers, to and from lapin's types.
+//! A message's properties, to and from lapin's types.
 
 use std::sync::Arc;
 
@@ -6,86 +6,133 @@ use lapin::BasicProperties;
 use lapin::message::Delivery;
 use lapin::protocol::basic::gen_properties;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use serde_json::{Value as Json, json};
 
-use crate::message::{Header, Headers, Message, MessageId, Priority, Route};
-use crate::names::excerpt;
-use crate::transport::{Fault, FaultKind, Incoming};
+use super::headers;
+use super::mend::BINARY_MARK;
+use super::names::{readable, remember_if_binary, short, short_as_received};
+use crate::message::{Header, Message, MessageId, PERSISTENT, Priority, Properties, Received, Route};
+use crate::transport::Incoming;
 use crate::value::Moment;
 
 /// Room in a frame for the id, and for headers that the broker adds, such as `x-death`.
 const ADDED_BYTES: usize = 1500;
-const PERSISTENT: u8 = 2;
+/// Holds a priority that shares its AMQP number with another.
+const PRIORITY_HEADER: &str = "avropub-priority";
+/// These hold the two properties that a message cannot keep when it is sent again.
+const EXPIRATION_HEADER: &str = "avropub-expiration";
+const USER_ID_HEADER: &str = "avropub-user-id";
 
-/// The error is why AMQP cannot carry the text.
-pub(super) fn short(text: &str) -> Result<ShortString, String> {
-    ShortString::try_new(text).map_err(|_| format!("{:?} is longer than AMQP's 255 bytes", excerpt(text)))
-}
-
-/// The name of an exchange or a queue, or a binding's pattern.
-pub(super) fn name(text: &str) -> Result<ShortString, Fault> {
-    short(text).map_err(|reason| FaultKind::BadName.because(reason))
-}
-
-/// The arguments of an exchange, a queue or a binding.
-pub(super) fn arguments(headers: &Headers) -> Result<FieldTable, Fault> {
-    table(headers).map_err(|reason| FaultKind::BadName.because(reason))
-}
-
-pub(super) fn table(headers: &Headers) -> Result<FieldTable, String> {
-    let mut table = FieldTable::default();
-    for (name, value) in headers {
-        let value = match value {
-            Header::Bool(value) => AMQPValue::Boolean(*value),
-            Header::Int(value) => AMQPValue::LongLongInt(*value),
-            Header::Float(value) => AMQPValue::Double(*value),
-            Header::Text(text) => AMQPValue::LongString(text.as_str().into()),
-        };
-        table.insert(short(name)?, value);
-    }
-    Ok(table)
+/// What a connection's messages must keep to.
+pub(super) struct Terms {
+    pub frame_max: usize,
+    /// The account that we logged in as, unless the broker took it from a certificate.
+    pub user: Option<String>,
 }
 
 /// What all the messages of one route share.
 pub(super) struct Outgoing {
     pub exchange: ShortString,
     pub routing_key: ShortString,
-    properties: BasicProperties,
+    /// Without the id and the timestamp where those differ from message to message.
+    shared: BasicProperties,
+    needs_timestamp: bool,
 }
 
 impl Outgoing {
     /// The error is why the route cannot be sent. Properties that are larger than a frame would end the connection.
-    pub fn new(route: &Route, frame_max: usize) -> Result<Outgoing, String> {
-        let mut properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
-        properties = properties.with_headers(table(&route.headers)?);
-        if let Some(content_type) = &route.content_type {
-            properties = properties.with_content_type(short(content_type)?);
-        }
-        if let Some(priority) = route.priority {
-            properties = properties.with_priority(priority.to_wire());
-        }
-        if let Some(correlation_id) = &route.correlation_id {
-            properties = properties.with_correlation_id(short(correlation_id)?);
-        }
-        if let Some(expiration) = route.expiration {
-            properties = properties.with_expiration(short(&expiration.to_string())?);
-        }
-        if let Some(id) = &route.foreign_id {
-            short(id)?;
-        }
-        let written = gen_properties(&properties)(Vec::new().into());
+    pub fn new(route: &Route, terms: &Terms) -> Result<Outgoing, String> {
+        let shared = match &route.received {
+            Some(received) => as_received(route, received, terms)?,
+            None => of_our_own(route)?,
+        };
+        let written = gen_properties(&shared)(Vec::new().into());
         let size = written.map_err(|cause| format!("AMQP cannot carry its headers: {cause}"))?.write.len();
+        let frame_max = terms.frame_max;
         if size + ADDED_BYTES > frame_max {
             return Err(format!("too large: its headers take {size} bytes, and the broker's frames hold {frame_max}"));
         }
-        Ok(Outgoing { exchange: short(&route.exchange)?, routing_key: short(&route.routing_key)?, properties })
+        Ok(Outgoing {
+            exchange: short(&route.exchange)?,
+            routing_key: short(&route.routing_key)?,
+            shared,
+            needs_timestamp: route.received.is_none(),
+        })
     }
 
-    /// The properties of one message. `id` is a UUID or the route's foreign id, so it fits.
-    pub fn properties(&self, id: &str, time_micros: i64) -> BasicProperties {
-        let seconds = time_micros.unsigned_abs() / 1_000_000;
-        self.properties.clone().with_message_id(ShortString::truncated(id)).with_timestamp(seconds)
+    pub fn headers(&self) -> FieldTable {
+        self.shared.headers().clone().unwrap_or_default()
     }
+
+    pub fn properties(&self, message: &Message) -> BasicProperties {
+        let mut properties = self.shared.clone();
+        if properties.message_id().is_none() {
+            properties = properties.with_message_id(message.id.write(&mut [0; 36]).into());
+        }
+        if self.needs_timestamp {
+            properties = properties.with_timestamp(message.timestamp());
+        }
+        properties
+    }
+}
+
+/// Sets a property if there is a value for it.
+fn with<T>(
+    properties: BasicProperties,
+    set: fn(BasicProperties, T) -> BasicProperties,
+    value: Option<T>,
+) -> BasicProperties {
+    match value {
+        Some(value) => set(properties, value),
+        None => properties,
+    }
+}
+
+fn of_our_own(route: &Route) -> Result<BasicProperties, String> {
+    let text = |text: &Option<String>| text.as_deref().map(short).transpose();
+    let mut table = headers::table(&route.headers)?;
+    if let Some(priority) = route.priority
+        && Priority::from_wire(priority.to_wire()) != priority
+    {
+        table.insert(PRIORITY_HEADER.into(), AMQPValue::LongLongInt(priority.get().into()));
+    }
+    let expiration = route.expiration.map(|millis| millis.to_string());
+    let mut all = BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(table);
+    all = with(all, BasicProperties::with_content_type, text(&route.content_type)?);
+    all = with(all, BasicProperties::with_priority, route.priority.map(Priority::to_wire));
+    all = with(all, BasicProperties::with_correlation_id, text(&route.correlation_id)?);
+    all = with(all, BasicProperties::with_expiration, text(&expiration)?);
+    all = with(all, BasicProperties::with_message_id, text(&route.foreign_id)?);
+    Ok(all)
+}
+
+/// A message is sent again with the properties that it came with, except for two that move to headers. With its
+/// `expiration` the broker could delete the only copy unseen, and it refuses a `user_id` that is another account's.
+fn as_received(route: &Route, received: &Received, terms: &Terms) -> Result<BasicProperties, String> {
+    let text = |text: &Option<String>| text.as_deref().map(|text| short_as_received(text, received)).transpose();
+    let original = &received.properties;
+    let mut table = headers::table_as_received(&route.headers, received)?;
+    if let Some(expiration) = &original.expiration {
+        table.insert(EXPIRATION_HEADER.into(), AMQPValue::LongString(expiration.as_str().into()));
+    }
+    let mut all = BasicProperties::default();
+    match &original.user_id {
+        Some(user) if terms.user.as_ref() == Some(user) => all = all.with_user_id(short(user)?),
+        Some(user) => drop(table.insert(USER_ID_HEADER.into(), AMQPValue::LongString(user.as_str().into()))),
+        None => {}
+    }
+    all = all.with_headers(table);
+    all = with(all, BasicProperties::with_content_type, text(&original.content_type)?);
+    all = with(all, BasicProperties::with_content_encoding, text(&original.content_encoding)?);
+    all = with(all, BasicProperties::with_delivery_mode, original.delivery_mode);
+    all = with(all, BasicProperties::with_priority, original.priority);
+    all = with(all, BasicProperties::with_correlation_id, text(&original.correlation_id)?);
+    all = with(all, BasicProperties::with_reply_to, text(&original.reply_to)?);
+    all = with(all, BasicProperties::with_message_id, text(&route.foreign_id)?);
+    all = with(all, BasicProperties::with_timestamp, original.timestamp);
+    all = with(all, BasicProperties::with_type, text(&original.message_type)?);
+    all = with(all, BasicProperties::with_app_id, text(&original.app_id)?);
+    all = with(all, BasicProperties::with_cluster_id, text(&original.cluster_id)?);
+    Ok(all)
 }
 
 /// Turns lapin's deliveries into ours. Neighbours with the same route share it.
@@ -95,82 +142,82 @@ pub(super) struct DeliveryReader {
 }
 
 struct KnownRoute {
-    /// The properties that it was read from, with a blank id and timestamp.
+    exchange: ShortString,
+    routing_key: ShortString,
     properties: BasicProperties,
     route: Arc<Route>,
 }
 
 impl DeliveryReader {
     pub fn read(&mut self, delivery: Delivery) -> Incoming {
-        let id = text(delivery.properties.message_id());
-        let seconds = delivery.properties.timestamp().and_then(|seconds| i64::try_from(seconds).ok());
+        let Delivery { exchange, routing_key, mut properties, data, .. } = delivery;
+        let id = properties.message_id().as_ref().map(|id| readable(id).to_owned());
+        let seconds = properties.timestamp().and_then(|seconds| i64::try_from(seconds).ok());
         let time = seconds.and_then(|seconds| seconds.checked_mul(1_000_000)).unwrap_or_else(Moment::now_micros);
-        let shared = delivery.properties.with_message_id(ShortString::default()).with_timestamp(0);
-        let route = self.route(delivery.exchange.as_str(), delivery.routing_key.as_str(), shared);
-        let message = Message { id: MessageId::NIL, time, route, body: delivery.data };
+        // An id is no part of a route, unless the route must remember that it is binary.
+        if properties.message_id().as_ref().is_some_and(|id| !id.as_str().starts_with(BINARY_MARK)) {
+            properties = properties.with_message_id(ShortString::default());
+        }
+        let message =
+            Message { id: MessageId::NIL, time, route: self.route(exchange, routing_key, properties), body: data };
         Incoming { tag: delivery.delivery_tag, id, message, redelivered: delivery.redelivered }
     }
 
-    fn route(&mut self, exchange: &str, routing_key: &str, properties: BasicProperties) -> Arc<Route> {
+    fn route(&mut self, exchange: ShortString, routing_key: ShortString, properties: BasicProperties) -> Arc<Route> {
         if let Some(last) = &self.last
-            && last.route.exchange == exchange
-            && last.route.routing_key == routing_key
+            && last.exchange == exchange
+            && last.routing_key == routing_key
             && last.properties == properties
         {
             return Arc::clone(&last.route);
         }
-        let route = Arc::new(Route {
-            exchange: exchange.to_owned(),
-            routing_key: routing_key.to_owned(),
-            headers: properties.headers().as_ref().map(headers).unwrap_or_default(),
-            priority: properties.priority().map(Priority::from_wire),
-            correlation_id: text(properties.correlation_id()),
-            content_type: text(properties.content_type()),
-            ..Route::default()
-        });
-        self.last = Some(KnownRoute { properties, route: Arc::clone(&route) });
+        let route = Arc::new(read_route(&exchange, &routing_key, &properties));
+        self.last = Some(KnownRoute { exchange, routing_key, properties, route: Arc::clone(&route) });
         route
     }
 }
 
-fn text(property: &Option<ShortString>) -> Option<String> {
-    property.as_ref().map(|text| text.as_str().to_owned())
+fn read_route(exchange: &ShortString, routing_key: &ShortString, from: &BasicProperties) -> Route {
+    let mut received = Received::default();
+    let headers = from.headers().as_ref().map(|table| headers::read(table, &mut received)).unwrap_or_default();
+    if let Some(id) = from.message_id() {
+        remember_if_binary(id, &mut received);
+    }
+    let mut text = |text: &Option<ShortString>| text.as_ref().map(|text| remember_if_binary(text, &mut received));
+    received.properties = Properties {
+        content_type: text(from.content_type()),
+        content_encoding: text(from.content_encoding()),
+        delivery_mode: *from.delivery_mode(),
+        priority: *from.priority(),
+        correlation_id: text(from.correlation_id()),
+        reply_to: text(from.reply_to()),
+        expiration: text(from.expiration()),
+        timestamp: *from.timestamp(),
+        message_type: text(from.kind()),
+        user_id: text(from.user_id()),
+        app_id: text(from.app_id()),
+        cluster_id: text(from.cluster_id()),
+    };
+    Route {
+        exchange: readable(exchange).to_owned(),
+        routing_key: readable(routing_key).to_owned(),
+        priority: from.priority().map(|wire| read_priority(wire, headers.get(PRIORITY_HEADER))),
+        headers,
+        correlation_id: received.properties.correlation_id.clone(),
+        content_type: received.properties.content_type.clone(),
+        received: Some(Box::new(received)),
+        ..Route::default()
+    }
 }
 
-/// A list or a table, such as `x-death`, becomes its JSON text.
-fn headers(table: &FieldTable) -> Headers {
-    let mut headers = Headers::new();
-    for (name, value) in table {
-        let json = to_json(value);
-        if !json.is_null() {
-            let header = Header::from_json(json).unwrap_or_else(|nested| Header::Text(nested.to_string()));
-            headers.insert(name.as_str().to_owned(), header);
-        }
+/// The header counts only if it agrees with the property, since it may have been copied from another message.
+fn read_priority(wire: u8, header: Option<&Header>) -> Priority {
+    if let Some(Header::Int(number)) = header
+        && let Ok(number) = u8::try_from(*number)
+        && let Ok(stated) = Priority::try_from(number)
+        && stated.to_wire() == wire
+    {
+        return stated;
     }
-    headers
-}
-
-fn to_json(value: &AMQPValue) -> Json {
-    match value {
-        AMQPValue::Void => Json::Null,
-        AMQPValue::Boolean(value) => json!(value),
-        AMQPValue::ShortShortInt(value) => json!(value),
-        AMQPValue::ShortShortUInt(value) => json!(value),
-        AMQPValue::ShortInt(value) => json!(value),
-        AMQPValue::ShortUInt(value) => json!(value),
-        AMQPValue::LongInt(value) => json!(value),
-        AMQPValue::LongUInt(value) => json!(value),
-        AMQPValue::LongLongInt(value) => json!(value),
-        AMQPValue::Timestamp(value) => json!(value),
-        AMQPValue::Float(value) => json!(value),
-        AMQPValue::Double(value) => json!(value),
-        AMQPValue::DecimalValue(decimal) => json!(format!("{}e-{}", decimal.value, decimal.scale)),
-        AMQPValue::ShortString(short) => json!(short.as_str()),
-        AMQPValue::LongString(long) => json!(String::from_utf8_lossy(long.as_bytes())),
-        AMQPValue::ByteArray(bytes) => json!(String::from_utf8_lossy(bytes.as_slice())),
-        AMQPValue::FieldArray(items) => items.as_slice().iter().map(to_json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (name.as_str(), to_json(value))).collect()
-        }
-    }
+    Priority::from_wire(wire)
 }

@@ -9,14 +9,12 @@ use std::io;
 use lapin::BasicProperties;
 use lapin::protocol::constants::{FRAME_BODY, FRAME_HEADER, FRAME_METHOD};
 use lapin::protocol::{AMQPClass, basic, parse_class};
-use lapin::types::FieldTable;
+use lapin::types::{FieldTable, ShortString};
 use tokio::sync::mpsc::UnboundedSender;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::mend::{BEFORE_PROPERTIES, Frame};
-use super::properties;
 use super::socket::NotAmqp;
-use crate::message::Route;
 
 /// A message that the broker could not route.
 pub(super) struct Returned {
@@ -25,16 +23,21 @@ pub(super) struct Returned {
 }
 
 /// A return has no delivery tag, and ids may repeat, so a message is known by all of these and by its headers.
-pub(super) fn fingerprint(exchange: &str, routing_key: &str, id: &str, body: &[u8]) -> u64 {
-    let parts = [exchange.as_bytes(), routing_key.as_bytes(), id.as_bytes(), body];
+pub(super) fn fingerprint(
+    exchange: &ShortString,
+    routing_key: &ShortString,
+    properties: &BasicProperties,
+    body: &[u8],
+) -> u64 {
+    let id = properties.message_id().as_ref().map_or("", ShortString::as_str);
+    let parts = [exchange.as_str().as_bytes(), routing_key.as_str().as_bytes(), id.as_bytes(), body];
     parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part, seed))
 }
 
 impl Returned {
-    /// The number of headers in which it differs from a message that was sent with `route`. This need not be 0 for
+    /// The number of headers in which it differs from a message that was sent with these. This need not be 0 for
     /// its own message, because the broker removes `BCC` and can be set to add headers.
-    pub fn differences(&self, route: &Route) -> usize {
-        let sent = properties::table(&route.headers).unwrap_or_default();
+    pub fn differences(&self, sent: &FieldTable) -> usize {
         let (sent, returned) = (sent.inner(), self.headers.inner());
         let changed = sent.iter().filter(|(name, value)| returned.get(*name) != Some(value)).count();
         let added = returned.keys().filter(|name| !sent.contains_key(*name)).count();
@@ -99,9 +102,8 @@ impl Unfinished {
     }
 
     fn finish(self) -> Returned {
-        let id = self.properties.message_id().as_ref().map_or("", |id| id.as_str());
         Returned {
-            fingerprint: fingerprint(self.method.exchange.as_str(), self.method.routing_key.as_str(), id, &self.body),
+            fingerprint: fingerprint(&self.method.exchange, &self.method.routing_key, &self.properties, &self.body),
             headers: self.properties.headers().clone().unwrap_or_default(),
         }
     }

@@ -1,7 +1,8 @@
 //! A lapin connection with one channel, whose calls end in bounded time.
 
+use std::io;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::uri::{AMQPAuthority, AMQPUri, AMQPUserInfo, SASLMechanism};
@@ -10,12 +11,13 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio_rustls::TlsConnector;
 
 use super::faults;
+use super::properties::Terms;
 use super::returns::Returned;
 use super::socket::{self, Hangup, Socket, SocketState};
 use crate::config::Node;
 use crate::limits;
 use crate::transport::failover::{TIMEOUT, no_answer};
-use crate::transport::{Fault, FaultKind};
+use crate::transport::{Fault, FaultKind, network};
 
 /// Dropping it hangs up at once, and so nothing that lapin still has queued is sent.
 pub(super) struct Session {
@@ -25,6 +27,7 @@ pub(super) struct Session {
     pub channel: Arc<Channel>,
     /// The messages that the broker could not route. Each is here before lapin sees its confirm.
     pub returns: UnboundedReceiver<Returned>,
+    pub terms: Terms,
     peer: Peer,
 }
 
@@ -38,16 +41,17 @@ struct Peer {
 
 impl Session {
     /// lapin's own recovery stays off, because it fails the pending confirms and resends nothing.
-    pub async fn open(node: &Node, tls: Option<TlsConnector>) -> lapin::Result<Session> {
+    pub async fn open(node: &Node, tls: Option<&TlsConnector>) -> lapin::Result<Session> {
         let state = Arc::new(SocketState::default());
         let hangup = Hangup(Arc::clone(&state));
         let (returned, returns) = mpsc::unbounded_channel();
-        let connect = {
-            let (node, state) = (node.clone(), Arc::clone(&state));
-            async move |_, _| {
-                let socket = Socket::open(&node, tls.as_ref(), Arc::clone(&state), returned.clone()).await?;
-                Ok(lapin::AsyncTcpStream::Plain(socket))
-            }
+        // lapin can miss a failure of its own first attempt to connect, and then waits for ever. So it is given a
+        // socket that is open already.
+        let socket = network::on_runtime(Socket::open(node, tls, Arc::clone(&state), returned)).await?;
+        let socket = Mutex::new(Some(socket));
+        let connect = async move |_, _| match socket.lock().ok().and_then(|mut socket| socket.take()) {
+            Some(socket) => Ok(lapin::AsyncTcpStream::Plain(socket)),
+            None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
         };
         let properties = ConnectionProperties::default()
             .with_connection_name("avropub".into())
@@ -56,8 +60,12 @@ impl Session {
         let connection = Connection::connector(uri(node), socket::lapin_runtime()?, connect, properties).await?;
         let channel = Arc::new(connection.create_channel().await?);
         let heartbeat = connection.configuration().heartbeat();
+        let terms = Terms {
+            frame_max: connection.configuration().frame_max() as usize,
+            user: (!node.external_auth).then(|| node.username.clone()),
+        };
         let peer = Peer { address: node.address().into(), heartbeat, socket: state };
-        Ok(Session { _hangup: hangup, connection, channel, returns, peer })
+        Ok(Session { _hangup: hangup, connection, channel, returns, terms, peer })
     }
 
     /// The broker's major and minor version.

@@ -1,4 +1,4 @@
-//! The socket that lapin is given. It passes the broker's frames on, and keeps from lapin the two things that it
+//! The socket that lapin is given. It passes frames on in both directions, and keeps from lapin the two things that it
 //! gets wrong: names that are not UTF-8 (see [`mend`]), and returned messages (see [`returns`](super::returns)).
 
 use std::io;
@@ -6,7 +6,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use async_rs::traits::Reactor;
@@ -28,6 +28,8 @@ use crate::limits;
 use crate::transport::network::{self, Duplex};
 
 const READ_BYTES: usize = 64 * 1024;
+/// What a client sends before its first frame.
+const PROTOCOL_HEADER: &[u8] = b"AMQP\0\0\x09\x01";
 
 /// What a socket shares with the session above lapin.
 #[derive(Default)]
@@ -76,6 +78,54 @@ pub(super) struct Socket {
     taken: usize,
     /// Why the stream has ended, until lapin is told.
     failure: Option<io::Error>,
+    unsent: Unsent,
+    greeting: Greeting,
+}
+
+/// lapin starts to read before it is ready to report a failure, such as a refusal of our certificate. So reading waits
+/// until it has written its greeting.
+enum Greeting {
+    Awaited { reader: Option<Waker> },
+    Written,
+}
+
+/// What lapin has written and the broker has not been sent.
+#[derive(Default)]
+struct Unsent {
+    /// What is not yet a whole frame.
+    partial: Vec<u8>,
+    /// Whole frames, of which the first `sent` bytes have gone.
+    frames: Vec<u8>,
+    sent: usize,
+}
+
+impl Unsent {
+    fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.partial.extend_from_slice(bytes);
+        let mut rest = &self.partial[..];
+        if let Some(after) = rest.strip_prefix(PROTOCOL_HEADER) {
+            self.frames.extend_from_slice(PROTOCOL_HEADER);
+            rest = after;
+        }
+        while let Some(frame) = next_frame(&mut rest)? {
+            mend::copy_outgoing(frame, &mut self.frames);
+        }
+        let used = self.partial.len() - rest.len();
+        self.partial.drain(..used);
+        Ok(())
+    }
+
+    fn poll_send(&mut self, stream: &mut Box<dyn Duplex>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.sent < self.frames.len() {
+            match ready!(Pin::new(&mut *stream).poll_write(context, &self.frames[self.sent..]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.sent += count,
+            }
+        }
+        self.frames.clear();
+        self.sent = 0;
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl Socket {
@@ -95,6 +145,8 @@ impl Socket {
             frames: Vec::new(),
             taken: 0,
             failure: None,
+            unsent: Unsent::default(),
+            greeting: Greeting::Awaited { reader: None },
         })
     }
 
@@ -118,7 +170,7 @@ impl Socket {
         let mut rest = &self.partial[..];
         while let Some(frame) = next_frame(&mut rest)? {
             let start = self.frames.len();
-            mend::copy_frame(frame, &mut self.frames);
+            mend::copy_incoming(frame, &mut self.frames);
             let mended = Frame(&self.frames[start..]);
             self.state.version.get_or_init(|| version_in(mended).unwrap_or_default());
             if self.returns.take(mended)? {
@@ -155,6 +207,10 @@ fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut [u8]) -> Poll<io::Result<usize>> {
+        if let Greeting::Awaited { reader } = &mut self.greeting {
+            *reader = Some(context.waker().clone());
+            return Poll::Pending;
+        }
         while self.taken == self.frames.len() {
             self.frames.clear();
             self.taken = 0;
@@ -184,13 +240,21 @@ impl AsyncRead for Socket {
     }
 }
 
+/// lapin flushes after every write, and again whenever it is woken.
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        if let Greeting::Awaited { reader: Some(reader) } = std::mem::replace(&mut self.greeting, Greeting::Written) {
+            reader.wake();
+        }
+        let Socket { unsent, stream, .. } = &mut *self;
+        ready!(unsent.poll_send(stream, context))?;
+        Poll::Ready(unsent.add(bytes).map(|()| bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        let Socket { unsent, stream, .. } = &mut *self;
+        ready!(unsent.poll_send(stream, context))?;
+        Pin::new(stream).poll_flush(context)
     }
 
     fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,48 +1,166 @@
-//! Declares exchanges, queues and bindings.
+//! Declares the config's exchange, queues and bindings. What exists already is left as it is.
 
 use lapin::ExchangeKind;
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
+use lapin::protocol::AMQPSoftError;
+use lapin::types::FieldTable;
 
-use super::properties::{arguments, name};
+use super::faults::reply_code;
+use super::headers;
+use super::names::name;
 use super::session::Session;
-use crate::binding::Binding;
+use crate::binding::{Binding, MATCH_HEADER, Matching};
 use crate::config::{Queue, QueueKind};
 use crate::message::{Header, Headers};
 use crate::transport::{Fault, FaultKind};
 
-/// Declaring what is already there, the same way, changes nothing.
-pub(super) async fn declare(session: Session, exchange: &str, queues: &[Queue]) -> Result<Vec<String>, Fault> {
-    let (channel, mut declared) = (&session.channel, Vec::new());
-    let by_topic = |binding: &Binding| matches!(binding, Binding::Topic(_));
-    let bindings = || queues.iter().flat_map(|queue| &queue.bindings);
-    let (kind, kind_name) = match (bindings().any(by_topic), bindings().all(by_topic)) {
-        (false, _) => (ExchangeKind::Headers, "headers"),
-        (true, true) => (ExchangeKind::Topic, "topic"),
-        (true, false) => {
-            return Err(FaultKind::BadName
-                .because("a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both"));
+/// From this version on, quorum queues have priorities, and a delivery limit unless they are told otherwise.
+const RABBITMQ_4: [u32; 2] = [4, 0];
+
+/// What the config wants on the broker.
+pub(super) struct Topology {
+    pub exchange: String,
+    pub exchange_arguments: Headers,
+    pub queues: Vec<Queue>,
+}
+
+/// What declaring an exchange found.
+#[derive(PartialEq)]
+enum Exchange {
+    AsConfigured,
+    /// It may be of any type.
+    Different,
+}
+
+impl Topology {
+    /// Gives a line for each exchange and queue.
+    pub async fn declare(&self, mut session: Session) -> Result<Vec<String>, Fault> {
+        let kind = self.exchange_kind()?;
+        let mut lines = Vec::new();
+        let mut exchange = Exchange::AsConfigured;
+        if !self.exchange.is_empty() {
+            exchange = self.declare_exchange(&mut session, &kind).await?;
+            let remark = match (&exchange, &kind) {
+                (Exchange::Different, _) => "exists, and is left as it is",
+                (_, ExchangeKind::Topic) => "topic",
+                _ => "headers",
+            };
+            lines.push(format!("exchange {} ({remark})", self.exchange));
         }
-    };
-    if !exchange.is_empty() {
-        let options =
-            ExchangeDeclareOptions { durable: true, passive: exchange.starts_with("amq."), ..Default::default() };
-        session.call(channel.exchange_declare(name(exchange)?, kind, options, Default::default())).await?;
-        declared.push(format!("exchange {exchange} ({kind_name})"));
+        for queue in &self.queues {
+            let remark = declare_queue(&mut session, queue).await?;
+            if exchange == Exchange::Different && !queue.bindings.is_empty() {
+                self.check_routing(&mut session, &queue.name, &kind).await?;
+            }
+            for binding in &queue.bindings {
+                bind(&session, &queue.name, &self.exchange, binding).await?;
+            }
+            lines.push(format!("queue {} ({remark}, {} binding(s))", queue.name, queue.bindings.len()));
+        }
+        session.close().await?;
+        Ok(lines)
     }
-    for queue in queues {
-        let mut wanted = Headers::from([("x-queue-type".into(), Header::from(queue.kind.name()))]);
-        // Quorum queues take no such argument; what they make of priorities depends on the broker's version.
-        if queue.priorities && queue.kind == QueueKind::Classic {
-            wanted.insert("x-max-priority".into(), Header::Int(9));
+
+    fn exchange_kind(&self) -> Result<ExchangeKind, Fault> {
+        let bindings: Vec<&Binding> = self.queues.iter().flat_map(|queue| &queue.bindings).collect();
+        match bindings.iter().filter(|binding| matches!(binding, Binding::Topic(_))).count() {
+            0 => Ok(ExchangeKind::Headers),
+            by_topic if by_topic == bindings.len() => Ok(ExchangeKind::Topic),
+            _ => Err(FaultKind::BadName
+                .because("a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both")),
         }
-        let options = QueueDeclareOptions { durable: true, ..Default::default() };
-        session.call(channel.queue_declare(name(&queue.name)?, options, arguments(&wanted)?)).await?;
-        for binding in &queue.bindings {
-            bind(&session, &queue.name, exchange, binding).await?;
-        }
-        declared.push(format!("queue {} ({}, {} binding(s))", queue.name, queue.kind.name(), queue.bindings.len()));
     }
-    session.close().await.map(|()| declared)
+
+    async fn declare_exchange(&self, session: &mut Session, kind: &ExchangeKind) -> Result<Exchange, Fault> {
+        let exchange = name(&self.exchange)?;
+        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        let declare =
+            session.channel.exchange_declare(exchange, kind.clone(), durable, table(&self.exchange_arguments)?);
+        let fault = match session.call(declare).await {
+            Ok(()) => return Ok(Exchange::AsConfigured),
+            Err(fault) if reply_code(&fault).is_none() => return Err(fault),
+            Err(fault) => fault,
+        };
+        // The broker refuses to declare one that differs, one of its own, or one that this account may only use.
+        session.reopen_channel().await?;
+        match find_exchange(session, &self.exchange).await {
+            Ok(()) => Ok(Exchange::Different),
+            Err(_) => Err(fault),
+        }
+    }
+
+    /// Refuses an exchange that would not honour the bindings, and so would give a queue messages that are not its own.
+    ///
+    /// AMQP cannot ask for an exchange's type, but only a headers exchange refuses a binding with an unknown `x-match`.
+    async fn check_routing(&self, session: &mut Session, queue: &str, wanted: &ExchangeKind) -> Result<(), Fault> {
+        let (queue, exchange) = (name(queue)?, name(&self.exchange)?);
+        let probe = table(&Headers::from([(MATCH_HEADER.into(), Header::from("probe"))]))?;
+        let key = "avropub-probe";
+        let options = QueueBindOptions::default();
+        let bind = session.channel.queue_bind(queue.clone(), exchange.clone(), key.into(), options, probe.clone());
+        let routes_by_headers = match session.call(bind).await {
+            Ok(()) => {
+                session.call(session.channel.queue_unbind(queue, exchange, key.into(), probe)).await?;
+                false
+            }
+            Err(fault) if reply_code(&fault) == Some(AMQPSoftError::PRECONDITIONFAILED) => true,
+            Err(fault) => return Err(fault),
+        };
+        session.reopen_channel().await?;
+        let mismatch = match (routes_by_headers, *wanted == ExchangeKind::Headers) {
+            (true, false) => "routes by headers, and amqp.queues binds by topic",
+            (false, true) => "does not route by headers, and amqp.queues binds by headers",
+            _ => return Ok(()),
+        };
+        Err(FaultKind::BadName.because(format!("the exchange {:?} exists and {mismatch}", self.exchange)))
+    }
+}
+
+/// Says what was declared, or that nothing was.
+async fn declare_queue(session: &mut Session, queue: &Queue) -> Result<String, Fault> {
+    match find_queue(session, &queue.name).await {
+        Ok(()) => return Ok("exists, and is left as it is".into()),
+        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::NOTFOUND) => session.reopen_channel().await?,
+        Err(fault) => return Err(fault),
+    }
+    let version = session.version();
+    let lacks_priorities = queue.priorities && queue.kind == QueueKind::Quorum && version < RABBITMQ_4;
+    let kind = if lacks_priorities && !queue.is_kind_given { QueueKind::Classic } else { queue.kind };
+    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    let arguments = table(&queue_arguments(queue, kind, version))?;
+    session.call(session.channel.queue_declare(name(&queue.name)?, durable, arguments)).await?;
+    if lacks_priorities {
+        Ok(format!("{}; quorum queues have no priorities before RabbitMQ 4", kind.name()))
+    } else {
+        Ok(kind.name().into())
+    }
+}
+
+/// The config's own arguments win over ours.
+fn queue_arguments(queue: &Queue, kind: QueueKind, version: [u32; 2]) -> Headers {
+    let mut arguments = Headers::from([("x-queue-type".into(), Header::from(kind.name()))]);
+    if kind == QueueKind::Classic && queue.priorities {
+        arguments.insert("x-max-priority".into(), Header::Int(9));
+    }
+    // The default limit deletes a message that has been given back 21 times. Before version 4 there is none.
+    if kind == QueueKind::Quorum && version >= RABBITMQ_4 {
+        arguments.insert("x-delivery-limit".into(), Header::Int(-1));
+    }
+    arguments.extend(queue.arguments.clone());
+    arguments
+}
+
+/// Asks whether an exchange exists. A refusal closes the channel.
+pub(super) async fn find_exchange(session: &Session, exchange: &str) -> Result<(), Fault> {
+    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+    let ask = session.channel.exchange_declare(name(exchange)?, ExchangeKind::Headers, passive, FieldTable::default());
+    session.call(ask).await
+}
+
+/// Asks whether a queue exists. A refusal closes the channel.
+pub(super) async fn find_queue(session: &Session, queue: &str) -> Result<(), Fault> {
+    let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+    session.call(session.channel.queue_declare(name(queue)?, passive, FieldTable::default())).await.map(drop)
 }
 
 pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding: &Binding) -> Result<(), Fault> {
@@ -51,53 +169,37 @@ pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding
             FaultKind::BadName.because("nothing can be bound to the default exchange; set amqp.broker.exchange")
         );
     }
-    let (pattern, headers) = match binding {
-        Binding::Topic(pattern) => (pattern.as_str(), Headers::new()),
-        Binding::Headers(headers) => ("", headers.clone()),
-    };
-    let (queue, exchange, pattern) = (name(queue)?, name(exchange)?, name(pattern)?);
-    session
-        .call(session.channel.queue_bind(queue, exchange, pattern, QueueBindOptions::default(), arguments(&headers)?))
-        .await
-}
-
-/// A passive declaration only asks.
-pub(super) async fn examine(
-    mut session: Session,
-    exchanges: &[String],
-    queues: &[Queue],
-) -> Result<Vec<(String, Result<(), String>)>, Fault> {
-    let explain = |fault: Fault| format!("{}; `avropub setup` declares it, if this account may", fault.reason);
-    let mut findings = Vec::new();
-    for exchange in exchanges.iter().filter(|exchange| !exchange.is_empty()) {
-        let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
-        let ask = session.channel.exchange_declare(name(exchange)?, ExchangeKind::Headers, passive, Default::default());
-        findings.push((format!("exchange {exchange}"), session.call(ask).await.map_err(explain)));
-        session.reopen_channel().await?;
-    }
-    for queue in queues {
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let ask = session.channel.queue_declare(name(&queue.name)?, passive, Default::default());
-        findings.push((format!("queue {}", queue.name), session.call(ask).await.map(drop).map_err(explain)));
-        session.reopen_channel().await?;
-    }
-    let alarm = "a memory or disk alarm blocks publishing; free memory or disk on the broker, or let consumers drain its queues";
-    findings.push(("alarms".into(), if is_blocked(&session).await? { Err(alarm.into()) } else { Ok(()) }));
-    Ok(findings)
-}
-
-/// RabbitMQ tells of an alarm only a connection that begins to publish. This begins a transaction
-/// with an empty message that has no route, and rolls it back.
-async fn is_blocked(session: &Session) -> Result<bool, Fault> {
+    let (queue, exchange) = (name(queue)?, name(exchange)?);
     let channel = &session.channel;
-    session.call(channel.tx_select()).await?;
-    session.call(channel.basic_publish("".into(), "".into(), Default::default(), &[], Default::default())).await?;
-    let blocked = async {
-        while !session.connection.status().blocked() {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-        }
+    let bind = |pattern, arguments| {
+        session.call(channel.queue_bind(queue.clone(), exchange.clone(), pattern, Default::default(), arguments))
     };
-    // The rollback's reply, or the refusal of an account that may not write there, comes after any such notice.
-    tokio::select! { () = blocked => {}, _ = session.call(channel.tx_rollback()) => {} }
-    Ok(session.connection.status().blocked())
+    let wanted = match binding {
+        Binding::Topic(pattern) => return bind(name(pattern)?, FieldTable::default()).await,
+        Binding::Headers(wanted) => wanted,
+    };
+    let arguments = binding_arguments(wanted);
+    bind("".into(), table(&arguments)?).await?;
+    if arguments != *wanted {
+        // The same binding without our `x-match` ignores the `x-` headers, so it must not stay beside this one.
+        session.call(channel.queue_unbind(queue.clone(), exchange.clone(), "".into(), table(wanted)?)).await?;
+    }
+    Ok(())
+}
+
+/// RabbitMQ ignores a binding's headers that start with `x-` unless its `x-match` says otherwise.
+fn binding_arguments(wanted: &Headers) -> Headers {
+    let mut arguments = wanted.clone();
+    if wanted.keys().any(|name| name.starts_with("x-") && name != MATCH_HEADER) {
+        let mode = match Matching::of(wanted) {
+            Some(Matching::Any) => "any-with-x",
+            _ => "all-with-x",
+        };
+        arguments.insert(MATCH_HEADER.into(), Header::from(mode));
+    }
+    arguments
+}
+
+fn table(arguments: &Headers) -> Result<FieldTable, Fault> {
+    headers::table(arguments).map_err(|reason| FaultKind::BadName.because(reason))
 }

@@ -39,7 +39,7 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// The queue `@in` takes the shipped key's messages, whose routing key is `aliquot.<source type>`.
+    /// The classic queue `@in` takes the shipped key's messages, whose routing key is `aliquot.<source type>`.
     /// `queues` are further entries of `amqp.queues`. The keys `copy` and `spare` publish aliquots under their own names.
     pub fn new(kind: Kind, queues: &str) -> Bus {
         let topology = Topology::named(if kind == Kind::Local { 0 } else { shared_port() });
@@ -59,7 +59,10 @@ impl Bus {
                 format!("{key}: {{any_version: {{fields: '{{{{this}}}}'}}}}"),
             );
         }
-        project.configure("amqp.queues", &bus.named(&format!("{{@in: {{bind: {{topic: 'aliquot.*'}}}}, {queues}}}")));
+        project.configure(
+            "amqp.queues",
+            &bus.named(&format!("{{@in: {{type: classic, bind: {{topic: 'aliquot.*'}}}}, {queues}}}")),
+        );
         project.run("setup").exits(0);
         bus
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::broker::{Topology, shared_port};
 use crate::support::bus::{Bus, Kind, numbers, on_each_bus};
 use crate::support::pika::bytes;
-use crate::support::{aliquot, block_on, json_lines};
+use crate::support::{Project, aliquot, block_on, json_lines};
 
 on_each_bus!(critical_overtakes_normal_on_a_queue_of_the_default_type);
 
@@ -74,15 +74,31 @@ fn a_consumer_is_shown_the_true_value_of_every_header() {
     assert_eq!(printed["headers"], headers);
 }
 
-fn critical_overtakes_normal_on_a_queue_of_the_default_type(kind: Kind) {
-    let bus = Bus::new(kind, "@urgent: {bind: {topic: '#'}, priorities: true}");
-    bus.project.configure("amqp.schemas.subjects.volume_tracking.priority", "'{{urgency}}'");
+/// Publishes 19 normal messages and then a critical one, and gives the number of the one that the queue hands out first.
+fn first_out(project: &Project, queue: &str) -> u64 {
+    project.configure("amqp.schemas.subjects.volume_tracking.priority", "'{{urgency}}'");
     let mut records: Vec<Value> = (0..20).map(aliquot).collect();
     for (number, record) in records.iter_mut().enumerate() {
         record["urgency"] = json!(if number == 19 { "critical" } else { "normal" });
     }
-    bus.project.pipe("publish-volumes", json_lines(records)).exits(0);
-    assert_eq!(numbers(&bus.run("consume @urgent --limit 1").exits(0).lines()), [19]);
+    project.pipe("publish-volumes", json_lines(records)).exits(0);
+    numbers(&project.run(&format!("consume {queue} --limit 1")).exits(0).lines())[0]
+}
+
+fn critical_overtakes_normal_on_a_queue_of_the_default_type(kind: Kind) {
+    let bus = Bus::new(kind, "@urgent: {bind: {topic: '#'}, priorities: true}");
+    assert_eq!(first_out(&bus.project, &bus.named("@urgent")), 19);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn critical_overtakes_normal_on_a_quorum_queue_unless_setup_says_that_it_cannot() {
+    let topology = Topology::named(shared_port());
+    let project = topology.project();
+    let queue = "{type: quorum, priorities: true, bind: {headers: {}}}";
+    project.configure("amqp.queues", &format!("{{{}: {queue}}}", topology.name));
+    let has_priorities = !project.run("setup").exits(0).out.contains("no priorities before RabbitMQ 4");
+    assert_eq!(first_out(&project, &topology.name), if has_priorities { 19 } else { 0 });
 }
 
 #[test]

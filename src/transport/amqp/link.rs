@@ -184,25 +184,15 @@ impl AmqpLink {
         }
     }
 
-    /// Of messages that are alike in every way, the oldest is taken to be the one.
     fn position_of(&self, returned: &Returned) -> Option<usize> {
-        let mut best = None;
-        let mut fewest_differences = usize::MAX;
-        for (position, sent) in self.sent.iter().enumerate() {
+        let candidates = self.sent.iter().enumerate().filter_map(|(position, sent)| {
             if sent.fingerprint != Some(returned.fingerprint) || sent.was_returned {
-                continue;
+                return None;
             }
-            let Ok(outgoing) = Outgoing::new(&sent.route, &self.session.terms) else { continue };
-            match returned.differences(&outgoing.headers()) {
-                0 => return Some(position),
-                differences if differences < fewest_differences => {
-                    best = Some(position);
-                    fewest_differences = differences;
-                }
-                _ => {}
-            }
-        }
-        best
+            let outgoing = Outgoing::new(&sent.route, &self.session.terms).ok()?;
+            Some((position, outgoing.headers()))
+        });
+        returned.pick(candidates)
     }
 }
 

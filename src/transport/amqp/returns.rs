@@ -35,9 +35,27 @@ pub(super) fn fingerprint(
 }
 
 impl Returned {
+    /// Picks its own among the messages that have its fingerprint, given their positions and headers, oldest first.
+    /// Of messages that are alike in every way, the oldest is taken to be the one.
+    pub fn pick(&self, candidates: impl Iterator<Item = (usize, FieldTable)>) -> Option<usize> {
+        let mut best = None;
+        let mut fewest_differences = usize::MAX;
+        for (position, headers) in candidates {
+            let differences = self.differences(&headers);
+            if differences == 0 {
+                return Some(position);
+            }
+            if differences < fewest_differences {
+                best = Some(position);
+                fewest_differences = differences;
+            }
+        }
+        best
+    }
+
     /// The number of headers in which it differs from a message that was sent with these. This need not be 0 for
     /// its own message, because the broker removes `BCC` and can be set to add headers.
-    pub fn differences(&self, sent: &FieldTable) -> usize {
+    fn differences(&self, sent: &FieldTable) -> usize {
         let (sent, returned) = (sent.inner(), self.headers.inner());
         let changed = sent.iter().filter(|(name, value)| returned.get(*name) != Some(value)).count();
         let added = returned.keys().filter(|name| !sent.contains_key(*name)).count();
@@ -106,5 +124,32 @@ impl Unfinished {
             fingerprint: fingerprint(&self.method.exchange, &self.method.routing_key, &self.properties, &self.body),
             headers: self.properties.headers().clone().unwrap_or_default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lapin::types::AMQPValue;
+
+    use super::*;
+
+    fn headers(names: &[&str]) -> FieldTable {
+        let mut table = FieldTable::default();
+        for name in names {
+            table.insert((*name).into(), AMQPValue::Boolean(true));
+        }
+        table
+    }
+
+    #[test]
+    fn of_messages_with_one_id_and_body_the_headers_tell_which_was_returned() {
+        let sent = [&["a"][..], &["a", "b"], &["a", "b"], &["c", "BCC"]];
+        let pick = |returned: &[&str]| {
+            Returned { fingerprint: 0, headers: headers(returned) }.pick(sent.into_iter().map(headers).enumerate())
+        };
+        assert_eq!(pick(&["a"]), Some(0));
+        assert_eq!(pick(&["a", "b"]), Some(1));
+        assert_eq!(pick(&["a", "b", "added by the broker"]), Some(1));
+        assert_eq!(pick(&["c"]), Some(3));
     }
 }

@@ -248,7 +248,10 @@ impl AsyncWrite for Socket {
         }
         let Socket { unsent, stream, .. } = &mut *self;
         ready!(unsent.poll_send(stream, context))?;
-        Poll::Ready(unsent.add(bytes).map(|()| bytes.len()))
+        unsent.add(bytes)?;
+        // lapin now tells its callers that these frames are sent, so the system gets what it can take at once.
+        let _ = unsent.poll_send(stream, context)?;
+        Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -46,7 +46,8 @@ amqp:
 
   queues: # what `avropub setup` declares; publishing declares nothing
     volume-tracking:
-      type: classic # or quorum, or stream
+      type: quorum # or classic, or stream
+      # arguments: {x-max-length: 1000000, x-overflow: reject-publish}
       bind:
         headers:
           subject: create-aliquot-in-mlwh

@@ -113,3 +113,18 @@ pub(crate) fn try_lock_file(file: File) -> io::Result<Option<File>> {
         Err(TryLockError::Error(cause)) => Err(cause),
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    #[test]
+    fn a_private_replacement_is_readable_by_its_owner_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("cached.json");
+        std::fs::write(&path, "old").unwrap();
+        super::replace_private(&path, b"new").unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), b"new");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

@@ -19,22 +19,22 @@ struct SmallDisk<'a> {
     mount: Option<Child>,
 }
 
+/// Any user may mount a tmpfs in a user namespace. Where those are forbidden, the limit on files stands in.
+fn mounted(project: &Project) -> SmallDisk<'_> {
+    std::fs::create_dir(project.path("disk")).unwrap();
+    let script = format!("mount -t tmpfs -o size={DISK_MIB}m tmpfs \"$0\" && echo mounted && exec cat");
+    let mut unshare = Command::new("unshare");
+    unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c", &script]).arg(project.path("disk"));
+    let mut disk = SmallDisk { project, mount: unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok() };
+    let said = disk.mount.as_mut().and_then(|child| BufReader::new(child.stdout.take()?).lines().next()?.ok());
+    if said.as_deref() == Some("mounted") { disk } else { limited(project) }
+}
+
+fn limited(project: &Project) -> SmallDisk<'_> {
+    SmallDisk { project, mount: None }
+}
+
 impl SmallDisk<'_> {
-    /// Any user may mount a tmpfs in a user namespace. Where those are forbidden, the limit on files stands in.
-    fn mounted(project: &Project) -> SmallDisk<'_> {
-        std::fs::create_dir(project.path("disk")).unwrap();
-        let script = format!("mount -t tmpfs -o size={DISK_MIB}m tmpfs \"$0\" && echo mounted && exec cat");
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c", &script]).arg(project.path("disk"));
-        let mut disk = SmallDisk { project, mount: unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok() };
-        let said = disk.mount.as_mut().and_then(|child| BufReader::new(child.stdout.take()?).lines().next()?.ok());
-        if said.as_deref() == Some("mounted") { disk } else { SmallDisk::limited(project) }
-    }
-
-    fn limited(project: &Project) -> SmallDisk<'_> {
-        SmallDisk { project, mount: None }
-    }
-
     fn shell(&self, script: &str) -> Ran {
         let mut command;
         match &self.mount {
@@ -110,22 +110,22 @@ fn can_be_flushed_with_no_copies(make: fn(&Project) -> SmallDisk<'_>) {
 
 #[test]
 fn on_a_full_file_system_it_can_be_listed_and_purged() {
-    can_be_listed_and_purged(|project| SmallDisk::mounted(project));
+    can_be_listed_and_purged(mounted);
 }
 
 #[test]
 fn at_the_limit_on_a_files_size_it_can_be_listed_and_purged() {
-    can_be_listed_and_purged(|project| SmallDisk::limited(project));
+    can_be_listed_and_purged(limited);
 }
 
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn on_a_full_file_system_it_can_be_flushed() {
-    can_be_flushed_with_no_copies(|project| SmallDisk::mounted(project));
+    can_be_flushed_with_no_copies(mounted);
 }
 
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn at_the_limit_on_a_files_size_it_can_be_flushed() {
-    can_be_flushed_with_no_copies(|project| SmallDisk::limited(project));
+    can_be_flushed_with_no_copies(limited);
 }

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod configuration;
 mod connections;
 mod dead_letters;
 mod faults;

@@ -78,10 +78,7 @@ impl Dialect {
             return Err(error!(Schema, "the schema's JSON has {} levels or more", limits::DEPTH));
         }
         if let Some(name) = shape["ref"].as_str() {
-            let Some(definition) = self.definitions.get(name) else {
-                let known = PRIMITIVES.into_iter().chain(self.definitions.keys().map(String::as_str));
-                return Err(invalid(format!("the type {:?} is not defined{}", excerpt(name), suggestion(name, known))));
-            };
+            let definition = self.definitions.get(name).ok_or_else(|| self.undefined(name))?;
             let is_first_use = written.insert(name);
             return if is_first_use { self.inline(&definition.shape, written, depth) } else { Ok(type_name(name)) };
         }
@@ -96,6 +93,16 @@ impl Dialect {
             }
             scalar => Ok(scalar.clone()),
         }
+    }
+
+    /// A misspelt primitive has been given the enclosing namespace, so the nearest name is sought without it.
+    fn undefined(&self, name: &str) -> Error {
+        let short_name = name.rsplit('.').next().unwrap_or_default();
+        let mut nearest = suggestion(short_name, PRIMITIVES);
+        if nearest.is_empty() {
+            nearest = suggestion(name, self.definitions.keys().map(String::as_str));
+        }
+        invalid(format!("the type {:?} is not defined{nearest}", excerpt(name)))
     }
 
     fn read(&mut self, schema: &Json, scope: Scope<'_>) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
 
 /// A JSON value whose numbers keep their text, so that a default loses no digit.
@@ -22,7 +22,8 @@ pub(super) enum Json {
 impl Json {
     pub fn parse(text: &str) -> Result<Json> {
         let text = without_comments(text.trim_start_matches('\u{feff}'));
-        Json::from_raw(read(&text)?, 1)
+        let raw = serde_json::from_str(&text).map_err(|cause| syntax_error(&text, cause))?;
+        Json::from_raw(raw, 1)
     }
 
     fn from_raw(raw: &RawValue, depth: usize) -> Result<Json> {
@@ -98,7 +99,19 @@ pub(crate) fn is_same_json(a: &str, b: &str) -> bool {
 }
 
 fn read<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
-    serde_json::from_str(text).map_err(|cause| error!(Schema, "the schema is not JSON: {cause}").caused_by(cause))
+    serde_json::from_str(text).map_err(|cause| syntax_error(text, cause))
+}
+
+/// The parser's message, with the likely cause if the text was pasted from a web page or a document.
+fn syntax_error(text: &str, cause: serde_json::Error) -> Error {
+    let line = text.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
+    let hint = match line.get(cause.column().saturating_sub(1)..).and_then(|rest| rest.chars().next()) {
+        Some('\u{a0}') => "; that is a no-break space, where JSON needs a plain one",
+        Some('“' | '”' | '‘' | '’' | '\'') => "; JSON needs straight double quotes",
+        Some('`') => "; remove the ``` lines, which are Markdown",
+        _ => "",
+    };
+    error!(Schema, "the schema is not JSON: {cause}{hint}").caused_by(cause)
 }
 
 /// The text with spaces in place of its `//` and `/* */` comments, so that errors keep their line and column.

@@ -128,6 +128,8 @@ fn syntax_error(text: &str, cause: &serde_yaml::Error) -> crate::Error {
     let cause = cause.to_string();
     if line.trim_start_matches(' ').starts_with('\t') {
         error!(Config, "{cause}; YAML is indented with spaces, not tabs")
+    } else if text.lines().any(|line| line.starts_with("```")) {
+        error!(Config, "{cause}; remove the ``` lines, which are Markdown and not YAML")
     } else if has_unquoted_template(line) {
         error!(Config, "{cause}; {QUOTE_TEMPLATES}")
     } else if cause.contains("repetition limit") {
@@ -280,6 +282,7 @@ mod tests {
         for (text, expected) in [
             ("a: {{volume}}", "must be in quotes"),
             ("a: {{x}}:{{y}}", "must be in quotes"),
+            ("```yaml\na: 1\n```", "Markdown"),
             ("a: [{{x}}]", "must be in quotes"),
             ("a:\n  {{x}}: 1", "must be in quotes"),
             ("a:\n\tb: 1", "not tabs"),

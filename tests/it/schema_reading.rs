@@ -115,12 +115,15 @@ fn an_alias_of_any_spelling_resolves() {
 #[test]
 fn a_schema_that_is_not_valid_is_refused_in_its_own_words() {
     let fixed = |size| json!({"type": "fixed", "name": "F", "size": size});
-    let record = |fields| json!({"type": "record", "name": "R", "fields": fields}).to_string();
+    let record = |fields| json!({"type": "record", "name": "lab.R", "fields": fields}).to_string();
     for (schema, expected) in [
         (record(json!([{"name": "é", "type": "int"}, {"name": "é", "type": "int"}])), r#"two fields named "é""#),
         (record(json!([{"name": "a", "type": fixed(1)}, {"name": "b", "type": fixed(2)}])), "F is defined twice"),
         (record(json!([{"name": "a", "type": "strng"}])), r#"did you mean "string"?"#),
-        (record(json!([{"name": "a"}])), r#"the field a of R has no "type""#),
+        (record(json!([{"name": "a"}])), r#"the field a of lab.R has no "type""#),
+        ("{\"type\":\u{a0}\"int\"}".to_owned(), "no-break space"),
+        ("{“type”: “int”}".to_owned(), "straight double quotes"),
+        ("```json\n\"int\"\n```".to_owned(), "Markdown"),
         (r#"["int", "int"]"#.to_owned(), "not valid Avro"),
         ("/* one\n two */ {\"type\": /* never closed".to_owned(), "line 2"),
     ] {

@@ -22,20 +22,6 @@ pub(crate) fn fold(name: &str) -> String {
     letters(name).collect()
 }
 
-/// `a == b`, without the call to `memcmp` that is most of the cost for names of the usual lengths.
-#[inline(always)]
-pub(crate) fn same(a: &str, b: &str) -> bool {
-    fn ends<const N: usize>(name: &str) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
-        (name.as_bytes().first_chunk(), name.as_bytes().last_chunk())
-    }
-    match a.len() {
-        length if length != b.len() => false,
-        4..8 => ends::<4>(a) == ends::<4>(b),
-        8..=16 => ends::<8>(a) == ends::<8>(b),
-        _ => a == b,
-    }
-}
-
 /// Whether two names fold to the same text.
 pub(crate) fn alike(a: &str, b: &str) -> bool {
     match (a.as_bytes().first(), b.as_bytes().first()) {
@@ -170,15 +156,6 @@ pub(crate) fn excerpt(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn one_other_byte_anywhere_tells_names_apart() {
-        for length in 0..20 {
-            let name = "a".repeat(length);
-            assert!(same(&name, &name) && !same(&name, &format!("{name}a")));
-            assert!((0..length).all(|at| !same(&name, &format!("{}b{}", &name[..at], &name[at + 1..]))));
-        }
-    }
 
     #[test]
     fn case_and_spacing_do_not_tell_names_apart() {

@@ -4,7 +4,7 @@ use super::binary::{write_bytes, write_long};
 use super::schema::{Field, Holds, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
-use crate::names::{excerpt, same};
+use crate::names::excerpt;
 use crate::value::{Checked, Context, Member, Problem, Quoted, Value};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.
@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
 
     fn record(&mut self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<()> {
         let in_order = members.len() == record.fields.len()
-            && members.iter().zip(&record.fields).all(|((key, _), field)| same(key, &field.name));
+            && members.iter().zip(&record.fields).all(|((key, _), field)| *key == field.name);
         let members = if in_order { members } else { self.arrange(record, members)? };
         for (field, (_, value)) in record.fields.iter().zip(members) {
             self.field(field, *value).map_err(|problem| problem.in_field(&field.name))?;

@@ -161,7 +161,6 @@ fn enumeration(schema: &EnumSchema) -> Enum {
     let symbols: Vec<String> = schema.symbols.iter().map(|symbol| unescape(symbol)).collect();
     Enum {
         name: unescape(schema.name.as_ref()),
-        sketches: std::array::from_fn(|at| symbols.get(at).map_or(0, |symbol| Enum::sketch(symbol))),
         default: schema.symbols.iter().position(|symbol| Some(symbol) == schema.default.as_ref()),
         index: Index::new(symbols.iter().map(String::as_str)),
         symbols,

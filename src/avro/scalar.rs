@@ -6,7 +6,6 @@ use super::binary::{write_bytes, write_long};
 use super::encode::Writer;
 use super::schema::{Enum, Type};
 use super::{bytes, time};
-use crate::names::same;
 use crate::value::{Checked, Context, Number, Value};
 
 impl<'a> Writer<'a> {
@@ -86,12 +85,7 @@ pub(super) fn uuid(value: Value<'_>) -> Option<(&str, Uuid)> {
 #[inline]
 fn symbol(symbols: &Enum, value: Value<'_>) -> Option<usize> {
     let (Value::Text(text) | Value::Cell(text)) = value else { return None };
-    // Records pick symbols at random, so a search that stopped at the right one would mostly be mispredicted.
-    let sketch = Enum::sketch(text);
-    let alike =
-        symbols.sketches.iter().enumerate().fold(0, |found, (at, known)| found | u32::from(*known == sketch) << at);
-    let position = alike.trailing_zeros() as usize;
-    if symbols.symbols.get(position).is_some_and(|symbol| same(symbol, text)) {
+    if let Some(position) = symbols.index.exact(text) {
         return Some(position);
     }
     // A sign at either end, as in the blood group `A-`, is not spacing.

@@ -81,17 +81,6 @@ pub(crate) struct Enum {
     /// What a reader takes an unknown symbol for. It plays no part in encoding.
     pub default: Option<usize>,
     pub index: Index,
-    /// Those of its first symbols.
-    pub sketches: [u32; 8],
-}
-
-impl Enum {
-    /// A symbol's length and its two ends, which tell most apart.
-    #[inline]
-    pub fn sketch(symbol: &str) -> u32 {
-        let end = |byte: Option<&u8>| byte.copied().unwrap_or(0);
-        u32::from_le_bytes([symbol.len() as u8, end(symbol.as_bytes().first()), end(symbol.as_bytes().last()), 0])
-    }
 }
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Scope;
-use crate::names::{alike, excerpt, same};
+use crate::names::{alike, excerpt};
 use crate::value::{Checked, Member, Problem, Value};
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Key {
     /// Its value, if it stands where it last did.
     #[inline(always)]
     fn in_place<'a>(&self, members: &[Member<'a>]) -> Option<Value<'a>> {
-        members.get(self.hint.load(Relaxed)).filter(|(key, _)| same(key, &self.name)).map(|(_, value)| *value)
+        members.get(self.hint.load(Relaxed)).filter(|(key, _)| *key == self.name).map(|(_, value)| *value)
     }
 
     #[inline]

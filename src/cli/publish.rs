@@ -3,7 +3,7 @@
 use avropub::{Config, Counts, Decoder, Summary};
 
 use super::exit::{Ended, Exit, Failure};
-use super::inputs::{Inputs, zone_note};
+use super::inputs::{Inputs, passed_over_note, zone_note};
 use super::sending::{DryRun, Printed, Sending, tell_outbox};
 use super::terminal::{self, Bar, say};
 use super::{Global, encode, signals};
@@ -75,8 +75,9 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
 
 fn describe(config: &Config, key: &str, summary: &Summary) -> String {
     let mut text = format!(
-        "{}; destination: {}{}",
+        "{}{}; destination: {}{}",
         summary.counts,
+        passed_over_note(summary.lines_passed_over),
         config.destination(Some(key)),
         zone_note(config, summary.zone_applied)
     );

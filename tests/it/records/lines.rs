@@ -86,9 +86,9 @@ fn the_summary_counts_the_lines_that_held_no_record() {
     let table = "Report\r\n\r\nid,note\r\n---,---\r\n1,a\r\n,\r\nid,note\r\n2,b\r\n\r\n";
     rig.project.write("in.csv", table);
     rig.project.run("setup").exits(0);
-    for command in ["encode k in.csv", "publish k in.csv --dry-run"] {
+    for command in ["encode k in.csv", "publish k in.csv --dry-run", "publish k in.csv"] {
         rig.project.run(command).exits(0).says("2 read").says("passed over 6 lines");
     }
-    rig.project.pipe("encode k", table).exits(0).says("passed over 6 lines");
+    rig.project.pipe("publish k", table).exits(0).says("passed over 6 lines");
     assert!(!rig.project.pipe("encode k", "id,note\r\n1,a\r\n").exits(0).err.contains("passed over"));
 }

@@ -83,6 +83,11 @@ fn spelled(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<u8>>
         BytesEncoding::Text => return Ok(None),
         // Databases break long base64 into lines.
         BytesEncoding::Base64 => (BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok(), "base64"),
+        BytesEncoding::Hex if matches!(value, Value::Cell("0x")) => {
+            return Err(Problem::new(
+                "0x may be no bytes or null, as --binary-as-hex prints both so; select HEX(column)",
+            ));
+        }
         BytesEncoding::Hex => (hex(text.strip_prefix("0x").or(text.strip_prefix("\\x")).unwrap_or(text)), "hex"),
         BytesEncoding::Latin1 => (latin1(text), "latin1"),
     };

@@ -47,8 +47,12 @@ struct Seen {
     plain_backslash: bool,
     /// Quotes that only a writer of CSV would have put there.
     csv_quotes: bool,
+    /// A quote that a writer of CSV would have doubled.
+    loose_quote: bool,
     /// Quotes that join lines, each of which could be a whole row.
     joining_quotes: bool,
+    /// A row with too few cells.
+    short_row: bool,
     /// `mysql --batch` writes a CR as it is.
     cr_in_cell: bool,
     cr_at_row_end: bool,
@@ -170,6 +174,7 @@ impl FirstRows {
             width += 1;
         });
         self.seen.cr_in_cell |= self.is_undecided(table) && row.contains('\r') && is_grid(table, &row);
+        self.seen.short_row |= width < table.names.len();
         let spare_cells = width.saturating_sub(table.names.len());
         table.spare_cells = if self.count == 0 { spare_cells } else { table.spare_cells.min(spare_cells) };
         self.count += 1;
@@ -192,6 +197,7 @@ impl FirstRows {
     fn look_at_cell(&mut self, table: &mut Table, text: &str, quoting: Quoting) {
         let is_quoted = quoting == Quoting::Quoted;
         table.has_bare_cells |= !is_quoted;
+        self.seen.loose_quote |= !is_quoted && text.contains('"');
         self.must_wait |= match text {
             _ if is_quoted && (text.is_empty() || table.is_null_word(text)) => !table.has_bare_cells,
             "" => self.is_undecided(table) || self.seen.null_word(),
@@ -241,7 +247,16 @@ impl FirstRows {
         let in_doubt = |what: &str| {
             Err(error!(Input, "{what}; {SET_BACKSLASH}, for a database's text format or for CSV with tabs"))
         };
-        let has_database_marks = self.has_plain_header && !seen.csv_quotes && (seen.null_word() || seen.cr_in_cell);
+        let is_csv = seen.csv_quotes && !seen.loose_quote;
+        let has_database_marks = self.has_plain_header && !is_csv && (seen.null_word() || seen.cr_in_cell);
+        // A database's rows are all whole, so this one is the rest of a cell, which the row above it lacks.
+        if has_database_marks && seen.short_row && !table.header.ends_with('\t') {
+            return Err(error!(
+                Input,
+                "a row has too few cells, so a cell may have a line break, as with mysql --raw and INTO OUTFILE; \
+                 export with mysql --batch, or to read the rows as they stand, {SET_BACKSLASH}"
+            ));
+        }
         let is_like_mysql = !seen.plain_backslash && !seen.postgres_escape;
         if has_database_marks && (seen.postgres_null.bare || is_like_mysql) {
             if seen.cr_at_row_end {
@@ -252,11 +267,13 @@ impl FirstRows {
             }
             return Ok(Some(Backslash::Escape));
         }
-        if seen.joining_quotes && !seen.csv_quotes {
+        if seen.joining_quotes && !is_csv {
             return in_doubt("two quotes may be text, or make one cell of all that lies between them");
         }
         // COPY and INTO OUTFILE also write `\N` with other separators, and there they have other escapes.
-        let may_have_other_escapes = self.own_null(table) == Some(POSTGRES_NULL);
+        let may_have_other_escapes = seen.postgres_null.bare
+            && table.is_null_word(POSTGRES_NULL)
+            && matches!(self.own_null(table), None | Some(POSTGRES_NULL));
         let may_be_batch = self.has_plain_header || (table.separator == b'\t' && seen.null_word());
         if may_have_other_escapes || (may_be_batch && !seen.plain_backslash) {
             return Ok(None);
@@ -269,14 +286,14 @@ impl FirstRows {
         let seen = &self.seen;
         let spellings = [("", seen.empty), (MYSQL_NULL, seen.mysql_null), (POSTGRES_NULL, seen.postgres_null)];
         let mut proved = spellings.iter().filter(|(_, spelling)| spelling.is_proved_null()).map(|(text, _)| *text);
-        if !table.is_database_text()
-            && let Some(first) = proved.next()
-        {
+        let quotes_may_be_text = table.is_database_text() || (seen.postgres_null.bare && seen.loose_quote);
+        if !quotes_may_be_text && let Some(first) = proved.next() {
             return if proved.next().is_none() { Some(first) } else { None };
         }
         // People write NULL too, so beside commas it proves nothing.
         let has_tabs = table.separator == b'\t';
-        if seen.postgres_null.bare && (has_tabs || !seen.mysql_null.bare) {
+        let has_other_word = seen.mysql_null.bare && table.is_null_word(MYSQL_NULL);
+        if seen.postgres_null.bare && (has_tabs || !has_other_word) {
             Some(POSTGRES_NULL)
         } else if seen.mysql_null.bare && has_tabs {
             Some(MYSQL_NULL)

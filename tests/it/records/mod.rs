@@ -4,6 +4,7 @@ mod bytes;
 mod cells;
 mod checks;
 mod conventions;
+mod exports;
 mod files;
 mod handlebars_oracle;
 mod inputs;

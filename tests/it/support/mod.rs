@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod bus;
+pub mod database;
 pub mod pika;
 pub mod project;
 pub mod proxy;

@@ -1,9 +1,9 @@
 //! `consume` and `tail`.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::Duration;
 
-use avropub::{Consumer, Offset, Subscribe, Version, parse_duration};
+use avropub::{Consumer, Delivery, Offset, Subscribe, Subscription, Version, parse_duration};
 
 use super::exit::{Ended, Exit, Failure};
 use super::{Global, signals, terminal};
@@ -48,9 +48,14 @@ pub struct Reading {
 }
 
 pub async fn consume(global: &Global, options: Consume) -> Ended {
-    let subscribe = Consumer::open(global.config()?)?.queue(&options.queue);
-    let subscribe = options.offset.into_iter().fold(subscribe, Subscribe::offset);
-    print(if options.peek { subscribe.peek() } else { subscribe }, options.reading, None).await
+    let mut subscribe = Consumer::open(global.config()?)?.queue(&options.queue);
+    if let Some(offset) = options.offset {
+        subscribe = subscribe.offset(offset);
+    }
+    if options.peek {
+        subscribe = subscribe.peek();
+    }
+    print(options.reading.start(subscribe).await?).await
 }
 
 pub async fn tail(global: &Global, options: Tail) -> Ended {
@@ -61,30 +66,38 @@ pub async fn tail(global: &Global, options: Tail) -> Ended {
         ));
     }
     let ready = format!("watching {} on {}", options.topic, config.destination(None));
-    print(Consumer::open(config)?.watch(&options.topic), options.reading, Some(ready)).await
+    let subscription = options.reading.start(Consumer::open(config)?.watch(&options.topic)).await?;
+    terminal::say(ready);
+    print(subscription).await
 }
 
-async fn print(mut subscribe: Subscribe, reading: Reading, ready: Option<String>) -> Ended {
-    subscribe = subscribe.limit(reading.limit.unwrap_or(u64::MAX)).until(signals::stop()?);
-    subscribe = reading.timeout.into_iter().fold(subscribe, Subscribe::timeout);
-    subscribe = reading.reader_version.into_iter().fold(subscribe, Subscribe::reader_version);
-    let (mut subscription, mut out, mut count) = (subscribe.start().await?, terminal::bulk_output()?, 0);
-    ready.iter().for_each(terminal::say);
+impl Reading {
+    async fn start(&self, mut subscribe: Subscribe) -> Result<Subscription, Failure> {
+        if let Some(limit) = self.limit {
+            subscribe = subscribe.limit(limit);
+        }
+        if let Some(idle) = self.timeout {
+            subscribe = subscribe.timeout(idle);
+        }
+        if let Some(version) = self.reader_version {
+            subscribe = subscribe.reader_version(version);
+        }
+        Ok(subscribe.until(signals::stop()?).start().await?)
+    }
+}
+
+/// A batch is acknowledged when the next is asked for, and so only once it is written out.
+async fn print(mut subscription: Subscription) -> Ended {
+    let mut out = terminal::bulk_output()?;
+    let mut count = 0;
     let stopped = loop {
         let batch = match subscription.next_batch().await {
-            Ok(batch) if !batch.is_empty() => batch,
-            end => break end.err().map(|cause| Failure::from(cause).report()),
+            Ok(batch) if batch.is_empty() => break None,
+            Ok(batch) => batch,
+            Err(cause) => break Some(Failure::from(cause).report()),
         };
         count += batch.len();
-        // On another thread, so that a second signal is heard while a reader is slow.
-        let write = move || {
-            batch
-                .iter()
-                .try_for_each(|delivery| delivery.write_json_line(&mut out))
-                .and_then(|()| out.flush())
-                .map(|()| out)
-        };
-        match tokio::task::spawn_blocking(write).await.map_err(std::io::Error::other).flatten() {
+        match write_batch(out, batch).await {
             Ok(flushed) => out = flushed,
             Err(cause) => {
                 subscription.abandon().await;
@@ -93,9 +106,22 @@ async fn print(mut subscribe: Subscribe, reading: Reading, ready: Option<String>
         }
     };
     let dead = subscription.dead();
-    terminal::say(format_args!(
-        "{count} message(s){}",
-        if dead > 0 { format!(", and {dead} dead; see `avropub dlq list`") } else { String::new() }
-    ));
-    Ok(stopped.unwrap_or(if dead > 0 { Exit::Dead } else { Exit::Fine }))
+    if dead == 0 {
+        terminal::say(format_args!("{count} message(s)"));
+        return Ok(stopped.unwrap_or(Exit::Fine));
+    }
+    terminal::say(format_args!("{count} message(s), and {dead} dead; see `avropub dlq list`"));
+    Ok(stopped.unwrap_or(Exit::Dead))
+}
+
+/// It writes on another thread, so that a second signal is heard while the reader is slow.
+async fn write_batch<W: Write + Send + 'static>(mut out: W, batch: Vec<Delivery>) -> io::Result<W> {
+    let writing = tokio::task::spawn_blocking(move || {
+        for delivery in &batch {
+            delivery.write_json_line(&mut out)?;
+        }
+        out.flush()?;
+        Ok(out)
+    });
+    writing.await.map_err(io::Error::other)?
 }

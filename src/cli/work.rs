@@ -43,33 +43,62 @@ pub struct Options {
     output: Option<PathBuf>,
 }
 
-pub async fn run(global: &Global, options: Options) -> Ended {
-    let (command, keeps_outputs) = (Arc::<str>::from(options.exec), !options.to.is_empty() || options.input.is_some());
-    let handler = move |job| execute(Arc::clone(&command), job, keeps_outputs);
-    let mut worker = Worker::new(options.queue.as_deref().unwrap_or_default());
-    worker = options.handler_timeout.into_iter().fold(worker, Worker::handler_timeout);
-    if let (Some(input), Some(output)) = (&options.input, &options.output) {
-        return Ok(worker.run_file(input, output, handler).await.map(|()| Exit::Fine)?);
+impl Options {
+    fn worker(&self) -> Worker {
+        let mut worker = Worker::new(self.queue.as_deref().unwrap_or_default());
+        for key in &self.to {
+            worker = worker.to(key);
+        }
+        if let Some(queue) = &self.feedback {
+            worker = worker.feedback(queue);
+        }
+        if let Some(name) = &self.name {
+            worker = worker.name(name);
+        }
+        if let Some(timeout) = self.handler_timeout {
+            worker = worker.handler_timeout(timeout);
+        }
+        if let Some(limit) = self.reading.limit {
+            worker = worker.limit(limit);
+        }
+        if let Some(idle) = self.reading.timeout {
+            worker = worker.idle_timeout(idle);
+        }
+        if let Some(version) = self.reading.reader_version {
+            worker = worker.reader_version(version);
+        }
+        if let Some(interval) = self.poll {
+            worker = worker.poll(Polling { interval, jitter: interval / 5, batch: usize::MAX });
+        }
+        worker
     }
-    worker = options.to.iter().map(String::as_str).fold(worker, Worker::to);
-    worker = options.feedback.as_deref().into_iter().fold(worker, Worker::feedback);
-    worker = options.name.as_deref().into_iter().fold(worker, Worker::name);
-    worker = options.reading.limit.into_iter().fold(worker, Worker::limit);
-    worker = options.reading.timeout.into_iter().fold(worker, Worker::idle_timeout);
-    worker = options.reading.reader_version.into_iter().fold(worker, Worker::reader_version);
-    worker = options
-        .poll
-        .map(|interval| Polling { interval, jitter: interval / 5, batch: usize::MAX })
-        .into_iter()
-        .fold(worker, Worker::poll);
-    let worked = worker.until(signals::stop()?).run(global.config()?, handler).await?;
+}
+
+pub async fn run(global: &Global, options: Options) -> Ended {
+    let command = Arc::<str>::from(options.exec.as_str());
+    let keeps_outputs = !options.to.is_empty() || options.input.is_some();
+    let handler = move |job| execute(Arc::clone(&command), job, keeps_outputs);
+    if let (Some(input), Some(output)) = (&options.input, &options.output) {
+        options.worker().run_file(input, output, handler).await?;
+        return Ok(Exit::Fine);
+    }
+    let worked = options.worker().until(signals::stop()?).run(global.config()?, handler).await?;
 
     let stopped = worked.stop.map(|cause| Failure::from(cause).report());
     terminal::say(format_args!("{} finished, {} dead; outputs: {}", worked.finished, worked.dead, worked.outputs));
+    if worked.unacknowledged > 0 {
+        terminal::say(format_args!(
+            "{} more were handled but could not be acknowledged, so the broker delivers them again",
+            worked.unacknowledged
+        ));
+    }
     if global.json {
-        terminal::print_json(
-            &serde_json::json!({"finished": worked.finished, "dead": worked.dead, "outputs": worked.outputs}),
-        )?;
+        terminal::print_json(&serde_json::json!({
+            "finished": worked.finished,
+            "unacknowledged": worked.unacknowledged,
+            "dead": worked.dead,
+            "outputs": worked.outputs,
+        }))?;
     }
     Ok(stopped.unwrap_or(if worked.dead > 0 { Exit::Dead } else { Exit::of(worked.outputs, None) }))
 }

@@ -1,12 +1,20 @@
 //! Spares: copies of received messages, kept as dead letters in case their queue's delivery limit deletes them.
 
 use super::dead_letters::{self, LETTERS, read_letter};
-use super::{Store, Write, destinations};
+use super::{DATABASE_FILE, Store, Write, destinations};
+use crate::config::Config;
+use crate::database::blocking;
 use crate::dead_letter::{CauseKind, DeadLetter};
 use crate::error::Result;
 use crate::message::{MessageId, RouteReader};
 
 impl Store {
+    /// Whether the state directory has a store. A consumer that stores nothing does not create one.
+    pub(crate) async fn exists(config: &Config) -> bool {
+        let path = config.state_dir.join(DATABASE_FILE);
+        blocking(move || Ok(path.exists())).await.unwrap_or(false)
+    }
+
     /// Stores the spares in one commit. One whose message id is stored already is left as it is.
     pub(crate) async fn keep_spares(&self, letters: Vec<DeadLetter>) -> Result<()> {
         self.write(Write::Add, move |transaction, inner| {

@@ -2,6 +2,7 @@
 
 mod amqp;
 mod failover;
+mod inbox;
 pub(crate) mod local;
 mod network;
 mod stream;
@@ -11,10 +12,12 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 
-use crate::binding::Binding;
+pub use inbox::Offset;
+pub(crate) use inbox::{Feed, Inbox, Incoming, Listen, Pace};
+
 use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result, Source, error};
-use crate::message::{Header, Message, Route};
+use crate::error::{Error, ErrorKind, Result, Source};
+use crate::message::{Message, Route};
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;
@@ -136,107 +139,4 @@ impl From<Fault> for Error {
         let kind = if fault.kind == FaultKind::Denied { ErrorKind::Login } else { ErrorKind::Broker };
         kind.error(fault.reason).with_source(fault.source)
     }
-}
-
-/// What to receive, and how.
-#[derive(Clone, Debug)]
-pub(crate) struct Listen {
-    pub from: Feed,
-    pub pace: Pace,
-    /// Where to start, if the queue is a stream.
-    pub offset: Option<Offset>,
-    /// Whether it takes the place of a subscription that has ended.
-    pub is_again: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Pace {
-    /// Messages are asked for, and none is pushed.
-    Fetch,
-    /// The broker pushes so many before any is acknowledged.
-    Push(u16),
-    /// The broker pushes at most so many, and fewer if they are large.
-    Flow(u16),
-}
-
-/// Where to start reading a stream queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Offset {
-    /// At the oldest message that it still has.
-    First,
-    /// At the last chunk that was written.
-    Last,
-    /// At whatever is written next.
-    Next,
-    /// At this position, which messages carry in their header `x-stream-offset`.
-    At(u64),
-    /// At the chunk that was written at this time.
-    Since(std::time::SystemTime),
-}
-
-impl std::str::FromStr for Offset {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Offset> {
-        let time = || {
-            text.parse::<jiff::Timestamp>().map(|time| {
-                Offset::Since(
-                    std::time::UNIX_EPOCH + time.as_duration().try_into().unwrap_or(std::time::Duration::ZERO),
-                )
-            })
-        };
-        match text.to_ascii_lowercase().as_str() {
-            "first" => Ok(Offset::First),
-            "last" => Ok(Offset::Last),
-            "next" => Ok(Offset::Next),
-            number => (number.parse().map(Offset::At).or_else(|_| time())).map_err(|_| {
-                error!(Config, "expected first, last, next, a number, or a time such as 2026-08-25T12:00:00Z")
-            }),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum Feed {
-    Queue(String),
-    /// A queue of its own, which ends with it. One that only `watches` is no route on the local bus.
-    Temporary {
-        binding: Binding,
-        watches: bool,
-    },
-}
-
-/// A received message.
-#[derive(Debug)]
-pub(crate) struct Incoming {
-    pub tag: u64,
-    /// The id that its producer gave it.
-    pub id: Option<String>,
-    pub message: Message,
-    pub redelivered: bool,
-}
-
-impl Incoming {
-    /// Where to go on after it, as a stream forgets its readers. A message that was copied out of a stream has this too.
-    pub fn next_offset(&self) -> Option<Offset> {
-        let Header::Int(position) = self.message.headers().get("x-stream-offset")? else { return None };
-        Some(Offset::At(position.unsigned_abs() + 1))
-    }
-}
-
-/// A subscription. What it has not acknowledged when it ends goes back to the queue.
-pub(crate) trait Inbox: Send {
-    /// Waits for one message or more, up to `most`. Nothing is lost if the future is dropped.
-    fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>>;
-
-    /// Takes up to `most` of the messages that are there now. Nothing is lost if the future is dropped.
-    fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>>;
-
-    fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()>;
-
-    /// Asks for no more to be pushed, so that the last acknowledgements bring none.
-    fn stop(&mut self) {}
-
-    /// Ends in bounded time. When it succeeds, the broker has seen every acknowledgement.
-    fn close(self: Box<Self>) -> Attempt<'static, ()>;
 }

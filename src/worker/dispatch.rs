@@ -3,173 +3,210 @@
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::task::{JoinError, JoinSet};
+use tracing::Instrument;
 
 use super::handling::Ending;
+use super::intake::Intake;
 use super::{Worked, Worker};
 use crate::breaker::{Breaker, Circuit};
 use crate::config::{Config, ConsumerSettings};
-use crate::consumer::{Delivery, Receipt, Receiver, patience};
-use crate::error::{Result, error};
+use crate::consumer::{Delivery, End, Receipt, Receiver, sleep_until};
+use crate::error::{Error, Result, error};
 
-/// How often an open circuit and the idle time are looked at.
+/// How often an open circuit is looked at.
 const TICK: Duration = Duration::from_millis(100);
 
-/// A message's receipt, unless it was acknowledged early, and how it ended.
-type Ended = Result<(Option<Receipt>, Result<Ending>), JoinError>;
+/// A message whose handling has come to an end.
+struct Handled {
+    /// `None` if it was acknowledged early.
+    receipt: Option<Receipt>,
+    ending: Result<Ending>,
+}
+
+/// What interrupts the wait for messages.
+enum Wake {
+    Stop,
+    Handled(Result<Handled, JoinError>),
+    Idle,
+    /// The next poll is due, or the circuit may have changed.
+    Tick,
+}
 
 pub(super) struct Dispatch {
-    worker: Worker,
     settings: ConsumerSettings,
+    until: BoxFuture<'static, ()>,
     receiver: Receiver,
+    intake: Intake,
     breaker: Breaker,
-    running: JoinSet<(Option<Receipt>, Result<Ending>)>,
-    /// How many more messages may be taken.
-    left: u64,
-    poll_at: Instant,
-    busy_at: Instant,
+    running: JoinSet<Handled>,
+    /// Messages whose handler succeeded after their connection was lost.
+    unacknowledged: Vec<Receipt>,
     worked: Worked,
 }
 
 impl Dispatch {
     pub fn new(worker: Worker, name: &str, config: &Config, receiver: Receiver) -> Dispatch {
-        let (breaker, now) =
-            (Breaker::new(&config.circuit_breaker, &format!("the worker {name}"), &config.events), Instant::now());
-        let (settings, left) = (config.consumer.clone(), worker.limit);
         Dispatch {
-            worker,
-            settings,
+            settings: config.consumer.clone(),
+            until: worker.until,
             receiver,
-            breaker,
+            intake: Intake::new(worker.limit, worker.polling, worker.idle, Instant::now()),
+            breaker: Breaker::new(&config.circuit_breaker, &format!("the worker {name}"), &config.events),
             running: JoinSet::new(),
-            left,
-            poll_at: now,
-            busy_at: now,
+            unacknowledged: Vec::new(),
             worked: Worked::default(),
         }
     }
 
-    pub async fn run<F: Future<Output = Result<Ending>> + Send + 'static>(
-        mut self,
-        begin: impl Fn(Delivery) -> F,
-    ) -> Worked {
-        while self.left > 0 {
-            for delivery in self.take().await {
-                // An early ack that fails leaves the message to be delivered again, so it is not handled now.
-                if self.settings.late_ack || self.receiver.ack(vec![delivery.receipt]).await {
-                    let receipt = self.settings.late_ack.then_some(delivery.receipt);
-                    self.running.spawn(begin(delivery).map(move |ending| (receipt, ending)));
-                }
-            }
+    pub async fn run<F>(mut self, handle: impl Fn(Delivery) -> F) -> Worked
+    where
+        F: Future<Output = Result<Ending>> + Send + 'static,
+    {
+        while self.intake.left() > 0 {
+            self.step(&handle).await;
         }
-        self.receiver.stop();
-        while let Some(ended) = self.running.join_next().await {
-            self.settle(ended).await;
+        self.receiver.stop().await;
+        while let Some(handled) = self.running.join_next().await {
+            self.settle(handled).await;
         }
-        self.receiver.release().await;
+        self.receiver.close().await;
+
+        self.unacknowledged.retain(|receipt| self.receiver.is_owed(*receipt));
+        self.worked.unacknowledged = self.unacknowledged.len() as u64;
+        self.worked.finished -= self.worked.unacknowledged;
         self.worked
     }
 
-    /// Waits until there are messages to begin, or something else has happened and been dealt with.
-    async fn take(&mut self) -> Vec<Delivery> {
+    /// Waits until messages come or something else happens, and deals with that.
+    async fn step<F>(&mut self, handle: &impl Fn(Delivery) -> F)
+    where
+        F: Future<Output = Result<Ending>> + Send + 'static,
+    {
         let now = Instant::now();
-        let room = self.breaker.allowance(self.settings.max_in_flight, now).saturating_sub(self.running.len());
-        let wanted = room
-            .min(self.left.try_into().unwrap_or(room))
-            .min(self.worker.polling.map_or(room, |polling| polling.batch.max(1)));
-        if self.running.is_empty() && self.breaker.circuit(now) == Circuit::Open {
-            self.receiver.release().await;
+        let circuit = self.breaker.circuit(now);
+        let was_idle = self.running.is_empty();
+        if circuit == Circuit::Open && was_idle {
+            self.receiver.stand_aside().await;
         }
-        let may_receive = wanted > 0 && self.poll_at <= now;
-        let idle_at = self.worker.idle.filter(|_| self.running.is_empty()).map(|idle| self.busy_at + patience(idle));
-        let wake_at = [idle_at, (!may_receive).then(|| if wanted > 0 { self.poll_at } else { now + TICK })]
-            .into_iter()
-            .flatten()
-            .min();
+        // A probe takes one message, so that no other has to go back if it fails.
+        self.receiver.set_limit(if circuit == Circuit::Closed { self.intake.left() } else { 1 });
+        let room = self.breaker.allowance(self.settings.max_in_flight, now).saturating_sub(self.running.len());
+        let wanted = self.intake.wanted(room, now);
+        let idle_at = self.intake.idle_at().filter(|_| was_idle);
+        let tick_at = if circuit == Circuit::Open { Some(now + TICK) } else { self.intake.poll_at() };
 
-        let (mut ended, mut was_stopped, mut found_none) = (None, false, false);
         let received = {
-            let mut until = pin!(async {
+            let wake = pin!(async {
                 tokio::select! {
                     biased;
-                    () = &mut self.worker.until => was_stopped = true,
-                    Some(next) = self.running.join_next() => ended = Some(next),
-                    Some(()) = futures_util::future::OptionFuture::from(wake_at.map(|at| tokio::time::sleep_until(at.into()))) => {}
+                    () = &mut self.until => Wake::Stop,
+                    Some(handled) = self.running.join_next() => Wake::Handled(handled),
+                    () = sleep_until(idle_at) => Wake::Idle,
+                    () = sleep_until(tick_at) => Wake::Tick,
                 }
             });
-            match (futures_util::poll!(&mut until).is_pending(), may_receive) {
-                (true, true) => Some(self.receiver.receive(wanted, until).await),
-                (true, false) => until.map(|()| None).await,
-                (false, _) => None,
-            }
+            self.receiver.receive(wanted, wake).await
         };
-        let deliveries = match received {
-            None => Vec::new(),
-            Some(Err(cause)) => {
-                (self.left, self.worked.stop) = (0, Some(cause));
-                Vec::new()
-            }
-            Some(Ok(received)) => {
-                let count = received.deliveries.len() + received.dead;
-                (self.left, self.worked.dead) = (self.left - count as u64, self.worked.dead + received.dead as u64);
-                found_none = count == 0 && !received.was_cut_short;
-                if count > 0 {
-                    self.busy_at = Instant::now();
+        let count = received.count();
+        self.intake.took(count, Instant::now());
+        self.worked.dead += received.dead as u64;
+        for delivery in received.deliveries {
+            self.begin(delivery, handle).await;
+        }
+
+        match received.end {
+            End::Empty if was_idle && self.intake.ends_when_empty() => self.end_idle(),
+            End::Empty => self.intake.found_empty(fastrand::f64(), Instant::now()),
+            End::Failed(cause) => self.fail(cause),
+            End::Interrupted(Wake::Stop) => {
+                if !self.running.is_empty() {
+                    tracing::info!("finishing {} message(s) before stopping", self.running.len());
                 }
-                if let Some(polling) = self.worker.polling.filter(|_| count < wanted && !received.was_cut_short) {
-                    self.poll_at = Instant::now() + polling.interval + polling.jitter.mul_f64(fastrand::f64());
-                }
-                received.deliveries
+                self.intake.close();
             }
-        };
-        if let Some(ended) = ended {
-            self.settle(ended).await;
+            End::Interrupted(Wake::Handled(handled)) => self.settle(handled).await,
+            End::Interrupted(Wake::Idle) if count == 0 => self.end_idle(),
+            End::Interrupted(Wake::Idle | Wake::Tick) | End::Messages => {}
         }
-        let is_idle = idle_at.is_some()
-            && self
-                .worker
-                .idle
-                .is_some_and(|idle| self.busy_at.elapsed() >= patience(idle) || (idle.is_zero() && found_none));
-        if is_idle && !was_stopped {
-            let paused = (self.breaker.circuit(Instant::now()) == Circuit::Open)
-                .then(|| error!(Handler, "the handler keeps failing, and its circuit is open"));
-            self.worked.stop = self.worked.stop.take().or(self.receiver.hindrance()).or(paused);
+    }
+
+    async fn begin<F>(&mut self, delivery: Delivery, handle: &impl Fn(Delivery) -> F)
+    where
+        F: Future<Output = Result<Ending>> + Send + 'static,
+    {
+        let mut receipt = Some(delivery.receipt);
+        if !self.settings.late_ack {
+            if !self.receiver.ack_early(delivery.receipt).await {
+                return;
+            }
+            receipt = None;
         }
-        if was_stopped && !self.running.is_empty() {
-            tracing::info!("finishing {} message(s) before stopping", self.running.len());
+        let span = delivery.span_in(Some(self.receiver.queue()));
+        let handling = handle(delivery).instrument(span);
+        self.running.spawn(async move { Handled { receipt, ending: handling.await } });
+    }
+
+    /// Silence that has a cause is not an empty queue, so that cause is reported.
+    fn end_idle(&mut self) {
+        if self.breaker.circuit(Instant::now()) == Circuit::Open {
+            self.fail(error!(Handler, "the handler keeps failing, and its circuit is open"));
+        } else if let Some(cause) = self.receiver.hindrance() {
+            self.fail(cause);
         }
-        if is_idle || was_stopped {
-            self.left = 0;
-        }
-        deliveries
+        self.intake.close();
+    }
+
+    fn fail(&mut self, cause: Error) {
+        self.worked.stop.get_or_insert(cause);
+        self.intake.close();
     }
 
     /// Counts this and every other message that has ended, and acknowledges them together.
-    async fn settle(&mut self, first: Ended) {
+    async fn settle(&mut self, first: Result<Handled, JoinError>) {
+        let now = Instant::now();
+        self.intake.message_ended(now);
         let mut receipts = Vec::new();
-        self.busy_at = Instant::now();
-        for ended in [first].into_iter().chain(std::iter::from_fn(|| self.running.try_join_next())) {
-            let (receipt, ending) = ended.unwrap_or_else(|cause| (None, Err(error!(Handler, "{cause}"))));
-            match ending {
-                Ok(Ending::Finished(outputs)) => {
-                    self.breaker.succeed();
-                    self.worked.finished += 1;
-                    self.worked.outputs += outputs;
+        let mut finished = Vec::new();
+        let mut next = Some(first);
+        while let Some(joined) = next {
+            match joined {
+                Ok(Handled { receipt, ending: Ok(ending) }) => {
+                    receipts.extend(receipt);
+                    if let Ending::Finished(_) = ending {
+                        finished.extend(receipt);
+                    }
+                    self.count(ending, now);
                 }
-                Ok(Ending::Failed) => {
-                    self.breaker.fail(self.busy_at);
-                    self.worked.dead += 1;
-                }
-                Ok(Ending::Unfit) => self.worked.dead += 1,
-                Err(cause) => {
-                    self.left = 0;
-                    self.worked.stop.get_or_insert(cause);
-                    continue;
-                }
+                Ok(Handled { ending: Err(cause), .. }) => self.fail(cause),
+                Err(cause) => self.fail(error!(Handler, "{cause}")),
             }
-            receipts.extend(receipt);
+            next = self.running.try_join_next();
         }
-        self.receiver.ack(receipts).await;
+
+        // Each acknowledgement would bring another message, only for it to be given back.
+        if self.intake.left() == 0 || self.breaker.circuit(now) == Circuit::Open {
+            self.receiver.stop().await;
+        }
+        if !self.receiver.ack(&receipts).await {
+            self.unacknowledged.extend(finished);
+            self.unacknowledged.retain(|receipt| self.receiver.is_owed(*receipt));
+        }
+    }
+
+    fn count(&mut self, ending: Ending, now: Instant) {
+        match ending {
+            Ending::Finished(outputs) => {
+                self.breaker.succeed();
+                self.worked.finished += 1;
+                self.worked.outputs += outputs;
+            }
+            Ending::Failed => {
+                self.breaker.fail(now);
+                self.worked.dead += 1;
+            }
+            Ending::Unfit => self.worked.dead += 1,
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::{Done, Worker};
 use crate::consumer::{Decoded, Delivery};
 use crate::error::{Result, error};
 use crate::files::read_text;
-use crate::message::{Headers, Message, MessageId, Route};
+use crate::message::{Headers, Message, MessageId, Priority, Properties, Received, Route};
 use crate::{files, limits};
 
 /// A message as `consume` prints it.
@@ -23,6 +23,8 @@ struct Printed<'a> {
     subject: Option<String>,
     version: Option<u32>,
     headers: Option<Headers>,
+    routing_key: Option<String>,
+    properties: Option<Properties>,
     #[serde(borrow)]
     value: Option<&'a RawValue>,
 }
@@ -62,24 +64,35 @@ fn json_array(done: &Done) -> Vec<u8> {
 }
 
 fn read(path: &Path) -> Result<Delivery> {
-    let (text, arena) =
-        (read_text(path, limits::RECORD_BYTES).map_err(|cause| error!(Input, "{cause}"))?, bumpalo::Bump::new());
-    let compact = crate::value::json::parse(&text, &arena)
-        .map_err(|cause| error!(Input, "{}", cause.into_problem(&text)))?
-        .to_json();
-    let is_message =
-        |printed: &Printed<'_>| printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
-    let printed = Some(&compact)
-        .filter(|json| json.starts_with('{'))
-        .and_then(|json| serde_json::from_str(json).ok())
-        .filter(is_message)
-        .unwrap_or_default();
-    let decoded = Decoded {
-        subject: printed.subject,
-        version: printed.version,
-        json: printed.value.map_or(compact.as_str(), RawValue::get).to_owned(),
+    let text = read_text(path, limits::RECORD_BYTES).map_err(|cause| error!(Input, "{cause}"))?;
+    let arena = bumpalo::Bump::new();
+    let compact = match crate::value::json::parse(&text, &arena) {
+        Ok(value) => value.to_json(),
+        Err(cause) => return Err(error!(Input, "{}", cause.into_problem(&text))),
     };
-    let route = Arc::new(Route { headers: printed.headers.unwrap_or_default(), ..Route::default() });
-    let message = Message { id: MessageId::NIL, time: 0, route, body: Vec::new() };
+    let printed = as_message(&compact).unwrap_or_default();
+    let json = printed.value.map_or(compact.as_str(), RawValue::get).to_owned();
+    let decoded = Decoded { subject: printed.subject, version: printed.version, json };
+    let properties = printed.properties.unwrap_or_default();
+    let route = Route {
+        routing_key: printed.routing_key.unwrap_or_default(),
+        headers: printed.headers.unwrap_or_default(),
+        priority: properties.priority.map(Priority::from_wire),
+        correlation_id: properties.correlation_id.clone(),
+        received: Some(Received { properties, ..Received::default() }.into()),
+        ..Route::default()
+    };
+    let message = Message { id: MessageId::NIL, time: 0, route: Arc::new(route), body: Vec::new() };
     Ok(Delivery::unreceived(printed.message_id, message, decoded))
+}
+
+/// `None` if the JSON is a bare value.
+fn as_message(json: &str) -> Option<Printed<'_>> {
+    // serde would also read a struct from an array.
+    if !json.starts_with('{') {
+        return None;
+    }
+    let printed: Printed<'_> = serde_json::from_str(json).ok()?;
+    let is_message = printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
+    is_message.then_some(printed)
 }

@@ -200,7 +200,8 @@ impl<H> Handling<H> {
     async fn tell(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
         if let Some(queue) = &self.feedback_queue {
             let body = feedback.body(&self.name, &self.queue, delivery);
-            self.publisher.publish_raw(feedback::route(queue), body).await?;
+            // Feedback that is held or dead is the publisher's to report.
+            let _outcome = self.publisher.publish_raw(feedback::route(queue), body).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod dispatch;
 mod feedback;
 mod file_mode;
 mod handling;
+mod intake;
 mod job;
 mod outputs;
 
@@ -20,7 +21,7 @@ pub use outputs::Done;
 
 use crate::binding::check_queue_name;
 use crate::config::{Config, Version};
-use crate::consumer::{Consumer, Receiver, Undecodable};
+use crate::consumer::{Consumer, Reading, Receiver, Undecodable};
 use crate::error::{Error, Result, error};
 use crate::outcome::Counts;
 use crate::publisher::Publisher;
@@ -29,7 +30,7 @@ use crate::transport::{FaultKind, Feed, Listen, Offset, Pace};
 /// Asking for messages now and then, in place of having them pushed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Polling {
-    /// The pause after a poll that found fewer messages than it asked for.
+    /// The pause after a poll that found the queue empty.
     pub interval: Duration,
     /// Up to this much is added to each pause, so that workers do not poll in step.
     pub jitter: Duration,
@@ -41,8 +42,11 @@ pub struct Polling {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Worked {
-    /// The messages whose handler succeeded.
+    /// The messages whose handler succeeded, and that were acknowledged.
     pub finished: u64,
+    /// The messages whose handler succeeded after their connection was lost, and that did not come back to this worker
+    /// to be acknowledged. The broker delivers them again.
+    pub unacknowledged: u64,
     /// The messages that became dead letters.
     pub dead: u64,
     /// What became of the handler's outputs.
@@ -70,9 +74,8 @@ pub struct Worker {
 impl Worker {
     /// A worker for this queue.
     pub fn new(queue: &str) -> Worker {
-        let (queue, until) = (queue.to_owned(), Box::pin(std::future::pending()));
         Worker {
-            queue,
+            queue: queue.to_owned(),
             name: None,
             keys: Vec::new(),
             feedback: None,
@@ -81,7 +84,7 @@ impl Worker {
             timeout: None,
             idle: None,
             polling: None,
-            until,
+            until: Box::pin(std::future::pending()),
         }
     }
 
@@ -92,7 +95,9 @@ impl Worker {
 
     /// Adds a schema key that the handler's outputs are published to.
     pub fn to(mut self, key: &str) -> Self {
-        self.keys.extend((!self.keys.iter().any(|known| known == key)).then(|| key.to_owned()));
+        if !self.keys.iter().any(|known| known == key) {
+            self.keys.push(key.to_owned());
+        }
         self
     }
 
@@ -143,25 +148,12 @@ impl Worker {
         H: Fn(Job<T>) -> F + Send + Sync + 'static,
         F: Future<Output = Result<Done, Failure>> + Send + 'static,
     {
-        [&self.queue].into_iter().chain(&self.feedback).try_for_each(|name| check_queue_name(name))?;
-        let most = u16::try_from(config.consumer.max_in_flight).ok().filter(|most| *most > 0);
-        let most = most.ok_or_else(|| error!(Config, "consumer.max_in_flight must be from 1 to 65535"))?;
         let consumer = Consumer::open(config.clone())?;
-        let receiver = |queue: &str, pace, offset| {
-            let listen = Listen { from: Feed::Queue(queue.to_owned()), pace, offset, is_again: false };
-            Receiver::new(&consumer, listen, Undecodable::Bury, self.reader)
-        };
+        let mut receiver = self.receiver(&consumer)?;
         if let Some(queue) = &self.feedback {
-            let mut probe = receiver(queue, Pace::Fetch, None)?;
-            match probe.connect().await {
-                Err(fault) if fault.kind != FaultKind::Unavailable => {
-                    return Err(Error::from(fault).at("the feedback queue"));
-                }
-                _ => probe.release().await,
-            }
+            check_feedback_queue(&consumer, queue).await?;
         }
-        let pace = self.polling.map_or(Pace::Push(u64::from(most).min(self.limit.max(1)) as u16), |_| Pace::Fetch);
-        let receiver = receiver(&self.queue, pace, config.is_stream(&self.queue).then_some(Offset::Next))?;
+        receiver.recall().await?;
         let handling = Arc::new(Handling {
             handler,
             name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
@@ -180,6 +172,31 @@ impl Worker {
             async move { handling.handle(delivery).await }
         };
         let worked = Dispatch::new(self, &handling.name, &consumer.config, receiver).run(begin).await;
-        handling.publisher.close().await.map(|()| worked)
+        handling.publisher.close().await?;
+        Ok(worked)
+    }
+
+    fn receiver(&self, consumer: &Consumer) -> Result<Receiver> {
+        check_queue_name(&self.queue)?;
+        let config = &consumer.config;
+        let pace = match u16::try_from(config.consumer.max_in_flight) {
+            Ok(0) | Err(_) => return Err(error!(Config, "consumer.max_in_flight must be from 1 to 65535")),
+            Ok(_) if self.polling.is_some() => Pace::Fetch,
+            Ok(prefetch) => Pace::Push(prefetch),
+        };
+        let offset = config.is_stream(&self.queue).then_some(Offset::Next);
+        let listen = Listen { offset, ..Listen::new(Feed::Queue(self.queue.clone()), pace) };
+        let reading =
+            Reading { undecodable: Undecodable::DeadLetter, reader: self.reader, priorities: None, is_peek: false };
+        Receiver::new(consumer, listen, reading)
+    }
+}
+
+/// A broker that is down is no error, as the worker waits for it.
+async fn check_feedback_queue(consumer: &Consumer, queue: &str) -> Result<()> {
+    check_queue_name(queue)?;
+    match consumer.check_queue(queue).await {
+        Err(fault) if fault.kind != FaultKind::Unavailable => Err(Error::from(fault).at("the feedback queue")),
+        _ => Ok(()),
     }
 }

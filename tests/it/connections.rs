@@ -109,7 +109,6 @@ fn every_kind_of_queue_is_read_in_order_while_the_prefetch_follows_the_size_of_i
     let mut records: Vec<_> = (0..3000).map(aliquot).collect();
     (records[..20].iter_mut()).for_each(|record| record["sample_name"] = json!("x".repeat(900_000)));
     bus.project.pipe("publish-volumes", json_lines(records)).exits(0);
-    bus.run("consume @quorum --peek").exits(2).says("a limit of 1");
     assert_eq!(numbers(&bus.run("consume @quorum --peek --limit 1").exits(0).lines()), [0]);
     for queue in ["@in", "@quorum", "@stream --offset first"] {
         let read = bus.run(&format!("consume {queue} --limit 2900")).exits(0).lines();

@@ -102,7 +102,7 @@ fn an_expired_message_is_gone(kind: Kind) {
 }
 
 fn bad_bodies_are_dead_letters_that_return_to_their_own_queue(kind: Kind) {
-    let bus = Bus::new(kind, "@other: {bind: {topic: '#'}}");
+    let bus = Bus::new(kind, "@other: {type: classic, bind: {topic: '#'}}");
     let (good, headers) = (body(&bus, 7), json!({"subject": SUBJECT, "version": "2"}));
     let bad = [
         (json!({"subject": SUBJECT, "version": 1}), good.clone(), "the body names schema id 15"),
@@ -162,7 +162,7 @@ fn a_registry_outage_delays_messages(kind: Kind) {
 fn a_run_of_unknown_schemas_pauses_the_consumer(kind: Kind) {
     let bus = Bus::new(kind, "");
     bus.project.configure("circuit_breaker.recovery_timeout", "1h");
-    bus.inject(vec![(json!({}), vec![0, 0, 0, 0, 99, 0]); 20]);
+    bus.inject((100..120).map(|id| (json!({}), vec![0, 0, 0, 0, id, 0])));
     bus.run("consume @in --timeout 2s").exits(2).says("paused");
     assert_eq!((bus.run("dlq list --json").lines().len(), bus.run("consume @in --peek").lines().len()), (3, 17));
 }

@@ -259,16 +259,18 @@ fn a_worker_reconnects_and_subscribes_again_after_a_cancel() {
     direct.pipe("publish-volumes", aliquots(0..1)).exits(0);
     handles(0, 1);
 
-    // The connection goes while the message is being handled, so it comes again.
+    // The connection goes while the message is being handled, so it comes again, and is only acknowledged.
     proxy.set(Mode::Down);
     std::fs::remove_file(project.path("hold")).unwrap();
     running.wait_for_log("trying again");
     proxy.set(Mode::Pass);
-    handles(0, 2);
+    direct.pipe("publish-volumes", aliquots(1..2)).exits(0);
+    handles(1, 1);
+    handles(0, 1);
 
     topology.delete_queue();
     running.wait_for_log("cancelled the subscription");
     topology.declare(&[], &[]);
-    direct.pipe("publish-volumes", aliquots(1..2)).exits(0);
-    handles(1, 1);
+    direct.pipe("publish-volumes", aliquots(2..3)).exits(0);
+    handles(2, 1);
 }

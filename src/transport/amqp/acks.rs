@@ -1,6 +1,6 @@
 //! The deliveries that are not acknowledged, and the fewest frames that acknowledge some. Time is passed in.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use lapin::protocol::basic::Ack;
@@ -25,8 +25,14 @@ impl Acks {
         self.unacked.insert(position, tag);
     }
 
-    pub fn newest(&self) -> Option<u64> {
-        self.unacked.back().copied()
+    /// Forgets deliveries that were given back, so that no frame covers them.
+    pub fn forget(&mut self, tags: &[u64]) {
+        let tags: HashSet<_> = tags.iter().collect();
+        self.unacked.retain(|tag| !tags.contains(tag));
+    }
+
+    pub fn unacked(&self) -> Vec<u64> {
+        self.unacked.iter().copied().collect()
     }
 
     /// The oldest go in one frame. The broker passes on one acknowledgement for each frame, or for each message that was fetched.
@@ -65,8 +71,8 @@ mod tests {
         assert_eq!(sent(&[4, 2, 1]), [(2, true), (4, false)]);
         assert_eq!(sent(&[6]), [(6, false)]);
         assert_eq!(sent(&[3, 5, 7]), [(7, true)]);
-        assert_eq!((acks.newest(), acks.settled_at()), (Some(40), None));
+        assert_eq!((acks.unacked(), acks.settled_at()), ((8..=40).collect(), None));
         acks.frames((8..=40).collect(), true, now);
-        assert_eq!((acks.newest(), acks.settled_at()), (None, Some(now + COMMIT)));
+        assert_eq!((acks.unacked(), acks.settled_at()), (Vec::new(), Some(now + COMMIT)));
     }
 }

@@ -1,39 +1,45 @@
 //! Receives from a RabbitMQ queue.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use lapin::Consumer;
 use lapin::message::{BasicGetMessage, Delivery};
 use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
+use tokio::time::timeout;
 
 use super::acks::Acks;
+use super::giving_back::give_back_in_order;
 use super::names::name;
+use super::prefetch::{Occasion, Prefetch};
 use super::properties::DeliveryReader;
 use super::session::Session;
-use super::topology::bind;
+use super::topology::{bind, find_queue};
 use crate::limits;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
-/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow starts with few
-/// messages, and then asks for as many as would take this much.
-const FLOW_BYTES: usize = 16 * limits::MIB;
-/// No more messages are taken from lapin once those at hand take this much.
-const BATCH_BYTES: usize = 4 * limits::MIB;
-const FIRST_PREFETCH: u16 = 8;
 /// A backlog trickles in a few messages at a time. Handing them on and acknowledging them one
 /// trickle at a time would cost more than decoding them, so a flow waits this long for more.
 const LINGER: Duration = Duration::from_millis(4);
 const TRICKLE_BYTES: usize = 32 * 1024;
+/// How long the next of a run of counted messages is waited for. The whole run is handed on together, so that all of
+/// it can be saved before a handler gets the first, which may crash the process.
+const COUNTED_GAP: Duration = Duration::from_millis(50);
+/// How long the next of the last messages before the limit is waited for.
+const LAST_GAP: Duration = Duration::from_millis(500);
+/// How long a trial subscription is given to get a message.
+const TRIAL: Duration = Duration::from_millis(100);
 /// The fetches that may be under way at once. All their messages are taken in, whatever their size.
 const FETCHES: usize = 16;
+/// No more messages are fetched once those at hand take this much, or have taken this long.
+const FETCH_TIME: Duration = Duration::from_millis(100);
+const FETCH_BYTES: usize = 4 * limits::MIB;
 
 pub(super) struct AmqpInbox {
     session: Session,
@@ -41,20 +47,17 @@ pub(super) struct AmqpInbox {
     listen: Listen,
     /// The subscription, until it has given its last message.
     consumer: Option<Consumer>,
-    /// The reply to the request that ends the subscription.
-    cancelling: Option<Attempt<'static, ()>>,
-    /// Why the subscription has failed, if it has.
+    /// Whether the subscription was ended on purpose.
+    is_stopped: bool,
+    /// Why the channel is of no further use, if that is known.
     fault: Option<Fault>,
-    prefetch: u16,
+    prefetch: Prefetch,
     /// Whether its messages have had positions in a stream.
     is_stream: bool,
-    /// The count and the size of the bodies since the prefetch was last looked at.
-    seen_messages: usize,
-    seen_bytes: usize,
     reader: DeliveryReader,
     /// Messages that have come and are not handed out yet, and the size of their bodies. They are kept here, like the
     /// fetches that are under way, so that nothing is lost when a wait is given up.
-    arrived: VecDeque<Incoming>,
+    arrived: Vec<Incoming>,
     arrived_bytes: usize,
     /// Whether the last messages came several at once. One that comes alone is not made to linger.
     has_backlog: bool,
@@ -66,97 +69,108 @@ pub(super) struct AmqpInbox {
 
 impl AmqpInbox {
     pub async fn open(session: Session, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
-        let declare = |name, options| session.call(session.channel.queue_declare(name, options, FieldTable::default()));
         let queue = match &listen.from {
             Feed::Queue(queue) => name(queue)?,
             Feed::Temporary { binding, .. } => {
-                let queue = declare("".into(), QueueDeclareOptions { exclusive: true, ..Default::default() }).await?;
+                let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
+                let queue =
+                    session.call(session.channel.queue_declare("".into(), exclusive, FieldTable::default())).await?;
                 bind(&session, queue.name().as_str(), exchange, binding).await?;
                 queue.name().clone()
             }
         };
         // Subscribing finds a missing queue too, and needs no more than the right to read.
         if listen.pace == Pace::Fetch {
-            declare(queue.clone(), QueueDeclareOptions { passive: true, ..Default::default() }).await?;
+            find_queue(&session, queue.as_str()).await?;
         }
-        let prefetch = match listen.pace {
-            Pace::Fetch => 0,
-            Pace::Push(count) => count,
-            // The broker may have hung up on a slow reader of huge messages. One at a time always gets on.
-            Pace::Flow(_) if listen.is_again => 1,
-            Pace::Flow(most) => most.min(FIRST_PREFETCH),
-        };
         let mut inbox = AmqpInbox {
             session,
             queue,
+            prefetch: Prefetch::new(listen.pace, listen.limit),
             listen,
             consumer: None,
-            cancelling: None,
+            is_stopped: false,
             fault: None,
-            prefetch,
             is_stream: false,
-            seen_messages: 0,
-            seen_bytes: 0,
             reader: DeliveryReader::default(),
-            arrived: VecDeque::new(),
+            arrived: Vec::new(),
             arrived_bytes: 0,
             has_backlog: false,
             fetching: FuturesOrdered::new(),
             fetches: 1,
             acks: Acks::default(),
         };
-        if prefetch > 0 {
-            inbox.subscribe().await?;
+        if inbox.listen.pace != Pace::Fetch {
+            inbox.consumer = Some(inbox.subscribe(inbox.prefetch.size()).await?);
         }
         Ok(inbox)
     }
 
-    async fn subscribe(&mut self) -> Result<(), Fault> {
+    async fn subscribe(&mut self, prefetch: u16) -> Result<Consumer, Fault> {
         let session = &self.session;
-        session.call(session.channel.basic_qos(self.prefetch, Default::default())).await?;
+        session.call(session.channel.basic_qos(prefetch, Default::default())).await?;
         let arguments = stream_arguments(self.listen.offset);
-        let consume = session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments);
-        self.consumer = Some(session.call(consume).await?);
-        Ok(())
+        session.call(session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments)).await
     }
 
-    /// Takes in what was on its way to a subscription that has been cancelled.
-    async fn drain(&mut self, consumer: Consumer) -> Result<(), Fault> {
-        for delivery in self.session.call(consumer.try_collect::<Vec<_>>()).await? {
+    /// Ends a subscription, and takes in what was on its way. Returns how many messages that was.
+    async fn cancel(&mut self, consumer: Consumer) -> Result<usize, Fault> {
+        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
+        let deliveries: Vec<_> = self.session.call(consumer.try_collect()).await?;
+        let count = deliveries.len();
+        for delivery in deliveries {
             self.accept(delivery);
         }
-        Ok(())
+        Ok(count)
     }
 
-    async fn cancel(&mut self, consumer: Consumer) -> Result<(), Fault> {
-        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
-        self.drain(consumer).await
+    async fn unsubscribe(&mut self) -> Result<(), Fault> {
+        self.take_pushed();
+        self.is_stopped = true;
+        if let Some(consumer) = self.consumer.take() {
+            self.cancel(consumer).await?;
+        }
+        Ok(())
     }
 
     /// A subscription keeps the prefetch that it began with, so a change means a new one.
-    async fn fit_prefetch(&mut self) -> Result<(), Fault> {
-        let Pace::Flow(most) = self.listen.pace else { return Ok(()) };
+    async fn change_prefetch(&mut self, occasion: Occasion) -> Result<(), Fault> {
+        self.take_pushed();
         // In a stream that is read with no offset, a new subscription would pass messages over.
-        let would_skip = self.is_stream && self.listen.offset.is_none();
-        if self.cancelling.is_some() || self.seen_messages < self.prefetch.into() || would_skip {
+        if self.is_stream && self.listen.offset.is_none() {
             return Ok(());
         }
-        let mean_size = std::mem::take(&mut self.seen_bytes) / std::mem::take(&mut self.seen_messages);
-        let fitting = (FLOW_BYTES / (mean_size + 1)).clamp(1, most.into()) as u16;
-        if fitting / 4 < self.prefetch && fitting > self.prefetch / 4 {
-            return Ok(());
-        }
+        let Some(size) = self.prefetch.better_size(occasion, Instant::now()) else { return Ok(()) };
         let Some(old) = self.consumer.take() else { return Ok(()) };
-        self.prefetch = fitting;
         if self.is_stream {
             self.cancel(old).await?;
-            return self.subscribe().await;
+            self.consumer = Some(self.subscribe(size).await?);
+            self.prefetch.changed_to(size);
+            return Ok(());
         }
-        // The two overlap, as a queue may be set to vanish with its last subscriber. Tags give the order.
-        self.subscribe().await?;
+
+        // The two overlap, as a queue may be set to vanish with its last subscriber.
+        let mut new = self.subscribe(size).await?;
+        let mut first = None;
+        if self.prefetch.needs_trial() {
+            // On a queue with a single active consumer, cancelling the old one would hand the queue to a standby.
+            // There the new one gets nothing, so the old one is given up only once the new one has had a message.
+            let Ok(delivery) = timeout(TRIAL, new.try_next()).await else {
+                self.consumer = Some(old);
+                let late_messages = self.cancel(new).await?;
+                self.prefetch.trial_failed(late_messages, Instant::now());
+                return Ok(());
+            };
+            first = delivery.map_err(|cause| self.session.fault(cause))?;
+        }
         self.cancel(old).await?;
-        while self.take_one(&mut Context::from_waker(Waker::noop())) {}
-        self.arrived.make_contiguous().sort_by_key(|incoming| incoming.tag);
+        self.prefetch.changed_to(size);
+        self.consumer = Some(new);
+        if let Some(delivery) = first {
+            self.accept_pushed(delivery);
+        }
+        self.take_pushed();
+        self.arrived.sort_by_key(|incoming| incoming.tag);
         Ok(())
     }
 
@@ -166,46 +180,90 @@ impl AmqpInbox {
             self.is_stream = true;
             self.listen.offset = self.listen.offset.and(Some(next));
         }
-        self.seen_messages += 1;
-        self.seen_bytes += incoming.message.body.len();
+        self.prefetch.arrived(incoming.message.body.len());
         self.arrived_bytes += incoming.message.body.len();
         self.acks.expect(incoming.tag);
-        self.arrived.push_back(incoming);
+        self.arrived.push(incoming);
     }
 
-    fn wants_more(&self, most: usize) -> bool {
-        self.arrived.len() < most && self.arrived_bytes < BATCH_BYTES
+    /// Takes in a message of the current subscription.
+    fn accept_pushed(&mut self, delivery: Delivery) {
+        self.prefetch.occupy(delivery.delivery_tag);
+        self.accept(delivery);
     }
 
-    /// Takes in a message that has been pushed. Returns whether there was one.
-    fn take_one(&mut self, context: &mut Context<'_>) -> bool {
-        let Some(consumer) = &mut self.consumer else { return false };
-        match consumer.poll_next_unpin(context) {
-            Poll::Ready(Some(Ok(delivery))) => {
-                self.accept(delivery);
-                return true;
+    /// Takes in all that has been pushed. It is ready if that was anything, or if the subscription has ended.
+    fn poll_pushed(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let mut news = Poll::Pending;
+        while let Some(consumer) = &mut self.consumer {
+            match consumer.poll_next_unpin(context) {
+                Poll::Pending => return news,
+                Poll::Ready(Some(Ok(delivery))) => self.accept_pushed(delivery),
+                Poll::Ready(Some(Err(cause))) => {
+                    self.fault = Some(self.session.fault(cause));
+                    self.consumer = None;
+                }
+                Poll::Ready(None) => self.consumer = None,
             }
-            Poll::Ready(Some(Err(cause))) => {
-                self.fault = Some(self.session.fault(cause));
-                self.consumer = None;
-            }
-            Poll::Ready(None) => self.consumer = None,
-            Poll::Pending => {}
+            news = Poll::Ready(());
         }
-        false
+        Poll::Ready(())
     }
 
-    /// Ready when a message is at hand. A fault waits until those that came before it are handed out.
-    fn poll_arrived(&mut self, most: usize, context: &mut Context<'_>) -> Poll<Result<(), Fault>> {
-        while self.wants_more(most) && self.take_one(context) {}
-        if !self.arrived.is_empty() {
-            return Poll::Ready(Ok(()));
+    fn take_pushed(&mut self) {
+        let _ = self.poll_pushed(&mut Context::from_waker(Waker::noop()));
+    }
+
+    /// Returns whether more has come within `patience`, and the subscription goes on.
+    async fn more_comes_within(&mut self, patience: Duration) -> bool {
+        let waited = timeout(patience, poll_fn(|context| self.poll_pushed(context))).await;
+        waited.is_ok() && self.consumer.is_some()
+    }
+
+    /// A fault waits until the messages that came before it are handed out.
+    async fn wait_for_pushed(&mut self, most: usize) -> Result<(), Fault> {
+        if self.arrived.is_empty() {
+            poll_fn(|context| self.poll_pushed(context)).await;
         }
-        if self.consumer.is_some() {
-            return Poll::Pending;
+        if self.arrived.is_empty() {
+            self.check_channel()?;
+            if self.is_stopped {
+                return std::future::pending().await;
+            }
+            return Err(FaultKind::Unavailable
+                .because("the broker cancelled the subscription, as it does when a queue is deleted"));
         }
-        let cancelled = "the broker cancelled the subscription, as it does when a queue is deleted";
-        Poll::Ready(Err(self.fault.clone().unwrap_or_else(|| FaultKind::Unavailable.because(cancelled))))
+        self.take_pushed();
+        let is_trickle =
+            self.arrived.len() < most.min(self.prefetch.size().into()) / 2 && self.arrived_bytes < TRICKLE_BYTES;
+        if is_trickle && self.has_backlog && self.listen.pace == Pace::Flow {
+            tokio::time::sleep(LINGER).await;
+            self.take_pushed();
+        }
+        while self.last_is_counted() && !self.prefetch.is_used_up() && self.more_comes_within(COUNTED_GAP).await {}
+        Ok(())
+    }
+
+    fn last_is_counted(&self) -> bool {
+        self.arrived.last().is_some_and(Incoming::is_counted)
+    }
+
+    /// It stops at a counted message, so that those are taken one at a time.
+    async fn fetch(&mut self, most: usize) -> Result<(), Fault> {
+        let start = Instant::now();
+        loop {
+            if self.fetching.is_empty() {
+                let is_full = self.arrived.len() >= most || self.arrived_bytes >= FETCH_BYTES;
+                let is_slow = !self.arrived.is_empty() && start.elapsed() >= FETCH_TIME;
+                if is_full || is_slow || self.last_is_counted() {
+                    return Ok(());
+                }
+                self.start_fetches(self.fetches.min(most - self.arrived.len()));
+            }
+            if !self.finish_fetch().await? && self.fetching.is_empty() {
+                return Ok(());
+            }
+        }
     }
 
     fn start_fetches(&mut self, count: usize) {
@@ -219,21 +277,68 @@ impl AmqpInbox {
 
     /// Waits for the oldest fetch. Returns whether it brought a message.
     async fn finish_fetch(&mut self) -> Result<bool, Fault> {
-        let Some(Some(fetched)) = self.fetching.try_next().await? else {
-            self.fetches = 1;
-            return Ok(false);
-        };
-        let fitting = BATCH_BYTES / (fetched.delivery.data.len() + 1);
-        self.fetches = (fetched.message_count as usize).min(fitting).clamp(1, FETCHES);
+        self.fetches = 1;
+        let Some(Some(fetched)) = self.fetching.try_next().await? else { return Ok(false) };
+        let fitting = FETCH_BYTES / (fetched.delivery.data.len() + 1);
         self.accept(fetched.delivery);
+        if !self.last_is_counted() {
+            self.fetches = (fetched.message_count as usize).min(fitting).clamp(1, FETCHES);
+        }
         Ok(true)
     }
 
-    fn hand_out(&mut self, most: usize) -> Vec<Incoming> {
-        let given: Vec<_> = self.arrived.drain(..most.min(self.arrived.len())).collect();
-        self.arrived_bytes -= given.iter().map(|incoming| incoming.message.body.len()).sum::<usize>();
-        self.has_backlog = given.len() > 1;
-        given
+    fn hand_out(&mut self) -> Vec<Incoming> {
+        self.arrived_bytes = 0;
+        self.has_backlog = self.arrived.len() > 1;
+        std::mem::take(&mut self.arrived)
+    }
+
+    /// An acknowledgement has no reply, so this is how one that comes too late is noticed.
+    fn check_channel(&mut self) -> Result<(), Fault> {
+        self.take_pushed();
+        match &self.fault {
+            Some(fault) => Err(fault.clone()),
+            None if self.session.channel.status().connected() => Ok(()),
+            None => Err(FaultKind::Unavailable.because("the channel to the broker has closed")),
+        }
+    }
+
+    /// Remembers a fault, so that nothing more is tried on a channel whose state is not known.
+    fn note<T>(&mut self, result: Result<T, Fault>) -> Result<T, Fault> {
+        if let Err(fault) = &result {
+            self.fault.get_or_insert_with(|| fault.clone());
+        }
+        result
+    }
+
+    /// Each acknowledgement lets the broker push another message. Those that would take it past the limit wait until
+    /// the last wanted message has come and the subscription is cancelled.
+    async fn acknowledge(&mut self, mut tags: Vec<u64>) -> Result<(), Fault> {
+        self.check_channel()?;
+        self.change_prefetch(Occasion::Acknowledging).await?;
+        if self.consumer.is_some() {
+            let excess = self.prefetch.split_off_excess(&mut tags);
+            if !excess.is_empty() {
+                self.send_acks(tags).await?;
+                while !self.prefetch.is_at_limit() && self.more_comes_within(LAST_GAP).await {}
+                self.prefetch.stop_guarding_limit();
+                tags = excess;
+            }
+            if self.prefetch.is_at_limit() {
+                self.unsubscribe().await?;
+            }
+        }
+        self.send_acks(tags).await
+    }
+
+    async fn send_acks(&mut self, tags: Vec<u64>) -> Result<(), Fault> {
+        self.prefetch.vacate(&tags);
+        let frames = self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
+        let channel = &self.session.channel;
+        let acks =
+            frames.iter().map(|ack| channel.basic_ack(ack.delivery_tag, BasicAckOptions { multiple: ack.multiple }));
+        self.session.call(try_join_all(acks)).await?;
+        Ok(())
     }
 }
 
@@ -256,82 +361,77 @@ fn stream_arguments(offset: Option<Offset>) -> FieldTable {
 impl Inbox for AmqpInbox {
     fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
-            poll_fn(|context| self.poll_arrived(most, context)).await?;
-            let is_trickle =
-                self.arrived.len() < most.min(self.prefetch.into()) / 2 && self.arrived_bytes < TRICKLE_BYTES;
-            if is_trickle && self.has_backlog && matches!(self.listen.pace, Pace::Flow(_)) {
-                tokio::time::sleep(LINGER).await;
-                poll_fn(|context| self.poll_arrived(most, context)).await?;
-            }
-            Ok(self.hand_out(most))
-        })
-    }
-
-    fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
-        Box::pin(async move {
-            while !self.fetching.is_empty() || self.wants_more(most) {
-                if self.fetching.is_empty() {
-                    self.start_fetches(self.fetches.min(most - self.arrived.len()));
-                }
-                if !self.finish_fetch().await? && self.fetching.is_empty() {
-                    break;
-                }
-            }
-            Ok(self.hand_out(most))
+            let waited = match self.listen.pace {
+                Pace::Fetch if most == 0 => std::future::pending().await,
+                Pace::Fetch => self.fetch(most).await,
+                Pace::Push(_) | Pace::Flow => self.wait_for_pushed(most).await,
+            };
+            self.note(waited)?;
+            Ok(self.hand_out())
         })
     }
 
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         Box::pin(async move {
-            // An acknowledgement has no reply, so this is how one that comes too late is noticed.
-            if !self.session.channel.status().connected() {
-                while self.take_one(&mut Context::from_waker(Waker::noop())) {}
-            }
-            if let Some(fault) = &self.fault {
-                return Err(fault.clone());
-            }
-            self.fit_prefetch().await?;
-            let frames = self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
-            let channel = &self.session.channel;
-            let acks = frames
-                .iter()
-                .map(|ack| channel.basic_ack(ack.delivery_tag, BasicAckOptions { multiple: ack.multiple }));
-            self.session.call(try_join_all(acks)).await.map(drop)
+            let acknowledged = self.acknowledge(tags).await;
+            self.note(acknowledged)
         })
     }
 
-    fn stop(&mut self) {
-        let (Some(consumer), None) = (&self.consumer, &self.cancelling) else { return };
-        let channel = Arc::clone(&self.session.channel);
-        let tag = consumer.tag();
-        let mut cancel = async move { channel.basic_cancel(tag, Default::default()).await }.boxed();
-        // The first poll queues the request.
-        self.cancelling = Some(match (&mut cancel).now_or_never() {
-            Some(reply) => self.session.call(std::future::ready(reply)).boxed(),
-            None => self.session.call(cancel).boxed(),
-        });
+    fn requeue(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
+        Box::pin(async move {
+            self.check_channel()?;
+            self.prefetch.vacate(&tags);
+            self.acks.forget(&tags);
+            let channel = &self.session.channel;
+            let options = BasicNackOptions { multiple: false, requeue: true };
+            let sent = self.session.call(try_join_all(tags.iter().map(|tag| channel.basic_nack(*tag, options)))).await;
+            self.note(sent).map(drop)
+        })
+    }
+
+    fn make_room(&mut self) -> Attempt<'_, ()> {
+        Box::pin(async move {
+            self.take_pushed();
+            if !self.arrived.is_empty() {
+                return Ok(());
+            }
+            let changed = self.change_prefetch(Occasion::MoreIsWanted).await;
+            self.note(changed)
+        })
+    }
+
+    fn keeps_quorum_order(&self) -> bool {
+        self.session.version() >= [4, 0]
+    }
+
+    fn stop(&mut self) -> BoxFuture<'_, Vec<Incoming>> {
+        Box::pin(async move {
+            if self.check_channel().is_ok() {
+                let mut stopped = self.unsubscribe().await;
+                while stopped.is_ok() && !self.fetching.is_empty() {
+                    stopped = self.finish_fetch().await.map(drop);
+                }
+                // The next call that needs the channel reports it.
+                let _ = self.note(stopped);
+            }
+            self.hand_out()
+        })
     }
 
     fn close(mut self: Box<Self>) -> Attempt<'static, ()> {
         Box::pin(async move {
-            self.stop();
-            if let Some(cancelling) = self.cancelling.take() {
-                cancelling.await?;
-            }
-            if let Some(consumer) = self.consumer.take() {
-                self.drain(consumer).await?;
-            }
-            while !self.fetching.is_empty() {
-                self.finish_fetch().await?;
-            }
-            // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-            // Before that it would only move a quorum queue's messages to the back.
-            if let Some(last) = self.acks.newest().filter(|_| !self.is_stream && self.session.version() >= [4, 3]) {
-                let options = BasicNackOptions { multiple: true, requeue: true };
-                self.session.call(self.session.channel.basic_nack(last, options)).await?;
-            }
+            self.check_channel()?;
             if let Some(settled) = self.acks.settled_at() {
                 tokio::time::sleep_until(settled.into()).await;
+            }
+            let unacked = self.acks.unacked();
+            if self.listen.pace == Pace::Fetch && unacked.len() > 1 && self.keeps_quorum_order() {
+                give_back_in_order(&self.session, &self.queue, &unacked).await?;
+            } else if let Some(last) = unacked.last().filter(|_| !self.is_stream && self.session.version() >= [4, 3]) {
+                // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
+                let options = BasicNackOptions { multiple: true, requeue: true };
+                self.session.call(self.session.channel.basic_nack(*last, options)).await?;
             }
             self.session.close().await
         })

@@ -3,11 +3,13 @@
 mod acks;
 mod examine;
 mod faults;
+mod giving_back;
 mod headers;
 mod inbox;
 mod link;
 mod mend;
 mod names;
+mod prefetch;
 mod properties;
 mod returns;
 mod session;

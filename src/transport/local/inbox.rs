@@ -1,16 +1,17 @@
-//! Receives from a queue of the local bus.
+//! Receives from a queue of the local bus. Every call to SQLite runs on a blocking thread.
 
 use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use rusqlite::{OptionalExtension, Transaction};
 
 use super::{LocalBus, attempt};
 use crate::database::Database;
 use crate::error::{Result, error};
 use crate::message::{Message, MessageId, RouteReader};
-use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming};
+use crate::transport::{Attempt, Fault, Feed, Inbox, Incoming, Listen, Pace};
 use crate::value::Moment;
 use crate::{limits, names};
 
@@ -21,6 +22,7 @@ const REAP_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct LocalInbox {
     subscription: Arc<Subscription>,
+    pace: Pace,
     /// Kept here, so that what it took is not lost when a wait for it is given up.
     taking: Option<Attempt<'static, Vec<Incoming>>>,
     reap_at: Instant,
@@ -36,7 +38,8 @@ struct Subscription {
 }
 
 impl LocalInbox {
-    pub fn open(bus: &LocalBus, from: &Feed) -> Result<LocalInbox> {
+    pub fn open(bus: &LocalBus, listen: &Listen) -> Result<LocalInbox> {
+        let from = &listen.from;
         let database = bus.open()?;
         // A take or an ack that a power cut undoes only means another delivery.
         database.read(|connection| Ok(connection.pragma_update(None, "synchronous", "NORMAL")?))?;
@@ -70,35 +73,37 @@ impl LocalInbox {
             ));
         };
         let subscription = Arc::new(Subscription { bus: bus.clone(), database, id, queue, name, _lock: lock });
-        Ok(LocalInbox { subscription, taking: None, reap_at: Instant::now() })
+        Ok(LocalInbox { subscription, pace: listen.pace, taking: None, reap_at: Instant::now() })
     }
 
+    /// Finishes the take that is under way, or else takes up to `most` messages.
     async fn take(&mut self, most: usize) -> Result<Vec<Incoming>, Fault> {
-        let (subscription, must_reap) = (Arc::clone(&self.subscription), self.reap_at <= Instant::now());
-        if self.taking.is_none()
-            && !must_reap
-            && !subscription.has_any().map_err(|cause| FaultKind::Unavailable.because(cause))?
-        {
-            return Ok(Vec::new());
-        }
-        let taking = self.taking.get_or_insert_with(|| {
-            if must_reap {
-                self.reap_at = Instant::now() + REAP_EVERY;
-            }
-            attempt(move || {
-                if must_reap {
-                    subscription.bus.reap(&subscription.database, Some(&subscription.name))?;
-                }
-                if subscription.has_any()? {
-                    subscription.database.write(|transaction| subscription.take(transaction, most))
-                } else {
-                    Ok(Vec::new())
-                }
-            })
-        });
-        let taken = taking.await;
+        let taking = match self.taking.take() {
+            Some(taking) => taking,
+            None => self.start_taking(most),
+        };
+        let taken = self.taking.insert(taking).await;
         self.taking = None;
         taken
+    }
+
+    fn start_taking(&mut self, most: usize) -> Attempt<'static, Vec<Incoming>> {
+        let now = Instant::now();
+        let must_reap = self.reap_at <= now;
+        if must_reap {
+            self.reap_at = now + REAP_EVERY;
+        }
+        let subscription = Arc::clone(&self.subscription);
+        attempt(move || {
+            if must_reap {
+                subscription.bus.reap(&subscription.database, Some(&subscription.name))?;
+            }
+            // Looking first spares an idle subscriber the write lock.
+            if !subscription.has_any()? {
+                return Ok(Vec::new());
+            }
+            subscription.database.write(|transaction| subscription.take(transaction, most))
+        })
     }
 }
 
@@ -138,17 +143,28 @@ impl Subscription {
 
     fn delete(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
         let sql = "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))";
-        Ok(transaction.prepare_cached(sql)?.execute([serde_json::json!(tags).to_string()]).map(drop)?)
+        transaction.prepare_cached(sql)?.execute([serde_json::json!(tags).to_string()])?;
+        Ok(())
+    }
+
+    fn requeue(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
+        let sql = "UPDATE messages SET taken_by = 0, redelivered = 1 WHERE id IN (SELECT value FROM json_each(?))";
+        transaction.prepare_cached(sql)?.execute([serde_json::json!(tags).to_string()])?;
+        Ok(())
     }
 }
 
 impl Inbox for LocalInbox {
     fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
         Box::pin(async move {
+            if most == 0 {
+                // Nothing is ever pushed here.
+                return std::future::pending().await;
+            }
             let mut nap = Duration::from_millis(1);
             loop {
                 let taken = self.take(most).await?;
-                if !taken.is_empty() {
+                if !taken.is_empty() || self.pace == Pace::Fetch {
                     return Ok(taken);
                 }
                 tokio::time::sleep(nap).await;
@@ -157,25 +173,33 @@ impl Inbox for LocalInbox {
         })
     }
 
-    fn fetch(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>> {
-        Box::pin(self.take(most))
-    }
-
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         let subscription = Arc::clone(&self.subscription);
         attempt(move || subscription.database.write(|transaction| subscription.delete(transaction, &tags)))
     }
 
-    fn close(mut self: Box<Self>) -> Attempt<'static, ()> {
+    fn requeue(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
+        let subscription = Arc::clone(&self.subscription);
+        attempt(move || subscription.database.write(|transaction| subscription.requeue(transaction, &tags)))
+    }
+
+    fn stop(&mut self) -> BoxFuture<'_, Vec<Incoming>> {
         Box::pin(async move {
-            if let Some(taking) = self.taking.take() {
-                drop(taking.await);
+            match self.taking.take() {
+                // A take that fails has taken nothing.
+                Some(taking) => taking.await.unwrap_or_default(),
+                None => Vec::new(),
             }
-            attempt(move || {
-                let Subscription { bus, database, id, .. } = &*self.subscription;
-                database.write(|transaction| bus.end(transaction, *id)).map(|()| database.shrink())
-            })
-            .await
+        })
+    }
+
+    fn close(self: Box<Self>) -> Attempt<'static, ()> {
+        let subscription = self.subscription;
+        attempt(move || {
+            let Subscription { bus, database, id, .. } = &*subscription;
+            database.write(|transaction| bus.end(transaction, *id))?;
+            database.shrink();
+            Ok(())
         })
     }
 }

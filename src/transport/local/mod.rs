@@ -68,7 +68,7 @@ impl Transport for LocalBus {
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
         attempt(move || match listen.offset {
             Some(_) => Err(error!(Broker, "the local bus has no streams, so there is no offset to start from")),
-            None => Ok(Box::new(inbox::LocalInbox::open(&self, &listen.from)?) as _),
+            None => Ok(Box::new(inbox::LocalInbox::open(&self, &listen)?) as _),
         })
     }
 

@@ -1,7 +1,14 @@
 //! Handlers that misbehave: they leave children behind, print too much, or take too long.
 
+use std::time::Duration;
+
+use avropub::{Done, Job, Polling, Worker};
+use serde_json::Value;
+
+use super::Queue;
+use crate::support::broker::Node;
 use crate::support::bus::{Bus, Kind};
-use crate::support::{Project, wait_until};
+use crate::support::{Project, block_on, wait_until};
 
 /// Prints the message's value, which ends its line.
 const ECHO: &str = r#"sed -e "s/.*\"value\"://" -e "s/}$//""#;
@@ -85,4 +92,44 @@ fn an_output_larger_than_any_record_fails_its_try() {
     project.pipe("publish k", "{\"s\": \"\"}\n").exits(0);
     project.write("outputs", format!("{{\"s\":\"{}\"}}", "x".repeat(17 << 20)));
     project.run("work q --to k --limit 1 --exec 'cat outputs'").exits(1).says("output 1 is larger than 16 MiB");
+}
+
+#[test]
+fn the_longest_durations_mean_for_ever() {
+    let bus = Bus::new(Kind::Local, "");
+    let polling = Polling { interval: Duration::MAX, jitter: Duration::MAX, batch: 10 };
+    let worker = || Worker::new(&bus.named("@in")).idle_timeout(Duration::MAX).handler_timeout(Duration::MAX).limit(1);
+    let mut config = bus.project.config();
+    config.consumer.max_in_flight = 5;
+    for worker in [worker(), worker().limit(2).poll(polling)] {
+        bus.publish(0..1);
+        let handled = std::sync::Arc::new(tokio::sync::Notify::new());
+        let stop = std::sync::Arc::clone(&handled).notified_owned();
+        let worked = block_on(worker.until(stop).run(config.clone(), move |_: Job<Value>| {
+            handled.notify_one();
+            async { Ok(Done::default()) }
+        }));
+        assert_eq!(worked.unwrap().finished, 1);
+    }
+    bus.publish(0..1);
+    let subscribe = bus.consumer().queue(&bus.named("@in")).timeout(Duration::MAX).limit(1);
+    assert_eq!(block_on(subscribe.for_each(async |_| Ok::<_, String>(()))), Ok(1));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_handler_slower_than_the_consumer_timeout_runs_once_for_each_message() {
+    let node = Node::start("consumer_timeout = 1000");
+    node.control("eval application:set_env(rabbit,channel_tick_interval,100).");
+    for (kind, in_flight) in [("classic", "1"), ("quorum", "3")] {
+        let queue = Queue::declare(node.port, kind, &[]);
+        queue.project.configure("consumer.max_in_flight", in_flight);
+        queue.publish(0..2);
+        let ran = queue.project.run(&queue.named("work @ --limit 2 --exec 'cat; sleep 3'"));
+        let ran = ran.exits(0).says("2 finished");
+        let mut handled = crate::support::bus::numbers(&ran.lines());
+        handled.sort_unstable();
+        assert_eq!(handled, [0, 1], "{kind}");
+        assert_eq!(queue.recover(), Vec::<u64>::new(), "{kind}");
+    }
 }

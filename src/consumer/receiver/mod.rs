@@ -1,0 +1,381 @@
+//! Turns a subscription into decoded deliveries, through outages of the broker and the registry.
+
+mod settling;
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::decoding::{Attempted, Decoding, Undecodable};
+use super::fingerprint::Fingerprints;
+use super::ledger::{Admission, Ledger, Receipt};
+use super::source::{Arrival, Source};
+use super::spares::Spares;
+use super::{Consumer, Delivery};
+use crate::config::{QueueKind, Version};
+use crate::dead_letter::Stage;
+use crate::error::{Error, Result, error};
+use crate::message::{Message, Priority};
+use crate::transport::{Fault, Feed, Incoming, Listen, Pace};
+
+/// How often a caller that has all that the prefetch allows in hand tries again to get more room.
+const ROOM_TICK: Duration = Duration::from_millis(500);
+/// How long a time-out of zero waits for the broker and the registry to answer.
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+
+/// When an idle time-out that starts at `start` runs out. `None` means never.
+pub(crate) fn idle_deadline(start: Instant, idle: Duration) -> Option<Instant> {
+    // Timers count in milliseconds and round up, which must not overflow either.
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+    match idle {
+        Duration::ZERO => Some(start + ANSWER_TIME),
+        _ if idle > CENTURY => None,
+        _ => start.checked_add(idle),
+    }
+}
+
+/// With no time it never completes.
+pub(crate) async fn sleep_until(time: Option<Instant>) {
+    match time {
+        Some(time) => tokio::time::sleep_until(time.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Which messages are taken, and how they are decoded.
+pub(crate) struct Reading {
+    pub undecodable: Undecodable,
+    pub reader: Option<Version>,
+    /// `None` takes every priority.
+    pub priorities: Option<Vec<Priority>>,
+    /// Whether every message is to go back to the queue.
+    pub is_peek: bool,
+}
+
+/// What one call of [`Receiver::receive`] brought. `W` is what its `until` gives.
+pub(crate) struct Received<W> {
+    pub deliveries: Vec<Delivery>,
+    /// How many messages became dead letters.
+    pub dead: usize,
+    pub end: End<W>,
+}
+
+/// Why a call of [`Receiver::receive`] returned.
+pub(crate) enum End<W> {
+    /// It has at least one delivery or dead letter.
+    Messages,
+    /// A fetch found the queue empty.
+    Empty,
+    /// `until` completed.
+    Interrupted(W),
+    /// Nothing more can be received.
+    Failed(Error),
+}
+
+impl<W> Received<W> {
+    fn nothing(end: End<W>) -> Received<W> {
+        Received { deliveries: Vec::new(), dead: 0, end }
+    }
+
+    pub fn count(&self) -> usize {
+        self.deliveries.len() + self.dead
+    }
+}
+
+/// A message that has been taken from the broker and not yet decoded.
+struct Waiting {
+    receipt: Receipt,
+    incoming: Incoming,
+}
+
+pub(crate) struct Receiver {
+    consumer: Consumer,
+    source: Source,
+    decoding: Decoding,
+    priorities: Option<Vec<Priority>>,
+    is_peek: bool,
+    fingerprints: Fingerprints,
+    ledger: Ledger,
+    spares: Spares,
+    backlog: VecDeque<Waiting>,
+    /// Messages of other priorities. They stay unacknowledged, so that they are not fetched again.
+    passed_over: Vec<Receipt>,
+    /// Messages that need nothing but an acknowledgement.
+    due: Vec<Receipt>,
+    /// A message that went back to the queue. None is taken until the registry is ready for this one, so that an
+    /// outage does not use up their deliveries.
+    canary: Option<Message>,
+    /// How many more deliveries and dead letters the caller wants in all.
+    limit: u64,
+}
+
+impl Receiver {
+    pub fn new(consumer: &Consumer, listen: Listen, reading: Reading) -> Result<Receiver> {
+        if listen.pace == Pace::Fetch && listen.offset.is_some() {
+            return Err(error!(
+                Config,
+                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no polling, no priorities and no time-out of zero"
+            ));
+        }
+        let config = &consumer.config;
+        let queue = match &listen.from {
+            Feed::Queue(name) => name,
+            Feed::Temporary { .. } => "",
+        };
+        Ok(Receiver {
+            consumer: consumer.clone(),
+            decoding: Decoding::new(config, reading.undecodable, reading.reader)?,
+            priorities: reading.priorities,
+            is_peek: reading.is_peek,
+            fingerprints: Fingerprints::default(),
+            ledger: Ledger::default(),
+            spares: Spares::new(consumer, queue),
+            backlog: VecDeque::new(),
+            passed_over: Vec::new(),
+            due: Vec::new(),
+            canary: None,
+            limit: listen.limit,
+            source: Source::new(consumer.transport.clone(), listen, config.events.clone()),
+        })
+    }
+
+    pub fn queue(&self) -> &str {
+        self.source.queue().unwrap_or("a temporary queue")
+    }
+
+    pub fn is_peek(&self) -> bool {
+        self.is_peek
+    }
+
+    /// Sets how many more messages are wanted, so that the next subscription takes no others.
+    pub fn set_limit(&mut self, limit: u64) {
+        self.limit = limit;
+    }
+
+    /// Looks at what earlier runs gave back to the queue. Call it before the first [`receive`](Receiver::receive).
+    pub async fn recall(&mut self) -> Result<()> {
+        if !self.source.redelivers() {
+            return Ok(());
+        }
+        let Some(message) = self.spares.find_earlier().await else { return Ok(()) };
+        if self.is_peek {
+            return Err(self.peek_refusal());
+        }
+        self.set_canary(message);
+        Ok(())
+    }
+
+    fn set_canary(&mut self, message: Message) {
+        if self.decoding.undecodable != Undecodable::Raw {
+            self.canary = Some(message);
+        }
+    }
+
+    /// Subscribes now, with one try. If messages must wait for the registry, it only checks that it could.
+    pub async fn connect(&mut self) -> Result<()> {
+        self.recall().await?;
+        if self.canary.is_some() {
+            return Ok(self.consumer.check_queue(self.queue()).await?);
+        }
+        self.source.set_limit(self.limit);
+        self.source.connect().await?;
+        let is_quorum = self.consumer.config.kind_of(self.queue()) == Some(QueueKind::Quorum);
+        let keeps_order = self.source.inbox().is_none_or(|inbox| inbox.keeps_quorum_order());
+        if self.is_peek && self.limit > 1 && is_quorum && !keeps_order {
+            self.release().await;
+            return Err(error!(
+                Config,
+                "before RabbitMQ 4 a quorum queue does not take messages back in order, so a peek at it needs a limit of 1"
+            ));
+        }
+        Ok(())
+    }
+
+    fn peek_refusal(&self) -> Error {
+        error!(
+            Broker,
+            "{queue} is a quorum queue, and another peek could use up the delivery limit of messages that went back to \
+             it before. Consume the queue, or once those messages are gone run \
+             `avropub dlq purge --key {queue} --error 'spare copy'`",
+            queue = self.queue()
+        )
+    }
+
+    /// Why messages may be waiting that could not be received. Silence for such a reason is not an empty queue.
+    pub fn hindrance(&self) -> Option<Error> {
+        if self.backlog.is_empty() && self.canary.is_none() {
+            return self.source.hindrance();
+        }
+        let late = || error!(Broker, "the time ran out while a message's schema was being fetched");
+        Some(self.decoding.trouble().cloned().unwrap_or_else(late))
+    }
+
+    /// Waits for up to `most` messages, dead ones included, or for `until`. The future must not be dropped.
+    ///
+    /// With a `most` of 0 it only looks after what the broker pushes. Call it so whenever there is nothing else to do.
+    pub async fn receive<W>(&mut self, most: usize, mut until: Pin<&mut impl Future<Output = W>>) -> Received<W> {
+        loop {
+            // A queue that is never empty must not keep `until` from being seen.
+            if let Poll::Ready(reason) = futures_util::poll!(&mut until) {
+                return Received::nothing(End::Interrupted(reason));
+            }
+            self.acknowledge_due().await;
+
+            // Messages that are at hand come first. While they wait for the registry, no others are asked for.
+            let has_waiting = !self.backlog.is_empty() || self.canary.is_some();
+            let mut wanted = 0;
+            let mut wake_at = None;
+            if most > 0 && has_waiting {
+                wake_at = self.decoding.paused_until();
+                if wake_at.is_none() {
+                    match self.decode_waiting(most, until.as_mut()).await {
+                        Some(received) => return received,
+                        None => continue,
+                    }
+                }
+            } else if most > 0 {
+                if self.is_peek && self.spares.holds_any() {
+                    return Received::nothing(End::Failed(self.peek_refusal()));
+                }
+                self.prepare_for_more().await;
+                wanted = most;
+                wake_at = (self.ledger.unfinished() > 0).then(|| Instant::now() + ROOM_TICK);
+            }
+
+            let arrival = tokio::select! {
+                biased;
+                arrival = self.source.next(wanted) => arrival,
+                reason = &mut until => return Received::nothing(End::Interrupted(reason)),
+                () = sleep_until(wake_at) => continue,
+            };
+            match arrival {
+                Arrival::Messages(messages) if messages.is_empty() => return Received::nothing(End::Empty),
+                Arrival::Messages(messages) => self.admit(messages).await,
+                Arrival::Lost(fault) => self.lose_connection(fault).await,
+                Arrival::Refused(cause) => return Received::nothing(End::Failed(cause)),
+            }
+        }
+    }
+
+    /// Makes sure that the subscription, or the next one, can bring another message.
+    async fn prepare_for_more(&mut self) {
+        if self.source.is_spent() && !self.ledger.has_tags() {
+            self.release().await;
+        }
+        self.source.set_limit(self.limit.saturating_add(self.ledger.awaited() as u64));
+        if let Some(inbox) = self.source.inbox()
+            && let Err(fault) = inbox.make_room().await
+        {
+            self.lose_connection(fault).await;
+        }
+    }
+
+    /// Enters messages in the ledger. Those that their queue might delete are on disk when this returns.
+    async fn admit(&mut self, messages: Vec<Incoming>) {
+        for incoming in messages {
+            let fingerprint = self.fingerprints.of(&incoming);
+            let admission = self.ledger.admit(incoming.tag, fingerprint, incoming.redelivered);
+            if let Admission::New(receipt) | Admission::InHand(receipt) = admission
+                && incoming.is_counted()
+            {
+                self.spares.add(receipt, fingerprint, &incoming);
+            }
+            match admission {
+                Admission::New(receipt) if self.is_wanted(&incoming) => {
+                    self.backlog.push_back(Waiting { receipt, incoming });
+                }
+                Admission::New(receipt) if self.source.queue().is_some() => self.passed_over.push(receipt),
+                // Nobody else reads a temporary queue.
+                Admission::New(receipt) | Admission::Done(receipt) => self.due.push(receipt),
+                Admission::InHand(_) => {}
+            }
+        }
+        self.spares.save().await;
+    }
+
+    fn is_wanted(&self, incoming: &Incoming) -> bool {
+        self.priorities.as_ref().is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
+    }
+
+    /// Decodes the canary, or else the backlog as far as a message that must wait. `None` if there is nothing to report.
+    async fn decode_waiting<W>(
+        &mut self,
+        most: usize,
+        mut until: Pin<&mut impl Future<Output = W>>,
+    ) -> Option<Received<W>> {
+        if let Some(canary) = &self.canary {
+            match race(self.decoding.is_ready_for(canary), until).await {
+                Ok(true) => self.canary = None,
+                Ok(false) => {}
+                Err(reason) => return Some(Received::nothing(End::Interrupted(reason))),
+            }
+            return None;
+        }
+
+        let mut received = Received::nothing(End::Messages);
+        let mut undecodable = Vec::new();
+        while received.deliveries.len() + undecodable.len() < most && self.decoding.paused_until().is_none() {
+            let Some(next) = self.backlog.front() else { break };
+            let decoded = match race(self.decoding.decode(&next.incoming.message), until.as_mut()).await {
+                Ok(Attempted::Decoded(decoded)) => Ok(decoded),
+                Ok(Attempted::Undecodable(reason)) => Err(reason),
+                Ok(Attempted::Postponed) => break,
+                Err(reason) => {
+                    received.end = End::Interrupted(reason);
+                    break;
+                }
+            };
+            let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else { break };
+            let is_dead = decoded.is_err() && self.decoding.undecodable == Undecodable::DeadLetter;
+            let delivery = Delivery::received(incoming, decoded, receipt);
+            if is_dead {
+                undecodable.push(delivery);
+            } else {
+                received.deliveries.push(delivery);
+            }
+        }
+
+        let dead = undecodable.len();
+        match self.store_undecodable(undecodable).await {
+            Ok(()) => received.dead = dead,
+            // What `until` gave is of no use to a caller that must stop.
+            Err(cause) => received.end = End::Failed(cause),
+        }
+        let is_news = received.count() > 0 || !matches!(received.end, End::Messages);
+        is_news.then_some(received)
+    }
+
+    /// Stores dead letters, and only then acknowledges their messages.
+    async fn store_undecodable(&mut self, deliveries: Vec<Delivery>) -> Result<()> {
+        if deliveries.is_empty() {
+            return Ok(());
+        }
+        let mut receipts = Vec::new();
+        let mut letters = Vec::new();
+        for delivery in deliveries {
+            let reason = delivery.decoded().err().unwrap_or_default().to_owned();
+            receipts.push(delivery.receipt);
+            letters.push(delivery.dead_letter(self.queue(), Stage::Decode, reason));
+        }
+        self.consumer.store_dead_letters(letters).await?;
+        self.ack(&receipts).await;
+        Ok(())
+    }
+
+    async fn lose_connection(&mut self, fault: Fault) {
+        self.stop().await;
+        self.source.hang_up();
+        self.source.back_off(fault);
+        self.forget_connection();
+    }
+}
+
+/// The error is what `until` gave, if it completed first.
+async fn race<T, W>(work: impl Future<Output = T>, until: Pin<&mut impl Future<Output = W>>) -> Result<T, W> {
+    tokio::select! {
+        biased;
+        done = work => Ok(done),
+        reason = until => Err(reason),
+    }
+}

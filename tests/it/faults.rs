@@ -58,9 +58,7 @@ fn a_healthy_broker_gets_each_message_once(protocol: Protocol) {
 fn a_broker_killed_and_restarted_mid_run_loses_nothing(protocol: Protocol) {
     let node = Node::start("");
     let topology = Topology::of(protocol, node.port);
-    // A clean restart makes sure that the declarations are on disk before the kill.
-    node.control("stop_app");
-    node.control("start_app");
+    node.save_declarations();
     let proxy = Proxy::to(topology.publishing_port());
     let project = topology.project_via(proxy.port);
     project.configure("producer.max_in_flight", "500");

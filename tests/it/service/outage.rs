@@ -114,6 +114,7 @@ impl Drop for Ending<'_> {
 fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
     let node = Node::start("");
     let (topology, callers) = (Topology::new(node.port), &Callers::default());
+    node.save_declarations();
     let project = topology.project();
     let start = || {
         let service = Service::start(&project);
@@ -145,7 +146,7 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
         service
     });
     wait_until("the outbox drains", || service.status()["held"] == 0);
-    assert_eq!(service.status()["dead_letters"], 0);
+    assert_eq!(service.status()["dead_letters"], 0, "the broker's bindings are:\n{}", node.control("list_bindings"));
     service.stop();
 
     let (deliveries, accepted) = (topology.drain(), callers.accepted.lock().unwrap());

@@ -72,6 +72,12 @@ impl Node {
         self.script("start", "");
     }
 
+    /// Makes sure, by a clean restart, that what has been declared is on disk and so will outlast a kill.
+    pub fn save_declarations(&self) {
+        self.control("stop_app");
+        self.control("start_app");
+    }
+
     /// Runs `rabbitmqctl`.
     pub fn control(&self, arguments: &str) -> String {
         self.script("ctl", arguments)

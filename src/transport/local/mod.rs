@@ -51,11 +51,12 @@ fn attempt<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static)
     let running = tokio::task::spawn_blocking(work);
     Box::pin(async {
         match running.await {
-            Ok(result) => result.map_err(|cause| {
-                if cause.kind() == ErrorKind::Broker { FaultKind::BadName } else { FaultKind::Unavailable }
-                    .because(cause)
-            }),
-            Err(cause) => Err::<T, Fault>(FaultKind::Unavailable.because(cause)),
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(cause)) => {
+                let kind = if cause.kind() == ErrorKind::Broker { FaultKind::BadName } else { FaultKind::Unavailable };
+                Err(kind.because(&cause).caused_by(cause))
+            }
+            Err(cause) => Err::<T, Fault>(FaultKind::Unavailable.because(&cause).caused_by(cause)),
         }
     })
 }

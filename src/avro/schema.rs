@@ -182,7 +182,7 @@ impl Schema {
             }
             Type::Binary(_, Holds::BigDecimal) => "a decimal".into(),
             Type::Binary(_, Holds::InvalidDecimal) => concat!(
-                r#"bytes as {"$base64": "..."}, since the schema's decimal is not valid "#,
+                r#"bytes as {"$base64": "..."} or as input.bytes says, since the schema's decimal is not valid "#,
                 "(logicalType, precision and scale go inside the type, with the scale at most the precision)"
             )
             .into(),

@@ -200,6 +200,7 @@ impl FirstRows {
         self.seen.loose_quote |= !is_quoted && text.contains('"');
         self.must_wait |= match text {
             _ if is_quoted && (text.is_empty() || table.is_null_word(text)) => !table.has_bare_cells,
+            "" if table.is_null_word("") => false,
             "" => self.is_undecided(table) || self.seen.null_word(),
             MYSQL_NULL | POSTGRES_NULL if table.is_null_word(text) => !self.has_null_setting,
             _ => table.backslash.is_none() && text.contains('\\'),
@@ -266,6 +267,9 @@ impl FirstRows {
                 return in_doubt(r#"the cell "" may be two quotes or empty text"#);
             }
             return Ok(Some(Backslash::Escape));
+        }
+        if self.has_plain_header && self.own_null(table) == Some(POSTGRES_NULL) && !seen.postgres_null.quoted {
+            return in_doubt(r"it has `\N` as COPY's text format does, and quotes as CSV does");
         }
         if seen.joining_quotes && !is_csv {
             return in_doubt("two quotes may be text, or make one cell of all that lies between them");

@@ -270,6 +270,13 @@ impl Reader {
         &self.layout
     }
 
+    /// Whether the record is a row of several cells that are all empty. In a database's text format that is a row of
+    /// empty texts, unless no record can be so: then someone has put in a blank row.
+    pub fn may_be_blank_row(&self, record: &Record) -> bool {
+        let text = self.buffer.get(record.range.clone());
+        !text.is_empty() && text.iter().all(|byte| *byte == b'\t')
+    }
+
     /// How many lines with no record have been passed since the last call.
     pub fn take_passed_over(&mut self) -> u64 {
         std::mem::take(&mut self.progress.lines_passed_over)

@@ -196,7 +196,7 @@ impl Batches {
         };
         self.stop = self.fill(&mut open, &mut batch).err().map(|cause| cause.in_input(&open.name));
         batch.bytes_read = self.bytes_before + open.reader.position();
-        batch.lines_passed_over = open.reader.take_passed_over();
+        batch.lines_passed_over += open.reader.take_passed_over();
         batch.zone_applied = open.conventions.zone_was_applied();
         // While every record has failed, this may be the wrong file, and another run must find that out again.
         let may_be_wrong_file = open.failures.is_some() && !batch.ends_input;
@@ -240,10 +240,16 @@ impl Batches {
                 }
             };
             if open.read >= open.skip {
+                let may_be_blank_row = open.reader.may_be_blank_row(&record);
                 let mut encoded = match &self.target {
                     Target::Skip(skip) => Encoded::Skipped(skip.clone()),
                     Target::Ready(compiled) => open.encode(compiled, record, &self.key, &self.resolver.config.input)?,
                 };
+                if may_be_blank_row && matches!(encoded, Encoded::Invalid(_)) {
+                    batch.lines_passed_over += 1;
+                    open.read += 1;
+                    continue;
+                }
                 // A message's own time is when it was encoded, however old its `@now` is.
                 if open.is_now_fixed
                     && let Encoded::Message(message) = &mut encoded

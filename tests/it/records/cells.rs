@@ -91,6 +91,7 @@ fn a_table_that_may_be_a_databases_or_not_stops_the_run_and_names_the_setting() 
         "k\tv\n1\t\"big\n2\t5\"\n",
         "k\tv\n1\tends\r\n2\tNULL\n",
         "k\tv\nNULL\ttwo\nlines\n",
+        "k\tv\n\\N\t\"a\"\"b\"\n",
         "k\tv\n1\t\"\"\n2\tNULL\n",
     ] {
         column(TEXT).gives(table, &["stop: input.backslash"]);

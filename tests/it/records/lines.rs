@@ -70,6 +70,19 @@ fn in_a_table_of_one_column_a_blank_line_before_a_value_is_an_empty_cell() {
 }
 
 #[test]
+fn a_databases_row_of_empty_cells_is_a_record_if_it_can_be_one() {
+    let table = "id\tnote\n\t\n1\tNULL\n";
+    let note = ("note", r#"["null", "string"]"#);
+    Rig::through(&[("id", "string"), note]).gives(table, &[r#"{"id":"","note":""}"#, r#"{"id":"1","note":null}"#]);
+    Rig::through(&[("id", "int"), note])
+        .project
+        .pipe("encode k", table)
+        .exits(0)
+        .says("1 read")
+        .says("passed over 1 line");
+}
+
+#[test]
 fn json_lines_of_plain_values_are_records() {
     Rig::field("string", r#""{{this}}""#).gives("\"a\"\n\"b\"\n", &[r#""a""#, r#""b""#]);
     Rig::field("double", r#""{{this}}""#).gives("1.5\n2\n", &["1.5", "2.0"]);

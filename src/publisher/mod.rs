@@ -155,7 +155,11 @@ impl Publisher {
     /// Waits until the outbox has nothing left for this config, or until the broker has been in
     /// trouble for `wait`. The outbox drains without this, too.
     pub async fn flush(&self, wait: Duration) -> Result<Flushed> {
-        self.ask(|reply| Command::Flush { wait, reply }).await
+        let flushed = self.ask(|reply| Command::Flush { wait, reply }).await?;
+        if let Some(store) = self.store() {
+            store.forget_held_at_open();
+        }
+        Ok(flushed)
     }
 
     /// How the publisher is doing.

@@ -94,6 +94,16 @@ impl Store {
         Ok(begun)
     }
 
+    /// From now on a file counts as held only while the outbox really has messages of it.
+    pub(crate) fn forget_held_at_open(&self) {
+        self.0.held_at_open.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    /// Whether the store was opened so recently that a run which starts now is what it was opened for.
+    pub(crate) fn was_just_opened(&self) -> bool {
+        self.0.opened_at.elapsed() < std::time::Duration::from_secs(30)
+    }
+
     /// A checkpoint that another run has replaced meanwhile stays replaced.
     pub(crate) async fn save_checkpoint(&self, checkpoint: Checkpoint) -> Result<()> {
         self.write(Write::Update, move |transaction, _| {

@@ -21,6 +21,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use rusqlite::{Connection, Transaction};
 
@@ -68,6 +69,7 @@ struct Inner {
     /// The seeds of the files that had held messages when the store was opened. A publisher starts to send those at
     /// once, so a rerun could otherwise find them gone and send its file a second time.
     held_at_open: Mutex<HashSet<MessageId>>,
+    opened_at: Instant,
 }
 
 impl Inner {
@@ -88,7 +90,16 @@ impl Inner {
             }
             held_files::all(connection)
         })?;
-        Ok(Inner { database, watcher, room, config, directory, outbox_lock, held_at_open: Mutex::new(held_at_open) })
+        Ok(Inner {
+            database,
+            watcher,
+            room,
+            config,
+            directory,
+            outbox_lock,
+            held_at_open: Mutex::new(held_at_open),
+            opened_at: Instant::now(),
+        })
     }
 
     fn destination_of_key(&self, key: &str) -> Destination {

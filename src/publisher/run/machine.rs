@@ -181,10 +181,10 @@ impl RunMachine {
         if has_lost_records && !self.has_lost_records {
             self.has_lost_records = true;
             self.summary.stop = Some(error.at("some records could be neither sent nor stored, and are not counted"));
-        } else if self.summary.stop.as_ref().is_none_or(|known| known.kind() == ErrorKind::Input) {
-            if let Some(input_error) = self.summary.stop.replace(error) {
-                tracing::error!("{input_error}");
-            }
+        } else if self.summary.stop.as_ref().is_none_or(|known| known.kind() == ErrorKind::Input)
+            && let Some(input_error) = self.summary.stop.replace(error)
+        {
+            tracing::error!("{input_error}");
         }
         self.stop();
     }
@@ -214,7 +214,7 @@ impl RunMachine {
         }
         let Some(checkpoint) = &mut input.checkpoint else { return };
         checkpoint.settled = checkpoint.settled.max(batch.through.saturating_sub(unsettled as u64));
-        checkpoint.finished = batch.ends_input && unsettled == 0;
+        checkpoint.finished |= batch.ends_input && unsettled == 0;
 
         let is_last_chance = batch.ends_input || unsettled > 0 || self.submitted.is_empty();
         if self.schedule.is_due(records, now) || is_last_chance {
@@ -308,6 +308,17 @@ mod tests {
         assert_eq!(react(&mut run, Event::Interrupted), ["stop", "wait"]);
         assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["save 2", "report 2", "finish"]);
         assert!(!run.into_summary().interrupted);
+    }
+
+    #[test]
+    fn a_finished_file_stays_finished_when_its_rerun_is_interrupted() {
+        let checkpoint = Some(Checkpoint { seed: MessageId::NIL, settled: 9, finished: true });
+        let inputs = vec![InputState { is_pipe: false, checkpoint }];
+        let mut run = RunMachine::new(&ProducerSettings::default(), inputs, Summary::default(), Instant::now());
+        react(&mut run, Event::Read(Batch { through: 4, ..Batch::default() }));
+        run.handle(Event::Settled(Settled::default()), Instant::now());
+        let Action::Save { checkpoint, .. } = run.next_action() else { panic!("no checkpoint was saved") };
+        assert_eq!((checkpoint.settled, checkpoint.finished), (9, true));
     }
 
     #[test]

@@ -63,6 +63,11 @@ pub(super) async fn prepare(
     {
         return Err(error!(Input, "cannot resume {}: only a file can be read again", pipe.name));
     }
+    if let Some(store) = publisher.store()
+        && !store.was_just_opened()
+    {
+        store.forget_held_at_open();
+    }
     let target = publisher.resolver.target(key).await?;
     let mut begun = Begun::default();
     let mut files = Vec::new();

@@ -1,7 +1,6 @@
 //! Running the same command again.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use avropub::{Input, Publisher};
 
@@ -70,7 +69,7 @@ fn a_file_is_not_sent_again_because_its_own_publisher_was_quick_to_drain_it() {
     move_to_local_bus(&project);
 
     let publisher = block_on(Publisher::open(project.config())).unwrap();
-    assert_eq!(block_on(publisher.flush(Duration::from_secs(60))).unwrap().left, 0);
+    wait_until("the outbox has drained", || publisher.status().held == 0);
     let run = || block_on(publisher.run(KEY, vec![Input::file(project.path("a.jsonl")).unwrap()]).finish());
     let summary = run();
     assert_eq!((summary.counts.read, summary.resumed_after, summary.still_held), (0, 3, false));

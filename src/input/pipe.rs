@@ -73,11 +73,27 @@ pub(super) struct Pipe {
     stopper: Stopper,
     /// When reading must end. It is set by the first read after a stop.
     deadline: Option<Instant>,
+    /// The first and the latest byte that were read, until the end has been dealt with.
+    ends: Option<(u8, u8)>,
 }
 
 impl Pipe {
     pub fn new(end: PipeEnd, stopper: Stopper) -> Pipe {
-        Pipe { end, stopper, deadline: None }
+        Pipe { end, stopper, deadline: None, ends: None }
+    }
+
+    /// Ctrl-C reaches every program of a pipeline, and the writer's death can be seen before this run's own signal.
+    /// So if the pipe ends in the middle of a line, the stop is given a moment to arrive. JSON that is cut short
+    /// never looks whole, and needs no such wait.
+    fn wait_for_stop_if_unfinished(&mut self) {
+        let is_unfinished = match self.ends.take() {
+            None | Some((_, b'\n' | b'\r') | (b'{' | b'[', b'}' | b']')) => false,
+            Some(_) => matches!(self.end, PipeEnd::File(_)),
+        };
+        let began = Instant::now();
+        while is_unfinished && !self.stopper.is_stopped() && began.elapsed() < BYTE_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 
     /// Returns `None` if nothing has come within the timeout.
@@ -111,10 +127,17 @@ impl Read for Pipe {
                 }
             }
             match self.read_or_time_out(buffer)? {
-                Some(0) if self.stopper.is_stopped() => return Err(stopped()),
+                Some(0) => {
+                    self.wait_for_stop_if_unfinished();
+                    return if self.stopper.is_stopped() { Err(stopped()) } else { Ok(0) };
+                }
                 None if self.deadline.is_some() => return Err(stopped()),
                 None => {}
-                Some(count) => return Ok(count),
+                Some(count) => {
+                    let first = self.ends.map_or(buffer[0], |(first, _)| first);
+                    self.ends = Some((first, buffer[count - 1]));
+                    return Ok(count);
+                }
             }
         }
     }

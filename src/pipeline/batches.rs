@@ -155,6 +155,7 @@ impl Batches {
             is_now_fixed: now.is_some(),
             is_large,
             is_pipe: !is_at_hand,
+            stopper: self.stopper.clone(),
             second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.

@@ -7,7 +7,7 @@ use super::second_core::SecondCore;
 use super::{Encoded, Scratch};
 use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::{Error, Result, error};
-use crate::input::{Layout, Reader, Record, Step};
+use crate::input::{Layout, Reader, Record, Step, Stopper};
 use crate::limits;
 use crate::message::MessageId;
 use crate::template::Stamp;
@@ -30,6 +30,7 @@ pub(super) struct Open {
     pub is_now_fixed: bool,
     pub is_large: bool,
     pub is_pipe: bool,
+    pub stopper: Stopper,
     pub second_core: Option<SecondCore>,
 }
 
@@ -73,7 +74,11 @@ impl Open {
             ) {
                 Ok(encoded) => return Ok(encoded),
                 Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
-                Err(_) if self.conventions.needs_survey() => self.survey(compiled, Some(&mut record))?,
+                Err(_) if self.conventions.needs_survey() => match self.survey(compiled, Some(&mut record)) {
+                    Err(error) if !self.is_draining_pipe() => return Err(error),
+                    _ => {}
+                },
+                Err((stage, problem)) if self.is_draining_pipe() => break (stage, problem),
                 Err((_, problem)) => return Err(error!(Input, "{problem}").at_line(record.line)),
             }
         };
@@ -90,6 +95,11 @@ impl Open {
         let source = Some(format!("{} line {}", self.name, record.line));
         let letter = DeadLetter::of_record(id, key, stage, &problem, payload);
         Ok(Encoded::Invalid(Box::new(DeadLetter { source, ..letter })))
+    }
+
+    /// After a stop, a record with two readings is a dead letter, so that those behind it still get their outcomes.
+    fn is_draining_pipe(&self) -> bool {
+        self.is_pipe && self.stopper.is_stopped()
     }
 
     /// After a stop, whether part of a record has left a pipe that may still give the rest.

@@ -131,6 +131,11 @@ impl Running {
         let _ = self.stdin.as_mut().unwrap().write_all(input.as_ref());
     }
 
+    /// How many of the bytes that were fed are still in the pipe.
+    pub fn unread_input(&self) -> u64 {
+        rustix::io::ioctl_fionread(self.stdin.as_ref().unwrap()).unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()

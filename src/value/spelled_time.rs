@@ -37,7 +37,7 @@ fn usual(text: &str) -> Option<Moment> {
     let offset = match rest {
         "" => None,
         "Z" | "+00:00" => Some(0),
-        _ => Some(zone::offset(rest)?),
+        _ => Some(zone::offset(rest.trim_ascii_start())?),
     };
     Some(Moment { day: Some(day), time: Some(time), offset })
 }
@@ -140,14 +140,18 @@ impl Date {
         if words.first().is_some_and(is_weekday) {
             words.remove(0);
         }
-        let plain = words.join(" ");
-        let read = NAMED_MONTH_FORMATS.iter().find_map(|format| BrokenDownTime::parse(format, &plain).ok())?;
-        // A year has four digits, or two if it ends the date.
-        let has_short_year = !words.iter().any(|word| word.len() == 4 && number(word, 4).is_some());
-        let ends_in_year = read.year()? < 100 && number(words.last()?, 2) == Some(read.year()?.into());
-        if has_short_year && !(ends_in_year && words.last()?.len() == 2) {
+        // jiff takes a year of any length, and would find a day and a year in the `2026` of `Aug 2026`.
+        let [first, _, last] = words[..] else { return None };
+        let year_text = if first.len() == 4 && number(first, 4).is_some() { first } else { last };
+        if !matches!(year_text.len(), 2 | 4) {
             return None;
         }
+        let plain = words.join(" ");
+        let read = NAMED_MONTH_FORMATS.iter().find_map(|format| BrokenDownTime::parse(format, &plain).ok())?;
+        if read.year()? != year_text.parse::<i16>().ok()? {
+            return None;
+        }
+        let has_short_year = year_text.len() == 2;
         let (year, month, day) = (read.year()?.into(), read.month()?.into(), read.day()?.into());
         Some(Date { year, has_short_year, month, day, may_be_day_first: false })
     }
@@ -326,6 +330,7 @@ mod tests {
             "25 Aug 026",
             "25 Aug 6",
             "25 Aug",
+            "126 Aug 25",
             "Aug 2026",
             "0000-00-00 00:00:00",
             "2026-08-25 24:00",

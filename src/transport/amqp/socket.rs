@@ -23,7 +23,7 @@ use tokio_rustls::TlsConnector;
 
 use super::mend::{self, Frame};
 use super::returns::{ReturnReader, Returned};
-use crate::config::Node;
+use crate::config::{Node, is_tls_refusal};
 use crate::limits;
 use crate::transport::network::{self, Duplex};
 
@@ -165,6 +165,18 @@ impl Socket {
         Poll::Ready(Ok(count))
     }
 
+    /// Sends what lapin has written. A write fails if the broker has refused our certificate and hung up, and then
+    /// the reason is still waiting to be read.
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Err(failure) = ready!(self.unsent.poll_send(&mut self.stream, context)) else {
+            return Poll::Ready(Ok(()));
+        };
+        match self.poll_fill(context) {
+            Poll::Ready(Err(reason)) if is_tls_refusal(&reason) => Poll::Ready(Err(reason)),
+            _ => Poll::Ready(Err(failure)),
+        }
+    }
+
     /// Moves the whole frames from `partial` to `frames`.
     fn pass_on_frames(&mut self) -> io::Result<()> {
         let mut rest = &self.partial[..];
@@ -246,18 +258,16 @@ impl AsyncWrite for Socket {
         if let Greeting::Awaited { reader: Some(reader) } = std::mem::replace(&mut self.greeting, Greeting::Written) {
             reader.wake();
         }
-        let Socket { unsent, stream, .. } = &mut *self;
-        ready!(unsent.poll_send(stream, context))?;
-        unsent.add(bytes)?;
+        ready!(self.poll_send(context))?;
+        self.unsent.add(bytes)?;
         // lapin now tells its callers that these frames are sent, so the system gets what it can take at once.
-        let _ = unsent.poll_send(stream, context)?;
+        let _ = self.poll_send(context)?;
         Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Socket { unsent, stream, .. } = &mut *self;
-        ready!(unsent.poll_send(stream, context))?;
-        Pin::new(stream).poll_flush(context)
+        ready!(self.poll_send(context))?;
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

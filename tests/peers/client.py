@@ -6,6 +6,7 @@ or {"error"}. A method is one of those in METHODS, or any method of a pika chann
 """
 
 import base64
+import contextlib
 import itertools
 import json
 import os
@@ -89,12 +90,17 @@ METHODS = {method.__name__: method for method in [publish, drain, read_stream, t
 
 
 def answer(port, method, arguments):
-    with pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", port)) as connection:
+    connection = pika.BlockingConnection(pika.ConnectionParameters("127.0.0.1", port))
+    try:
         channel = connection.channel()
         if method in METHODS:
             return METHODS[method](channel, **arguments)
         reply = getattr(channel, method)(**arguments)
         return reply and vars(reply.method)
+    finally:
+        # On closing, pika rejects the messages that it has prefetched, and a stream on RabbitMQ 3 hangs up over that.
+        with contextlib.suppress(pika.exceptions.AMQPError):
+            connection.close()
 
 
 for line in sys.stdin:

@@ -36,16 +36,34 @@ fn aliquot(volume: f32) -> Aliquot<'static> {
 async fn main() -> avropub::Result<()> {
     let config = Config::load("config/avropub.yml")?;
     let publisher = Publisher::open(config.clone()).await?;
-    println!("{}", publisher.publish("volume_tracking", &aliquot(48.5)).await?);
+    println!(
+        "{}",
+        publisher.publish("volume_tracking", &aliquot(48.5)).await?
+    );
 
     // The negative volume is dead, and the others go on.
-    let report = publisher.publish_all("volume_tracking", &[aliquot(12.0), aliquot(-1.0), aliquot(6.0)]).await?;
-    report.outcomes.iter().for_each(|outcome| println!("{outcome}"));
+    let report = publisher
+        .publish_all(
+            "volume_tracking",
+            &[aliquot(12.0), aliquot(-1.0), aliquot(6.0)],
+        )
+        .await?;
+    report
+        .outcomes
+        .iter()
+        .for_each(|outcome| println!("{outcome}"));
     publisher.close().await?;
 
-    let mut queue = Consumer::open(config)?.queue("volume-tracking").timeout(Duration::ZERO).start().await?;
+    let mut queue = Consumer::open(config)?
+        .queue("volume-tracking")
+        .timeout(Duration::ZERO)
+        .start()
+        .await?;
     while let Some(delivery) = queue.next().await? {
-        println!("received {} µL", delivery.value::<serde_json::Value>()?["volume"]);
+        println!(
+            "received {} µL",
+            delivery.value::<serde_json::Value>()?["volume"]
+        );
     }
     Ok(())
 }

@@ -42,16 +42,26 @@ fn aliquot(number: usize) -> Aliquot {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().collect();
-    let (count, at_once): (usize, usize) =
-        (arguments[2].parse()?, arguments.get(3).map_or(Ok(1), |text| text.parse())?);
+    let (count, at_once): (usize, usize) = (
+        arguments[2].parse()?,
+        arguments.get(3).map_or(Ok(1), |text| text.parse())?,
+    );
     let mut config = Config::load("config/avropub.yml")?;
     if arguments[1] == "worker" {
         config.consumer.max_in_flight = at_once;
         let handler = async |job: Job<Received>| {
-            if job.value.volume < 0.0 { Err("negative".into()) } else { Ok(Done::default()) }
+            if job.value.volume < 0.0 {
+                Err("negative".into())
+            } else {
+                Ok(Done::default())
+            }
         };
         assert_eq!(
-            Worker::new("volume-tracking").limit(count as u64).run(config, handler).await?.finished,
+            Worker::new("volume-tracking")
+                .limit(count as u64)
+                .run(config, handler)
+                .await?
+                .finished,
             count as u64
         );
         return Ok(());
@@ -59,7 +69,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let publisher = Publisher::open(config).await?;
     if arguments[1] == "batch" {
         assert_eq!(
-            publisher.publish_all("volume_tracking", (0..count).map(aliquot)).await?.counts().confirmed,
+            publisher
+                .publish_all("volume_tracking", (0..count).map(aliquot))
+                .await?
+                .counts()
+                .confirmed,
             count as u64
         );
     } else {

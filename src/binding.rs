@@ -45,9 +45,23 @@ impl Binding {
                 word => word,
             })
             .collect();
-        let plain: Vec<&str> = words.iter().map(|word| if matches!(*word, "*" | "#") { "x" } else { word }).collect();
-        check_topic(&plain.join("."))
-            .map_err(|_| error!(Config, "{:?} is not a topic pattern: {TOPIC_RULE}", excerpt(pattern)))?;
+        let plain: Vec<&str> = words
+            .iter()
+            .map(|word| {
+                if matches!(*word, "*" | "#") {
+                    "x"
+                } else {
+                    word
+                }
+            })
+            .collect();
+        check_topic(&plain.join(".")).map_err(|_| {
+            error!(
+                Config,
+                "{:?} is not a topic pattern: {TOPIC_RULE}",
+                excerpt(pattern)
+            )
+        })?;
         Ok(Binding::Topic(words.join(".")))
     }
 
@@ -55,7 +69,8 @@ impl Binding {
         match self {
             Binding::Headers(wanted) => {
                 let mut headers = wanted.iter().filter(|(name, _)| *name != MATCH_HEADER);
-                let is_there = |(name, value): (&String, &Header)| route.headers.get(name) == Some(value);
+                let is_there =
+                    |(name, value): (&String, &Header)| route.headers.get(name) == Some(value);
                 match Matching::of(wanted) {
                     Some(Matching::Any) => headers.any(is_there),
                     _ => headers.all(is_there),
@@ -66,41 +81,57 @@ impl Binding {
     }
 }
 
-const TOPIC_RULE: &str =
-    "expected words joined by dots, at most 255 bytes, with no spaces, and wildcards only as whole words of a pattern";
+const TOPIC_RULE: &str = "expected words joined by dots, at most 255 bytes, with no spaces, and wildcards only as whole words of a pattern";
 
 /// A topic that can be published to has no wildcards.
 pub(crate) fn check_topic(topic: &str) -> Result<()> {
     let is_word = |word: &str| {
         !matches!(word, "" | "=" | "+")
-            && !word.contains(|c: char| c.is_whitespace() || c.is_control() || matches!(c, '*' | '#'))
+            && !word
+                .contains(|c: char| c.is_whitespace() || c.is_control() || matches!(c, '*' | '#'))
     };
     if topic.len() > 255 || !topic.split('.').all(is_word) {
-        return Err(error!(Config, "{:?} is not a topic: {TOPIC_RULE}", excerpt(topic)));
+        return Err(error!(
+            Config,
+            "{:?} is not a topic: {TOPIC_RULE}",
+            excerpt(topic)
+        ));
     }
     Ok(())
 }
 
 pub(crate) fn check_queue_name(name: &str) -> Result<()> {
     if name.is_empty() || name.len() > 255 || name.contains(char::is_control) {
-        return Err(error!(Config, "{:?} is not a queue's name: expected 1 to 255 bytes of text", excerpt(name)));
+        return Err(error!(
+            Config,
+            "{:?} is not a queue's name: expected 1 to 255 bytes of text",
+            excerpt(name)
+        ));
     }
     Ok(())
 }
 
 /// Follows every way through the pattern at once, so many `#`s cost no more than one.
 pub(crate) fn matches(pattern: &str, topic: &str) -> bool {
-    let words: Vec<&str> = if topic.is_empty() { Vec::new() } else { topic.split('.').collect() };
+    let words: Vec<&str> = if topic.is_empty() {
+        Vec::new()
+    } else {
+        topic.split('.').collect()
+    };
     // Whether the pattern so far can cover exactly the first so many words.
     let mut covers = vec![false; words.len() + 1];
     covers[0] = true;
     for part in pattern.split('.') {
         if part == "#" {
-            let first = covers.iter().position(|covered| *covered).unwrap_or(covers.len());
+            let first = covers
+                .iter()
+                .position(|covered| *covered)
+                .unwrap_or(covers.len());
             covers[first..].fill(true);
         } else {
             for count in (0..covers.len()).rev() {
-                covers[count] = count > 0 && covers[count - 1] && (part == "*" || part == words[count - 1]);
+                covers[count] =
+                    count > 0 && covers[count - 1] && (part == "*" || part == words[count - 1]);
             }
         }
     }
@@ -122,8 +153,15 @@ mod tests {
             ("*", "", false),
             ("a.#.b", "a.b.c", false),
         ] {
-            let route = Route { routing_key: topic.into(), ..Route::default() };
-            assert_eq!(Binding::topic(pattern).unwrap().takes(&route), expected, "{pattern} {topic}");
+            let route = Route {
+                routing_key: topic.into(),
+                ..Route::default()
+            };
+            assert_eq!(
+                Binding::topic(pattern).unwrap().takes(&route),
+                expected,
+                "{pattern} {topic}"
+            );
         }
         for pattern in ["", "a..b", "a*", "a b", "a.#b"] {
             assert!(Binding::topic(pattern).is_err(), "{pattern}");

@@ -35,11 +35,21 @@ impl Breaker {
     pub fn new(settings: &BreakerSettings, name: &str, events: &Events) -> Breaker {
         metrics::gauge!("avropub_open_circuits").increment(0);
         let (settings, name, events) = (settings.clone(), name.to_owned(), events.clone());
-        Breaker { settings, name, events, circuit: Circuit::Closed, streak: 0, opened_at: None }
+        Breaker {
+            settings,
+            name,
+            events,
+            circuit: Circuit::Closed,
+            streak: 0,
+            opened_at: None,
+        }
     }
 
     pub fn circuit(&mut self, now: Instant) -> Circuit {
-        if self.opened_at.is_some_and(|time| now.duration_since(time) >= self.settings.recovery_timeout) {
+        if self
+            .opened_at
+            .is_some_and(|time| now.duration_since(time) >= self.settings.recovery_timeout)
+        {
             self.change(Circuit::HalfOpen, None);
         }
         self.circuit
@@ -67,20 +77,27 @@ impl Breaker {
 
     pub fn fail(&mut self, now: Instant) {
         match self.circuit(now) {
-            Circuit::Closed if self.streak + 1 < self.settings.failure_threshold => self.streak += 1,
+            Circuit::Closed if self.streak + 1 < self.settings.failure_threshold => {
+                self.streak += 1
+            }
             Circuit::Open => {}
             _ => self.change(Circuit::Open, Some(now)),
         }
     }
 
     fn change(&mut self, circuit: Circuit, opened_at: Option<Instant>) {
-        let (was, name) = (std::mem::replace(&mut self.circuit, circuit), self.name.clone());
+        let (was, name) = (
+            std::mem::replace(&mut self.circuit, circuit),
+            self.name.clone(),
+        );
         (self.streak, self.opened_at) = (0, opened_at);
         let open = |circuit| f64::from(circuit != Circuit::Closed);
         metrics::gauge!("avropub_open_circuits").increment(open(circuit) - open(was));
         match circuit {
             // A probe that fails is no news for the log.
-            Circuit::Open => self.events.tell(Event::CircuitOpened { name }, was != Circuit::HalfOpen),
+            Circuit::Open => self
+                .events
+                .tell(Event::CircuitOpened { name }, was != Circuit::HalfOpen),
             Circuit::HalfOpen => self.events.emit(Event::CircuitHalfOpened { name }),
             Circuit::Closed => self.events.emit(Event::CircuitClosed { name }),
         }
@@ -89,7 +106,8 @@ impl Breaker {
 
 impl Drop for Breaker {
     fn drop(&mut self) {
-        metrics::gauge!("avropub_open_circuits").decrement(f64::from(self.circuit != Circuit::Closed));
+        metrics::gauge!("avropub_open_circuits")
+            .decrement(f64::from(self.circuit != Circuit::Closed));
     }
 }
 
@@ -101,8 +119,11 @@ mod tests {
 
     #[test]
     fn opens_after_failures_in_a_row_and_closes_after_probes() {
-        let settings =
-            BreakerSettings { failure_threshold: 3, recovery_timeout: Duration::from_secs(5), success_threshold: 2 };
+        let settings = BreakerSettings {
+            failure_threshold: 3,
+            recovery_timeout: Duration::from_secs(5),
+            success_threshold: 2,
+        };
         let mut breaker = Breaker::new(&settings, "test", &Events::default());
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);

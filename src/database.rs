@@ -43,9 +43,16 @@ impl Database {
     pub fn open(path: &Path, migrations: Migrations) -> Result<Database> {
         let directory = path.parent().unwrap_or(Path::new(""));
         files::create_private_dir(directory).map_err(|cause| {
-            error!(Store, "cannot create the state directory {}: {cause}", directory.display()).caused_by(cause)
+            error!(
+                Store,
+                "cannot create the state directory {}: {cause}",
+                directory.display()
+            )
+            .caused_by(cause)
         })?;
-        let cannot_open = |cause: io::Error| error!(Store, "cannot open {}: {cause}", path.display()).caused_by(cause);
+        let cannot_open = |cause: io::Error| {
+            error!(Store, "cannot open {}: {cause}", path.display()).caused_by(cause)
+        };
         create_private(path).map_err(cannot_open)?;
         restrict(path);
         let connection = connect(path, migrations).map_err(|cause| cause.at(path.display()))?;
@@ -53,21 +60,33 @@ impl Database {
         let absolute = std::path::absolute(path).map_err(cannot_open)?;
         let mut opened = Vec::new();
         for path in [with_suffix(&absolute, "-wal"), absolute] {
-            opened.push(OpenedFile { id: FileId::of(&path).map_err(cannot_open)?, path });
+            opened.push(OpenedFile {
+                id: FileId::of(&path).map_err(cannot_open)?,
+                path,
+            });
         }
-        Ok(Database(Arc::new(Shared { connection: Mutex::new(connection), path: path.to_owned(), opened })))
+        Ok(Database(Arc::new(Shared {
+            connection: Mutex::new(connection),
+            path: path.to_owned(),
+            opened,
+        })))
     }
 
     /// It blocks: on the disk, and on any other use of this connection. It never waits for another process.
     pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let connection = self.0.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = self
+            .0
+            .connection
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         work(&connection).map_err(|cause| cause.at(self.0.path.display()))
     }
 
     /// One transaction, which is on disk when this returns. It blocks.
     pub fn write<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T> {
         self.read(|connection| {
-            let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+            let transaction =
+                Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
             let result = work(&transaction)?;
             transaction.commit()?;
             self.check_in_place()?;
@@ -79,15 +98,16 @@ impl Database {
     /// other process would ever see it.
     pub fn check_in_place(&self) -> Result<()> {
         for file in &self.0.opened {
-            let problem =
-                "it has been deleted or replaced while in use, so nothing can be stored until avropub is restarted";
+            let problem = "it has been deleted or replaced while in use, so nothing can be stored until avropub is restarted";
             match FileId::of(&file.path) {
                 Ok(id) if id == file.id => {}
                 Ok(_) => return Err(error!(Store, "{problem}")),
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                     return Err(error!(Store, "{problem}").caused_by(cause));
                 }
-                Err(cause) => return Err(error!(Store, "cannot find it any more: {cause}").caused_by(cause)),
+                Err(cause) => {
+                    return Err(error!(Store, "cannot find it any more: {cause}").caused_by(cause));
+                }
             }
         }
         Ok(())
@@ -96,7 +116,9 @@ impl Database {
     /// Gives the space of deleted rows back to the file system. It blocks.
     pub fn shrink(&self) {
         let shrunk = self.read(|connection| {
-            if connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))? > 4096 {
+            if connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))?
+                > 4096
+            {
                 connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
             }
             Ok(())
@@ -108,7 +130,9 @@ impl Database {
 }
 
 /// Runs blocking work off the runtime's threads. Once polled, it goes on even if the future is dropped.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(cause) => Err(error!(Store, "{cause}").caused_by(cause)),
@@ -124,7 +148,8 @@ pub(crate) fn restrict(path: &Path) {
 
 /// Has SQLite check every page and index.
 pub(crate) fn check_structure(connection: &Connection) -> Result<()> {
-    let verdict: String = connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    let verdict: String =
+        connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     if verdict == "ok" {
         return Ok(());
     }
@@ -187,7 +212,9 @@ fn connect(path: &Path, migrations: Migrations) -> Result<Connection> {
 }
 
 fn version(connection: &Connection) -> rusqlite::Result<usize> {
-    connection.pragma_query_value(None, "user_version", |row| Ok(row.get::<_, u32>(0)? as usize))
+    connection.pragma_query_value(None, "user_version", |row| {
+        Ok(row.get::<_, u32>(0)? as usize)
+    })
 }
 
 fn check_version(found: usize, migrations: Migrations) -> Result<()> {
@@ -218,7 +245,10 @@ fn when_not_busy<T>(step: impl Fn() -> rusqlite::Result<T>) -> rusqlite::Result<
     let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match step() {
-            Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline => {
+            Err(cause)
+                if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && Instant::now() < deadline =>
+            {
                 std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
             }
             result => return result,

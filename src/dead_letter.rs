@@ -35,7 +35,13 @@ pub enum Stage {
 }
 
 impl Stage {
-    const ALL: [Stage; 5] = [Stage::Read, Stage::Encode, Stage::Send, Stage::Decode, Stage::Handle];
+    const ALL: [Stage; 5] = [
+        Stage::Read,
+        Stage::Encode,
+        Stage::Send,
+        Stage::Decode,
+        Stage::Handle,
+    ];
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
@@ -47,8 +53,16 @@ impl FromStr for Stage {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Stage> {
-        let found = Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(text));
-        found.ok_or_else(|| error!(Config, "expected one of {}, got {text:?}", Stage::ALL.map(Stage::name).join(", ")))
+        let found = Stage::ALL
+            .into_iter()
+            .find(|stage| stage.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| {
+            error!(
+                Config,
+                "expected one of {}, got {text:?}",
+                Stage::ALL.map(Stage::name).join(", ")
+            )
+        })
     }
 }
 
@@ -181,7 +195,13 @@ pub(crate) struct FirstRun {
 }
 
 impl DeadLetter {
-    pub(crate) fn new(message_id: MessageId, key: &str, stage: Stage, error: String, payload: Payload) -> DeadLetter {
+    pub(crate) fn new(
+        message_id: MessageId,
+        key: &str,
+        stage: Stage,
+        error: String,
+        payload: Payload,
+    ) -> DeadLetter {
         let (key, time) = (key.to_owned(), Moment::now_micros());
         DeadLetter {
             id: 0,
@@ -199,16 +219,34 @@ impl DeadLetter {
     }
 
     pub(crate) fn of_message(message: Message, stage: Stage, error: String) -> DeadLetter {
-        DeadLetter::new(message.id, &message.route.key.clone(), stage, error, Payload::Message(message))
+        DeadLetter::new(
+            message.id,
+            &message.route.key.clone(),
+            stage,
+            error,
+            Payload::Message(message),
+        )
     }
 
-    pub(crate) fn of_record(id: MessageId, key: &str, stage: Stage, problem: &Problem, record: Payload) -> DeadLetter {
-        let cause = Cause { kind: stage.usual_cause(), field: problem.field() };
+    pub(crate) fn of_record(
+        id: MessageId,
+        key: &str,
+        stage: Stage,
+        problem: &Problem,
+        record: Payload,
+    ) -> DeadLetter {
+        let cause = Cause {
+            kind: stage.usual_cause(),
+            field: problem.field(),
+        };
         DeadLetter::new(id, key, stage, problem.to_string(), record).because(cause)
     }
 
     pub(crate) fn because(self, cause: impl Into<Cause>) -> DeadLetter {
-        DeadLetter { cause: cause.into(), ..self }
+        DeadLetter {
+            cause: cause.into(),
+            ..self
+        }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -225,12 +263,20 @@ impl DeadLetter {
 
     /// The record as it was read, if it never became a message.
     pub fn record(&self) -> Option<Cow<'_, str>> {
-        if let Payload::Record(text, _) = &self.payload { Some(String::from_utf8_lossy(text)) } else { None }
+        if let Payload::Record(text, _) = &self.payload {
+            Some(String::from_utf8_lossy(text))
+        } else {
+            None
+        }
     }
 
     /// The message, if there is one.
     pub fn message(&self) -> Option<&Message> {
-        if let Payload::Message(message) = &self.payload { Some(message) } else { None }
+        if let Payload::Message(message) = &self.payload {
+            Some(message)
+        } else {
+            None
+        }
     }
 }
 
@@ -239,7 +285,12 @@ impl fmt::Display for DeadLetter {
         match (&self.source, &self.payload) {
             (Some(source), _) => write!(f, "{source}: {}", self.error),
             (None, Payload::Message(message)) => {
-                write!(f, "message {}: {}", crate::names::excerpt(&message.wire_id()), self.error)
+                write!(
+                    f,
+                    "message {}: {}",
+                    crate::names::excerpt(&message.wire_id()),
+                    self.error
+                )
             }
             (None, Payload::Record(..)) => write!(f, "a record of {}: {}", self.key, self.error),
         }

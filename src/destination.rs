@@ -20,8 +20,18 @@ impl fmt::Display for Destination {
         if self.hosts.is_empty() {
             return f.write_str("the local bus");
         }
-        let (scheme, kind) = if self.is_stream { ("rabbitmq-stream", "stream") } else { ("amqp", "exchange") };
-        write!(f, "{scheme}://{} (vhost {:?}, {kind} {:?})", self.hosts.join(","), self.vhost, self.exchange)
+        let (scheme, kind) = if self.is_stream {
+            ("rabbitmq-stream", "stream")
+        } else {
+            ("amqp", "exchange")
+        };
+        write!(
+            f,
+            "{scheme}://{} (vhost {:?}, {kind} {:?})",
+            self.hosts.join(","),
+            self.vhost,
+            self.exchange
+        )
     }
 }
 
@@ -30,10 +40,21 @@ impl Destination {
     pub fn of(config: &Config, key: Option<&str>) -> Destination {
         let nodes = config.broker.iter().flat_map(|broker| &broker.nodes);
         Destination {
-            hosts: nodes.clone().map(|node| node.address()).collect::<BTreeSet<_>>().into_iter().collect(),
-            vhost: nodes.map(|node| node.vhost.clone()).next().unwrap_or_default(),
+            hosts: nodes
+                .clone()
+                .map(|node| node.address())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+            vhost: nodes
+                .map(|node| node.vhost.clone())
+                .next()
+                .unwrap_or_default(),
             exchange: config.exchange_of(key.unwrap_or_default()).to_owned(),
-            is_stream: config.broker.as_ref().is_some_and(|broker| broker.is_stream()),
+            is_stream: config
+                .broker
+                .as_ref()
+                .is_some_and(|broker| broker.is_stream()),
         }
     }
 
@@ -44,6 +65,7 @@ impl Destination {
         let shares_host = self.hosts.iter().any(|host| now.hosts.contains(host));
         is_local
             || (shares_host
-                && (&self.vhost, &self.exchange, self.is_stream) == (&now.vhost, &now.exchange, now.is_stream))
+                && (&self.vhost, &self.exchange, self.is_stream)
+                    == (&now.vhost, &now.exchange, now.is_stream))
     }
 }

@@ -31,7 +31,9 @@ impl Envelope {
     /// Reads the next envelope. `None` is the end of the stream.
     pub fn read(stream: &mut impl BufRead) -> Result<Option<Envelope>> {
         let broken = |cause: io::Error| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => error!(Input, "the PMSG stream ends inside an envelope"),
+            io::ErrorKind::UnexpectedEof => {
+                error!(Input, "the PMSG stream ends inside an envelope")
+            }
             _ => error!(Input, "{cause}"),
         };
         if stream.fill_buf().map_err(broken)?.is_empty() {
@@ -40,7 +42,10 @@ impl Envelope {
         match array::<5>(stream).map_err(broken)? {
             start if start == *START => {}
             [b'P', b'M', b'S', b'G', version] => {
-                return Err(error!(Input, "expected PMSG format version 1, got {version}"));
+                return Err(error!(
+                    Input,
+                    "expected PMSG format version 1, got {version}"
+                ));
             }
             _ => return Err(error!(Input, "expected an envelope that starts with PMSG")),
         }
@@ -51,17 +56,28 @@ impl Envelope {
         Ok(Some(Envelope {
             id,
             timestamp,
-            topic: String::from_utf8(topic).map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))?,
-            headers: serde_json::from_slice(if headers.is_empty() { b"{}" } else { &headers }).map_err(|_| {
-                error!(Input, "an envelope's headers are not a JSON object of text, numbers and booleans")
-            })?,
+            topic: String::from_utf8(topic)
+                .map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))?,
+            headers: serde_json::from_slice(if headers.is_empty() { b"{}" } else { &headers })
+                .map_err(|_| {
+                    error!(
+                        Input,
+                        "an envelope's headers are not a JSON object of text, numbers and booleans"
+                    )
+                })?,
             body: part(stream, limits::MESSAGE_BYTES).map_err(broken)?,
         }))
     }
 
     /// Writes the envelope.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        write(out, self.id, self.timestamp, &middle(&self.topic, &self.headers), &self.body)
+        write(
+            out,
+            self.id,
+            self.timestamp,
+            &middle(&self.topic, &self.headers),
+            &self.body,
+        )
     }
 }
 
@@ -74,14 +90,25 @@ pub struct EnvelopeWriter<W> {
 impl<W: Write> EnvelopeWriter<W> {
     /// `out` should be buffered.
     pub fn new(out: W) -> Self {
-        EnvelopeWriter { out, middle: PerRoute::default() }
+        EnvelopeWriter {
+            out,
+            middle: PerRoute::default(),
+        }
     }
 
     /// Writes one message's envelope.
     pub fn write(&mut self, message: &Message) -> io::Result<()> {
-        let middle = self.middle.get(&message.route, |route| middle(route.topic(), &route.headers));
+        let middle = self.middle.get(&message.route, |route| {
+            middle(route.topic(), &route.headers)
+        });
         let id = (u128::from_be_bytes(message.id.0) >> 64) as u64;
-        write(&mut self.out, id, message.time.unsigned_abs(), middle, &message.body)
+        write(
+            &mut self.out,
+            id,
+            message.time.unsigned_abs(),
+            middle,
+            &message.body,
+        )
     }
 
     /// Flushes what it writes to.
@@ -93,10 +120,22 @@ impl<W: Write> EnvelopeWriter<W> {
 /// The topic and the headers, with their lengths.
 fn middle(topic: &str, headers: &Headers) -> Vec<u8> {
     let headers = serde_json::to_vec(headers).unwrap_or_default();
-    [&(topic.len() as u32).to_be_bytes(), topic.as_bytes(), &(headers.len() as u32).to_be_bytes(), &headers].concat()
+    [
+        &(topic.len() as u32).to_be_bytes(),
+        topic.as_bytes(),
+        &(headers.len() as u32).to_be_bytes(),
+        &headers,
+    ]
+    .concat()
 }
 
-fn write(out: &mut impl Write, id: u64, timestamp: u64, middle: &[u8], body: &[u8]) -> io::Result<()> {
+fn write(
+    out: &mut impl Write,
+    id: u64,
+    timestamp: u64,
+    middle: &[u8],
+    body: &[u8],
+) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
     out.write_all(START)?;
     out.write_all(&id.to_be_bytes())?;
@@ -115,7 +154,10 @@ fn array<const N: usize>(stream: &mut impl Read) -> io::Result<[u8; N]> {
 fn part(stream: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let length = u32::from_be_bytes(array(stream)?) as usize;
     if length > limit {
-        return Err(io::Error::other(format!("a part of an envelope is larger than {} MiB", limit / limits::MIB)));
+        return Err(io::Error::other(format!(
+            "a part of an envelope is larger than {} MiB",
+            limit / limits::MIB
+        )));
     }
     let mut bytes = Vec::with_capacity(length.min(64 * 1024));
     if stream.take(length as u64).read_to_end(&mut bytes)? < length {

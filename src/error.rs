@@ -80,24 +80,38 @@ impl Error {
 
     /// Puts the place where it happened in front of the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Error { message: format!("{place}: {}", self.message), line: None, ..self }
+        Error {
+            message: format!("{place}: {}", self.message),
+            line: None,
+            ..self
+        }
     }
 
     /// Names the line of an input on which it happened.
     pub(crate) fn at_line(self, line: u64) -> Self {
-        Error { line: Some(line), ..self.at(format_args!("line {line}")) }
+        Error {
+            line: Some(line),
+            ..self.at(format_args!("line {line}"))
+        }
     }
 
     /// Names the input in which it happened, as `name line 3: ...` or `name: ...`.
     pub(crate) fn in_input(self, name: &str) -> Self {
         match self.line {
-            Some(_) => Error { message: format!("{name} {}", self.message), line: None, ..self },
+            Some(_) => Error {
+                message: format!("{name} {}", self.message),
+                line: None,
+                ..self
+            },
             None => self.at(name),
         }
     }
 
     /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
-    pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    pub(crate) fn caused_by(
+        self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
         self.with_source(Some(Arc::from(source.into())))
     }
 
@@ -108,7 +122,12 @@ impl Error {
 
 impl ErrorKind {
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), source: None, line: None }
+        Error {
+            kind: self,
+            message: message.into(),
+            source: None,
+            line: None,
+        }
     }
 }
 

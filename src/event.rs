@@ -74,7 +74,11 @@ pub(crate) struct Events(Option<SyncSender<Event>>);
 
 impl fmt::Debug for Events {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() { "<handler>" } else { "<no handler>" })
+        f.write_str(if self.0.is_some() {
+            "<handler>"
+        } else {
+            "<no handler>"
+        })
     }
 }
 
@@ -98,13 +102,23 @@ impl Events {
             Event::SendFailed { reason } => tracing::warn!(event = "send_failed", "{reason}"),
             Event::ReadFailed { reason } => tracing::warn!(event = "read_failed", "{reason}"),
             Event::AckFailed { reason } => tracing::warn!(event = "ack_failed", "{reason}"),
-            Event::DeadLettered { reason, .. } => tracing::error!(event = "dead_lettered", "{reason}"),
-            Event::CircuitOpened { name } => tracing::warn!(event = "circuit_opened", "the circuit of {name} is open"),
+            Event::DeadLettered { reason, .. } => {
+                tracing::error!(event = "dead_lettered", "{reason}")
+            }
+            Event::CircuitOpened { name } => {
+                tracing::warn!(event = "circuit_opened", "the circuit of {name} is open")
+            }
             Event::CircuitHalfOpened { name } => {
-                tracing::debug!(event = "circuit_half_opened", "the circuit of {name} is half open")
+                tracing::debug!(
+                    event = "circuit_half_opened",
+                    "the circuit of {name} is half open"
+                )
             }
             Event::CircuitClosed { name } => {
-                tracing::info!(event = "circuit_closed", "the circuit of {name} is closed again")
+                tracing::info!(
+                    event = "circuit_closed",
+                    "the circuit of {name} is closed again"
+                )
             }
             Event::EncodeFailed { .. } | Event::HandlerFailed { .. } => {}
         }
@@ -113,13 +127,21 @@ impl Events {
 
     /// Every failure is an event, but the log gets only what `is_news`.
     pub fn tell(&self, event: Event, is_news: bool) {
-        if is_news { self.emit(event) } else { self.hand_on(event) }
+        if is_news {
+            self.emit(event)
+        } else {
+            self.hand_on(event)
+        }
     }
 
     /// Hands on an event that the log has, or will have, in other words.
     pub fn hand_on(&self, event: Event) {
         tracing::debug!(?event);
-        if self.0.as_ref().is_some_and(|handler| handler.try_send(event).is_err()) {
+        if self
+            .0
+            .as_ref()
+            .is_some_and(|handler| handler.try_send(event).is_err())
+        {
             metrics::counter!("avropub_events_dropped_total").increment(1);
         }
     }
@@ -128,12 +150,27 @@ impl Events {
     pub fn dead_lettered(&self, letter: &DeadLetter) {
         let (key, reason) = (letter.key.clone(), letter.to_string());
         match letter.stage {
-            Stage::Read | Stage::Decode => self.hand_on(Event::ReadFailed { reason: reason.clone() }),
-            Stage::Encode => self.hand_on(Event::EncodeFailed { key, reason: reason.clone() }),
-            Stage::Send => self.hand_on(Event::SendFailed { reason: reason.clone() }),
-            Stage::Handle => self.hand_on(Event::HandlerFailed { queue: key, reason: reason.clone() }),
+            Stage::Read | Stage::Decode => self.hand_on(Event::ReadFailed {
+                reason: reason.clone(),
+            }),
+            Stage::Encode => self.hand_on(Event::EncodeFailed {
+                key,
+                reason: reason.clone(),
+            }),
+            Stage::Send => self.hand_on(Event::SendFailed {
+                reason: reason.clone(),
+            }),
+            Stage::Handle => self.hand_on(Event::HandlerFailed {
+                queue: key,
+                reason: reason.clone(),
+            }),
         }
-        metrics::counter!("avropub_dead_lettered_total", "stage" => letter.stage.name()).increment(1);
-        self.emit(Event::DeadLettered { message_id: letter.message_id, stage: letter.stage, reason });
+        metrics::counter!("avropub_dead_lettered_total", "stage" => letter.stage.name())
+            .increment(1);
+        self.emit(Event::DeadLettered {
+            message_id: letter.message_id,
+            stage: letter.stage,
+            reason,
+        });
     }
 }

@@ -10,14 +10,22 @@ use crate::limits;
 
 /// The text of a config, pipeline or schema file of at most `limit` bytes.
 pub(crate) fn read_text(path: &Path, limit: usize) -> io::Result<String> {
-    let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
+    let file = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(File::open(path)?);
     let mut bytes = Vec::new();
     file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        return Err(io::Error::other(format!("it is larger than {} MiB", limit / limits::MIB)));
+        return Err(io::Error::other(format!(
+            "it is larger than {} MiB",
+            limit / limits::MIB
+        )));
     }
     String::from_utf8(bytes).map_err(|cause| {
-        let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+        let line = cause.as_bytes()[..cause.utf8_error().valid_up_to()]
+            .split(|byte| *byte == b'\n')
+            .count();
         io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
     })
 }
@@ -48,7 +56,9 @@ pub(crate) fn open_private(path: &Path) -> io::Result<File> {
 #[cfg(unix)]
 pub(crate) fn restrict(path: &Path) {
     use std::os::unix::fs::PermissionsExt;
-    let Ok(metadata) = path.metadata() else { return };
+    let Ok(metadata) = path.metadata() else {
+        return;
+    };
     let mode = metadata.permissions().mode();
     if mode & 0o077 != 0
         && let Err(cause) = fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o700))
@@ -72,7 +82,10 @@ impl FileId {
     pub fn of(path: &Path) -> io::Result<FileId> {
         use std::os::unix::fs::MetadataExt;
         let metadata = path.metadata()?;
-        Ok(FileId { device: metadata.dev(), inode: metadata.ino() })
+        Ok(FileId {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        })
     }
 
     #[cfg(not(unix))]

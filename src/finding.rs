@@ -26,12 +26,22 @@ impl Finding {
     }
 
     pub(crate) fn skipped(name: impl Into<String>, why: impl ToString) -> Finding {
-        Finding { name: name.into(), problem: None, skipped: Some(why.to_string()), warning: None }
+        Finding {
+            name: name.into(),
+            problem: None,
+            skipped: Some(why.to_string()),
+            warning: None,
+        }
     }
 
     /// Something that works, with a line for each of its `warnings`.
     pub(crate) fn passed(name: impl Into<String>, warnings: &[String]) -> Finding {
         let warning = (!warnings.is_empty()).then(|| warnings.join("\n"));
-        Finding { name: name.into(), problem: None, skipped: None, warning }
+        Finding {
+            name: name.into(),
+            problem: None,
+            skipped: None,
+            warning,
+        }
     }
 }

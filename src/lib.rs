@@ -33,7 +33,8 @@ mod worker;
 
 pub use breaker::Circuit;
 pub use config::{
-    BreakerSettings, Config, ConsumerSettings, ProducerSettings, ServerSettings, Version, parse_duration,
+    BreakerSettings, Config, ConsumerSettings, ProducerSettings, ServerSettings, Version,
+    parse_duration,
 };
 pub use consumer::{Consumer, Decoded, Decoder, Delivery, Subscribe, Subscription};
 pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};

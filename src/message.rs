@@ -44,7 +44,11 @@ impl MessageId {
         };
         let (high, low) = Uuid::from_bytes(self.0).as_u64_pair();
         let bytes = Uuid::from_u64_pair(mix(high), mix(low)).into_bytes();
-        MessageId(uuid::Builder::from_random_bytes(bytes).into_uuid().into_bytes())
+        MessageId(
+            uuid::Builder::from_random_bytes(bytes)
+                .into_uuid()
+                .into_bytes(),
+        )
     }
 
     #[inline]
@@ -102,7 +106,9 @@ impl Header {
         match (digits.parse(), digits.parse::<f64>()) {
             (Ok(integer), _) => Header::Int(integer),
             (_, Ok(float))
-                if float.is_finite() && (digits.len() <= 16 || float.to_string() == digits && digits.contains('.')) =>
+                if float.is_finite()
+                    && (digits.len() <= 16
+                        || float.to_string() == digits && digits.contains('.')) =>
             {
                 Header::Float(float)
             }
@@ -115,13 +121,21 @@ impl Header {
         match json {
             serde_json::Value::Bool(value) => Ok(Header::Bool(value)),
             serde_json::Value::String(text) => Ok(Header::Text(text)),
-            other => other.as_i64().map(Header::Int).or(other.as_f64().map(Header::Float)).ok_or(other),
+            other => other
+                .as_i64()
+                .map(Header::Int)
+                .or(other.as_f64().map(Header::Float))
+                .ok_or(other),
         }
     }
 
     /// The text, if that is what it is.
     pub fn as_str(&self) -> Option<&str> {
-        if let Header::Text(text) = self { Some(text) } else { None }
+        if let Header::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -263,7 +277,9 @@ impl Route {
 
     /// The id that consumers see on a message with this route and this id of our own.
     pub fn wire_id<'a>(&'a self, id: MessageId, buffer: &'a mut [u8; 36]) -> &'a str {
-        self.foreign_id.as_deref().unwrap_or_else(|| id.write(buffer))
+        self.foreign_id
+            .as_deref()
+            .unwrap_or_else(|| id.write(buffer))
     }
 
     pub fn to_json(&self) -> String {
@@ -356,7 +372,10 @@ impl<T> PerRoute<T> {
     #[inline]
     pub fn get(&mut self, route: &Arc<Route>, make: impl FnOnce(&Route) -> T) -> &T {
         self.0.take_if(|(known, _)| !Arc::ptr_eq(known, route));
-        &self.0.get_or_insert_with(|| (Arc::clone(route), make(route))).1
+        &self
+            .0
+            .get_or_insert_with(|| (Arc::clone(route), make(route)))
+            .1
     }
 }
 
@@ -369,9 +388,11 @@ impl RouteReader {
         if let Some((_, route)) = self.0.as_ref().filter(|(known, _)| known == json) {
             return Ok(Arc::clone(route));
         }
-        let route =
-            serde_json::from_str(json).map_err(|cause| error!(Store, "a stored message is damaged: {cause}"))?;
-        Ok(Arc::clone(&self.0.insert((json.to_owned(), Arc::new(route))).1))
+        let route = serde_json::from_str(json)
+            .map_err(|cause| error!(Store, "a stored message is damaged: {cause}"))?;
+        Ok(Arc::clone(
+            &self.0.insert((json.to_owned(), Arc::new(route))).1,
+        ))
     }
 }
 
@@ -383,7 +404,10 @@ mod tests {
     fn a_route_stored_by_the_first_release_keeps_its_meaning_and_its_text() {
         let stored = r#"{"key":"q","exchange":"","routing_key":"q","headers":{"a":1,"b":1.5,"c":"x","d":true},"priority":3,"correlation_id":"c","expiration":7,"content_type":null,"foreign_id":"f","direct":true}"#;
         let route = RouteReader::default().read(stored).unwrap();
-        assert_eq!((route.priority, route.expiration, &route.received), (Some(Priority::NORMAL), Some(7), &None));
+        assert_eq!(
+            (route.priority, route.expiration, &route.received),
+            (Some(Priority::NORMAL), Some(7), &None)
+        );
         assert_eq!(route.to_json(), stored);
     }
 
@@ -391,15 +415,26 @@ mod tests {
     fn wire_priorities_keep_the_order_and_only_those_above_normal_are_high() {
         let wire: Vec<u8> = (0..=9).map(|number| Priority(number).to_wire()).collect();
         assert!(wire.iter().rev().is_sorted());
-        assert_eq!(wire.iter().filter(|wire| **wire > 4).count(), usize::from(Priority::NORMAL.get()));
-        assert!(wire.iter().all(|wire| Priority::from_wire(*wire).to_wire() == *wire));
+        assert_eq!(
+            wire.iter().filter(|wire| **wire > 4).count(),
+            usize::from(Priority::NORMAL.get())
+        );
+        assert!(
+            wire.iter()
+                .all(|wire| Priority::from_wire(*wire).to_wire() == *wire)
+        );
     }
 
     #[test]
     fn drawn_ids_never_change_and_never_repeat() {
-        assert_eq!(MessageId::NIL.nth(0).to_string(), "e220a839-7b1d-4daf-a220-a8397b1dcdaf");
+        assert_eq!(
+            MessageId::NIL.nth(0).to_string(),
+            "e220a839-7b1d-4daf-a220-a8397b1dcdaf"
+        );
         let seed = MessageId::random();
-        let ids: std::collections::HashSet<_> = (0..10_000).flat_map(|n| [seed.nth(n), seed.nth(n).nth(0)]).collect();
+        let ids: std::collections::HashSet<_> = (0..10_000)
+            .flat_map(|n| [seed.nth(n), seed.nth(n).nth(0)])
+            .collect();
         assert_eq!(ids.len(), 20_000);
     }
 }

@@ -10,11 +10,16 @@ fn is_spacing(c: char) -> bool {
 /// Digits are never joined, since `well_1_12` and `well_11_2` are two wells.
 fn letters(name: &str) -> impl Iterator<Item = char> {
     let mut ended_in_digit = false;
-    name.split(is_spacing).filter(|word| !word.is_empty()).flat_map(move |word| {
-        let parts_digits = ended_in_digit && word.starts_with(char::is_numeric);
-        ended_in_digit = word.ends_with(char::is_numeric);
-        parts_digits.then_some('_').into_iter().chain(word.chars().flat_map(char::to_lowercase))
-    })
+    name.split(is_spacing)
+        .filter(|word| !word.is_empty())
+        .flat_map(move |word| {
+            let parts_digits = ended_in_digit && word.starts_with(char::is_numeric);
+            ended_in_digit = word.ends_with(char::is_numeric);
+            parts_digits
+                .then_some('_')
+                .into_iter()
+                .chain(word.chars().flat_map(char::to_lowercase))
+        })
 }
 
 /// The form that names share if they differ only in case, spaces, `_` and `-`.
@@ -25,15 +30,27 @@ pub(crate) fn fold(name: &str) -> String {
 /// Whether two names fold to the same text.
 pub(crate) fn alike(a: &str, b: &str) -> bool {
     match (a.as_bytes().first(), b.as_bytes().first()) {
-        (Some(x), Some(y)) if x.is_ascii_alphabetic() && y.is_ascii_alphabetic() && !x.eq_ignore_ascii_case(y) => false,
+        (Some(x), Some(y))
+            if x.is_ascii_alphabetic() && y.is_ascii_alphabetic() && !x.eq_ignore_ascii_case(y) =>
+        {
+            false
+        }
         _ => letters(a).eq(letters(b)),
     }
 }
 
 /// A bit for each ASCII letter and digit that the name uses, in either case.
 pub(crate) fn letter_set(name: &str) -> u64 {
-    let bit = |byte: u8| if byte.is_ascii_digit() { byte - b'0' } else { byte.to_ascii_lowercase() - b'a' + 10 };
-    name.bytes().filter(u8::is_ascii_alphanumeric).fold(0, |set, byte| set | 1 << bit(byte))
+    let bit = |byte: u8| {
+        if byte.is_ascii_digit() {
+            byte - b'0'
+        } else {
+            byte.to_ascii_lowercase() - b'a' + 10
+        }
+    };
+    name.bytes()
+        .filter(u8::is_ascii_alphanumeric)
+        .fold(0, |set, byte| set | 1 << bit(byte))
 }
 
 /// Finds the position of a field, a symbol or a key by its name.
@@ -53,7 +70,11 @@ impl Index {
             index.exact.insert(name.to_owned(), position);
             let folded = fold(name);
             index.letter_sets.insert(letter_set(&folded));
-            index.folded.entry(folded).and_modify(|found| *found = None).or_insert(Some(position));
+            index
+                .folded
+                .entry(folded)
+                .and_modify(|found| *found = None)
+                .or_insert(Some(position));
         }
         index.letters = index.letter_sets.iter().fold(0, |all, set| all | set);
         index
@@ -113,8 +134,13 @@ pub(crate) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str
         .into_iter()
         .map(|candidate| {
             let folded: String = letters(candidate).take(100).collect();
-            let part = name.len() > 3 && folded.len() > 3 && (folded.contains(&name) || name.contains(&folded));
-            (strsim::jaro_winkler(&name, &folded).max(if part { 0.8 } else { 0.0 }), candidate)
+            let part = name.len() > 3
+                && folded.len() > 3
+                && (folded.contains(&name) || name.contains(&folded));
+            (
+                strsim::jaro_winkler(&name, &folded).max(if part { 0.8 } else { 0.0 }),
+                candidate,
+            )
         })
         .filter(|(likeness, _)| *likeness >= 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
@@ -128,7 +154,11 @@ pub(crate) const LISTED: usize = 20;
 /// The names joined by commas, cut short so that an error stays readable.
 pub(crate) fn list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut names = names.into_iter();
-    let mut shown: Vec<String> = names.by_ref().take(LISTED).map(|name| excerpt(name.as_ref())).collect();
+    let mut shown: Vec<String> = names
+        .by_ref()
+        .take(LISTED)
+        .map(|name| excerpt(name.as_ref()))
+        .collect();
     match names.count() {
         0 => {}
         more => shown.push(format!("and {more} more")),

@@ -90,7 +90,8 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        self.reason().map_or(Ok(()), |reason| write!(f, ": {reason}"))
+        self.reason()
+            .map_or(Ok(()), |reason| write!(f, ": {reason}"))
     }
 }
 
@@ -167,8 +168,17 @@ impl std::ops::AddAssign for Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Counts { read, confirmed, held, dead, skipped } = self;
-        write!(f, "{read} read: {confirmed} confirmed, {held} held, {dead} dead, {skipped} skipped")
+        let Counts {
+            read,
+            confirmed,
+            held,
+            dead,
+            skipped,
+        } = self;
+        write!(
+            f,
+            "{read} read: {confirmed} confirmed, {held} held, {dead} dead, {skipped} skipped"
+        )
     }
 }
 

@@ -26,7 +26,9 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// Reads the whole file. It blocks.
     pub fn take(path: &Path) -> Result<Snapshot> {
-        Snapshot::hash(path).map_err(|cause| error!(Input, "cannot read {}: {cause}", path.display()).caused_by(cause))
+        Snapshot::hash(path).map_err(|cause| {
+            error!(Input, "cannot read {}: {cause}", path.display()).caused_by(cause)
+        })
     }
 
     fn hash(path: &Path) -> io::Result<Snapshot> {
@@ -43,7 +45,12 @@ impl Snapshot {
             digest.update(&block);
             block_hashes.push(xxh3_64(&block));
         }
-        Ok(Snapshot { path: path.to_owned(), size, block_hashes: block_hashes.into(), digest: digest.digest128() })
+        Ok(Snapshot {
+            path: path.to_owned(),
+            size,
+            block_hashes: block_hashes.into(),
+            digest: digest.digest128(),
+        })
     }
 
     /// A digest of all the file's bytes. Checkpoints store it, so the way it is computed never changes.
@@ -53,9 +60,16 @@ impl Snapshot {
 
     /// Opens the file again, to read the content that was hashed.
     pub fn reader(self) -> Result<VerifiedReader> {
-        let file = File::open(&self.path)
-            .map_err(|cause| error!(Input, "cannot read {}: {cause}", self.path.display()).caused_by(cause))?;
-        Ok(VerifiedReader { file, snapshot: self, blocks_read: 0, block: Cursor::default(), has_failed: false })
+        let file = File::open(&self.path).map_err(|cause| {
+            error!(Input, "cannot read {}: {cause}", self.path.display()).caused_by(cause)
+        })?;
+        Ok(VerifiedReader {
+            file,
+            snapshot: self,
+            blocks_read: 0,
+            block: Cursor::default(),
+            has_failed: false,
+        })
     }
 }
 

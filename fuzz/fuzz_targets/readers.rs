@@ -23,7 +23,15 @@ impl Read for Trickle {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     static ENCODER: LazyLock<Encoder> = LazyLock::new(|| Encoder::open(config(PIPELINE)).unwrap());
-    let key = if bytes.len().is_multiple_of(2) { "v1" } else { "v2" };
+    let key = if bytes.len().is_multiple_of(2) {
+        "v1"
+    } else {
+        "v2"
+    };
     encode(&ENCODER, key, Input::bytes("file", bytes.to_vec()));
-    encode(&ENCODER, key, Input::reader("pipe", Trickle(Cursor::new(bytes.to_vec()))));
+    encode(
+        &ENCODER,
+        key,
+        Input::reader("pipe", Trickle(Cursor::new(bytes.to_vec()))),
+    );
 });

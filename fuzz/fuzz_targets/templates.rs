@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         true => format!("fields: {{any: {}}}", serde_json::json!(text)),
         false => text.replace('\n', "\n    "),
     };
-    let Ok(encoder) = Encoder::open(config(&format!("v1:\n  any_version:\n    {builder}"))) else { return };
+    let Ok(encoder) = Encoder::open(config(&format!("v1:\n  any_version:\n    {builder}"))) else {
+        return;
+    };
     for records in [JSON, TABLE] {
         encode(&encoder, "v1", Input::bytes("records", records));
     }

@@ -9,7 +9,8 @@ use tokio::runtime::{Builder, Runtime};
 /// The schema key `v1` is version 1 of the subject `all`, and `v2` its version 2.
 pub fn config(pipeline: &str) -> Config {
     static CONFIG: LazyLock<Config> = LazyLock::new(|| {
-        let subjects = json!({"v1": {"subject": "all", "version": 1}, "v2": {"subject": "all", "version": 2}});
+        let subjects =
+            json!({"v1": {"subject": "all", "version": 1}, "v2": {"subject": "all", "version": 2}});
         let schemas = json!({"directory": concat!(env!("CARGO_MANIFEST_DIR"), "/schemas"), "subjects": subjects});
         let amqp = json!({"broker": {"url": "local:", "exchange": "x"}, "schemas": schemas});
         Config::from_value(&json!({"input": {"timezone": "Europe/London"}, "amqp": amqp})).unwrap()
@@ -20,12 +21,18 @@ pub fn config(pipeline: &str) -> Config {
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
     RUNTIME.block_on(future)
 }
 
 /// What each record gives, up to the error that stops the input.
 pub fn encode(encoder: &Encoder, key: &str, input: Input) -> Vec<Encoded> {
     let batches = block_on(encoder.read(key, vec![input]));
-    batches.into_iter().flatten().flatten().flat_map(|batch| batch.records).collect()
+    batches
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|batch| batch.records)
+        .collect()
 }

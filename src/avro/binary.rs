@@ -24,7 +24,9 @@ pub(super) struct Bytes<'a>(pub &'a [u8]);
 impl<'a> Bytes<'a> {
     #[inline]
     pub fn take(&mut self, count: usize) -> Checked<&'a [u8]> {
-        self.0.split_off(..count).ok_or_else(|| Problem::new("the body ends too soon"))
+        self.0
+            .split_off(..count)
+            .ok_or_else(|| Problem::new("the body ends too soon"))
     }
 
     pub fn array<const N: usize>(&mut self) -> Checked<[u8; N]> {
@@ -49,12 +51,15 @@ impl<'a> Bytes<'a> {
 
     pub fn int(&mut self) -> Checked<i64> {
         let value = self.long()?;
-        i32::try_from(value).map(i64::from).map_err(|_| Problem::new(format!("{value} is too large for an int")))
+        i32::try_from(value)
+            .map(i64::from)
+            .map_err(|_| Problem::new(format!("{value} is too large for an int")))
     }
 
     #[inline]
     pub fn sized(&mut self) -> Checked<&'a [u8]> {
-        let length = usize::try_from(self.long()?).map_err(|_| Problem::new("a length is negative"))?;
+        let length =
+            usize::try_from(self.long()?).map_err(|_| Problem::new("a length is negative"))?;
         self.take(length)
     }
 

@@ -29,9 +29,12 @@ pub(super) fn of<'a>(
             Holds::Bytes | Holds::InvalidDecimal,
             Value::Object([(BASE64_KEY, Value::Text(text) | Value::Cell(text))]),
         ) => BASE64_STANDARD.decode(text).ok(),
-        (_, Value::Object([(DECIMAL_KEY, Value::Text(text) | Value::Cell(text) | Value::Number(text))])) => {
-            Number::parse(text)?.and_then(|number| decimal(fixed, holds, number))
-        }
+        (
+            _,
+            Value::Object(
+                [(DECIMAL_KEY, Value::Text(text) | Value::Cell(text) | Value::Number(text))],
+            ),
+        ) => Number::parse(text)?.and_then(|number| decimal(fixed, holds, number)),
         (Holds::Uuid, _) => match uuid(value) {
             Some((_, uuid)) => Some(uuid.as_bytes().to_vec()),
             None => spelled(encoding, value)?.filter(|bytes| bytes.len() == 16),
@@ -43,9 +46,9 @@ pub(super) fn of<'a>(
         (_, Value::Text(_) | Value::Cell(_)) if encoding != BytesEncoding::Text => {
             spelled(encoding, value)?.filter(|bytes| is_valid(holds, bytes))
         }
-        (Holds::Decimal { .. } | Holds::BigDecimal, _) => {
-            value.number(context)?.and_then(|number| decimal(fixed, holds, number))
-        }
+        (Holds::Decimal { .. } | Holds::BigDecimal, _) => value
+            .number(context)?
+            .and_then(|number| decimal(fixed, holds, number)),
         (Holds::InvalidDecimal, _) | (Holds::Bytes, Value::Number(_)) => None,
         (Holds::Bytes, Value::Cell(cell)) => match bytea(cell)? {
             Some(bytes) => Some(bytes),
@@ -58,7 +61,8 @@ pub(super) fn of<'a>(
 
 /// Refuses text under a union's tag if Avro's JSON encoding gives it another value than plain JSON does.
 pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) -> Checked<()> {
-    let (Type::Binary(_, holds), Value::Text(text), BytesEncoding::Text) = (ty, value, context.conventions.bytes)
+    let (Type::Binary(_, holds), Value::Text(text), BytesEncoding::Text) =
+        (ty, value, context.conventions.bytes)
     else {
         return Ok(());
     };
@@ -78,22 +82,36 @@ pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) ->
 
 /// The bytes that text spells in the input's encoding. `None` if the value is not text, or no encoding is set.
 fn spelled(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<u8>>> {
-    let (Value::Text(text) | Value::Cell(text)) = value else { return Ok(None) };
+    let (Value::Text(text) | Value::Cell(text)) = value else {
+        return Ok(None);
+    };
     let (bytes, name) = match encoding {
         BytesEncoding::Text => return Ok(None),
         // Databases break long base64 into lines.
-        BytesEncoding::Base64 => (BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok(), "base64"),
+        BytesEncoding::Base64 => (
+            BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok(),
+            "base64",
+        ),
         BytesEncoding::Hex if matches!(value, Value::Cell("0x")) => {
             return Err(Problem::new(
                 "0x may be no bytes or null, as --binary-as-hex prints both so; select HEX(column)",
             ));
         }
-        BytesEncoding::Hex => (hex(text.strip_prefix("0x").or(text.strip_prefix("\\x")).unwrap_or(text)), "hex"),
+        BytesEncoding::Hex => (
+            hex(text
+                .strip_prefix("0x")
+                .or(text.strip_prefix("\\x"))
+                .unwrap_or(text)),
+            "hex",
+        ),
         BytesEncoding::Latin1 => (latin1(text), "latin1"),
     };
     match bytes {
         Some(bytes) => Ok(Some(bytes)),
-        None => Err(Problem::expected(format_args!("{name}, as input.bytes says"), value)),
+        None => Err(Problem::expected(
+            format_args!("{name}, as input.bytes says"),
+            value,
+        )),
     }
 }
 
@@ -114,15 +132,26 @@ fn bytea(cell: &str) -> Checked<Option<Vec<u8>>> {
     if let Some(bytes) = cell.strip_prefix("\\x").and_then(hex) {
         return Ok(Some(bytes));
     }
-    let is_escape = |after: &str| matches!(after.as_bytes(), [b'\\', ..] | [b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..]);
+    let is_escape = |after: &str| {
+        matches!(
+            after.as_bytes(),
+            [b'\\', ..] | [b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..]
+        )
+    };
     let advice = if cell.strip_prefix("0x").and_then(hex).is_some() {
         "may be hex or text; for hex set input.bytes or --bytes to hex"
-    } else if cell.match_indices('\\').any(|(at, _)| is_escape(&cell[at + 1..])) {
+    } else if cell
+        .match_indices('\\')
+        .any(|(at, _)| is_escape(&cell[at + 1..]))
+    {
         "may be PostgreSQL's escape format or text; export it with bytea_output = hex"
     } else {
         return Ok(None);
     };
-    Err(Problem::new(format!("{} {advice}", Value::Cell(cell).excerpt())))
+    Err(Problem::new(format!(
+        "{} {advice}",
+        Value::Cell(cell).excerpt()
+    )))
 }
 
 /// Whether bytes that were given as they are make a value of the logical type.
@@ -135,7 +164,9 @@ fn is_valid(holds: Holds, bytes: &[u8]) -> bool {
         }
         Holds::BigDecimal => {
             let mut rest = Bytes(bytes);
-            rest.sized().is_ok_and(|unscaled| !unscaled.is_empty()) && rest.int().is_ok() && rest.0.is_empty()
+            rest.sized().is_ok_and(|unscaled| !unscaled.is_empty())
+                && rest.int().is_ok()
+                && rest.0.is_empty()
         }
         _ => true,
     }
@@ -169,16 +200,27 @@ fn decimal(fixed: Option<&Fixed>, holds: Holds, number: Number<'_>) -> Option<Ve
 /// `number × 10^scale` in two's complement, in as few bytes as hold it.
 fn unscaled(number: Number<'_>, scale: i64) -> Vec<u8> {
     let digits: Vec<u8> = number.shifted(scale).0.map(|digit| digit - b'0').collect();
-    let sign = if number.is_negative() { Sign::Minus } else { Sign::Plus };
-    BigInt::from_radix_be(sign, &digits, 10).unwrap_or_default().to_signed_bytes_be()
+    let sign = if number.is_negative() {
+        Sign::Minus
+    } else {
+        Sign::Plus
+    };
+    BigInt::from_radix_be(sign, &digits, 10)
+        .unwrap_or_default()
+        .to_signed_bytes_be()
 }
 
 fn duration<'a>(members: &[(&str, Value<'a>)], context: Context<'a>) -> Checked<Option<Vec<u8>>> {
     let mut parts = [[0; 4]; 3];
     for (key, value) in members {
         let position = DURATION_KEYS.iter().position(|known| known == key);
-        let count = value.number(context)?.and_then(Number::to_i64).and_then(|count| u32::try_from(count).ok());
-        let (Some(position), Some(count)) = (position, count) else { return Ok(None) };
+        let count = value
+            .number(context)?
+            .and_then(Number::to_i64)
+            .and_then(|count| u32::try_from(count).ok());
+        let (Some(position), Some(count)) = (position, count) else {
+            return Ok(None);
+        };
         parts[position] = count.to_le_bytes();
     }
     Ok(Some(parts.concat()))

@@ -8,36 +8,70 @@ use crate::limits;
 
 pub(super) fn form(schema: &Schema) -> Result<String> {
     let mut out = String::new();
-    write(schema, schema.root, &mut vec![false; schema.types.len()], &mut out, 0)?;
+    write(
+        schema,
+        schema.root,
+        &mut vec![false; schema.types.len()],
+        &mut out,
+        0,
+    )?;
     Ok(out)
 }
 
 /// Names and symbols are written as they are, with no escaping, because Java does so.
-fn write(schema: &Schema, id: TypeId, defined: &mut [bool], out: &mut String, depth: usize) -> Result<()> {
+fn write(
+    schema: &Schema,
+    id: TypeId,
+    defined: &mut [bool],
+    out: &mut String,
+    depth: usize,
+) -> Result<()> {
     if depth > 2 * limits::DEPTH {
-        return Err(error!(Schema, "the schema is nested more than {} levels deep", 2 * limits::DEPTH));
+        return Err(error!(
+            Schema,
+            "the schema is nested more than {} levels deep",
+            2 * limits::DEPTH
+        ));
     }
     let (ty, name) = (&schema[id], schema[id].name());
     let first = !std::mem::replace(&mut defined[id], true);
     match ty {
         Type::Binary(Some(fixed), _) if first => {
-            *out += &format!(r#"{{"name":"{name}","type":"fixed","size":{}}}"#, fixed.size)
+            *out += &format!(
+                r#"{{"name":"{name}","type":"fixed","size":{}}}"#,
+                fixed.size
+            )
         }
         Type::Enum(symbols) if first => {
-            let symbols: Vec<String> = symbols.symbols.iter().map(|symbol| format!("\"{symbol}\"")).collect();
-            *out += &format!(r#"{{"name":"{name}","type":"enum","symbols":[{}]}}"#, symbols.join(","));
+            let symbols: Vec<String> = symbols
+                .symbols
+                .iter()
+                .map(|symbol| format!("\"{symbol}\""))
+                .collect();
+            *out += &format!(
+                r#"{{"name":"{name}","type":"enum","symbols":[{}]}}"#,
+                symbols.join(",")
+            );
         }
         Type::Record(record) if first => {
             *out += &format!(r#"{{"name":"{name}","type":"record","fields":["#);
             for (index, field) in record.fields.iter().enumerate() {
-                *out += &format!(r#"{}{{"name":"{}","type":"#, if index > 0 { "," } else { "" }, field.name);
+                *out += &format!(
+                    r#"{}{{"name":"{}","type":"#,
+                    if index > 0 { "," } else { "" },
+                    field.name
+                );
                 write(schema, field.ty, defined, out, depth + 1)?;
                 *out += "}";
             }
             *out += "]}";
         }
         Type::Array(inner) | Type::Map(inner) => {
-            let key = if matches!(ty, Type::Array(_)) { "items" } else { "values" };
+            let key = if matches!(ty, Type::Array(_)) {
+                "items"
+            } else {
+                "values"
+            };
             *out += &format!(r#"{{"type":"{name}","{key}":"#);
             write(schema, *inner, defined, out, depth + 1)?;
             *out += "}";
@@ -59,7 +93,8 @@ fn write(schema: &Schema, id: TypeId, defined: &mut [bool], out: &mut String, de
 pub(super) fn fingerprint(form: &str) -> u64 {
     const EMPTY: u64 = 0xc15d_213a_a4d7_a795;
     let step = |sum: u64, _| (sum >> 1) ^ (EMPTY & (sum & 1).wrapping_neg());
-    form.bytes().fold(EMPTY, |sum, byte| (0..8).fold(sum ^ u64::from(byte), step))
+    form.bytes()
+        .fold(EMPTY, |sum, byte| (0..8).fold(sum ^ u64::from(byte), step))
 }
 
 #[cfg(test)]
@@ -88,9 +123,16 @@ mod tests {
         for (text, expected) in [
             (r#"{"type": "string"}"#, -8142146995180207161_i64),
             ("[]", -1241056759729112623),
-            (r#"{"type": "fixed", "name": "foo", "namespace": "x.y.z", "size": 32}"#, -3064184465700546786),
+            (
+                r#"{"type": "fixed", "name": "foo", "namespace": "x.y.z", "size": 32}"#,
+                -3064184465700546786,
+            ),
         ] {
-            assert_eq!(Schema::parse(text, &[]).unwrap().fingerprint as i64, expected, "{text}");
+            assert_eq!(
+                Schema::parse(text, &[]).unwrap().fingerprint as i64,
+                expected,
+                "{text}"
+            );
         }
     }
 }

@@ -19,13 +19,23 @@ use crate::value::{Checked, Context, Problem, Value};
 const FREE_VALUES: usize = 1_000_000;
 
 /// Reads the whole of `datum`.
-pub(crate) fn decode<'a>(schema: &'a Schema, datum: &'a [u8], context: Context<'a>) -> Checked<Value<'a>> {
+pub(crate) fn decode<'a>(
+    schema: &'a Schema,
+    datum: &'a [u8],
+    context: Context<'a>,
+) -> Checked<Value<'a>> {
     let budget = FREE_VALUES + 4 * datum.len();
-    let mut reader = Reader { bytes: Bytes(datum), budget, writer: Writer::new(schema, context, Vec::new()) };
+    let mut reader = Reader {
+        bytes: Bytes(datum),
+        budget,
+        writer: Writer::new(schema, context, Vec::new()),
+    };
     let value = reader.read(schema.root, 0)?;
     match reader.bytes.0.len() {
         0 => Ok(value),
-        left => Err(Problem::new(format!("{left} bytes are left over after the value"))),
+        left => Err(Problem::new(format!(
+            "{left} bytes are left over after the value"
+        ))),
     }
 }
 
@@ -50,7 +60,10 @@ impl<'a> Reader<'a> {
     }
 
     fn base64(&self, bytes: &[u8]) -> Value<'a> {
-        self.object(BASE64_KEY, Value::Text(self.keep(&BASE64_STANDARD.encode(bytes))))
+        self.object(
+            BASE64_KEY,
+            Value::Text(self.keep(&BASE64_STANDARD.encode(bytes))),
+        )
     }
 
     /// JSON has no number for NaN and infinity, so they become text.
@@ -64,11 +77,16 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self, id: TypeId, depth: usize) -> Checked<Value<'a>> {
-        self.budget =
-            self.budget.checked_sub(1).ok_or_else(|| Problem::new("it claims more values than its bytes can hold"))?;
+        self.budget = self
+            .budget
+            .checked_sub(1)
+            .ok_or_else(|| Problem::new("it claims more values than its bytes can hold"))?;
         let (ty, arena) = (&self.writer.schema[id], self.writer.context.arena);
         if depth >= limits::DEPTH && matches!(ty, Type::Record(_) | Type::Array(_) | Type::Map(_)) {
-            return Err(Problem::new(format!("it is nested more than {} levels deep", limits::DEPTH)));
+            return Err(Problem::new(format!(
+                "it is nested more than {} levels deep",
+                limits::DEPTH
+            )));
         }
         Ok(match ty {
             Type::Null => Value::Null,
@@ -78,32 +96,55 @@ impl<'a> Reader<'a> {
             },
             Type::Int => self.bytes.int().map(|value| self.integer(value))?,
             Type::Long => self.bytes.long().map(|value| self.integer(value))?,
-            Type::Float => self.bytes.array().map(|bytes| self.float(f32::from_le_bytes(bytes)))?,
-            Type::Double => self.bytes.array().map(|bytes| self.float(f64::from_le_bytes(bytes)))?,
+            Type::Float => self
+                .bytes
+                .array()
+                .map(|bytes| self.float(f32::from_le_bytes(bytes)))?,
+            Type::Double => self
+                .bytes
+                .array()
+                .map(|bytes| self.float(f64::from_le_bytes(bytes)))?,
             Type::String | Type::UuidText => Value::Text(self.bytes.text()?),
-            Type::Binary(None, holds) => self.bytes.sized().and_then(|bytes| self.binary(*holds, bytes))?,
-            Type::Binary(Some(fixed), holds) => {
-                self.bytes.take(fixed.size).and_then(|bytes| self.binary(*holds, bytes))?
-            }
+            Type::Binary(None, holds) => self
+                .bytes
+                .sized()
+                .and_then(|bytes| self.binary(*holds, bytes))?,
+            Type::Binary(Some(fixed), holds) => self
+                .bytes
+                .take(fixed.size)
+                .and_then(|bytes| self.binary(*holds, bytes))?,
             Type::Time(clock, unit) => {
-                let count = if ty.name() == "int" { self.bytes.int()? } else { self.bytes.long()? };
+                let count = if ty.name() == "int" {
+                    self.bytes.int()?
+                } else {
+                    self.bytes.long()?
+                };
                 match time::moment(*clock, *unit, count) {
                     Some(moment) => Value::Text(moment.text(arena)),
                     None => self.integer(count),
                 }
             }
             Type::Enum(symbols) => Value::Text(self.pick(&symbols.symbols, "symbol")?.1),
-            Type::Array(inner) => Value::List(
-                self.blocks(|reader, index| reader.read(*inner, depth + 1).map_err(|problem| problem.in_item(index)))?,
-            ),
+            Type::Array(inner) => Value::List(self.blocks(|reader, index| {
+                reader
+                    .read(*inner, depth + 1)
+                    .map_err(|problem| problem.in_item(index))
+            })?),
             Type::Map(inner) => Value::Object(self.blocks(|reader, _| {
                 let key = reader.bytes.text()?;
-                Ok((key, reader.read(*inner, depth + 1).map_err(|problem| problem.in_field(key))?))
+                Ok((
+                    key,
+                    reader
+                        .read(*inner, depth + 1)
+                        .map_err(|problem| problem.in_field(key))?,
+                ))
             })?),
             Type::Record(record) => {
                 let mut members = ArenaVec::with_capacity_in(record.fields.len(), arena);
                 for field in &record.fields {
-                    let value = self.read(field.ty, depth + 1).map_err(|problem| problem.in_field(&field.name))?;
+                    let value = self
+                        .read(field.ty, depth + 1)
+                        .map_err(|problem| problem.in_field(&field.name))?;
                     members.push((field.name.as_str(), value));
                 }
                 Value::Object(members.into_bump_slice())
@@ -116,15 +157,20 @@ impl<'a> Reader<'a> {
         let schema = self.writer.schema;
         let (position, branch) = self.pick(branches, "union branch")?;
         let value = self.read(*branch, depth)?;
-        let has_no_rival = branches.iter().all(|other| other == branch || matches!(schema[*other], Type::Null));
-        let is_plain = matches!(value, Value::Null) || (has_no_rival && !matches!(value, Value::Object([_])));
+        let has_no_rival = branches
+            .iter()
+            .all(|other| other == branch || matches!(schema[*other], Type::Null));
+        let is_plain =
+            matches!(value, Value::Null) || (has_no_rival && !matches!(value, Value::Object([_])));
         if is_plain || self.writer.takes_branch(id, branches, value, position) {
             return Ok(value);
         }
         // Text under the tag of a `bytes` or `fixed` would pass for Avro's JSON encoding, which means another value.
         let tagged = match (&schema[*branch], value) {
             (Type::Binary(_, Holds::Bytes), Value::Text(text)) => self.base64(text.as_bytes()),
-            (Type::Binary(_, holds), Value::Text(_)) if holds.is_decimal() => self.object(DECIMAL_KEY, value),
+            (Type::Binary(_, holds), Value::Text(_)) if holds.is_decimal() => {
+                self.object(DECIMAL_KEY, value)
+            }
             _ => value,
         };
         Ok(self.object(schema[*branch].name(), tagged))
@@ -132,11 +178,16 @@ impl<'a> Reader<'a> {
 
     fn pick<T>(&mut self, options: &'a [T], what: &str) -> Checked<(usize, &'a T)> {
         let index = self.bytes.long()?;
-        let found = usize::try_from(index).ok().and_then(|position| Some((position, options.get(position)?)));
+        let found = usize::try_from(index)
+            .ok()
+            .and_then(|position| Some((position, options.get(position)?)));
         found.ok_or_else(|| Problem::new(format!("there is no {what} number {index}")))
     }
 
-    fn blocks<T>(&mut self, mut entry: impl FnMut(&mut Self, usize) -> Checked<T>) -> Checked<&'a [T]> {
+    fn blocks<T>(
+        &mut self,
+        mut entry: impl FnMut(&mut Self, usize) -> Checked<T>,
+    ) -> Checked<&'a [T]> {
         let arena = self.writer.context.arena;
         let mut entries = Vec::new();
         loop {
@@ -159,12 +210,15 @@ impl<'a> Reader<'a> {
         let mut rest = Bytes(bytes);
         Ok(match holds {
             Holds::Bytes => match str::from_utf8(bytes) {
-                Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => Value::Text(text),
+                Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
+                    Value::Text(text)
+                }
                 _ => self.base64(bytes),
             },
             Holds::InvalidDecimal => self.base64(bytes),
             Holds::Uuid => {
-                let uuid = Uuid::from_slice(bytes).map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
+                let uuid = Uuid::from_slice(bytes)
+                    .map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
                 Value::Text(self.keep(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())))
             }
             Holds::Decimal { scale, .. } => self.decimal(bytes, scale as i64)?,
@@ -182,10 +236,22 @@ impl<'a> Reader<'a> {
     /// Text, because most JSON readers would round a number.
     fn decimal(&self, bytes: &[u8], scale: i64) -> Checked<Value<'a>> {
         let unscaled = BigInt::from_signed_bytes_be(bytes);
-        if unscaled.bits() > 8 * limits::DIGITS as u64 || scale.unsigned_abs() > 2 * limits::DIGITS as u64 {
-            return Err(Problem::new(format!("a decimal has more than {} digits", limits::DIGITS)));
+        if unscaled.bits() > 8 * limits::DIGITS as u64
+            || scale.unsigned_abs() > 2 * limits::DIGITS as u64
+        {
+            return Err(Problem::new(format!(
+                "a decimal has more than {} digits",
+                limits::DIGITS
+            )));
         }
-        let (sign, digits) = (if unscaled.sign() == Sign::Minus { "-" } else { "" }, unscaled.magnitude().to_string());
+        let (sign, digits) = (
+            if unscaled.sign() == Sign::Minus {
+                "-"
+            } else {
+                ""
+            },
+            unscaled.magnitude().to_string(),
+        );
         let text = match usize::try_from(scale) {
             Ok(0) => format!("{sign}{digits}"),
             Ok(scale) => {

@@ -16,9 +16,16 @@ pub(super) fn encode_all(schema: &mut Schema, declared: &Declared<'_>) {
     // Defaults may use other defaults, so a small schema could ask for endless work.
     let mut budget = limits::SCHEMA_BYTES;
     for (&(id, position), default) in declared {
-        let Type::Record(record) = &schema[id] else { continue };
+        let Type::Record(record) = &schema[id] else {
+            continue;
+        };
         let ty = record.fields[position].ty;
-        let mut writer = DefaultWriter { schema, declared, out: Vec::new(), budget: &mut budget };
+        let mut writer = DefaultWriter {
+            schema,
+            declared,
+            out: Vec::new(),
+            budget: &mut budget,
+        };
         let encoded = writer.write(ty, default, 0).map(|()| writer.out);
         let unusable = encoded.is_none().then(|| why_unusable(schema, ty, default));
         if let Type::Record(record) = &mut schema.types[id] {
@@ -29,7 +36,8 @@ pub(super) fn encode_all(schema: &mut Schema, declared: &Declared<'_>) {
 }
 
 fn why_unusable(schema: &Schema, ty: TypeId, default: &Json) -> String {
-    let is_decimal = |branch: &TypeId| matches!(schema[*branch], Type::Binary(_, holds) if holds.is_decimal());
+    let is_decimal =
+        |branch: &TypeId| matches!(schema[*branch], Type::Binary(_, holds) if holds.is_decimal());
     if schema.branches(ty).iter().any(is_decimal) && *default != Json::Null {
         return format!(
             "its default {default} is unusable, as a decimal's default must spell its bytes, not its digits"
@@ -76,10 +84,18 @@ impl DefaultWriter<'_> {
                 }
                 self.out.extend(float.to_le_bytes());
             }
-            (Type::Double, Json::Number(text) | Json::Text(text)) => self.out.extend(double(text)?.to_le_bytes()),
-            (Type::String | Type::UuidText, Json::Text(text)) => write_bytes(&mut self.out, text.as_bytes()),
-            (Type::Binary(fixed, holds), Json::Text(text)) => self.binary(fixed.as_ref(), *holds, text)?,
-            (Type::Enum(symbols), Json::Text(text)) => write_long(&mut self.out, symbols.index.exact(text)? as i64),
+            (Type::Double, Json::Number(text) | Json::Text(text)) => {
+                self.out.extend(double(text)?.to_le_bytes())
+            }
+            (Type::String | Type::UuidText, Json::Text(text)) => {
+                write_bytes(&mut self.out, text.as_bytes())
+            }
+            (Type::Binary(fixed, holds), Json::Text(text)) => {
+                self.binary(fixed.as_ref(), *holds, text)?
+            }
+            (Type::Enum(symbols), Json::Text(text)) => {
+                write_long(&mut self.out, symbols.index.exact(text)? as i64)
+            }
             (Type::Array(inner), Json::List(items)) => {
                 self.start_block(items.len());
                 for item in items {
@@ -98,7 +114,9 @@ impl DefaultWriter<'_> {
             }
             (Type::Record(record), Json::Object(members)) => {
                 for (position, field) in record.fields.iter().enumerate() {
-                    let value = members.get(&field.name).or(self.declared.get(&(id, position)).copied())?;
+                    let value = members
+                        .get(&field.name)
+                        .or(self.declared.get(&(id, position)).copied())?;
                     self.write(field.ty, value, depth + 1)?;
                 }
             }
@@ -128,7 +146,10 @@ impl DefaultWriter<'_> {
         if holds.is_decimal() && (text.is_empty() || is_written_in_digits(text)) {
             return None;
         }
-        let bytes: Vec<u8> = text.chars().map(|c| u8::try_from(c).ok()).collect::<Option<_>>()?;
+        let bytes: Vec<u8> = text
+            .chars()
+            .map(|c| u8::try_from(c).ok())
+            .collect::<Option<_>>()?;
         match fixed {
             None => write_bytes(&mut self.out, &bytes),
             Some(fixed) if bytes.len() == fixed.size => self.out.extend(bytes),
@@ -148,7 +169,9 @@ impl DefaultWriter<'_> {
 fn needs_conversion(ty: &Type, json: &Json) -> bool {
     match (ty, json) {
         (Type::Float | Type::Double, Json::Text(_)) => true,
-        (Type::Int | Type::Long | Type::Time(..), Json::Number(digits)) => digits.contains(['.', 'e', 'E']),
+        (Type::Int | Type::Long | Type::Time(..), Json::Number(digits)) => {
+            digits.contains(['.', 'e', 'E'])
+        }
         _ => false,
     }
 }
@@ -165,7 +188,10 @@ fn whole_number(number: &str) -> Option<i64> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let fraction = fraction.trim_end_matches('0');
     let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let shift = exponent.parse::<i32>().ok()?.checked_sub(fraction.len().try_into().ok()?)?;
+    let shift = exponent
+        .parse::<i32>()
+        .ok()?
+        .checked_sub(fraction.len().try_into().ok()?)?;
     let power = 10_i128.checked_pow(shift.unsigned_abs())?;
     let value = match shift {
         0.. => digits.checked_mul(power)?,

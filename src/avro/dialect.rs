@@ -13,7 +13,9 @@ use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::names::{excerpt, suggestion};
 
-const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
+const PRIMITIVES: [&str; 8] = [
+    "null", "boolean", "int", "long", "float", "double", "bytes", "string",
+];
 /// Starts a name that is spelled in hexadecimal.
 const ESCAPED: &str = "_hex_";
 /// Marks a decimal that is not validly declared. apache-avro would drop it, and keeps no attribute of `bytes`.
@@ -56,7 +58,14 @@ struct Scope<'a> {
 
 impl Dialect {
     pub fn add(&mut self, text: &str, role: Role) -> Result<()> {
-        let root = self.read(&Json::parse(text)?, Scope { role, namespace: "", has_stray_decimal: false })?;
+        let root = self.read(
+            &Json::parse(text)?,
+            Scope {
+                role,
+                namespace: "",
+                has_stray_decimal: false,
+            },
+        )?;
         self.roots.push(root);
         Ok(())
     }
@@ -73,17 +82,36 @@ impl Dialect {
     }
 
     /// Defines each named type where it is first used, as Java lets a name be used before its definition.
-    fn inline<'a>(&'a self, shape: &'a Value, written: &mut HashSet<&'a str>, depth: usize) -> Result<Value> {
+    fn inline<'a>(
+        &'a self,
+        shape: &'a Value,
+        written: &mut HashSet<&'a str>,
+        depth: usize,
+    ) -> Result<Value> {
         if depth > limits::DEPTH {
-            return Err(error!(Schema, "the schema's JSON has {} levels or more", limits::DEPTH));
+            return Err(error!(
+                Schema,
+                "the schema's JSON has {} levels or more",
+                limits::DEPTH
+            ));
         }
         if let Some(name) = shape["ref"].as_str() {
-            let definition = self.definitions.get(name).ok_or_else(|| self.undefined(name))?;
+            let definition = self
+                .definitions
+                .get(name)
+                .ok_or_else(|| self.undefined(name))?;
             let is_first_use = written.insert(name);
-            return if is_first_use { self.inline(&definition.shape, written, depth) } else { Ok(type_name(name)) };
+            return if is_first_use {
+                self.inline(&definition.shape, written, depth)
+            } else {
+                Ok(type_name(name))
+            };
         }
         match shape {
-            Value::Array(items) => items.iter().map(|item| self.inline(item, written, depth + 1)).collect(),
+            Value::Array(items) => items
+                .iter()
+                .map(|item| self.inline(item, written, depth + 1))
+                .collect(),
             Value::Object(members) => {
                 let mut inlined = serde_json::Map::new();
                 for (key, value) in members {
@@ -102,12 +130,20 @@ impl Dialect {
         if nearest.is_empty() {
             nearest = suggestion(name, self.definitions.keys().map(String::as_str));
         }
-        invalid(format!("the type {:?} is not defined{nearest}", excerpt(name)))
+        invalid(format!(
+            "the type {:?} is not defined{nearest}",
+            excerpt(name)
+        ))
     }
 
     fn read(&mut self, schema: &Json, scope: Scope<'_>) -> Result<Value> {
         let kind = match schema {
-            Json::List(branches) => return branches.iter().map(|branch| self.read(branch, scope)).collect(),
+            Json::List(branches) => {
+                return branches
+                    .iter()
+                    .map(|branch| self.read(branch, scope))
+                    .collect();
+            }
             Json::Text(name) => return Ok(self.read_name(name, schema, scope)),
             Json::Object(_) => required(schema, "type", "a type")?,
             other => return Err(invalid(format!("expected a type, got {other}"))),
@@ -115,7 +151,11 @@ impl Dialect {
         match kind.as_text() {
             Some("record" | "error" | "enum" | "fixed") => self.define(schema, scope),
             Some(container @ ("array" | "map")) => {
-                let key = if container == "array" { "items" } else { "values" };
+                let key = if container == "array" {
+                    "items"
+                } else {
+                    "values"
+                };
                 let inner = self.read(required(schema, key, container)?, scope)?;
                 Ok(json!({"type": container, key: inner}))
             }
@@ -123,7 +163,13 @@ impl Dialect {
             // Java refuses a type that is wrapped in another, but other implementations serve it.
             None => {
                 let has_stray_decimal = scope.has_stray_decimal || means_decimal(schema);
-                self.read(kind, Scope { has_stray_decimal, ..scope })
+                self.read(
+                    kind,
+                    Scope {
+                        has_stray_decimal,
+                        ..scope
+                    },
+                )
             }
         }
     }
@@ -139,8 +185,13 @@ impl Dialect {
     }
 
     fn define(&mut self, schema: &Json, scope: Scope<'_>) -> Result<Value> {
-        let own_name = schema.text_at("name").ok_or_else(|| invalid("a record, enum or fixed needs a \"name\""))?;
-        let name = full_name(own_name, schema.text_at("namespace").unwrap_or(scope.namespace));
+        let own_name = schema
+            .text_at("name")
+            .ok_or_else(|| invalid("a record, enum or fixed needs a \"name\""))?;
+        let name = full_name(
+            own_name,
+            schema.text_at("namespace").unwrap_or(scope.namespace),
+        );
         if PRIMITIVES.contains(&name.as_str()) {
             return Err(invalid(format!("a type cannot be named {name:?}")));
         }
@@ -161,19 +212,32 @@ impl Dialect {
             }
         };
         shape["name"] = type_name(&name);
-        let definition = Definition { shape, aliases: aliases(schema, &place)?, defaults };
+        let definition = Definition {
+            shape,
+            aliases: aliases(schema, &place)?,
+            defaults,
+        };
         match self.definitions.get(&name) {
             None => drop(self.definitions.insert(name.clone(), definition)),
             Some(first) if *first == definition || scope.role == Role::Reference => {}
-            Some(_) => return Err(invalid(format!("the type {place} is defined twice, in different ways"))),
+            Some(_) => {
+                return Err(invalid(format!(
+                    "the type {place} is defined twice, in different ways"
+                )));
+            }
         }
         Ok(json!({"ref": name}))
     }
 
     fn read_field(&mut self, field: &Json, record: &str, scope: Scope<'_>) -> Result<Value> {
-        let name = field.text_at("name").ok_or_else(|| invalid(format!("a field of {record} needs a \"name\"")))?;
+        let name = field
+            .text_at("name")
+            .ok_or_else(|| invalid(format!("a field of {record} needs a \"name\"")))?;
         let place = format!("the field {} of {record}", excerpt(name));
-        let scope = Scope { has_stray_decimal: means_decimal(field), ..scope };
+        let scope = Scope {
+            has_stray_decimal: means_decimal(field),
+            ..scope
+        };
         let ty = self.read(required(field, "type", &place)?, scope)?;
         Ok(json!({"name": escape(name), "type": ty, "aliases": aliases(field, &place)?}))
     }
@@ -185,7 +249,10 @@ fn enum_shape(schema: &Json, place: &str) -> Result<Value> {
     let mut shape = json!({"type": "enum", "symbols": escaped});
     if let Some(default) = schema.text_at("default") {
         if !symbols.iter().any(|symbol| symbol == default) {
-            return Err(invalid(format!("the default {:?} of {place} is not one of its symbols", excerpt(default))));
+            return Err(invalid(format!(
+                "the default {:?} of {place} is not one of its symbols",
+                excerpt(default)
+            )));
         }
         shape["default"] = escape(default).into();
     }
@@ -194,8 +261,14 @@ fn enum_shape(schema: &Json, place: &str) -> Result<Value> {
 
 fn fixed_shape(schema: &Json, place: &str, scope: Scope<'_>) -> Result<Value> {
     let size = required(schema, "size", place)?;
-    let size = size.as_count().ok_or_else(|| invalid(format!("the size of {place} is {size}, not a whole number")))?;
-    Ok(with_logical_type(json!({"type": "fixed", "size": size}), schema, scope))
+    let size = size
+        .as_count()
+        .ok_or_else(|| invalid(format!("the size of {place} is {size}, not a whole number")))?;
+    Ok(with_logical_type(
+        json!({"type": "fixed", "size": size}),
+        schema,
+        scope,
+    ))
 }
 
 /// Adds the logical type of `schema` to a primitive or a fixed. apache-avro decides whether it applies to it.
@@ -218,15 +291,23 @@ fn with_logical_type(mut shape: Value, schema: &Json, scope: Scope<'_>) -> Value
 fn valid_decimal(schema: &Json) -> Option<(usize, usize)> {
     let precision = schema.get("precision")?.as_count()? as usize;
     let scale = schema.get("scale").map_or(Some(0), Json::as_count)? as usize;
-    let is_valid = schema.text_at("logicalType") == Some("decimal") && precision > 0 && scale <= precision;
+    let is_valid =
+        schema.text_at("logicalType") == Some("decimal") && precision > 0 && scale <= precision;
     is_valid.then_some((precision, scale))
 }
 
 /// Whether a type or a field has any of a decimal's attributes, be they valid there or not.
 fn means_decimal(schema: &Json) -> bool {
-    let names_decimal = |key| schema.text_at(key).is_some_and(|name| name.to_ascii_lowercase().ends_with("decimal"));
+    let names_decimal = |key| {
+        schema
+            .text_at(key)
+            .is_some_and(|name| name.to_ascii_lowercase().ends_with("decimal"))
+    };
     let has_count = |key| schema.get(key).and_then(Json::as_count).is_some();
-    names_decimal("logicalType") || names_decimal("connect.name") || has_count("precision") || has_count("scale")
+    names_decimal("logicalType")
+        || names_decimal("connect.name")
+        || has_count("precision")
+        || has_count("scale")
 }
 
 /// A name with a dot is full already, and one that starts with its only dot has no namespace.
@@ -259,12 +340,17 @@ fn escape(name: &str) -> String {
 /// The schema's own spelling of a name, a full name or a symbol that apache-avro gives back.
 pub(super) fn unescape(name: &str) -> String {
     let unescape_part = |part: &str| {
-        let Some(digits) = part.strip_prefix(ESCAPED) else { return part.to_owned() };
+        let Some(digits) = part.strip_prefix(ESCAPED) else {
+            return part.to_owned();
+        };
         let byte = |start| u8::from_str_radix(digits.get(start..start + 2)?, 16).ok();
         let bytes: Vec<u8> = (0..digits.len()).step_by(2).filter_map(byte).collect();
         String::from_utf8_lossy(&bytes).into_owned()
     };
-    name.split('.').map(unescape_part).collect::<Vec<_>>().join(".")
+    name.split('.')
+        .map(unescape_part)
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 fn aliases(schema: &Json, place: &str) -> Result<Vec<String>> {
@@ -277,7 +363,9 @@ fn aliases(schema: &Json, place: &str) -> Result<Vec<String>> {
 fn texts(value: &Json, key: &str, place: &str) -> Result<Vec<String>> {
     let text = |item: &Json| match item {
         Json::Text(text) => Ok(text.clone()),
-        other => Err(invalid(format!("the {key} of {place} must be text, and one is {other}"))),
+        other => Err(invalid(format!(
+            "the {key} of {place} must be text, and one is {other}"
+        ))),
     };
     list(value, key, place)?.iter().map(text).collect()
 }
@@ -285,12 +373,16 @@ fn texts(value: &Json, key: &str, place: &str) -> Result<Vec<String>> {
 fn list<'a>(value: &'a Json, key: &str, place: &str) -> Result<&'a [Json]> {
     match value {
         Json::List(items) => Ok(items),
-        other => Err(invalid(format!("the {key} of {place} must be a list, not {other}"))),
+        other => Err(invalid(format!(
+            "the {key} of {place} must be a list, not {other}"
+        ))),
     }
 }
 
 fn required<'a>(schema: &'a Json, key: &str, place: &str) -> Result<&'a Json> {
-    schema.get(key).ok_or_else(|| invalid(format!("{place} has no {key:?}")))
+    schema
+        .get(key)
+        .ok_or_else(|| invalid(format!("{place} has no {key:?}")))
 }
 
 pub(super) fn invalid(why: impl std::fmt::Display) -> Error {

@@ -18,7 +18,12 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     #[inline]
     pub fn new(schema: &'a Schema, context: Context<'a>, out: Vec<u8>) -> Self {
-        Writer { schema, context, out, trials: Trials::default() }
+        Writer {
+            schema,
+            context,
+            out,
+            trials: Trials::default(),
+        }
     }
 
     #[inline(always)]
@@ -35,7 +40,11 @@ impl<'a> Writer<'a> {
             (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => self.container(ty, value)?,
             _ => self.scalar(ty, value)?,
         };
-        if fits { Ok(()) } else { Err(self.misfit(id, value)) }
+        if fits {
+            Ok(())
+        } else {
+            Err(self.misfit(id, value))
+        }
     }
 
     /// The problem of a value that the type does not take.
@@ -63,7 +72,11 @@ impl<'a> Writer<'a> {
             Type::Union(branches) => branches.iter().any(holds_text),
             _ => holds_text(&id),
         };
-        if is_text { Value::Text(quoted.text) } else { quoted.otherwise }
+        if is_text {
+            Value::Text(quoted.text)
+        } else {
+            quoted.otherwise
+        }
     }
 
     /// Writes the value of a record's field, or the field's default if there is none.
@@ -84,9 +97,10 @@ impl<'a> Writer<'a> {
                 self.out.extend_from_slice(default);
                 Ok(())
             }
-            None if field.unusable_default.is_some() && is_absent() => {
-                Err(Problem::new(format!("the field is required, and {}", field.why_required())))
-            }
+            None if field.unusable_default.is_some() && is_absent() => Err(Problem::new(format!(
+                "the field is required, and {}",
+                field.why_required()
+            ))),
             _ => self.write(field.ty, value),
         }
     }
@@ -105,17 +119,28 @@ impl<'a> Writer<'a> {
 
     /// Returns false if the value is not of the container's kind.
     pub(super) fn container(&mut self, ty: &'a Type, value: Value<'a>) -> Checked<bool> {
-        let value = if let Type::Array(_) = ty { value.for_list() } else { value };
+        let value = if let Type::Array(_) = ty {
+            value.for_list()
+        } else {
+            value
+        };
         match (ty, value.unpacked(self.context.arena)) {
             (Type::Record(record), Value::Object(members)) => self.record(record, members)?,
-            (Type::Array(inner), Value::List(items)) => self
-                .block(items.iter().enumerate(), |writer, (index, item)| {
-                    writer.write(*inner, *item).map_err(|problem| problem.in_item(index))
-                })?,
-            (Type::Map(inner), Value::Object(members)) => self.block(members.iter(), |writer, (key, value)| {
-                write_bytes(&mut writer.out, key.as_bytes());
-                writer.write(*inner, *value).map_err(|problem| problem.in_field(key))
-            })?,
+            (Type::Array(inner), Value::List(items)) => {
+                self.block(items.iter().enumerate(), |writer, (index, item)| {
+                    writer
+                        .write(*inner, *item)
+                        .map_err(|problem| problem.in_item(index))
+                })?
+            }
+            (Type::Map(inner), Value::Object(members)) => {
+                self.block(members.iter(), |writer, (key, value)| {
+                    write_bytes(&mut writer.out, key.as_bytes());
+                    writer
+                        .write(*inner, *value)
+                        .map_err(|problem| problem.in_field(key))
+                })?
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -140,10 +165,18 @@ impl<'a> Writer<'a> {
 
     fn record(&mut self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<()> {
         let in_order = members.len() == record.fields.len()
-            && members.iter().zip(&record.fields).all(|((key, _), field)| *key == field.name);
-        let members = if in_order { members } else { self.arrange(record, members)? };
+            && members
+                .iter()
+                .zip(&record.fields)
+                .all(|((key, _), field)| *key == field.name);
+        let members = if in_order {
+            members
+        } else {
+            self.arrange(record, members)?
+        };
         for (field, (_, value)) in record.fields.iter().zip(members) {
-            self.field(field, *value).map_err(|problem| problem.in_field(&field.name))?;
+            self.field(field, *value)
+                .map_err(|problem| problem.in_field(&field.name))?;
         }
         Ok(())
     }
@@ -151,13 +184,23 @@ impl<'a> Writer<'a> {
     /// One member for each field, in the fields' order. No key may be left over.
     fn arrange(&self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<&'a [Member<'a>]> {
         crate::value::check_room(self.context.arena, 0)?;
-        let absent = record.fields.iter().map(|field| ("", Value::Absent(&field.name)));
+        let absent = record
+            .fields
+            .iter()
+            .map(|field| ("", Value::Absent(&field.name)));
         let arranged = self.context.arena.alloc_slice_fill_iter(absent);
         for &(key, value) in members {
-            let position = record.index.find(key).ok_or_else(|| record.lacks(key, true))?;
+            let position = record
+                .index
+                .find(key)
+                .ok_or_else(|| record.lacks(key, true))?;
             let (earlier, _) = std::mem::replace(&mut arranged[position], (key, value));
             if !earlier.is_empty() {
-                let text = format!("both {:?} and {:?} are given for it", excerpt(earlier), excerpt(key));
+                let text = format!(
+                    "both {:?} and {:?} are given for it",
+                    excerpt(earlier),
+                    excerpt(key)
+                );
                 return Err(Problem::new(text).in_field(&record.fields[position].name));
             }
         }

@@ -22,7 +22,10 @@ impl FromStr for Framing {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let known = [("confluent", Framing::Confluent), ("single-object", Framing::SingleObject)];
+        let known = [
+            ("confluent", Framing::Confluent),
+            ("single-object", Framing::SingleObject),
+        ];
         let found = known.into_iter().find(|(name, _)| alike(text, name));
         found
             .map(|(_, framing)| framing)
@@ -41,7 +44,9 @@ impl Frame {
     pub fn bytes(self) -> Vec<u8> {
         match self {
             Frame::Id(id) => [&[0][..], &id.to_be_bytes()].concat(),
-            Frame::Fingerprint(fingerprint) => [&[0xc3, 0x01][..], &fingerprint.to_le_bytes()].concat(),
+            Frame::Fingerprint(fingerprint) => {
+                [&[0xc3, 0x01][..], &fingerprint.to_le_bytes()].concat()
+            }
         }
     }
 
@@ -61,7 +66,10 @@ impl Frame {
 
     /// Confluent's serializers send a top-level `bytes` with no length in front, whatever its logical type.
     pub fn omits_length(self, schema: &Schema) -> bool {
-        matches!((self, &schema[schema.root]), (Frame::Id(_), Type::Binary(None, _)))
+        matches!(
+            (self, &schema[schema.root]),
+            (Frame::Id(_), Type::Binary(None, _))
+        )
     }
 
     /// What followed this frame in a body, as a whole datum.

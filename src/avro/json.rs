@@ -29,7 +29,11 @@ impl Json {
     fn from_raw(raw: &RawValue, depth: usize) -> Result<Json> {
         let text = raw.get();
         if depth >= limits::DEPTH && text.starts_with(['[', '{']) {
-            return Err(error!(Schema, "the schema's JSON has {} levels or more", limits::DEPTH));
+            return Err(error!(
+                Schema,
+                "the schema's JSON has {} levels or more",
+                limits::DEPTH
+            ));
         }
         Ok(match text.as_bytes().first() {
             Some(b'n') => Json::Null,
@@ -37,7 +41,12 @@ impl Json {
             Some(b'"') => Json::Text(read(text)?),
             Some(b'[') => {
                 let items: Vec<&RawValue> = read(text)?;
-                Json::List(items.into_iter().map(|item| Json::from_raw(item, depth + 1)).collect::<Result<_>>()?)
+                Json::List(
+                    items
+                        .into_iter()
+                        .map(|item| Json::from_raw(item, depth + 1))
+                        .collect::<Result<_>>()?,
+                )
             }
             Some(b'{') => {
                 let mut members = BTreeMap::new();
@@ -104,8 +113,14 @@ fn read<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
 
 /// The parser's message, with the likely cause if the text was pasted from a web page or a document.
 fn syntax_error(text: &str, cause: serde_json::Error) -> Error {
-    let line = text.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
-    let hint = match line.get(cause.column().saturating_sub(1)..).and_then(|rest| rest.chars().next()) {
+    let line = text
+        .lines()
+        .nth(cause.line().saturating_sub(1))
+        .unwrap_or_default();
+    let hint = match line
+        .get(cause.column().saturating_sub(1)..)
+        .and_then(|rest| rest.chars().next())
+    {
         Some('\u{a0}') => "; that is a no-break space, where JSON needs a plain one",
         Some('“' | '”' | '‘' | '’' | '\'') => "; JSON needs straight double quotes",
         Some('`') => "; remove the ``` lines, which are Markdown",
@@ -123,11 +138,19 @@ fn without_comments(text: &str) -> String {
         rest = &rest[start..];
         let length = match comment_length(rest) {
             Some(length) => {
-                plain.extend(rest[..length].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
+                plain.extend(
+                    rest[..length]
+                        .bytes()
+                        .map(|byte| if byte == b'\n' { '\n' } else { ' ' }),
+                );
                 length
             }
             None => {
-                let length = if rest.starts_with('"') { string_length(rest) } else { 1 };
+                let length = if rest.starts_with('"') {
+                    string_length(rest)
+                } else {
+                    1
+                };
                 plain.push_str(&rest[..length]);
                 length
             }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use apache_avro::Schema as Parsed;
 use apache_avro::error::Details;
-use apache_avro::schema::{DecimalSchema, EnumSchema, FixedSchema, InnerDecimalSchema, RecordSchema, UuidSchema};
+use apache_avro::schema::{
+    DecimalSchema, EnumSchema, FixedSchema, InnerDecimalSchema, RecordSchema, UuidSchema,
+};
 
 use super::dialect::{Dialect, INVALID_PRECISION, Role, invalid, unescape};
 use super::schema::{Clock, Enum, Field, Fixed, Holds, Record, Schema, Type, TypeId};
@@ -31,7 +33,12 @@ impl Schema {
                 root = table.lower(&part.schema)?;
             }
         }
-        let mut schema = Schema { types: table.types, aliases: table.aliases, root, fingerprint: 0 };
+        let mut schema = Schema {
+            types: table.types,
+            aliases: table.aliases,
+            root,
+            fingerprint: 0,
+        };
         defaults::encode_all(&mut schema, &table.defaults);
         schema.fingerprint = canonical::fingerprint(&canonical::form(&schema)?);
         Ok(schema)
@@ -42,9 +49,15 @@ impl Schema {
 fn explain(cause: apache_avro::Error) -> Error {
     let shown = |name: &str| excerpt(&unescape(name));
     let why = match cause.details() {
-        Details::FieldNameDuplicate(name) => format!("a record has two fields named {:?}", shown(name)),
-        Details::EnumSymbolDuplicate(name) => format!("an enum has the symbol {:?} twice", shown(name)),
-        Details::GetUnionDuplicateNamedSchemas(name) => format!("a union has the type {} twice", shown(name)),
+        Details::FieldNameDuplicate(name) => {
+            format!("a record has two fields named {:?}", shown(name))
+        }
+        Details::EnumSymbolDuplicate(name) => {
+            format!("an enum has the symbol {:?} twice", shown(name))
+        }
+        Details::GetUnionDuplicateNamedSchemas(name) => {
+            format!("a union has the type {} twice", shown(name))
+        }
         _ => cause.to_string(),
     };
     invalid(why).caused_by(cause)
@@ -72,11 +85,15 @@ impl<'a> Table<'a> {
     /// Adds a type, and for a named one all that was kept from apache-avro.
     fn add(&mut self, ty: Type) -> TypeId {
         let id = self.types.len();
-        let is_named = matches!(ty, Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _));
+        let is_named = matches!(
+            ty,
+            Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)
+        );
         if is_named && let Some(definition) = self.dialect.definitions.get(ty.name()) {
             self.names.insert(ty.name().to_owned(), id);
             let short = |alias: &String| alias.rsplit('.').next().unwrap_or_default().to_owned();
-            self.aliases.insert(id, definition.aliases.iter().map(short).collect());
+            self.aliases
+                .insert(id, definition.aliases.iter().map(short).collect());
             for (position, default) in definition.defaults.iter().enumerate() {
                 if let Some(default) = default {
                     self.defaults.insert((id, position), default);
@@ -118,27 +135,47 @@ impl<'a> Table<'a> {
             Parsed::Enum(schema) => Type::Enum(enumeration(schema)),
             Parsed::Array(schema) => Type::Array(self.lower(&schema.items)?),
             Parsed::Map(schema) => Type::Map(self.lower(&schema.types)?),
-            Parsed::Union(schema) => {
-                Type::Union(schema.variants().iter().map(|branch| self.lower(branch)).collect::<Result<_>>()?)
-            }
+            Parsed::Union(schema) => Type::Union(
+                schema
+                    .variants()
+                    .iter()
+                    .map(|branch| self.lower(branch))
+                    .collect::<Result<_>>()?,
+            ),
             Parsed::Record(schema) => return self.record(schema),
             Parsed::Ref { name } => {
                 let name = unescape(name.as_ref());
-                return self.names.get(&name).copied().ok_or_else(|| error!(Schema, "the type {name} is not defined"));
+                return self
+                    .names
+                    .get(&name)
+                    .copied()
+                    .ok_or_else(|| error!(Schema, "the type {name} is not defined"));
             }
         };
         Ok(self.add(ty))
     }
 
     fn record(&mut self, schema: &RecordSchema) -> Result<TypeId> {
-        let names: Vec<String> = schema.fields.iter().map(|field| unescape(&field.name)).collect();
+        let names: Vec<String> = schema
+            .fields
+            .iter()
+            .map(|field| unescape(&field.name))
+            .collect();
         let index = Index::new(names.iter().map(String::as_str));
         // It is added before its fields, which may refer to it.
-        let id = self.add(Type::Record(Record { name: unescape(schema.name.as_ref()), fields: Vec::new(), index }));
+        let id = self.add(Type::Record(Record {
+            name: unescape(schema.name.as_ref()),
+            fields: Vec::new(),
+            index,
+        }));
         let mut fields = Vec::new();
         for (name, field) in names.into_iter().zip(&schema.fields) {
             let ty = self.lower(&field.schema)?;
-            let branches = if let Type::Union(branches) = &self.types[ty] { branches } else { &[ty][..] };
+            let branches = if let Type::Union(branches) = &self.types[ty] {
+                branches
+            } else {
+                &[ty][..]
+            };
             fields.push(Field {
                 takes_empty_cell: branches
                     .iter()
@@ -158,10 +195,17 @@ impl<'a> Table<'a> {
 }
 
 fn enumeration(schema: &EnumSchema) -> Enum {
-    let symbols: Vec<String> = schema.symbols.iter().map(|symbol| unescape(symbol)).collect();
+    let symbols: Vec<String> = schema
+        .symbols
+        .iter()
+        .map(|symbol| unescape(symbol))
+        .collect();
     Enum {
         name: unescape(schema.name.as_ref()),
-        default: schema.symbols.iter().position(|symbol| Some(symbol) == schema.default.as_ref()),
+        default: schema
+            .symbols
+            .iter()
+            .position(|symbol| Some(symbol) == schema.default.as_ref()),
         index: Index::new(symbols.iter().map(String::as_str)),
         symbols,
     }
@@ -169,11 +213,18 @@ fn enumeration(schema: &EnumSchema) -> Enum {
 
 fn decimal(schema: &DecimalSchema) -> Result<Type> {
     if schema.scale > limits::DIGITS {
-        return Err(error!(Schema, "a decimal's scale may be at most {}", limits::DIGITS));
+        return Err(error!(
+            Schema,
+            "a decimal's scale may be at most {}",
+            limits::DIGITS
+        ));
     }
     let holds = match schema.precision.get() {
         INVALID_PRECISION => Holds::InvalidDecimal,
-        precision => Holds::Decimal { precision, scale: schema.scale },
+        precision => Holds::Decimal {
+            precision,
+            scale: schema.scale,
+        },
     };
     match &schema.inner {
         InnerDecimalSchema::Bytes => Ok(Type::Binary(None, holds)),
@@ -184,7 +235,17 @@ fn decimal(schema: &DecimalSchema) -> Result<Type> {
 fn fixed(schema: &FixedSchema, holds: Holds) -> Result<Type> {
     let name = unescape(schema.name.as_ref());
     if schema.size > limits::RECORD_BYTES {
-        return Err(error!(Schema, "the fixed type {name} is larger than {} MiB", limits::RECORD_BYTES / limits::MIB));
+        return Err(error!(
+            Schema,
+            "the fixed type {name} is larger than {} MiB",
+            limits::RECORD_BYTES / limits::MIB
+        ));
     }
-    Ok(Type::Binary(Some(Fixed { name, size: schema.size }), holds))
+    Ok(Type::Binary(
+        Some(Fixed {
+            name,
+            size: schema.size,
+        }),
+        holds,
+    ))
 }

@@ -62,7 +62,10 @@ pub(crate) enum Holds {
 
 impl Holds {
     pub fn is_decimal(self) -> bool {
-        matches!(self, Holds::Decimal { .. } | Holds::BigDecimal | Holds::InvalidDecimal)
+        matches!(
+            self,
+            Holds::Decimal { .. } | Holds::BigDecimal | Holds::InvalidDecimal
+        )
     }
 }
 
@@ -93,8 +96,18 @@ pub(crate) struct Record {
 impl Record {
     /// The problem of a key that names none of its fields. Finding the nearest takes time, so it can be left out.
     pub fn lacks(&self, key: &str, with_nearest: bool) -> Problem {
-        let nearest = suggestion(key, self.fields.iter().map(|field| field.name.as_str()).filter(|_| with_nearest));
-        Problem::new(format!("the schema's {} has no field {:?}{nearest}", self.name, excerpt(key)))
+        let nearest = suggestion(
+            key,
+            self.fields
+                .iter()
+                .map(|field| field.name.as_str())
+                .filter(|_| with_nearest),
+        );
+        Problem::new(format!(
+            "the schema's {} has no field {:?}{nearest}",
+            self.name,
+            excerpt(key)
+        ))
     }
 }
 
@@ -114,7 +127,9 @@ pub(crate) struct Field {
 impl Field {
     /// Why a field with no usable default must be given a value.
     pub fn why_required(&self) -> &str {
-        self.unusable_default.as_deref().unwrap_or("the schema gives it no default")
+        self.unusable_default
+            .as_deref()
+            .unwrap_or("the schema gives it no default")
     }
 }
 
@@ -135,7 +150,11 @@ impl Schema {
             let Type::Record(record) = ty else { continue };
             for field in &record.fields {
                 if let Some(why) = &field.unusable_default {
-                    sentences.push(format!("{}.{} is required: {why}", excerpt(&record.name), excerpt(&field.name)));
+                    sentences.push(format!(
+                        "{}.{} is required: {why}",
+                        excerpt(&record.name),
+                        excerpt(&field.name)
+                    ));
                 }
             }
         }
@@ -152,15 +171,25 @@ impl Schema {
 
     /// The one type beside null that a value can have, if there is just one.
     pub fn only_branch(&self, id: TypeId) -> Option<TypeId> {
-        let mut real = self.branches(id).into_iter().filter(|branch| !matches!(self[*branch], Type::Null));
+        let mut real = self
+            .branches(id)
+            .into_iter()
+            .filter(|branch| !matches!(self[*branch], Type::Null));
         real.next().filter(|_| real.next().is_none())
     }
 
     /// The branch that a tag names: in full, or without its namespace if only one has that name.
     pub fn tagged(&self, branches: &[TypeId], tag: &str) -> Option<usize> {
-        let names = || branches.iter().map(|branch| self[*branch].name()).enumerate();
+        let names = || {
+            branches
+                .iter()
+                .map(|branch| self[*branch].name())
+                .enumerate()
+        };
         let mut short = names().filter(|(_, name)| name.rsplit('.').next() == Some(tag));
-        let found = names().find(|(_, name)| *name == tag).or_else(|| short.next().filter(|_| short.next().is_none()));
+        let found = names()
+            .find(|(_, name)| *name == tag)
+            .or_else(|| short.next().filter(|_| short.next().is_none()));
         found.map(|(position, _)| position)
     }
 
@@ -208,7 +237,9 @@ impl Type {
         match self {
             Type::Null => "null",
             Type::Boolean => "boolean",
-            Type::Int | Type::Time(Clock::Date, _) | Type::Time(Clock::TimeOfDay, 1_000_000) => "int",
+            Type::Int | Type::Time(Clock::Date, _) | Type::Time(Clock::TimeOfDay, 1_000_000) => {
+                "int"
+            }
             Type::Long | Type::Time(..) => "long",
             Type::Float => "float",
             Type::Double => "double",

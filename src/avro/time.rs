@@ -14,15 +14,32 @@ const RECENT: std::ops::Range<i128> = 100_000_000..10_000_000_000;
 
 /// `None` if the value is no time of this kind. A time finer than `unit` is floored.
 #[inline]
-pub(super) fn count<'a>(clock: Clock, unit: i64, value: Value<'a>, context: Context<'a>) -> Checked<Option<i64>> {
-    let Some(mut moment) = value.moment(context)? else { return number(clock, unit, value, context) };
+pub(super) fn count<'a>(
+    clock: Clock,
+    unit: i64,
+    value: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<i64>> {
+    let Some(mut moment) = value.moment(context)? else {
+        return number(clock, unit, value, context);
+    };
     // `@now` and the `time` helper give instants. For a type with no zone they are read from the
     // wall clock of their own offset, which for `@now` is UTC.
     if matches!(value, Value::Time(_)) && clock != Clock::Timestamp {
         moment = match clock {
-            Clock::Date => Moment { time: None, ..moment },
-            Clock::TimeOfDay => Moment { day: None, offset: None, ..moment },
-            _ => Moment { offset: None, ..moment },
+            Clock::Date => Moment {
+                time: None,
+                ..moment
+            },
+            Clock::TimeOfDay => Moment {
+                day: None,
+                offset: None,
+                ..moment
+            },
+            _ => Moment {
+                offset: None,
+                ..moment
+            },
         };
     }
     let count = match (clock, moment) {
@@ -30,21 +47,49 @@ pub(super) fn count<'a>(clock: Clock, unit: i64, value: Value<'a>, context: Cont
             moment.count(unit, moment.offset_or_default(context.conventions)?)
         }
         (Clock::LocalTimestamp, Moment { offset: None, .. }) => moment.count(unit, 0),
-        (Clock::Date, Moment { day, time: None | Some(0), .. }) => {
-            day.filter(|day| i32::try_from(*day).is_ok()).map(i128::from)
-        }
-        (Clock::TimeOfDay, Moment { day: None, time, offset: None }) => time.map(|time| i128::from(time / unit)),
+        (
+            Clock::Date,
+            Moment {
+                day,
+                time: None | Some(0),
+                ..
+            },
+        ) => day
+            .filter(|day| i32::try_from(*day).is_ok())
+            .map(i128::from),
+        (
+            Clock::TimeOfDay,
+            Moment {
+                day: None,
+                time,
+                offset: None,
+            },
+        ) => time.map(|time| i128::from(time / unit)),
         _ => None,
     };
     Ok(count.and_then(|count| count.try_into().ok()))
 }
 
 /// A number is in the field's unit, unless it is plainly in another one.
-fn number<'a>(clock: Clock, unit: i64, value: Value<'a>, context: Context<'a>) -> Checked<Option<i64>> {
-    let Some(number) = value.number(context)? else { return Ok(None) };
-    let Some(whole) = number.truncated(0).and_then(|whole| i64::try_from(whole).ok()) else { return Ok(None) };
+fn number<'a>(
+    clock: Clock,
+    unit: i64,
+    value: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<i64>> {
+    let Some(number) = value.number(context)? else {
+        return Ok(None);
+    };
+    let Some(whole) = number
+        .truncated(0)
+        .and_then(|whole| i64::try_from(whole).ok())
+    else {
+        return Ok(None);
+    };
     if clock == Clock::TimeOfDay {
-        return Ok(number.to_i64().filter(|count| (0..NANOS_PER_DAY / unit).contains(count)));
+        return Ok(number
+            .to_i64()
+            .filter(|count| (0..NANOS_PER_DAY / unit).contains(count)));
     }
     match other_unit(clock, unit, whole, matches!(value, Value::Cell(_))) {
         None => Ok(number.to_i64()),
@@ -68,15 +113,20 @@ fn unit_name(unit: i64) -> &'static str {
 
 /// What a count looks like, if it is plainly not one of `unit` since 1970.
 fn other_unit(clock: Clock, unit: i64, count: i64, in_table: bool) -> Option<String> {
-    let seconds = |unit: i64| (i128::from(count) * i128::from(unit)).div_euclid(NANOS_PER_SECOND.into());
-    if (i128::from(LAST_DAY - ZONE_SECONDS)..=i128::from(*CALENDAR.end())).contains(&seconds(unit)) {
+    let seconds =
+        |unit: i64| (i128::from(count) * i128::from(unit)).div_euclid(NANOS_PER_SECOND.into());
+    if (i128::from(LAST_DAY - ZONE_SECONDS)..=i128::from(*CALENDAR.end())).contains(&seconds(unit))
+    {
         return None;
     }
     let is_usual = |seconds: i128| {
-        RECENT.contains(&seconds.abs()) || seconds == LAST_DAY.into() || seconds == (*CALENDAR.end()).into()
+        RECENT.contains(&seconds.abs())
+            || seconds == LAST_DAY.into()
+            || seconds == (*CALENDAR.end()).into()
     };
-    let usual_unit =
-        [NANOS_PER_SECOND, 1_000_000, 1000, 1].into_iter().find(|other| *other != unit && is_usual(seconds(*other)));
+    let usual_unit = [NANOS_PER_SECOND, 1_000_000, 1000, 1]
+        .into_iter()
+        .find(|other| *other != unit && is_usual(seconds(*other)));
     let is_date = |digits: i64| {
         (1900..2100).contains(&(digits / 10_000))
             && Moment::day_of(digits / 10_000, digits / 100 % 100, digits % 100).is_some()
@@ -101,8 +151,19 @@ pub(super) fn moment(clock: Clock, unit: i64, count: i64) -> Option<Moment> {
     let utc = Moment::utc(count, unit);
     match clock {
         Clock::Timestamp => Some(utc),
-        Clock::LocalTimestamp => Some(Moment { offset: None, ..utc }),
-        Clock::Date => Some(Moment { day: utc.day, time: None, offset: None }),
-        Clock::TimeOfDay => (utc.day == Some(0)).then_some(Moment { day: None, time: utc.time, offset: None }),
+        Clock::LocalTimestamp => Some(Moment {
+            offset: None,
+            ..utc
+        }),
+        Clock::Date => Some(Moment {
+            day: utc.day,
+            time: None,
+            offset: None,
+        }),
+        Clock::TimeOfDay => (utc.day == Some(0)).then_some(Moment {
+            day: None,
+            time: utc.time,
+            offset: None,
+        }),
     }
 }

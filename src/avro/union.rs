@@ -40,7 +40,8 @@ impl Trials {
     #[inline]
     pub fn note(&mut self, ty: &Type, value: Value<'_>) {
         if let Some(cost) = &mut self.cost {
-            cost.conversions += u64::from(distance(ty, value).is_some_and(|distance| distance >= OTHER_KIND));
+            cost.conversions +=
+                u64::from(distance(ty, value).is_some_and(|distance| distance >= OTHER_KIND));
         }
     }
 
@@ -61,7 +62,8 @@ fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
     Some(match (value, ty) {
         (Value::Null | Value::Cell(""), Type::Null) => 0,
         (Value::Cell(""), Type::String) => 1,
-        (Value::Absent(_) | Value::Null | Value::Cell(""), _) | (_, Type::Null | Type::Union(_)) => return None,
+        (Value::Absent(_) | Value::Null | Value::Cell(""), _)
+        | (_, Type::Null | Type::Union(_)) => return None,
 
         (Value::Damaged(_), Type::Double) => 6,
         (Value::Damaged(_), Type::Float) => 7,
@@ -69,22 +71,41 @@ fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
 
         (Value::List(_), Type::Array(_)) => 0,
         (Value::Object([(DECIMAL_KEY, _)]), Type::Binary(_, Decimal { .. } | BigDecimal)) => 0,
-        (Value::Object(_), Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | InvalidDecimal | Duration)) => 0,
+        (
+            Value::Object(_),
+            Type::Record(_) | Type::Map(_) | Type::Binary(_, Bytes | InvalidDecimal | Duration),
+        ) => 0,
         (Value::List(_) | Value::Object(_), _) => return None,
         (_, Type::Array(_) | Type::Map(_) | Type::Record(_)) => return None,
 
         (Value::Bool(_), Type::Boolean) | (Value::Time(_), Type::Time(..)) => 0,
-        (Value::Number(digits), Type::Int | Type::Long | Type::Float | Type::Double | Type::Time(..))
-        | (Value::Number(digits), Type::Binary(_, Decimal { .. } | BigDecimal)) => number_distance(ty, digits),
+        (
+            Value::Number(digits),
+            Type::Int | Type::Long | Type::Float | Type::Double | Type::Time(..),
+        )
+        | (Value::Number(digits), Type::Binary(_, Decimal { .. } | BigDecimal)) => {
+            number_distance(ty, digits)
+        }
         (Value::Number(_), Type::Boolean) => 7,
         (Value::Bool(_) | Value::Number(_) | Value::Time(_), Type::String) => OTHER_KIND,
         (Value::Bool(_) | Value::Time(_), Type::Binary(_, Bytes)) => 6,
         (Value::Bool(_) | Value::Number(_) | Value::Time(_), _) => return None,
 
         (_, Type::String | Type::UuidText) => 0,
-        (Value::Text(text) | Value::Cell(text), Type::Enum(symbols)) if symbols.index.exact(text).is_some() => 0,
-        (Value::Text(text) | Value::Cell(text), Type::Time(..)) if matches!(Number::parse(text), Ok(Some(_))) => 9,
-        (_, Type::Enum(_) | Type::Time(..) | Type::Binary(_, Uuid | Decimal { .. } | BigDecimal)) => 1,
+        (Value::Text(text) | Value::Cell(text), Type::Enum(symbols))
+            if symbols.index.exact(text).is_some() =>
+        {
+            0
+        }
+        (Value::Text(text) | Value::Cell(text), Type::Time(..))
+            if matches!(Number::parse(text), Ok(Some(_))) =>
+        {
+            9
+        }
+        (
+            _,
+            Type::Enum(_) | Type::Time(..) | Type::Binary(_, Uuid | Decimal { .. } | BigDecimal),
+        ) => 1,
         (_, Type::Binary(Some(_), Bytes)) => 2,
         (_, Type::Binary(_, Bytes | InvalidDecimal | Duration)) => 3,
         (_, Type::Int | Type::Long) => OTHER_KIND,
@@ -107,7 +128,9 @@ fn number_distance(ty: &Type, digits: &str) -> u8 {
         Type::Int | Type::Long => u8::from(!is_whole) * 2,
         Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal) => u8::from(is_whole),
         Type::Double if double_is_exact() => u8::from(is_whole),
-        Type::Float if f64::from(double() as f32) == double() && double_is_exact() => u8::from(is_whole),
+        Type::Float if f64::from(double() as f32) == double() && double_is_exact() => {
+            u8::from(is_whole)
+        }
         Type::Double => 3,
         Type::Float => 4,
         _ => 2,
@@ -121,28 +144,41 @@ fn keeps_digits(ty: &Type) -> bool {
 /// Says of a type whether it takes objects, and has all of these keys if it is a record.
 fn may_fit<'a>(members: &'a [Member<'a>]) -> impl Fn(&Type) -> bool {
     // Most records of a union are ruled out by the keys' letters alone.
-    let letters = members.iter().fold(0, |all, (key, _)| all | names::letter_set(key));
+    let letters = members
+        .iter()
+        .fold(0, |all, (key, _)| all | names::letter_set(key));
     move |ty| match ty {
         Type::Record(record) => {
-            record.index.uses(letters) && members.iter().all(|(key, _)| record.index.find(key).is_some())
+            record.index.uses(letters)
+                && members
+                    .iter()
+                    .all(|(key, _)| record.index.find(key).is_some())
         }
         _ => distance(ty, Value::Object(members)).is_some(),
     }
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn union(&mut self, id: TypeId, branches: &'a [TypeId], value: Value<'a>) -> Checked<()> {
+    pub(super) fn union(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        value: Value<'a>,
+    ) -> Checked<()> {
         let schema = self.schema;
         // The usual union, null or one other type, leaves nothing to choose.
         if let [first, second] = *branches
-            && let Some(null) = [first, second].iter().position(|branch| matches!(schema[*branch], Type::Null))
+            && let Some(null) = [first, second]
+                .iter()
+                .position(|branch| matches!(schema[*branch], Type::Null))
             && !matches!(value, Value::Object([_]) | Value::Absent(_))
         {
             let position = if value.is_missing() { null } else { 1 - null };
             self.out.push(2 * position as u8);
             return self.write(branches[position], value);
         }
-        let has = |wanted: fn(&Type) -> bool| branches.iter().any(|branch| wanted(&schema[*branch]));
+        let has =
+            |wanted: fn(&Type) -> bool| branches.iter().any(|branch| wanted(&schema[*branch]));
         let value = match value {
             Value::Cell(_) if has(|ty| matches!(ty, Type::String)) => value,
             Value::Cell(_) if !has(|ty| matches!(ty, Type::Map(_) | Type::Record(_))) => {
@@ -152,8 +188,14 @@ impl<'a> Writer<'a> {
             Value::Damaged(_) if has(keeps_digits) => value.undamaged()?,
             _ => value.unpacked(self.context.arena),
         };
-        let Value::Object(members) = value else { return self.nearest_branch(id, branches, value).map(drop) };
-        let sole = if self.trials.cost.is_none() { self.sole_branch(branches, members) } else { None };
+        let Value::Object(members) = value else {
+            return self.nearest_branch(id, branches, value).map(drop);
+        };
+        let sole = if self.trials.cost.is_none() {
+            self.sole_branch(branches, members)
+        } else {
+            None
+        };
         let choice = sole.map_or_else(|| self.choose(id, branches, members), Ok)?;
         if let Some(cost) = &mut self.trials.cost {
             cost.conversions += choice.cost.conversions;
@@ -182,21 +224,30 @@ impl<'a> Writer<'a> {
         let evidence = self.context.conventions.evidence();
         let is_taken = match value {
             Value::List(_) => true,
-            Value::Object(members) => {
-                self.choose(id, branches, members).is_ok_and(|c| c.position == position && !c.tagged)
-            }
-            _ => self.nearest_branch(id, branches, value).is_ok_and(|taken| taken == position),
+            Value::Object(members) => self
+                .choose(id, branches, members)
+                .is_ok_and(|c| c.position == position && !c.tagged),
+            _ => self
+                .nearest_branch(id, branches, value)
+                .is_ok_and(|taken| taken == position),
         };
         self.context.conventions.restore(evidence);
         is_taken
     }
 
     /// Writes a value that is not an object, and returns the position of its branch.
-    fn nearest_branch(&mut self, id: TypeId, branches: &'a [TypeId], value: Value<'a>) -> Checked<usize> {
+    fn nearest_branch(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        value: Value<'a>,
+    ) -> Checked<usize> {
         let (schema, start) = (self.schema, self.out.len());
-        let mut order = bumpalo::collections::Vec::with_capacity_in(branches.len(), self.context.arena);
+        let mut order =
+            bumpalo::collections::Vec::with_capacity_in(branches.len(), self.context.arena);
         order.extend(
-            (branches.iter().enumerate()).filter_map(|(position, id)| Some((distance(&schema[*id], value)?, position))),
+            (branches.iter().enumerate())
+                .filter_map(|(position, id)| Some((distance(&schema[*id], value)?, position))),
         );
         order.sort_unstable();
         let (mut refusal, evidence) = (None, self.context.conventions.evidence());
@@ -204,7 +255,11 @@ impl<'a> Writer<'a> {
             let ty = &schema[branches[position]];
             self.out.truncate(start);
             write_long(&mut self.out, position as i64);
-            let written = if let Type::Array(_) = ty { self.container(ty, value) } else { self.scalar(ty, value) };
+            let written = if let Type::Array(_) = ty {
+                self.container(ty, value)
+            } else {
+                self.scalar(ty, value)
+            };
             match written {
                 Ok(true) => {
                     self.trials.note(ty, value);
@@ -221,26 +276,55 @@ impl<'a> Writer<'a> {
 
     /// The only branch that an object's keys allow, which then needs no trial.
     fn sole_branch(&self, branches: &[TypeId], members: &'a [Member<'a>]) -> Option<Choice> {
-        let tagged = if let [(tag, _)] = members { self.schema.tagged(branches, tag) } else { None };
+        let tagged = if let [(tag, _)] = members {
+            self.schema.tagged(branches, tag)
+        } else {
+            None
+        };
         let may_fit = may_fit(members);
-        let bare = (0..branches.len()).filter(|position| may_fit(&self.schema[branches[*position]]));
-        let mut ways =
-            tagged.map(|position| (position, true)).into_iter().chain(bare.map(|position| (position, false)));
+        let bare =
+            (0..branches.len()).filter(|position| may_fit(&self.schema[branches[*position]]));
+        let mut ways = tagged
+            .map(|position| (position, true))
+            .into_iter()
+            .chain(bare.map(|position| (position, false)));
         let (position, tagged) = ways.next().filter(|_| ways.next().is_none())?;
-        Some(Choice { position, tagged, cost: Cost::default() })
+        Some(Choice {
+            position,
+            tagged,
+            cost: Cost::default(),
+        })
     }
 
-    fn choose(&mut self, id: TypeId, branches: &'a [TypeId], members: &'a [Member<'a>]) -> Checked<Choice> {
+    fn choose(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        members: &'a [Member<'a>],
+    ) -> Checked<Choice> {
         let key = (members.as_ptr().addr(), members.len(), id);
-        if let Some(known) = self.trials.choices.as_ref().and_then(|choices| choices.get(&key)) {
+        if let Some(known) = self
+            .trials
+            .choices
+            .as_ref()
+            .and_then(|choices| choices.get(&key))
+        {
             return known.clone();
         }
         let choice = self.try_branches(id, branches, members);
-        self.trials.choices.get_or_insert_default().insert(key, choice.clone());
+        self.trials
+            .choices
+            .get_or_insert_default()
+            .insert(key, choice.clone());
         choice
     }
 
-    fn try_branches(&mut self, id: TypeId, branches: &'a [TypeId], members: &'a [Member<'a>]) -> Checked<Choice> {
+    fn try_branches(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        members: &'a [Member<'a>],
+    ) -> Checked<Choice> {
         let (schema, object) = (self.schema, Value::Object(members));
         let mut refusals = Vec::new();
         if let [(tag, inner)] = members
@@ -248,13 +332,24 @@ impl<'a> Writer<'a> {
         {
             let checked = bytes::check_tagged(&schema[branches[position]], *inner, self.context);
             match checked.and_then(|()| self.trial(branches[position], *inner)) {
-                Ok(cost) => return Ok(Choice { position, tagged: true, cost }),
+                Ok(cost) => {
+                    return Ok(Choice {
+                        position,
+                        tagged: true,
+                        cost,
+                    });
+                }
                 Err(problem) if problem.is_undecided() => return Err(problem),
                 Err(problem) => refusals.push((usize::MAX, problem)),
             }
         }
         let mut fits: Vec<Choice> = Vec::new();
-        let candidates = || branches.iter().enumerate().filter(|(_, id)| distance(&schema[**id], object).is_some());
+        let candidates = || {
+            branches
+                .iter()
+                .enumerate()
+                .filter(|(_, id)| distance(&schema[**id], object).is_some())
+        };
         // A record that lacks one of the keys cannot fit. It is tried only to learn what to say.
         let may_fit = may_fit(members);
         let has_keys = |id: TypeId| may_fit(&schema[id]);
@@ -262,10 +357,23 @@ impl<'a> Writer<'a> {
         for (position, branch) in candidates().filter(|(_, id)| !any_has_keys || has_keys(**id)) {
             let ty = &schema[*branch];
             match self.trial(*branch, object) {
-                Ok(cost) if matches!(ty, Type::Binary(..)) => return Ok(Choice { position, tagged: false, cost }),
+                Ok(cost) if matches!(ty, Type::Binary(..)) => {
+                    return Ok(Choice {
+                        position,
+                        tagged: false,
+                        cost,
+                    });
+                }
                 Ok(cost) => {
-                    let cost = Cost { is_not_record: !matches!(ty, Type::Record(_)), ..cost };
-                    fits.push(Choice { position, tagged: false, cost });
+                    let cost = Cost {
+                        is_not_record: !matches!(ty, Type::Record(_)),
+                        ..cost
+                    };
+                    fits.push(Choice {
+                        position,
+                        tagged: false,
+                        cost,
+                    });
                 }
                 Err(problem) if problem.is_undecided() => return Err(problem),
                 Err(problem) => refusals.push((problem.depth(), problem)),
@@ -276,10 +384,12 @@ impl<'a> Writer<'a> {
         match fits[..] {
             [only] => Ok(only),
             // The branch that got furthest is most likely the one that was meant.
-            [] => Err(match refusals.into_iter().rev().max_by_key(|(depth, _)| *depth) {
-                Some((_, problem)) => problem,
-                None => Problem::expected(schema.describe(id), object),
-            }),
+            [] => Err(
+                match refusals.into_iter().rev().max_by_key(|(depth, _)| *depth) {
+                    Some((_, problem)) => problem,
+                    None => Problem::expected(schema.describe(id), object),
+                },
+            ),
             [first, ..] => Err(Problem::new(format!(
                 "{} fits {} equally; say which with a tag, as in {{\"{}\": ...}}",
                 object.excerpt(),

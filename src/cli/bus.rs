@@ -19,7 +19,10 @@ pub enum Command {
 pub async fn run(global: &Global, command: Command) -> Ended {
     let bus = LocalBus::new(&global.config()?);
     match command {
-        Command::Clean => say(format_args!("removed {} dead subscription(s)", bus.clean().await?)),
+        Command::Clean => say(format_args!(
+            "removed {} dead subscription(s)",
+            bus.clean().await?
+        )),
         Command::List => {
             for found in bus.subscriptions().await? {
                 let state = if found.alive { "live" } else { "dead" };
@@ -27,7 +30,11 @@ pub async fn run(global: &Global, command: Command) -> Ended {
                     "{:>6}  {state}  pid {}  since {}  {} unacknowledged  {}",
                     found.id, found.pid, found.since, found.unacked, found.queue
                 );
-                if global.json { terminal::print_json(&found)? } else { terminal::print(line)? }
+                if global.json {
+                    terminal::print_json(&found)?
+                } else {
+                    terminal::print(line)?
+                }
             }
         }
     }

@@ -8,11 +8,19 @@ use super::exit::{Ended, Exit};
 use super::{Global, terminal};
 
 pub async fn check(global: &Global) -> Ended {
-    show(global, &Encoder::open(global.config()?)?.check().await, Exit::Stopped)
+    show(
+        global,
+        &Encoder::open(global.config()?)?.check().await,
+        Exit::Stopped,
+    )
 }
 
 pub async fn doctor(global: &Global) -> Ended {
-    show(global, &Publisher::doctor(&global.config()?).await, Exit::Stopped)
+    show(
+        global,
+        &Publisher::doctor(&global.config()?).await,
+        Exit::Stopped,
+    )
 }
 
 pub async fn test(global: &Global) -> Ended {
@@ -22,7 +30,13 @@ pub async fn test(global: &Global) -> Ended {
     }
     // A test that could not be run has not passed.
     let exit = show(global, &findings, Exit::Dead)?;
-    Ok(if findings.iter().any(|finding| finding.skipped.is_some()) { Exit::Dead } else { exit })
+    Ok(
+        if findings.iter().any(|finding| finding.skipped.is_some()) {
+            Exit::Dead
+        } else {
+            exit
+        },
+    )
 }
 
 /// Prints the findings and their count. The exit code is `failed` if any has a problem.
@@ -34,8 +48,9 @@ pub fn show(global: &Global, findings: &[Finding], failed: Exit) -> Ended {
             _ if finding.warning.is_some() => ("33", "warning", finding.warning.as_ref()),
             _ => ("32", "ok     ", None),
         };
-        let detail =
-            detail.map(|detail| format!("\n          {}", detail.replace('\n', "\n          "))).unwrap_or_default();
+        let detail = detail
+            .map(|detail| format!("\n          {}", detail.replace('\n', "\n          ")))
+            .unwrap_or_default();
         let line = terminal::printable(&format!("{}{detail}", finding.name));
         match global.json {
             true => terminal::print_json(finding)?,
@@ -45,8 +60,17 @@ pub fn show(global: &Global, findings: &[Finding], failed: Exit) -> Ended {
             )?,
         }
     }
-    let problems = findings.iter().filter(|finding| finding.problem.is_some()).count();
-    let skipped = findings.iter().filter(|finding| finding.skipped.is_some()).count();
-    terminal::say(format_args!("{} ok, {problems} failed, {skipped} skipped", findings.len() - problems - skipped));
+    let problems = findings
+        .iter()
+        .filter(|finding| finding.problem.is_some())
+        .count();
+    let skipped = findings
+        .iter()
+        .filter(|finding| finding.skipped.is_some())
+        .count();
+    terminal::say(format_args!(
+        "{} ok, {problems} failed, {skipped} skipped",
+        findings.len() - problems - skipped
+    ));
     Ok(if problems > 0 { failed } else { Exit::Fine })
 }

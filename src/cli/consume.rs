@@ -66,7 +66,10 @@ pub async fn tail(global: &Global, options: Tail) -> Ended {
         ));
     }
     let ready = format!("watching {} on {}", options.topic, config.destination(None));
-    let subscription = options.reading.start(Consumer::open(config)?.watch(&options.topic)).await?;
+    let subscription = options
+        .reading
+        .start(Consumer::open(config)?.watch(&options.topic))
+        .await?;
     terminal::say(ready);
     print(subscription).await
 }
@@ -110,7 +113,9 @@ async fn print(mut subscription: Subscription) -> Ended {
         terminal::say(format_args!("{count} message(s)"));
         return Ok(stopped.unwrap_or(Exit::Fine));
     }
-    terminal::say(format_args!("{count} message(s), and {dead} dead; see `avropub dlq list`"));
+    terminal::say(format_args!(
+        "{count} message(s), and {dead} dead; see `avropub dlq list`"
+    ));
     Ok(stopped.unwrap_or(Exit::Dead))
 }
 

@@ -43,10 +43,18 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         None => Box::new(io::stdin()),
     };
     let mut start = Vec::new();
-    source.by_ref().take(4).read_to_end(&mut start).map_err(unreadable)?;
+    source
+        .by_ref()
+        .take(4)
+        .read_to_end(&mut start)
+        .map_err(unreadable)?;
     let is_stream = start == b"PMSG" || start.is_empty();
     let mut source = BufReader::with_capacity(128 * 1024, Cursor::new(start).chain(source));
-    let mut lone = if is_stream { None } else { Some(lone_body(&mut source, &options).map_err(unreadable)?) };
+    let mut lone = if is_stream {
+        None
+    } else {
+        Some(lone_body(&mut source, &options).map_err(unreadable)?)
+    };
 
     let (mut out, mut exit) = (terminal::bulk_output()?, Exit::Fine);
     for number in 1.. {
@@ -54,8 +62,16 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         if source.buffer().is_empty() {
             out.flush()?;
         }
-        let next = if is_stream { Envelope::read(&mut source) } else { Ok(lone.take()) };
-        let Some(envelope) = next.map_err(|cause| Failure::Other(format!("message {number}: {cause}")))? else { break };
+        let next = if is_stream {
+            Envelope::read(&mut source)
+        } else {
+            Ok(lone.take())
+        };
+        let Some(envelope) =
+            next.map_err(|cause| Failure::Other(format!("message {number}: {cause}")))?
+        else {
+            break;
+        };
         match decoder.decode(&envelope.headers, &envelope.body).await {
             Ok(decoded) => Delivery::from_envelope(envelope, decoded).write_json_line(&mut out)?,
             Err(cause) if matches!(cause.kind(), ErrorKind::Decode | ErrorKind::Schema) => {
@@ -77,24 +93,38 @@ fn lone_body(source: &mut impl BufRead, options: &Options) -> io::Result<Envelop
     }
     if body.first().is_some_and(u8::is_ascii) && body[0] != 0 {
         let text: String = String::from_utf8_lossy(&body).split_whitespace().collect();
-        let digits = text.trim_start_matches("0x").replace("\\x", "").replace(':', "").to_ascii_lowercase();
+        let digits = text
+            .trim_start_matches("0x")
+            .replace("\\x", "")
+            .replace(':', "")
+            .to_ascii_lowercase();
         let pair = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
         let hex = (0..digits.len())
             .step_by(2)
             .map(pair)
             .collect::<Option<Vec<u8>>>()
             .filter(|bytes| matches!(bytes.first(), Some(0 | 0xc3)));
-        let lenient = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+        let lenient =
+            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
         let base64 = || {
             GeneralPurpose::new(&base64::alphabet::STANDARD, lenient)
                 .decode(text.replace('-', "+").replace('_', "/"))
                 .ok()
         };
-        body = hex
-            .or_else(base64)
-            .ok_or_else(|| io::Error::other("expected a PMSG stream, or one body as bytes, hex or base64"))?;
+        body = hex.or_else(base64).ok_or_else(|| {
+            io::Error::other("expected a PMSG stream, or one body as bytes, hex or base64")
+        })?;
     }
-    let subject = options.subject.as_deref().map(|subject| ("subject".into(), Header::from(subject)));
-    let version = options.version.map(|version| ("version".into(), Header::Int(version.into())));
-    Ok(Envelope { headers: subject.into_iter().chain(version).collect(), body, ..Envelope::default() })
+    let subject = options
+        .subject
+        .as_deref()
+        .map(|subject| ("subject".into(), Header::from(subject)));
+    let version = options
+        .version
+        .map(|version| ("version".into(), Header::Int(version.into())));
+    Ok(Envelope {
+        headers: subject.into_iter().chain(version).collect(),
+        body,
+        ..Envelope::default()
+    })
 }

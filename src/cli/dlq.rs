@@ -59,7 +59,11 @@ pub struct Deliberate {
 
 impl From<Pick> for Filter {
     fn from(pick: Pick) -> Filter {
-        Filter { stage: pick.stage, error: pick.error, ..pick.entries.into() }
+        Filter {
+            stage: pick.stage,
+            error: pick.error,
+            ..pick.entries.into()
+        }
     }
 }
 
@@ -70,8 +74,18 @@ pub async fn run(global: &Global, command: Command) -> Ended {
         Command::List(pick) => list(global, &store, pick.into()).await?,
         Command::Show { ids } => {
             for id in ids {
-                let letter = store.dead_letters(&Filter { ids: vec![id], ..Filter::default() }, 1).await?.pop();
-                let letter = letter.ok_or_else(|| Failure::Other(format!("there is no dead letter {id}")))?;
+                let letter = store
+                    .dead_letters(
+                        &Filter {
+                            ids: vec![id],
+                            ..Filter::default()
+                        },
+                        1,
+                    )
+                    .await?
+                    .pop();
+                let letter = letter
+                    .ok_or_else(|| Failure::Other(format!("there is no dead letter {id}")))?;
                 if global.json {
                     terminal::print_json(&letter)?
                 } else {
@@ -79,18 +93,30 @@ pub async fn run(global: &Global, command: Command) -> Ended {
                 }
             }
         }
-        Command::Purge(chosen) => {
-            purged(global, store.purge_dead_letters(&existing(&store, chosen).await?).await?, "dead letter(s)")?
-        }
+        Command::Purge(chosen) => purged(
+            global,
+            store
+                .purge_dead_letters(&existing(&store, chosen).await?)
+                .await?,
+            "dead letter(s)",
+        )?,
         Command::Retry { pick, sending } => {
-            return retry(global, &existing(&store, pick).await?, &sending.open(config).await?).await;
+            return retry(
+                global,
+                &existing(&store, pick).await?,
+                &sending.open(config).await?,
+            )
+            .await;
         }
     }
     Ok(Exit::Fine)
 }
 
 async fn retry(global: &Global, filter: &Filter, publisher: &Publisher) -> Ended {
-    let (mut retrying, stop) = (std::pin::pin!(publisher.retry_dead_letters(filter)), signals::stop()?);
+    let (mut retrying, stop) = (
+        std::pin::pin!(publisher.retry_dead_letters(filter)),
+        signals::stop()?,
+    );
     let retried = tokio::select! {
         retried = &mut retrying => retried,
         // Closing settles or holds what has been taken up, and that ends the retry.
@@ -98,7 +124,10 @@ async fn retry(global: &Global, filter: &Filter, publisher: &Publisher) -> Ended
     };
     publisher.close().await?;
     let retried = retried?;
-    retried.skip.iter().for_each(|skip| tracing::warn!("skipped, and still in the store: {}", skip.reason()));
+    retried
+        .skip
+        .iter()
+        .for_each(|skip| tracing::warn!("skipped, and still in the store: {}", skip.reason()));
     match &retried.stop {
         Some(cause) if cause.kind() == ErrorKind::Closed => {
             terminal::error("interrupted; the rest are still in the store")
@@ -120,7 +149,10 @@ async fn retry(global: &Global, filter: &Filter, publisher: &Publisher) -> Ended
 }
 
 async fn existing(store: &Store, chosen: Deliberate) -> Result<Filter, Failure> {
-    outbox::existing(chosen.pick.into(), "dead letter", async |one| Ok(store.count_dead_letters(&one).await? > 0)).await
+    outbox::existing(chosen.pick.into(), "dead letter", async |one| {
+        Ok(store.count_dead_letters(&one).await? > 0)
+    })
+    .await
 }
 
 async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), Failure> {
@@ -130,9 +162,20 @@ async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), 
         let Some(last) = page.last() else { break };
         (filter.after, count) = (last.id, count + page.len());
         for letter in page {
-            let line =
-                || format!("{:>6}  {:<6}  {}  {letter}", letter.id, letter.stage.name(), letter.key).replace('\n', " ");
-            if global.json { terminal::print_json(&letter)? } else { terminal::print(line())? }
+            let line = || {
+                format!(
+                    "{:>6}  {:<6}  {}  {letter}",
+                    letter.id,
+                    letter.stage.name(),
+                    letter.key
+                )
+                .replace('\n', " ")
+            };
+            if global.json {
+                terminal::print_json(&letter)?
+            } else {
+                terminal::print(line())?
+            }
         }
     }
     say(format_args!("{count} dead letter(s)"));

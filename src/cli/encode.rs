@@ -38,30 +38,57 @@ impl Tally {
         let stopped = self.stop.take().map(Failure::report);
         if stopped != Some(Exit::ClosedPipe) {
             let passed_over = passed_over_note(self.lines_passed_over);
-            terminal::say(format_args!("{self}{passed_over}{more}{}", zone_note(config, self.zone_applied)));
+            terminal::say(format_args!(
+                "{self}{passed_over}{more}{}",
+                zone_note(config, self.zone_applied)
+            ));
         }
-        stopped.unwrap_or(Exit::of(Counts { dead: self.invalid, ..Counts::default() }, self.skip.as_ref()))
+        stopped.unwrap_or(Exit::of(
+            Counts {
+                dead: self.invalid,
+                ..Counts::default()
+            },
+            self.skip.as_ref(),
+        ))
     }
 }
 
 impl std::fmt::Display for Tally {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} read: {} encoded, {} invalid, {} skipped", self.read(), self.encoded, self.invalid, self.skipped)
+        write!(
+            f,
+            "{} read: {} encoded, {} invalid, {} skipped",
+            self.read(),
+            self.encoded,
+            self.invalid,
+            self.skipped
+        )
     }
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
     if io::stdout().is_terminal() {
-        return Err(Failure::Other("the output is binary; send it to a file, or pipe it to `avropub decode`".into()));
+        return Err(Failure::Other(
+            "the output is binary; send it to a file, or pipe it to `avropub decode`".into(),
+        ));
     }
     let config = options.inputs.config(global, &options.key)?;
-    let (encoder, out) = (Encoder::open(config.clone())?, EnvelopeWriter::new(terminal::bulk_output()?));
-    let (tally, _) = encode_all(&encoder, &options.key, &options.inputs, out, |out, messages| {
-        for message in messages {
-            out.write(message)?;
-        }
-        out.flush()
-    })
+    let (encoder, out) = (
+        Encoder::open(config.clone())?,
+        EnvelopeWriter::new(terminal::bulk_output()?),
+    );
+    let (tally, _) = encode_all(
+        &encoder,
+        &options.key,
+        &options.inputs,
+        out,
+        |out, messages| {
+            for message in messages {
+                out.write(message)?;
+            }
+            out.flush()
+        },
+    )
     .await?;
     Ok(tally.finish(&config, ""))
 }
@@ -77,7 +104,13 @@ pub async fn encode_all<T: Send + 'static>(
     let (inputs, size) = inputs.open()?;
     let mut batches = encoder.read(key, inputs).await?;
     let work = move || {
-        let (mut tally, bar) = (Tally { skip: batches.skipping().cloned(), ..Tally::default() }, Bar::show(size));
+        let (mut tally, bar) = (
+            Tally {
+                skip: batches.skipping().cloned(),
+                ..Tally::default()
+            },
+            Bar::show(size),
+        );
         let stop = batches.try_for_each(|batch| {
             let batch = batch?;
             for record in &batch.records {
@@ -93,13 +126,24 @@ pub async fn encode_all<T: Send + 'static>(
             tally.lines_passed_over += batch.lines_passed_over;
             tally.zone_applied |= batch.zone_applied;
             bar.advance(batch.bytes_read, &tally);
-            let mut messages = batch
-                .records
-                .iter()
-                .filter_map(|record| if let Encoded::Message(message) = record { Some(message) } else { None });
+            let mut messages = batch.records.iter().filter_map(|record| {
+                if let Encoded::Message(message) = record {
+                    Some(message)
+                } else {
+                    None
+                }
+            });
             Ok(take(&mut state, &mut messages)?)
         });
-        (Tally { stop: stop.err(), ..tally }, state)
+        (
+            Tally {
+                stop: stop.err(),
+                ..tally
+            },
+            state,
+        )
     };
-    tokio::task::spawn_blocking(work).await.map_err(|cause| Failure::Other(cause.to_string()))
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|cause| Failure::Other(cause.to_string()))
 }

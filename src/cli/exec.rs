@@ -25,15 +25,30 @@ const LAST_OUTPUT: Duration = Duration::from_millis(200);
 /// Runs `line` with the message on its standard input. Unless `keeps_outputs` is set, what it prints is passed on.
 ///
 /// If the future is dropped, the command is killed with all that it has started.
-pub async fn execute(line: Arc<str>, job: Job<IgnoredAny>, keeps_outputs: bool) -> Result<Done, avropub::Failure> {
+pub async fn execute(
+    line: Arc<str>,
+    job: Job<IgnoredAny>,
+    keeps_outputs: bool,
+) -> Result<Done, avropub::Failure> {
     let mut message = Vec::new();
     job.delivery.write_json_line(&mut message)?;
 
-    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let (shell, flag) = if cfg!(windows) {
+        ("cmd", "/C")
+    } else {
+        ("sh", "-c")
+    };
     let mut command = Command::new(shell);
-    command.args([flag, &line]).env("AVROPUB_ATTEMPT", job.attempt.to_string()).kill_on_drop(true);
+    command
+        .args([flag, &line])
+        .env("AVROPUB_ATTEMPT", job.attempt.to_string())
+        .kill_on_drop(true);
     command.stdin(Stdio::piped()).stderr(Stdio::piped());
-    command.stdout(if keeps_outputs { Stdio::piped() } else { Stdio::inherit() });
+    command.stdout(if keeps_outputs {
+        Stdio::piped()
+    } else {
+        Stdio::inherit()
+    });
     let cannot_run = |cause| format!("cannot run {shell}: {cause}");
     let group = ProcessGroup::start_for(&mut command).map_err(cannot_run)?;
     let mut child = command.spawn().map_err(cannot_run)?;
@@ -48,12 +63,16 @@ pub async fn execute(line: Arc<str>, job: Job<IgnoredAny>, keeps_outputs: bool) 
         announce_exit.send_replace(true);
         status
     };
-    let (status, printed, complaint) =
-        tokio::try_join!(run, read_outputs(stdout, exited.clone()), pass_on_errors(stderr, exited))?;
+    let (status, printed, complaint) = tokio::try_join!(
+        run,
+        read_outputs(stdout, exited.clone()),
+        pass_on_errors(stderr, exited)
+    )?;
     group.release().await;
 
     if status.success() {
-        Ok(parse_outputs(&printed).map_err(|cause| format!("the command's output is not JSON Lines: {cause}"))?)
+        Ok(parse_outputs(&printed)
+            .map_err(|cause| format!("the command's output is not JSON Lines: {cause}"))?)
     } else if complaint.is_empty() {
         Err(format!("the command ended with {status}").into())
     } else {
@@ -68,11 +87,17 @@ async fn feed(stdin: Option<ChildStdin>, message: &[u8]) {
     }
 }
 
-async fn read_outputs(stdout: Option<impl AsyncRead + Unpin>, exited: watch::Receiver<bool>) -> io::Result<Vec<u8>> {
+async fn read_outputs(
+    stdout: Option<impl AsyncRead + Unpin>,
+    exited: watch::Receiver<bool>,
+) -> io::Result<Vec<u8>> {
     let mut printed = Vec::new();
     read_pipe(stdout, exited, |chunk| {
         if printed.len() + chunk.len() > OUTPUT_BYTES {
-            return Err(io::Error::other(format!("the command printed more than {} MiB", OUTPUT_BYTES >> 20)));
+            return Err(io::Error::other(format!(
+                "the command printed more than {} MiB",
+                OUTPUT_BYTES >> 20
+            )));
         }
         printed.extend_from_slice(chunk);
         Ok(())
@@ -82,7 +107,10 @@ async fn read_outputs(stdout: Option<impl AsyncRead + Unpin>, exited: watch::Rec
 }
 
 /// Copies a command's standard error to ours, and returns its end.
-async fn pass_on_errors(stderr: Option<impl AsyncRead + Unpin>, exited: watch::Receiver<bool>) -> io::Result<String> {
+async fn pass_on_errors(
+    stderr: Option<impl AsyncRead + Unpin>,
+    exited: watch::Receiver<bool>,
+) -> io::Result<String> {
     let mut end = Vec::new();
     read_pipe(stderr, exited, |chunk| {
         // With our own standard error closed there is nobody left to tell.

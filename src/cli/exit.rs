@@ -63,8 +63,14 @@ impl Failure {
         }
         terminal::error(&self);
         match self {
-            Failure::Library(cause) if cause.kind() == ErrorKind::MissingConfig => Exit::MissingConfig,
-            Failure::Library(cause) if matches!(cause.kind(), ErrorKind::Handler | ErrorKind::Decode) => Exit::Dead,
+            Failure::Library(cause) if cause.kind() == ErrorKind::MissingConfig => {
+                Exit::MissingConfig
+            }
+            Failure::Library(cause)
+                if matches!(cause.kind(), ErrorKind::Handler | ErrorKind::Decode) =>
+            {
+                Exit::Dead
+            }
             _ => Exit::Stopped,
         }
     }

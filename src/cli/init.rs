@@ -43,18 +43,24 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     let (dir, own_path) = (&options.dir, options.dir.join(CONFIG));
     let existing = match &global.config {
         Some(_) => Some(global.config()),
-        None => own_path.exists().then(|| Config::load_env(&own_path, global.env.as_deref())),
+        None => own_path
+            .exists()
+            .then(|| Config::load_env(&own_path, global.env.as_deref())),
     };
     let starter = match (&options.schema, &options.subject) {
         (Some(path), subject) => Some(Starter::from_file(path, subject.as_deref())?),
-        (None, Some(subject)) => {
-            Some(SchemaTools::open(&existing.clone().unwrap_or_else(registry_only)?)?.starter(subject).await?)
-        }
+        (None, Some(subject)) => Some(
+            SchemaTools::open(&existing.clone().unwrap_or_else(registry_only)?)?
+                .starter(subject)
+                .await?,
+        ),
         (None, None) => None,
     };
     let next = match starter {
         None => {
-            SHIPPED.iter().try_for_each(|(path, text)| create(&dir.join(path), text))?;
+            SHIPPED
+                .iter()
+                .try_for_each(|(path, text)| create(&dir.join(path), text))?;
             "publish-volumes examples/aliquots.jsonl".to_owned()
         }
         Some(starter) => start(dir, existing.transpose()?, &starter)?,
@@ -69,8 +75,11 @@ pub async fn run(global: &Global, options: Options) -> Ended {
             path
         }
     };
-    let enter =
-        if dir == Path::new(".") { String::new() } else { format!("cd {} && ", quoted(dir.display().to_string())) };
+    let enter = if dir == Path::new(".") {
+        String::new()
+    } else {
+        format!("cd {} && ", quoted(dir.display().to_string()))
+    };
     terminal::print(format_args!("\nNext: {enter}avropub {next}"))?;
     Ok(Exit::Fine)
 }
@@ -86,14 +95,21 @@ fn registry_only() -> avropub::Result<Config> {
 /// Writes a starter's files, and returns the command to run next.
 fn start(dir: &Path, existing: Option<Config>, starter: &Starter) -> Result<String, Failure> {
     let Starter { key, version, .. } = starter;
-    let (schemas, pipelines) =
-        existing.as_ref().map_or((dir.join("schemas"), dir.join("config/pipelines")), |config| {
+    let (schemas, pipelines) = existing.as_ref().map_or(
+        (dir.join("schemas"), dir.join("config/pipelines")),
+        |config| {
             (
                 config.schemas_dir().to_owned(),
-                config.pipelines_dir().map_or(dir.join("config/pipelines"), Path::to_owned),
+                config
+                    .pipelines_dir()
+                    .map_or(dir.join("config/pipelines"), Path::to_owned),
             )
-        });
-    starter.schema_files.iter().try_for_each(|(path, text)| create(&schemas.join(path), text))?;
+        },
+    );
+    starter
+        .schema_files
+        .iter()
+        .try_for_each(|(path, text)| create(&schemas.join(path), text))?;
     create(&pipelines.join(format!("{key}.yml")), &starter.pipeline)?;
     create(&dir.join(format!("examples/{key}.jsonl")), &starter.sample)?;
     // As JSON, the names are valid YAML whatever they hold.
@@ -112,7 +128,10 @@ fn start(dir: &Path, existing: Option<Config>, starter: &Starter) -> Result<Stri
             let schemas = format!(
                 "  schemas:\n    directory: ../schemas\n    # registry_url: https://registry.example.org\n    subjects:\n      {entry}"
             );
-            create(&dir.join(CONFIG), &format!("amqp:\n{broker}\n{schemas}\n  queues:\n    {queue}\n"))?;
+            create(
+                &dir.join(CONFIG),
+                &format!("amqp:\n{broker}\n{schemas}\n  queues:\n    {queue}\n"),
+            )?;
         }
     }
     Ok(format!("publish {key} examples/{key}.jsonl"))
@@ -120,16 +139,35 @@ fn start(dir: &Path, existing: Option<Config>, starter: &Starter) -> Result<Stri
 
 /// Never overwrites.
 fn create(path: &Path, text: &str) -> Result<(), Failure> {
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(std::io::Error::other);
+    let folder = path
+        .parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .map_err(std::io::Error::other);
     let verb = match folder
         .and_then(|()| std::fs::File::create_new(path))
         .and_then(|mut file| file.write_all(text.as_bytes()))
     {
         Ok(()) => "wrote",
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => "kept ",
-        Err(cause) => return Err(Failure::Other(format!("cannot write {}: {cause}", path.display()))),
+        Err(cause) => {
+            return Err(Failure::Other(format!(
+                "cannot write {}: {cause}",
+                path.display()
+            )));
+        }
     };
     // The config's own paths read `config/../schemas`.
-    let inside = || Some(path.canonicalize().ok()?.strip_prefix(Path::new(".").canonicalize().ok()?).ok()?.to_owned());
-    Ok(terminal::print(format_args!("{verb} {}", inside().as_deref().unwrap_or(path).display()))?)
+    let inside = || {
+        Some(
+            path.canonicalize()
+                .ok()?
+                .strip_prefix(Path::new(".").canonicalize().ok()?)
+                .ok()?
+                .to_owned(),
+        )
+    };
+    Ok(terminal::print(format_args!(
+        "{verb} {}",
+        inside().as_deref().unwrap_or(path).display()
+    ))?)
 }

@@ -16,7 +16,12 @@ pub struct Inputs {
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
     /// The zone of times that name none, such as UTC or Europe/London
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = "Input")]
+    #[arg(
+        long,
+        value_name = "ZONE",
+        allow_hyphen_values = true,
+        help_heading = "Input"
+    )]
     timezone: Option<String>,
     /// How to read 12/08/2024: dmy or mdy
     #[arg(long, value_name = "ORDER", help_heading = "Input")]
@@ -25,7 +30,13 @@ pub struct Inputs {
     #[arg(long, value_name = "MARK", help_heading = "Input")]
     decimal_mark: Option<DecimalMark>,
     /// The cells that mean null, with commas between, in place of NULL and \N
-    #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true, help_heading = "Input")]
+    #[arg(
+        long,
+        value_name = "WORDS",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Input"
+    )]
     null_values: Option<Vec<String>>,
     /// The encoding of a file that is not UTF-8 and has no byte order mark, such as windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
@@ -66,7 +77,13 @@ impl Inputs {
             }
             Input::stdin()
         };
-        let open = |path: &PathBuf| if path.as_os_str() == "-" { Ok(standard_input()) } else { Input::file(path) };
+        let open = |path: &PathBuf| {
+            if path.as_os_str() == "-" {
+                Ok(standard_input())
+            } else {
+                Input::file(path)
+            }
+        };
         let inputs = if self.files.is_empty() {
             vec![standard_input()]
         } else {
@@ -80,7 +97,8 @@ impl Inputs {
 /// The part of a summary that says which zone was assumed.
 pub fn zone_note(config: &Config, was_applied: bool) -> String {
     let zone = config.input.timezone.as_ref().filter(|_| was_applied);
-    zone.map(|zone| format!("; times with no zone were read as {zone} (input.timezone)")).unwrap_or_default()
+    zone.map(|zone| format!("; times with no zone were read as {zone} (input.timezone)"))
+        .unwrap_or_default()
 }
 
 /// The part of a summary that counts the lines which held no record.

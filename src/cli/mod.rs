@@ -53,15 +53,26 @@ struct Global {
     #[arg(long, global = true)]
     json: bool,
     /// The form of logs on standard error; RUST_LOG sets their level
-    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT"
+    )]
     log_format: LogFormat,
 }
 
 impl Global {
     fn config(&self) -> avropub::Result<Config> {
-        let from_variable = std::env::var_os("AVROPUB_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let from_variable = std::env::var_os("AVROPUB_CONFIG")
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from);
         Config::load_env(
-            self.config.clone().or(from_variable).unwrap_or("config/avropub.yml".into()),
+            self.config
+                .clone()
+                .or(from_variable)
+                .unwrap_or("config/avropub.yml".into()),
             self.env.as_deref(),
         )
     }
@@ -84,7 +95,9 @@ enum Command {
     #[command(after_help = "Example:\n  avropub publish-volumes examples/aliquots.jsonl")]
     PublishVolumes(publish::Options),
     /// Write the messages to standard output as a PMSG stream, with no broker
-    #[command(after_help = "Example:\n  avropub encode volume_tracking aliquots.jsonl > aliquots.pmsg")]
+    #[command(
+        after_help = "Example:\n  avropub encode volume_tracking aliquots.jsonl > aliquots.pmsg"
+    )]
     Encode(encode::Options),
     /// Print a PMSG stream, or one raw, hex or base64 body, as JSON Lines
     #[command(after_help = "Example:\n  avropub decode aliquots.pmsg")]
@@ -117,7 +130,9 @@ enum Command {
     #[command(after_help = "Example:\n  avropub tail 'crud.#'")]
     Tail(consume::Tail),
     /// Run a command on each message of a queue, and publish what it prints
-    #[command(after_help = "Example:\n  avropub work volume-tracking --exec './restock.py' --to restock_request")]
+    #[command(
+        after_help = "Example:\n  avropub work volume-tracking --exec './restock.py' --to restock_request"
+    )]
     Work(work::Options),
     /// Run the HTTP service and its page
     #[cfg(feature = "server")]
@@ -127,7 +142,9 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  avropub bus list")]
     Bus(bus::Command),
     /// Print completions for a shell
-    #[command(after_help = "Example:\n  avropub completions bash > ~/.local/share/bash-completion/completions/avropub")]
+    #[command(
+        after_help = "Example:\n  avropub completions bash > ~/.local/share/bash-completion/completions/avropub"
+    )]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -135,8 +152,11 @@ pub fn main() -> Exit {
     let Cli { global, command } = Cli::parse();
     terminal::start_logging(global.log_format);
     // One thread wakes least. Reading, encoding and the state directory have threads of their own.
-    let ended =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+    let ended = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
             let ended = runtime.block_on(run(&global, command));
             // A thread may still be waiting on a pipe or a name look-up.
             runtime.shutdown_background();

@@ -48,8 +48,18 @@ pub struct Pick {
 
 impl From<Pick> for Filter {
     fn from(pick: Pick) -> Filter {
-        let any_id = Filter { key: pick.key, ..Filter::default() };
-        if pick.ids.is_empty() { any_id } else { Filter { ids: pick.ids, ..any_id } }
+        let any_id = Filter {
+            key: pick.key,
+            ..Filter::default()
+        };
+        if pick.ids.is_empty() {
+            any_id
+        } else {
+            Filter {
+                ids: pick.ids,
+                ..any_id
+            }
+        }
     }
 }
 
@@ -59,13 +69,19 @@ pub async fn run(global: &Global, command: Command) -> Ended {
         Command::List(pick) => list(global, &Store::open(&config).await?, pick.into()).await?,
         Command::Flush(sending) => return flush(global, config, &sending).await,
         Command::Retarget { from, all } => {
-            let moved = Store::open(&config).await?.retarget(from.as_deref().or(all.then_some(""))).await?;
+            let moved = Store::open(&config)
+                .await?
+                .retarget(from.as_deref().or(all.then_some("")))
+                .await?;
             let (held, dead, checkpoints) = (moved.held, moved.dead_letters, moved.checkpoints);
             say(format_args!(
                 "moved {held} held message(s), {dead} dead letter(s) and {checkpoints} checkpoint(s) to {}",
                 config.destination(None)
             ));
-            global.json.then(|| terminal::print_json(&moved)).transpose()?;
+            global
+                .json
+                .then(|| terminal::print_json(&moved))
+                .transpose()?;
         }
         Command::Purge { pick, .. } => {
             let store = Store::open(&config).await?;
@@ -84,7 +100,12 @@ pub async fn existing(
     is_there: impl AsyncFn(Filter) -> avropub::Result<bool>,
 ) -> Result<Filter, Failure> {
     for &id in filter.ids.iter().filter(|id| **id != Filter::ANY_ID) {
-        if !is_there(Filter { ids: vec![id], ..Filter::default() }).await? {
+        if !is_there(Filter {
+            ids: vec![id],
+            ..Filter::default()
+        })
+        .await?
+        {
             return Err(Failure::Other(format!("there is no {what} {id}")));
         }
     }
@@ -93,7 +114,11 @@ pub async fn existing(
 
 pub fn purged(global: &Global, count: u64, what: &str) -> std::io::Result<()> {
     say(format_args!("purged {count} {what}"));
-    if global.json { terminal::print_json(&serde_json::json!({"purged": count})) } else { Ok(()) }
+    if global.json {
+        terminal::print_json(&serde_json::json!({"purged": count}))
+    } else {
+        Ok(())
+    }
 }
 
 async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), Failure> {
@@ -104,7 +129,11 @@ async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), 
         (filter.after, count) = (last.id, count + page.len());
         for held in page {
             let message = &held.message;
-            let reach = if held.reachable { "" } else { " (not this config's)" };
+            let reach = if held.reachable {
+                ""
+            } else {
+                " (not this config's)"
+            };
             let damage = if held.damaged { " (damaged)" } else { "" };
             match global.json {
                 true => terminal::print_json(&held)?,
@@ -135,14 +164,27 @@ async fn flush(global: &Global, config: avropub::Config, sending: &Sending) -> E
     publisher.close().await?;
     let status = publisher.status();
     let (confirmed, held, dead) = (status.confirmed, status.held, status.dead_from_outbox);
-    let counts = Counts { read: confirmed + held + dead, confirmed, held, dead, skipped: 0 };
+    let counts = Counts {
+        read: confirmed + held + dead,
+        confirmed,
+        held,
+        dead,
+        skipped: 0,
+    };
     tell_outbox(&publisher, counts);
     flushed.stop.iter().for_each(terminal::error);
     summarize(
         global,
         &publisher,
         counts,
-        &flushed.reason.map(|reason| format!("\n  held: {reason}")).unwrap_or_default(),
+        &flushed
+            .reason
+            .map(|reason| format!("\n  held: {reason}"))
+            .unwrap_or_default(),
     )?;
-    Ok(if flushed.stop.is_some() { Exit::Stopped } else { Exit::of(counts, None) })
+    Ok(if flushed.stop.is_some() {
+        Exit::Stopped
+    } else {
+        Exit::of(counts, None)
+    })
 }

@@ -33,7 +33,9 @@ mod platform {
                 .process_group(0)
                 .spawn()?;
             let group = ProcessGroup { watchdog };
-            let id = group.id().ok_or_else(|| io::Error::other("the process has no id"))?;
+            let id = group
+                .id()
+                .ok_or_else(|| io::Error::other("the process has no id"))?;
             command.process_group(id.as_raw_nonzero().get());
             Ok(group)
         }

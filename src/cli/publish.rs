@@ -48,16 +48,26 @@ pub async fn run(global: &Global, key: &str, options: Options) -> Ended {
 }
 
 async fn publish(config: Config, key: &str, options: &Options, counts: &mut Counts) -> Ended {
-    let opened =
-        async { Ok::<_, avropub::Error>((options.inputs.open()?, options.sending.open(config.clone()).await?)) };
+    let opened = async {
+        Ok::<_, avropub::Error>((
+            options.inputs.open()?,
+            options.sending.open(config.clone()).await?,
+        ))
+    };
     let (mut summary, mut dead_before) = (Summary::default(), 0);
     match opened.await {
         Err(cause) => summary.stop = Some(cause),
         Ok(((inputs, size), publisher)) => {
-            let run =
-                publisher.run(key, inputs).resume(options.resume).restart(options.restart).until(signals::stop()?);
+            let run = publisher
+                .run(key, inputs)
+                .resume(options.resume)
+                .restart(options.restart)
+                .until(signals::stop()?);
             let bar = Bar::show(size);
-            summary = run.watch(|progress| bar.advance(progress.bytes_read, progress.counts)).finish().await;
+            summary = run
+                .watch(|progress| bar.advance(progress.bytes_read, progress.counts))
+                .finish()
+                .await;
             drop(bar);
             publisher.close().await?;
             dead_before = tell_outbox(&publisher, summary.counts);
@@ -69,8 +79,18 @@ async fn publish(config: Config, key: &str, options: &Options, counts: &mut Coun
     if summary.stop.is_some() || summary.interrupted {
         return Ok(Exit::Stopped);
     }
-    let exit = Exit::of(Counts { dead: summary.counts.dead + dead_before, ..summary.counts }, summary.skip.as_ref());
-    Ok(if exit == Exit::Fine && summary.still_held { Exit::Held } else { exit })
+    let exit = Exit::of(
+        Counts {
+            dead: summary.counts.dead + dead_before,
+            ..summary.counts
+        },
+        summary.skip.as_ref(),
+    );
+    Ok(if exit == Exit::Fine && summary.still_held {
+        Exit::Held
+    } else {
+        exit
+    })
 }
 
 fn describe(config: &Config, key: &str, summary: &Summary) -> String {
@@ -101,20 +121,49 @@ fn describe(config: &Config, key: &str, summary: &Summary) -> String {
     text
 }
 
-async fn dry_run(config: Config, key: &str, options: &Options, is_json: bool, printed: &mut Printed) -> Ended {
+async fn dry_run(
+    config: Config,
+    key: &str,
+    options: &Options,
+    is_json: bool,
+    printed: &mut Printed,
+) -> Ended {
     let encoder = avropub::Encoder::dry_run(config.clone())?;
-    let (tally, first) = encode::encode_all(&encoder, key, &options.inputs, Vec::new(), |first, messages| {
-        first.extend(messages.take(PREVIEWS - first.len()).cloned());
-        Ok(())
-    })
+    let (tally, first) = encode::encode_all(
+        &encoder,
+        key,
+        &options.inputs,
+        Vec::new(),
+        |first, messages| {
+            first.extend(messages.take(PREVIEWS - first.len()).cloned());
+            Ok(())
+        },
+    )
     .await?;
     let (mut decoder, mut preview) = (Decoder::open(&config)?, Vec::new());
     for message in first {
         preview.push(decoder.preview(&message).await?);
     }
-    preview.iter().filter(|_| !is_json).try_for_each(terminal::print_json)?;
-    printed.counts =
-        Counts { read: tally.read(), dead: tally.invalid, skipped: tally.encoded + tally.skipped, ..Counts::default() };
-    printed.dry_run = Some(DryRun { dry_run: true, valid: tally.encoded, preview });
-    Ok(tally.finish(&config, &format!("; dry run, so nothing was sent to {}", config.destination(Some(key)))))
+    preview
+        .iter()
+        .filter(|_| !is_json)
+        .try_for_each(terminal::print_json)?;
+    printed.counts = Counts {
+        read: tally.read(),
+        dead: tally.invalid,
+        skipped: tally.encoded + tally.skipped,
+        ..Counts::default()
+    };
+    printed.dry_run = Some(DryRun {
+        dry_run: true,
+        valid: tally.encoded,
+        preview,
+    });
+    Ok(tally.finish(
+        &config,
+        &format!(
+            "; dry run, so nothing was sent to {}",
+            config.destination(Some(key))
+        ),
+    ))
 }

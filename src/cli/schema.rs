@@ -38,7 +38,9 @@ pub enum Command {
         dry_run: bool,
     },
     /// Compare two versions, or the directory with the registry. It exits with 1 if they differ
-    #[command(after_help = "Example:\n  avropub schema diff create-aliquot-in-mlwh 1 2 --require backward")]
+    #[command(
+        after_help = "Example:\n  avropub schema diff create-aliquot-in-mlwh 1 2 --require backward"
+    )]
     Diff {
         /// [default: every subject of the directory]
         subject: Option<String>,
@@ -65,16 +67,28 @@ pub enum Compatibility {
 pub async fn run(global: &Global, command: Command) -> Ended {
     let tools = SchemaTools::open(&global.config()?)?;
     match command {
-        Command::Pull { subjects, version, force } => {
-            check::show(global, &tools.pull(&subjects, version, force).await?, Exit::Dead)
+        Command::Pull {
+            subjects,
+            version,
+            force,
+        } => check::show(
+            global,
+            &tools.pull(&subjects, version, force).await?,
+            Exit::Dead,
+        ),
+        Command::Push { subjects, dry_run } => {
+            check::show(global, &tools.push(&subjects, dry_run).await?, Exit::Dead)
         }
-        Command::Push { subjects, dry_run } => check::show(global, &tools.push(&subjects, dry_run).await?, Exit::Dead),
         Command::List { all } => {
             let numbers = |versions: &[u32]| {
                 if versions.is_empty() {
                     "none".into()
                 } else {
-                    versions.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")
+                    versions
+                        .iter()
+                        .map(u32::to_string)
+                        .collect::<Vec<_>>()
+                        .join(" ")
                 }
             };
             for listed in tools.list(all).await? {
@@ -83,28 +97,54 @@ pub async fn run(global: &Global, command: Command) -> Ended {
                     .as_deref()
                     .map(|versions| format!("  registry: {}", numbers(versions)))
                     .unwrap_or_default();
-                let keys: String = listed.keys.iter().map(|key| format!("  key: {key}")).collect();
-                let line = format!("{}  directory: {}{registry}{keys}", listed.subject, numbers(&listed.directory));
-                if global.json { terminal::print_json(&listed)? } else { terminal::print(line)? }
+                let keys: String = listed
+                    .keys
+                    .iter()
+                    .map(|key| format!("  key: {key}"))
+                    .collect();
+                let line = format!(
+                    "{}  directory: {}{registry}{keys}",
+                    listed.subject,
+                    numbers(&listed.directory)
+                );
+                if global.json {
+                    terminal::print_json(&listed)?
+                } else {
+                    terminal::print(line)?
+                }
             }
             Ok(Exit::Fine)
         }
-        Command::Diff { subject, old, new, require } => {
+        Command::Diff {
+            subject,
+            old,
+            new,
+            require,
+        } => {
             let differences = match (&subject, old.zip(new)) {
                 (Some(subject), Some((old, new))) => vec![tools.compare(subject, old, new).await?],
                 _ => tools.drift(subject.as_slice()).await?,
             };
             for difference in &differences {
-                if global.json { terminal::print_json(difference)? } else { terminal::print(describe(difference))? }
+                if global.json {
+                    terminal::print_json(difference)?
+                } else {
+                    terminal::print(describe(difference))?
+                }
             }
             let fails = |difference: &Difference| match require {
                 None => !difference.is_empty(),
                 Some(kind) => {
                     (kind != Compatibility::Forward && !difference.breaks_backward.is_empty())
-                        || (kind != Compatibility::Backward && !difference.breaks_forward.is_empty())
+                        || (kind != Compatibility::Backward
+                            && !difference.breaks_forward.is_empty())
                 }
             };
-            Ok(if differences.iter().any(fails) { Exit::Dead } else { Exit::Fine })
+            Ok(if differences.iter().any(fails) {
+                Exit::Dead
+            } else {
+                Exit::Fine
+            })
         }
     }
 }
@@ -120,11 +160,21 @@ fn describe(difference: &Difference) -> String {
         ("changed", &difference.changed),
         ("moved", &difference.moved_symbols),
     ] {
-        lines.iter().for_each(|line| text += &format!("\n  {label:<8} {line}"));
+        lines
+            .iter()
+            .for_each(|line| text += &format!("\n  {label:<8} {line}"));
     }
-    for (label, reasons) in [("backward", &difference.breaks_backward), ("forward", &difference.breaks_forward)] {
-        text += &format!("\n  {label} compatible: {}", if reasons.is_empty() { "yes" } else { "no" });
-        reasons.iter().for_each(|reason| text += &format!("\n    {reason}"));
+    for (label, reasons) in [
+        ("backward", &difference.breaks_backward),
+        ("forward", &difference.breaks_forward),
+    ] {
+        text += &format!(
+            "\n  {label} compatible: {}",
+            if reasons.is_empty() { "yes" } else { "no" }
+        );
+        reasons
+            .iter()
+            .for_each(|reason| text += &format!("\n    {reason}"));
     }
     text
 }

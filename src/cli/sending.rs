@@ -46,11 +46,24 @@ pub struct DryRun {
 }
 
 /// The summary of a command that sends what was stored, with `more` at its end.
-pub fn summarize(global: &Global, publisher: &Publisher, counts: Counts, more: &str) -> std::io::Result<()> {
+pub fn summarize(
+    global: &Global,
+    publisher: &Publisher,
+    counts: Counts,
+    more: &str,
+) -> std::io::Result<()> {
     let destination = publisher.config().destination(None);
     say(format_args!("{counts}; destination: {destination}{more}"));
-    let printed = Printed { counts, destination: Some(destination), dry_run: None };
-    if global.json { terminal::print_json(&printed) } else { Ok(()) }
+    let printed = Printed {
+        counts,
+        destination: Some(destination),
+        dry_run: None,
+    };
+    if global.json {
+        terminal::print_json(&printed)
+    } else {
+        Ok(())
+    }
 }
 
 /// Says what became of messages that were held before, which are those that the `own` counts leave out.
@@ -58,7 +71,10 @@ pub fn summarize(global: &Global, publisher: &Publisher, counts: Counts, more: &
 pub fn tell_outbox(publisher: &Publisher, own: Counts) -> u64 {
     let status = publisher.status();
     if status.confirmed > own.confirmed {
-        say(format_args!("{} held message(s) have now been confirmed", status.confirmed - own.confirmed));
+        say(format_args!(
+            "{} held message(s) have now been confirmed",
+            status.confirmed - own.confirmed
+        ));
     }
     if status.dead_from_outbox > 0 {
         say(format_args!(
@@ -67,7 +83,10 @@ pub fn tell_outbox(publisher: &Publisher, own: Counts) -> u64 {
         ));
     }
     if status.held > own.held {
-        let reason = status.trouble.map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = status
+            .trouble
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
         tracing::warn!("the outbox has {} message(s) in all{reason}", status.held);
     }
     for (destination, count) in status.held_elsewhere {

@@ -18,16 +18,27 @@ pub struct Options {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let found = text.to_socket_addrs().map_err(|cause| format!("{cause}; write it as 127.0.0.1:8420"))?;
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".to_owned())
+    let found = text
+        .to_socket_addrs()
+        .map_err(|cause| format!("{cause}; write it as 127.0.0.1:8420"))?;
+    found
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| "the name has no address".to_owned())
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
     let (config, stop) = (global.config()?, signals::stop()?);
-    let server = Server::open(config, options.listen).await.map_err(|cause| Failure::Other(cause.to_string()))?;
-    let (url, publisher) = (format!("http://{}", server.address()), server.publisher().clone());
+    let server = Server::open(config, options.listen)
+        .await
+        .map_err(|cause| Failure::Other(cause.to_string()))?;
+    let (url, publisher) = (
+        format!("http://{}", server.address()),
+        server.publisher().clone(),
+    );
     let destination = publisher.config().destination(None);
-    say(format_args!("listening on {url}; destination: {destination}"));
+    say(format_args!(
+        "listening on {url}; destination: {destination}"
+    ));
     tell_outbox(&publisher, Counts::default());
     if global.json {
         terminal::print_json(&serde_json::json!({"url": url, "destination": destination}))?;

@@ -8,7 +8,10 @@ use super::terminal::{self, say};
 
 pub async fn run(global: &Global) -> Ended {
     let config = global.config()?;
-    let (destination, declared) = (config.destination(None), Consumer::open(config)?.set_up().await?);
+    let (destination, declared) = (
+        config.destination(None),
+        Consumer::open(config)?.set_up().await?,
+    );
     if global.json {
         terminal::print_json(&declared)?
     } else {

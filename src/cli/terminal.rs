@@ -31,11 +31,21 @@ pub fn start_logging(format: LogFormat) {
         .filter(|text| !text.is_empty())
         .and_then(|text| text.parse().ok())
         .unwrap_or_default();
-    let covers_us = asked.default_level().is_some() || asked.iter().any(|(target, _)| target == "avropub");
-    let targets = if covers_us { asked } else { asked.with_target("avropub", Level::INFO) };
+    let covers_us =
+        asked.default_level().is_some() || asked.iter().any(|(target, _)| target == "avropub");
+    let targets = if covers_us {
+        asked
+    } else {
+        asked.with_target("avropub", Level::INFO)
+    };
     // Other libraries' debug logs may hold whole requests, credentials among them.
-    let no_frames = filter_fn(|event| event.target().starts_with("avropub") || *event.level() <= Level::INFO);
-    tracing_subscriber::registry().with(Lines).with(targets).with(no_frames).init();
+    let no_frames =
+        filter_fn(|event| event.target().starts_with("avropub") || *event.level() <= Level::INFO);
+    tracing_subscriber::registry()
+        .with(Lines)
+        .with(targets)
+        .with(no_frames)
+        .init();
 }
 
 struct Lines;
@@ -43,20 +53,34 @@ struct Lines;
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut fields = Vec::new();
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| fields.push((field.name(), format!("{value:?}"))));
-        let message = fields.iter().position(|(name, _)| *name == "message").map(|at| fields.remove(at).1);
-        line(*event.metadata().level(), &message.unwrap_or_default(), &fields);
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            fields.push((field.name(), format!("{value:?}")))
+        });
+        let message = fields
+            .iter()
+            .position(|(name, _)| *name == "message")
+            .map(|at| fields.remove(at).1);
+        line(
+            *event.metadata().level(),
+            &message.unwrap_or_default(),
+            &fields,
+        );
     }
 }
 
 fn line(level: Level, message: &str, fields: &[(&str, String)]) {
     let text = if FORMAT.get() == Some(&LogFormat::Json) {
         let mut json = serde_json::json!({"timestamp": jiff::Timestamp::now().to_string(), "level": level.as_str(), "message": message});
-        fields.iter().for_each(|(name, value)| json[name] = value.trim_matches('"').into());
+        fields
+            .iter()
+            .for_each(|(name, value)| json[name] = value.trim_matches('"').into());
         json.to_string()
     } else {
-        let details: String =
-            fields.iter().filter(|_| level > Level::INFO).map(|(name, value)| format!(" {name}={value}")).collect();
+        let details: String = fields
+            .iter()
+            .filter(|_| level > Level::INFO)
+            .map(|(name, value)| format!(" {name}={value}"))
+            .collect();
         let label = match level {
             Level::ERROR => paint(io::stderr(), "31", "error: "),
             Level::WARN => paint(io::stderr(), "33", "warning: "),
@@ -76,8 +100,13 @@ pub fn printable(text: &str) -> String {
 
 /// The text in an ANSI colour, if `stream` is a terminal and `NO_COLOR` is not set.
 pub fn paint(stream: impl IsTerminal, colour: &str, text: &str) -> String {
-    let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) && stream.is_terminal();
-    if is_wanted { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
+    let is_wanted =
+        std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) && stream.is_terminal();
+    if is_wanted {
+        format!("\x1b[1;{colour}m{text}\x1b[0m")
+    } else {
+        text.to_owned()
+    }
 }
 
 /// A line that is shown whatever the log level is.
@@ -114,9 +143,15 @@ impl Bar {
     /// `bytes` is the size of the input, if that is known.
     pub fn show(bytes: Option<u64>) -> Bar {
         if FORMAT.get() == Some(&LogFormat::Text) && io::stderr().is_terminal() {
-            let template =
-                if bytes.is_some() { "{bar:24} {percent:>3}% {eta:>4} {wide_msg}" } else { "{spinner} {wide_msg}" };
-            BAR.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+            let template = if bytes.is_some() {
+                "{bar:24} {percent:>3}% {eta:>4} {wide_msg}"
+            } else {
+                "{spinner} {wide_msg}"
+            };
+            BAR.set_style(
+                ProgressStyle::with_template(template)
+                    .unwrap_or_else(|_| ProgressStyle::default_bar()),
+            );
             BAR.set_length(bytes.unwrap_or(0));
             BAR.set_draw_target(ProgressDrawTarget::stderr());
         }

@@ -68,7 +68,11 @@ impl Options {
             worker = worker.reader_version(version);
         }
         if let Some(interval) = self.poll {
-            worker = worker.poll(Polling { interval, jitter: interval / 5, batch: usize::MAX });
+            worker = worker.poll(Polling {
+                interval,
+                jitter: interval / 5,
+                batch: usize::MAX,
+            });
         }
         worker
     }
@@ -82,10 +86,17 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         options.worker().run_file(input, output, handler).await?;
         return Ok(Exit::Fine);
     }
-    let worked = options.worker().until(signals::stop()?).run(global.config()?, handler).await?;
+    let worked = options
+        .worker()
+        .until(signals::stop()?)
+        .run(global.config()?, handler)
+        .await?;
 
     let stopped = worked.stop.map(|cause| Failure::from(cause).report());
-    terminal::say(format_args!("{} finished, {} dead; outputs: {}", worked.finished, worked.dead, worked.outputs));
+    terminal::say(format_args!(
+        "{} finished, {} dead; outputs: {}",
+        worked.finished, worked.dead, worked.outputs
+    ));
     if worked.unacknowledged > 0 {
         terminal::say(format_args!(
             "{} more were handled but could not be acknowledged, so the broker delivers them again",
@@ -100,5 +111,9 @@ pub async fn run(global: &Global, options: Options) -> Ended {
             "outputs": worked.outputs,
         }))?;
     }
-    Ok(stopped.unwrap_or(if worked.dead > 0 { Exit::Dead } else { Exit::of(worked.outputs, None) }))
+    Ok(stopped.unwrap_or(if worked.dead > 0 {
+        Exit::Dead
+    } else {
+        Exit::of(worked.outputs, None)
+    }))
 }

@@ -55,32 +55,46 @@ impl Node {
 
     fn from_url(text: &str) -> Result<Node> {
         let (url, username, password) = split_credentials(text)?;
-        let (is_stream, tls) =
-            (url.scheme().starts_with("rabbitmq-stream"), matches!(url.scheme(), "amqps" | "rabbitmq-stream+tls"));
-        let host = url
-            .host_str()
-            .filter(|host| !host.is_empty() && (tls || matches!(url.scheme(), "amqp" | "rabbitmq-stream")));
-        let mut node = Node::new(
-            host.ok_or_else(|| error!(Config, "expected local:, amqp(s)://host or rabbitmq-stream(+tls)://host"))?,
+        let (is_stream, tls) = (
+            url.scheme().starts_with("rabbitmq-stream"),
+            matches!(url.scheme(), "amqps" | "rabbitmq-stream+tls"),
         );
+        let host = url.host_str().filter(|host| {
+            !host.is_empty() && (tls || matches!(url.scheme(), "amqp" | "rabbitmq-stream"))
+        });
+        let mut node = Node::new(host.ok_or_else(|| {
+            error!(
+                Config,
+                "expected local:, amqp(s)://host or rabbitmq-stream(+tls)://host"
+            )
+        })?);
         (node.port, node.tls) = (url.port(), tls);
         node.username = username.unwrap_or(node.username);
         node.password = password.unwrap_or(node.password);
-        if let Some(vhost) = url.path().strip_prefix('/').filter(|vhost| !vhost.is_empty()) {
+        if let Some(vhost) = url
+            .path()
+            .strip_prefix('/')
+            .filter(|vhost| !vhost.is_empty())
+        {
             node.vhost = decode(vhost);
         }
         for (key, value) in url.query_pairs() {
             match (&*key, value.parse()) {
                 ("heartbeat", Ok(seconds)) => node.heartbeat = seconds,
-                ("auth_mechanism", _) if value.eq_ignore_ascii_case("external") => node.external_auth = true,
+                ("auth_mechanism", _) if value.eq_ignore_ascii_case("external") => {
+                    node.external_auth = true
+                }
                 ("stream", _) if is_stream && (1..=255).contains(&value.len()) => {
                     node.stream = Some(value.into_owned())
                 }
                 ("amqp_port", Ok(port)) if is_stream => node.amqp_port = Some(port),
                 _ => {
-                    let known =
-                        "heartbeat=SECONDS, auth_mechanism=external and, for a stream, stream=NAME and amqp_port=PORT";
-                    return Err(error!(Config, "the URL's option {:?} is not one of {known}", excerpt(&key)));
+                    let known = "heartbeat=SECONDS, auth_mechanism=external and, for a stream, stream=NAME and amqp_port=PORT";
+                    return Err(error!(
+                        Config,
+                        "the URL's option {:?} is not one of {known}",
+                        excerpt(&key)
+                    ));
                 }
             }
         }
@@ -91,17 +105,26 @@ impl Node {
     }
 
     pub fn port(&self) -> u16 {
-        self.port.unwrap_or(if self.stream.is_some() { 5552 } else { 5672 } - u16::from(self.tls))
+        self.port
+            .unwrap_or(if self.stream.is_some() { 5552 } else { 5672 } - u16::from(self.tls))
     }
 
     /// Another node of its cluster.
     pub fn at(&self, host: &str, port: u16) -> Node {
-        Node { host: host.to_owned(), port: Some(port), ..self.clone() }
+        Node {
+            host: host.to_owned(),
+            port: Some(port),
+            ..self.clone()
+        }
     }
 
     /// A stream's node, as AMQP reaches it.
     pub fn over_amqp(&self) -> Node {
-        Node { stream: None, port: self.amqp_port, ..self.clone() }
+        Node {
+            stream: None,
+            port: self.amqp_port,
+            ..self.clone()
+        }
     }
 
     /// `host:port`.
@@ -131,24 +154,37 @@ impl Layer<'_> {
         for item in self.url.items() {
             // A variable holds its list as one text, with commas.
             let text = item.text()?.unwrap_or_default();
-            let text = ["amqp", "rabbitmq-stream"].iter().fold(text, |text, scheme| {
-                text.replace(", ", ",").replace(&format!(",{scheme}"), &format!("\n{scheme}"))
-            });
-            urls.extend(text.lines().map(|url| (item.clone(), url.trim().to_owned())));
+            let text = ["amqp", "rabbitmq-stream"]
+                .iter()
+                .fold(text, |text, scheme| {
+                    text.replace(", ", ",")
+                        .replace(&format!(",{scheme}"), &format!("\n{scheme}"))
+                });
+            urls.extend(
+                text.lines()
+                    .map(|url| (item.clone(), url.trim().to_owned())),
+            );
         }
         match (&urls[..], self.host.text()?) {
             ([(_, url)], _) if url.eq_ignore_ascii_case("local:") => *nodes = Some(Vec::new()),
             ([_, ..], _) => {
-                let node = |(item, url): &(Section<'_>, String)| Node::from_url(url).map_err(|cause| item.error(cause));
+                let node = |(item, url): &(Section<'_>, String)| {
+                    Node::from_url(url).map_err(|cause| item.error(cause))
+                };
                 *nodes = Some(urls.iter().map(node).collect::<Result<_>>()?);
             }
             ([], Some(host)) if host.contains(['/', '@']) || host.matches(':').count() == 1 => {
-                return Err(self.host.error("expected a host name alone, with no scheme, user or port"));
+                return Err(self
+                    .host
+                    .error("expected a host name alone, with no scheme, user or port"));
             }
             ([], Some(host)) => {
                 let named = Node::new(&host);
                 let earlier = nodes.take().and_then(|nodes| nodes.into_iter().next());
-                *nodes = Some(vec![earlier.map_or(named.clone(), |earlier| Node { host: named.host, ..earlier })]);
+                *nodes = Some(vec![earlier.map_or(named.clone(), |earlier| Node {
+                    host: named.host,
+                    ..earlier
+                })]);
             }
             ([], None) => {}
         }
@@ -168,18 +204,38 @@ impl Layer<'_> {
 
 impl Broker {
     /// `None` if neither the section nor the variables name a broker.
-    pub(super) fn read(section: Section<'_>, base: &Path, variables: Variables<'_>) -> Result<Option<Broker>> {
+    pub(super) fn read(
+        section: Section<'_>,
+        base: &Path,
+        variables: Variables<'_>,
+    ) -> Result<Option<Broker>> {
         const KEYS: [&str; 6] = ["url", "host", "port", "vhost", "username", "password"];
         const NAMES: [&str; 6] = ["URL", "HOST", "PORT", "VHOST", "USER", "PASSWORD"];
-        let layer =
-            |[url, host, port, vhost, username, password]: [_; 6]| Layer { url, host, port, vhost, username, password };
-        let section =
-            section.with_keys(&[&KEYS[..], &["tls", "exchange", "exchange_arguments"], &Tls::KEYS].concat())?;
+        let layer = |[url, host, port, vhost, username, password]: [_; 6]| Layer {
+            url,
+            host,
+            port,
+            vhost,
+            username,
+            password,
+        };
+        let section = section.with_keys(
+            &[
+                &KEYS[..],
+                &["tls", "exchange", "exchange_arguments"],
+                &Tls::KEYS,
+            ]
+            .concat(),
+        )?;
         let names = NAMES.map(|name| format!("RABBITMQ_{name}"));
-        let values = names.each_ref().map(|name| variables(name).map_or(Yaml::Null, Yaml::Text));
+        let values = names
+            .each_ref()
+            .map(|name| variables(name).map_or(Yaml::Null, Yaml::Text));
         let file = layer(KEYS.map(|key| section.at(key)));
-        let overrides =
-            layer(std::array::from_fn(|index| Section { yaml: &values[index], path: names[index].clone() }));
+        let overrides = layer(std::array::from_fn(|index| Section {
+            yaml: &values[index],
+            path: names[index].clone(),
+        }));
         let has = |section: &Section<'_>| section.clone().given().is_some();
         if has(&file.url) && has(&file.host) {
             return Err(section.error("give url or host, not both"));
@@ -192,25 +248,44 @@ impl Broker {
             file.apply_parts(nodes.insert(vec![Node::new("")]))?;
         }
         overrides.apply(&mut nodes)?;
-        let Some(mut nodes) = nodes else { return Ok(None) };
+        let Some(mut nodes) = nodes else {
+            return Ok(None);
+        };
         if section.at("tls").flag()? == Some(true) && !has(&overrides.url) {
             if has(&file.url) && nodes.iter().any(|node| !node.tls) {
-                return Err(section.error("tls is true, so the url must start with amqps:// or rabbitmq-stream+tls://"));
+                return Err(section.error(
+                    "tls is true, so the url must start with amqps:// or rabbitmq-stream+tls://",
+                ));
             }
             nodes.iter_mut().for_each(|node| node.tls = true);
         }
-        if nodes.iter().any(|node| (&node.vhost, &node.stream) != (&nodes[0].vhost, &nodes[0].stream)) {
-            return Err(section.error("the brokers of one list must have the same protocol, vhost and stream"));
+        if nodes
+            .iter()
+            .any(|node| (&node.vhost, &node.stream) != (&nodes[0].vhost, &nodes[0].stream))
+        {
+            return Err(section
+                .error("the brokers of one list must have the same protocol, vhost and stream"));
         }
         let stream = nodes.first().and_then(|node| node.stream.clone());
-        let exchange = stream.or(short_text(&section.at("exchange"))?).unwrap_or_default();
+        let exchange = stream
+            .or(short_text(&section.at("exchange"))?)
+            .unwrap_or_default();
         let exchange_arguments = super::queues::read_table(&section.at("exchange_arguments"))?;
-        Ok(Some(Broker { nodes, tls: Tls::read(&section, base)?, exchange, exchange_arguments }))
+        Ok(Some(Broker {
+            nodes,
+            tls: Tls::read(&section, base)?,
+            exchange,
+            exchange_arguments,
+        }))
     }
 
     /// The TLS client, if any node needs one.
     pub fn tls_client(&self) -> Result<Option<rustls::ClientConfig>> {
-        self.nodes.iter().any(|node| node.tls).then(|| self.tls.client()).transpose()
+        self.nodes
+            .iter()
+            .any(|node| node.tls)
+            .then(|| self.tls.client())
+            .transpose()
     }
 
     pub fn is_stream(&self) -> bool {

@@ -18,7 +18,10 @@ impl FileKind {
     pub fn select<'a>(&self, file: &'a Yaml, environment: Option<&str>) -> Result<Section<'a>> {
         let is_flat = (self.is_complete)(file);
         let mut sections = Vec::new();
-        for (name, entry) in file.entries().filter(|(name, entry)| !(self.is_own)(name, entry)) {
+        for (name, entry) in file
+            .entries()
+            .filter(|(name, entry)| !(self.is_own)(name, entry))
+        {
             // Beside a flat file's own keys, a map may be the host application's, or be there to hold anchors.
             let is_chosen = Some(name) == environment && self.first_own_key(entry).is_some();
             if is_chosen || (!is_flat && (self.is_complete)(entry)) {
@@ -35,7 +38,10 @@ impl FileKind {
         let sections = names::list(sections);
         match environment {
             Some(name) if file.get(name).is_some() => Ok(root.at(name)),
-            Some(name) => Err(error!(Config, "it has no section for the environment {name:?}; it has {sections}")),
+            Some(name) => Err(error!(
+                Config,
+                "it has no section for the environment {name:?}; it has {sections}"
+            )),
             None => Err(error!(
                 Config,
                 "it has a section for each environment ({sections}); pick one with --env or AVROPUB_ENV"
@@ -44,7 +50,9 @@ impl FileKind {
     }
 
     fn first_own_key<'a>(&self, map: &'a Yaml) -> Option<&'a str> {
-        map.entries().find(|(name, entry)| (self.is_own)(name, entry)).map(|(name, _)| name)
+        map.entries()
+            .find(|(name, entry)| (self.is_own)(name, entry))
+            .map(|(name, _)| name)
     }
 }
 

@@ -43,8 +43,17 @@ use crate::value::{Conventions, InputSettings};
 use crate::{limits, names};
 
 /// The top-level keys that are ours. Any others belong to the host application.
-const KEYS: [&str; 9] =
-    ["enabled", "state_dir", "pipelines_dir", "input", "amqp", "producer", "consumer", "circuit_breaker", "server"];
+const KEYS: [&str; 9] = [
+    "enabled",
+    "state_dir",
+    "pipelines_dir",
+    "input",
+    "amqp",
+    "producer",
+    "consumer",
+    "circuit_breaker",
+    "server",
+];
 
 const CONFIG_FILE: FileKind = FileKind {
     is_own: |key, _| KEYS.contains(&key),
@@ -98,10 +107,13 @@ impl Config {
             }
             _ => error!(Config, "cannot read {}: {cause}", path.display()),
         })?;
-        let environment =
-            environment.map(str::to_owned).or(process_variable("AVROPUB_ENV")).filter(|name| !name.is_empty());
+        let environment = environment
+            .map(str::to_owned)
+            .or(process_variable("AVROPUB_ENV"))
+            .filter(|name| !name.is_empty());
         let base = path.parent().unwrap_or(Path::new(""));
-        Config::from_text(&text, base, environment, &process_variable).map_err(|cause| cause.at(path.display()))
+        Config::from_text(&text, base, environment, &process_variable)
+            .map_err(|cause| cause.at(path.display()))
     }
 
     /// Builds a config with no file, from anything that serializes to the file's shape.
@@ -113,7 +125,9 @@ impl Config {
         let yaml = Yaml::parse(&text)?;
         stray_templates::check_config(&Section::root(&own_entries(&yaml)))?;
         let mut config = Config::read(&Section::root(&yaml), Path::new(""), &|_| None)?;
-        config.pipelines_dir.take_if(|_| yaml.get("pipelines_dir").is_none());
+        config
+            .pipelines_dir
+            .take_if(|_| yaml.get("pipelines_dir").is_none());
         Ok(config)
     }
 
@@ -139,7 +153,10 @@ impl Config {
 
     /// Each schema key, with its subject and version if they are configured.
     pub fn schema_keys(&self) -> impl Iterator<Item = (&str, Option<&str>, Option<Version>)> {
-        self.schemas.subjects.iter().map(|(key, entry)| (key.as_str(), entry.subject.as_deref(), entry.version))
+        self.schemas
+            .subjects
+            .iter()
+            .map(|(key, entry)| (key.as_str(), entry.subject.as_deref(), entry.version))
     }
 
     /// The directory of schemas.
@@ -162,48 +179,96 @@ impl Config {
     pub fn destination(&self, key: Option<&str>) -> String {
         match &self.broker {
             None => "nowhere".into(),
-            Some(broker) if broker.is_local() => format!("the local bus in {}", self.state_dir.display()),
+            Some(broker) if broker.is_local() => {
+                format!("the local bus in {}", self.state_dir.display())
+            }
             Some(_) => crate::destination::Destination::of(self, key).to_string(),
         }
     }
 
-    fn from_text(text: &str, base: &Path, environment: Option<String>, variables: Variables<'_>) -> Result<Config> {
+    fn from_text(
+        text: &str,
+        base: &Path,
+        environment: Option<String>,
+        variables: Variables<'_>,
+    ) -> Result<Config> {
         let file = Yaml::parse(text)?;
         let section = CONFIG_FILE.select(&file, environment.as_deref())?;
         check_no_section_is_ignored(&file)?;
-        for (key, _) in section.entries()?.into_iter().filter(|(key, _)| !KEYS.contains(key)) {
-            if let Some(near) = KEYS.iter().find(|ours| names::is_typo(key, ours) && section.yaml.get(ours).is_none()) {
-                tracing::warn!("the config's key {:?} is ignored (did you mean {near:?}?)", names::excerpt(key));
+        for (key, _) in section
+            .entries()?
+            .into_iter()
+            .filter(|(key, _)| !KEYS.contains(key))
+        {
+            if let Some(near) = KEYS
+                .iter()
+                .find(|ours| names::is_typo(key, ours) && section.yaml.get(ours).is_none())
+            {
+                tracing::warn!(
+                    "the config's key {:?} is ignored (did you mean {near:?}?)",
+                    names::excerpt(key)
+                );
             }
         }
-        let written = Section { yaml: &own_entries(section.yaml), path: section.path };
+        let written = Section {
+            yaml: &own_entries(section.yaml),
+            path: section.path,
+        };
         stray_templates::check_config(&written)?;
 
-        let strict = Expander { variables, base, allows_missing: false };
+        let strict = Expander {
+            variables,
+            base,
+            allows_missing: false,
+        };
         let flag = strict.expand(&written.at("enabled"))?;
         let enabled = written.child("enabled", &flag).flag()? != Some(false);
         // A config that is switched off must load where its secrets are not set.
-        let expanded = Expander { allows_missing: !enabled, ..strict }.expand(&written)?;
-        let section = Section { yaml: &expanded, path: written.path };
-        let config = Config::read(&section, base, &|name| variables(name).filter(|value| !value.is_empty()))?;
-        Ok(Config { environment, ..config })
+        let expanded = Expander {
+            allows_missing: !enabled,
+            ..strict
+        }
+        .expand(&written)?;
+        let section = Section {
+            yaml: &expanded,
+            path: written.path,
+        };
+        let config = Config::read(&section, base, &|name| {
+            variables(name).filter(|value| !value.is_empty())
+        })?;
+        Ok(Config {
+            environment,
+            ..config
+        })
     }
 
     fn read(root: &Section<'_>, base: &Path, variables: Variables<'_>) -> Result<Config> {
         let enabled = root.at("enabled").flag()?.unwrap_or(true);
-        let amqp = root.at("amqp").with_keys(&["broker", "schemas", "queues"])?;
+        let amqp = root
+            .at("amqp")
+            .with_keys(&["broker", "schemas", "queues"])?;
         let broker = Broker::read(amqp.at("broker"), base, variables)?;
         if enabled && broker.is_none() {
-            return Err(amqp
-                .at("broker")
-                .error(r#"no broker is named; give a url or a host (url: "local:" is the local bus)"#));
+            return Err(amqp.at("broker").error(
+                r#"no broker is named; give a url or a host (url: "local:" is the local bus)"#,
+            ));
         }
-        let path =
-            |key, default: &str| Ok::<_, crate::Error>(base.join(root.at(key).text()?.unwrap_or(default.to_owned())));
-        let schemas =
-            Schemas::read(amqp.at("schemas"), base, variables, enabled && root.yaml.get("broker_host").is_some())?;
+        let path = |key, default: &str| {
+            Ok::<_, crate::Error>(base.join(root.at(key).text()?.unwrap_or(default.to_owned())))
+        };
+        let schemas = Schemas::read(
+            amqp.at("schemas"),
+            base,
+            variables,
+            enabled && root.yaml.get("broker_host").is_some(),
+        )?;
         let is_stream = broker.as_ref().is_some_and(Broker::is_stream);
-        for subject in schemas.subjects.values().map(Subject::section).filter(|_| is_stream) {
+        for subject in schemas
+            .subjects
+            .values()
+            .map(Subject::section)
+            .filter(|_| is_stream)
+        {
             if let Some(key) = ["exchange", "routing_key", "priority", "expiration"]
                 .into_iter()
                 .find(|key| subject.at(key).yaml != &Yaml::Null)
@@ -215,7 +280,8 @@ impl Config {
         }
         Ok(Config {
             enabled,
-            state_dir: variables("AVROPUB_STATE_DIR").map_or(path("state_dir", ".avropub"), |dir| Ok(dir.into()))?,
+            state_dir: variables("AVROPUB_STATE_DIR")
+                .map_or(path("state_dir", ".avropub"), |dir| Ok(dir.into()))?,
             input: read_input(root.at("input"))?,
             producer: ProducerSettings::read(root.at("producer"), variables, is_stream)?,
             consumer: ConsumerSettings::read(root.at("consumer"), variables)?,
@@ -227,19 +293,28 @@ impl Config {
             pipelines: BTreeMap::new(),
             broker,
             schemas,
-            queues: queues::read(&amqp.at("queues"))?.into_iter().filter(|_| !is_stream).collect(),
+            queues: queues::read(&amqp.at("queues"))?
+                .into_iter()
+                .filter(|_| !is_stream)
+                .collect(),
         })
     }
 
     pub(crate) fn broker(&self) -> Result<&Broker> {
-        self.broker.as_ref().ok_or_else(|| error!(Config, "the config is not enabled and names no broker"))
+        self.broker
+            .as_ref()
+            .ok_or_else(|| error!(Config, "the config is not enabled and names no broker"))
     }
 
     /// The type that it gives this queue of RabbitMQ, if it names it.
     pub(crate) fn kind_of(&self, queue: &str) -> Option<QueueKind> {
         match self.broker.as_ref().filter(|broker| !broker.is_local())? {
             broker if broker.is_stream() => (broker.exchange == queue).then_some(QueueKind::Stream),
-            _ => self.queues.iter().find(|known| known.name == queue).map(|known| known.kind),
+            _ => self
+                .queues
+                .iter()
+                .find(|known| known.name == queue)
+                .map(|known| known.kind),
         }
     }
 
@@ -249,8 +324,13 @@ impl Config {
 
     /// The exchange of a schema key's messages.
     pub(crate) fn exchange_of(&self, key: &str) -> &str {
-        let own = self.schemas.subjects.get(key).and_then(|subject| subject.exchange.as_deref());
-        own.or(self.broker.as_ref().map(|broker| broker.exchange.as_str())).unwrap_or_default()
+        let own = self
+            .schemas
+            .subjects
+            .get(key)
+            .and_then(|subject| subject.exchange.as_deref());
+        own.or(self.broker.as_ref().map(|broker| broker.exchange.as_str()))
+            .unwrap_or_default()
     }
 }
 
@@ -270,15 +350,25 @@ fn own_entries(map: &Yaml) -> Yaml {
 /// A map with an `amqp` section of its own is an environment's, whichever environment is picked. One with the same
 /// section as the top of the file only holds the anchor.
 fn check_no_section_is_ignored(file: &Yaml) -> Result<()> {
-    let Some((key, _)) = file.entries().find(|(key, _)| KEYS.contains(key)) else { return Ok(()) };
+    let Some((key, _)) = file.entries().find(|(key, _)| KEYS.contains(key)) else {
+        return Ok(());
+    };
     let mut sections = Vec::new();
     for (name, entry) in file.entries() {
-        let Some(amqp) = entry.get("amqp") else { continue };
-        if (amqp.get("broker").is_some() || amqp.get("schemas").is_some()) && Some(amqp) != file.get("amqp") {
+        let Some(amqp) = entry.get("amqp") else {
+            continue;
+        };
+        if (amqp.get("broker").is_some() || amqp.get("schemas").is_some())
+            && Some(amqp) != file.get("amqp")
+        {
             sections.push(name);
         }
     }
-    if sections.is_empty() { Ok(()) } else { Err(environment::beside_sections(key, &sections)) }
+    if sections.is_empty() {
+        Ok(())
+    } else {
+        Err(environment::beside_sections(key, &sections))
+    }
 }
 
 fn read_input(section: Section<'_>) -> Result<InputSettings> {
@@ -292,11 +382,14 @@ fn read_input(section: Section<'_>) -> Result<InputSettings> {
         "bytes",
     ])?;
     let word = |item: &Section<'_>| match item.yaml {
-        Yaml::Null => Err(item.error(r#"put it in quotes, as in "NULL"; YAML does not keep how a null was spelled"#)),
+        Yaml::Null => Err(item
+            .error(r#"put it in quotes, as in "NULL"; YAML does not keep how a null was spelled"#)),
         _ => Ok(item.text()?.unwrap_or_default()),
     };
-    let null_values =
-        section.at("null_values").given().map(|list| list.items().iter().map(word).collect::<Result<_>>());
+    let null_values = section
+        .at("null_values")
+        .given()
+        .map(|list| list.items().iter().map(word).collect::<Result<_>>());
     let settings = InputSettings {
         timezone: section.at("timezone").text()?,
         date_order: section.at("date_order").parse()?,

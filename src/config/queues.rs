@@ -36,27 +36,42 @@ impl QueueKind {
 }
 
 pub(super) fn read(section: &Section<'_>) -> Result<Vec<Queue>> {
-    section.entries()?.into_iter().map(|(name, queue)| read_queue(name, queue)).collect()
+    section
+        .entries()?
+        .into_iter()
+        .map(|(name, queue)| read_queue(name, queue))
+        .collect()
 }
 
 fn read_queue(name: &str, section: Section<'_>) -> Result<Queue> {
     let section = section.with_keys(&["bind", "type", "priorities", "arguments"])?;
     crate::binding::check_queue_name(name).map_err(|cause| section.error(cause))?;
     let kinds = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
-    let kind = section.at("type").read("classic, quorum or stream", |text| {
-        kinds.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text))
-    })?;
+    let kind = section
+        .at("type")
+        .read("classic, quorum or stream", |text| {
+            kinds
+                .into_iter()
+                .find(|kind| kind.name().eq_ignore_ascii_case(text))
+        })?;
     let priorities = section.at("priorities").flag()?.unwrap_or(false);
     if priorities && kind == Some(QueueKind::Stream) {
         return Err(section.error("a stream has no priorities"));
     }
     let arguments = read_table(&section.at("arguments"))?;
     if arguments.contains_key("x-queue-type") {
-        return Err(section.at("arguments").error("give the queue's `type` in place of x-queue-type"));
+        return Err(section
+            .at("arguments")
+            .error("give the queue's `type` in place of x-queue-type"));
     }
     Ok(Queue {
         name: name.to_owned(),
-        bindings: section.at("bind").items().into_iter().map(read_binding).collect::<Result<_>>()?,
+        bindings: section
+            .at("bind")
+            .items()
+            .into_iter()
+            .map(read_binding)
+            .collect::<Result<_>>()?,
         kind: kind.unwrap_or_default(),
         is_kind_given: kind.is_some(),
         priorities,
@@ -67,12 +82,17 @@ fn read_queue(name: &str, section: Section<'_>) -> Result<Queue> {
 fn read_binding(section: Section<'_>) -> Result<Binding> {
     let section = section.with_keys(&["headers", "topic"])?;
     match (section.at("topic").yaml.text(), section.yaml.get("headers")) {
-        (Some(pattern), None) => Binding::topic(pattern).map_err(|cause| section.at("topic").error(cause)),
+        (Some(pattern), None) => {
+            Binding::topic(pattern).map_err(|cause| section.at("topic").error(cause))
+        }
         (None, Some(_)) => {
             let headers = read_table(&section.at("headers"))?;
             match Matching::of(&headers) {
                 Some(_) => Ok(Binding::Headers(headers)),
-                None => Err(section.at("headers").at(MATCH_HEADER).expected("all or any")),
+                None => Err(section
+                    .at("headers")
+                    .at(MATCH_HEADER)
+                    .expected("all or any")),
             }
         }
         _ => Err(section.error("expected either headers or topic")),

@@ -37,10 +37,17 @@ impl Registry {
     pub(super) const KEYS: [&str; 5] = ["registry_url", "username", "password", "token", "headers"];
 
     /// `None` if neither the section nor the variable names a registry.
-    pub(super) fn read(section: &Section<'_>, base: &Path, variables: Variables<'_>) -> Result<Option<Registry>> {
+    pub(super) fn read(
+        section: &Section<'_>,
+        base: &Path,
+        variables: Variables<'_>,
+    ) -> Result<Option<Registry>> {
         let variable = variables(URL_VARIABLE).map(Yaml::Text);
         let list = match &variable {
-            Some(yaml) => Section { yaml, path: URL_VARIABLE.to_owned() },
+            Some(yaml) => Section {
+                yaml,
+                path: URL_VARIABLE.to_owned(),
+            },
             None => section.at("registry_url"),
         };
         let mut urls = Vec::new();
@@ -51,7 +58,9 @@ impl Registry {
                 if login == Login::default() {
                     login = own;
                 } else if own != login && own != Login::default() {
-                    return Err(item.error("the URLs of one registry must have the same username and password"));
+                    return Err(item.error(
+                        "the URLs of one registry must have the same username and password",
+                    ));
                 }
                 urls.push(url);
             }
@@ -61,7 +70,12 @@ impl Registry {
         }
         let auth = read_auth(section, login)?;
         let headers = read_headers(&section.at("headers"), auth.is_some())?;
-        Ok(Some(Registry { urls, auth, headers, tls: Tls::read(section, base)? }))
+        Ok(Some(Registry {
+            urls,
+            auth,
+            headers,
+            tls: Tls::read(section, base)?,
+        }))
     }
 
     /// One of its URLs, to which a path that starts with `/` can be added.
@@ -71,7 +85,11 @@ impl Registry {
 
     /// Its URLs, for a message.
     pub fn name(&self) -> String {
-        self.urls.iter().map(Registry::base).collect::<Vec<_>>().join(", ")
+        self.urls
+            .iter()
+            .map(Registry::base)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -82,7 +100,10 @@ fn split_list(text: &str) -> Vec<&str> {
     for (comma, _) in text.match_indices(',') {
         let next = text[comma + 1..].trim_start();
         let scheme = next.split_once("://").map_or("", |(scheme, _)| scheme);
-        if next.is_empty() || scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https") {
+        if next.is_empty()
+            || scheme.eq_ignore_ascii_case("http")
+            || scheme.eq_ignore_ascii_case("https")
+        {
             urls.push(text[start..comma].trim());
             start = comma + 1;
         }
@@ -93,10 +114,13 @@ fn split_list(text: &str) -> Vec<&str> {
 }
 
 fn read_url(item: &Section<'_>, text: &str) -> Result<(Url, Login)> {
-    let (mut url, username, password) = split_credentials(text).map_err(|cause| item.error(cause))?;
+    let (mut url, username, password) =
+        split_credentials(text).map_err(|cause| item.error(cause))?;
     let has_comma = url[url::Position::BeforeHost..].contains(',');
     if !matches!(url.scheme(), "http" | "https") || url.query().is_some() || has_comma {
-        return Err(item.error("expected http://host or https://host, with a path but no query, or a list of those"));
+        return Err(item.error(
+            "expected http://host or https://host, with a path but no query, or a list of those",
+        ));
     }
     let path = url.path().trim_end_matches('/').to_owned();
     url.set_path(path.strip_suffix("/subjects").unwrap_or(&path));
@@ -105,7 +129,9 @@ fn read_url(item: &Section<'_>, text: &str) -> Result<(Url, Login)> {
 
 fn read_auth(section: &Section<'_>, in_url: Login) -> Result<Option<Auth>> {
     let username = in_url.username.or(section.at("username").text()?);
-    let password = in_url.password.or(section.at("password").text()?.map(Secret));
+    let password = in_url
+        .password
+        .or(section.at("password").text()?.map(Secret));
     let token = section.at("token").text()?.map(Secret);
     match (username, password, token) {
         (Some(_), _, Some(_)) => Err(section.error("give username or token, not both")),
@@ -120,11 +146,14 @@ fn read_headers(section: &Section<'_>, has_auth: bool) -> Result<Vec<(String, Se
     let mut headers: Vec<(String, Secret)> = Vec::new();
     for (key, value) in section.entries()? {
         // With no space after its colon, `X-Key:secret` is one key, so a name that is not valid is not shown either.
-        let name: HeaderName =
-            key.parse().map_err(|_| section.error("one of its keys is not the name of an HTTP header"))?;
+        let name: HeaderName = key
+            .parse()
+            .map_err(|_| section.error("one of its keys is not the name of an HTTP header"))?;
         let Some(text) = value.text()? else { continue };
         if HeaderValue::from_str(text.trim()).is_err() {
-            return Err(value.error("a header's value cannot hold a line break or a control character"));
+            return Err(
+                value.error("a header's value cannot hold a line break or a control character")
+            );
         }
         if name == AUTHORIZATION && has_auth {
             return Err(value.error("give this header, or username or token, but not both"));

@@ -43,7 +43,11 @@ impl FromStr for Version {
         match text.strip_suffix(".0").unwrap_or(text).parse::<i32>() {
             Ok(number @ 1..) => Ok(Version::Number(number.unsigned_abs())),
             _ if text.eq_ignore_ascii_case("latest") => Ok(Version::Latest),
-            _ => Err(error!(Config, "expected a version from 1 up, or latest, got {:?}", crate::names::excerpt(text))),
+            _ => Err(error!(
+                Config,
+                "expected a version from 1 up, or latest, got {:?}",
+                crate::names::excerpt(text)
+            )),
         }
     }
 }
@@ -72,7 +76,10 @@ impl fmt::Debug for Secretless {
 
 impl Subject {
     pub fn section(&self) -> Section<'_> {
-        Section { yaml: &self.yaml.0, path: self.path.clone() }
+        Section {
+            yaml: &self.yaml.0,
+            path: self.path.clone(),
+        }
     }
 
     fn read(section: Section<'_>, must_state_framing: bool) -> Result<Subject> {
@@ -95,7 +102,10 @@ impl Subject {
             ));
         }
         Ok(Subject {
-            subject: section.at("subject").text()?.map(|subject| subject.trim().to_owned()),
+            subject: section
+                .at("subject")
+                .text()?
+                .map(|subject| subject.trim().to_owned()),
             version: section.at("version").parse()?,
             framing: framing.unwrap_or_default(),
             pipeline: section.at("pipeline").text()?,
@@ -113,12 +123,25 @@ impl Schemas {
         variables: Variables<'_>,
         must_state_framing: bool,
     ) -> Result<Schemas> {
-        let section = section.with_keys(&[&["directory", "subjects"][..], &Registry::KEYS, &Tls::KEYS].concat())?;
-        let subject = |(key, subject): (&str, _)| Ok((key.to_owned(), Subject::read(subject, must_state_framing)?));
+        let section = section
+            .with_keys(&[&["directory", "subjects"][..], &Registry::KEYS, &Tls::KEYS].concat())?;
+        let subject = |(key, subject): (&str, _)| {
+            Ok((key.to_owned(), Subject::read(subject, must_state_framing)?))
+        };
         Ok(Schemas {
-            directory: base.join(section.at("directory").text()?.unwrap_or("../schemas".into())),
+            directory: base.join(
+                section
+                    .at("directory")
+                    .text()?
+                    .unwrap_or("../schemas".into()),
+            ),
             registry: Registry::read(&section, base, variables)?,
-            subjects: section.at("subjects").entries()?.into_iter().map(subject).collect::<Result<_>>()?,
+            subjects: section
+                .at("subjects")
+                .entries()?
+                .into_iter()
+                .map(subject)
+                .collect::<Result<_>>()?,
         })
     }
 }

@@ -20,7 +20,8 @@ impl fmt::Debug for Secret {
 /// A URL with its user and password taken out of it. No error quotes the URL.
 pub(super) fn split_credentials(text: &str) -> Result<(Url, Option<String>, Option<Secret>)> {
     const ESCAPE: &str = "write / ? # and @ in a password as %2F %3F %23 and %40";
-    let mut url = Url::parse(text.trim()).map_err(|cause| error!(Config, "not a URL ({cause}); {ESCAPE}"))?;
+    let mut url =
+        Url::parse(text.trim()).map_err(|cause| error!(Config, "not a URL ({cause}); {ESCAPE}"))?;
     if url[url::Position::BeforePath..].contains('@') || url.fragment().is_some() {
         return Err(error!(Config, "not a URL; {ESCAPE}"));
     }

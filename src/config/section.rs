@@ -17,11 +17,18 @@ pub(crate) struct Section<'a> {
 
 impl<'a> Section<'a> {
     pub fn root(yaml: &'a Yaml) -> Self {
-        Section { yaml, path: String::new() }
+        Section {
+            yaml,
+            path: String::new(),
+        }
     }
 
     pub fn error(&self, message: impl Display) -> Error {
-        if self.path.is_empty() { error!(Config, "{message}") } else { error!(Config, "{}: {message}", self.path) }
+        if self.path.is_empty() {
+            error!(Config, "{message}")
+        } else {
+            error!(Config, "{}: {message}", self.path)
+        }
     }
 
     pub fn expected(&self, what: &str) -> Error {
@@ -30,7 +37,14 @@ impl<'a> Section<'a> {
 
     pub fn child(&self, key: &str, yaml: &'a Yaml) -> Self {
         let key = names::excerpt(key);
-        Section { yaml, path: if self.path.is_empty() { key } else { format!("{}.{key}", self.path) } }
+        Section {
+            yaml,
+            path: if self.path.is_empty() {
+                key
+            } else {
+                format!("{}.{key}", self.path)
+            },
+        }
     }
 
     /// The value at `key`, which is null if there is none.
@@ -40,14 +54,18 @@ impl<'a> Section<'a> {
 
     /// Itself, unless it is null or empty text, which is what an empty variable leaves.
     pub fn given(self) -> Option<Self> {
-        Some(self).filter(|section| !matches!(section.yaml, Yaml::Null) && section.yaml.text() != Some(""))
+        Some(self).filter(|section| {
+            !matches!(section.yaml, Yaml::Null) && section.yaml.text() != Some("")
+        })
     }
 
     pub fn entries(&self) -> Result<Vec<(&'a str, Section<'a>)>> {
         match self.yaml {
-            Yaml::Null | Yaml::Map(_) => {
-                Ok(self.yaml.entries().map(|(key, value)| (key, self.child(key, value))).collect())
-            }
+            Yaml::Null | Yaml::Map(_) => Ok(self
+                .yaml
+                .entries()
+                .map(|(key, value)| (key, self.child(key, value)))
+                .collect()),
             // The value is not shown, as a URL with its password is a likely mistake here.
             _ => Err(self.error("expected keys and values")),
         }
@@ -58,7 +76,10 @@ impl<'a> Section<'a> {
         match self.yaml {
             Yaml::Null => Vec::new(),
             Yaml::List(items) => {
-                let item = |(index, yaml)| Section { yaml, path: format!("{}[{index}]", self.path) };
+                let item = |(index, yaml)| Section {
+                    yaml,
+                    path: format!("{}[{index}]", self.path),
+                };
                 items.iter().enumerate().map(item).collect()
             }
             _ => vec![self.clone()],
@@ -67,7 +88,13 @@ impl<'a> Section<'a> {
 
     /// Itself, if it is a map with no keys but `known`.
     pub fn with_keys(self, known: &[&str]) -> Result<Self> {
-        let Some((key, _)) = self.entries()?.into_iter().find(|(key, _)| !known.contains(key)) else { return Ok(self) };
+        let Some((key, _)) = self
+            .entries()?
+            .into_iter()
+            .find(|(key, _)| !known.contains(key))
+        else {
+            return Ok(self);
+        };
         // With no space after its colon, `password:secret` is one key.
         let key = key.split([':', '=']).next().unwrap_or_default();
         let hint = match suggestion(key, known.iter().copied()) {
@@ -80,38 +107,62 @@ impl<'a> Section<'a> {
     pub fn text(&self) -> Result<Option<String>> {
         match self.yaml {
             Yaml::List(_) | Yaml::Map(_) => Err(self.expected("text")),
-            scalar => Ok(scalar.text().filter(|text| !text.is_empty()).map(str::to_owned)),
+            scalar => Ok(scalar
+                .text()
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned)),
         }
     }
 
     /// Reads a scalar with `read`, which gives `None` for what is not `what`.
     pub fn read<T>(&self, what: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
-        let Some(given) = self.clone().given() else { return Ok(None) };
-        given.yaml.text().and_then(|text| read(text.trim())).map(Some).ok_or_else(|| self.expected(what))
+        let Some(given) = self.clone().given() else {
+            return Ok(None);
+        };
+        given
+            .yaml
+            .text()
+            .and_then(|text| read(text.trim()))
+            .map(Some)
+            .ok_or_else(|| self.expected(what))
     }
 
     pub fn parse<T: FromStr<Err = Error>>(&self) -> Result<Option<T>> {
-        self.text()?.map(|text| text.parse().map_err(|cause| self.error(cause))).transpose()
+        self.text()?
+            .map(|text| text.parse().map_err(|cause| self.error(cause)))
+            .transpose()
     }
 
     pub fn flag(&self) -> Result<Option<bool>> {
-        self.read("true or false", |text| match text.to_ascii_lowercase().as_str() {
-            "on" => Some(true),
-            "off" => Some(false),
-            _ => Value::Text(text).boolean(),
+        self.read("true or false", |text| {
+            match text.to_ascii_lowercase().as_str() {
+                "on" => Some(true),
+                "off" => Some(false),
+                _ => Value::Text(text).boolean(),
+            }
         })
     }
 
-    pub fn count<T: TryFrom<u64>>(&self, range: std::ops::RangeInclusive<u64>) -> Result<Option<T>> {
+    pub fn count<T: TryFrom<u64>>(
+        &self,
+        range: std::ops::RangeInclusive<u64>,
+    ) -> Result<Option<T>> {
         let what = format!("a whole number from {} to {}", range.start(), range.end());
         self.read(&what, |text| {
             let digits = text.strip_suffix(".0").unwrap_or(text).replace('_', "");
-            digits.parse().ok().filter(|count| range.contains(count))?.try_into().ok()
+            digits
+                .parse()
+                .ok()
+                .filter(|count| range.contains(count))?
+                .try_into()
+                .ok()
         })
     }
 
     pub fn duration(&self) -> Result<Option<Duration>> {
-        self.text()?.map(|text| parse_duration(&text).map_err(|cause| self.error(cause))).transpose()
+        self.text()?
+            .map(|text| parse_duration(&text).map_err(|cause| self.error(cause)))
+            .transpose()
     }
 }
 
@@ -123,9 +174,19 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => (text.parse::<jiff::Span>().ok())
-            .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok())
+            .and_then(|span| {
+                span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                    .ok()
+            })
             .and_then(|duration| duration.try_into().ok()),
     };
-    let refusal = || error!(Config, "expected a time of at most a year, such as 500ms, 30s or 5m, got {text:?}");
-    duration.filter(|duration| *duration <= YEAR).ok_or_else(refusal)
+    let refusal = || {
+        error!(
+            Config,
+            "expected a time of at most a year, such as 500ms, 30s or 5m, got {text:?}"
+        )
+    };
+    duration
+        .filter(|duration| *duration <= YEAR)
+        .ok_or_else(refusal)
 }

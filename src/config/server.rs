@@ -5,8 +5,15 @@ use std::time::Duration;
 use super::{Secret, Section};
 use crate::error::Result;
 
-const KEYS: [&str; 7] =
-    ["token", "hosts", "hold_after", "idempotency_life", "max_body_mib", "max_connections", "client_timeout"];
+const KEYS: [&str; 7] = [
+    "token",
+    "hosts",
+    "hold_after",
+    "idempotency_life",
+    "max_body_mib",
+    "max_connections",
+    "client_timeout",
+];
 
 /// The `server` section.
 #[derive(Clone, Debug)]
@@ -45,7 +52,10 @@ impl ServerSettings {
             hold_after: time("hold_after", 1)?,
             idempotency_life: time("idempotency_life", 24 * 3600)?,
             max_body_mib: section.at("max_body_mib").count(1..=256)?.unwrap_or(16),
-            max_connections: section.at("max_connections").count(1..=100_000)?.unwrap_or(512),
+            max_connections: section
+                .at("max_connections")
+                .count(1..=100_000)?
+                .unwrap_or(512),
             client_timeout: time("client_timeout", 15)?,
         })
     }
@@ -63,18 +73,27 @@ fn token(server: &Section<'_>, enabled: bool) -> Result<Option<Secret>> {
     }
     let section = server.at("token");
     match section.text() {
-        Ok(None) if enabled => Err(section.error("it is empty; give a token, or remove the key to serve without one")),
+        Ok(None) if enabled => {
+            Err(section.error("it is empty; give a token, or remove the key to serve without one"))
+        }
         // A config that is switched off must load where its secrets are not set.
         Ok(None) => Ok(Some(Secret(String::new()))),
-        Ok(Some(text)) if text.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(Secret(text))),
+        Ok(Some(text)) if text.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Ok(Some(Secret(text)))
+        }
         // The value is not shown.
         _ => Err(section.error("expected ASCII letters, digits and punctuation, with no space")),
     }
 }
 
 fn host(section: &Section<'_>) -> Result<Option<String>> {
-    section.read("a host with no scheme or path, such as avropub.example.org or lab-3:8443", |text| {
-        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c));
-        is_plain.then(|| text.to_ascii_lowercase())
-    })
+    section.read(
+        "a host with no scheme or path, such as avropub.example.org or lab-3:8443",
+        |text| {
+            let is_plain = text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c));
+            is_plain.then(|| text.to_ascii_lowercase())
+        },
+    )
 }

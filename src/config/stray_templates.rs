@@ -4,7 +4,13 @@ use super::{Section, Yaml};
 use crate::error::Result;
 
 /// The keys of a subject whose values are templates.
-const SUBJECT_TEMPLATES: [&str; 5] = ["routing_key", "correlation_id", "priority", "expiration", "headers"];
+const SUBJECT_TEMPLATES: [&str; 5] = [
+    "routing_key",
+    "correlation_id",
+    "priority",
+    "expiration",
+    "headers",
+];
 
 /// Checks a config before its variables are expanded, as a variable may hold a password with any characters.
 pub(super) fn check_config(root: &Section<'_>) -> Result<()> {
@@ -55,5 +61,6 @@ fn check_values<'a>(section: &Section<'a>, keys: &mut Vec<&'a str>) -> Result<()
 }
 
 fn looks_like_template(text: &str) -> bool {
-    text.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}"))
+    text.split_once("{{")
+        .is_some_and(|(_, rest)| rest.contains("}}"))
 }

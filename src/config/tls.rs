@@ -21,14 +21,21 @@ impl Tls {
 
     pub(super) fn read(section: &Section<'_>, base: &Path) -> Result<Tls> {
         let [ca, certificate, key] = Tls::KEYS.map(|key| match section.at(key).text()? {
-            Some(text) if text.contains("-----BEGIN") => Err(section.at(key).error("expected the path of a PEM file")),
+            Some(text) if text.contains("-----BEGIN") => {
+                Err(section.at(key).error("expected the path of a PEM file"))
+            }
             path => Ok(path.map(|path| base.join(path))),
         });
         let identity = match (certificate?, key?) {
             (None, Some(_)) => return Err(section.error("client_key needs client_certificate")),
-            (certificate, key) => certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate))),
+            (certificate, key) => {
+                certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate)))
+            }
         };
-        Ok(Tls { ca_certificate: ca?, identity })
+        Ok(Tls {
+            ca_certificate: ca?,
+            identity,
+        })
     }
 
     pub fn has_identity(&self) -> bool {
@@ -44,7 +51,10 @@ impl Tls {
         self.client_trusting(trusted)
     }
 
-    pub fn client_trusting(&self, trusted: Vec<CertificateDer<'static>>) -> Result<rustls::ClientConfig> {
+    pub fn client_trusting(
+        &self,
+        trusted: Vec<CertificateDer<'static>>,
+    ) -> Result<rustls::ClientConfig> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(trusted);
         #[allow(
@@ -56,11 +66,23 @@ impl Tls {
             .with_safe_default_protocol_versions()
             .map_err(|cause| error!(Config, "TLS: {cause}"))?
             .with_root_certificates(roots);
-        let Some((certificate, key_path)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
-        let key = PrivateKeyDer::from_pem_slice(&read(key_path)?)
-            .map_err(|_| error!(Config, "{}: expected an unencrypted private key in PEM form", key_path.display()))?;
+        let Some((certificate, key_path)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+        let key = PrivateKeyDer::from_pem_slice(&read(key_path)?).map_err(|_| {
+            error!(
+                Config,
+                "{}: expected an unencrypted private key in PEM form",
+                key_path.display()
+            )
+        })?;
         (builder.with_client_auth_cert(certificates(certificate)?, key)).map_err(|cause| {
-            error!(Config, "{} does not go with {}: {cause}", key_path.display(), certificate.display())
+            error!(
+                Config,
+                "{} does not go with {}: {cause}",
+                key_path.display(),
+                certificate.display()
+            )
         })
     }
 }
@@ -68,7 +90,9 @@ impl Tls {
 /// Whether an error is TLS refusing a certificate, theirs or ours, which no retry will mend.
 pub(crate) fn is_tls_refusal(error: &(dyn std::error::Error + 'static)) -> bool {
     // An I/O error's `source` skips the error that it wraps.
-    let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    let wrapped = error
+        .downcast_ref::<std::io::Error>()
+        .and_then(std::io::Error::get_ref);
     error.is::<rustls::Error>()
         || wrapped.is_some_and(|inner| is_tls_refusal(inner))
         || error.source().is_some_and(is_tls_refusal)
@@ -79,8 +103,14 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>().ok();
-    found
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| error!(Config, "{}: expected certificates in PEM form", path.display()))
+    let found = CertificateDer::pem_slice_iter(&read(path)?)
+        .collect::<Result<Vec<_>, _>>()
+        .ok();
+    found.filter(|found| !found.is_empty()).ok_or_else(|| {
+        error!(
+            Config,
+            "{}: expected certificates in PEM form",
+            path.display()
+        )
+    })
 }

@@ -61,7 +61,11 @@ impl Default for ProducerSettings {
 
 impl Default for BreakerSettings {
     fn default() -> Self {
-        BreakerSettings { failure_threshold: 3, recovery_timeout: Duration::from_secs(5), success_threshold: 2 }
+        BreakerSettings {
+            failure_threshold: 3,
+            recovery_timeout: Duration::from_secs(5),
+            success_threshold: 2,
+        }
     }
 }
 
@@ -73,11 +77,18 @@ struct Overridden<'a> {
 }
 
 impl Overridden<'_> {
-    fn get<T>(&self, key: &str, read: impl Fn(&Section<'_>) -> Result<Option<T>>) -> Result<Option<T>> {
+    fn get<T>(
+        &self,
+        key: &str,
+        read: impl Fn(&Section<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let name = format!("{}{}", self.prefix, key.to_ascii_uppercase());
         match (self.variables)(&name) {
             Some(text) if text == "null" => Ok(None),
-            Some(text) => read(&Section { yaml: &Yaml::Text(text), path: name }),
+            Some(text) => read(&Section {
+                yaml: &Yaml::Text(text),
+                path: name,
+            }),
             None => read(&self.section.at(key)),
         }
     }
@@ -90,19 +101,43 @@ pub(crate) fn is_rate(rate: &f64) -> bool {
 
 impl ProducerSettings {
     /// A stream takes messages so much faster that it needs a wider window.
-    pub(super) fn read(section: Section<'_>, variables: Variables<'_>, is_stream: bool) -> Result<Self> {
-        let section = section.with_keys(&["send_retries", "max_in_flight", "wait", "rate", "max_outbox_mib"])?;
-        let keys = Overridden { section, prefix: "AVROPUB_PRODUCER_", variables };
-        let rate = |key: &Section<'_>| key.read("messages a second, above 0", |text| text.parse().ok().filter(is_rate));
+    pub(super) fn read(
+        section: Section<'_>,
+        variables: Variables<'_>,
+        is_stream: bool,
+    ) -> Result<Self> {
+        let section = section.with_keys(&[
+            "send_retries",
+            "max_in_flight",
+            "wait",
+            "rate",
+            "max_outbox_mib",
+        ])?;
+        let keys = Overridden {
+            section,
+            prefix: "AVROPUB_PRODUCER_",
+            variables,
+        };
+        let rate = |key: &Section<'_>| {
+            key.read("messages a second, above 0", |text| {
+                text.parse().ok().filter(is_rate)
+            })
+        };
         let default = ProducerSettings::default();
         Ok(ProducerSettings {
-            send_retries: keys.get("send_retries", |key| key.count(0..=MANY))?.unwrap_or(default.send_retries),
-            max_in_flight: keys.get("max_in_flight", |key| key.count(1..=MANY))?.unwrap_or(if is_stream {
-                10_000
-            } else {
-                default.max_in_flight
-            }),
-            wait: keys.get("wait", |key| key.duration())?.unwrap_or(default.wait),
+            send_retries: keys
+                .get("send_retries", |key| key.count(0..=MANY))?
+                .unwrap_or(default.send_retries),
+            max_in_flight: keys
+                .get("max_in_flight", |key| key.count(1..=MANY))?
+                .unwrap_or(if is_stream {
+                    10_000
+                } else {
+                    default.max_in_flight
+                }),
+            wait: keys
+                .get("wait", |key| key.duration())?
+                .unwrap_or(default.wait),
             rate: keys.get("rate", rate)?,
             max_outbox_mib: keys
                 .get("max_outbox_mib", |key| key.count(0..=MANY * MANY))?
@@ -114,9 +149,15 @@ impl ProducerSettings {
 impl ConsumerSettings {
     pub(super) fn read(section: Section<'_>, variables: Variables<'_>) -> Result<Self> {
         let section = section.with_keys(&["max_in_flight", "retries", "late_ack"])?;
-        let keys = Overridden { section, prefix: "AVROPUB_CONSUMER_", variables };
+        let keys = Overridden {
+            section,
+            prefix: "AVROPUB_CONSUMER_",
+            variables,
+        };
         Ok(ConsumerSettings {
-            max_in_flight: keys.get("max_in_flight", |key| key.count(1..=65_535))?.unwrap_or(1),
+            max_in_flight: keys
+                .get("max_in_flight", |key| key.count(1..=65_535))?
+                .unwrap_or(1),
             retries: keys.get("retries", |key| key.count(0..=MANY))?.unwrap_or(3),
             late_ack: keys.get("late_ack", |key| key.flag())?.unwrap_or(true),
         })
@@ -125,12 +166,22 @@ impl ConsumerSettings {
 
 impl BreakerSettings {
     pub(super) fn read(section: Section<'_>) -> Result<Self> {
-        let section = section.with_keys(&["failure_threshold", "recovery_timeout", "success_threshold"])?;
+        let section =
+            section.with_keys(&["failure_threshold", "recovery_timeout", "success_threshold"])?;
         let default = BreakerSettings::default();
         Ok(BreakerSettings {
-            failure_threshold: section.at("failure_threshold").count(1..=MANY)?.unwrap_or(default.failure_threshold),
-            recovery_timeout: section.at("recovery_timeout").duration()?.unwrap_or(default.recovery_timeout),
-            success_threshold: section.at("success_threshold").count(1..=MANY)?.unwrap_or(default.success_threshold),
+            failure_threshold: section
+                .at("failure_threshold")
+                .count(1..=MANY)?
+                .unwrap_or(default.failure_threshold),
+            recovery_timeout: section
+                .at("recovery_timeout")
+                .duration()?
+                .unwrap_or(default.recovery_timeout),
+            success_threshold: section
+                .at("success_threshold")
+                .count(1..=MANY)?
+                .unwrap_or(default.success_threshold),
         })
     }
 }

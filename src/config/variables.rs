@@ -30,10 +30,16 @@ impl Expander<'_> {
     /// A copy with its keys and values expanded. What a variable or a file holds is not expanded again.
     pub fn expand(&self, section: &Section<'_>) -> Result<Yaml> {
         match section.yaml {
-            Yaml::Text(text) => self.text(text).map(Yaml::Text).map_err(|cause| section.error(cause)),
-            Yaml::List(_) => {
-                section.items().iter().map(|item| self.expand(item)).collect::<Result<_>>().map(Yaml::List)
-            }
+            Yaml::Text(text) => self
+                .text(text)
+                .map(Yaml::Text)
+                .map_err(|cause| section.error(cause)),
+            Yaml::List(_) => section
+                .items()
+                .iter()
+                .map(|item| self.expand(item))
+                .collect::<Result<_>>()
+                .map(Yaml::List),
             Yaml::Map(entries) => {
                 let mut expanded = Vec::new();
                 let mut keys = HashSet::new();
@@ -41,9 +47,10 @@ impl Expander<'_> {
                     let name = key.text().unwrap_or("null");
                     let key = self.expand(&section.child(name, key))?;
                     if !keys.insert(key.clone()) {
-                        return Err(
-                            section.error(format!("{:?} expands to a key that is there already", excerpt(name)))
-                        );
+                        return Err(section.error(format!(
+                            "{:?} expands to a key that is there already",
+                            excerpt(name)
+                        )));
                     }
                     expanded.push((key, self.expand(&section.child(name, value))?));
                 }
@@ -63,7 +70,11 @@ impl Expander<'_> {
 
     fn nested_text(&self, text: &str, depth: usize) -> Result<String> {
         if depth > limits::CONFIG_DEPTH {
-            return Err(error!(Config, "its variables are nested more than {} levels deep", limits::CONFIG_DEPTH));
+            return Err(error!(
+                Config,
+                "its variables are nested more than {} levels deep",
+                limits::CONFIG_DEPTH
+            ));
         }
         let mut expanded = String::new();
         let mut rest = text;
@@ -83,7 +94,9 @@ impl Expander<'_> {
 
     /// The value of what stands between `${` and its `}`.
     fn value(&self, inside: &str, depth: usize) -> Result<String> {
-        let name_length = inside.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(inside.len());
+        let name_length = inside
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(inside.len());
         let (name, operator) = inside.split_at(name_length);
         if name.is_empty() {
             return Err(unknown_form());
@@ -96,20 +109,30 @@ impl Expander<'_> {
             return filled.map_or_else(|| self.nested_text(default, depth + 1), Ok);
         } else if let Some(message) = operator.strip_prefix(":?") {
             let separator = if message.is_empty() { "" } else { ": " };
-            filled.ok_or_else(|| error!(Config, "the variable {name} is empty or not set{separator}{message}"))
+            filled.ok_or_else(|| {
+                error!(
+                    Config,
+                    "the variable {name} is empty or not set{separator}{message}"
+                )
+            })
         } else if let Some(path) = inside.strip_prefix("file:").filter(|path| !path.is_empty()) {
             self.file(&self.nested_text(path, depth + 1)?)
         } else {
             return Err(unknown_form());
         };
-        if self.allows_missing { Ok(found.unwrap_or_default()) } else { found }
+        if self.allows_missing {
+            Ok(found.unwrap_or_default())
+        } else {
+            found
+        }
     }
 
     /// The file's content, less one final line break.
     fn file(&self, path: &str) -> Result<String> {
         let path = self.base.join(path);
-        let content = read_text(&path, limits::CONFIG_BYTES)
-            .map_err(|cause| error!(Config, "cannot read {}: {cause}", path.display()).caused_by(cause))?;
+        let content = read_text(&path, limits::CONFIG_BYTES).map_err(|cause| {
+            error!(Config, "cannot read {}: {cause}", path.display()).caused_by(cause)
+        })?;
         let line = content.strip_suffix("\r\n").or(content.strip_suffix('\n'));
         Ok(line.unwrap_or(&content).to_owned())
     }

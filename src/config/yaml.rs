@@ -26,20 +26,35 @@ impl Yaml {
     pub fn parse(text: &str) -> Result<Yaml> {
         let text = text.trim_start_matches('\u{feff}');
         if text.len() > limits::CONFIG_BYTES {
-            return Err(error!(Config, "it is larger than {} MiB", limits::CONFIG_BYTES / limits::MIB));
+            return Err(error!(
+                Config,
+                "it is larger than {} MiB",
+                limits::CONFIG_BYTES / limits::MIB
+            ));
         }
         // The YAML scanner takes quadratic time on open brackets, before any limit below applies.
         if bracket_depth(text) > 4 * limits::CONFIG_DEPTH {
-            return Err(error!(Config, "it is nested more than {} levels deep", limits::CONFIG_DEPTH));
+            return Err(error!(
+                Config,
+                "it is nested more than {} levels deep",
+                limits::CONFIG_DEPTH
+            ));
         }
         let pass = |shape| {
             let budget = Cell::new(limits::CONFIG_VALUES);
-            Seed { shape, depth: 0, budget: &budget }.deserialize(serde_yaml::Deserializer::from_str(text))
+            Seed {
+                shape,
+                depth: 0,
+                budget: &budget,
+            }
+            .deserialize(serde_yaml::Deserializer::from_str(text))
         };
         // The parser gives a number as a double. Once it is known where the numbers are, a second
         // pass asks for their text instead, so that 17.60 and long decimals keep their digits.
         let shape = pass(None).map_err(|cause| syntax_error(text, &cause))?;
-        pass(Some(&shape)).map_err(|cause| syntax_error(text, &cause))?.merged()
+        pass(Some(&shape))
+            .map_err(|cause| syntax_error(text, &cause))?
+            .merged()
     }
 
     /// The text of a scalar other than null.
@@ -54,12 +69,20 @@ impl Yaml {
 
     /// The entries of a map by the text of their keys. Other values have none.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Yaml)> {
-        let entries = if let Yaml::Map(entries) = self { entries.as_slice() } else { &[] };
-        entries.iter().map(|(key, value)| (key.text().unwrap_or("null"), value))
+        let entries = if let Yaml::Map(entries) = self {
+            entries.as_slice()
+        } else {
+            &[]
+        };
+        entries
+            .iter()
+            .map(|(key, value)| (key.text().unwrap_or("null"), value))
     }
 
     pub fn get(&self, key: &str) -> Option<&Yaml> {
-        self.entries().find(|(known, _)| *known == key).map(|(_, value)| value)
+        self.entries()
+            .find(|(known, _)| *known == key)
+            .map(|(_, value)| value)
     }
 
     /// What it is, for an error. A list or a map is not shown, as it may hold a secret.
@@ -75,7 +98,13 @@ impl Yaml {
     /// Resolves every `<<`, also those inside merged maps.
     fn merged(self) -> Result<Yaml> {
         let entries = match self {
-            Yaml::List(items) => return items.into_iter().map(Yaml::merged).collect::<Result<_>>().map(Yaml::List),
+            Yaml::List(items) => {
+                return items
+                    .into_iter()
+                    .map(Yaml::merged)
+                    .collect::<Result<_>>()
+                    .map(Yaml::List);
+            }
             Yaml::Map(entries) => entries,
             scalar => return Ok(scalar),
         };
@@ -94,7 +123,11 @@ impl Yaml {
                 let Yaml::Map(source) = source else {
                     return Err(error!(Config, "<< must name a map or a list of maps"));
                 };
-                merged.extend(source.into_iter().filter(|(key, _)| taken.insert(key.clone())));
+                merged.extend(
+                    source
+                        .into_iter()
+                        .filter(|(key, _)| taken.insert(key.clone())),
+                );
             }
         }
         Ok(Yaml::Map(merged))
@@ -110,8 +143,12 @@ fn bracket_depth(text: &str) -> usize {
             match (byte, quote) {
                 (b'[' | b'{', _) => depth += 1,
                 (b']' | b'}', _) if depth > floor => depth -= 1,
-                (b'"' | b'\'' | b'#', None) if b" \t[{,:".contains(&previous) => (quote, floor) = (Some(byte), depth),
-                (b'"' | b'\'', Some(open)) if open == byte && previous != b'\\' => (quote, floor) = (None, 0),
+                (b'"' | b'\'' | b'#', None) if b" \t[{,:".contains(&previous) => {
+                    (quote, floor) = (Some(byte), depth)
+                }
+                (b'"' | b'\'', Some(open)) if open == byte && previous != b'\\' => {
+                    (quote, floor) = (None, 0)
+                }
                 _ => {}
             }
             (deepest, previous) = (deepest.max(depth), byte);
@@ -120,23 +157,37 @@ fn bracket_depth(text: &str) -> usize {
     deepest
 }
 
-const QUOTE_TEMPLATES: &str = r#"a value that starts with {{ must be in quotes, as in "{{volume}}""#;
+const QUOTE_TEMPLATES: &str =
+    r#"a value that starts with {{ must be in quotes, as in "{{volume}}""#;
 
 /// The parser's message, with the likely cause. The line itself is not shown: it may hold a secret.
 fn syntax_error(text: &str, cause: &serde_yaml::Error) -> crate::Error {
-    let line = cause.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or_default();
+    let line = cause
+        .location()
+        .and_then(|at| text.lines().nth(at.line().saturating_sub(1)))
+        .unwrap_or_default();
     let cause = cause.to_string();
     if line.trim_start_matches(' ').starts_with('\t') {
         error!(Config, "{cause}; YAML is indented with spaces, not tabs")
     } else if text.lines().any(|line| line.starts_with("```")) {
-        error!(Config, "{cause}; remove the ``` lines, which are Markdown and not YAML")
+        error!(
+            Config,
+            "{cause}; remove the ``` lines, which are Markdown and not YAML"
+        )
     } else if has_unquoted_template(line) {
         error!(Config, "{cause}; {QUOTE_TEMPLATES}")
     } else if cause.contains("repetition limit") {
         // yaml_serde keeps the kind of its errors private, so only its words tell this one apart.
         error!(Config, "its aliases expand to too many values")
-    } else if let Some(index) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
-        error!(Config, "{cause}; line {} has a no-break space where YAML needs a plain one", index + 1)
+    } else if let Some(index) = text
+        .lines()
+        .position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}'))
+    {
+        error!(
+            Config,
+            "{cause}; line {} has a no-break space where YAML needs a plain one",
+            index + 1
+        )
     } else {
         error!(Config, "{cause}")
     }
@@ -160,7 +211,11 @@ struct Seed<'a> {
 
 impl<'a> Seed<'a> {
     fn inner(self, shape: Option<&'a Yaml>) -> Self {
-        Seed { shape, depth: self.depth + 1, budget: self.budget }
+        Seed {
+            shape,
+            depth: self.depth + 1,
+            budget: self.budget,
+        }
     }
 
     fn spend<E: de::Error>(self, values: usize) -> Result<(), E> {
@@ -181,9 +236,10 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Yaml, D::Error> {
         self.spend(1)?;
         match self.shape {
-            _ if self.depth > limits::CONFIG_DEPTH => {
-                Err(de::Error::custom(format!("it is nested more than {} levels deep", limits::CONFIG_DEPTH)))
-            }
+            _ if self.depth > limits::CONFIG_DEPTH => Err(de::Error::custom(format!(
+                "it is nested more than {} levels deep",
+                limits::CONFIG_DEPTH
+            ))),
             Some(Yaml::Number(_)) => deserializer.deserialize_str(self),
             _ => deserializer.deserialize_any(self),
         }
@@ -221,13 +277,21 @@ impl<'de> de::Visitor<'de> for Seed<'_> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Yaml, E> {
         self.spend(text.len() / 64)?;
-        let is_number =
-            matches!(self.shape, Some(Yaml::Number(_))) && serde_json::from_str::<de::IgnoredAny>(text).is_ok();
-        Ok(if is_number { Yaml::Number(text.to_owned()) } else { Yaml::Text(text.to_owned()) })
+        let is_number = matches!(self.shape, Some(Yaml::Number(_)))
+            && serde_json::from_str::<de::IgnoredAny>(text).is_ok();
+        Ok(if is_number {
+            Yaml::Number(text.to_owned())
+        } else {
+            Yaml::Text(text.to_owned())
+        })
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Yaml, A::Error> {
-        let shapes = if let Some(Yaml::List(shapes)) = self.shape { shapes.as_slice() } else { &[] };
+        let shapes = if let Some(Yaml::List(shapes)) = self.shape {
+            shapes.as_slice()
+        } else {
+            &[]
+        };
         let mut items = Vec::new();
         while let Some(item) = list.next_element_seed(self.inner(shapes.get(items.len())))? {
             items.push(item);
@@ -236,16 +300,26 @@ impl<'de> de::Visitor<'de> for Seed<'_> {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Yaml, A::Error> {
-        let shapes = if let Some(Yaml::Map(shapes)) = self.shape { shapes.as_slice() } else { &[] };
+        let shapes = if let Some(Yaml::Map(shapes)) = self.shape {
+            shapes.as_slice()
+        } else {
+            &[]
+        };
         let (mut entries, mut seen) = (Vec::new(), HashSet::new());
-        while let Some(key) = map.next_key_seed(self.inner(shapes.get(entries.len()).map(|(key, _)| key)))? {
+        while let Some(key) =
+            map.next_key_seed(self.inner(shapes.get(entries.len()).map(|(key, _)| key)))?
+        {
             if matches!(key, Yaml::Map(_) | Yaml::List(_)) {
                 return Err(de::Error::custom("a map or a list cannot be a key"));
             }
             if self.shape.is_some() && key.text() != Some("<<") && !seen.insert(key.clone()) {
-                return Err(de::Error::custom(format!("the key {} stands twice", key.describe())));
+                return Err(de::Error::custom(format!(
+                    "the key {} stands twice",
+                    key.describe()
+                )));
             }
-            let value = map.next_value_seed(self.inner(shapes.get(entries.len()).map(|(_, value)| value)))?;
+            let value =
+                map.next_value_seed(self.inner(shapes.get(entries.len()).map(|(_, value)| value)))?;
             entries.push((key, value));
         }
         Ok(Yaml::Map(entries))
@@ -258,10 +332,15 @@ mod tests {
 
     #[test]
     fn numbers_keep_their_digits() {
-        let yaml =
-            Yaml::parse("a: 17.60\nb: 12345678901234567890.0123456789\nc: 007\nd: 0x1F\n1.0: x\n2.0: y").unwrap();
+        let yaml = Yaml::parse(
+            "a: 17.60\nb: 12345678901234567890.0123456789\nc: 007\nd: 0x1F\n1.0: x\n2.0: y",
+        )
+        .unwrap();
         assert_eq!(yaml.get("a"), Some(&Yaml::Number("17.60".into())));
-        assert_eq!(yaml.get("b"), Some(&Yaml::Number("12345678901234567890.0123456789".into())));
+        assert_eq!(
+            yaml.get("b"),
+            Some(&Yaml::Number("12345678901234567890.0123456789".into()))
+        );
         assert_eq!(yaml.get("c"), Some(&Yaml::Text("007".into())));
         assert_eq!(yaml.get("d"), Some(&Yaml::Text("0x1F".into())));
         assert_eq!(yaml.get("2.0"), Some(&Yaml::Text("y".into())));
@@ -269,9 +348,16 @@ mod tests {
 
     #[test]
     fn merges_nest_and_own_keys_win() {
-        let yaml = Yaml::parse("a: &a {x: 1, y: 1}\nb: &b {y: 2, <<: *a}\nc: {<<: [*b, {x: 9, z: 9}], z: 3}").unwrap();
-        let merged: Vec<_> =
-            yaml.get("c").unwrap().entries().map(|(key, value)| (key, value.text().unwrap())).collect();
+        let yaml = Yaml::parse(
+            "a: &a {x: 1, y: 1}\nb: &b {y: 2, <<: *a}\nc: {<<: [*b, {x: 9, z: 9}], z: 3}",
+        )
+        .unwrap();
+        let merged: Vec<_> = yaml
+            .get("c")
+            .unwrap()
+            .entries()
+            .map(|(key, value)| (key, value.text().unwrap()))
+            .collect();
         assert_eq!(merged, [("y", "2"), ("x", "1"), ("z", "3")]);
     }
 

@@ -82,8 +82,9 @@ impl Decoder {
 
     pub(super) fn new(config: &Config, may_store: bool) -> Result<Decoder> {
         let subjects = config.schemas.subjects.values();
-        let configured =
-            subjects.filter_map(|entry| Some(Lookup::Version(entry.subject.clone()?, entry.version?))).collect();
+        let configured = subjects
+            .filter_map(|entry| Some(Lookup::Version(entry.subject.clone()?, entry.version?)))
+            .collect();
         Ok(Decoder {
             schemas: Arc::new(Schemas::new(config, may_store)?),
             configured,
@@ -105,17 +106,39 @@ impl Decoder {
         let (frame, rest) = Frame::split(body)?;
         // A registry's answer to what it cannot even parse would look like an outage, and hold up the queue.
         if let Frame::Id(id @ 0x8000_0000..) = frame {
-            return Err(error!(Decode, "the body names schema id {id}, which no registry gives"));
+            return Err(error!(
+                Decode,
+                "the body names schema id {id}, which no registry gives"
+            ));
         }
-        let Writer { key, mut registered, subject } = self.writer(headers, frame).await?;
+        let Writer {
+            key,
+            mut registered,
+            subject,
+        } = self.writer(headers, frame).await?;
         let reader = match (self.reader, &subject) {
             (None, _) => None,
-            (Some(version), Some(subject)) => {
-                Some(self.get(&Key::Lookup(Lookup::Version(subject.clone(), version)), REFRESH).await?)
+            (Some(version), Some(subject)) => Some(
+                self.get(
+                    &Key::Lookup(Lookup::Version(subject.clone(), version)),
+                    REFRESH,
+                )
+                .await?,
+            ),
+            (Some(_), None) => {
+                return Err(error!(
+                    Decode,
+                    "a reader version needs the header `subject`"
+                ));
             }
-            (Some(_), None) => return Err(error!(Decode, "a reader version needs the header `subject`")),
         };
-        let read = |writer: &Registered| to_json(writer, reader.as_deref(), &frame.datum(&writer.schema, rest));
+        let read = |writer: &Registered| {
+            to_json(
+                writer,
+                reader.as_deref(),
+                &frame.datum(&writer.schema, rest),
+            )
+        };
         let json = match read(&registered) {
             Ok(json) => json,
             Err(cause) => {
@@ -128,7 +151,11 @@ impl Decoder {
                 read(&registered)?
             }
         };
-        Ok(Decoded { subject, version: registered.bundle.entry.version, json })
+        Ok(Decoded {
+            subject,
+            version: registered.bundle.entry.version,
+            json,
+        })
     }
 
     async fn writer(&mut self, headers: &Headers, frame: Frame) -> Result<Writer> {
@@ -139,7 +166,9 @@ impl Decoder {
             (_, Err(cause)) => Err(cause),
             (Ok(Some(subject)), Ok(version)) => {
                 let key = match version {
-                    Some(Version::Number(number)) => Key::Lookup(Lookup::EvenDeleted((*subject).to_owned(), number)),
+                    Some(Version::Number(number)) => {
+                        Key::Lookup(Lookup::EvenDeleted((*subject).to_owned(), number))
+                    }
                     _ => Key::of(frame, Some(subject)),
                 };
                 match self.find(key, frame, Some(subject)).await {
@@ -155,7 +184,10 @@ impl Decoder {
             return by_headers;
         }
         let context = subject.ok().flatten().and_then(context_of);
-        match (self.find(Key::of(frame, context), frame, None).await, by_headers) {
+        match (
+            self.find(Key::of(frame, context), frame, None).await,
+            by_headers,
+        ) {
             (Err(cause), Err(first)) if cause.kind() == ErrorKind::Schema && cause != first => {
                 Err(cause.at(format_args!("{first}; and by the frame alone")))
             }
@@ -171,15 +203,25 @@ impl Decoder {
             registered = self.get(&key, DOUBT).await?;
             check(frame, &registered)?;
         }
-        let subject = subject.map(str::to_owned).or_else(|| registered.bundle.entry.subject.clone());
-        Ok(Writer { key, registered, subject })
+        let subject = subject
+            .map(str::to_owned)
+            .or_else(|| registered.bundle.entry.subject.clone());
+        Ok(Writer {
+            key,
+            registered,
+            subject,
+        })
     }
 
     /// One of our own messages as `consume` would print it.
     pub async fn preview(&mut self, message: &Message) -> Result<Box<RawValue>> {
-        let (decoded, mut line) = (self.decode(message.headers(), message.body()).await?, Vec::new());
+        let (decoded, mut line) = (
+            self.decode(message.headers(), message.body()).await?,
+            Vec::new(),
+        );
         // Writing to memory cannot fail.
-        let _ = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded).write_json_line(&mut line);
+        let _ = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded)
+            .write_json_line(&mut line);
         serde_json::from_slice(&line).map_err(|cause| error!(Decode, "{cause}"))
     }
 
@@ -195,7 +237,9 @@ impl Decoder {
         }
         let asked = match key {
             Key::Lookup(lookup) => self.schemas.get(lookup).await,
-            Key::Fingerprint(fingerprint, subject) => self.search(*fingerprint, subject.clone()).await,
+            Key::Fingerprint(fingerprint, subject) => {
+                self.search(*fingerprint, subject.clone()).await
+            }
         };
         let answer = match (asked, last_good) {
             (Ok(found), _) | (Err(_), Some(found)) => Ok(found),
@@ -204,24 +248,40 @@ impl Decoder {
         if self.known.len() >= CACHED {
             self.known.clear();
         }
-        self.known.insert(key.clone(), Known { answer: answer.clone(), asked: Instant::now() });
+        self.known.insert(
+            key.clone(),
+            Known {
+                answer: answer.clone(),
+                asked: Instant::now(),
+            },
+        );
         answer
     }
 
     /// Redpanda answers 403 for an id that does not exist, and a proxy may refuse an odd subject. While other calls
     /// get through, that is one message's trouble, and must not hold up its queue as wrong credentials do.
     async fn classify(&self, cause: Error) -> Error {
-        let Some(status @ (403 | 404)) = refusal_status(&cause).filter(|_| cause.kind() == ErrorKind::Config) else {
+        let Some(status @ (403 | 404)) =
+            refusal_status(&cause).filter(|_| cause.kind() == ErrorKind::Config)
+        else {
             return cause;
         };
         let working = self.known.iter().filter_map(|(key, known)| match key {
             Key::Lookup(lookup) if known.answer.is_ok() => Some(lookup),
             _ => None,
         });
-        let probes: Vec<Lookup> = working.take(1).chain(&self.configured).take(PROBES).cloned().collect();
+        let probes: Vec<Lookup> = working
+            .take(1)
+            .chain(&self.configured)
+            .take(PROBES)
+            .cloned()
+            .collect();
         if self.schemas.refuses_only_one(status, &probes).await {
-            return error!(Schema, "the schema does not exist, or this account may not read it: {cause}")
-                .caused_by(cause);
+            return error!(
+                Schema,
+                "the schema does not exist, or this account may not read it: {cause}"
+            )
+            .caused_by(cause);
         }
         cause
     }
@@ -231,7 +291,11 @@ impl Decoder {
         if let Some(found) = self.schemas.find_fingerprint(fingerprint).await {
             return Ok(found);
         }
-        for lookup in subject.map(|subject| Lookup::Version(subject, Version::Latest)).iter().chain(&self.configured) {
+        for lookup in subject
+            .map(|subject| Lookup::Version(subject, Version::Latest))
+            .iter()
+            .chain(&self.configured)
+        {
             match self.schemas.get(lookup).await {
                 Ok(found) if found.schema.fingerprint == fingerprint => return Ok(found),
                 Ok(_) => {}
@@ -254,7 +318,10 @@ fn subject(headers: &Headers) -> Result<Option<&str>> {
     match headers.get("subject") {
         None => Ok(None),
         Some(Header::Text(subject)) if subject.len() <= SUBJECT_BYTES => Ok(Some(subject)),
-        Some(_) => Err(error!(Decode, "the header `subject` is not text of at most {SUBJECT_BYTES} bytes")),
+        Some(_) => Err(error!(
+            Decode,
+            "the header `subject` is not text of at most {SUBJECT_BYTES} bytes"
+        )),
     }
 }
 
@@ -263,21 +330,36 @@ fn version(header: &Header) -> Result<Version> {
     if let Header::Int(number @ 1..=0x7fff_ffff) = *header {
         return Ok(Version::Number(number as u32));
     }
-    let text = header.as_str().map_or_else(|| serde_json::json!(header).to_string(), str::to_owned);
-    text.parse().map_err(|_| error!(Decode, "the header `version` is {:?}, which is not a version", excerpt(&text)))
+    let text = header
+        .as_str()
+        .map_or_else(|| serde_json::json!(header).to_string(), str::to_owned);
+    text.parse().map_err(|_| {
+        error!(
+            Decode,
+            "the header `version` is {:?}, which is not a version",
+            excerpt(&text)
+        )
+    })
 }
 
 fn check(frame: Frame, named: &Registered) -> Result<()> {
-    let name =
-        || format!("version {} of {}", named.version(), named.bundle.entry.subject.as_deref().unwrap_or_default());
+    let name = || {
+        format!(
+            "version {} of {}",
+            named.version(),
+            named.bundle.entry.subject.as_deref().unwrap_or_default()
+        )
+    };
     match frame {
         Frame::Id(id) if id == named.id() => Ok(()),
         Frame::Fingerprint(fingerprint) if fingerprint == named.schema.fingerprint => Ok(()),
-        Frame::Id(id) if named.bundle.entry.id.is_none() && !Registered::is_made_up(id) => Err(error!(
-            Schema,
-            "the body names schema id {id}, and the schemas directory has no id for {} to compare; set registry_url or run `avropub schema pull`",
-            name()
-        )),
+        Frame::Id(id) if named.bundle.entry.id.is_none() && !Registered::is_made_up(id) => {
+            Err(error!(
+                Schema,
+                "the body names schema id {id}, and the schemas directory has no id for {} to compare; set registry_url or run `avropub schema pull`",
+                name()
+            ))
+        }
         Frame::Id(id) => Err(error!(
             Decode,
             "the headers name {} (schema id {}), but the body names schema id {id}",
@@ -301,12 +383,31 @@ fn to_json(writer: &Registered, reader: Option<&Registered>, datum: &[u8]) -> Re
             reader.check_rules(Activity::Migrating)?;
         }
     }
-    let (arena, conventions) = (Bump::with_capacity(1500), Conventions::alone(&InputSettings::default())?);
-    let context = Context { arena: &arena, conventions: &conventions };
+    let (arena, conventions) = (
+        Bump::with_capacity(1500),
+        Conventions::alone(&InputSettings::default())?,
+    );
+    let context = Context {
+        arena: &arena,
+        conventions: &conventions,
+    };
     let value = decode(&writer.schema, datum, context)
         .map_err(|problem| error!(Decode, "the body does not fit its schema: {problem}"))?;
-    let Some(reader) = reader else { return Ok(value.to_json()) };
-    let resolved = Resolution { writer: &writer.schema, reader: &reader.schema }.rewrite(datum);
-    let json = resolved.and_then(|datum| decode(&reader.schema, &datum, context).map(|value| value.to_json()));
-    json.map_err(|problem| error!(Decode, "it cannot be read as version {}: {problem}", reader.version()))
+    let Some(reader) = reader else {
+        return Ok(value.to_json());
+    };
+    let resolved = Resolution {
+        writer: &writer.schema,
+        reader: &reader.schema,
+    }
+    .rewrite(datum);
+    let json = resolved
+        .and_then(|datum| decode(&reader.schema, &datum, context).map(|value| value.to_json()));
+    json.map_err(|problem| {
+        error!(
+            Decode,
+            "it cannot be read as version {}: {problem}",
+            reader.version()
+        )
+    })
 }

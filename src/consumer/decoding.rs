@@ -50,10 +50,15 @@ pub(super) struct Decoding {
 }
 
 impl Decoding {
-    pub fn new(config: &Config, undecodable: Undecodable, reader: Option<Version>) -> Result<Decoding> {
+    pub fn new(
+        config: &Config,
+        undecodable: Undecodable,
+        reader: Option<Version>,
+    ) -> Result<Decoding> {
         Ok(Decoding {
             undecodable,
-            decoder: Decoder::new(config, undecodable == Undecodable::DeadLetter)?.reader_version(reader),
+            decoder: Decoder::new(config, undecodable == Undecodable::DeadLetter)?
+                .reader_version(reader),
             events: config.events.clone(),
             lookups: Breaker::new(&config.circuit_breaker, "schema look-ups", &config.events),
             unknown: HashSet::default(),
@@ -99,7 +104,8 @@ impl Decoding {
             }
             Err(cause) => {
                 self.resume();
-                if cause.kind() == ErrorKind::Schema && self.undecodable == Undecodable::DeadLetter {
+                if cause.kind() == ErrorKind::Schema && self.undecodable == Undecodable::DeadLetter
+                {
                     self.count_unknown_schema(message, &cause);
                 }
                 Attempted::Undecodable(cause.to_string())
@@ -129,7 +135,11 @@ impl Decoding {
         let now = Instant::now();
         self.lookups.fail(now);
         if self.lookups.circuit(now) == Circuit::Open {
-            self.trouble = Some(cause.clone().at("paused after a run of messages whose schema cannot be found"));
+            self.trouble = Some(
+                cause
+                    .clone()
+                    .at("paused after a run of messages whose schema cannot be found"),
+            );
         }
     }
 
@@ -137,7 +147,12 @@ impl Decoding {
         self.failures = self.failures.saturating_add(1);
         self.retry_at = Some(Instant::now() + backoff(self.failures));
         let is_news = self.trouble.as_ref() != Some(&cause);
-        self.events.tell(Event::ReadFailed { reason: format!("{cause}; trying again") }, is_news);
+        self.events.tell(
+            Event::ReadFailed {
+                reason: format!("{cause}; trying again"),
+            },
+            is_news,
+        );
         self.trouble = Some(cause);
     }
 
@@ -160,5 +175,9 @@ fn plain_json(message: &Message) -> Option<Decoded> {
     let text = str::from_utf8(&message.body).ok()?;
     let arena = bumpalo::Bump::new();
     let value = crate::value::json::parse(text, &arena).ok()?;
-    Some(Decoded { subject: None, version: None, json: value.to_json() })
+    Some(Decoded {
+        subject: None,
+        version: None,
+        json: value.to_json(),
+    })
 }

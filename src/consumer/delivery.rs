@@ -15,7 +15,9 @@ use super::{Decoded, Receipt};
 use crate::dead_letter::{DeadLetter, RETRIES_HEADER, Stage};
 use crate::envelope::Envelope;
 use crate::error::{Result, error};
-use crate::message::{Header, Headers, Message, MessageId, Priority, Properties, ROUTING_KEY_HEADER, Route};
+use crate::message::{
+    Header, Headers, Message, MessageId, Priority, Properties, ROUTING_KEY_HEADER, Route,
+};
 use crate::transport::Incoming;
 
 /// A received message, with its decoded value.
@@ -43,19 +45,54 @@ pub(super) struct Origin {
 impl Delivery {
     /// An envelope with its decoded body, as if it had been received.
     pub fn from_envelope(envelope: Envelope, decoded: Decoded) -> Delivery {
-        let route = Arc::new(Route { routing_key: envelope.topic, headers: envelope.headers, ..Route::default() });
-        let message = Message { id: MessageId::NIL, time: envelope.timestamp as i64, route, body: envelope.body };
+        let route = Arc::new(Route {
+            routing_key: envelope.topic,
+            headers: envelope.headers,
+            ..Route::default()
+        });
+        let message = Message {
+            id: MessageId::NIL,
+            time: envelope.timestamp as i64,
+            route,
+            body: envelope.body,
+        };
         Delivery::unreceived(None, message, decoded)
     }
 
     /// One that came from no broker, and so has nothing to acknowledge.
     pub(crate) fn unreceived(id: Option<String>, message: Message, decoded: Decoded) -> Delivery {
-        Delivery::received(Incoming { tag: 0, id, message, redelivered: false }, Ok(decoded), Receipt::default())
+        Delivery::received(
+            Incoming {
+                tag: 0,
+                id,
+                message,
+                redelivered: false,
+            },
+            Ok(decoded),
+            Receipt::default(),
+        )
     }
 
-    pub(super) fn received(incoming: Incoming, decoded: Result<Decoded, String>, receipt: Receipt) -> Delivery {
-        let Incoming { id, message, redelivered, .. } = incoming;
-        Delivery { id, message, decoded, redelivered, receipt, origin: None, in_hand: None }
+    pub(super) fn received(
+        incoming: Incoming,
+        decoded: Result<Decoded, String>,
+        receipt: Receipt,
+    ) -> Delivery {
+        let Incoming {
+            id,
+            message,
+            redelivered,
+            ..
+        } = incoming;
+        Delivery {
+            id,
+            message,
+            decoded,
+            redelivered,
+            receipt,
+            origin: None,
+            in_hand: None,
+        }
     }
 
     /// The id that its producer gave it.
@@ -111,7 +148,9 @@ impl Delivery {
 
     /// Its value as the caller's type.
     pub fn value<T: DeserializeOwned>(&self) -> Result<T> {
-        let decoded = self.decoded().map_err(|reason| error!(Decode, "{reason}"))?;
+        let decoded = self
+            .decoded()
+            .map_err(|reason| error!(Decode, "{reason}"))?;
         serde_json::from_str(&decoded.json)
             .map_err(|cause| error!(Decode, "the value does not fit the handler's type: {cause}"))
     }
@@ -127,8 +166,16 @@ impl Delivery {
     /// Stores it as a dead letter with this reason, and then acknowledges it. The dead letter is on disk when this
     /// returns, and a retry sends it back to its queue.
     pub async fn reject(&self, reason: impl std::fmt::Display) -> Result<()> {
-        let delivery = Box::new(Delivery { origin: None, in_hand: None, ..self.clone() });
-        self.settle(Settlement::Reject { delivery, reason: reason.to_string() }).await
+        let delivery = Box::new(Delivery {
+            origin: None,
+            in_hand: None,
+            ..self.clone()
+        });
+        self.settle(Settlement::Reject {
+            delivery,
+            reason: reason.to_string(),
+        })
+        .await
     }
 
     /// Gives it back to its queue, which delivers it again at once. If a quorum queue's delivery limit deletes it
@@ -140,10 +187,16 @@ impl Delivery {
     /// Once polled, it takes effect even if the future is dropped.
     async fn settle(&self, settlement: Settlement) -> Result<()> {
         let Some(origin) = &self.origin else {
-            return Err(error!(Config, "only a subscription's messages can be settled; a worker settles its own"));
+            return Err(error!(
+                Config,
+                "only a subscription's messages can be settled; a worker settles its own"
+            ));
         };
         let (reply, answer) = oneshot::channel();
-        origin.requests.send(Request::Settle(settlement, reply)).map_err(|_| ended())?;
+        origin
+            .requests
+            .send(Request::Settle(settlement, reply))
+            .map_err(|_| ended())?;
         answer.await.map_err(|_| ended())?
     }
 
@@ -159,7 +212,11 @@ impl Delivery {
             queue,
             message_id = self.message_id(),
             routing_key = self.routing_key(),
-            subject = self.decoded.as_ref().ok().and_then(|decoded| decoded.subject.as_deref()),
+            subject = self
+                .decoded
+                .as_ref()
+                .ok()
+                .and_then(|decoded| decoded.subject.as_deref()),
             redelivered = self.redelivered,
         )
     }
@@ -167,14 +224,26 @@ impl Delivery {
     /// Writes `{"message_id", "subject", "version", "headers", "routing_key", "properties", "value"}` and a newline.
     /// With no value, `error` and `body_base64` stand in its place.
     pub fn write_json_line(&self, out: &mut impl Write) -> io::Result<()> {
-        fn member(out: &mut impl Write, start: &str, value: &impl serde::Serialize) -> io::Result<()> {
+        fn member(
+            out: &mut impl Write,
+            start: &str,
+            value: &impl serde::Serialize,
+        ) -> io::Result<()> {
             out.write_all(start.as_bytes())?;
             Ok(serde_json::to_writer(out, value)?)
         }
         let decoded = self.decoded.as_ref().ok();
         member(out, r#"{"message_id":"#, &self.message_id())?;
-        member(out, r#","subject":"#, &decoded.and_then(|decoded| decoded.subject.as_ref()))?;
-        member(out, r#","version":"#, &decoded.and_then(|decoded| decoded.version))?;
+        member(
+            out,
+            r#","subject":"#,
+            &decoded.and_then(|decoded| decoded.subject.as_ref()),
+        )?;
+        member(
+            out,
+            r#","version":"#,
+            &decoded.and_then(|decoded| decoded.version),
+        )?;
         member(out, r#","headers":"#, self.headers())?;
         member(out, r#","routing_key":"#, &self.routing_key())?;
         member(out, r#","properties":"#, &self.properties())?;
@@ -185,7 +254,11 @@ impl Delivery {
             }
             Err(reason) => {
                 member(out, r#","error":"#, reason)?;
-                member(out, r#","body_base64":"#, &BASE64_STANDARD.encode(self.body()))?;
+                member(
+                    out,
+                    r#","body_base64":"#,
+                    &BASE64_STANDARD.encode(self.body()),
+                )?;
             }
         }
         out.write_all(b"}\n")
@@ -194,7 +267,10 @@ impl Delivery {
     /// It as a dead letter, whose retry goes to `queue` and to no other.
     pub(crate) fn dead_letter(self, queue: &str, stage: Stage, error: String) -> DeadLetter {
         // Two queues may each fail on their copy of one message, so the entry gets an id of its own.
-        let message = Message { id: MessageId::random(), ..self.message };
+        let message = Message {
+            id: MessageId::random(),
+            ..self.message
+        };
         received_letter(self.id, message, queue, stage, error)
     }
 }
@@ -217,14 +293,26 @@ pub(super) fn received_letter(
     };
     let routing_key = std::mem::replace(&mut route.routing_key, queue.to_owned());
     if !routing_key.is_empty() {
-        route.headers.entry(ROUTING_KEY_HEADER.into()).or_insert(Header::Text(routing_key));
+        route
+            .headers
+            .entry(ROUTING_KEY_HEADER.into())
+            .or_insert(Header::Text(routing_key));
     }
     // The broker's own headers would route it further or miscount its deliveries.
-    route.headers.retain(|name, _| !BROKER_HEADERS.contains(&name.as_str()));
+    route
+        .headers
+        .retain(|name, _| !BROKER_HEADERS.contains(&name.as_str()));
     let retries = match route.headers.get(RETRIES_HEADER) {
         Some(Header::Int(count)) => u32::try_from(*count).unwrap_or(0),
         _ => 0,
     };
-    let message = Message { route: Arc::new(route), ..message };
-    DeadLetter { retries, source: None, ..DeadLetter::of_message(message, stage, error) }
+    let message = Message {
+        route: Arc::new(route),
+        ..message
+    };
+    DeadLetter {
+        retries,
+        source: None,
+        ..DeadLetter::of_message(message, stage, error)
+    }
 }

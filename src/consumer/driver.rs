@@ -32,12 +32,18 @@ pub(super) enum Request {
 /// What the application says of one delivery.
 pub(super) enum Settlement {
     Ack(Receipt),
-    Reject { delivery: Box<Delivery>, reason: String },
+    Reject {
+        delivery: Box<Delivery>,
+        reason: String,
+    },
     Requeue(Receipt),
 }
 
 pub(super) fn ended() -> Error {
-    error!(Closed, "the subscription has ended, and what it had not acknowledged has gone back to the queue")
+    error!(
+        Closed,
+        "the subscription has ended, and what it had not acknowledged has gone back to the queue"
+    )
 }
 
 /// When a subscription ends by itself.
@@ -108,7 +114,9 @@ impl Driver {
             }
             let flow = match self.receive().await {
                 End::Messages => Flow::GoOn,
-                End::Empty if self.bounds.timeout == Some(Duration::ZERO) => self.take_no_more(None).await,
+                End::Empty if self.bounds.timeout == Some(Duration::ZERO) => {
+                    self.take_no_more(None).await
+                }
                 End::Empty => {
                     self.poll_at = Some(Instant::now() + POLL);
                     Flow::GoOn
@@ -125,7 +133,11 @@ impl Driver {
     /// Waits for messages or for anything else that needs attention, and gives the waiter what has come.
     async fn receive(&mut self) -> End<Wake> {
         let is_asked = self.waiter.is_some() && self.poll_at.is_none();
-        let wanted = if is_asked { self.bounds.limit.min(BATCH) as usize } else { 0 };
+        let wanted = if is_asked {
+            self.bounds.limit.min(BATCH) as usize
+        } else {
+            0
+        };
         self.receiver.set_limit(self.bounds.limit);
         let received = {
             let stop = async {
@@ -160,7 +172,10 @@ impl Driver {
     }
 
     fn start_idle_time(&mut self) {
-        self.idle_at = self.bounds.timeout.and_then(|idle| idle_deadline(Instant::now(), idle));
+        self.idle_at = self
+            .bounds
+            .timeout
+            .and_then(|idle| idle_deadline(Instant::now(), idle));
     }
 
     async fn attend_to(&mut self, wake: Wake) -> Flow {
@@ -186,7 +201,10 @@ impl Driver {
         let hindrance = self.receiver.hindrance();
         if hindrance.is_none() && self.bounds.timeout == Some(Duration::ZERO) {
             // An empty queue would have ended it sooner.
-            return Some(error!(Broker, "the time ran out while a message was being fetched"));
+            return Some(error!(
+                Broker,
+                "the time ran out while a message was being fetched"
+            ));
         }
         hindrance
     }
@@ -221,7 +239,10 @@ impl Driver {
 
     async fn settle(&mut self, settlement: Settlement) -> Result<()> {
         if self.receiver.is_peek() {
-            return Err(error!(Config, "a peek leaves the queue as it is, so its messages cannot be settled"));
+            return Err(error!(
+                Config,
+                "a peek leaves the queue as it is, so its messages cannot be settled"
+            ));
         }
         match settlement {
             Settlement::Ack(receipt) => {
@@ -234,7 +255,9 @@ impl Driver {
                     ))
                 }
             }
-            Settlement::Reject { delivery, reason } => self.receiver.reject(*delivery, reason).await,
+            Settlement::Reject { delivery, reason } => {
+                self.receiver.reject(*delivery, reason).await
+            }
             Settlement::Requeue(receipt) => self.receiver.requeue(receipt).await,
         }
     }
@@ -250,7 +273,8 @@ impl Driver {
     /// The connection stays for as long as the caller has deliveries that it may still settle.
     async fn announce_end(&mut self, waiter: oneshot::Sender<Result<Vec<Delivery>>>) -> Flow {
         self.idle_at = None;
-        self.is_lingering = self.failure.is_none() && !self.receiver.is_peek() && self.receiver.has_any_in_hand();
+        self.is_lingering =
+            self.failure.is_none() && !self.receiver.is_peek() && self.receiver.has_any_in_hand();
         let flow = if self.is_lingering {
             self.receiver.give_back_unhanded().await;
             Flow::GoOn
@@ -262,7 +286,11 @@ impl Driver {
     }
 
     async fn close_if_finished(&mut self) -> Flow {
-        if self.is_lingering && !self.receiver.has_any_in_hand() { self.close().await } else { Flow::GoOn }
+        if self.is_lingering && !self.receiver.has_any_in_hand() {
+            self.close().await
+        } else {
+            Flow::GoOn
+        }
     }
 
     async fn close(&mut self) -> Flow {

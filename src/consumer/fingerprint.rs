@@ -6,8 +6,14 @@ use crate::message::{Header, PerRoute, Route};
 use crate::transport::Incoming;
 
 /// The headers that the broker sets or acts on. They are no part of what the producer said.
-pub(super) const BROKER_HEADERS: [&str; 6] =
-    ["CC", "BCC", "x-death", "x-delivery-count", "x-acquired-count", "x-stream-offset"];
+pub(super) const BROKER_HEADERS: [&str; 6] = [
+    "CC",
+    "BCC",
+    "x-death",
+    "x-delivery-count",
+    "x-acquired-count",
+    "x-stream-offset",
+];
 
 /// A digest of a message's id, routing key, main properties, headers and body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +32,10 @@ impl Fingerprints {
     pub fn of(&mut self, incoming: &Incoming) -> Fingerprint {
         let route = *self.routes.get(&incoming.message.route, route_digest);
         let seed = xxh3_64_with_seed(incoming.id.as_deref().unwrap_or_default().as_bytes(), route);
-        Fingerprint { digest: xxh3_128_with_seed(&incoming.message.body, seed), has_id: incoming.id.is_some() }
+        Fingerprint {
+            digest: xxh3_128_with_seed(&incoming.message.body, seed),
+            has_id: incoming.id.is_some(),
+        }
     }
 }
 
@@ -34,10 +43,18 @@ fn route_digest(route: &Route) -> u64 {
     let mut digest = 0;
     let mut add = |part: &[u8]| digest = xxh3_64_with_seed(part, digest);
     add(route.routing_key.as_bytes());
-    add(route.correlation_id.as_deref().unwrap_or_default().as_bytes());
+    add(route
+        .correlation_id
+        .as_deref()
+        .unwrap_or_default()
+        .as_bytes());
     if let Some(received) = &route.received {
         let properties = &received.properties;
-        for text in [&properties.reply_to, &properties.message_type, &properties.app_id] {
+        for text in [
+            &properties.reply_to,
+            &properties.message_type,
+            &properties.app_id,
+        ] {
             add(text.as_deref().unwrap_or_default().as_bytes());
         }
         add(&properties.timestamp.unwrap_or_default().to_be_bytes());

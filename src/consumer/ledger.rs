@@ -63,9 +63,17 @@ impl Ledger {
             self.forget_owed(|fingerprint| !fingerprint.has_id);
             self.owes_nameless = false;
         }
-        let entry = Entry { fingerprint, standing: Standing::Delivered(tag) };
-        let known =
-            if redelivered { self.awaited.get(&fingerprint).and_then(|all| all.first().copied()) } else { None };
+        let entry = Entry {
+            fingerprint,
+            standing: Standing::Delivered(tag),
+        };
+        let known = if redelivered {
+            self.awaited
+                .get(&fingerprint)
+                .and_then(|all| all.first().copied())
+        } else {
+            None
+        };
         let Some(receipt) = known else {
             self.last_receipt += 1;
             self.entries.insert(Receipt(self.last_receipt), entry);
@@ -73,7 +81,11 @@ impl Ledger {
         };
         let was_done = matches!(self.remove(receipt), Some(Standing::Owed(_)));
         self.entries.insert(receipt, entry);
-        if was_done { Admission::Done(receipt) } else { Admission::InHand(receipt) }
+        if was_done {
+            Admission::Done(receipt)
+        } else {
+            Admission::InHand(receipt)
+        }
     }
 
     /// `None` once it is settled.
@@ -104,7 +116,11 @@ impl Ledger {
         if self.owed_count >= MOST_OWED {
             self.forget_owed(|_| true);
         }
-        if let Some(entry) = self.entries.get_mut(&receipt).filter(|entry| entry.standing == Standing::Lost) {
+        if let Some(entry) = self
+            .entries
+            .get_mut(&receipt)
+            .filter(|entry| entry.standing == Standing::Lost)
+        {
             entry.standing = Standing::Owed(now);
             self.owed_count += 1;
             self.owes_nameless |= !entry.fingerprint.has_id;
@@ -129,7 +145,10 @@ impl Ledger {
             match entry.standing {
                 Standing::Delivered(_) if redelivers => {
                     entry.standing = Standing::Lost;
-                    self.awaited.entry(entry.fingerprint).or_default().push(*receipt);
+                    self.awaited
+                        .entry(entry.fingerprint)
+                        .or_default()
+                        .push(*receipt);
                     self.awaited_count += 1;
                 }
                 Standing::Delivered(_) => entry.standing = Standing::Final,
@@ -150,12 +169,17 @@ impl Ledger {
 
     /// Whether any message depends on the present connection.
     pub fn has_tags(&self) -> bool {
-        self.entries.values().any(|entry| matches!(entry.standing, Standing::Delivered(_)))
+        self.entries
+            .values()
+            .any(|entry| matches!(entry.standing, Standing::Delivered(_)))
     }
 
     /// How many messages have been owed for no longer than since `time`.
     pub fn owed_since(&self, time: Instant) -> usize {
-        self.entries.values().filter(|entry| matches!(entry.standing, Standing::Owed(since) if since >= time)).count()
+        self.entries
+            .values()
+            .filter(|entry| matches!(entry.standing, Standing::Owed(since) if since >= time))
+            .count()
     }
 }
 
@@ -163,8 +187,14 @@ impl Ledger {
 mod tests {
     use super::*;
 
-    const NAMED: Fingerprint = Fingerprint { digest: 1, has_id: true };
-    const NAMELESS: Fingerprint = Fingerprint { digest: 2, has_id: false };
+    const NAMED: Fingerprint = Fingerprint {
+        digest: 1,
+        has_id: true,
+    };
+    const NAMELESS: Fingerprint = Fingerprint {
+        digest: 2,
+        has_id: false,
+    };
 
     fn take(ledger: &mut Ledger, tag: u64, fingerprint: Fingerprint) -> Receipt {
         match ledger.admit(tag, fingerprint, false) {
@@ -214,6 +244,9 @@ mod tests {
         let mut ledger = Ledger::default();
         let receipt = take(&mut ledger, 1, NAMED);
         ledger.lose_connection(false);
-        assert_eq!((ledger.standing(receipt), ledger.awaited()), (Some(Standing::Final), 0));
+        assert_eq!(
+            (ledger.standing(receipt), ledger.awaited()),
+            (Some(Standing::Final), 0)
+        );
     }
 }

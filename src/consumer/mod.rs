@@ -44,7 +44,11 @@ pub struct Consumer {
 impl Consumer {
     /// It connects to nothing until a subscription starts.
     pub fn open(config: Config) -> Result<Consumer> {
-        Ok(Consumer { transport: transport::open(&config)?, config: Arc::new(config), store: Arc::default() })
+        Ok(Consumer {
+            transport: transport::open(&config)?,
+            config: Arc::new(config),
+            store: Arc::default(),
+        })
     }
 
     /// Declares the exchange and `amqp.queues`, and says what they are. It can be run twice.
@@ -53,12 +57,17 @@ impl Consumer {
     }
 
     async fn store(&self) -> Result<&Store> {
-        self.store.get_or_try_init(|| Store::open(&self.config)).await
+        self.store
+            .get_or_try_init(|| Store::open(&self.config))
+            .await
     }
 
     pub(crate) async fn store_dead_letters(&self, letters: Vec<DeadLetter>) -> Result<()> {
         let letters = Arc::new(letters);
-        self.store().await?.settle(Arc::clone(&letters), Vec::new()).await?;
+        self.store()
+            .await?
+            .settle(Arc::clone(&letters), Vec::new())
+            .await?;
         for letter in letters.iter() {
             self.config.events.dead_lettered(letter);
         }
@@ -68,6 +77,10 @@ impl Consumer {
     /// Checks that the broker has this queue, and takes no message from it.
     pub(crate) async fn check_queue(&self, name: &str) -> Result<(), Fault> {
         let listen = Listen::new(Feed::Queue(name.to_owned()), Pace::Fetch);
-        Arc::clone(&self.transport).listen(listen).await?.close().await
+        Arc::clone(&self.transport)
+            .listen(listen)
+            .await?
+            .close()
+            .await
     }
 }

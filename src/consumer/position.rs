@@ -35,7 +35,11 @@ pub(super) enum Step {
 
 impl Position {
     pub fn new(start: Option<Offset>) -> Position {
-        Position { state: start.map_or(State::Unknown, State::Stream), began: None, has_reconnected: false }
+        Position {
+            state: start.map_or(State::Unknown, State::Stream),
+            began: None,
+            has_reconnected: false,
+        }
     }
 
     /// Where the next subscription starts. A refusal never changes this, as a node refuses readers during an election.
@@ -76,7 +80,9 @@ impl Position {
                 self.state = State::LikelyStream(Offset::Since(began));
                 return Step::Rewind;
             }
-            (State::Unknown | State::LikelyStream(_), Some(next), _) => self.state = State::LikelyStream(next),
+            (State::Unknown | State::LikelyStream(_), Some(next), _) => {
+                self.state = State::LikelyStream(next)
+            }
         }
         Step::Take
     }
@@ -91,10 +97,24 @@ mod tests {
     use crate::message::{Header, Message, MessageId, Route};
 
     fn message(position: Option<i64>) -> Incoming {
-        let headers = position.map(|position| ("x-stream-offset".to_owned(), Header::Int(position)));
-        let route = Arc::new(Route { headers: headers.into_iter().collect(), ..Route::default() });
-        let message = Message { id: MessageId::NIL, time: 0, route, body: Vec::new() };
-        Incoming { tag: 1, id: None, message, redelivered: false }
+        let headers =
+            position.map(|position| ("x-stream-offset".to_owned(), Header::Int(position)));
+        let route = Arc::new(Route {
+            headers: headers.into_iter().collect(),
+            ..Route::default()
+        });
+        let message = Message {
+            id: MessageId::NIL,
+            time: 0,
+            route,
+            body: Vec::new(),
+        };
+        Incoming {
+            tag: 1,
+            id: None,
+            message,
+            redelivered: false,
+        }
     }
 
     fn at(seconds: u64) -> SystemTime {

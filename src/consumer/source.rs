@@ -129,12 +129,19 @@ impl Source {
 
     fn open(&self) -> Attempt<'static, Opened> {
         let transport = Arc::clone(&self.transport);
-        let listen = Listen { offset: self.position.offset(), ..self.listen.clone() };
+        let listen = Listen {
+            offset: self.position.offset(),
+            ..self.listen.clone()
+        };
         let is_guess = self.position.is_guess();
         Box::pin(async move {
             let asked_at = SystemTime::now();
             match Arc::clone(&transport).listen(listen.clone()).await {
-                Ok(inbox) => Ok(Opened::Subscribed { inbox, limit: listen.limit, asked_at }),
+                Ok(inbox) => Ok(Opened::Subscribed {
+                    inbox,
+                    limit: listen.limit,
+                    asked_at,
+                }),
                 // A stream in an election refuses an offset with the same code as a queue that is no stream.
                 Err(fault) if is_guess && fault.kind != FaultKind::Unavailable => {
                     fetch_one(transport, listen.from).await.map_err(|_| fault)
@@ -149,7 +156,11 @@ impl Source {
         self.has_connected = true;
         self.trouble = None;
         match opened {
-            Opened::Subscribed { inbox, limit, asked_at } => {
+            Opened::Subscribed {
+                inbox,
+                limit,
+                asked_at,
+            } => {
                 self.position.subscribed(asked_at);
                 self.connection = Connection::Open { inbox, left: limit };
                 Vec::new()
@@ -198,7 +209,9 @@ impl Source {
                                 Step::Rewind => self.connection = Connection::Closed,
                             }
                         }
-                        Err(fault) if fault.kind == FaultKind::Denied => return Arrival::Refused(fault.into()),
+                        Err(fault) if fault.kind == FaultKind::Denied => {
+                            return Arrival::Refused(fault.into());
+                        }
                         Err(fault) => return Arrival::Lost(fault),
                     }
                 }
@@ -233,7 +246,12 @@ impl Source {
         self.failures = self.failures.saturating_add(1);
         self.retry_at = Instant::now() + backoff(self.failures);
         let is_news = self.trouble.as_ref() != Some(&cause);
-        self.events.tell(Event::ReadFailed { reason: format!("{cause}; trying again") }, is_news);
+        self.events.tell(
+            Event::ReadFailed {
+                reason: format!("{cause}; trying again"),
+            },
+            is_news,
+        );
         self.trouble = Some(cause);
     }
 

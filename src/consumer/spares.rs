@@ -54,10 +54,16 @@ impl Spares {
         }
         let found = async { self.consumer.store().await?.first_spare(&self.queue).await };
         match found.await {
-            Ok(Some(DeadLetter { payload: Payload::Message(message), .. })) => Some(message),
+            Ok(Some(DeadLetter {
+                payload: Payload::Message(message),
+                ..
+            })) => Some(message),
             Ok(_) => None,
             Err(cause) => {
-                tracing::warn!("cannot look for spare copies of messages of {}: {cause}", self.queue);
+                tracing::warn!(
+                    "cannot look for spare copies of messages of {}: {cause}",
+                    self.queue
+                );
                 None
             }
         }
@@ -81,14 +87,26 @@ impl Spares {
             return;
         }
         // Messages that are alike in every way each need a copy of their own.
-        let mut id = MessageId(xxh3_128_with_seed(&fingerprint.digest.to_be_bytes(), self.seed).to_be_bytes()).nth(0);
+        let mut id = MessageId(
+            xxh3_128_with_seed(&fingerprint.digest.to_be_bytes(), self.seed).to_be_bytes(),
+        )
+        .nth(0);
         while !self.held_ids.insert(id) {
             id = id.nth(0);
         }
         self.held.insert(receipt, id);
         self.left_behind.remove(&id);
-        let message = Message { id, ..incoming.message.clone() };
-        let letter = received_letter(incoming.id.clone(), message, &self.queue, Stage::Handle, REASON.to_owned());
+        let message = Message {
+            id,
+            ..incoming.message.clone()
+        };
+        let letter = received_letter(
+            incoming.id.clone(),
+            message,
+            &self.queue,
+            Stage::Handle,
+            REASON.to_owned(),
+        );
         self.unsaved.push(letter.because(CauseKind::Spare));
     }
 
@@ -99,7 +117,8 @@ impl Spares {
         }
         let letters = std::mem::take(&mut self.unsaved);
         let count = letters.len();
-        if let Err(cause) = async { self.consumer.store().await?.keep_spares(letters).await }.await {
+        if let Err(cause) = async { self.consumer.store().await?.keep_spares(letters).await }.await
+        {
             tracing::error!(
                 "cannot keep spare copies of {count} message(s), which {} may delete if they go back again: {cause}",
                 self.queue
@@ -112,11 +131,18 @@ impl Spares {
         if self.held.is_empty() {
             return;
         }
-        let ids: Vec<MessageId> = receipts.iter().filter_map(|receipt| self.release(*receipt)).collect();
+        let ids: Vec<MessageId> = receipts
+            .iter()
+            .filter_map(|receipt| self.release(*receipt))
+            .collect();
         if !ids.is_empty()
-            && let Err(cause) = async { self.consumer.store().await?.remove_spares(ids).await }.await
+            && let Err(cause) =
+                async { self.consumer.store().await?.remove_spares(ids).await }.await
         {
-            tracing::warn!("cannot remove the spare copies of handled messages of {}: {cause}", self.queue);
+            tracing::warn!(
+                "cannot remove the spare copies of handled messages of {}: {cause}",
+                self.queue
+            );
         }
     }
 

@@ -67,7 +67,12 @@ impl Drop for InHand {
         match state.phase {
             _ if std::thread::panicking() => {}
             Phase::Reading => state.dropped.push(self.receipt),
-            Phase::Ended => drop(self.tracker.origin.requests.send(Request::Done(vec![self.receipt]))),
+            Phase::Ended => drop(
+                self.tracker
+                    .origin
+                    .requests
+                    .send(Request::Done(vec![self.receipt])),
+            ),
             Phase::Abandoned => {}
         }
         self.tracker.on_drop.notify_one();
@@ -82,16 +87,29 @@ pub(super) struct DeliveryStream {
 impl DeliveryStream {
     pub fn new(subscription: Subscription) -> DeliveryStream {
         let origin = Arc::clone(subscription.origin());
-        let tracker = Arc::new(Tracker { origin, state: Mutex::default(), on_drop: Notify::new() });
-        let reader = Reader { subscription, tracker: Arc::clone(&tracker) };
-        DeliveryStream { tracker, deliveries: futures_util::stream::try_unfold(reader, Reader::step).boxed() }
+        let tracker = Arc::new(Tracker {
+            origin,
+            state: Mutex::default(),
+            on_drop: Notify::new(),
+        });
+        let reader = Reader {
+            subscription,
+            tracker: Arc::clone(&tracker),
+        };
+        DeliveryStream {
+            tracker,
+            deliveries: futures_util::stream::try_unfold(reader, Reader::step).boxed(),
+        }
     }
 }
 
 impl Stream for DeliveryStream {
     type Item = Result<Delivery>;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Delivery>>> {
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Delivery>>> {
         self.deliveries.poll_next_unpin(context)
     }
 }
@@ -127,7 +145,10 @@ impl Reader {
         };
         if !self.subscription.is_manual() {
             self.tracker.state().in_hand += 1;
-            let in_hand = InHand { receipt: delivery.receipt, tracker: Arc::clone(&self.tracker) };
+            let in_hand = InHand {
+                receipt: delivery.receipt,
+                tracker: Arc::clone(&self.tracker),
+            };
             delivery.in_hand = Some(Arc::new(in_hand));
         }
         Ok(Some((delivery, self)))
@@ -135,7 +156,10 @@ impl Reader {
 
     async fn end(mut self) -> Result<()> {
         while self.tracker.state().in_hand > 0 {
-            if tokio::time::timeout(LAST_DROP, self.tracker.on_drop.notified()).await.is_err() {
+            if tokio::time::timeout(LAST_DROP, self.tracker.on_drop.notified())
+                .await
+                .is_err()
+            {
                 break;
             }
         }
@@ -148,6 +172,10 @@ impl Reader {
             state.in_hand
         };
         self.subscription.acknowledge_given();
-        if in_hand == 0 { self.subscription.close().await } else { Ok(()) }
+        if in_hand == 0 {
+            self.subscription.close().await
+        } else {
+            Ok(())
+        }
     }
 }

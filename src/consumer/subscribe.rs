@@ -32,23 +32,33 @@ pub struct Subscribe {
 
 impl fmt::Debug for Subscribe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscribe").field("from", &self.from).finish_non_exhaustive()
+        f.debug_struct("Subscribe")
+            .field("from", &self.from)
+            .finish_non_exhaustive()
     }
 }
 
 impl Consumer {
     /// Reads a durable queue. A message that cannot be decoded becomes a dead letter.
     pub fn queue(&self, name: &str) -> Subscribe {
-        let subscribe =
-            self.subscribe(check_queue_name(name).map(|()| Feed::Queue(name.to_owned())), Undecodable::DeadLetter);
-        Subscribe { offset: self.config.is_stream(name).then_some(Offset::Next), ..subscribe }
+        let subscribe = self.subscribe(
+            check_queue_name(name).map(|()| Feed::Queue(name.to_owned())),
+            Undecodable::DeadLetter,
+        );
+        Subscribe {
+            offset: self.config.is_stream(name).then_some(Offset::Next),
+            ..subscribe
+        }
     }
 
     /// Reads the messages whose routing key fits `pattern`, from now until the subscription ends.
     /// Its temporary queue counts as a route. One that cannot be decoded comes with the reason.
     pub fn topic(&self, pattern: &str) -> Subscribe {
         self.subscribe(
-            Binding::topic(pattern).map(|binding| Feed::Temporary { binding, watches: false }),
+            Binding::topic(pattern).map(|binding| Feed::Temporary {
+                binding,
+                watches: false,
+            }),
             Undecodable::Show,
         )
     }
@@ -58,7 +68,10 @@ impl Consumer {
     /// other queue takes are confirmed and not returned.
     pub fn watch(&self, pattern: &str) -> Subscribe {
         self.subscribe(
-            Binding::topic(pattern).map(|binding| Feed::Temporary { binding, watches: true }),
+            Binding::topic(pattern).map(|binding| Feed::Temporary {
+                binding,
+                watches: true,
+            }),
             Undecodable::Show,
         )
     }
@@ -88,39 +101,60 @@ impl Subscribe {
 
     /// Ends when nothing has come for this long. With zero it never waits: it fetches what the queue holds now.
     pub fn timeout(self, idle: Duration) -> Self {
-        Subscribe { timeout: Some(idle), ..self }
+        Subscribe {
+            timeout: Some(idle),
+            ..self
+        }
     }
 
     /// Ends when `stop` completes.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
-        Subscribe { until: Some(Box::pin(stop)), ..self }
+        Subscribe {
+            until: Some(Box::pin(stop)),
+            ..self
+        }
     }
 
     /// Takes only messages of these priorities. The others stay in a durable queue, but no other
     /// subscriber gets them until this one ends.
     pub fn priorities(self, wanted: impl IntoIterator<Item = Priority>) -> Self {
-        Subscribe { priorities: Some(wanted.into_iter().collect()), ..self }
+        Subscribe {
+            priorities: Some(wanted.into_iter().collect()),
+            ..self
+        }
     }
 
     /// Gives every value the shape of this version of its subject.
     pub fn reader_version(self, version: Version) -> Self {
-        Subscribe { reader: Some(version), ..self }
+        Subscribe {
+            reader: Some(version),
+            ..self
+        }
     }
 
     /// Reads a stream queue from here on. Reading takes nothing out of a stream.
     pub fn offset(self, offset: Offset) -> Self {
-        Subscribe { offset: Some(offset), ..self }
+        Subscribe {
+            offset: Some(offset),
+            ..self
+        }
     }
 
     /// Decodes nothing, for bodies that are not Avro.
     pub fn raw(self) -> Self {
-        Subscribe { undecodable: Undecodable::Raw, ..self }
+        Subscribe {
+            undecodable: Undecodable::Raw,
+            ..self
+        }
     }
 
     /// Acknowledges a message only when [`Delivery::ack`] or [`Delivery::reject`] is called for it. One that is not
     /// settled goes back to the queue when the subscription ends.
     pub fn manual_ack(self) -> Self {
-        Subscribe { manual_ack: true, ..self }
+        Subscribe {
+            manual_ack: true,
+            ..self
+        }
     }
 
     /// Acknowledges nothing, so the queue keeps it all. With no time-out it ends at the queue's end.
@@ -132,19 +166,28 @@ impl Subscribe {
             Undecodable::DeadLetter => Undecodable::Show,
             other => other,
         };
-        Subscribe { peek: true, undecodable, timeout: self.timeout.or(Some(Duration::ZERO)), ..self }
+        Subscribe {
+            peek: true,
+            undecodable,
+            timeout: self.timeout.or(Some(Duration::ZERO)),
+            ..self
+        }
     }
 
     /// Subscribes. It is an error if the broker cannot be reached now; later outages are waited out.
     pub async fn start(self) -> Result<Subscription> {
         let from = self.from?;
         // Messages that stay unacknowledged would use up a prefetch.
-        let passes_over = self.peek || (self.priorities.is_some() && matches!(from, Feed::Queue(_)));
+        let passes_over =
+            self.peek || (self.priorities.is_some() && matches!(from, Feed::Queue(_)));
         // No prefetch is small enough for a limit of 0. A stream loses nothing by a message that is pushed in vain.
         let wants_none = self.limit == 0 && self.offset.is_none();
         let must_fetch = passes_over || wants_none || self.timeout == Some(Duration::ZERO);
         let pace = if must_fetch { Pace::Fetch } else { Pace::Flow };
-        let listen = Listen { offset: self.offset, ..Listen::new(from, pace) };
+        let listen = Listen {
+            offset: self.offset,
+            ..Listen::new(from, pace)
+        };
         let reading = Reading {
             undecodable: self.undecodable,
             reader: self.reader,
@@ -154,7 +197,11 @@ impl Subscribe {
         let mut receiver = Receiver::new(&self.consumer, listen, reading)?;
         receiver.set_limit(self.limit);
         receiver.connect().await?;
-        let bounds = Bounds { limit: self.limit, timeout: self.timeout, until: self.until };
+        let bounds = Bounds {
+            limit: self.limit,
+            timeout: self.timeout,
+            until: self.until,
+        };
         Ok(Subscription::new(receiver, bounds, self.manual_ack))
     }
 

@@ -40,7 +40,9 @@ pub struct Subscription {
 
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("queue", &self.origin.queue).finish_non_exhaustive()
+        f.debug_struct("Subscription")
+            .field("queue", &self.origin.queue)
+            .finish_non_exhaustive()
     }
 }
 
@@ -65,7 +67,8 @@ impl Subscription {
     pub async fn next(&mut self) -> Result<Option<Delivery>> {
         let delivery = self.take().await?;
         if !self.is_manual {
-            self.given.extend(delivery.as_ref().map(|delivery| delivery.receipt));
+            self.given
+                .extend(delivery.as_ref().map(|delivery| delivery.receipt));
         }
         Ok(delivery)
     }
@@ -74,7 +77,8 @@ impl Subscription {
     pub async fn next_batch(&mut self) -> Result<Vec<Delivery>> {
         self.refill().await?;
         if !self.is_manual {
-            self.given.extend(self.ready.iter().map(|delivery| delivery.receipt));
+            self.given
+                .extend(self.ready.iter().map(|delivery| delivery.receipt));
         }
         Ok(std::mem::take(&mut self.ready).into())
     }
@@ -140,7 +144,10 @@ impl Subscription {
 
     pub(super) fn acknowledge_given(&mut self) {
         if !self.given.is_empty() {
-            let _ = self.origin.requests.send(Request::Done(std::mem::take(&mut self.given)));
+            let _ = self
+                .origin
+                .requests
+                .send(Request::Done(std::mem::take(&mut self.given)));
         }
         self.acked_at = Instant::now();
     }
@@ -160,7 +167,9 @@ impl Subscription {
         });
         let answer = asked.await.unwrap_or_else(|_| Err(ended()));
         self.asked = None;
-        self.has_ended = !answer.as_ref().is_ok_and(|deliveries| !deliveries.is_empty());
+        self.has_ended = !answer
+            .as_ref()
+            .is_ok_and(|deliveries| !deliveries.is_empty());
         self.ready = answer?.into();
         for delivery in &mut self.ready {
             delivery.origin = Some(Arc::clone(&self.origin));

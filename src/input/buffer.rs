@@ -45,18 +45,34 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    pub fn new(source: Box<dyn Read + Send>, encoding: Option<&'static Encoding>, size: Option<u64>) -> Buffer {
+    pub fn new(
+        source: Box<dyn Read + Send>,
+        encoding: Option<&'static Encoding>,
+        size: Option<u64>,
+    ) -> Buffer {
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).bom_override(true).strip_bom(true).utf8_passthru(encoding.is_none());
+        decoder
+            .encoding(encoding)
+            .bom_override(true)
+            .strip_bom(true)
+            .utf8_passthru(encoding.is_none());
         Buffer {
             source: Box::new(decoder.build(source)),
-            bytes: vec![0; size.map_or(CHUNK, |size| size.saturating_add(64).min(CHUNK as u64) as usize)],
+            bytes: vec![
+                0;
+                size.map_or(CHUNK, |size| size.saturating_add(64).min(CHUNK as u64)
+                    as usize)
+            ],
             filled: 0,
             dropped: 0,
             ended: false,
             is_pipe: size.is_none(),
             is_cut: false,
-            cursor: Cursor { at: 0, line: 1, after_cr: false },
+            cursor: Cursor {
+                at: 0,
+                line: 1,
+                after_cr: false,
+            },
             pin: None,
         }
     }
@@ -128,10 +144,22 @@ impl Buffer {
     pub fn take(&mut self, length: usize, is_one_line: bool) -> Range<usize> {
         let start = self.cursor.at;
         let taken = &self.bytes[start..start + length];
-        let from = if is_one_line { length.saturating_sub(1) } else { 0 };
-        let is_lf_of_crlf =
-            |at: usize| taken[at] == b'\n' && if at == 0 { self.cursor.after_cr } else { taken[at - 1] == b'\r' };
-        let ends = memchr::memchr2_iter(b'\n', b'\r', &taken[from..]).filter(|at| !is_lf_of_crlf(from + at)).count();
+        let from = if is_one_line {
+            length.saturating_sub(1)
+        } else {
+            0
+        };
+        let is_lf_of_crlf = |at: usize| {
+            taken[at] == b'\n'
+                && if at == 0 {
+                    self.cursor.after_cr
+                } else {
+                    taken[at - 1] == b'\r'
+                }
+        };
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &taken[from..])
+            .filter(|at| !is_lf_of_crlf(from + at))
+            .count();
         let last = taken.last().copied();
         self.cursor = Cursor {
             at: start + length,
@@ -146,16 +174,29 @@ impl Buffer {
         let keep = self.pin.map_or(self.cursor.at, |(keep, _)| keep);
         if keep > 0 {
             self.bytes.copy_within(keep..self.filled, 0);
-            (self.filled, self.dropped, self.cursor.at) =
-                (self.filled - keep, self.dropped + keep as u64, self.cursor.at - keep);
-            self.pin = self.pin.map(|(_, cursor)| (0, Cursor { at: cursor.at - keep, ..cursor }));
+            (self.filled, self.dropped, self.cursor.at) = (
+                self.filled - keep,
+                self.dropped + keep as u64,
+                self.cursor.at - keep,
+            );
+            self.pin = self.pin.map(|(_, cursor)| {
+                (
+                    0,
+                    Cursor {
+                        at: cursor.at - keep,
+                        ..cursor
+                    },
+                )
+            });
         }
         if self.filled == self.bytes.len() {
             // Room that is not touched costs nothing, whereas each move would leave a copy behind.
             if self.filled >= limits::MIB {
-                self.bytes.reserve((limits::RECORD_BYTES * 3 / 2).saturating_sub(self.filled));
+                self.bytes
+                    .reserve((limits::RECORD_BYTES * 3 / 2).saturating_sub(self.filled));
             }
-            self.bytes.resize(self.filled + self.filled.clamp(CHUNK, 4 * limits::MIB), 0);
+            self.bytes
+                .resize(self.filled + self.filled.clamp(CHUNK, 4 * limits::MIB), 0);
         }
         while !self.ended && !self.is_cut && self.filled < self.bytes.len() {
             match self.source.read(&mut self.bytes[self.filled..]) {
@@ -179,10 +220,17 @@ impl Buffer {
     }
 
     /// Reads until `find` finds something in the rest, or no more can or may be read.
-    pub fn fill_until<T>(&mut self, mut find: impl FnMut(&Buffer) -> Option<T>) -> Result<Option<T>> {
+    pub fn fill_until<T>(
+        &mut self,
+        mut find: impl FnMut(&Buffer) -> Option<T>,
+    ) -> Result<Option<T>> {
         loop {
             let found = find(self);
-            if found.is_some() || self.ended || self.is_cut || self.rest().len() > limits::RECORD_BYTES {
+            if found.is_some()
+                || self.ended
+                || self.is_cut
+                || self.rest().len() > limits::RECORD_BYTES
+            {
                 return Ok(found);
             }
             self.fill()?;

@@ -23,7 +23,11 @@ pub(crate) struct Columns {
 
 impl Columns {
     pub(super) fn folded(&self) -> HashSet<String> {
-        self.wanted.iter().flat_map(Column::names).map(|name| fold(name)).collect()
+        self.wanted
+            .iter()
+            .flat_map(Column::names)
+            .map(|name| fold(name))
+            .collect()
     }
 }
 
@@ -44,8 +48,14 @@ impl Column {
 /// The required columns that are not among these folded names.
 pub(super) fn missing<'a>(columns: &'a Columns, folded: &HashSet<String>) -> Vec<&'a str> {
     let mut seen = HashSet::default();
-    let lacks = |column: &&Column| column.required && !column.names().any(|name| folded.contains(&fold(name)));
-    let names = columns.wanted.iter().filter(lacks).map(|column| column.or_name.as_deref().unwrap_or(&column.name));
+    let lacks = |column: &&Column| {
+        column.required && !column.names().any(|name| folded.contains(&fold(name)))
+    };
+    let names = columns
+        .wanted
+        .iter()
+        .filter(lacks)
+        .map(|column| column.or_name.as_deref().unwrap_or(&column.name));
     names.filter(|name| seen.insert(*name)).collect()
 }
 
@@ -53,25 +63,54 @@ pub(super) fn missing<'a>(columns: &'a Columns, folded: &HashSet<String>) -> Vec
 pub(super) fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
     let mut names: Vec<String> = cells.iter().map(|cell| cell.trim().to_owned()).collect();
     let mut positions: HashMap<String, Vec<usize>> = HashMap::default();
-    for (position, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+    for (position, name) in names
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| !name.is_empty())
+    {
         positions.entry(fold(name)).or_default().push(position);
     }
     let lacking = missing(columns, &positions.keys().cloned().collect());
     let wanted = columns.folded();
-    let others =
-        || cells.iter().map(|cell| cell.trim()).filter(|name| !name.is_empty() && !wanted.contains(&fold(name)));
+    let others = || {
+        cells
+            .iter()
+            .map(|cell| cell.trim())
+            .filter(|name| !name.is_empty() && !wanted.contains(&fold(name)))
+    };
     if !lacking.is_empty() {
-        let nearest = |at, name| if at < names::LISTED { suggestion(name, others()) } else { String::new() };
-        let lacking = lacking.iter().enumerate().map(|(at, name)| format!("{name}{}", nearest(at, name)));
+        let nearest = |at, name| {
+            if at < names::LISTED {
+                suggestion(name, others())
+            } else {
+                String::new()
+            }
+        };
+        let lacking = lacking
+            .iter()
+            .enumerate()
+            .map(|(at, name)| format!("{name}{}", nearest(at, name)));
         let header = names::list(names.iter().filter(|name| !name.is_empty()));
-        return Err(error!(Input, "the table has no column {}; its header is: {header}", names::list(lacking)));
+        return Err(error!(
+            Input,
+            "the table has no column {}; its header is: {header}",
+            names::list(lacking)
+        ));
     }
     if columns.no_others && others().next().is_some() {
-        return Err(error!(Input, "the schema has no field for the column {}", names::list(others())));
+        return Err(error!(
+            Input,
+            "the schema has no field for the column {}",
+            names::list(others())
+        ));
     }
     for name in columns.wanted.iter().flat_map(Column::names) {
         let alike = positions.get(&fold(name)).map_or(&[][..], Vec::as_slice);
-        let exact: Vec<usize> = alike.iter().copied().filter(|position| cells[*position].trim() == name).collect();
+        let exact: Vec<usize> = alike
+            .iter()
+            .copied()
+            .filter(|position| cells[*position].trim() == name)
+            .collect();
         match if exact.is_empty() { alike } else { &exact } {
             [] => {}
             [only] => name.clone_into(&mut names[*only]),
@@ -87,10 +126,9 @@ pub(super) fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<St
         }
     }
     let mut seen = HashSet::default();
-    match names
-        .iter()
-        .find(|name| (columns.is_read_whole || wanted.is_empty()) && !name.is_empty() && !seen.insert(*name))
-    {
+    match names.iter().find(|name| {
+        (columns.is_read_whole || wanted.is_empty()) && !name.is_empty() && !seen.insert(*name)
+    }) {
         Some(name) => Err(error!(Input, "two columns are named {:?}", excerpt(name))),
         None => Ok(names),
     }

@@ -20,7 +20,11 @@ pub(super) fn unescape(cell: &str) -> Option<String> {
     let mut plain = String::with_capacity(cell.len());
     let mut chars = cell.chars();
     while let Some(c) = chars.next() {
-        plain.push(if c == '\\' { escaped(chars.next()?)? } else { c });
+        plain.push(if c == '\\' {
+            escaped(chars.next()?)?
+        } else {
+            c
+        });
     }
     Some(plain)
 }

@@ -106,8 +106,13 @@ impl FirstRows {
     /// How rows are split, as far as is known.
     pub fn dialect(&self, table: &Table) -> Dialect {
         let is_database_text = table.is_database_text();
-        let may_be_database_text = self.has_plain_header && (is_database_text || self.is_undecided(table));
-        Dialect { separator: table.separator, has_quotes: !is_database_text, ends_at_cr: !may_be_database_text }
+        let may_be_database_text =
+            self.has_plain_header && (is_database_text || self.is_undecided(table));
+        Dialect {
+            separator: table.separator,
+            has_quotes: !is_database_text,
+            ends_at_cr: !may_be_database_text,
+        }
     }
 
     /// Whether the table may yet turn out to be in a database's text format.
@@ -127,7 +132,9 @@ impl FirstRows {
             let rest = &buffer.rest()[offset..];
             let dialect = self.dialect(table);
             let Some(extent) = row::measure(rest, dialect, buffer.at_end(), &mut self.scan) else {
-                return Ok(buffer.at_end() || buffer.is_cut() || buffer.rest().len() > limits::RECORD_BYTES);
+                return Ok(buffer.at_end()
+                    || buffer.is_cut()
+                    || buffer.rest().len() > limits::RECORD_BYTES);
             };
             let line = &rest[..extent.length];
             self.scan = Scan::default();
@@ -145,7 +152,8 @@ impl FirstRows {
         let row = line.strip_suffix(b"\r").unwrap_or(line);
         if self.is_undecided(table) {
             self.must_wait |= line.iter().any(|byte| b"\"\r".contains(byte));
-            self.must_wait |= table.has_one_column() && (row.is_empty() || row.contains(&table.separator));
+            self.must_wait |=
+                table.has_one_column() && (row.is_empty() || row.contains(&table.separator));
             self.seen.cr_at_row_end |= row.len() < line.len();
         }
         if table.has_one_column() && row.is_empty() {
@@ -153,7 +161,8 @@ impl FirstRows {
             return Ok(());
         }
         if !table.has_one_column() && table.is_filler(row) {
-            self.must_wait |= row.contains(&b'"') || (self.is_undecided(table) && row.starts_with(b"\t"));
+            self.must_wait |=
+                row.contains(&b'"') || (self.is_undecided(table) && row.starts_with(b"\t"));
             return Ok(());
         }
         if std::mem::take(&mut self.has_blank_lines) {
@@ -173,10 +182,15 @@ impl FirstRows {
             }
             width += 1;
         });
-        self.seen.cr_in_cell |= self.is_undecided(table) && row.contains('\r') && is_grid(table, &row);
+        self.seen.cr_in_cell |=
+            self.is_undecided(table) && row.contains('\r') && is_grid(table, &row);
         self.seen.short_row |= width < table.names.len();
         let spare_cells = width.saturating_sub(table.names.len());
-        table.spare_cells = if self.count == 0 { spare_cells } else { table.spare_cells.min(spare_cells) };
+        table.spare_cells = if self.count == 0 {
+            spare_cells
+        } else {
+            table.spare_cells.min(spare_cells)
+        };
         self.count += 1;
         Ok(())
     }
@@ -184,13 +198,15 @@ impl FirstRows {
     /// Weighs whether the quotes around `text` are CSV's, or text that a database left as it was.
     fn look_at_quotes(&mut self, table: &Table, row: &str, text: &str) {
         let joins_cells = text.contains(['\t', '\n']);
-        let are_needed = text.contains('"') || table.is_null_word(text) || (joins_cells && !is_grid(table, row));
+        let are_needed =
+            text.contains('"') || table.is_null_word(text) || (joins_cells && !is_grid(table, row));
         if are_needed || table.has_one_column() {
             self.seen.csv_quotes = true;
         } else if joins_cells {
             self.seen.joining_quotes = true;
             self.seen.mysql_null.bare |= text.split(['\t', '\n']).any(|cell| cell == MYSQL_NULL);
-            self.seen.postgres_null.bare |= text.split(['\t', '\n']).any(|cell| cell == POSTGRES_NULL);
+            self.seen.postgres_null.bare |=
+                text.split(['\t', '\n']).any(|cell| cell == POSTGRES_NULL);
         }
     }
 
@@ -199,7 +215,9 @@ impl FirstRows {
         table.has_bare_cells |= !is_quoted;
         self.seen.loose_quote |= !is_quoted && text.contains('"');
         self.must_wait |= match text {
-            _ if is_quoted && (text.is_empty() || table.is_null_word(text)) => !table.has_bare_cells,
+            _ if is_quoted && (text.is_empty() || table.is_null_word(text)) => {
+                !table.has_bare_cells
+            }
             "" if table.is_null_word("") => false,
             "" => self.is_undecided(table) || self.seen.null_word(),
             MYSQL_NULL | POSTGRES_NULL if table.is_null_word(text) => !self.has_null_setting,
@@ -235,21 +253,31 @@ impl FirstRows {
             }
         }
         // The user's own list of null words is never narrowed.
-        table.own_null =
-            self.own_null(table).filter(|null| !self.has_null_setting || table.nulls == [*null]).map(str::to_owned);
+        table.own_null = self
+            .own_null(table)
+            .filter(|null| !self.has_null_setting || table.nulls == [*null])
+            .map(str::to_owned);
         let is_database_text = table.is_database_text();
         let ends_at_cr = !(is_database_text && self.has_plain_header);
-        Ok(Dialect { separator: table.separator, has_quotes: !is_database_text, ends_at_cr })
+        Ok(Dialect {
+            separator: table.separator,
+            has_quotes: !is_database_text,
+            ends_at_cr,
+        })
     }
 
     /// `None` if the table does not show what a backslash is.
     fn backslash(&self, table: &Table) -> Result<Option<Backslash>> {
         let seen = &self.seen;
         let in_doubt = |what: &str| {
-            Err(error!(Input, "{what}; {SET_BACKSLASH}, for a database's text format or for CSV with tabs"))
+            Err(error!(
+                Input,
+                "{what}; {SET_BACKSLASH}, for a database's text format or for CSV with tabs"
+            ))
         };
         let is_csv = seen.csv_quotes && !seen.loose_quote;
-        let has_database_marks = self.has_plain_header && !is_csv && (seen.null_word() || seen.cr_in_cell);
+        let has_database_marks =
+            self.has_plain_header && !is_csv && (seen.null_word() || seen.cr_in_cell);
         // A database's rows are all whole, so this one is the rest of a cell, which the row above it lacks.
         if has_database_marks && seen.short_row && !table.header.ends_with('\t') {
             return Err(error!(
@@ -268,11 +296,16 @@ impl FirstRows {
             }
             return Ok(Some(Backslash::Escape));
         }
-        if self.has_plain_header && self.own_null(table) == Some(POSTGRES_NULL) && !seen.postgres_null.quoted {
+        if self.has_plain_header
+            && self.own_null(table) == Some(POSTGRES_NULL)
+            && !seen.postgres_null.quoted
+        {
             return in_doubt(r"it has `\N` as COPY's text format does, and quotes as CSV does");
         }
         if seen.joining_quotes && !is_csv {
-            return in_doubt("two quotes may be text, or make one cell of all that lies between them");
+            return in_doubt(
+                "two quotes may be text, or make one cell of all that lies between them",
+            );
         }
         // COPY and INTO OUTFILE also write `\N` with other separators, and there they have other escapes.
         let may_have_other_escapes = seen.postgres_null.bare
@@ -288,11 +321,23 @@ impl FirstRows {
     /// The one way in which the table writes null, if it shows one.
     fn own_null(&self, table: &Table) -> Option<&'static str> {
         let seen = &self.seen;
-        let spellings = [("", seen.empty), (MYSQL_NULL, seen.mysql_null), (POSTGRES_NULL, seen.postgres_null)];
-        let mut proved = spellings.iter().filter(|(_, spelling)| spelling.is_proved_null()).map(|(text, _)| *text);
-        let quotes_may_be_text = table.is_database_text() || (seen.postgres_null.bare && seen.loose_quote);
+        let spellings = [
+            ("", seen.empty),
+            (MYSQL_NULL, seen.mysql_null),
+            (POSTGRES_NULL, seen.postgres_null),
+        ];
+        let mut proved = spellings
+            .iter()
+            .filter(|(_, spelling)| spelling.is_proved_null())
+            .map(|(text, _)| *text);
+        let quotes_may_be_text =
+            table.is_database_text() || (seen.postgres_null.bare && seen.loose_quote);
         if !quotes_may_be_text && let Some(first) = proved.next() {
-            return if proved.next().is_none() { Some(first) } else { None };
+            return if proved.next().is_none() {
+                Some(first)
+            } else {
+                None
+            };
         }
         // People write NULL too, so beside commas it proves nothing.
         let has_tabs = table.separator == b'\t';
@@ -309,5 +354,7 @@ impl FirstRows {
 
 /// Whether each line has as many tabs as the header, so that it is a whole row if quotes are text.
 fn is_grid(table: &Table, lines: &str) -> bool {
-    lines.split('\n').all(|line| line.split('\t').count() == table.names.len())
+    lines
+        .split('\n')
+        .all(|line| line.split('\t').count() == table.names.len())
 }

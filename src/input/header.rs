@@ -50,18 +50,24 @@ impl Candidate {
 }
 
 /// Leaves the buffer at the table's first row.
-pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Columns) -> Result<Header> {
+pub(super) fn find(
+    buffer: &mut Buffer,
+    settings: &InputSettings,
+    columns: &Columns,
+) -> Result<Header> {
     buffer.pin(None);
     let found = Search::new(columns).run(buffer);
     buffer.rewind();
-    let found = found?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
+    let found =
+        found?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
     let dialect = Dialect::csv(found.separator);
 
     let title_length = (found.position - buffer.position()) as usize;
     let title = buffer.rest()[..title_length].to_vec();
     buffer.take(title_length, false);
     let line = buffer.line();
-    let names = columns::name_columns(&found.cells, columns).map_err(|cause| cause.at_line(line))?;
+    let names =
+        columns::name_columns(&found.cells, columns).map_err(|cause| cause.at_line(line))?;
     check_title(&title, &found, columns).map_err(|cause| cause.at_line(line))?;
 
     let mut has_bare_cells = false;
@@ -80,19 +86,29 @@ pub(super) fn find(buffer: &mut Buffer, settings: &InputSettings, columns: &Colu
         header: text,
         padded: is_padded(&found.cells),
         all_named: columns.is_read_whole,
-        nulls: settings.null_values.clone().unwrap_or_else(|| vec![MYSQL_NULL.into(), POSTGRES_NULL.into()]),
+        nulls: settings
+            .null_values
+            .clone()
+            .unwrap_or_else(|| vec![MYSQL_NULL.into(), POSTGRES_NULL.into()]),
         has_bare_cells,
         backslash: settings.backslash,
         ..Table::default()
     };
-    Ok(Header { table, ends_in_lf, lines_passed_over: line - 1 + u64::from(has_rule) })
+    Ok(Header {
+        table,
+        ends_in_lf,
+        lines_passed_over: line - 1 + u64::from(has_rule),
+    })
 }
 
 /// Passes the line under the header if it is a rule.
 fn take_rule(buffer: &mut Buffer, header: &str, separator: u8) -> Result<bool> {
-    let Some(length) = buffer.wait_for_line()? else { return Ok(false) };
+    let Some(length) = buffer.wait_for_line()? else {
+        return Ok(false);
+    };
     let line = String::from_utf8_lossy(&buffer.rest()[..length]);
-    let is_rule = screen::is_rule(&line, header, separator).map_err(|cause| cause.at_line(buffer.line()))?;
+    let is_rule =
+        screen::is_rule(&line, header, separator).map_err(|cause| cause.at_line(buffer.line()))?;
     if is_rule {
         buffer.take(length, true);
     }
@@ -113,14 +129,19 @@ fn count_filled(cells: &[String]) -> usize {
 /// Refuses the lines above the header if one of them may be a row, which would be lost.
 fn check_title(title: &[u8], header: &Candidate, columns: &Columns) -> Result<()> {
     let title = String::from_utf8_lossy(title).replace("\r\n", "\n");
-    let lines = title.split_terminator(['\n', '\r']).filter(|line| separator_hint(line).is_none());
-    let lines: Vec<Vec<String>> =
-        lines.map(|line| row::texts(line.as_bytes(), Dialect::csv(header.separator))).collect();
+    let lines = title
+        .split_terminator(['\n', '\r'])
+        .filter(|line| separator_hint(line).is_none());
+    let lines: Vec<Vec<String>> = lines
+        .map(|line| row::texts(line.as_bytes(), Dialect::csv(header.separator)))
+        .collect();
     let is_blank = |cells: &&Vec<String>| count_filled(cells) == 0;
 
     let suspect = if !columns.wanted.is_empty() {
         let is_like_row = |cells: &&Vec<String>| {
-            cells.len() == header.cells.len() && 2 * count_filled(cells) > header.filled && !cells[0].starts_with('#')
+            cells.len() == header.cells.len()
+                && 2 * count_filled(cells) > header.filled
+                && !cells[0].starts_with('#')
         };
         // A line such as `Operator,Ada` is as wide as a narrow table, so there a blank line may set it apart.
         let is_near = |cells: &&Vec<String>| header.filled > 2 || !is_blank(cells);
@@ -128,7 +149,9 @@ fn check_title(title: &[u8], header: &Candidate, columns: &Columns) -> Result<()
     } else if columns.is_read_whole {
         // With no names to go by, a title is one line that is set apart, by a blank line or by its empty cells.
         let mut texts = lines.iter().filter(|cells| !is_blank(cells));
-        let is_set_apart = lines.last().is_some_and(|last| is_blank(&last) || last.len() > 1);
+        let is_set_apart = lines
+            .last()
+            .is_some_and(|last| is_blank(&last) || last.len() > 1);
         texts.nth(usize::from(is_set_apart))
     } else {
         None
@@ -160,28 +183,44 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(columns: &'a Columns) -> Self {
-        Search { columns, wanted: columns.folded(), separators: SEPARATORS.to_vec() }
+        Search {
+            columns,
+            wanted: columns.folded(),
+            separators: SEPARATORS.to_vec(),
+        }
     }
 
     /// The header, or else the line that comes nearest, to name the columns that it lacks.
     fn run(&mut self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
-        let Some(mut best) = self.next_line(buffer)? else { return Ok(None) };
+        let Some(mut best) = self.next_line(buffer)? else {
+            return Ok(None);
+        };
         if self.wanted.is_empty() && best.filled > 1 {
             return Ok(Some(best));
         }
-        let most = if self.wanted.is_empty() { SEARCH_LINES_WITHOUT_NAMES } else { SEARCH_LINES };
+        let most = if self.wanted.is_empty() {
+            SEARCH_LINES_WITHOUT_NAMES
+        } else {
+            SEARCH_LINES
+        };
         for _ in 1..most {
             // A lone word may be a title that happens to be the only wanted name. The next line shows that.
             if best.is_complete && best.filled > 1 {
                 break;
             }
-            let Some(next) = self.next_line(buffer)? else { break };
+            let Some(next) = self.next_line(buffer)? else {
+                break;
+            };
             let is_better = next.is_better_than(&best);
             if best.is_complete && !(next.is_complete && is_better) {
                 break;
             }
             // Two wanted names with a row below them are a header, even if a fuller one comes later.
-            if best.found >= 2 && !is_better && next.separator == best.separator && next.cells.len() >= best.filled {
+            if best.found >= 2
+                && !is_better
+                && next.separator == best.separator
+                && next.cells.len() >= best.filled
+            {
                 break;
             }
             if is_better || next.is_complete {
@@ -219,18 +258,34 @@ impl<'a> Search<'a> {
         let mut best: Option<Candidate> = None;
         for &separator in &self.separators {
             let (dialect, mut scan) = (Dialect::csv(separator), Scan::default());
-            buffer.fill_until(|buffer| row::measure(buffer.rest(), dialect, buffer.at_end(), &mut scan))?;
+            buffer.fill_until(|buffer| {
+                row::measure(buffer.rest(), dialect, buffer.at_end(), &mut scan)
+            })?;
             let cells = row::texts(buffer.rest(), dialect);
             let filled = count_filled(&cells);
             if filled == 0 {
                 return Ok(None);
             }
-            let names: HashSet<String> =
-                cells.iter().map(|cell| fold(cell)).filter(|name| self.wanted.contains(name)).collect();
-            let is_complete = !names.is_empty() && columns::missing(self.columns, &names).is_empty();
+            let names: HashSet<String> = cells
+                .iter()
+                .map(|cell| fold(cell))
+                .filter(|name| self.wanted.contains(name))
+                .collect();
+            let is_complete =
+                !names.is_empty() && columns::missing(self.columns, &names).is_empty();
             let position = buffer.position();
-            let candidate = Candidate { position, separator, cells, filled, found: names.len(), is_complete };
-            if best.as_ref().is_none_or(|best| candidate.is_better_than(best)) {
+            let candidate = Candidate {
+                position,
+                separator,
+                cells,
+                filled,
+                found: names.len(),
+                is_complete,
+            };
+            if best
+                .as_ref()
+                .is_none_or(|best| candidate.is_better_than(best))
+            {
                 best = Some(candidate);
             }
         }

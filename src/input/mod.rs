@@ -62,14 +62,23 @@ impl Input {
     /// A file. It is an error if there is none.
     pub fn file(path: impl AsRef<Path>) -> Result<Input> {
         let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
-        let found = path.metadata().map_err(|cause| error!(Input, "cannot read {name}: {cause}"))?;
+        let found = path
+            .metadata()
+            .map_err(|cause| error!(Input, "cannot read {name}: {cause}"))?;
         if found.is_dir() {
             return Err(error!(Input, "cannot read {name}: it is a directory"));
         }
         let size = found.is_file().then_some(found.len());
         // A file that cannot be read is reported when its turn comes.
-        let tail = size.and_then(|size| read_tail(path, size).ok()).unwrap_or_default();
-        Ok(Input { name, seed: MessageId::random(), origin: Origin::Path(path.to_owned(), size), tail })
+        let tail = size
+            .and_then(|size| read_tail(path, size).ok())
+            .unwrap_or_default();
+        Ok(Input {
+            name,
+            seed: MessageId::random(),
+            origin: Origin::Path(path.to_owned(), size),
+            tail,
+        })
     }
 
     /// Standard input. When a run is stopped, the records that it has not read stay in the pipe.
@@ -110,7 +119,10 @@ impl Input {
     /// it again under the same name gives the same ids.
     #[must_use]
     pub fn with_ids_from(self, name: &str) -> Input {
-        Input { seed: MessageId(xxhash_rust::xxh3::xxh3_128(name.as_bytes()).to_be_bytes()), ..self }
+        Input {
+            seed: MessageId(xxhash_rust::xxh3::xxh3_128(name.as_bytes()).to_be_bytes()),
+            ..self
+        }
     }
 
     /// Its length in bytes, unless it is a pipe.
@@ -125,10 +137,16 @@ impl Input {
     fn open(self, stopper: &Stopper) -> Result<Box<dyn Read + Send>> {
         let unreadable = |cause| error!(Input, "cannot read it: {cause}").caused_by(cause);
         let pipe = match self.origin {
-            Origin::Path(path, Some(_)) => return Ok(Box::new(File::open(path).map_err(unreadable)?)),
+            Origin::Path(path, Some(_)) => {
+                return Ok(Box::new(File::open(path).map_err(unreadable)?));
+            }
             Origin::Reader(reader, Some(_)) => return Ok(reader),
             // Opening a named pipe waits for its writer.
-            Origin::Path(path, None) => PipeEnd::File(stopper.while_waiting(|| File::open(path)).map_err(unreadable)?),
+            Origin::Path(path, None) => PipeEnd::File(
+                stopper
+                    .while_waiting(|| File::open(path))
+                    .map_err(unreadable)?,
+            ),
             Origin::Reader(reader, None) => PipeEnd::Reader(reader),
             Origin::StandardInput => pipe::standard_input(),
         };
@@ -137,12 +155,19 @@ impl Input {
 
     /// The same input, with its bytes taken from `reader`.
     pub(crate) fn read_through(self, reader: impl Read + Send + 'static) -> Input {
-        Input { origin: Origin::Reader(Box::new(reader), self.size()), ..self }
+        Input {
+            origin: Origin::Reader(Box::new(reader), self.size()),
+            ..self
+        }
     }
 
     /// The path of a regular file, which can be read again.
     pub(crate) fn path(&self) -> Option<&Path> {
-        if let Origin::Path(path, Some(_)) = &self.origin { Some(path) } else { None }
+        if let Origin::Path(path, Some(_)) = &self.origin {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 
@@ -163,32 +188,38 @@ impl Layout {
     #[inline]
     pub fn parse<'a>(&'a self, record: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
         match self {
-            Layout::Truncated => {
-                Err(Problem::new(format!("the record is larger than {} MiB", limits::RECORD_BYTES / limits::MIB)))
-            }
+            Layout::Truncated => Err(Problem::new(format!(
+                "the record is larger than {} MiB",
+                limits::RECORD_BYTES / limits::MIB
+            ))),
             Layout::Unfaithful(reason) => Err(Problem::new(reason)),
-            Layout::Json => {
-                text(record).and_then(|text| json::parse(text, arena).map_err(|error| error.into_problem(text)))
-            }
+            Layout::Json => text(record).and_then(|text| {
+                json::parse(text, arena).map_err(|error| error.into_problem(text))
+            }),
             Layout::Table(table) => table.parse(text(record)?, arena),
         }
     }
 
     /// The names of a table's columns.
     pub fn columns(&self) -> Option<&[String]> {
-        if let Layout::Table(table) = self { Some(&table.names) } else { None }
+        if let Layout::Table(table) = self {
+            Some(&table.names)
+        } else {
+            None
+        }
     }
 
     pub fn lean(&self) -> Lean {
         match self {
-            Layout::Table(table) if table.separator != b',' && !table.is_database_text() => Lean::Neither,
+            Layout::Table(table) if table.separator != b',' && !table.is_database_text() => {
+                Lean::Neither
+            }
             _ => Lean::Point,
         }
     }
 }
 
-const NOT_UTF8: &str =
-    "is not UTF-8; if the file has another encoding, such as windows-1252, set input.encoding or --encoding";
+const NOT_UTF8: &str = "is not UTF-8; if the file has another encoding, such as windows-1252, set input.encoding or --encoding";
 
 #[inline]
 fn text(record: &[u8]) -> Checked<&str> {

@@ -35,7 +35,11 @@ impl Stopper {
 
     /// Whether the reader is waiting in an application's own `Read`, which cannot be interrupted.
     pub fn is_stuck(&self) -> bool {
-        let reading_since = *self.0.reading_since.lock().unwrap_or_else(PoisonError::into_inner);
+        let reading_since = *self
+            .0
+            .reading_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         reading_since.is_some_and(|since| since.elapsed() > BYTE_TIMEOUT)
     }
 
@@ -48,7 +52,11 @@ impl Stopper {
     }
 
     fn set_reading_since(&self, since: Option<Instant>) {
-        *self.0.reading_since.lock().unwrap_or_else(PoisonError::into_inner) = since;
+        *self
+            .0
+            .reading_since
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = since;
     }
 }
 
@@ -79,7 +87,12 @@ pub(super) struct Pipe {
 
 impl Pipe {
     pub fn new(end: PipeEnd, stopper: Stopper) -> Pipe {
-        Pipe { end, stopper, deadline: None, ends: None }
+        Pipe {
+            end,
+            stopper,
+            deadline: None,
+            ends: None,
+        }
     }
 
     /// Ctrl-C reaches every program of a pipeline, and the writer's death can be seen before this run's own signal.
@@ -104,7 +117,11 @@ impl Pipe {
                 if !wait_for_bytes(file)? {
                     return Ok(None);
                 }
-                let most = if self.stopper.is_stopped() { buffer.len().min(1) } else { buffer.len() };
+                let most = if self.stopper.is_stopped() {
+                    buffer.len().min(1)
+                } else {
+                    buffer.len()
+                };
                 file.read(&mut buffer[..most]).map(Some)
             }
             #[cfg(not(unix))]
@@ -121,7 +138,9 @@ impl Read for Pipe {
         let stopped = || io::Error::other(Stopped);
         loop {
             if self.stopper.is_stopped() {
-                let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + FINISH_TIMEOUT);
+                let deadline = *self
+                    .deadline
+                    .get_or_insert_with(|| Instant::now() + FINISH_TIMEOUT);
                 if deadline <= Instant::now() {
                     return Err(stopped());
                 }
@@ -129,7 +148,11 @@ impl Read for Pipe {
             match self.read_or_time_out(buffer)? {
                 Some(0) => {
                     self.wait_for_stop_if_unfinished();
-                    return if self.stopper.is_stopped() { Err(stopped()) } else { Ok(0) };
+                    return if self.stopper.is_stopped() {
+                        Err(stopped())
+                    } else {
+                        Ok(0)
+                    };
                 }
                 None if self.deadline.is_some() => return Err(stopped()),
                 None => {}
@@ -143,8 +166,16 @@ impl Read for Pipe {
     }
 }
 
-fn read_blocking(reader: &mut impl Read, buffer: &mut [u8], stopper: &Stopper) -> io::Result<usize> {
-    let most = if stopper.is_stopped() { buffer.len().min(1) } else { buffer.len() };
+fn read_blocking(
+    reader: &mut impl Read,
+    buffer: &mut [u8],
+    stopper: &Stopper,
+) -> io::Result<usize> {
+    let most = if stopper.is_stopped() {
+        buffer.len().min(1)
+    } else {
+        buffer.len()
+    };
     stopper.while_waiting(|| reader.read(&mut buffer[..most]))
 }
 
@@ -152,7 +183,10 @@ fn read_blocking(reader: &mut impl Read, buffer: &mut [u8], stopper: &Stopper) -
 #[cfg(unix)]
 fn wait_for_bytes(file: &File) -> io::Result<bool> {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let timeout = Timespec { tv_sec: 0, tv_nsec: BYTE_TIMEOUT.subsec_nanos().into() };
+    let timeout = Timespec {
+        tv_sec: 0,
+        tv_nsec: BYTE_TIMEOUT.subsec_nanos().into(),
+    };
     Ok(poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&timeout))? > 0)
 }
 

@@ -72,13 +72,26 @@ pub(crate) struct Reader {
 
 impl Reader {
     /// Reads as far as it takes to know the input's form. A table must have the `columns`.
-    pub fn open(mut input: Input, settings: &InputSettings, columns: &Columns, stopper: &Stopper) -> Result<Reader> {
+    pub fn open(
+        mut input: Input,
+        settings: &InputSettings,
+        columns: &Columns,
+        stopper: &Stopper,
+    ) -> Result<Reader> {
         let size = input.size();
         let tail = std::mem::take(&mut input.tail);
         let mut buffer = Buffer::new(input.open(stopper)?, settings.text_encoding()?, size);
         match detect::form(&mut buffer, columns)? {
-            Form::Lines => Ok(Reader::new(buffer, Splitter::Lines { scanned: 0 }, Layout::Json)),
-            Form::Stream => Ok(Reader::new(buffer, Splitter::Stream(Stream::default()), Layout::Json)),
+            Form::Lines => Ok(Reader::new(
+                buffer,
+                Splitter::Lines { scanned: 0 },
+                Layout::Json,
+            )),
+            Form::Stream => Ok(Reader::new(
+                buffer,
+                Splitter::Stream(Stream::default()),
+                Layout::Json,
+            )),
             Form::Table => {
                 screen::check_tail(&tail)?;
                 Reader::open_table(buffer, settings, columns)
@@ -87,15 +100,35 @@ impl Reader {
     }
 
     fn new(buffer: Buffer, splitter: Splitter, layout: Layout) -> Reader {
-        let progress = Progress { splitter, skipping: None, lines_passed_over: 0, blank_until: 0 };
-        Reader { buffer, layout, progress, dialect: Dialect::csv(b','), first_rows: None, ahead: VecDeque::new() }
+        let progress = Progress {
+            splitter,
+            skipping: None,
+            lines_passed_over: 0,
+            blank_until: 0,
+        };
+        Reader {
+            buffer,
+            layout,
+            progress,
+            dialect: Dialect::csv(b','),
+            first_rows: None,
+            ahead: VecDeque::new(),
+        }
     }
 
-    fn open_table(mut buffer: Buffer, settings: &InputSettings, columns: &Columns) -> Result<Reader> {
+    fn open_table(
+        mut buffer: Buffer,
+        settings: &InputSettings,
+        columns: &Columns,
+    ) -> Result<Reader> {
         let mut header = header::find(&mut buffer, settings, columns)?;
         let first_rows = FirstRows::new(&mut header, &buffer, settings);
         let dialect = first_rows.dialect(&header.table);
-        let mut reader = Reader::new(buffer, Splitter::Rows(Scan::default()), Layout::Table(header.table));
+        let mut reader = Reader::new(
+            buffer,
+            Splitter::Rows(Scan::default()),
+            Layout::Table(header.table),
+        );
         reader.dialect = dialect;
         reader.first_rows = Some(first_rows);
         reader.progress.lines_passed_over = header.lines_passed_over;
@@ -107,7 +140,8 @@ impl Reader {
 
     /// Learns from the first rows that are at hand. Returns false if more of them are needed first.
     fn may_read_rows(&mut self) -> Result<bool> {
-        let (Some(first_rows), Layout::Table(table)) = (&mut self.first_rows, &mut self.layout) else {
+        let (Some(first_rows), Layout::Table(table)) = (&mut self.first_rows, &mut self.layout)
+        else {
             return Ok(true);
         };
         if !first_rows.look(table, &self.buffer)? {
@@ -133,7 +167,9 @@ impl Reader {
             self.ahead.push_back(step);
         }
         self.ahead.iter().map(|step| match step {
-            Ok(Step::Record(record)) if !record.too_large => Some(self.buffer.get(record.range.clone())),
+            Ok(Step::Record(record)) if !record.too_large => {
+                Some(self.buffer.get(record.range.clone()))
+            }
             _ => None,
         })
     }
@@ -151,18 +187,32 @@ impl Reader {
             let is_skipping = self.progress.skipping.is_some() && length > 0;
             if is_skipping || length > limits::RECORD_BYTES {
                 match self.pass_outsize(extent)? {
-                    Some(range) => return Ok(Step::Record(Record { range, line, too_large: true })),
+                    Some(range) => {
+                        return Ok(Step::Record(Record {
+                            range,
+                            line,
+                            too_large: true,
+                        }));
+                    }
                     None => continue,
                 }
             }
             let Some(extent) = extent else {
-                return Ok(if self.buffer.at_end() { Step::End } else { Step::Hungry });
+                return Ok(if self.buffer.at_end() {
+                    Step::End
+                } else {
+                    Step::Hungry
+                });
             };
             self.restart_search();
             match self.classify(extent).map_err(|cause| cause.at_line(line))? {
                 Line::Record => {
                     let range = self.buffer.take(extent.length, extent.is_one_line);
-                    return Ok(Step::Record(Record { range, line, too_large: false }));
+                    return Ok(Step::Record(Record {
+                        range,
+                        line,
+                        too_large: false,
+                    }));
                 }
                 Line::PassedOver => {
                     self.buffer.take(extent.length, extent.is_one_line);
@@ -176,14 +226,24 @@ impl Reader {
     /// The next record, if it is all there.
     #[inline]
     fn measure(&mut self) -> Result<Option<Extent>> {
-        let one_line = |length| Extent { length, is_one_line: true };
+        let one_line = |length| Extent {
+            length,
+            is_one_line: true,
+        };
         let buffer = &mut self.buffer;
         Ok(match &mut self.progress.splitter {
             Splitter::Lines { scanned } => buffer.line_end(scanned).map(one_line),
-            Splitter::Stream(stream) => stream.find_end(buffer)?.map(|length| Extent { length, is_one_line: false }),
+            Splitter::Stream(stream) => stream.find_end(buffer)?.map(|length| Extent {
+                length,
+                is_one_line: false,
+            }),
             // What has come of an outsize row is passed at once, so none of it is searched twice.
-            Splitter::Rows(_) if self.progress.skipping.is_some() => buffer.line_end(&mut 0).map(one_line),
-            Splitter::Rows(scan) => row::measure(buffer.rest(), self.dialect, buffer.at_end(), scan),
+            Splitter::Rows(_) if self.progress.skipping.is_some() => {
+                buffer.line_end(&mut 0).map(one_line)
+            }
+            Splitter::Rows(scan) => {
+                row::measure(buffer.rest(), self.dialect, buffer.at_end(), scan)
+            }
         })
     }
 
@@ -210,19 +270,29 @@ impl Reader {
             }
             self.progress.skipping = Some(passed);
         }
-        Ok(passed_before.is_none().then_some(start..start + OUTSIZE_START))
+        Ok(passed_before
+            .is_none()
+            .then_some(start..start + OUTSIZE_START))
     }
 
     #[inline]
     fn classify(&mut self, extent: Extent) -> Result<Line> {
         let bytes = &self.buffer.rest()[..extent.length];
         let Layout::Table(table) = &self.layout else {
-            return Ok(if bytes.trim_ascii_start().is_empty() { Line::PassedOver } else { Line::Record });
+            return Ok(if bytes.trim_ascii_start().is_empty() {
+                Line::PassedOver
+            } else {
+                Line::Record
+            });
         };
         screen::check_row_count(bytes)?;
         let ([row @ .., b'\n' | b'\r'] | row) = bytes;
         if !table.has_one_column() {
-            return Ok(if table.is_filler(row) { Line::PassedOver } else { Line::Record });
+            return Ok(if table.is_filler(row) {
+                Line::PassedOver
+            } else {
+                Line::Record
+            });
         }
         if table.is_database_text() || !row.trim_ascii_start().is_empty() {
             return Ok(Line::Record);
@@ -233,7 +303,10 @@ impl Reader {
     /// In a table of one column a blank line is an empty cell, unless only blank lines follow it.
     fn classify_blank_cell(&mut self) -> Line {
         let rest = self.buffer.rest();
-        let known = self.progress.blank_until.saturating_sub(self.buffer.position()) as usize;
+        let known = self
+            .progress
+            .blank_until
+            .saturating_sub(self.buffer.position()) as usize;
         let blank = rest.len() - rest[known..].trim_ascii_start().len();
         self.progress.blank_until = self.buffer.position() + blank as u64;
         if blank < rest.len() {
@@ -263,7 +336,14 @@ impl Reader {
     /// The record's text, and how to read it.
     #[inline]
     pub fn get(&self, record: &Record) -> (&[u8], &Layout) {
-        (self.buffer.get(record.range.clone()), if record.too_large { &Layout::Truncated } else { &self.layout })
+        (
+            self.buffer.get(record.range.clone()),
+            if record.too_large {
+                &Layout::Truncated
+            } else {
+                &self.layout
+            },
+        )
     }
 
     pub fn layout(&self) -> &Layout {
@@ -284,13 +364,16 @@ impl Reader {
 
     /// Outside JSON Lines nothing says where the next record starts after a syntax error, so it ends the input.
     pub fn check_syntax(&self, record: &Record) -> Result<()> {
-        let (Splitter::Stream(_), (bytes, Layout::Json)) = (&self.progress.splitter, self.get(record)) else {
+        let (Splitter::Stream(_), (bytes, Layout::Json)) =
+            (&self.progress.splitter, self.get(record))
+        else {
             return Ok(());
         };
         let text = String::from_utf8_lossy(bytes);
         match json::parse(&text, &Bump::new()) {
             Err(error) if error.is_syntax => {
-                let line = record.line + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
+                let line = record.line
+                    + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
                 Err(error!(Input, "{}", error.into_problem(&text)).at_line(line))
             }
             _ => Ok(()),

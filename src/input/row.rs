@@ -23,13 +23,21 @@ pub(super) struct Dialect {
 
 impl Dialect {
     pub fn csv(separator: u8) -> Dialect {
-        Dialect { separator, has_quotes: true, ends_at_cr: true }
+        Dialect {
+            separator,
+            has_quotes: true,
+            ends_at_cr: true,
+        }
     }
 
     /// The bytes at which a cell ends.
     #[inline(always)]
     fn cell_ends(self) -> [u8; 3] {
-        [self.separator, b'\n', if self.ends_at_cr { b'\r' } else { b'\n' }]
+        [
+            self.separator,
+            b'\n',
+            if self.ends_at_cr { b'\r' } else { b'\n' },
+        ]
     }
 }
 
@@ -55,7 +63,12 @@ pub(super) struct Scan {
 
 /// The first row of `bytes`, if it is all there. `is_whole` says that no more bytes will come.
 #[inline]
-pub(super) fn measure(bytes: &[u8], dialect: Dialect, is_whole: bool, scan: &mut Scan) -> Option<Extent> {
+pub(super) fn measure(
+    bytes: &[u8],
+    dialect: Dialect,
+    is_whole: bool,
+    scan: &mut Scan,
+) -> Option<Extent> {
     if bytes.is_empty() {
         return None;
     }
@@ -64,15 +77,25 @@ pub(super) fn measure(bytes: &[u8], dialect: Dialect, is_whole: bool, scan: &mut
         && let Some(end) = memchr3(b'\n', b'\r', b'"', bytes)
         && (bytes[end] == b'\n' || (bytes[end] == b'\r' && dialect.ends_at_cr))
     {
-        return Some(Extent { length: end + 1, is_one_line: true });
+        return Some(Extent {
+            length: end + 1,
+            is_one_line: true,
+        });
     }
     let length = split_from(scan, bytes, dialect, is_whole, |_, _| {})?;
-    Some(Extent { length, is_one_line: false })
+    Some(Extent {
+        length,
+        is_one_line: false,
+    })
 }
 
 /// Gives each cell of the first row to `cell`, and returns the row's length with its line end.
 #[inline(always)]
-pub(super) fn split(bytes: &[u8], dialect: Dialect, cell: impl FnMut(Range<usize>, Quoting)) -> usize {
+pub(super) fn split(
+    bytes: &[u8],
+    dialect: Dialect,
+    cell: impl FnMut(Range<usize>, Quoting),
+) -> usize {
     split_from(&mut Scan::default(), bytes, dialect, true, cell).unwrap_or(bytes.len())
 }
 
@@ -81,7 +104,11 @@ pub(super) fn texts(bytes: &[u8], dialect: Dialect) -> Vec<String> {
     let mut texts = Vec::new();
     split(bytes, dialect, |range, quoting| {
         let text = String::from_utf8_lossy(&bytes[range]);
-        texts.push(if quoting == Quoting::Quoted { text.replace("\"\"", "\"") } else { text.into_owned() });
+        texts.push(if quoting == Quoting::Quoted {
+            text.replace("\"\"", "\"")
+        } else {
+            text.into_owned()
+        });
     });
     texts
 }
@@ -96,7 +123,8 @@ fn split_from(
     mut cell: impl FnMut(Range<usize>, Quoting),
 ) -> Option<usize> {
     let ends = dialect.cell_ends();
-    let after_spaces = |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
+    let after_spaces =
+        |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
     loop {
         let first = after_spaces(scan.cell);
         let mut quoting = Quoting::Bare;
@@ -123,7 +151,12 @@ fn split_from(
         }
         cell(text, quoting);
         match bytes.get(end) {
-            Some(byte) if *byte == dialect.separator => *scan = Scan { cell: end + 1, ..Scan::default() },
+            Some(byte) if *byte == dialect.separator => {
+                *scan = Scan {
+                    cell: end + 1,
+                    ..Scan::default()
+                }
+            }
             Some(_) => return Some(end + 1),
             None => return is_whole.then_some(end),
         }
@@ -148,13 +181,21 @@ mod tests {
     fn a_search_that_goes_on_at_each_read_ends_where_a_fresh_one_does() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let bytes: Vec<u8> = (0..rng.usize(..16)).map(|_| *rng.choice(b"aa\"\"\",, \n").unwrap()).collect();
+            let bytes: Vec<u8> = (0..rng.usize(..16))
+                .map(|_| *rng.choice(b"aa\"\"\",, \n").unwrap())
+                .collect();
             let (mut scan, mut length) = (Scan::default(), 0);
             loop {
                 length = bytes.len().min(length + rng.usize(..3));
                 let (at_hand, whole) = (&bytes[..length], length == bytes.len() && rng.bool());
                 let end = split_from(&mut scan, at_hand, Dialect::csv(b','), whole, |_, _| {});
-                let fresh = split_from(&mut Scan::default(), at_hand, Dialect::csv(b','), whole, |_, _| {});
+                let fresh = split_from(
+                    &mut Scan::default(),
+                    at_hand,
+                    Dialect::csv(b','),
+                    whole,
+                    |_, _| {},
+                );
                 assert_eq!(end, fresh, "{:?}", String::from_utf8_lossy(at_hand));
                 if end.is_some() {
                     break;

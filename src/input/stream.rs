@@ -33,10 +33,19 @@ impl Stream {
         }
         let rest = buffer.rest();
         // What is left at the end goes to the parser, which says what is missing.
-        let end = self.scan(rest).or((buffer.at_end() && !rest.is_empty()).then_some(rest.len()));
+        let end = self
+            .scan(rest)
+            .or((buffer.at_end() && !rest.is_empty()).then_some(rest.len()));
         if end.is_some() {
-            let place = if self.place == Place::Outside { Place::Outside } else { Place::AfterItem };
-            *self = Stream { place, ..Stream::default() };
+            let place = if self.place == Place::Outside {
+                Place::Outside
+            } else {
+                Place::AfterItem
+            };
+            *self = Stream {
+                place,
+                ..Stream::default()
+            };
         } else if buffer.at_end() {
             return Err(error!(Input, "the JSON ends inside a record").at_line(buffer.line()));
         }
@@ -45,18 +54,29 @@ impl Stream {
 
     fn reach_value(&mut self, buffer: &mut Buffer) -> Result<bool> {
         loop {
-            buffer.take(buffer.rest().len() - buffer.rest().trim_ascii_start().len(), false);
+            buffer.take(
+                buffer.rest().len() - buffer.rest().trim_ascii_start().len(),
+                false,
+            );
             self.place = match (self.place, buffer.rest().first()) {
                 (place, None) if place == Place::Outside || !buffer.at_end() => return Ok(false),
-                (_, None) => return Err(error!(Input, "the JSON ends before its array's `]`").at_line(buffer.line())),
+                (_, None) => {
+                    return Err(error!(Input, "the JSON ends before its array's `]`")
+                        .at_line(buffer.line()));
+                }
                 (Place::Outside, Some(b'[')) => Place::ArrayStart,
                 (Place::ArrayStart | Place::AfterItem, Some(b']')) => Place::Outside,
                 (Place::AfterItem, Some(b',')) => Place::AfterComma,
                 (Place::AfterItem, Some(_)) | (_, Some(b',' | b']' | b'}')) => {
-                    let expected = if self.place == Place::AfterItem { "`,` or `]`" } else { "a record" };
+                    let expected = if self.place == Place::AfterItem {
+                        "`,` or `]`"
+                    } else {
+                        "a record"
+                    };
                     let found = excerpt(&String::from_utf8_lossy(&buffer.rest()[..1]));
                     return Err(
-                        error!(Input, "broken JSON: expected {expected}, found `{found}`").at_line(buffer.line())
+                        error!(Input, "broken JSON: expected {expected}, found `{found}`")
+                            .at_line(buffer.line()),
                     );
                 }
                 (_, Some(_)) => {
@@ -83,7 +103,9 @@ impl Stream {
                 _ if self.in_string => return Some(self.scanned),
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' if self.depth > 0 => self.depth -= 1,
-                b',' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 => return Some(self.scanned - 1),
+                b',' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 => {
+                    return Some(self.scanned - 1);
+                }
                 _ => continue,
             }
             if self.depth == 0 && !self.in_string {

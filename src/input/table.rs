@@ -40,7 +40,9 @@ pub(crate) struct Table {
 impl Table {
     /// Whether it is in a database's text format, which has escapes and no quotes.
     pub(super) fn is_database_text(&self) -> bool {
-        self.separator == b'\t' && self.backslash == Some(Backslash::Escape) && !self.header.contains('"')
+        self.separator == b'\t'
+            && self.backslash == Some(Backslash::Escape)
+            && !self.header.contains('"')
     }
 
     pub(super) fn has_one_column(&self) -> bool {
@@ -54,7 +56,8 @@ impl Table {
     /// Whether a row of a table with several columns is no record: blank, or the header again.
     #[inline]
     pub(super) fn is_filler(&self, row: &[u8]) -> bool {
-        row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row) == self.header.as_bytes() || self.is_blank(row)
+        row.strip_prefix("\u{feff}".as_bytes()).unwrap_or(row) == self.header.as_bytes()
+            || self.is_blank(row)
     }
 
     #[inline]
@@ -66,27 +69,42 @@ impl Table {
         if self.is_database_text() {
             return row.iter().all(|byte| *byte == b' ');
         }
-        row.split(is_gap).all(|cell| cell.is_empty() || (cell == b"\"\"" && !self.quotes_mark_text()))
+        row.split(is_gap)
+            .all(|cell| cell.is_empty() || (cell == b"\"\"" && !self.quotes_mark_text()))
     }
 
     pub(super) fn parse<'a>(&'a self, row: &'a str, arena: &'a Bump) -> Checked<Value<'a>> {
         if self.has_one_column() && row.trim_start_matches('\u{feff}') == self.header {
-            return Err(Problem::new(format!("{:?} may be a value or the header again", excerpt(row))));
+            return Err(Problem::new(format!(
+                "{:?} may be a value or the header again",
+                excerpt(row)
+            )));
         }
         // The row's end has been found already, so a CR that is left in it is text.
-        let dialect = Dialect { separator: self.separator, has_quotes: !self.is_database_text(), ends_at_cr: false };
-        let has_backslash = self.backslash != Some(Backslash::Text) && memchr::memchr(b'\\', row.as_bytes()).is_some();
+        let dialect = Dialect {
+            separator: self.separator,
+            has_quotes: !self.is_database_text(),
+            ends_at_cr: false,
+        };
+        let has_backslash = self.backslash != Some(Backslash::Text)
+            && memchr::memchr(b'\\', row.as_bytes()).is_some();
         let mut members = ArenaVec::with_capacity_in(self.names.len(), arena);
         let mut count = 0;
         let mut is_shifted = false;
         let mut first_problem = None;
         row::split(row.as_bytes(), dialect, |range, quoting| {
-            let text = if self.padded && quoting != Quoting::Quoted { row[range].trim() } else { &row[range] };
+            let text = if self.padded && quoting != Quoting::Quoted {
+                row[range].trim()
+            } else {
+                &row[range]
+            };
             match self.names.get(count) {
-                Some(name) if !name.is_empty() => match self.cell(text, quoting, has_backslash, arena) {
-                    Ok(value) => members.push((name.as_str(), value)),
-                    Err(problem) => keep_first(&mut first_problem, problem.in_field(name)),
-                },
+                Some(name) if !name.is_empty() => {
+                    match self.cell(text, quoting, has_backslash, arena) {
+                        Ok(value) => members.push((name.as_str(), value)),
+                        Err(problem) => keep_first(&mut first_problem, problem.in_field(name)),
+                    }
+                }
                 _ if text.trim().is_empty() => {}
                 Some(_) if self.all_named => keep_first(&mut first_problem, unnamed(count, text)),
                 Some(_) => {}
@@ -105,23 +123,42 @@ impl Table {
 
     /// A row may leave out columns that have no name, or end in the table's spare separators.
     fn check_width(&self, count: usize, is_shifted: bool) -> Checked<()> {
-        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let fits = (named..=self.names.len()).contains(&count) || count == self.names.len() + self.spare_cells;
+        let named = self
+            .names
+            .iter()
+            .rposition(|name| !name.is_empty())
+            .map_or(0, |last| last + 1);
+        let fits = (named..=self.names.len()).contains(&count)
+            || count == self.names.len() + self.spare_cells;
         if fits && !is_shifted {
             return Ok(());
         }
-        let hint = if count > named { "; a cell that holds the separator needs quotes" } else { "" };
-        Err(Problem::new(format!("expected {named} cells as in the header, got {count}{hint}")))
+        let hint = if count > named {
+            "; a cell that holds the separator needs quotes"
+        } else {
+            ""
+        };
+        Err(Problem::new(format!(
+            "expected {named} cells as in the header, got {count}{hint}"
+        )))
     }
 
     #[inline(always)]
     pub(super) fn is_null_word(&self, text: &str) -> bool {
         // Many cells are as long as a null word, and few start as one does.
-        self.nulls.iter().any(|word| word.as_bytes().first() == text.as_bytes().first() && word == text)
+        self.nulls
+            .iter()
+            .any(|word| word.as_bytes().first() == text.as_bytes().first() && word == text)
     }
 
     #[inline(always)]
-    fn cell<'a>(&self, text: &'a str, quoting: Quoting, has_backslash: bool, arena: &'a Bump) -> Checked<Value<'a>> {
+    fn cell<'a>(
+        &self,
+        text: &'a str,
+        quoting: Quoting,
+        has_backslash: bool,
+        arena: &'a Bump,
+    ) -> Checked<Value<'a>> {
         if text.is_empty() || self.is_null_word(text) {
             return Ok(self.missing(text, quoting, arena));
         }
@@ -147,16 +184,26 @@ impl Table {
             (_, None) => !is_word && self.is_database_text(),
         };
         match (is_text, is_word) {
-            (true, true) => Value::Quoted(arena.alloc(Quoted { text, otherwise: Value::Null })),
+            (true, true) => Value::Quoted(arena.alloc(Quoted {
+                text,
+                otherwise: Value::Null,
+            })),
             (true, false) => EMPTY_TEXT,
             (false, true) => Value::Null,
             (false, false) => Value::Cell(""),
         }
     }
 
-    fn without_quotes<'a>(&self, text: &'a str, quoting: Quoting, arena: &'a Bump) -> Checked<&'a str> {
+    fn without_quotes<'a>(
+        &self,
+        text: &'a str,
+        quoting: Quoting,
+        arena: &'a Bump,
+    ) -> Checked<&'a str> {
         match quoting {
-            Quoting::Quoted if text.contains('"') => Ok(arena.alloc_str(&text.replace("\"\"", "\""))),
+            Quoting::Quoted if text.contains('"') => {
+                Ok(arena.alloc_str(&text.replace("\"\"", "\"")))
+            }
             // Much tab-separated text is written with no quoting, so there a stray quote is just a quote.
             Quoting::Stray if self.separator != b'\t' => Err(Problem::new(format!(
                 "the quote that opens `{}` is not closed at the end of the cell",
@@ -194,5 +241,9 @@ fn keep_first(first: &mut Option<Problem>, problem: Problem) {
 
 #[cold]
 fn unnamed(column: usize, text: &str) -> Problem {
-    Problem::new(format!("column {} has no name, but holds {:?}", column + 1, excerpt(text)))
+    Problem::new(format!(
+        "column {} has no name, but holds {:?}",
+        column + 1,
+        excerpt(text)
+    ))
 }

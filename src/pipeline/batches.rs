@@ -55,7 +55,12 @@ pub(crate) struct Source {
 
 impl From<Input> for Source {
     fn from(input: Input) -> Source {
-        Source { input, skip: 0, now: None, snapshot: None }
+        Source {
+            input,
+            skip: 0,
+            now: None,
+            snapshot: None,
+        }
     }
 }
 
@@ -67,7 +72,10 @@ impl Source {
             (None, Some(path)) => Snapshot::take(path)?,
             (None, None) => return Ok(self),
         };
-        Ok(Source { input: self.input.read_through(snapshot.reader()?), ..self })
+        Ok(Source {
+            input: self.input.read_through(snapshot.reader()?),
+            ..self
+        })
     }
 }
 
@@ -93,7 +101,12 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub(crate) fn new(resolver: &Arc<Resolver>, key: &str, target: Target, sources: Vec<Source>) -> Batches {
+    pub(crate) fn new(
+        resolver: &Arc<Resolver>,
+        key: &str,
+        target: Target,
+        sources: Vec<Source>,
+    ) -> Batches {
         Batches {
             target,
             resolver: Arc::clone(resolver),
@@ -113,12 +126,20 @@ impl Batches {
 
     /// Why every record will be skipped, when the config is the reason.
     pub fn skipping(&self) -> Option<&Skip> {
-        if let Target::Skip(skip) = &self.target { Some(skip) } else { None }
+        if let Target::Skip(skip) = &self.target {
+            Some(skip)
+        } else {
+            None
+        }
     }
 
     /// The version of the subject that the records are encoded as, unless they will be skipped.
     pub fn version(&self) -> Option<u32> {
-        if let Target::Ready(compiled) = &self.target { Some(compiled.registered.version()) } else { None }
+        if let Target::Ready(compiled) = &self.target {
+            Some(compiled.registered.version())
+        } else {
+            None
+        }
     }
 
     /// Makes iterating end early. A file ends at once, and a pipe after the last record that has left it.
@@ -131,14 +152,31 @@ impl Batches {
     }
 
     fn open(&self, source: Source) -> Result<Open> {
-        let Source { input, skip, now, .. } = source;
-        let (seed, is_large) = (input.seed, input.size().is_some_and(|size| size >= LARGE_FILE));
-        let (name, is_at_hand, settings) = (input.name.clone(), input.size().is_some(), &self.resolver.config.input);
-        let compiled = if let Target::Ready(compiled) = &self.target { Some(compiled) } else { None };
+        let Source {
+            input, skip, now, ..
+        } = source;
+        let (seed, is_large) = (
+            input.seed,
+            input.size().is_some_and(|size| size >= LARGE_FILE),
+        );
+        let (name, is_at_hand, settings) = (
+            input.name.clone(),
+            input.size().is_some(),
+            &self.resolver.config.input,
+        );
+        let compiled = if let Target::Ready(compiled) = &self.target {
+            Some(compiled)
+        } else {
+            None
+        };
         let unknown = Columns::default();
-        let reader =
-            Reader::open(input, settings, compiled.map_or(&unknown, |compiled| &compiled.reads.columns), &self.stopper)
-                .map_err(|cause| cause.in_input(&name))?;
+        let reader = Reader::open(
+            input,
+            settings,
+            compiled.map_or(&unknown, |compiled| &compiled.reads.columns),
+            &self.stopper,
+        )
+        .map_err(|cause| cause.in_input(&name))?;
         let conventions = Conventions::new(settings, reader.layout().lean())?;
         let failures = (skip == 0).then_some(0);
         let mut open = Open {
@@ -160,7 +198,8 @@ impl Batches {
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
         if let Some(compiled) = compiled.filter(|_| is_at_hand) {
-            open.survey(compiled, None).map_err(|cause| cause.in_input(&open.name))?;
+            open.survey(compiled, None)
+                .map_err(|cause| cause.in_input(&open.name))?;
         }
         Ok(open)
     }
@@ -175,7 +214,12 @@ impl Batches {
         }
         if self.opened == 0 {
             // What is wrong with the head of any file is found before anything is sent.
-            for path in self.waiting.iter().skip(1).filter_map(|source| source.input.path()) {
+            for path in self
+                .waiting
+                .iter()
+                .skip(1)
+                .filter_map(|source| source.input.path())
+            {
                 self.open(Input::file(path)?.into())?;
             }
         }
@@ -185,7 +229,9 @@ impl Batches {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let Some(source) = self.waiting.pop_front() else { return Ok(None) };
+                let Some(source) = self.waiting.pop_front() else {
+                    return Ok(None);
+                };
                 self.opened += 1;
                 self.open(source.verified()?)?
             }
@@ -195,7 +241,10 @@ impl Batches {
             records: Vec::with_capacity(self.most_records.min(open.read as usize + 4)),
             ..Batch::default()
         };
-        self.stop = self.fill(&mut open, &mut batch).err().map(|cause| cause.in_input(&open.name));
+        self.stop = self
+            .fill(&mut open, &mut batch)
+            .err()
+            .map(|cause| cause.in_input(&open.name));
         batch.bytes_read = self.bytes_before + open.reader.position();
         batch.lines_passed_over += open.reader.take_passed_over();
         batch.zone_applied = open.conventions.zone_was_applied();
@@ -222,7 +271,9 @@ impl Batches {
                 Step::Hungry if !batch.records.is_empty() => break,
                 Step::Hungry if self.stopper.is_stopped() && !open.can_finish_record() => {
                     if let Target::Ready(compiled) = &self.target {
-                        batch.records.extend(open.give_up_record(&self.key, &compiled.pipeline));
+                        batch
+                            .records
+                            .extend(open.give_up_record(&self.key, &compiled.pipeline));
                     }
                     self.was_cut_short = true;
                     break;
@@ -230,7 +281,9 @@ impl Batches {
                 Step::Hungry => {
                     open.reader.fill()?;
                     open.refresh_now();
-                    if let (Target::Ready(compiled), true) = (&self.target, self.may_use_second_core) {
+                    if let (Target::Ready(compiled), true) =
+                        (&self.target, self.may_use_second_core)
+                    {
                         open.share(compiled);
                     }
                     continue;
@@ -244,7 +297,9 @@ impl Batches {
                 let may_be_blank_row = open.reader.may_be_blank_row(&record);
                 let mut encoded = match &self.target {
                     Target::Skip(skip) => Encoded::Skipped(skip.clone()),
-                    Target::Ready(compiled) => open.encode(compiled, record, &self.key, &self.resolver.config.input)?,
+                    Target::Ready(compiled) => {
+                        open.encode(compiled, record, &self.key, &self.resolver.config.input)?
+                    }
                 };
                 if may_be_blank_row && matches!(encoded, Encoded::Invalid(_)) {
                     batch.lines_passed_over += 1;
@@ -258,14 +313,18 @@ impl Batches {
                     message.time = began;
                 }
                 batch.size += encoded.size();
-                open.failures = open.failures.filter(|_| matches!(encoded, Encoded::Invalid(_))).map(|count| count + 1);
+                open.failures = open
+                    .failures
+                    .filter(|_| matches!(encoded, Encoded::Invalid(_)))
+                    .map(|count| count + 1);
                 batch.records.push(encoded);
             }
             open.read += 1;
             if open.failures == Some(WRONG_FILE) {
                 return Err(error!(
                     Input,
-                    "its first {WRONG_FILE} records all failed, so it seems to be the wrong file for {}", self.key
+                    "its first {WRONG_FILE} records all failed, so it seems to be the wrong file for {}",
+                    self.key
                 ));
             }
         }
@@ -277,7 +336,11 @@ impl Iterator for Batches {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        let next = self.stop.take().map_or_else(|| self.batch(), Err).transpose();
+        let next = self
+            .stop
+            .take()
+            .map_or_else(|| self.batch(), Err)
+            .transpose();
         if matches!(next, Some(Err(_))) {
             (self.open, self.waiting) = (None, VecDeque::new());
         }

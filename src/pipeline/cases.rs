@@ -21,11 +21,18 @@ impl Encoder {
     pub async fn test(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (builder, compiled) in self.0.compile_all().await {
-            let cases = Section { yaml: &builder.tests, path: "tests".into() }.items();
+            let cases = Section {
+                yaml: &builder.tests,
+                path: "tests".into(),
+            }
+            .items();
             match compiled {
                 Ok(compiled) => findings.extend(cases.into_iter().map(|case| {
                     let name = case.at("name").yaml.text().unwrap_or(&case.path).to_owned();
-                    Finding::new(format!("{}: {name}", builder.place), run(&compiled, case, &self.0.config.input))
+                    Finding::new(
+                        format!("{}: {name}", builder.place),
+                        run(&compiled, case, &self.0.config.input),
+                    )
                 })),
                 Err(finding) if !cases.is_empty() => findings.push(finding),
                 Err(_) => {}
@@ -35,17 +42,44 @@ impl Encoder {
     }
 }
 
-fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Result<(), Box<dyn std::error::Error>> {
-    let case = case.with_keys(&["name", "record", "fields", "routing_key", "headers", "skip", "error"])?;
+fn run(
+    compiled: &Compiled,
+    case: Section<'_>,
+    settings: &InputSettings,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let case = case.with_keys(&[
+        "name",
+        "record",
+        "fields",
+        "routing_key",
+        "headers",
+        "skip",
+        "error",
+    ])?;
     let has = |key| case.yaml.get(key).is_some();
     let expects_skip = case.at("skip").flag()? == Some(true);
-    let expectations = [has("fields") || has("routing_key") || has("headers"), expects_skip, has("error")];
+    let expectations = [
+        has("fields") || has("routing_key") || has("headers"),
+        expects_skip,
+        has("error"),
+    ];
     if !has("record") || expectations.iter().filter(|given| **given).count() != 1 {
-        return Err(case.error("a test has a `record`, and one of `fields`, `skip: true` and `error`").into());
+        return Err(case
+            .error("a test has a `record`, and one of `fields`, `skip: true` and `error`")
+            .into());
     }
-    let (record, fields) = (literal(case.at("record").yaml), literal(case.at("fields").yaml));
+    let (record, fields) = (
+        literal(case.at("record").yaml),
+        literal(case.at("fields").yaml),
+    );
     let (arena, conventions) = (Bump::new(), Conventions::alone(settings)?);
-    let (context, stamp) = (Context { arena: &arena, conventions: &conventions }, Stamp::new(MESSAGE_ID, NOW));
+    let (context, stamp) = (
+        Context {
+            arena: &arena,
+            conventions: &conventions,
+        },
+        Stamp::new(MESSAGE_ID, NOW),
+    );
     let value = |node| Node::constant(node, context).map_err(|problem| problem.to_string());
 
     let result = compiled
@@ -53,9 +87,10 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
         .map_err(|problem| problem.to_string());
     let words = case.at("error").items();
     let is_expected = |text: &str| {
-        words
-            .iter()
-            .all(|words| *words.yaml == Yaml::Bool(true) || words.yaml.text().is_some_and(|words| text.contains(words)))
+        words.iter().all(|words| {
+            *words.yaml == Yaml::Bool(true)
+                || words.yaml.text().is_some_and(|words| text.contains(words))
+        })
     };
     let message = match result {
         Err(text) if has("error") && is_expected(&text) => return Ok(()),
@@ -63,7 +98,11 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
         Err(text) => return Err(text.into()),
         Ok(Encoded::Message(message)) if !expects_skip && !has("error") => message,
         Ok(Encoded::Message(_)) => {
-            return Err(format!("expected {}, got a message", if expects_skip { "a skip" } else { "an error" }).into());
+            return Err(format!(
+                "expected {}, got a message",
+                if expects_skip { "a skip" } else { "an error" }
+            )
+            .into());
         }
         Ok(_) if expects_skip => return Ok(()),
         Ok(_) => return Err("the record was skipped".into()),
@@ -74,27 +113,57 @@ fn run(compiled: &Compiled, case: Section<'_>, settings: &InputSettings) -> Resu
         let datum = compiled.frame.datum(schema, Frame::split(&message.body)?.1);
         // A test's `fields` are written as decoding prints them, whatever `input.bytes` says of its record.
         let conventions = conventions.for_decoded_values();
-        let context = Context { conventions: &conventions, ..context };
+        let context = Context {
+            conventions: &conventions,
+            ..context
+        };
         let actual = decode(schema, &datum, context).map_err(|problem| problem.to_string())?;
-        compare(schema, schema.root, "", value(&fields)?, actual, context, &mut differences);
+        compare(
+            schema,
+            schema.root,
+            "",
+            value(&fields)?,
+            actual,
+            context,
+            &mut differences,
+        );
     }
-    if differences.is_empty() { Ok(()) } else { Err(differences.join("; ").into()) }
+    if differences.is_empty() {
+        Ok(())
+    } else {
+        Err(differences.join("; ").into())
+    }
 }
 
 fn route_differences(case: &Section<'_>, message: &Message) -> crate::Result<Vec<String>> {
-    let shown = |header: &Header| header.as_str().map_or_else(|| serde_json::json!(header).to_string(), str::to_owned);
-    let routing_key =
-        case.yaml.get("routing_key").map(|_| (case.at("routing_key"), Some(message.route.routing_key.clone())));
+    let shown = |header: &Header| {
+        header
+            .as_str()
+            .map_or_else(|| serde_json::json!(header).to_string(), str::to_owned)
+    };
+    let routing_key = case.yaml.get("routing_key").map(|_| {
+        (
+            case.at("routing_key"),
+            Some(message.route.routing_key.clone()),
+        )
+    });
     let headers = case
         .at("headers")
         .entries()?
         .into_iter()
         .map(|(name, expected)| (expected, message.headers().get(name).map(shown)));
-    let differing =
-        routing_key.into_iter().chain(headers).filter(|(expected, actual)| expected.yaml.text() != actual.as_deref());
+    let differing = routing_key
+        .into_iter()
+        .chain(headers)
+        .filter(|(expected, actual)| expected.yaml.text() != actual.as_deref());
     Ok(differing
         .map(|(expected, actual)| {
-            format!("{}: expected {}, got {:?}", expected.path, expected.yaml.describe(), actual.unwrap_or_default())
+            format!(
+                "{}: expected {}, got {:?}",
+                expected.path,
+                expected.yaml.describe(),
+                actual.unwrap_or_default()
+            )
         })
         .collect())
 }
@@ -110,23 +179,47 @@ fn compare<'a>(
     context: Context<'a>,
     differences: &mut Vec<String>,
 ) {
-    match (schema.only_branch(ty).map(|only| &schema[only]), expected, actual) {
+    match (
+        schema.only_branch(ty).map(|only| &schema[only]),
+        expected,
+        actual,
+    ) {
         (Some(Type::Record(record)), Value::Object(wanted), Value::Object(found))
             if found.len() == record.fields.len() =>
         {
             for (key, wanted) in wanted {
-                let path = if path.is_empty() { (*key).to_owned() } else { format!("{path}.{key}") };
+                let path = if path.is_empty() {
+                    (*key).to_owned()
+                } else {
+                    format!("{path}.{key}")
+                };
                 match record.index.exact(key) {
-                    Some(at) => {
-                        compare(schema, record.fields[at].ty, &path, *wanted, found[at].1, context, differences)
-                    }
+                    Some(at) => compare(
+                        schema,
+                        record.fields[at].ty,
+                        &path,
+                        *wanted,
+                        found[at].1,
+                        context,
+                        differences,
+                    ),
                     None => differences.push(format!("{path}: the schema has no such field")),
                 }
             }
         }
-        (Some(Type::Array(inner)), Value::List(wanted), Value::List(found)) if wanted.len() == found.len() => {
+        (Some(Type::Array(inner)), Value::List(wanted), Value::List(found))
+            if wanted.len() == found.len() =>
+        {
             for (index, (wanted, found)) in wanted.iter().zip(found).enumerate() {
-                compare(schema, *inner, &format!("{path}[{index}]"), *wanted, *found, context, differences);
+                compare(
+                    schema,
+                    *inner,
+                    &format!("{path}[{index}]"),
+                    *wanted,
+                    *found,
+                    context,
+                    differences,
+                );
             }
         }
         _ => {
@@ -137,7 +230,11 @@ fn compare<'a>(
             if expected.to_json() != actual.to_json()
                 && bytes(expected).is_none_or(|wanted| Some(wanted) != bytes(actual))
             {
-                differences.push(format!("{path}: expected {}, got {}", expected.excerpt(), actual.excerpt()));
+                differences.push(format!(
+                    "{path}: expected {}, got {}",
+                    expected.excerpt(),
+                    actual.excerpt()
+                ));
             }
         }
     }

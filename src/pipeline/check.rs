@@ -18,13 +18,19 @@ impl Encoder {
         for key in self.0.config.schemas.subjects.keys() {
             let name = format!("schema key {key}");
             findings.push(match self.0.check_key(key).await {
-                Ok(passed_over) => Finding::passed(name, passed_over.map(|passed| passed.to_string()).as_slice()),
+                Ok(passed_over) => Finding::passed(
+                    name,
+                    passed_over.map(|passed| passed.to_string()).as_slice(),
+                ),
                 Err(problem) => Finding::new(name, Err(problem)),
             });
         }
         for (builder, compiled) in self.0.compile_all().await {
             findings.push(match compiled {
-                Ok(compiled) => Finding::passed(&builder.place, &compiled.registered.schema.unusable_defaults()),
+                Ok(compiled) => Finding::passed(
+                    &builder.place,
+                    &compiled.registered.schema.unusable_defaults(),
+                ),
                 Err(finding) => finding,
             });
         }
@@ -34,14 +40,18 @@ impl Encoder {
 
 impl Resolver {
     async fn check_key(&self, key: &str) -> Result<Option<PassedOver>, String> {
-        let configured = self.configured(key, None).map_err(|cause| cause.to_string())??;
+        let configured = self
+            .configured(key, None)
+            .map_err(|cause| cause.to_string())??;
         match self.choose(&configured, Reach::Offline).await {
             Ok(Ok(chosen)) => Ok(chosen.passed_over),
             Ok(Err(Misfit::NoBuilder(reason))) => Err(reason),
             // The builder has a finding of its own.
             Ok(Err(Misfit::BuilderDoesNotFit(_))) => Ok(None),
             Err(cause) if self.config.schemas.registry.is_some() && !is_rule_refusal(&cause) => {
-                Err(format!("{cause}; `avropub schema pull` fetches it for offline use"))
+                Err(format!(
+                    "{cause}; `avropub schema pull` fetches it for offline use"
+                ))
             }
             Err(cause) => Err(cause.to_string()),
         }
@@ -49,8 +59,20 @@ impl Resolver {
 
     /// The version that a key would be encoded as with these builders, or else the one that is configured.
     async fn version_in_use(&self, builders: &Builders, subject: &str) -> Version {
-        let version = self.config.schemas.subjects[&builders.key].version.unwrap_or(Version::Latest);
-        match self.choose(&Configured { subject, version, builders }, Reach::Offline).await {
+        let version = self.config.schemas.subjects[&builders.key]
+            .version
+            .unwrap_or(Version::Latest);
+        match self
+            .choose(
+                &Configured {
+                    subject,
+                    version,
+                    builders,
+                },
+                Reach::Offline,
+            )
+            .await
+        {
             Ok(Ok(chosen)) => Version::Number(chosen.compiled.registered.version()),
             _ => version,
         }
@@ -65,7 +87,10 @@ impl Resolver {
                 let Some(subject) = entry.and_then(|entry| entry.subject.clone()) else {
                     all.push((
                         builder,
-                        Err(Finding::skipped(&builder.place, "the config has no subject for this key")),
+                        Err(Finding::skipped(
+                            &builder.place,
+                            "the config has no subject for this key",
+                        )),
                     ));
                     continue;
                 };
@@ -76,12 +101,19 @@ impl Resolver {
                 let lookup = Lookup::Version(subject, version);
                 let compiled = match self.schemas.get_offline(&lookup).await {
                     Err(cause) => Err(Finding::skipped(&builder.place, cause)),
-                    Ok(found) if own.is_none() && builders.by_version.contains_key(&Some(found.version())) => {
-                        Err(Finding::skipped(&builder.place, "the configured version has a builder of its own"))
+                    Ok(found)
+                        if own.is_none()
+                            && builders.by_version.contains_key(&Some(found.version())) =>
+                    {
+                        Err(Finding::skipped(
+                            &builder.place,
+                            "the configured version has a builder of its own",
+                        ))
                     }
                     Ok(found) => self.compile(builders, builder, found).map_err(|cause| {
                         // The finding names the builder, so the error is shown without its place.
-                        let inner = std::error::Error::source(&cause).and_then(|source| source.downcast_ref::<Error>());
+                        let inner = std::error::Error::source(&cause)
+                            .and_then(|source| source.downcast_ref::<Error>());
                         Finding::new(&builder.place, Err(inner.unwrap_or(&cause)))
                     }),
                 };

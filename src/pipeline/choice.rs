@@ -23,7 +23,11 @@ pub struct PassedOver {
 
 impl fmt::Display for PassedOver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "version {} is passed over, and version {} is used: {}", self.newest, self.used, self.reason)
+        write!(
+            f,
+            "version {} is passed over, and version {} is used: {}",
+            self.newest, self.used, self.reason
+        )
     }
 }
 
@@ -57,10 +61,21 @@ impl fmt::Display for Misfit {
 
 impl Resolver {
     /// If no version fits, the inner error is that of the newest.
-    pub(super) async fn choose(&self, configured: &Configured<'_>, reach: Reach) -> Result<Result<Chosen, Misfit>> {
-        let newest = self.fetch(configured.subject, configured.version, reach).await?;
+    pub(super) async fn choose(
+        &self,
+        configured: &Configured<'_>,
+        reach: Reach,
+    ) -> Result<Result<Chosen, Misfit>> {
+        let newest = self
+            .fetch(configured.subject, configured.version, reach)
+            .await?;
         let misfit = match self.fit(configured, &newest)? {
-            Ok(compiled) => return Ok(Ok(Chosen { compiled, passed_over: None })),
+            Ok(compiled) => {
+                return Ok(Ok(Chosen {
+                    compiled,
+                    passed_over: None,
+                }));
+            }
             Err(misfit) if configured.version == Version::Latest => misfit,
             Err(misfit) => return Ok(Err(misfit)),
         };
@@ -72,20 +87,35 @@ impl Resolver {
             if number >= newest.version() || configured.builders.get(number).is_none() {
                 continue;
             }
-            let older = match self.fetch(configured.subject, Version::Number(number), reach).await {
+            let older = match self
+                .fetch(configured.subject, Version::Number(number), reach)
+                .await
+            {
                 Ok(older) => older,
                 Err(cause) if cause.kind() == ErrorKind::Schema => continue,
                 Err(cause) => return Err(cause),
             };
             if let Ok(compiled) = self.fit(configured, &older)? {
-                let passed_over = PassedOver { newest: newest.version(), used: number, reason: misfit.to_string() };
-                return Ok(Ok(Chosen { compiled, passed_over: Some(passed_over) }));
+                let passed_over = PassedOver {
+                    newest: newest.version(),
+                    used: number,
+                    reason: misfit.to_string(),
+                };
+                return Ok(Ok(Chosen {
+                    compiled,
+                    passed_over: Some(passed_over),
+                }));
             }
         }
         Ok(Err(misfit))
     }
 
-    async fn fetch(&self, subject: &str, version: Version, reach: Reach) -> Result<Arc<Registered>> {
+    async fn fetch(
+        &self,
+        subject: &str,
+        version: Version,
+        reach: Reach,
+    ) -> Result<Arc<Registered>> {
         let lookup = Lookup::Version(subject.to_owned(), version);
         match reach {
             Reach::Online => self.schemas.get(&lookup).await,
@@ -93,13 +123,22 @@ impl Resolver {
         }
     }
 
-    fn fit(&self, configured: &Configured<'_>, registered: &Arc<Registered>) -> Result<Result<Compiled, Misfit>> {
+    fn fit(
+        &self,
+        configured: &Configured<'_>,
+        registered: &Arc<Registered>,
+    ) -> Result<Result<Compiled, Misfit>> {
         // A version with a rule is refused and never passed over, since an older one would send in clear what the
         // rule protects.
         registered.check_rules(Activity::Writing)?;
         let Some(builder) = configured.builders.get(registered.version()) else {
-            return Ok(Err(Misfit::NoBuilder(no_builder(configured.builders, registered.version()))));
+            return Ok(Err(Misfit::NoBuilder(no_builder(
+                configured.builders,
+                registered.version(),
+            ))));
         };
-        Ok(self.compile(configured.builders, builder, Arc::clone(registered)).map_err(Misfit::BuilderDoesNotFit))
+        Ok(self
+            .compile(configured.builders, builder, Arc::clone(registered))
+            .map_err(Misfit::BuilderDoesNotFit))
     }
 }

@@ -52,12 +52,19 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// For a second thread. Two that count references to one route slow each other down.
     pub fn with_own_route(compiled: &Compiled) -> Scratch {
-        Scratch { route: Some(Arc::new(Route::clone(&compiled.route))), ..Scratch::default() }
+        Scratch {
+            route: Some(Arc::new(Route::clone(&compiled.route))),
+            ..Scratch::default()
+        }
     }
 }
 
 impl Compiled {
-    pub(super) fn new(builder: &Builder, registered: Arc<Registered>, purpose: &Purpose<'_>) -> Result<Compiled> {
+    pub(super) fn new(
+        builder: &Builder,
+        registered: Arc<Registered>,
+        purpose: &Purpose<'_>,
+    ) -> Result<Compiled> {
         let mut reads = Reads::default();
         [&builder.fields]
             .into_iter()
@@ -65,18 +72,34 @@ impl Compiled {
             .chain(purpose.properties.templates())
             .for_each(|node| reads.add(node));
         let (subject, version) = (purpose.subject, registered.version());
-        let settings = InputSettings { decimal_mark: None, ..purpose.input.clone() };
-        let plan = Plan::compile(&builder.fields, &registered.schema, &Conventions::alone(&settings)?, &mut reads)
-            .map_err(|mistakes| {
-                let lines: Vec<String> = mistakes.iter().map(|mistake| format!("\n  {mistake}")).collect();
-                let misfit = error!(Config, "fields does not fit version {version} of {subject}:{}", lines.concat());
-                error!(Config, "{}.{misfit}", builder.place).caused_by(misfit)
-            })?;
+        let settings = InputSettings {
+            decimal_mark: None,
+            ..purpose.input.clone()
+        };
+        let plan = Plan::compile(
+            &builder.fields,
+            &registered.schema,
+            &Conventions::alone(&settings)?,
+            &mut reads,
+        )
+        .map_err(|mistakes| {
+            let lines: Vec<String> = mistakes
+                .iter()
+                .map(|mistake| format!("\n  {mistake}"))
+                .collect();
+            let misfit = error!(
+                Config,
+                "fields does not fit version {version} of {subject}:{}",
+                lines.concat()
+            );
+            error!(Config, "{}.{misfit}", builder.place).caused_by(misfit)
+        })?;
         let frame = match purpose.framing {
             Framing::Confluent => Frame::Id(registered.id()),
             Framing::SingleObject => Frame::Fingerprint(registered.schema.fingerprint),
         };
-        let made_up_id = purpose.framing == Framing::Confluent && registered.bundle.entry.id.is_none();
+        let made_up_id =
+            purpose.framing == Framing::Confluent && registered.bundle.entry.id.is_none();
         Ok(Compiled {
             pipeline: purpose.pipeline.to_owned(),
             reads,
@@ -108,8 +131,13 @@ impl Compiled {
         if scratch.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
             scratch.arena = Bump::new();
         }
-        let record = layout.parse(text, &scratch.arena).map_err(|problem| (Stage::Read, problem))?;
-        let context = Context { arena: &scratch.arena, conventions };
+        let record = layout
+            .parse(text, &scratch.arena)
+            .map_err(|problem| (Stage::Read, problem))?;
+        let context = Context {
+            arena: &scratch.arena,
+            conventions,
+        };
         let encoded = self.encode_value(record, context, stamp, scratch);
         if let Ok(Encoded::Message(message)) = &encoded {
             scratch.size = message.body.len().min(limits::MIB);
@@ -128,11 +156,17 @@ impl Compiled {
         let (size, base) = (scratch.size, scratch.route.as_ref().unwrap_or(&self.route));
         let scope = Scope::new(record, context, &self.reads, stamp);
         if let Some(condition) = &self.when
-            && !scope.holds(condition).map_err(|problem| Problem::prefixed("when", problem))?
+            && !scope
+                .holds(condition)
+                .map_err(|problem| Problem::prefixed("when", problem))?
         {
             return Ok(Encoded::Skipped(Skip::Condition));
         }
-        let mut writer = Writer::new(&self.registered.schema, context, Vec::with_capacity(size + size / 8 + 32));
+        let mut writer = Writer::new(
+            &self.registered.schema,
+            context,
+            Vec::with_capacity(size + size / 8 + 32),
+        );
         writer.out.extend_from_slice(&self.prefix);
         if !self.plan.write(&scope, &mut writer)? {
             return Ok(Encoded::Skipped(Skip::NoMessage));
@@ -143,6 +177,11 @@ impl Compiled {
             Frame::remove_length(&mut body, self.prefix.len());
         }
         let route = self.properties.route(base, &scope)?;
-        Ok(Encoded::Message(Message { id: stamp.id, time: stamp.now, route, body }))
+        Ok(Encoded::Message(Message {
+            id: stamp.id,
+            time: stamp.now,
+            route,
+            body,
+        }))
     }
 }

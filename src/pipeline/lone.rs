@@ -23,8 +23,17 @@ pub(crate) struct LoneRecords {
 }
 
 impl LoneRecords {
-    pub fn new(key: &str, target: Target, settings: &InputSettings, lean: Lean) -> Result<LoneRecords> {
-        let (key, settings, conventions) = (key.to_owned(), settings.clone(), Conventions::new(settings, lean)?);
+    pub fn new(
+        key: &str,
+        target: Target,
+        settings: &InputSettings,
+        lean: Lean,
+    ) -> Result<LoneRecords> {
+        let (key, settings, conventions) = (
+            key.to_owned(),
+            settings.clone(),
+            Conventions::new(settings, lean)?,
+        );
         conventions.end_survey();
         Ok(LoneRecords {
             key,
@@ -39,10 +48,17 @@ impl LoneRecords {
     pub fn encode<T: Serialize + ?Sized>(&mut self, record: &T, id: MessageId) -> Encoded {
         let mut json = std::mem::take(&mut self.json);
         let encoded = match to_json(record, &mut json) {
-            Ok(()) if json.len() > limits::RECORD_BYTES => self.encode_text(&json[..1024], &Layout::Truncated, id),
+            Ok(()) if json.len() > limits::RECORD_BYTES => {
+                self.encode_text(&json[..1024], &Layout::Truncated, id)
+            }
             Ok(()) => self.encode_text(&json, &Layout::Json, id),
             // What could be written has null for NaN, so it is kept to be looked at, and never retried.
-            Err(problem) => self.invalid(&json, &Layout::Unfaithful(problem.to_string()), id, (Stage::Encode, problem)),
+            Err(problem) => self.invalid(
+                &json,
+                &Layout::Unfaithful(problem.to_string()),
+                id,
+                (Stage::Encode, problem),
+            ),
         };
         self.json = json;
         encoded
@@ -62,13 +78,25 @@ impl LoneRecords {
         encoded.unwrap_or_else(|failure| self.invalid(text, layout, id, failure))
     }
 
-    fn invalid(&self, text: &[u8], layout: &Layout, id: MessageId, (stage, problem): (Stage, Problem)) -> Encoded {
+    fn invalid(
+        &self,
+        text: &[u8],
+        layout: &Layout,
+        id: MessageId,
+        (stage, problem): (Stage, Problem),
+    ) -> Encoded {
         let pipeline = match &self.target {
             Target::Skip(skip) => return Encoded::Skipped(skip.clone()),
             Target::Ready(compiled) => compiled.pipeline.clone(),
         };
-        let first_run = Arc::new(FirstRun { pipeline, input: self.settings.clone(), layout: layout.clone() });
+        let first_run = Arc::new(FirstRun {
+            pipeline,
+            input: self.settings.clone(),
+            layout: layout.clone(),
+        });
         let record = Payload::Record(text.to_vec(), first_run);
-        Encoded::Invalid(Box::new(DeadLetter::of_record(id, &self.key, stage, &problem, record)))
+        Encoded::Invalid(Box::new(DeadLetter::of_record(
+            id, &self.key, stage, &problem, record,
+        )))
     }
 }

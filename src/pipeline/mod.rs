@@ -75,7 +75,11 @@ impl Encoder {
 
     /// Encodes one record.
     pub async fn encode<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Encoded> {
-        Ok(self.0.lone_records(key).await?.encode(record, MessageId::random()))
+        Ok(self
+            .0
+            .lone_records(key)
+            .await?
+            .encode(record, MessageId::random()))
     }
 
     /// Starts on inputs, whose records are read as the result is iterated. A large file is encoded on two cores.

@@ -47,7 +47,13 @@ impl Open {
             self.second_core = SecondCore::start();
         }
         if let Some(core) = &mut self.second_core {
-            core.share(&mut self.reader, self.read, compiled, &self.conventions, (self.seed, self.now));
+            core.share(
+                &mut self.reader,
+                self.read,
+                compiled,
+                &self.conventions,
+                (self.seed, self.now),
+            );
         }
     }
 
@@ -59,8 +65,10 @@ impl Open {
         key: &str,
         settings: &InputSettings,
     ) -> Result<Encoded> {
-        if let Some(encoded) =
-            self.second_core.as_mut().and_then(|core| core.take(self.read, compiled, &self.conventions))
+        if let Some(encoded) = self
+            .second_core
+            .as_mut()
+            .and_then(|core| core.take(self.read, compiled, &self.conventions))
         {
             return Ok(encoded);
         }
@@ -74,10 +82,12 @@ impl Open {
             ) {
                 Ok(encoded) => return Ok(encoded),
                 Err((stage, problem)) if !problem.is_undecided() => break (stage, problem),
-                Err(_) if self.conventions.needs_survey() => match self.survey(compiled, Some(&mut record)) {
-                    Err(error) if !self.is_draining_pipe() => return Err(error),
-                    _ => {}
-                },
+                Err(_) if self.conventions.needs_survey() => {
+                    match self.survey(compiled, Some(&mut record)) {
+                        Err(error) if !self.is_draining_pipe() => return Err(error),
+                        _ => {}
+                    }
+                }
                 Err((stage, problem)) if self.is_draining_pipe() => break (stage, problem),
                 Err((_, problem)) => return Err(error!(Input, "{problem}").at_line(record.line)),
             }
@@ -87,9 +97,16 @@ impl Open {
         }
         let (text, layout) = self.reader.get(&record);
         let input = self.conventions.decided(settings);
-        let shared = self.first_run.take().filter(|known| known.input == input && known.layout == *layout);
+        let shared = self
+            .first_run
+            .take()
+            .filter(|known| known.input == input && known.layout == *layout);
         let first_run = shared.unwrap_or_else(|| {
-            Arc::new(FirstRun { pipeline: compiled.pipeline.clone(), input, layout: layout.clone() })
+            Arc::new(FirstRun {
+                pipeline: compiled.pipeline.clone(),
+                input,
+                layout: layout.clone(),
+            })
         });
         let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));
         let source = Some(format!("{} line {}", self.name, record.line));
@@ -118,30 +135,47 @@ impl Open {
         };
         let payload = Payload::Record(text.to_vec(), Arc::new(first_run));
         let letter = DeadLetter::new(self.seed.nth(self.read), key, Stage::Read, reason, payload);
-        Some(Encoded::Invalid(Box::new(DeadLetter { source: Some(format!("{} line {line}", self.name)), ..letter })))
+        Some(Encoded::Invalid(Box::new(DeadLetter {
+            source: Some(format!("{} line {line}", self.name)),
+            ..letter
+        })))
     }
 
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
     /// numbers. It is an error if that leaves one of them with two readings.
     pub fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
         self.conventions.begin_survey(Guess::First);
-        let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some() || self.conventions.has_doubts();
+        let has_doubts = self.look_ahead(compiled, current.as_deref_mut())?.is_some()
+            || self.conventions.has_doubts();
         if has_doubts {
             // A wrong guess can make a record fail before the field that holds the proof.
             self.conventions.begin_survey(Guess::Second);
             self.look_ahead(compiled, current.as_deref_mut())?;
         }
         self.conventions.end_survey();
-        let undecided = if has_doubts { self.look_ahead(compiled, current)? } else { None };
+        let undecided = if has_doubts {
+            self.look_ahead(compiled, current)?
+        } else {
+            None
+        };
         undecided.map_or(Ok(()), Err)
     }
 
     /// Returns the error of the first record that has two readings.
-    fn look_ahead(&mut self, compiled: &Compiled, current: Option<&mut Record>) -> Result<Option<Error>> {
+    fn look_ahead(
+        &mut self,
+        compiled: &Compiled,
+        current: Option<&mut Record>,
+    ) -> Result<Option<Error>> {
         let (mark, mut undecided) = (self.reader.mark(current.as_deref()), None);
         let mut try_record = |reader: &Reader, record: &Record| {
             let stamp = Stamp::new(MessageId::NIL, self.now);
-            let tried = compiled.encode(reader.get(record), &stamp, &self.conventions, &mut self.scratch);
+            let tried = compiled.encode(
+                reader.get(record),
+                &stamp,
+                &self.conventions,
+                &mut self.scratch,
+            );
             if let Err((_, problem)) = tried
                 && problem.is_undecided()
             {

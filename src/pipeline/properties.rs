@@ -34,7 +34,11 @@ impl Properties {
     pub fn compile(config: &Config, key: &str, subject: &Subject) -> Result<Properties> {
         let section = subject.section();
         let uses_priorities = config.queues.iter().any(|queue| queue.priorities)
-            || config.schemas.subjects.values().any(|subject| subject.section().at("priority").given().is_some());
+            || config
+                .schemas
+                .subjects
+                .values()
+                .any(|subject| subject.section().at("priority").given().is_some());
         let mut fixed = Route {
             key: key.to_owned(),
             exchange: config.exchange_of(key).to_owned(),
@@ -48,17 +52,27 @@ impl Properties {
             ("priority", Property::Priority),
             ("expiration", Property::Expiration),
         ];
-        let mut given = named.map(|(name, property)| (name.to_owned(), property, section.at(name))).to_vec();
+        let mut given = named
+            .map(|(name, property)| (name.to_owned(), property, section.at(name)))
+            .to_vec();
         for (name, value) in section.at("headers").entries()? {
             if RESERVED.contains(&name) || name.is_empty() || name.len() > 255 {
-                return Err(
-                    value.error(format!("a header's name has 1 to 255 bytes, and is none of {}", RESERVED.join(", ")))
-                );
+                return Err(value.error(format!(
+                    "a header's name has 1 to 255 bytes, and is none of {}",
+                    RESERVED.join(", ")
+                )));
             }
-            given.push((format!("headers.{name}"), Property::Header(name.to_owned()), value));
+            given.push((
+                format!("headers.{name}"),
+                Property::Header(name.to_owned()),
+                value,
+            ));
         }
         let (arena, conventions) = (Bump::new(), Conventions::alone(&config.input)?);
-        let context = Context { arena: &arena, conventions: &conventions };
+        let context = Context {
+            arena: &arena,
+            conventions: &conventions,
+        };
         let mut templated = Vec::new();
         for (name, property, value) in given {
             let node = Node::compile(&value)?;
@@ -89,9 +103,18 @@ impl Properties {
 
     /// The route of a message of this subject and version, less what comes from its record.
     pub fn base(&self, subject: &str, version: u32, made_up_id: bool) -> Arc<Route> {
-        let mut route = Route { made_up_id, ..self.fixed.clone() };
-        let own = [Header::from(subject), Header::Int(version.into()), Header::from("binary")];
-        route.headers.extend(RESERVED.map(str::to_owned).into_iter().zip(own));
+        let mut route = Route {
+            made_up_id,
+            ..self.fixed.clone()
+        };
+        let own = [
+            Header::from(subject),
+            Header::Int(version.into()),
+            Header::from("binary"),
+        ];
+        route
+            .headers
+            .extend(RESERVED.map(str::to_owned).into_iter().zip(own));
         Arc::new(route)
     }
 
@@ -99,8 +122,9 @@ impl Properties {
     pub fn route<'a>(&'a self, base: &Arc<Route>, scope: &Scope<'a, '_>) -> Checked<Arc<Route>> {
         let mut route = Arc::clone(base);
         for (name, property, node) in &self.templated {
-            let set =
-                scope.eval(node).and_then(|value| property.set(Arc::make_mut(&mut route), value, scope.context.arena));
+            let set = scope.eval(node).and_then(|value| {
+                property.set(Arc::make_mut(&mut route), value, scope.context.arena)
+            });
             set.map_err(|problem| problem.in_field(name).read_from(node.source()))?;
         }
         Ok(route)
@@ -115,24 +139,39 @@ impl Property {
         if matches!(value, Value::Null | Value::Cell("")) {
             return Ok(());
         }
-        let text = value.text(arena).ok_or_else(|| Problem::expected("text, a number, true or false", value))?;
-        let short =
-            || if text.len() > 255 { Err(Problem::expected("at most 255 bytes", value)) } else { Ok(text.to_owned()) };
+        let text = value
+            .text(arena)
+            .ok_or_else(|| Problem::expected("text, a number, true or false", value))?;
+        let short = || {
+            if text.len() > 255 {
+                Err(Problem::expected("at most 255 bytes", value))
+            } else {
+                Ok(text.to_owned())
+            }
+        };
         match self {
             Property::RoutingKey => route.routing_key = short()?,
             Property::CorrelationId => route.correlation_id = Some(short()?),
             Property::Priority => {
-                route.priority = Some(text.parse().map_err(|cause: crate::Error| Problem::new(cause.to_string()))?)
+                route.priority = Some(
+                    text.parse()
+                        .map_err(|cause: crate::Error| Problem::new(cause.to_string()))?,
+                )
             }
             Property::Expiration => {
                 let has_unit = text.ends_with(char::is_alphabetic);
                 let millis = if has_unit {
-                    parse_duration(text).ok().and_then(|time| time.as_millis().try_into().ok())
+                    parse_duration(text)
+                        .ok()
+                        .and_then(|time| time.as_millis().try_into().ok())
                 } else {
                     text.parse().ok()
                 };
                 route.expiration = Some(millis.ok_or_else(|| {
-                    Problem::expected("milliseconds, or a time such as 30s, of at most 49 days", value)
+                    Problem::expected(
+                        "milliseconds, or a time such as 30s, of at most 49 days",
+                        value,
+                    )
                 })?);
             }
             Property::Header(name) => {

@@ -63,12 +63,17 @@ pub(crate) struct Resolver {
 impl Resolver {
     pub fn new(config: Config, purpose: Use) -> Result<Arc<Resolver>> {
         let subjects = &config.schemas.subjects;
-        let compile =
-            |(key, subject): (&String, &Subject)| Ok((key.clone(), Properties::compile(&config, key, subject)?));
+        let compile = |(key, subject): (&String, &Subject)| {
+            Ok((key.clone(), Properties::compile(&config, key, subject)?))
+        };
         let slot = |key: &String| (key.clone(), Slot::default());
         // A config that is switched off must open, whatever state its pipelines are in.
         let library = Library::load(&config).or_else(|cause| {
-            if config.enabled || purpose != Use::Publish { Err(cause) } else { Ok(Library::default()) }
+            if config.enabled || purpose != Use::Publish {
+                Err(cause)
+            } else {
+                Ok(Library::default())
+            }
         })?;
         Ok(Arc::new(Resolver {
             library,
@@ -81,7 +86,12 @@ impl Resolver {
     }
 
     pub async fn lone_records(self: &Arc<Self>, key: &str) -> Result<LoneRecords> {
-        LoneRecords::new(key, self.target(key).await?, &self.config.input, Lean::Point)
+        LoneRecords::new(
+            key,
+            self.target(key).await?,
+            &self.config.input,
+            Lean::Point,
+        )
     }
 
     /// Waits for the registry only the first time. A skip is logged.
@@ -98,7 +108,9 @@ impl Resolver {
             }
         };
         match &target {
-            Target::Skip(skip @ Skip::Disabled) => tracing::info!("skipping {}: {}", excerpt(key), skip.reason()),
+            Target::Skip(skip @ Skip::Disabled) => {
+                tracing::info!("skipping {}: {}", excerpt(key), skip.reason())
+            }
             Target::Skip(skip) => tracing::warn!("skipping {}: {}", excerpt(key), skip.reason()),
             Target::Ready(_) => {}
         }
@@ -107,7 +119,12 @@ impl Resolver {
 
     /// The last answer, with no waiting. One that is old is still given, while a new one is fetched.
     pub fn current(self: &Arc<Self>, key: &str, runtime: &Handle) -> Option<Result<Target>> {
-        let mut known = self.slots.get(key)?.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self
+            .slots
+            .get(key)?
+            .known
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let (answer, renew_at) = known.as_mut()?;
         let now = tokio::time::Instant::now().into_std();
         if *renew_at <= now {
@@ -119,7 +136,9 @@ impl Resolver {
             runtime.spawn(async move {
                 match resolver.resolve(&key, None).await {
                     Ok(target) => drop(resolver.slots[&key].keep(Ok(target))),
-                    Err(cause) if is_rule_refusal(&cause) => drop(resolver.slots[&key].keep(Err(cause))),
+                    Err(cause) if is_rule_refusal(&cause) => {
+                        drop(resolver.slots[&key].keep(Err(cause)))
+                    }
                     Err(cause) => tracing::warn!("keeping the last good schema of {key}: {cause}"),
                 }
             });
@@ -139,7 +158,10 @@ impl Resolver {
             Err(cause) if pipeline.is_some() => return missing(cause.to_string()),
             Err(cause) => return Err(cause),
         };
-        let Chosen { compiled, passed_over } = match self.choose(&configured, Reach::Online).await? {
+        let Chosen {
+            compiled,
+            passed_over,
+        } = match self.choose(&configured, Reach::Online).await? {
             Ok(chosen) => chosen,
             Err(Misfit::NoBuilder(reason)) => return missing(reason),
             Err(Misfit::BuilderDoesNotFit(cause)) => return Err(cause),
@@ -147,7 +169,11 @@ impl Resolver {
         if pipeline.is_none() {
             self.note_passed_over(key, passed_over);
         }
-        let has_real_broker = self.config.broker.as_ref().is_some_and(|broker| !broker.is_local());
+        let has_real_broker = self
+            .config
+            .broker
+            .as_ref()
+            .is_some_and(|broker| !broker.is_local());
         if compiled.has_made_up_id() && self.purpose != Use::Encode && has_real_broker {
             let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
             return Err(error!(
@@ -160,13 +186,23 @@ impl Resolver {
 
     /// The newer version that was not used when the key was last resolved, if there was one.
     pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
-        self.slots.get(key)?.passed_over.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.slots
+            .get(key)?
+            .passed_over
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     /// Logs it only if it is news, as a key is resolved again every few minutes.
     fn note_passed_over(&self, key: &str, passed_over: Option<PassedOver>) {
-        let Some(slot) = self.slots.get(key) else { return };
-        let mut known = slot.passed_over.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(slot) = self.slots.get(key) else {
+            return;
+        };
+        let mut known = slot
+            .passed_over
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(news) = passed_over.as_ref().filter(|_| *known != passed_over) {
             tracing::warn!("{key}: {news}");
         }
@@ -174,13 +210,22 @@ impl Resolver {
     }
 
     /// The inner error says what config is missing.
-    pub(super) fn configured(&self, key: &str, pipeline: Option<&str>) -> Result<Result<Configured<'_>, String>> {
+    pub(super) fn configured(
+        &self,
+        key: &str,
+        pipeline: Option<&str>,
+    ) -> Result<Result<Configured<'_>, String>> {
         let subjects = &self.config.schemas.subjects;
         let Some(entry) = subjects.get(key) else {
             let nearest = suggestion(key, subjects.keys().map(String::as_str));
-            return Ok(Err(format!("amqp.schemas.subjects has no schema key {:?}{nearest}", excerpt(key))));
+            return Ok(Err(format!(
+                "amqp.schemas.subjects has no schema key {:?}{nearest}",
+                excerpt(key)
+            )));
         };
-        let builders = self.library.find(key, pipeline.or(entry.pipeline.as_deref()));
+        let builders = self
+            .library
+            .find(key, pipeline.or(entry.pipeline.as_deref()));
         Ok(match (&entry.subject, entry.version) {
             (None, _) => Err(format!("amqp.schemas.subjects.{key} has no subject")),
             (_, None) => Err(format!("amqp.schemas.subjects.{key} has no version")),
@@ -189,7 +234,11 @@ impl Resolver {
                 (Some(builders), Version::Number(number)) if builders.get(number).is_none() => {
                     Err(no_builder(builders, number))
                 }
-                (Some(builders), _) => Ok(Configured { subject, version, builders }),
+                (Some(builders), _) => Ok(Configured {
+                    subject,
+                    version,
+                    builders,
+                }),
             },
         })
     }
@@ -228,8 +277,14 @@ fn lasts(answer: &Result<Target>) -> bool {
 
 impl Slot {
     fn keep(&self, answer: Result<Target>) -> Result<Target> {
-        let renew_at = tokio::time::Instant::now().into_std() + if lasts(&answer) { REFRESH } else { FAILURE_LIFE };
-        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some((answer.clone(), renew_at));
+        let renew_at = tokio::time::Instant::now().into_std()
+            + if lasts(&answer) {
+                REFRESH
+            } else {
+                FAILURE_LIFE
+            };
+        *self.known.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((answer.clone(), renew_at));
         answer
     }
 }

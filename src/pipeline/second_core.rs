@@ -47,11 +47,24 @@ struct Given {
 impl SecondCore {
     /// `None` if there is no second core, or no thread to be had.
     pub fn start() -> Option<SecondCore> {
-        std::thread::available_parallelism().ok().filter(|cores| cores.get() > 1)?;
+        std::thread::available_parallelism()
+            .ok()
+            .filter(|cores| cores.get() > 1)?;
         let ((shares, waiting), (finished, done)) = (channel::<Share>(), channel());
-        let work = move || waiting.into_iter().try_for_each(|share| finished.send(share.encoded()).ok());
-        std::thread::Builder::new().name("avropub-encode".into()).spawn(work).ok()?;
-        Some(SecondCore { shares, done, given: None })
+        let work = move || {
+            waiting
+                .into_iter()
+                .try_for_each(|share| finished.send(share.encoded()).ok())
+        };
+        std::thread::Builder::new()
+            .name("avropub-encode".into())
+            .spawn(work)
+            .ok()?;
+        Some(SecondCore {
+            shares,
+            done,
+            given: None,
+        })
     }
 
     /// Shares out the records that `reader` has just read, of which the first is at `position`.
@@ -70,29 +83,57 @@ impl SecondCore {
         let layout = reader.layout().clone();
         let records = reader.at_hand();
         let kept = records.len() / 2;
-        let (mut text, mut ends) =
-            (Vec::with_capacity(limits::MIB / 2 + limits::MIB / 8), Vec::with_capacity(kept + 1));
+        let (mut text, mut ends) = (
+            Vec::with_capacity(limits::MIB / 2 + limits::MIB / 8),
+            Vec::with_capacity(kept + 1),
+        );
         for record in records.skip(kept).map_while(|record| record) {
             text.extend_from_slice(record);
             ends.push(text.len());
         }
         let (first, evidence) = (position + kept as u64, conventions.evidence());
         let (compiled, conventions) = (Arc::clone(compiled), conventions.clone());
-        let share = Share { compiled, conventions, layout, seed, now, first, text, ends, results: Vec::new() };
+        let share = Share {
+            compiled,
+            conventions,
+            layout,
+            seed,
+            now,
+            first,
+            text,
+            ends,
+            results: Vec::new(),
+        };
         let is_sent = !share.ends.is_empty() && self.shares.send(share).is_ok();
-        self.given = is_sent.then_some(Given { first, evidence, back: None });
+        self.given = is_sent.then_some(Given {
+            first,
+            evidence,
+            back: None,
+        });
     }
 
     /// The result for the record at `position`, if it has one.
     #[inline]
-    pub fn take(&mut self, position: u64, compiled: &Arc<Compiled>, conventions: &Conventions) -> Option<Encoded> {
-        let given = self.given.as_mut().filter(|given| position >= given.first)?;
+    pub fn take(
+        &mut self,
+        position: u64,
+        compiled: &Arc<Compiled>,
+        conventions: &Conventions,
+    ) -> Option<Encoded> {
+        let given = self
+            .given
+            .as_mut()
+            .filter(|given| position >= given.first)?;
         if given.back.is_none() {
             given.back = self.done.recv().ok();
         }
         let share = given.back.as_mut()?;
-        let encoded = share.results.get_mut((position - given.first) as usize)?.take()?;
-        let is_true = Arc::ptr_eq(&share.compiled, compiled) && given.evidence == conventions.evidence();
+        let encoded = share
+            .results
+            .get_mut((position - given.first) as usize)?
+            .take()?;
+        let is_true =
+            Arc::ptr_eq(&share.compiled, compiled) && given.evidence == conventions.evidence();
         if is_true && share.conventions.zone_was_applied() {
             conventions.apply_zone();
         }
@@ -102,13 +143,21 @@ impl SecondCore {
 
 impl Share {
     fn encoded(mut self) -> Share {
-        let (mut scratch, evidence) = (Scratch::with_own_route(&self.compiled), self.conventions.evidence());
+        let (mut scratch, evidence) = (
+            Scratch::with_own_route(&self.compiled),
+            self.conventions.evidence(),
+        );
         let (mut start, mut size) = (0, 0);
         self.results.reserve(self.ends.len());
         for (position, &end) in (self.first..).zip(&self.ends) {
-            let (record, stamp) =
-                ((&self.text[start..end], &self.layout), Stamp::new(self.seed.nth(position), self.now));
-            let encoded = self.compiled.encode(record, &stamp, &self.conventions, &mut scratch).ok();
+            let (record, stamp) = (
+                (&self.text[start..end], &self.layout),
+                Stamp::new(self.seed.nth(position), self.now),
+            );
+            let encoded = self
+                .compiled
+                .encode(record, &stamp, &self.conventions, &mut scratch)
+                .ok();
             (start, size) = (end, size + encoded.as_ref().map_or(0, Encoded::size));
             if size > SHARE_BYTES || self.conventions.evidence() != evidence {
                 break;

@@ -20,9 +20,15 @@ pub(super) struct Load {
 impl Load {
     /// It allows a little more than the window, so that the next messages are ready when the window has room.
     pub fn new(settings: &ProducerSettings) -> Load {
-        let in_a_second = settings.rate.map_or(usize::MAX, |rate| rate.ceil() as usize);
+        let in_a_second = settings
+            .rate
+            .map_or(usize::MAX, |rate| rate.ceil() as usize);
         let window = settings.max_in_flight.min(in_a_second);
-        Load { records: 0, bytes: 0, most_records: window.saturating_add(window.div_ceil(4)) }
+        Load {
+            records: 0,
+            bytes: 0,
+            most_records: window.saturating_add(window.div_ceil(4)),
+        }
     }
 
     pub fn has_room(&self) -> bool {

@@ -75,16 +75,27 @@ impl Publisher {
 
     /// Publishes one record under a schema key. Missing config is a skip, not an error.
     pub async fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
-        let encoded = self.resolver.lone_records(key).await?.encode(record, MessageId::random());
+        let encoded = self
+            .resolver
+            .lone_records(key)
+            .await?
+            .encode(record, MessageId::random());
         self.publish_one(encoded).await
     }
 
     /// Publishes records in order, pipelined, with an outcome for each.
     ///
     /// If the state directory fails part of the way, the error says how many had an outcome.
-    pub async fn publish_all<I: IntoIterator<Item: Serialize>>(&self, key: &str, records: I) -> Result<Report> {
+    pub async fn publish_all<I: IntoIterator<Item: Serialize>>(
+        &self,
+        key: &str,
+        records: I,
+    ) -> Result<Report> {
         let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
-        let encoded = records.into_iter().zip(0..).map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
+        let encoded = records
+            .into_iter()
+            .zip(0..)
+            .map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
         self.settle_all(encoded, Patience::Call(None)).await.whole()
     }
 
@@ -104,8 +115,13 @@ impl Publisher {
                 "a message names a schema id that no registry gave, so it cannot go to a real broker"
             ));
         }
-        let (count, deadline) = (records.len(), hold_after.and_then(|most| Instant::now().checked_add(most)));
-        let mut settled = self.settle_all(records.into_iter(), Patience::Call(deadline)).await;
+        let (count, deadline) = (
+            records.len(),
+            hold_after.and_then(|most| Instant::now().checked_add(most)),
+        );
+        let mut settled = self
+            .settle_all(records.into_iter(), Patience::Call(deadline))
+            .await;
         settled.outcomes.resize(count, None);
         Ok(settled.each().collect())
     }
@@ -126,7 +142,9 @@ impl Publisher {
     ) -> Result<Outcome> {
         crate::binding::check_topic(topic)?;
         if body.len() > limits::MESSAGE_BYTES
-            || headers.values().any(|header| matches!(header, crate::Header::Float(value) if !value.is_finite()))
+            || headers
+                .values()
+                .any(|header| matches!(header, crate::Header::Float(value) if !value.is_finite()))
         {
             return Err(error!(
                 Input,
@@ -135,12 +153,26 @@ impl Publisher {
             ));
         }
         let exchange = self.resolver.config.exchange_of("").to_owned();
-        self.publish_raw(Route { exchange, routing_key: topic.to_owned(), headers, priority, ..Route::default() }, body)
-            .await
+        self.publish_raw(
+            Route {
+                exchange,
+                routing_key: topic.to_owned(),
+                headers,
+                priority,
+                ..Route::default()
+            },
+            body,
+        )
+        .await
     }
 
     pub(crate) async fn publish_raw(&self, route: Route, body: Vec<u8>) -> Result<Outcome> {
-        let message = Message { id: MessageId::random(), time: Moment::now_micros(), route: Arc::new(route), body };
+        let message = Message {
+            id: MessageId::random(),
+            time: Moment::now_micros(),
+            route: Arc::new(route),
+            body,
+        };
         self.publish_one(Encoded::Message(message)).await
     }
 
@@ -164,7 +196,10 @@ impl Publisher {
 
     /// How the publisher is doing.
     pub fn status(&self) -> Status {
-        self.engine.as_ref().map(|engine| engine.sender.status.borrow().clone()).unwrap_or_default()
+        self.engine
+            .as_ref()
+            .map(|engine| engine.sender.status.borrow().clone())
+            .unwrap_or_default()
     }
 
     /// Its outbox and dead letters. A publisher that is not enabled has none.
@@ -196,10 +231,19 @@ impl Publisher {
         }
     }
 
-    async fn ask<T: Default>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> Result<T> {
-        let Some(engine) = &self.engine else { return Ok(T::default()) };
+    async fn ask<T: Default>(
+        &self,
+        command: impl FnOnce(oneshot::Sender<T>) -> Command,
+    ) -> Result<T> {
+        let Some(engine) = &self.engine else {
+            return Ok(T::default());
+        };
         let (reply, answer) = oneshot::channel();
-        engine.sender.commands.send(command(reply)).map_err(|_| closed())?;
+        engine
+            .sender
+            .commands
+            .send(command(reply))
+            .map_err(|_| closed())?;
         answer.await.map_err(|_| closed())
     }
 
@@ -211,25 +255,46 @@ impl Publisher {
     }
 
     /// Hands records over now. The future only waits for their outcomes.
-    fn submit(&self, records: Vec<Encoded>, terms: Terms) -> impl Future<Output = Settled> + Send + use<> {
+    fn submit(
+        &self,
+        records: Vec<Encoded>,
+        terms: Terms,
+    ) -> impl Future<Output = Settled> + Send + use<> {
         let count = records.len();
         let is_enabled = self.engine.is_some();
         let (reply, answer) = oneshot::channel();
-        self.tell(Command::Publish { records, terms, reply });
+        self.tell(Command::Publish {
+            records,
+            terms,
+            reply,
+        });
         async move {
             if !is_enabled {
-                return Settled { outcomes: vec![Some(Outcome::Skipped(Skip::Disabled)); count], stop: None };
+                return Settled {
+                    outcomes: vec![Some(Outcome::Skipped(Skip::Disabled)); count],
+                    stop: None,
+                };
             }
-            answer.await.unwrap_or_else(|_| Settled::refused(count, closed()))
+            answer
+                .await
+                .unwrap_or_else(|_| Settled::refused(count, closed()))
         }
     }
 
     async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
-        self.submit(vec![record], Patience::Call(None).into()).await.each().next().ok_or_else(closed)?
+        self.submit(vec![record], Patience::Call(None).into())
+            .await
+            .each()
+            .next()
+            .ok_or_else(closed)?
     }
 
     /// Keeps the window full, with no more than that in memory. It takes no more records once one is left with no outcome.
-    pub(crate) async fn settle_all(&self, mut records: impl Iterator<Item = Encoded>, patience: Patience) -> Settled {
+    pub(crate) async fn settle_all(
+        &self,
+        mut records: impl Iterator<Item = Encoded>,
+        patience: Patience,
+    ) -> Settled {
         let mut all = Settled::default();
         let mut submitted = VecDeque::new();
         let mut load = Load::new(&self.config().producer);
@@ -243,14 +308,19 @@ impl Publisher {
                 chunk.push(record);
             }
             if !chunk.is_empty() {
-                let size = BatchSize { records: chunk.len(), bytes };
+                let size = BatchSize {
+                    records: chunk.len(),
+                    bytes,
+                };
                 load.add(size);
                 submitted.push_back((size, self.submit(chunk, patience.into())));
                 // The sender may share this thread, and should not wait for the whole window to be encoded.
                 tokio::task::yield_now().await;
                 continue;
             }
-            let Some((size, answer)) = submitted.pop_front() else { return all };
+            let Some((size, answer)) = submitted.pop_front() else {
+                return all;
+            };
             let settled = answer.await;
             load.remove(size);
             has_failed |= settled.lacks_outcomes();

@@ -36,7 +36,9 @@ impl Publisher {
     /// as it was then. A message is sent as it is. An entry is removed only once it is confirmed or held.
     /// A damaged one is never sent, and counts as dead. [Closing](Publisher::close) the publisher ends it in good order.
     pub async fn retry_dead_letters(&self, filter: &Filter) -> Result<Retried> {
-        let store = self.store().ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))?;
+        let store = self
+            .store()
+            .ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))?;
         let mut retry = Retry::new(self);
         self.check_login().await?;
         let mut rest = filter.clone();
@@ -105,13 +107,21 @@ impl<'a> Retry<'a> {
     async fn send(&mut self, page: Vec<Listed>) -> Vec<Revision> {
         let mut revisions = Vec::new();
         let mut records = Vec::new();
-        for Listed { letter, is_reachable } in page {
+        for Listed {
+            letter,
+            is_reachable,
+        } in page
+        {
             if letter.cause.kind == CauseKind::Damaged {
                 tracing::warn!(
                     "dead letter {} is damaged, so it is not sent; publish its record again, and purge it",
                     letter.id
                 );
-                self.retried.counts += Counts { read: 1, dead: 1, ..Counts::default() };
+                self.retried.counts += Counts {
+                    read: 1,
+                    dead: 1,
+                    ..Counts::default()
+                };
             } else if !is_reachable {
                 self.retried.elsewhere += 1;
             } else if letter.time <= self.began {
@@ -126,7 +136,10 @@ impl<'a> Retry<'a> {
             }
         }
 
-        let settled = self.publisher.settle_all(records.into_iter(), Patience::Run).await;
+        let settled = self
+            .publisher
+            .settle_all(records.into_iter(), Patience::Run)
+            .await;
         if let Some(cause) = settled.stop {
             self.stop(cause);
         }
@@ -148,7 +161,9 @@ impl<'a> Retry<'a> {
             Payload::Message(mut message) => {
                 if message.route.direct {
                     let retries = Header::Int(i64::from(letter.retries) + 1);
-                    Arc::make_mut(&mut message.route).headers.insert(RETRIES_HEADER.into(), retries);
+                    Arc::make_mut(&mut message.route)
+                        .headers
+                        .insert(RETRIES_HEADER.into(), retries);
                 }
                 return Ok(Encoded::Message(message));
             }
@@ -158,7 +173,10 @@ impl<'a> Retry<'a> {
             Some(encoder) if encoder.key == letter.key && encoder.first_run == first_run => encoder,
             _ => self.new_encoder(letter.key, first_run).await?,
         };
-        let mut encoded = encoder.records.encode_text(&text, &encoder.first_run.layout, letter.message_id);
+        let mut encoded =
+            encoder
+                .records
+                .encode_text(&text, &encoder.first_run.layout, letter.message_id);
         if let Encoded::Invalid(again) = &mut encoded {
             again.source = letter.source;
         }
@@ -166,12 +184,20 @@ impl<'a> Retry<'a> {
         Ok(encoded)
     }
 
-    async fn new_encoder(&mut self, key: String, first_run: Arc<FirstRun>) -> Result<RecordEncoder> {
+    async fn new_encoder(
+        &mut self,
+        key: String,
+        first_run: Arc<FirstRun>,
+    ) -> Result<RecordEncoder> {
         let target = self.target(&key, &first_run.pipeline).await?;
         // A setting that the first run lacked may be the very thing that has been mended.
         let settings = first_run.input.clone().or(&self.publisher.config().input);
         let records = LoneRecords::new(&key, target, &settings, first_run.layout.lean())?;
-        Ok(RecordEncoder { key, first_run, records })
+        Ok(RecordEncoder {
+            key,
+            first_run,
+            records,
+        })
     }
 
     async fn target(&mut self, key: &str, pipeline: &str) -> Result<Target> {

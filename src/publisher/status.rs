@@ -53,7 +53,10 @@ pub enum TroubleKind {
 impl TroubleKind {
     /// Whether somebody has to fix it. The other kinds can pass by themselves.
     pub fn needs_fixing(self) -> bool {
-        matches!(self, TroubleKind::Login | TroubleKind::Destination | TroubleKind::Store)
+        matches!(
+            self,
+            TroubleKind::Login | TroubleKind::Destination | TroubleKind::Store
+        )
     }
 }
 

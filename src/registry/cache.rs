@@ -19,8 +19,16 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new(state_dir: &Path, registry: &Registry, may_store: bool) -> Cache {
-        let urls = registry.urls.iter().map(|url| Registry::base(url).to_owned()).collect();
-        Cache { directory: state_dir.join("schemas"), urls, may_store }
+        let urls = registry
+            .urls
+            .iter()
+            .map(|url| Registry::base(url).to_owned())
+            .collect();
+        Cache {
+            directory: state_dir.join("schemas"),
+            urls,
+            may_store,
+        }
     }
 
     pub fn get(&self, lookup: &Lookup) -> Option<Bundle> {
@@ -33,8 +41,13 @@ impl Cache {
     }
 
     pub fn put(&self, lookup: &Lookup, bundle: &Bundle) {
-        if let (Lookup::Version(subject, Version::Latest), Some(number)) = (lookup, bundle.entry.version) {
-            self.put(&Lookup::Version(subject.clone(), Version::Number(number)), bundle);
+        if let (Lookup::Version(subject, Version::Latest), Some(number)) =
+            (lookup, bundle.entry.version)
+        {
+            self.put(
+                &Lookup::Version(subject.clone(), Version::Number(number)),
+                bundle,
+            );
         }
         self.write(&name_of(lookup), bundle);
     }
@@ -48,26 +61,36 @@ impl Cache {
     }
 
     fn path(&self, url: &str, name: &str) -> PathBuf {
-        self.directory.join(format!("{:032x}.json", xxh3_128(format!("{url}\n{name}").as_bytes())))
+        self.directory.join(format!(
+            "{:032x}.json",
+            xxh3_128(format!("{url}\n{name}").as_bytes())
+        ))
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        self.urls.iter().find_map(|url| serde_json::from_slice(&std::fs::read(self.path(url, name)).ok()?).ok())
+        self.urls
+            .iter()
+            .find_map(|url| serde_json::from_slice(&std::fs::read(self.path(url, name)).ok()?).ok())
     }
 
     /// A cache that cannot be written costs only the cover for an outage, so it is no error.
     fn write(&self, name: &str, value: &impl Serialize) {
-        let (true, Some(url), Ok(content)) = (self.may_store, self.urls.first(), serde_json::to_vec(value)) else {
+        let (true, Some(url), Ok(content)) =
+            (self.may_store, self.urls.first(), serde_json::to_vec(value))
+        else {
             return;
         };
         let path = self.path(url, name);
         if std::fs::read(&path).is_ok_and(|stored| stored == content) {
             return;
         }
-        if let Err(cause) =
-            files::create_private_dir(&self.directory).and_then(|()| files::replace_private(&path, &content))
+        if let Err(cause) = files::create_private_dir(&self.directory)
+            .and_then(|()| files::replace_private(&path, &content))
         {
-            tracing::warn!("cannot cache schemas in {}: {cause}", self.directory.display());
+            tracing::warn!(
+                "cannot cache schemas in {}: {cause}",
+                self.directory.display()
+            );
         }
     }
 }
@@ -76,7 +99,9 @@ impl Cache {
 fn name_of(lookup: &Lookup) -> String {
     match lookup {
         Lookup::Version(subject, version) => format!("version {version}\n{subject}"),
-        Lookup::EvenDeleted(subject, number) => format!("version {number}, even deleted\n{subject}"),
+        Lookup::EvenDeleted(subject, number) => {
+            format!("version {number}, even deleted\n{subject}")
+        }
         Lookup::Id(id, subject) => format!("id {id}\n{}", subject.as_deref().unwrap_or_default()),
     }
 }

@@ -41,21 +41,34 @@ pub(super) struct Answer<T> {
 
 /// The HTTP status with which the registry refused a call, if that is what this error is.
 pub(crate) fn refusal_status(error: &Error) -> Option<u16> {
-    std::error::Error::source(error)?.downcast_ref::<Refusal>().map(|refusal| refusal.status)
+    std::error::Error::source(error)?
+        .downcast_ref::<Refusal>()
+        .map(|refusal| refusal.status)
 }
 
 impl Connection {
     pub fn new(registry: &Registry) -> Result<Connection> {
         // Reading the system's certificates takes longer than a whole small run.
         let needs_tls = registry.urls.iter().any(|url| url.scheme() == "https");
-        let tls = if needs_tls { registry.tls.client()? } else { registry.tls.client_trusting(Vec::new())? };
+        let tls = if needs_tls {
+            registry.tls.client()?
+        } else {
+            registry.tls.client_trusting(Vec::new())?
+        };
         let mut routes = Vec::new();
         for first in 0..registry.urls.len() {
             let mut urls = registry.urls.clone();
             urls.rotate_left(first);
-            routes.push(Route { settings: settings(registry, &urls, tls.clone())?, urls });
+            routes.push(Route {
+                settings: settings(registry, &urls, tls.clone())?,
+                urls,
+            });
         }
-        Ok(Connection { registry: registry.clone(), routes, preferred: AtomicUsize::new(0) })
+        Ok(Connection {
+            registry: registry.clone(),
+            routes,
+            preferred: AtomicUsize::new(0),
+        })
     }
 
     /// Makes a call until one of the URLs answers. `what` is what it is about, for errors.
@@ -74,13 +87,22 @@ impl Connection {
             attempts += 1;
             let first = self.preferred.load(Ordering::Relaxed);
             let route = &self.routes[first];
-            let (result, mut replies) = Exchange::run(route.urls.clone(), changes.clone(), call(&route.settings)).await;
+            let (result, mut replies) =
+                Exchange::run(route.urls.clone(), changes.clone(), call(&route.settings)).await;
             let outage = replies.iter().rev().find_map(|reply| match reply {
-                Err(Failure::Outage { reason, retry_after }) => Some((reason.clone(), *retry_after)),
+                Err(Failure::Outage {
+                    reason,
+                    retry_after,
+                }) => Some((reason.clone(), *retry_after)),
                 _ => None,
             });
             let last = replies.pop();
-            let prefer_last = || self.preferred.store((first + replies.len()) % self.routes.len(), Ordering::Relaxed);
+            let prefer_last = || {
+                self.preferred.store(
+                    (first + replies.len()) % self.routes.len(),
+                    Ordering::Relaxed,
+                )
+            };
             match (result, last, outage) {
                 (Ok(value), Some(Ok(body)), _) => {
                     prefer_last();
@@ -100,14 +122,17 @@ impl Connection {
                     }
                     tokio::time::sleep(backoff(attempts).max(retry_after)).await;
                 }
-                (_, Some(Err(failure)), None) => return Err(self.misconfigured(&failure).caused_by(failure)),
+                (_, Some(Err(failure)), None) => {
+                    return Err(self.misconfigured(&failure).caused_by(failure));
+                }
                 (_, Some(Ok(_)), None) => {
-                    return Err(
-                        self.misconfigured(format!("did not answer as a registry does for {what}; check registry_url"))
-                    );
+                    return Err(self.misconfigured(format!(
+                        "did not answer as a registry does for {what}; check registry_url"
+                    )));
                 }
                 (_, None, None) => {
-                    return Err(self.misconfigured("cannot be called with that username, password or token"));
+                    return Err(self
+                        .misconfigured("cannot be called with that username, password or token"));
                 }
             }
         }
@@ -115,7 +140,11 @@ impl Connection {
 
     fn explain(&self, refusal: &Refusal, what: &str) -> Error {
         // Karapace answers 404 to a read that is denied.
-        let denied = if self.registry.auth.is_some() { ", or this account may not read it" } else { "" };
+        let denied = if self.registry.auth.is_some() {
+            ", or this account may not read it"
+        } else {
+            ""
+        };
         let message = refusal.message.as_deref().unwrap_or("no reason given");
         match (refusal.status, refusal.error_code) {
             (404, Some(40401 | 40404)) => self.lacks(format!("has no such subject{denied} ({what})")),
@@ -159,7 +188,10 @@ fn settings(registry: &Registry, urls: &[Url], tls: rustls::ClientConfig) -> Res
     match &registry.auth {
         None => {}
         Some(Auth::Basic(username, password)) => {
-            builder.set_basic_authorization(username, password.as_ref().map(|secret| secret.0.as_str()));
+            builder.set_basic_authorization(
+                username,
+                password.as_ref().map(|secret| secret.0.as_str()),
+            );
         }
         Some(Auth::Bearer(token)) => {
             builder.set_token_authorization(token.0.trim());
@@ -172,15 +204,26 @@ fn settings(registry: &Registry, urls: &[Url], tls: rustls::ClientConfig) -> Res
         .tls_backend_preconfigured(tls)
         .redirect(redirects(registry))
         .user_agent(concat!("avropub/", env!("CARGO_PKG_VERSION")));
-    let built = builder.set_timeout(CALL_TIMEOUT).with_middleware(layer).build_with(http);
-    built.map_err(|cause| error!(Config, "cannot set up the registry's client: {}", cause.error).caused_by(cause))
+    let built = builder
+        .set_timeout(CALL_TIMEOUT)
+        .with_middleware(layer)
+        .build_with(http);
+    built.map_err(|cause| {
+        error!(
+            Config,
+            "cannot set up the registry's client: {}", cause.error
+        )
+        .caused_by(cause)
+    })
 }
 
 /// reqwest keeps the Authorization header from other hosts, but would show them a client certificate or our own headers.
 fn redirects(registry: &Registry) -> Policy {
     let must_stay = registry.tls.has_identity() || !registry.headers.is_empty();
     Policy::custom(move |attempt| {
-        let Some(first) = attempt.previous().first() else { return attempt.stop() };
+        let Some(first) = attempt.previous().first() else {
+            return attempt.stop();
+        };
         let leaves = attempt.url().origin() != first.origin();
         let changes_scheme = attempt.url().scheme() != first.scheme();
         if attempt.previous().len() > REDIRECTS || changes_scheme || (leaves && must_stay) {

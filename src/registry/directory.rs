@@ -18,8 +18,17 @@ use crate::limits;
 use crate::names::suggestion;
 
 /// What a subject's name may hold and a folder's may not, on any system.
-const UNSAFE: &AsciiSet =
-    &CONTROLS.add(b'/').add(b'\\').add(b'%').add(b':').add(b'*').add(b'?').add(b'"').add(b'<').add(b'>').add(b'|');
+const UNSAFE: &AsciiSet = &CONTROLS
+    .add(b'/')
+    .add(b'\\')
+    .add(b'%')
+    .add(b':')
+    .add(b'*')
+    .add(b'?')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'|');
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,15 +47,25 @@ pub(crate) struct Directory {
 
 impl Directory {
     pub fn new(root: &Path) -> Directory {
-        Directory { root: root.to_owned() }
+        Directory {
+            root: root.to_owned(),
+        }
     }
 
     fn folder(&self, subject: &str) -> PathBuf {
         // A leading dot is encoded too, so that no subject names a parent folder.
-        let (dot, rest) = subject.strip_prefix('.').map_or(("", subject), |rest| ("%2E", rest));
+        let (dot, rest) = subject
+            .strip_prefix('.')
+            .map_or(("", subject), |rest| ("%2E", rest));
         let name: String = rest
             .chars()
-            .map(|c| if c.is_ascii() { utf8_percent_encode(&c.to_string(), UNSAFE).to_string() } else { c.into() })
+            .map(|c| {
+                if c.is_ascii() {
+                    utf8_percent_encode(&c.to_string(), UNSAFE).to_string()
+                } else {
+                    c.into()
+                }
+            })
             .collect();
         self.root.join(format!("{dot}{name}"))
     }
@@ -57,15 +76,18 @@ impl Directory {
 
     pub fn subjects(&self) -> Vec<String> {
         let decode = |name: String| percent_decode_str(&name).decode_utf8_lossy().into_owned();
-        let mut subjects: Vec<String> =
-            names_in(&self.root).map(decode).filter(|subject| !self.versions(subject).is_empty()).collect();
+        let mut subjects: Vec<String> = names_in(&self.root)
+            .map(decode)
+            .filter(|subject| !self.versions(subject).is_empty())
+            .collect();
         subjects.sort();
         subjects
     }
 
     pub fn versions(&self, subject: &str) -> Vec<u32> {
-        let mut versions: Vec<u32> =
-            names_in(&self.folder(subject)).filter_map(|name| version_in(&name, ".avsc")).collect();
+        let mut versions: Vec<u32> = names_in(&self.folder(subject))
+            .filter_map(|name| version_in(&name, ".avsc"))
+            .collect();
         versions.sort_unstable();
         versions
     }
@@ -73,11 +95,21 @@ impl Directory {
     /// What is in the folders of some subjects, or in the whole directory, that is neither a schema nor its sidecar.
     pub fn stray_files(&self, subjects: &[String]) -> Vec<PathBuf> {
         let is_visible = |name: &String| !name.starts_with('.');
-        let mut folders: Vec<PathBuf> = subjects.iter().map(|subject| self.folder(subject)).collect();
+        let mut folders: Vec<PathBuf> = subjects
+            .iter()
+            .map(|subject| self.folder(subject))
+            .collect();
         if subjects.is_empty() {
-            folders = names_in(&self.root).filter(is_visible).map(|name| self.root.join(name)).collect();
+            folders = names_in(&self.root)
+                .filter(is_visible)
+                .map(|name| self.root.join(name))
+                .collect();
         }
-        let known: HashSet<PathBuf> = self.subjects().iter().map(|subject| self.folder(subject)).collect();
+        let known: HashSet<PathBuf> = self
+            .subjects()
+            .iter()
+            .map(|subject| self.folder(subject))
+            .collect();
         let mut strays = Vec::new();
         for folder in folders {
             if !folder.is_dir() {
@@ -86,7 +118,8 @@ impl Directory {
             }
             for name in names_in(&folder).filter(is_visible) {
                 let version = version_in(&name, ".avsc").or(version_in(&name, ".json"));
-                let has_schema = version.is_some_and(|version| folder.join(format!("{version}.avsc")).exists());
+                let has_schema =
+                    version.is_some_and(|version| folder.join(format!("{version}.avsc")).exists());
                 if !has_schema || !known.contains(&folder) {
                     strays.push(folder.join(name));
                 }
@@ -98,8 +131,10 @@ impl Directory {
 
     pub fn read(&self, subject: &str, version: Version) -> Result<Entry> {
         let versions = self.versions(subject);
-        let found =
-            versions.iter().rev().find(|number| [Version::Latest, Version::Number(**number)].contains(&version));
+        let found = versions
+            .iter()
+            .rev()
+            .find(|number| [Version::Latest, Version::Number(**number)].contains(&version));
         let Some(&number) = found else {
             let hint = if versions.is_empty() {
                 suggestion(subject, self.subjects().iter().map(String::as_str))
@@ -137,29 +172,53 @@ impl Directory {
     /// The schema's file, and its sidecar if there is anything to put in one. A registry's single line is laid out.
     pub fn files(&self, subject: &str, version: u32, entry: &Entry) -> Vec<(PathBuf, String)> {
         let path = self.path(subject, version);
-        let sidecar = Sidecar { id: entry.id, references: entry.references.clone(), rules: entry.rules.clone() };
+        let sidecar = Sidecar {
+            id: entry.id,
+            references: entry.references.clone(),
+            rules: entry.rules.clone(),
+        };
         let sidecar = (entry.id.is_some() || !entry.references.is_empty())
             .then(|| serde_json::to_string_pretty(&sidecar).unwrap_or_default() + "\n");
-        let schema = if entry.schema.trim().contains('\n') { entry.schema.clone() } else { laid_out(&entry.schema) };
-        [(path.clone(), schema)].into_iter().chain(sidecar.map(|text| (path.with_extension("json"), text))).collect()
+        let schema = if entry.schema.trim().contains('\n') {
+            entry.schema.clone()
+        } else {
+            laid_out(&entry.schema)
+        };
+        [(path.clone(), schema)]
+            .into_iter()
+            .chain(sidecar.map(|text| (path.with_extension("json"), text)))
+            .collect()
     }
 
     /// Writes a schema with its id and references.
     pub fn write(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
-        self.files(subject, version, entry).iter().try_for_each(save)
+        self.files(subject, version, entry)
+            .iter()
+            .try_for_each(save)
     }
 
     /// Writes the id and references of a schema that is there already.
     pub fn record(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
-        self.files(subject, version, entry).iter().skip(1).try_for_each(save)
+        self.files(subject, version, entry)
+            .iter()
+            .skip(1)
+            .try_for_each(save)
     }
 
     /// The first file whose schema is `wanted`.
     pub async fn search(&self, wanted: impl Fn(&Registered) -> bool) -> Option<Arc<Registered>> {
         for subject in self.subjects() {
             for version in self.versions(&subject) {
-                let found = bundle(&Files(self), &Lookup::Version(subject.clone(), Version::Number(version))).await;
-                if let Some(found) = found.and_then(Registered::parse).ok().filter(|found| wanted(found)) {
+                let found = bundle(
+                    &Files(self),
+                    &Lookup::Version(subject.clone(), Version::Number(version)),
+                )
+                .await;
+                if let Some(found) = found
+                    .and_then(Registered::parse)
+                    .ok()
+                    .filter(|found| wanted(found))
+                {
                     return Some(found);
                 }
             }
@@ -179,7 +238,10 @@ fn save((path, text): &(PathBuf, String)) -> Result<()> {
 /// JSON over many lines, with its keys in their order.
 fn laid_out(json: &str) -> String {
     let ordered = serde_json::from_str::<serde_yaml::Value>(json).ok();
-    ordered.and_then(|value| serde_json::to_string_pretty(&value).ok()).unwrap_or_else(|| json.to_owned()) + "\n"
+    ordered
+        .and_then(|value| serde_json::to_string_pretty(&value).ok())
+        .unwrap_or_else(|| json.to_owned())
+        + "\n"
 }
 
 /// The version that a file's name gives, such as 2 for `2.avsc`. `02.avsc` and `0.avsc` give none.
@@ -190,7 +252,10 @@ fn version_in(name: &str, ending: &str) -> Option<u32> {
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
 /// The directory as a source of versions alone, on which the search for an id is built.
@@ -211,7 +276,9 @@ impl Source for Directory {
         if let Lookup::Id(id, subject) = lookup {
             // Each context gives its own ids. As in a registry, a lookup that names none may find an id in any.
             let context = subject.as_deref().and_then(context_of);
-            let mut found = self.search(|schema| schema.id() == *id && schema.bundle.entry.context() == context).await;
+            let mut found = self
+                .search(|schema| schema.id() == *id && schema.bundle.entry.context() == context)
+                .await;
             if found.is_none() && context.is_none() {
                 found = self.search(|schema| schema.id() == *id).await;
             }

@@ -36,7 +36,9 @@ impl Lookup {
     /// The version that it names by number, if it does.
     pub fn number(&self) -> Option<u32> {
         match self {
-            Lookup::Version(_, Version::Number(number)) | Lookup::EvenDeleted(_, number) => Some(*number),
+            Lookup::Version(_, Version::Number(number)) | Lookup::EvenDeleted(_, number) => {
+                Some(*number)
+            }
             _ => None,
         }
     }
@@ -45,8 +47,12 @@ impl Lookup {
 impl fmt::Display for Lookup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Lookup::Version(subject, version) => write!(f, "subject {:?} version {version}", excerpt(subject)),
-            Lookup::EvenDeleted(subject, number) => write!(f, "subject {:?} version {number}", excerpt(subject)),
+            Lookup::Version(subject, version) => {
+                write!(f, "subject {:?} version {version}", excerpt(subject))
+            }
+            Lookup::EvenDeleted(subject, number) => {
+                write!(f, "subject {:?} version {number}", excerpt(subject))
+            }
             Lookup::Id(id, _) => write!(f, "schema id {id}"),
         }
     }
@@ -78,7 +84,10 @@ impl Entry {
 
     /// Its references, each with the subject under which it is really found.
     fn qualified_references(&self) -> Vec<Reference> {
-        self.references.iter().map(|reference| reference.clone().in_context(self.context())).collect()
+        self.references
+            .iter()
+            .map(|reference| reference.clone().in_context(self.context()))
+            .collect()
     }
 }
 
@@ -93,9 +102,10 @@ impl Reference {
     /// A reference that names no context is in that of the schema that makes it.
     pub(super) fn in_context(self, context: Option<&str>) -> Reference {
         match context {
-            Some(context) if !self.subject.starts_with(":.") => {
-                Reference { subject: format!("{context}{}", self.subject), ..self }
-            }
+            Some(context) if !self.subject.starts_with(":.") => Reference {
+                subject: format!("{context}{}", self.subject),
+                ..self
+            },
             _ => self,
         }
     }
@@ -117,13 +127,23 @@ pub(crate) struct Registered {
 
 impl Registered {
     pub fn parse(bundle: Bundle) -> Result<Arc<Registered>> {
-        let referenced: Vec<&str> = bundle.referenced.iter().map(|(_, entry)| entry.schema.as_str()).collect();
-        Ok(Arc::new(Registered { schema: Schema::parse(&bundle.entry.schema, &referenced)?, bundle }))
+        let referenced: Vec<&str> = bundle
+            .referenced
+            .iter()
+            .map(|(_, entry)| entry.schema.as_str())
+            .collect();
+        Ok(Arc::new(Registered {
+            schema: Schema::parse(&bundle.entry.schema, &referenced)?,
+            bundle,
+        }))
     }
 
     /// The registry's id, or else one made up from the fingerprint, far above those that registries give.
     pub fn id(&self) -> u32 {
-        self.bundle.entry.id.unwrap_or(MADE_UP_IDS + self.schema.fingerprint as u32 % MADE_UP_IDS)
+        self.bundle
+            .entry
+            .id
+            .unwrap_or(MADE_UP_IDS + self.schema.fingerprint as u32 % MADE_UP_IDS)
     }
 
     pub fn is_made_up(id: u32) -> bool {
@@ -167,9 +187,21 @@ enum Progress {
 
 /// Fetches all that an entry refers to.
 pub(crate) async fn complete(source: &(impl Source + Sync), entry: Entry) -> Result<Bundle> {
-    let parent = entry.subject.as_deref().map_or("the schema".into(), |subject| format!("{:?}", excerpt(subject)));
-    let lookup_of = |reference: &Reference| Lookup::EvenDeleted(reference.subject.clone(), reference.version);
-    let steps_of = |entry: &Entry| entry.qualified_references().into_iter().rev().map(Step::Fetch);
+    let parent = entry
+        .subject
+        .as_deref()
+        .map_or("the schema".into(), |subject| {
+            format!("{:?}", excerpt(subject))
+        });
+    let lookup_of =
+        |reference: &Reference| Lookup::EvenDeleted(reference.subject.clone(), reference.version);
+    let steps_of = |entry: &Entry| {
+        entry
+            .qualified_references()
+            .into_iter()
+            .rev()
+            .map(Step::Fetch)
+    };
     let mut referenced = Vec::new();
     let mut progress = HashMap::new();
     let mut stack: Vec<Step> = steps_of(&entry).collect();
@@ -186,14 +218,24 @@ pub(crate) async fn complete(source: &(impl Source + Sync), entry: Entry) -> Res
         match progress.get(&lookup) {
             Some(Progress::Finished) => continue,
             Some(Progress::Started) => {
-                return Err(error!(Schema, "{parent}: its references go round in a circle at {lookup}"));
+                return Err(error!(
+                    Schema,
+                    "{parent}: its references go round in a circle at {lookup}"
+                ));
             }
             None if progress.len() >= limits::REFERENCES => {
-                return Err(error!(Schema, "{parent} refers to more than {} schemas", limits::REFERENCES));
+                return Err(error!(
+                    Schema,
+                    "{parent} refers to more than {} schemas",
+                    limits::REFERENCES
+                ));
             }
             None => {}
         }
-        let fetched = source.entry(&lookup).await.map_err(|cause| cause.at(format_args!("a reference of {parent}")))?;
+        let fetched = source
+            .entry(&lookup)
+            .await
+            .map_err(|cause| cause.at(format_args!("a reference of {parent}")))?;
         let inner = steps_of(&fetched);
         progress.insert(lookup, Progress::Started);
         stack.push(Step::Finish(reference, fetched));

@@ -39,7 +39,10 @@ pub(super) struct Changes {
 pub(super) enum Failure {
     /// It may go better later.
     #[error("{reason}")]
-    Outage { reason: String, retry_after: Duration },
+    Outage {
+        reason: String,
+        retry_after: Duration,
+    },
     #[error("failed the TLS handshake: {0}")]
     Tls(String),
     #[error("sent more than {} MiB", limits::SCHEMA_BYTES / limits::MIB)]
@@ -74,10 +77,17 @@ impl Exchange {
         changes: Changes,
         call: impl Future<Output = T>,
     ) -> (T, Vec<Result<Vec<u8>, Failure>>) {
-        let exchange = RefCell::new(Exchange { urls, changes, replies: Vec::new() });
+        let exchange = RefCell::new(Exchange {
+            urls,
+            changes,
+            replies: Vec::new(),
+        });
         let observed = async {
             let result = call.await;
-            (result, EXCHANGE.with(|exchange| std::mem::take(&mut exchange.borrow_mut().replies)))
+            (
+                result,
+                EXCHANGE.with(|exchange| std::mem::take(&mut exchange.borrow_mut().replies)),
+            )
         };
         EXCHANGE.scope(exchange, observed).await
     }
@@ -88,17 +98,24 @@ impl Exchange {
             return Err(refused.clone());
         }
         if let (Some(path), Some(base)) = (&self.changes.path, self.urls.get(self.replies.len())) {
-            request.url_mut().set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+            request
+                .url_mut()
+                .set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
             request.url_mut().set_query(None);
         }
         if let Some(pair) = &self.changes.query {
-            let query = request.url().query().map_or(pair.clone(), |query| format!("{query}&{pair}"));
+            let query = request
+                .url()
+                .query()
+                .map_or(pair.clone(), |query| format!("{query}&{pair}"));
             request.url_mut().set_query(Some(&query));
         }
         if let Some(body) = &self.changes.body {
             *request.body_mut() = Some(body.clone().into());
         }
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(MEDIA_TYPES));
+        request
+            .headers_mut()
+            .insert(ACCEPT, HeaderValue::from_static(MEDIA_TYPES));
         Ok(())
     }
 }
@@ -131,13 +148,23 @@ async fn read(mut response: Response) -> Result<Vec<u8>, Failure> {
             return Err(Failure::TooLarge);
         }
     }
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+    };
     match response.status().as_u16() {
         200..=299 => Ok(body),
         status @ (408 | 429 | 500 | 502 | 503 | 504) => {
-            let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
+            let seconds = header(RETRY_AFTER)
+                .and_then(|seconds| seconds.parse().ok())
+                .unwrap_or(0);
             let retry_after = Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER);
-            Err(Failure::Outage { reason: format!("HTTP {status}"), retry_after })
+            Err(Failure::Outage {
+                reason: format!("HTTP {status}"),
+                retry_after,
+            })
         }
         status => {
             // An error's body may be empty, a bare string, or lack its code.
@@ -155,12 +182,19 @@ async fn read(mut response: Response) -> Result<Vec<u8>, Failure> {
 
 /// The start of a registry's own words, fit for one line of an error.
 pub(super) fn printable(message: &str) -> String {
-    message.chars().filter(|c| !c.is_control()).take(500).collect()
+    message
+        .chars()
+        .filter(|c| !c.is_control())
+        .take(500)
+        .collect()
 }
 
 fn unreachable_registry(cause: reqwest::Error) -> Failure {
     if is_tls_refusal(&cause) {
         return Failure::Tls(root_cause(&cause));
     }
-    Failure::Outage { reason: root_cause(&cause.without_url()), retry_after: Duration::ZERO }
+    Failure::Outage {
+        reason: root_cause(&cause.without_url()),
+        retry_after: Duration::ZERO,
+    }
 }

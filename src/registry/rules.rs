@@ -40,23 +40,37 @@ impl Rule {
 
 /// The enabled rules in each list of a reply's `ruleSet`: `domainRules`, `encodingRules`, `migrationRules` and any other.
 pub(super) fn in_rule_set(rule_set: &Value) -> Vec<Rule> {
-    let lists = rule_set.as_object().into_iter().flat_map(|lists| lists.values()).filter_map(Value::as_array);
+    let lists = rule_set
+        .as_object()
+        .into_iter()
+        .flat_map(|lists| lists.values())
+        .filter_map(Value::as_array);
     let mut rules = Vec::new();
     for rule in lists.flatten().filter(|rule| rule["disabled"] != true) {
         let text = |key: &str, default: &str| rule[key].as_str().unwrap_or(default).to_owned();
-        rules.push(Rule { name: text("name", ""), executor: text("type", "unknown"), mode: text("mode", "WRITEREAD") });
+        rules.push(Rule {
+            name: text("name", ""),
+            executor: text("type", "unknown"),
+            mode: text("mode", "WRITEREAD"),
+        });
     }
     rules
 }
 
 /// Fails if any of the rules would have to run.
 pub(super) fn check(rules: &[Rule], activity: Activity) -> Result<()> {
-    let Some(rule) = rules.iter().find(|rule| rule.applies_to(activity)) else { return Ok(()) };
+    let Some(rule) = rules.iter().find(|rule| rule.applies_to(activity)) else {
+        return Ok(());
+    };
     let consequence = match activity {
         Activity::Writing => "no message is written with it",
         Activity::Reading | Activity::Migrating => "its messages cannot be read",
     };
-    Err(error!(Schema, "the schema has {rule}, which avropub does not run, so {consequence}").caused_by(rule.clone()))
+    Err(error!(
+        Schema,
+        "the schema has {rule}, which avropub does not run, so {consequence}"
+    )
+    .caused_by(rule.clone()))
 }
 
 /// Whether a schema was refused because of a rule.

@@ -29,44 +29,81 @@ pub struct Difference {
 impl Difference {
     /// Whether the two are the same schema.
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.removed.is_empty() && self.changed.is_empty() && self.moved_symbols.is_empty()
+        self.added.is_empty()
+            && self.removed.is_empty()
+            && self.changed.is_empty()
+            && self.moved_symbols.is_empty()
     }
 
     pub(crate) fn between(name: String, old: &Schema, new: &Schema) -> Difference {
-        let (breaks_backward, breaks_forward) =
-            (unreadable(Resolution { writer: old, reader: new }), unreadable(Resolution { writer: new, reader: old }));
-        let mut difference = Difference { name, breaks_backward, breaks_forward, ..Difference::default() };
-        walk(old.root, new.root, |place, a, b, next| difference.compare((old, a), (new, b), place, next));
+        let (breaks_backward, breaks_forward) = (
+            unreadable(Resolution {
+                writer: old,
+                reader: new,
+            }),
+            unreadable(Resolution {
+                writer: new,
+                reader: old,
+            }),
+        );
+        let mut difference = Difference {
+            name,
+            breaks_backward,
+            breaks_forward,
+            ..Difference::default()
+        };
+        walk(old.root, new.root, |place, a, b, next| {
+            difference.compare((old, a), (new, b), place, next)
+        });
         difference
     }
 
-    fn compare(&mut self, (old, a): (&Schema, TypeId), (new, b): (&Schema, TypeId), place: &str, next: &mut Next) {
+    fn compare(
+        &mut self,
+        (old, a): (&Schema, TypeId),
+        (new, b): (&Schema, TypeId),
+        place: &str,
+        next: &mut Next,
+    ) {
         let (before, after) = (label(old, a), label(new, b));
         if before != after {
-            self.changed.push(format!("{}: {before} to {after}", shown(place)));
+            self.changed
+                .push(format!("{}: {before} to {after}", shown(place)));
         }
         let (olds, news) = (old.branches(a), new.branches(b));
-        let pairs = olds.iter().flat_map(|a| news.iter().map(move |b| (&old[*a], &new[*b])));
-        for pair in pairs.filter(|(a, b)| a.name() == b.name() || (olds.len(), news.len()) == (1, 1)) {
+        let pairs = olds
+            .iter()
+            .flat_map(|a| news.iter().map(move |b| (&old[*a], &new[*b])));
+        for pair in
+            pairs.filter(|(a, b)| a.name() == b.name() || (olds.len(), news.len()) == (1, 1))
+        {
             match pair {
-                (Type::Record(a), Type::Record(b)) => self.compare_fields((old, a), (new, b), place, next),
+                (Type::Record(a), Type::Record(b)) => {
+                    self.compare_fields((old, a), (new, b), place, next)
+                }
                 (Type::Array(a), Type::Array(b)) | (Type::Map(a), Type::Map(b)) => {
                     next.push((format!("{place}[]"), *a, *b))
                 }
                 (Type::Enum(a), Type::Enum(b)) => {
                     let symbol = |symbol: &String| format!("{}: the symbol {symbol}", shown(place));
-                    self.added.extend(b.symbols.iter().filter(|name| a.index.exact(name).is_none()).map(symbol));
+                    self.added.extend(
+                        b.symbols
+                            .iter()
+                            .filter(|name| a.index.exact(name).is_none())
+                            .map(symbol),
+                    );
                     for (from, name) in a.symbols.iter().enumerate() {
                         match b.index.exact(name) {
                             None => self.removed.push(symbol(name)),
-                            Some(to) if to != from => {
-                                self.moved_symbols.push(format!("{} moved from index {from} to {to}", symbol(name)))
-                            }
+                            Some(to) if to != from => self
+                                .moved_symbols
+                                .push(format!("{} moved from index {from} to {to}", symbol(name))),
                             Some(_) => {}
                         }
                     }
                     if a.default.map(|at| &a.symbols[at]) != b.default.map(|at| &b.symbols[at]) {
-                        self.changed.push(format!("{}: the enum's default", shown(place)));
+                        self.changed
+                            .push(format!("{}: the enum's default", shown(place)));
                     }
                 }
                 _ => {}
@@ -88,24 +125,38 @@ impl Difference {
                 self.added.push(format!(
                     "{path} ({}{})",
                     label(new, field.ty),
-                    if field.default.is_some() { ", with a default" } else { "" }
+                    if field.default.is_some() {
+                        ", with a default"
+                    } else {
+                        ""
+                    }
                 ));
                 continue;
             };
             let former = &a.fields[position];
             match (&former.default, &field.default) {
                 (None, Some(_)) => self.changed.push(format!("{path}: it now has a default")),
-                (Some(_), None) => self.changed.push(format!("{path}: it no longer has a default")),
-                (before, after) if before != after => self.changed.push(format!("{path}: its default")),
+                (Some(_), None) => self
+                    .changed
+                    .push(format!("{path}: it no longer has a default")),
+                (before, after) if before != after => {
+                    self.changed.push(format!("{path}: its default"))
+                }
                 _ => {}
             }
             positions.push(position);
             next.push((path, former.ty, field.ty));
         }
-        let gone = a.fields.iter().filter(|field| b.index.exact(&field.name).is_none());
-        self.removed.extend(gone.map(|field| format!("{} ({})", inside(place, &field.name), label(old, field.ty))));
+        let gone = a
+            .fields
+            .iter()
+            .filter(|field| b.index.exact(&field.name).is_none());
+        self.removed.extend(
+            gone.map(|field| format!("{} ({})", inside(place, &field.name), label(old, field.ty))),
+        );
         if !positions.is_sorted() {
-            self.changed.push(format!("{}: the order of its fields", shown(place)));
+            self.changed
+                .push(format!("{}: the order of its fields", shown(place)));
         }
     }
 }
@@ -130,7 +181,10 @@ fn unreadable(resolution: Resolution<'_>) -> Vec<String> {
     let (Resolution { writer, reader }, mut reasons) = (resolution, Vec::new());
     walk(writer.root, reader.root, |place, written, read, next| {
         for from in writer.branches(written) {
-            match (&writer[from], resolution.branch(from, read).map(|(_, to)| &reader[to])) {
+            match (
+                &writer[from],
+                resolution.branch(from, read).map(|(_, to)| &reader[to]),
+            ) {
                 (_, None) => reasons.push(format!(
                     "{}: {} cannot be read as {}",
                     shown(place),
@@ -141,17 +195,26 @@ fn unreadable(resolution: Resolution<'_>) -> Vec<String> {
                     next.push((format!("{place}[]"), *a, *b))
                 }
                 (Type::Enum(a), Some(Type::Enum(b))) if b.default.is_none() => {
-                    let unknown = a.symbols.iter().filter(|symbol| b.index.exact(symbol).is_none());
-                    reasons.extend(
-                        unknown.map(|symbol| format!("{}: the reader lacks the symbol {symbol}", shown(place))),
-                    );
+                    let unknown = a
+                        .symbols
+                        .iter()
+                        .filter(|symbol| b.index.exact(symbol).is_none());
+                    reasons.extend(unknown.map(|symbol| {
+                        format!("{}: the reader lacks the symbol {symbol}", shown(place))
+                    }));
                 }
                 (Type::Record(a), Some(Type::Record(b))) => {
                     for field in &b.fields {
                         match Resolution::source(a, field) {
-                            Some(source) => next.push((inside(place, &field.name), a.fields[source].ty, field.ty)),
-                            None if field.default.is_none() => reasons
-                                .push(format!("{}: it is not written, and has no default", inside(place, &field.name))),
+                            Some(source) => next.push((
+                                inside(place, &field.name),
+                                a.fields[source].ty,
+                                field.ty,
+                            )),
+                            None if field.default.is_none() => reasons.push(format!(
+                                "{}: it is not written, and has no default",
+                                inside(place, &field.name)
+                            )),
                             None => {}
                         }
                     }
@@ -164,26 +227,48 @@ fn unreadable(resolution: Resolution<'_>) -> Vec<String> {
 }
 
 fn inside(place: &str, field: &str) -> String {
-    if place.is_empty() { field.to_owned() } else { format!("{place}.{field}") }
+    if place.is_empty() {
+        field.to_owned()
+    } else {
+        format!("{place}.{field}")
+    }
 }
 
 fn shown(place: &str) -> &str {
-    if place.is_empty() { "the schema" } else { place }
+    if place.is_empty() {
+        "the schema"
+    } else {
+        place
+    }
 }
 
 /// A type in a few words, which differ if it does, leaving aside what it holds.
 fn label(schema: &Schema, id: TypeId) -> String {
     match &schema[id] {
         Type::Union(branches) => {
-            format!("[{}]", branches.iter().map(|branch| label(schema, *branch)).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                branches
+                    .iter()
+                    .map(|branch| label(schema, *branch))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         ty @ Type::Time(clock, unit) => {
-            format!("{} ({clock:?}, in units of {:?})", ty.name(), std::time::Duration::from_nanos(unit.unsigned_abs()))
+            format!(
+                "{} ({clock:?}, in units of {:?})",
+                ty.name(),
+                std::time::Duration::from_nanos(unit.unsigned_abs())
+            )
         }
         ty @ Type::Binary(fixed, holds) => format!(
             "{} ({holds:?}{})",
             ty.name(),
-            fixed.as_ref().map(|fixed| format!(", size {}", fixed.size)).unwrap_or_default()
+            fixed
+                .as_ref()
+                .map(|fixed| format!(", size {}", fixed.size))
+                .unwrap_or_default()
         ),
         Type::UuidText => "string (Uuid)".into(),
         ty => ty.name().to_owned(),

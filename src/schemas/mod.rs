@@ -16,7 +16,9 @@ pub use starter::Starter;
 
 use crate::config::{Config, Version};
 use crate::error::{ErrorKind, Result, error};
-use crate::registry::{Client, Directory, Lookup, Registered, Source, bundle, complete, refusal_status};
+use crate::registry::{
+    Client, Directory, Lookup, Registered, Source, bundle, complete, refusal_status,
+};
 
 /// A config's schemas directory and its registry. Only [`push`](SchemaTools::push) makes any call but GET.
 pub struct SchemaTools {
@@ -42,18 +44,33 @@ pub struct Listed {
 impl SchemaTools {
     /// It calls nothing until it is used.
     pub fn open(config: &Config) -> Result<SchemaTools> {
-        let client = config.schemas.registry.as_ref().map(Client::new).transpose()?;
-        Ok(SchemaTools { config: config.clone(), directory: Directory::new(&config.schemas.directory), client })
+        let client = config
+            .schemas
+            .registry
+            .as_ref()
+            .map(Client::new)
+            .transpose()?;
+        Ok(SchemaTools {
+            config: config.clone(),
+            directory: Directory::new(&config.schemas.directory),
+            client,
+        })
     }
 
     fn client(&self) -> Result<&Client> {
-        self.client
-            .as_ref()
-            .ok_or_else(|| error!(Config, "there is no registry; set amqp.schemas.registry_url or SCHEMA_REGISTRY_URL"))
+        self.client.as_ref().ok_or_else(|| {
+            error!(
+                Config,
+                "there is no registry; set amqp.schemas.registry_url or SCHEMA_REGISTRY_URL"
+            )
+        })
     }
 
     fn configured(&self) -> BTreeSet<String> {
-        self.config.schema_keys().filter_map(|(_, subject, _)| subject.map(str::to_owned)).collect()
+        self.config
+            .schema_keys()
+            .filter_map(|(_, subject, _)| subject.map(str::to_owned))
+            .collect()
     }
 
     async fn local(&self, subject: &str, version: Version) -> Result<Arc<Registered>> {
@@ -69,24 +86,34 @@ impl SchemaTools {
     async fn fetch_if_any(&self, lookup: &Lookup) -> Result<Option<Arc<Registered>>> {
         let client = self.client()?;
         match client.entry(lookup).await {
-            Ok(entry) => Registered::parse(complete(client, entry).await?).map(Some).map_err(|cause| cause.at(lookup)),
-            Err(cause) if cause.kind() == ErrorKind::Schema && refusal_status(&cause).is_some() => Ok(None),
+            Ok(entry) => Registered::parse(complete(client, entry).await?)
+                .map(Some)
+                .map_err(|cause| cause.at(lookup)),
+            Err(cause) if cause.kind() == ErrorKind::Schema && refusal_status(&cause).is_some() => {
+                Ok(None)
+            }
             Err(cause) => Err(cause),
         }
     }
 
     async fn remote(&self, subject: &str, version: Version) -> Result<Option<Arc<Registered>>> {
-        self.fetch_if_any(&Lookup::Version(subject.to_owned(), version)).await
+        self.fetch_if_any(&Lookup::Version(subject.to_owned(), version))
+            .await
     }
 
     /// From the registry if there is one and it has it, else from the directory.
     async fn either(&self, subject: &str, version: Version) -> Result<Arc<Registered>> {
-        let remote = if self.client.is_some() { self.remote(subject, version).await? } else { None };
+        let remote = if self.client.is_some() {
+            self.remote(subject, version).await?
+        } else {
+            None
+        };
         match remote {
             Some(found) => Ok(found),
-            None if self.client.is_some() => {
-                self.local(subject, version).await.map_err(|cause| cause.at("it is not in the registry"))
-            }
+            None if self.client.is_some() => self
+                .local(subject, version)
+                .await
+                .map_err(|cause| cause.at("it is not in the registry")),
             None => self.local(subject, version).await,
         }
     }
@@ -110,16 +137,28 @@ impl SchemaTools {
                 Some(client) => Some(client.versions(&subject).await?),
                 None => None,
             };
-            listed.push(Listed { keys, directory: self.directory.versions(&subject), registry, subject });
+            listed.push(Listed {
+                keys,
+                directory: self.directory.versions(&subject),
+                registry,
+                subject,
+            });
         }
         Ok(listed)
     }
 
     /// Compares two versions of a subject. Each comes from the registry, or else from the directory.
     pub async fn compare(&self, subject: &str, old: Version, new: Version) -> Result<Difference> {
-        let (old, new) = (self.either(subject, old).await?, self.either(subject, new).await?);
+        let (old, new) = (
+            self.either(subject, old).await?,
+            self.either(subject, new).await?,
+        );
         Ok(Difference::between(
-            format!("{subject}: version {} to version {}", old.version(), new.version()),
+            format!(
+                "{subject}: version {} to version {}",
+                old.version(),
+                new.version()
+            ),
             &old.schema,
             &new.schema,
         ))
@@ -132,25 +171,41 @@ impl SchemaTools {
         let mut differences = Vec::new();
         for (subject, version) in self.files(subjects)? {
             let local = self.local(&subject, Version::Number(version)).await?;
-            differences.push(match self.remote(&subject, Version::Number(version)).await? {
-                Some(remote) => drift(&subject, &remote, &local),
-                None => {
-                    let latest = self.remote(&subject, Version::Latest).await?;
-                    let mut difference = drift(&subject, latest.as_ref().unwrap_or(&local), &local);
-                    let basis = latest.map(|latest| format!(", compared here with its version {}", latest.version()));
-                    difference
-                        .added
-                        .insert(0, format!("the whole version, which the registry lacks{}", basis.unwrap_or_default()));
-                    difference
-                }
-            });
+            differences.push(
+                match self.remote(&subject, Version::Number(version)).await? {
+                    Some(remote) => drift(&subject, &remote, &local),
+                    None => {
+                        let latest = self.remote(&subject, Version::Latest).await?;
+                        let mut difference =
+                            drift(&subject, latest.as_ref().unwrap_or(&local), &local);
+                        let basis = latest.map(|latest| {
+                            format!(", compared here with its version {}", latest.version())
+                        });
+                        difference.added.insert(
+                            0,
+                            format!(
+                                "the whole version, which the registry lacks{}",
+                                basis.unwrap_or_default()
+                            ),
+                        );
+                        difference
+                    }
+                },
+            );
         }
         Ok(differences)
     }
 
     /// How the directory differs from the registry in one version, if both have it.
-    pub(crate) async fn drift_of(&self, subject: &str, version: Version) -> Result<Option<Difference>> {
-        let remote = match self.fetch(&Lookup::Version(subject.to_owned(), version)).await {
+    pub(crate) async fn drift_of(
+        &self,
+        subject: &str,
+        version: Version,
+    ) -> Result<Option<Difference>> {
+        let remote = match self
+            .fetch(&Lookup::Version(subject.to_owned(), version))
+            .await
+        {
             Ok(remote) => remote,
             Err(cause) if cause.kind() == ErrorKind::Schema => return Ok(None),
             Err(cause) => return Err(cause),
@@ -165,12 +220,24 @@ impl SchemaTools {
     /// The directory's versions of some subjects, or of all.
     fn files(&self, subjects: &[String]) -> Result<Vec<(String, u32)>> {
         let mut files = Vec::new();
-        for subject in if subjects.is_empty() { self.directory.subjects() } else { subjects.to_vec() } {
+        for subject in if subjects.is_empty() {
+            self.directory.subjects()
+        } else {
+            subjects.to_vec()
+        } {
             let versions = self.directory.versions(&subject);
             if versions.is_empty() {
-                return Err(error!(Schema, "{} has no subject {subject:?}", self.config.schemas.directory.display()));
+                return Err(error!(
+                    Schema,
+                    "{} has no subject {subject:?}",
+                    self.config.schemas.directory.display()
+                ));
             }
-            files.extend(versions.into_iter().map(|version| (subject.clone(), version)));
+            files.extend(
+                versions
+                    .into_iter()
+                    .map(|version| (subject.clone(), version)),
+            );
         }
         Ok(files)
     }
@@ -188,17 +255,31 @@ fn is_same(a: &Registered, b: &Registered) -> bool {
 
 /// The subjects and versions of what a schema refers to, each after those that it needs.
 fn references(schema: &Registered) -> impl Iterator<Item = (String, u32)> {
-    schema.bundle.referenced.iter().map(|(reference, _)| (reference.subject.clone(), reference.version))
+    schema
+        .bundle
+        .referenced
+        .iter()
+        .map(|(reference, _)| (reference.subject.clone(), reference.version))
 }
 
 fn drift(subject: &str, remote: &Registered, local: &Registered) -> Difference {
     let mut difference = Difference::between(
-        format!("{subject} version {}: registry to directory", local.version()),
+        format!(
+            "{subject} version {}: registry to directory",
+            local.version()
+        ),
         &remote.schema,
         &local.schema,
     );
-    if let Some(id) = local.bundle.entry.id.filter(|id| *id != remote.id() && local.version() == remote.version()) {
-        difference.changed.push(format!("the id: {} to {id}", remote.id()));
+    if let Some(id) = local
+        .bundle
+        .entry
+        .id
+        .filter(|id| *id != remote.id() && local.version() == remote.version())
+    {
+        difference
+            .changed
+            .push(format!("the id: {} to {id}", remote.id()));
     }
     difference
 }

@@ -47,13 +47,21 @@ impl SchemaTools {
     /// Plans the files of some subjects, or of all, each after what it refers to. It changes nothing.
     pub(super) async fn plan(&self, subjects: &[String]) -> Result<Vec<Planned>> {
         self.client()?;
-        let mut planner = Planner { tools: self, projections: BTreeMap::new(), plan: Vec::new() };
+        let mut planner = Planner {
+            tools: self,
+            projections: BTreeMap::new(),
+            plan: Vec::new(),
+        };
         for (subject, version) in self.in_dependency_order(self.files(subjects)?).await {
             let action = match planner.action(&subject, version).await {
                 Err(cause) if cause.kind() != ErrorKind::Schema => return Err(cause),
                 action => action,
             };
-            planner.plan.push(Planned { subject, version, action });
+            planner.plan.push(Planned {
+                subject,
+                version,
+                action,
+            });
         }
         Ok(planner.plan)
     }
@@ -73,8 +81,13 @@ impl SchemaTools {
                 continue;
             }
             let (subject, version) = &file;
-            let earlier = self.directory.versions(subject).into_iter().filter(|other| other < version);
-            let mut needed: Vec<(String, u32)> = earlier.map(|other| (subject.clone(), other)).collect();
+            let earlier = self
+                .directory
+                .versions(subject)
+                .into_iter()
+                .filter(|other| other < version);
+            let mut needed: Vec<(String, u32)> =
+                earlier.map(|other| (subject.clone(), other)).collect();
             // A file that cannot be read is reported when its turn comes.
             if let Ok(local) = self.local(subject, Version::Number(*version)).await {
                 needed.extend(super::references(&local));
@@ -95,8 +108,17 @@ impl Planner<'_> {
             None => {
                 let registered = tools.client()?.versions(subject).await?;
                 let with_deleted = tools.client()?.versions_with_deleted(subject).await?;
-                let last_number = registered.iter().chain(&with_deleted).copied().max().unwrap_or(0);
-                Projection { registered, last_number, planned: Vec::new() }
+                let last_number = registered
+                    .iter()
+                    .chain(&with_deleted)
+                    .copied()
+                    .max()
+                    .unwrap_or(0);
+                Projection {
+                    registered,
+                    last_number,
+                    planned: Vec::new(),
+                }
             }
         };
         let action = self.action_within(&projection, subject, version).await;
@@ -109,11 +131,22 @@ impl Planner<'_> {
         action
     }
 
-    async fn action_within(&self, projection: &Projection, subject: &str, version: u32) -> Result<Action> {
+    async fn action_within(
+        &self,
+        projection: &Projection,
+        subject: &str,
+        version: u32,
+    ) -> Result<Action> {
         let local = self.tools.local(subject, Version::Number(version)).await?;
         let next = projection.last_number.saturating_add(1);
         if projection.registered.contains(&version) {
-            let remote = self.tools.fetch(&Lookup::Version(subject.to_owned(), Version::Number(version))).await?;
+            let remote = self
+                .tools
+                .fetch(&Lookup::Version(
+                    subject.to_owned(),
+                    Version::Number(version),
+                ))
+                .await?;
             if !super::is_same(&local, &remote) {
                 return Err(error!(
                     Schema,
@@ -121,10 +154,18 @@ impl Planner<'_> {
                 ));
             }
             let Entry { id, rules, .. } = remote.bundle.entry.clone();
-            return Ok(Action::RecordId(Entry { id, rules, ..local.bundle.entry.clone() }));
+            return Ok(Action::RecordId(Entry {
+                id,
+                rules,
+                ..local.bundle.entry.clone()
+            }));
         }
         // Not every registry lists its deleted versions, so this one is asked for by its number.
-        match self.tools.fetch_if_any(&Lookup::EvenDeleted(subject.to_owned(), version)).await? {
+        match self
+            .tools
+            .fetch_if_any(&Lookup::EvenDeleted(subject.to_owned(), version))
+            .await?
+        {
             Some(deleted) if !super::is_same(&local, &deleted) => {
                 let next = next.max(version + 1);
                 return Err(error!(
@@ -149,8 +190,10 @@ impl Planner<'_> {
             ));
         }
         let has_new_references = self.check_references(&local)?;
-        self.check_is_new(projection, subject, &local, has_new_references).await?;
-        self.check_compatibility(projection, subject, &local, has_new_references).await?;
+        self.check_is_new(projection, subject, &local, has_new_references)
+            .await?;
+        self.check_compatibility(projection, subject, &local, has_new_references)
+            .await?;
         Ok(Action::Register(local))
     }
 
@@ -158,7 +201,10 @@ impl Planner<'_> {
     fn check_references(&self, local: &Registered) -> Result<bool> {
         let mut has_new = false;
         for (subject, version) in super::references(local) {
-            let planned = self.plan.iter().find(|planned| planned.subject == subject && planned.version == version);
+            let planned = self
+                .plan
+                .iter()
+                .find(|planned| planned.subject == subject && planned.version == version);
             match planned.map(|planned| &planned.action) {
                 Some(Ok(Action::RecordId(_))) => {}
                 Some(Ok(Action::Register(_))) => has_new = true,
@@ -189,16 +235,22 @@ impl Planner<'_> {
     ) -> Result<()> {
         let entry = &local.bundle.entry;
         let is_twin = |other: &&Arc<Registered>| {
-            other.bundle.entry.references == entry.references && is_same_json(&other.bundle.entry.schema, &entry.schema)
+            other.bundle.entry.references == entry.references
+                && is_same_json(&other.bundle.entry.schema, &entry.schema)
         };
-        let mut twin = projection.planned.iter().find(is_twin).map(|twin| twin.version());
+        let mut twin = projection
+            .planned
+            .iter()
+            .find(is_twin)
+            .map(|twin| twin.version());
         if twin.is_none() && !projection.registered.is_empty() && !has_new_references {
             twin = self.tools.client()?.find_version(subject, entry).await?;
         }
         match twin {
-            Some(twin) => {
-                Err(error!(Schema, "it is the same schema as version {twin}, so it would get no number of its own"))
-            }
+            Some(twin) => Err(error!(
+                Schema,
+                "it is the same schema as version {twin}, so it would get no number of its own"
+            )),
             None => Ok(()),
         }
     }
@@ -216,19 +268,51 @@ impl Planner<'_> {
         }
         let client = self.tools.client()?;
         if projection.planned.is_empty() && !has_new_references {
-            match client.check_compatibility(subject, &local.bundle.entry).await? {
+            match client
+                .check_compatibility(subject, &local.bundle.entry)
+                .await?
+            {
                 Verdict::Compatible => return Ok(()),
                 Verdict::Incompatible(reasons) => {
-                    return Err(error!(Schema, "the registry finds it incompatible{}", lines(&reasons)));
+                    return Err(error!(
+                        Schema,
+                        "the registry finds it incompatible{}",
+                        lines(&reasons)
+                    ));
                 }
                 Verdict::Unavailable => {}
             }
         }
-        let level = client.compatibility_level(subject).await?.unwrap_or_else(|| DEFAULT_LEVEL.to_owned());
-        let count = if level.ends_with("_TRANSITIVE") { usize::MAX } else { 1 };
-        let mut earlier: Vec<Arc<Registered>> = projection.planned.iter().rev().take(count).cloned().collect();
-        for number in projection.registered.iter().rev().take(count - earlier.len()) {
-            earlier.push(self.tools.fetch(&Lookup::Version(subject.to_owned(), Version::Number(*number))).await?);
+        let level = client
+            .compatibility_level(subject)
+            .await?
+            .unwrap_or_else(|| DEFAULT_LEVEL.to_owned());
+        let count = if level.ends_with("_TRANSITIVE") {
+            usize::MAX
+        } else {
+            1
+        };
+        let mut earlier: Vec<Arc<Registered>> = projection
+            .planned
+            .iter()
+            .rev()
+            .take(count)
+            .cloned()
+            .collect();
+        for number in projection
+            .registered
+            .iter()
+            .rev()
+            .take(count - earlier.len())
+        {
+            earlier.push(
+                self.tools
+                    .fetch(&Lookup::Version(
+                        subject.to_owned(),
+                        Version::Number(*number),
+                    ))
+                    .await?,
+            );
         }
         for older in earlier {
             let difference = Difference::between(String::new(), &older.schema, &local.schema);
@@ -252,5 +336,9 @@ impl Planner<'_> {
 }
 
 fn lines(reasons: &[String]) -> String {
-    reasons.iter().take(crate::names::LISTED).map(|reason| format!("\n{reason}")).collect()
+    reasons
+        .iter()
+        .take(crate::names::LISTED)
+        .map(|reason| format!("\n{reason}"))
+        .collect()
 }

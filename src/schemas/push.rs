@@ -33,31 +33,52 @@ impl SchemaTools {
         };
         let mut has_registered = false;
         let mut findings = Vec::new();
-        for Planned { subject, version, action } in plan {
+        for Planned {
+            subject,
+            version,
+            action,
+        } in plan
+        {
             let name = format!("{subject} version {version}");
             findings.push(match (action, mode) {
                 (Err(obstacle), _) => Finding::new(name, Err(obstacle)),
-                (Ok(Action::LeaveWithdrawn), _) => {
-                    Finding::skipped(name, "the registry has withdrawn this version, so it is not registered again")
-                }
+                (Ok(Action::LeaveWithdrawn), _) => Finding::skipped(
+                    name,
+                    "the registry has withdrawn this version, so it is not registered again",
+                ),
                 (Ok(Action::RecordId(entry)), _) => {
-                    let warning = if dry_run { None } else { self.record_id(&subject, version, &entry) };
+                    let warning = if dry_run {
+                        None
+                    } else {
+                        self.record_id(&subject, version, &entry)
+                    };
                     Finding::passed(format!("{name}: already registered"), warning.as_slice())
                 }
-                (Ok(Action::Register(_)), Mode::DryRun) => Finding::passed(format!("{name}: would be registered"), &[]),
+                (Ok(Action::Register(_)), Mode::DryRun) => {
+                    Finding::passed(format!("{name}: would be registered"), &[])
+                }
                 (Ok(Action::Register(_)), Mode::Blocked) => {
                     Finding::skipped(name, "not sent, as another file has failed")
                 }
-                (Ok(Action::Register(_)), Mode::Overtaken) => {
-                    Finding::new(name, Err("not sent, as the registry has changed since it was checked"))
-                }
-                (Ok(Action::Register(local)), Mode::Register) => match self.register(&subject, &local).await {
+                (Ok(Action::Register(_)), Mode::Overtaken) => Finding::new(
+                    name,
+                    Err("not sent, as the registry has changed since it was checked"),
+                ),
+                (Ok(Action::Register(local)), Mode::Register) => match self
+                    .register(&subject, &local)
+                    .await
+                {
                     Ok(id) => {
                         has_registered = true;
                         let warning = match self.check_number(&subject, &local, id).await {
-                            Ok(()) => {
-                                self.record_id(&subject, version, &Entry { id: Some(id), ..local.bundle.entry.clone() })
-                            }
+                            Ok(()) => self.record_id(
+                                &subject,
+                                version,
+                                &Entry {
+                                    id: Some(id),
+                                    ..local.bundle.entry.clone()
+                                },
+                            ),
                             Err(warning) => {
                                 mode = Mode::Overtaken;
                                 Some(warning)
@@ -65,7 +86,9 @@ impl SchemaTools {
                         };
                         Finding::passed(format!("{name}: registered"), warning.as_slice())
                     }
-                    Err(cause) if cause.kind() == ErrorKind::Config && !has_registered => return Err(cause),
+                    Err(cause) if cause.kind() == ErrorKind::Config && !has_registered => {
+                        return Err(cause);
+                    }
                     Err(cause) => {
                         mode = Mode::Blocked;
                         let doubt = match refusal_status(&cause) {
@@ -99,12 +122,20 @@ impl SchemaTools {
 
     /// Someone else may have registered a version between the checks and the registration. The error is a warning.
     async fn check_number(&self, subject: &str, local: &Registered, id: u32) -> Result<(), String> {
-        match self.fetch_if_any(&Lookup::Version(subject.to_owned(), Version::Number(local.version()))).await {
+        match self
+            .fetch_if_any(&Lookup::Version(
+                subject.to_owned(),
+                Version::Number(local.version()),
+            ))
+            .await
+        {
             Ok(Some(remote)) if remote.id() == id => Ok(()),
             Ok(_) => Err(format!(
                 "it has the id {id}, but another version number; see `avropub schema list`, and rename the file"
             )),
-            Err(cause) => Err(format!("it has the id {id}, but its version number could not be confirmed: {cause}")),
+            Err(cause) => Err(format!(
+                "it has the id {id}, but its version number could not be confirmed: {cause}"
+            )),
         }
     }
 

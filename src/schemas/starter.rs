@@ -34,26 +34,61 @@ impl Starter {
     pub fn from_file(path: &Path, subject: Option<&str>) -> Result<Starter> {
         let schema = read_text(path, limits::SCHEMA_BYTES)
             .map_err(|cause| error!(Schema, "cannot read {}: {cause}", path.display()))?;
-        let entry = Entry { version: Some(1), schema, ..Entry::default() };
-        let registered =
-            Registered::parse(Bundle { entry, referenced: Vec::new() }).map_err(|cause| cause.at(path.display()))?;
-        let stem = path.file_stem().and_then(|stem| stem.to_str()).filter(|stem| stem.parse::<u32>().is_err());
-        Starter::new(subject.or(stem).unwrap_or(registered.schema[registered.schema.root].name()), &registered)
+        let entry = Entry {
+            version: Some(1),
+            schema,
+            ..Entry::default()
+        };
+        let registered = Registered::parse(Bundle {
+            entry,
+            referenced: Vec::new(),
+        })
+        .map_err(|cause| cause.at(path.display()))?;
+        let stem = path
+            .file_stem()
+            .and_then(|stem| stem.to_str())
+            .filter(|stem| stem.parse::<u32>().is_err());
+        Starter::new(
+            subject
+                .or(stem)
+                .unwrap_or(registered.schema[registered.schema.root].name()),
+            &registered,
+        )
     }
 
     pub(super) fn new(subject: &str, registered: &Registered) -> Result<Starter> {
         let (schema, version) = (&registered.schema, registered.version());
-        let words: Vec<&str> =
-            subject.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let key = if words.is_empty() { "messages".into() } else { words.join("_").to_ascii_lowercase() };
-        let sample =
-            sample(schema)?.ok_or_else(|| error!(Schema, "no value of a usual size fits the schema of {subject}"))?;
+        let words: Vec<&str> = subject
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect();
+        let key = if words.is_empty() {
+            "messages".into()
+        } else {
+            words.join("_").to_ascii_lowercase()
+        };
+        let sample = sample(schema)?.ok_or_else(|| {
+            error!(
+                Schema,
+                "no value of a usual size fits the schema of {subject}"
+            )
+        })?;
         let fields = match &schema[schema.root] {
-            Type::Record(record) if !record.fields.is_empty() && record.fields.iter().all(can_be_named) => record
-                .fields
-                .iter()
-                .map(|field| format!("\n      {}: \"{{{{{}}}}}\"", yaml_key(&field.name), template_path(&field.name)))
-                .collect(),
+            Type::Record(record)
+                if !record.fields.is_empty() && record.fields.iter().all(can_be_named) =>
+            {
+                record
+                    .fields
+                    .iter()
+                    .map(|field| {
+                        format!(
+                            "\n      {}: \"{{{{{}}}}}\"",
+                            yaml_key(&field.name),
+                            template_path(&field.name)
+                        )
+                    })
+                    .collect()
+            }
             _ => String::from(" \"{{this}}\""),
         };
         let pipeline = format!(
@@ -61,42 +96,72 @@ impl Starter {
              {}:\n  avro_schema_version_{version}:\n    fields:{fields}\n    tests:\n      - name: the sample record\n        record: {sample}\n        fields: {sample}\n",
             yaml_key(&key)
         );
-        let (directory, Bundle { entry, referenced }) = (Directory::new(Path::new("")), &registered.bundle);
+        let (directory, Bundle { entry, referenced }) =
+            (Directory::new(Path::new("")), &registered.bundle);
         let all = referenced
             .iter()
             .map(|(reference, entry)| (reference.subject.as_str(), reference.version, entry))
             .chain([(subject, version, entry)]);
-        let schema_files = all.flat_map(|(subject, version, entry)| directory.files(subject, version, entry)).collect();
-        Ok(Starter { key, subject: subject.to_owned(), version, pipeline, sample: sample + "\n", schema_files })
+        let schema_files = all
+            .flat_map(|(subject, version, entry)| directory.files(subject, version, entry))
+            .collect();
+        Ok(Starter {
+            key,
+            subject: subject.to_owned(),
+            version,
+            pipeline,
+            sample: sample + "\n",
+            schema_files,
+        })
     }
 }
 
 fn yaml_key(name: &str) -> String {
-    let is_special = ["null", "true", "false"].iter().any(|word| name.eq_ignore_ascii_case(word))
+    let is_special = ["null", "true", "false"]
+        .iter()
+        .any(|word| name.eq_ignore_ascii_case(word))
         || name.starts_with(|c: char| c.is_ascii_digit())
         || name.contains([' ', '.', '-']);
-    if is_special { format!("\"{name}\"") } else { name.to_owned() }
+    if is_special {
+        format!("\"{name}\"")
+    } else {
+        name.to_owned()
+    }
 }
 
 fn template_path(name: &str) -> String {
-    let is_plain = name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains([' ', '.']);
-    if is_plain && !name.starts_with("else") { name.to_owned() } else { format!("[{name}]") }
+    let is_plain =
+        name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains([' ', '.']);
+    if is_plain && !name.starts_with("else") {
+        name.to_owned()
+    } else {
+        format!("[{name}]")
+    }
 }
 
 /// Whether a template can name the field with no escapes. Handlebars has no way to name a key `this`.
 fn can_be_named(field: &Field) -> bool {
     let name = field.name.as_str();
-    !name.is_empty() && name != "this" && name.chars().all(|c| c.is_alphanumeric() || "_-. ".contains(c))
+    !name.is_empty()
+        && name != "this"
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-. ".contains(c))
 }
 
 /// A record with one of everything, short of going round a recursive type. It is encoded and then
 /// decoded, so that it has a tag wherever it needs one.
 fn sample(schema: &Schema) -> Result<Option<String>> {
     let (arena, conventions) = (Bump::new(), Conventions::alone(&InputSettings::default())?);
-    let context = Context { arena: &arena, conventions: &conventions };
+    let context = Context {
+        arena: &arena,
+        conventions: &conventions,
+    };
     let mut writer = Writer::new(schema, context, Vec::new());
     let written = write_sample(&mut writer, schema.root, &mut Vec::new());
-    Ok(written.and_then(|()| decode(schema, &writer.out, context).ok()).map(Value::to_json))
+    Ok(written
+        .and_then(|()| decode(schema, &writer.out, context).ok())
+        .map(Value::to_json))
 }
 
 /// `open` are the records around the value.
@@ -116,15 +181,24 @@ fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> 
     ];
     let (schema, start) = (writer.schema, writer.out.len());
     match &schema[id] {
-        _ if start > limits::CONFIG_BYTES / 16 || open.len() > limits::CONFIG_DEPTH / 4 || open.contains(&id) => {
+        _ if start > limits::CONFIG_BYTES / 16
+            || open.len() > limits::CONFIG_DEPTH / 4
+            || open.contains(&id) =>
+        {
             return None;
         }
         Type::Null => {}
-        Type::Binary(Some(fixed), Holds::InvalidDecimal) => writer.out.resize(start + fixed.size, 0),
+        Type::Binary(Some(fixed), Holds::InvalidDecimal) => {
+            writer.out.resize(start + fixed.size, 0)
+        }
         Type::Binary(None, Holds::InvalidDecimal) => writer.out.extend_from_slice(b"\x02\x00"),
         Type::Enum(symbols) => writer.out.push(symbols.symbols.first().map(|_| 0)?),
         ty @ (Type::Array(inner) | Type::Map(inner)) => {
-            writer.out.extend_from_slice(if matches!(ty, Type::Map(_)) { b"\x02\x06key" } else { b"\x02" });
+            writer.out.extend_from_slice(if matches!(ty, Type::Map(_)) {
+                b"\x02\x06key"
+            } else {
+                b"\x02"
+            });
             if write_sample(writer, *inner, open).is_none() {
                 writer.out.truncate(start);
             }
@@ -132,14 +206,19 @@ fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> 
         }
         Type::Record(record) => {
             open.push(id);
-            let written = record.fields.iter().try_for_each(|field| write_sample(writer, field.ty, open));
+            let written = record
+                .fields
+                .iter()
+                .try_for_each(|field| write_sample(writer, field.ty, open));
             open.pop();
             written?;
         }
         Type::Union(branches) => {
             // Null comes last, or first once records are well inside each other.
             let mut order: Vec<usize> = (0..branches.len()).collect();
-            order.sort_by_key(|position| matches!(schema[branches[*position]], Type::Null) == (open.len() < 4));
+            order.sort_by_key(|position| {
+                matches!(schema[branches[*position]], Type::Null) == (open.len() < 4)
+            });
             order.into_iter().find_map(|position| {
                 writer.out.truncate(start);
                 write_long(&mut writer.out, position as i64);
@@ -147,7 +226,11 @@ fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> 
             })?;
         }
         ty => {
-            let size = if let Type::Binary(Some(fixed), _) = ty { fixed.size } else { 0 };
+            let size = if let Type::Binary(Some(fixed), _) = ty {
+                fixed.size
+            } else {
+                0
+            };
             let filler = &*writer.context.arena.alloc_str(&"x".repeat(size));
             [filler]
                 .into_iter()

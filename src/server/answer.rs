@@ -29,8 +29,22 @@ pub struct Tally {
 }
 
 impl From<Counts> for Tally {
-    fn from(Counts { read, confirmed, held, dead, skipped }: Counts) -> Tally {
-        Tally { read, confirmed, held, dead, skipped }
+    fn from(
+        Counts {
+            read,
+            confirmed,
+            held,
+            dead,
+            skipped,
+        }: Counts,
+    ) -> Tally {
+        Tally {
+            read,
+            confirmed,
+            held,
+            dead,
+            skipped,
+        }
     }
 }
 
@@ -84,35 +98,68 @@ struct RecordOutcome<'a> {
 
 impl<'a> Published<'a> {
     /// `counts` are those of the outcomes.
-    pub fn new(outcomes: &'a [Result<Outcome>], counts: Counts, destination: &'a str) -> Published<'a> {
+    pub fn new(
+        outcomes: &'a [Result<Outcome>],
+        counts: Counts,
+        destination: &'a str,
+    ) -> Published<'a> {
         let describe = |outcome: &'a Result<Outcome>| match outcome {
             Ok(outcome) => RecordOutcome {
                 outcome: outcome.name(),
                 message_id: outcome.message_id(),
                 reason: outcome.reason().map(Cow::Borrowed),
             },
-            Err(cause) => {
-                RecordOutcome { outcome: "refused", message_id: None, reason: Some(cause.to_string().into()) }
-            }
+            Err(cause) => RecordOutcome {
+                outcome: "refused",
+                message_id: None,
+                reason: Some(cause.to_string().into()),
+            },
         };
         let records = outcomes.iter().map(describe).collect();
         let refused = Some(outcomes.len() as u64 - counts.read).filter(|refused| *refused > 0);
-        Published { counts: counts.into(), refused, destination, records, dry_run: None, valid: None, preview: None }
+        Published {
+            counts: counts.into(),
+            refused,
+            destination,
+            records,
+            dry_run: None,
+            valid: None,
+            preview: None,
+        }
     }
 
-    pub fn dry_run(encoded: &'a [Encoded], preview: Vec<Box<RawValue>>, destination: &'a str) -> Published<'a> {
+    pub fn dry_run(
+        encoded: &'a [Encoded],
+        preview: Vec<Box<RawValue>>,
+        destination: &'a str,
+    ) -> Published<'a> {
         let describe = |record: &'a Encoded| {
             let (outcome, reason) = match record {
-                Encoded::Message(_) => ("skipped", "it is valid, and a dry run sends nothing".into()),
+                Encoded::Message(_) => {
+                    ("skipped", "it is valid, and a dry run sends nothing".into())
+                }
                 Encoded::Invalid(letter) => ("dead", letter.to_string().into()),
                 Encoded::Skipped(skip) => ("skipped", skip.reason().into()),
             };
-            RecordOutcome { outcome, message_id: None, reason: Some(reason) }
+            RecordOutcome {
+                outcome,
+                message_id: None,
+                reason: Some(reason),
+            }
         };
         let count = |fits: fn(&&Encoded) -> bool| encoded.iter().filter(fits).count() as u64;
-        let (read, dead) = (encoded.len() as u64, count(|record| matches!(record, Encoded::Invalid(_))));
+        let (read, dead) = (
+            encoded.len() as u64,
+            count(|record| matches!(record, Encoded::Invalid(_))),
+        );
         Published {
-            counts: Counts { read, dead, skipped: read - dead, ..Counts::default() }.into(),
+            counts: Counts {
+                read,
+                dead,
+                skipped: read - dead,
+                ..Counts::default()
+            }
+            .into(),
             refused: None,
             destination,
             records: encoded.iter().map(describe).collect(),
@@ -130,8 +177,14 @@ impl<'a> Published<'a> {
     pub fn reply(&self) -> Result<Reply, Refusal> {
         let mut json = Vec::with_capacity(256 + 80 * self.records.len());
         serde_json::to_writer(&mut json, self).map_err(internal)?;
-        let status = self.refused.map_or(self.counts.status(), |_| StatusCode::INSUFFICIENT_STORAGE);
-        Ok(Reply { status, json: json.into(), accepted: self.has_accepted() })
+        let status = self
+            .refused
+            .map_or(self.counts.status(), |_| StatusCode::INSUFFICIENT_STORAGE);
+        Ok(Reply {
+            status,
+            json: json.into(),
+            accepted: self.has_accepted(),
+        })
     }
 }
 
@@ -145,7 +198,11 @@ pub struct Reply {
 
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
-        (self.status, [(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(self.json))
+        (
+            self.status,
+            [(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
+            Body::from(self.json),
+        )
             .into_response()
     }
 }

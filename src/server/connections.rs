@@ -27,8 +27,16 @@ const HEAD_BYTES: usize = 32 * 1024;
 const QUIET: Duration = Duration::from_millis(500);
 
 /// Returns after `stop`, when the requests that were under way have been answered.
-pub async fn serve(listener: TcpListener, routes: Routes, settings: &ServerSettings, stop: impl Future<Output = ()>) {
-    let (places, patience) = (Arc::new(Semaphore::new(settings.max_connections)), settings.client_timeout);
+pub async fn serve(
+    listener: TcpListener,
+    routes: Routes,
+    settings: &ServerSettings,
+    stop: impl Future<Output = ()>,
+) {
+    let (places, patience) = (
+        Arc::new(Semaphore::new(settings.max_connections)),
+        settings.client_timeout,
+    );
     let (mut open, mut stop, ending) = (JoinSet::new(), pin!(stop), watch::Sender::new(()));
     loop {
         let accepted = tokio::select! {
@@ -40,7 +48,12 @@ pub async fn serve(listener: TcpListener, routes: Routes, settings: &ServerSetti
         match accepted {
             Ok((stream, _)) => {
                 let place = Arc::clone(&places).try_acquire_owned().ok();
-                let router = if place.is_some() { &routes.usual } else { &routes.when_full }.clone();
+                let router = if place.is_some() {
+                    &routes.usual
+                } else {
+                    &routes.when_full
+                }
+                .clone();
                 let ending = ending.subscribe();
                 open.spawn(async move {
                     let stream = converse(stream, router, place.is_some(), patience, ending).await;
@@ -58,9 +71,14 @@ pub async fn serve(listener: TcpListener, routes: Routes, settings: &ServerSetti
     }
     drop((listener, ending));
     tracing::info!("stopping: the calls that are under way are answered first");
-    let answered = timeout(patience + settings.hold_after, async { while open.join_next().await.is_some() {} });
+    let answered = timeout(patience + settings.hold_after, async {
+        while open.join_next().await.is_some() {}
+    });
     if answered.await.is_err() {
-        tracing::warn!("gave up on {} connection(s) that did not finish", open.len());
+        tracing::warn!(
+            "gave up on {} connection(s) that did not finish",
+            open.len()
+        );
     }
 }
 
@@ -74,11 +92,18 @@ async fn converse(
 ) -> TcpStream {
     let _ = stream.set_nodelay(true);
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(HEAD_BYTES).keep_alive(keep_alive);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(patience)
+        .max_header_size(HEAD_BYTES)
+        .keep_alive(keep_alive);
     // A call whose client hangs up is then still carried out whole.
     http.half_close(true);
     let ended = {
-        let io = TokioIo::new(Impatient { stream: &mut stream, patience, deadline: None });
+        let io = TokioIo::new(Impatient {
+            stream: &mut stream,
+            patience,
+            deadline: None,
+        });
         let mut connection = pin!(http.serve_connection(io, TowerToHyperService::new(router)));
         tokio::select! {
             biased;
@@ -110,13 +135,21 @@ struct Impatient<'a> {
 }
 
 impl AsyncRead for Impatient<'_> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(context, into)
     }
 }
 
 impl AsyncWrite for Impatient<'_> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
@@ -125,12 +158,20 @@ impl AsyncWrite for Impatient<'_> {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let (written, patience) = (Pin::new(&mut self.stream).poll_write_vectored(context, parts), self.patience);
+        let (written, patience) = (
+            Pin::new(&mut self.stream).poll_write_vectored(context, parts),
+            self.patience,
+        );
         if written.is_ready() {
             return written;
         }
-        let deadline = self.deadline.get_or_insert_with(|| Box::pin(sleep(patience)));
-        deadline.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        let deadline = self
+            .deadline
+            .get_or_insert_with(|| Box::pin(sleep(patience)));
+        deadline
+            .as_mut()
+            .poll(context)
+            .map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -66,7 +66,12 @@ impl Choice {
         }
         let stage = self.stage.map(|stage| stage.parse()).transpose();
         let stage = stage.map_err(|cause| Refusal::bad_request(format!("stage: {cause}")))?;
-        let mut filter = Filter { key: self.key, stage, error: self.error, ..Filter::default() };
+        let mut filter = Filter {
+            key: self.key,
+            stage,
+            error: self.error,
+            ..Filter::default()
+        };
         if let Some(ids) = self.ids {
             // To a caller this is a number like any other, which no dead letter has.
             filter.ids = ids.into_iter().filter(|id| *id != Filter::ANY_ID).collect();
@@ -77,13 +82,21 @@ impl Choice {
     /// A choice must be made, so that a bare request never touches everything.
     async fn receive(service: &Service, request: Request) -> Result<Filter, Refusal> {
         let (head, body) = request.into_parts();
-        let (bytes, _room) = service.bodies.receive(&head.headers, body, &["application/json"]).await?;
+        let (bytes, _room) = service
+            .bodies
+            .receive(&head.headers, body, &["application/json"])
+            .await?;
         let choice = serde_json::from_slice::<Map<_, _>>(&bytes).and_then(Choice::deserialize);
-        let choice = choice.map_err(|cause| Refusal::bad_request(format!("cannot read the body: {cause}")))?;
-        let is_narrowed =
-            choice.ids.is_some() || choice.key.is_some() || choice.stage.is_some() || choice.error.is_some();
+        let choice = choice
+            .map_err(|cause| Refusal::bad_request(format!("cannot read the body: {cause}")))?;
+        let is_narrowed = choice.ids.is_some()
+            || choice.key.is_some()
+            || choice.stage.is_some()
+            || choice.error.is_some();
         if is_narrowed == choice.all {
-            return Err(Refusal::bad_request(r#"give either some of ids, key, stage and error, or {"all": true}"#));
+            return Err(Refusal::bad_request(
+                r#"give either some of ids, key, stage and error, or {"all": true}"#,
+            ));
         }
         choice.filter()
     }
@@ -135,23 +148,54 @@ pub async fn list(
     State(service): State<Arc<Service>>,
     listing: Result<Query<Listing>, QueryRejection>,
 ) -> Result<Json<Page>, Refusal> {
-    let Query(Listing { after, limit, ids, key, stage, error }) = listing?;
+    let Query(Listing {
+        after,
+        limit,
+        ids,
+        key,
+        stage,
+        error,
+    }) = listing?;
     let limit = Some(limit.unwrap_or(100)).filter(|limit| (1..=LONGEST_PAGE).contains(limit));
-    let limit = limit.ok_or_else(|| Refusal::bad_request(format!("limit: expected 1 to {LONGEST_PAGE}")))?;
-    let ids = ids.map(|ids| ids.split(',').map(str::parse).collect()).transpose();
-    let ids = ids.map_err(|_| Refusal::bad_request("ids: expected numbers with commas between them"))?;
-    let filter = Choice { ids, key, stage, error, all: false }.filter()?;
-    let Some(store) = service.publisher.store() else { return Ok(Json(Page::default())) };
+    let limit = limit
+        .ok_or_else(|| Refusal::bad_request(format!("limit: expected 1 to {LONGEST_PAGE}")))?;
+    let ids = ids
+        .map(|ids| ids.split(',').map(str::parse).collect())
+        .transpose();
+    let ids =
+        ids.map_err(|_| Refusal::bad_request("ids: expected numbers with commas between them"))?;
+    let filter = Choice {
+        ids,
+        key,
+        stage,
+        error,
+        all: false,
+    }
+    .filter()?;
+    let Some(store) = service.publisher.store() else {
+        return Ok(Json(Page::default()));
+    };
 
-    let past = |after| Filter { after, ..filter.clone() };
+    let past = |after| Filter {
+        after,
+        ..filter.clone()
+    };
     let letters = store.dead_letters(&past(after), limit).await?;
     let next = match letters.last() {
         Some(last) if !store.dead_letters(&past(last.id), 1).await?.is_empty() => Some(last.id),
         _ => None,
     };
-    let show = |letter: &DeadLetter| serde_json::to_value(letter).and_then(serde_json::from_value).map_err(internal);
+    let show = |letter: &DeadLetter| {
+        serde_json::to_value(letter)
+            .and_then(serde_json::from_value)
+            .map_err(internal)
+    };
     let dead_letters = letters.iter().map(show).collect::<Result<_, _>>()?;
-    Ok(Json(Page { dead_letters, total: store.count_dead_letters(&filter).await?, next }))
+    Ok(Json(Page {
+        dead_letters,
+        total: store.count_dead_letters(&filter).await?,
+        next,
+    }))
 }
 
 /// What became of the dead letters. Those that are confirmed or held have left the store.
@@ -182,11 +226,28 @@ pub async fn retry(
 ) -> Result<(StatusCode, Json<RetryOutcome>), Refusal> {
     let filter = Choice::receive(&service, request).await?;
     let _alone = service.tending.lock().await;
-    let Retried { counts, elsewhere, skip, stop, .. } = service.publisher.retry_dead_letters(&filter).await?;
+    let Retried {
+        counts,
+        elsewhere,
+        skip,
+        stop,
+        ..
+    } = service.publisher.retry_dead_letters(&filter).await?;
     tracing::info!("retried dead letters: {counts}");
-    let (counts, skipped_because) = (Tally::from(counts), skip.map(|skip| skip.reason().to_owned()));
+    let (counts, skipped_because) = (
+        Tally::from(counts),
+        skip.map(|skip| skip.reason().to_owned()),
+    );
     let stopped_because = stop.map(|cause| cause.to_string());
-    Ok((counts.status(), Json(RetryOutcome { counts, elsewhere, skipped_because, stopped_because })))
+    Ok((
+        counts.status(),
+        Json(RetryOutcome {
+            counts,
+            elsewhere,
+            skipped_because,
+            stopped_because,
+        }),
+    ))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -199,9 +260,14 @@ pub struct Purged {
 #[utoipa::path(post, path = "/v1/dead-letters/purge", tag = "dead letters", request_body = Choice, responses(
     (status = 200, description = "They are gone.", body = Purged),
 ))]
-pub async fn purge(State(service): State<Arc<Service>>, request: Request) -> Result<Json<Purged>, Refusal> {
+pub async fn purge(
+    State(service): State<Arc<Service>>,
+    request: Request,
+) -> Result<Json<Purged>, Refusal> {
     let filter = Choice::receive(&service, request).await?;
-    let Some(store) = service.publisher.store() else { return Ok(Json(Purged { purged: 0 })) };
+    let Some(store) = service.publisher.store() else {
+        return Ok(Json(Purged { purged: 0 }));
+    };
     let _alone = service.tending.lock().await;
     let purged = store.purge_dead_letters(&filter).await?;
     tracing::info!("purged {purged} dead letter(s)");

@@ -25,16 +25,22 @@ pub async fn check(State(service): State<Arc<Service>>, request: Request, next: 
     match service.guard.admit(request.headers(), is_page) {
         Ok(()) => next.run(request).await,
         // A browser cannot put a token in its address bar. The page holds no data, and asks for one.
-        Err(refusal) if is_page && refusal.status() == StatusCode::UNAUTHORIZED => {
-            (refusal.status(), [("www-authenticate", "Bearer")], page::page().await).into_response()
-        }
+        Err(refusal) if is_page && refusal.status() == StatusCode::UNAUTHORIZED => (
+            refusal.status(),
+            [("www-authenticate", "Bearer")],
+            page::page().await,
+        )
+            .into_response(),
         Err(refusal) => refusal.into_response(),
     }
 }
 
 impl Guard {
     pub fn new(settings: &ServerSettings) -> Guard {
-        Guard { token_digest: settings.token().map(|token| sha256(token.as_bytes())), hosts: settings.hosts.clone() }
+        Guard {
+            token_digest: settings.token().map(|token| sha256(token.as_bytes())),
+            hosts: settings.hosts.clone(),
+        }
     }
 
     fn admit(&self, headers: &HeaderMap, is_page: bool) -> Result<(), Refusal> {
@@ -42,19 +48,32 @@ impl Guard {
         let host = text(headers, HOST).unwrap_or_default();
         // A site can point its own name at this machine, and is then the same origin. It has no token, though.
         if self.token_digest.is_none() && !is_loopback(host) && !self.is_listed(host) {
-            return forbidden("the Host header names another site; call localhost, or list the name in server.hosts");
+            return forbidden(
+                "the Host header names another site; call localhost, or list the name in server.hosts",
+            );
         }
         let is_ours = |origin: &str| {
-            origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host) || self.is_listed(site))
+            origin
+                .split_once("://")
+                .is_some_and(|(_, site)| site.eq_ignore_ascii_case(host) || self.is_listed(site))
         };
         if !text(headers, ORIGIN).is_none_or(is_ours) {
-            return forbidden("the Origin header names another site; if that is your proxy, list it in server.hosts");
+            return forbidden(
+                "the Origin header names another site; if that is your proxy, list it in server.hosts",
+            );
         }
         // Images and scripts are fetched with no Origin. A link to the page is harmless.
-        if !is_page && !matches!(text(headers, "sec-fetch-site"), None | Some("same-origin" | "none")) {
+        if !is_page
+            && !matches!(
+                text(headers, "sec-fetch-site"),
+                None | Some("same-origin" | "none")
+            )
+        {
             return forbidden("another site's page may not call this service");
         }
-        let Some(expected) = &self.token_digest else { return Ok(()) };
+        let Some(expected) = &self.token_digest else {
+            return Ok(());
+        };
         let given = text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
         let why = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
             Some((_, token)) if sha256(token.trim().as_bytes()) == *expected => return Ok(()),
@@ -65,19 +84,26 @@ impl Guard {
     }
 
     fn is_listed(&self, site: &str) -> bool {
-        self.hosts.iter().any(|host| host.eq_ignore_ascii_case(site))
+        self.hosts
+            .iter()
+            .any(|host| host.eq_ignore_ascii_case(site))
     }
 }
 
 /// A header's value. One that is not ASCII is given as empty, which passes no check.
 pub fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 fn is_loopback(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+        name.eq_ignore_ascii_case("localhost")
+            || name
+                .parse()
+                .is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
     })
 }
 
@@ -87,10 +113,22 @@ mod tests {
 
     #[test]
     fn only_names_that_no_site_can_own_are_loopback() {
-        for host in ["localhost", "LocalHost:8420", "127.0.0.1:8420", "127.8.8.8", "[::1]:8420"] {
+        for host in [
+            "localhost",
+            "LocalHost:8420",
+            "127.0.0.1:8420",
+            "127.8.8.8",
+            "[::1]:8420",
+        ] {
             assert!(is_loopback(host), "{host}");
         }
-        for host in ["", "localhost.example", "127.0.0.1.example:8420", "localhost@site.example", "0.0.0.0:8420"] {
+        for host in [
+            "",
+            "localhost.example",
+            "127.0.0.1.example:8420",
+            "localhost@site.example",
+            "0.0.0.0:8420",
+        ] {
             assert!(!is_loopback(host), "{host}");
         }
     }

@@ -31,9 +31,9 @@ pub struct Idempotency {
 /// What a call's answer is kept under, if it has an idempotency key. Each schema key has its own names.
 pub fn name(schema_key: &str, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
     match guard::text(headers, "idempotency-key") {
-        Some(key) if key.is_empty() || key.len() > LONGEST_KEY => {
-            Err(Refusal::bad_request(format!("expected an Idempotency-Key of 1 to {LONGEST_KEY} ASCII characters")))
-        }
+        Some(key) if key.is_empty() || key.len() > LONGEST_KEY => Err(Refusal::bad_request(
+            format!("expected an Idempotency-Key of 1 to {LONGEST_KEY} ASCII characters"),
+        )),
         key => Ok(key.map(|key| format!("{schema_key}\n{key}"))),
     }
 }
@@ -42,7 +42,12 @@ impl Idempotency {
     pub fn new(store: Store, life: Duration) -> Idempotency {
         let (keeper, waiting) = mpsc::unbounded_channel();
         tokio::spawn(keep(store.clone(), life, waiting));
-        Idempotency { store, life, turns: Mutex::default(), keeper }
+        Idempotency {
+            store,
+            life,
+            turns: Mutex::default(),
+            keeper,
+        }
     }
 
     /// Runs `call` unless `name` has an answer. What it answers is on disk when this returns.
@@ -57,13 +62,18 @@ impl Idempotency {
         let _turn = place.turn.lock().await;
         match self.store.answer(&name, self.life).await? {
             Some(first) if first.digest == digest => replay(first),
-            Some(_) => Err(Refusal::new(StatusCode::CONFLICT, "this Idempotency-Key was used with another body")),
+            Some(_) => Err(Refusal::new(
+                StatusCode::CONFLICT,
+                "this Idempotency-Key was used with another body",
+            )),
             None => {
                 let reply = call.await?;
                 if reply.accepted {
                     let bytes = [reply.status.as_str().as_bytes(), &reply.json].concat();
                     let (done, kept) = oneshot::channel();
-                    let _ = self.keeper.send(((name.clone(), Answer { digest, bytes }), done));
+                    let _ = self
+                        .keeper
+                        .send(((name.clone(), Answer { digest, bytes }), done));
                     let _ = kept.await;
                 }
                 Ok(reply.into_response())
@@ -77,7 +87,15 @@ fn replay(answer: Answer) -> Result<Response, Refusal> {
     let mut json = Bytes::from(answer.bytes);
     let status = StatusCode::from_bytes(&json.split_to(json.len().min(3))).map_err(internal)?;
     metrics::counter!("avropub_http_replays_total").increment(1);
-    Ok(([("idempotent-replayed", "true")], Reply { status, json, accepted: true }).into_response())
+    Ok((
+        [("idempotent-replayed", "true")],
+        Reply {
+            status,
+            json,
+            accepted: true,
+        },
+    )
+        .into_response())
 }
 
 /// Answers that come in during a commit share the next one.
@@ -87,7 +105,9 @@ async fn keep(store: Store, life: Duration, mut waiting: mpsc::UnboundedReceiver
         let (answers, _callers): (Vec<_>, Vec<_>) = group.drain(..).unzip();
         // Their records are safe, and the callers must hear that: a refusal would make them send again.
         if let Err(cause) = store.keep_answers(answers, life).await {
-            tracing::error!("cannot keep the answers to idempotency keys, so a repeat would publish again: {cause}");
+            tracing::error!(
+                "cannot keep the answers to idempotency keys, so a repeat would publish again: {cause}"
+            );
         }
     }
 }
@@ -101,7 +121,11 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     fn take(turns: &'a Mutex<HashMap<String, Turn>>, name: &'a str) -> Place<'a> {
-        Place { turns, name, turn: Arc::clone(lock(turns).entry(name.to_owned()).or_default()) }
+        Place {
+            turns,
+            name,
+            turn: Arc::clone(lock(turns).entry(name.to_owned()).or_default()),
+        }
     }
 }
 
@@ -109,7 +133,10 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut turns = lock(self.turns);
         drop(std::mem::take(&mut self.turn));
-        if turns.get(self.name).is_some_and(|turn| Arc::strong_count(turn) == 1) {
+        if turns
+            .get(self.name)
+            .is_some_and(|turn| Arc::strong_count(turn) == 1)
+        {
             turns.remove(self.name);
         }
     }

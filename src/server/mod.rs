@@ -38,7 +38,9 @@ const SHORT_TOKEN: usize = 16;
 /// Why the service could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    #[error("{0} is not a loopback address, so other machines could publish; set server.token, or listen on 127.0.0.1")]
+    #[error(
+        "{0} is not a loopback address, so other machines could publish; set server.token, or listen on 127.0.0.1"
+    )]
     Exposed(SocketAddr),
     #[error("server.token is empty; give a token, or remove the key to serve without one")]
     EmptyToken,
@@ -93,14 +95,20 @@ impl Server {
     /// Takes the port and opens the state directory. It needs neither the broker nor the registry.
     pub async fn open(mut config: Config, address: SocketAddr) -> Result<Server, StartError> {
         match config.server.token() {
-            None if !address.ip().to_canonical().is_loopback() => return Err(StartError::Exposed(address)),
+            None if !address.ip().to_canonical().is_loopback() => {
+                return Err(StartError::Exposed(address));
+            }
             Some("") => return Err(StartError::EmptyToken),
             Some(token) if token.len() < SHORT_TOKEN => {
-                tracing::warn!("server.token is short enough to be guessed; `openssl rand -hex 32` gives a good one");
+                tracing::warn!(
+                    "server.token is short enough to be guessed; `openssl rand -hex 32` gives a good one"
+                );
             }
             _ => {}
         }
-        let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let bound = TcpListener::bind(address)
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|cause| StartError::Listen(address, cause))?;
         // That setting describes the site's files. Applied to a caller's UTF-8, it would garble it.
         config.input.encoding = None;
@@ -114,7 +122,9 @@ impl Server {
             guard: Guard::new(settings),
             bodies: Bodies::new(settings),
             keys: Keys::new(publisher.config()),
-            idempotency: publisher.store().map(|store| Idempotency::new(store.clone(), settings.idempotency_life)),
+            idempotency: publisher
+                .store()
+                .map(|store| Idempotency::new(store.clone(), settings.idempotency_life)),
             dry_run_encoder: tokio::sync::OnceCell::new(),
             decoder: decoder.into(),
             tending: tokio::sync::Mutex::default(),
@@ -124,7 +134,11 @@ impl Server {
             telemetry,
             publisher,
         };
-        Ok(Server { listener, address, service: Arc::new(service) })
+        Ok(Server {
+            listener,
+            address,
+            service: Arc::new(service),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -138,7 +152,9 @@ impl Server {
     /// Serves until `stop`, answers the calls that are under way, and closes the publisher.
     /// Returns the outcomes of all calls.
     pub async fn run(self, stop: impl Future<Output = ()>) -> avropub::Result<Counts> {
-        let Server { listener, service, .. } = self;
+        let Server {
+            listener, service, ..
+        } = self;
         let mut chores = JoinSet::new();
         chores.spawn(service.telemetry.clone().keep_up());
         chores.spawn(watch::broker(service.publisher.clone()));
@@ -146,7 +162,13 @@ impl Server {
         for key in service.keys.names() {
             chores.spawn(watch::schema(Arc::clone(&service), key.to_owned()));
         }
-        connections::serve(listener, routes::all(&service), &service.publisher.config().server, stop).await;
+        connections::serve(
+            listener,
+            routes::all(&service),
+            &service.publisher.config().server,
+            stop,
+        )
+        .await;
         chores.shutdown().await;
         service.publisher.close().await?;
         Ok(*lock(&service.answered))

@@ -10,7 +10,9 @@ const STYLE: &str = include_str!("page/page.css");
 const SCRIPTS: [&str; 2] = [include_str!("page/chart.js"), include_str!("page/page.js")];
 
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
-    let scripts = SCRIPTS.map(|script| format!(r#"<script type="module">{script}</script>"#)).concat();
+    let scripts = SCRIPTS
+        .map(|script| format!(r#"<script type="module">{script}</script>"#))
+        .concat();
     include_str!("page/page.html").replacen(
         "<!-- style and scripts -->",
         &format!("<style>{STYLE}</style>{scripts}"),
@@ -31,5 +33,8 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub async fn page() -> impl IntoResponse {
-    ([("content-security-policy", POLICY.as_str())], Html(DOCUMENT.as_str()))
+    (
+        [("content-security-policy", POLICY.as_str())],
+        Html(DOCUMENT.as_str()),
+    )
 }

@@ -18,8 +18,13 @@ use super::refusal::{Refusal, internal};
 use super::{Service, idempotency, lock, sha256};
 
 /// The readers find the form from the content, so the type only has to be one of these.
-const TYPES: [&str; 5] =
-    ["application/json", "application/x-ndjson", "application/jsonl", "text/csv", "text/tab-separated-values"];
+const TYPES: [&str; 5] = [
+    "application/json",
+    "application/x-ndjson",
+    "application/jsonl",
+    "text/csv",
+    "text/tab-separated-values",
+];
 /// A body up to this size takes less time to work on than to hand to another thread and back.
 const SMALL_BODY: usize = 32 * 1024;
 /// How many messages a dry run shows.
@@ -42,8 +47,12 @@ impl ToSchema for Records {}
 
 impl PartialSchema for Records {
     fn schema() -> RefOr<Schema> {
-        let forms = OneOfBuilder::new().item(Object::new()).item(ArrayBuilder::new().items(Object::new()));
-        forms.description(Some("One record, or an array of them.")).into()
+        let forms = OneOfBuilder::new()
+            .item(Object::new())
+            .item(ArrayBuilder::new().items(Object::new()));
+        forms
+            .description(Some("One record, or an array of them."))
+            .into()
     }
 }
 
@@ -80,10 +89,16 @@ pub async fn publish(
     let name = idempotency::name(&key, &head.headers)?;
     let (bytes, room) = service.bodies.receive(&head.headers, body, &TYPES).await?;
     if bytes.trim_ascii().is_empty() {
-        return Err(Refusal::bad_request("the body is empty; expected JSON, JSON Lines, CSV or TSV"));
+        return Err(Refusal::bad_request(
+            "the body is empty; expected JSON, JSON Lines, CSV or TSV",
+        ));
     }
     let Some(name) = name.filter(|_| !options.dry_run) else {
-        let encoder = if options.dry_run { dry_run_encoder(&service).await? } else { service.publisher.encoder() };
+        let encoder = if options.dry_run {
+            dry_run_encoder(&service).await?
+        } else {
+            service.publisher.encoder()
+        };
         let (records, _room) = encode(&encoder, &key, Input::bytes("body", bytes), room).await?;
         let reply = match options.dry_run {
             true => preview(&service, &key, records).await,
@@ -113,10 +128,19 @@ async fn dry_run_encoder(service: &Service) -> avropub::Result<Encoder> {
     if config.enabled {
         return Ok(service.publisher.encoder());
     }
-    service.dry_run_encoder.get_or_try_init(|| async { Encoder::dry_run(config.clone()) }).await.cloned()
+    service
+        .dry_run_encoder
+        .get_or_try_init(|| async { Encoder::dry_run(config.clone()) })
+        .await
+        .cloned()
 }
 
-async fn encode(encoder: &Encoder, key: &str, input: Input, room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
+async fn encode(
+    encoder: &Encoder,
+    key: &str,
+    input: Input,
+    room: Room,
+) -> Result<(Vec<Encoded>, Room), Refusal> {
     let is_small = input.size().is_some_and(|size| size <= SMALL_BODY as u64);
     let batches = encoder.read(key, vec![input]).await?;
     if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
@@ -124,7 +148,9 @@ async fn encode(encoder: &Encoder, key: &str, input: Input, room: Room) -> Resul
     }
     match is_small {
         true => read_all(batches, room),
-        false => tokio::task::spawn_blocking(|| read_all(batches, room)).await.map_err(internal)?,
+        false => tokio::task::spawn_blocking(|| read_all(batches, room))
+            .await
+            .map_err(internal)?,
     }
 }
 
@@ -144,13 +170,21 @@ fn read_all(batches: Batches, mut room: Room) -> Result<(Vec<Encoded>, Room), Re
 
 async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
     let hold_after = service.publisher.config().server.hold_after;
-    let (outcomes, destination) =
-        (service.publisher.publish_encoded(records, Some(hold_after)).await?, service.keys.destination(key));
+    let (outcomes, destination) = (
+        service
+            .publisher
+            .publish_encoded(records, Some(hold_after))
+            .await?,
+        service.keys.destination(key),
+    );
     let counts = outcomes.iter().flatten().collect();
     let published = Published::new(&outcomes, counts, &destination);
     if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
-        let last = (cause.kind() == ErrorKind::Store).then(|| lock(&service.store_failed).replace(Instant::now()));
-        if last.is_some_and(|last| last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR)) {
+        let last = (cause.kind() == ErrorKind::Store)
+            .then(|| lock(&service.store_failed).replace(Instant::now()));
+        if last
+            .is_some_and(|last| last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR))
+        {
             tracing::error!("records are being refused: {cause}");
         }
         if !published.has_accepted() {
@@ -163,8 +197,13 @@ async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Rep
 
 async fn preview(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
     let (mut decoder, mut previews) = (service.decoder.lock().await, Vec::new());
-    let messages =
-        records.iter().filter_map(|record| if let Encoded::Message(message) = record { Some(message) } else { None });
+    let messages = records.iter().filter_map(|record| {
+        if let Encoded::Message(message) = record {
+            Some(message)
+        } else {
+            None
+        }
+    });
     for message in messages.take(PREVIEWS).collect::<Vec<_>>() {
         previews.push(decoder.preview(message).await?);
     }

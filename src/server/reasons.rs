@@ -69,7 +69,9 @@ impl Group {
     (status = 200, description = "The groups.", body = Reasons),
 ))]
 pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons>, Refusal> {
-    let Some(store) = service.publisher.store() else { return Ok(Json(Reasons::default())) };
+    let Some(store) = service.publisher.store() else {
+        return Ok(Json(Reasons::default()));
+    };
     let mut groups = BTreeMap::new();
     let mut rest = Filter::default();
     for _ in 0..PAGES {
@@ -77,21 +79,27 @@ pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons
         let Some(last) = letters.last() else { break };
         rest.after = last.id;
         for letter in letters {
-            let reason = groups.entry(Group::of(&letter)).or_insert_with_key(|group| Reason {
-                key: letter.key,
-                stage: group.stage,
-                cause: group.cause.name(),
-                field: group.field.clone(),
-                reason: letter.error,
-                ids: Vec::new(),
-            });
+            let reason = groups
+                .entry(Group::of(&letter))
+                .or_insert_with_key(|group| Reason {
+                    key: letter.key,
+                    stage: group.stage,
+                    cause: group.cause.name(),
+                    field: group.field.clone(),
+                    reason: letter.error,
+                    ids: Vec::new(),
+                });
             reason.ids.push(letter.id);
         }
     }
     let mut reasons: Vec<Reason> = groups.into_values().collect();
     reasons.sort_by_key(|reason| std::cmp::Reverse(reason.ids.len()));
     let grouped = reasons.iter().map(|reason| reason.ids.len()).sum();
-    Ok(Json(Reasons { reasons, grouped, total: store.count_dead_letters(&Filter::default()).await? }))
+    Ok(Json(Reasons {
+        reasons,
+        grouped,
+        total: store.count_dead_letters(&Filter::default()).await?,
+    }))
 }
 
 /// Turns the path `wells[3].volume` into `wells[].volume`.
@@ -111,6 +119,9 @@ mod tests {
 
     #[test]
     fn positions_in_lists_are_left_out_and_digits_in_names_are_kept() {
-        assert_eq!(without_positions("wells[12].v2[0][3].é"), "wells[].v2[][].é");
+        assert_eq!(
+            without_positions("wells[12].v2[0][3].é"),
+            "wells[].v2[][].é"
+        );
     }
 }

@@ -20,7 +20,10 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(status: StatusCode, error: impl Into<String>) -> Refusal {
-        Refusal { status, error: error.into() }
+        Refusal {
+            status,
+            error: error.into(),
+        }
     }
 
     pub fn bad_request(error: impl Into<String>) -> Refusal {
@@ -38,7 +41,10 @@ impl Refusal {
 
     /// Adds to its words.
     pub fn and(self, more: impl std::fmt::Display) -> Refusal {
-        Refusal { error: format!("{}; {more}", self.error), ..self }
+        Refusal {
+            error: format!("{}; {more}", self.error),
+            ..self
+        }
     }
 }
 
@@ -46,7 +52,9 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let advice = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, HeaderValue::from_static("2"))]),
-            StatusCode::UNAUTHORIZED => Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))]),
+            StatusCode::UNAUTHORIZED => {
+                Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
+            }
             _ => None,
         };
         (self.status, advice, Json(self)).into_response()
@@ -68,7 +76,8 @@ impl From<avropub::Error> for Refusal {
 
 impl From<QueryRejection> for Refusal {
     fn from(cause: QueryRejection) -> Refusal {
-        let words = std::error::Error::source(&cause).map_or_else(|| cause.body_text(), ToString::to_string);
+        let words = std::error::Error::source(&cause)
+            .map_or_else(|| cause.body_text(), ToString::to_string);
         Refusal::bad_request(format!("cannot read the query: {words}"))
     }
 }
@@ -82,5 +91,8 @@ impl From<PathRejection> for Refusal {
 /// A fault of the service's own, such as a task that has died.
 pub fn internal(cause: impl std::fmt::Display) -> Refusal {
     tracing::error!("a request failed: {cause}");
-    Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the service failed; its log says how")
+    Refusal::new(
+        StatusCode::INTERNAL_SERVER_ERROR,
+        "the service failed; its log says how",
+    )
 }

@@ -98,11 +98,17 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
             Version::Latest => version.to_string().into(),
         }),
         resolved_version: service.keys.version(key),
-        passed_over: encoder.passed_over(key).map(|newer| PassedOver { version: newer.newest, reason: newer.reason }),
+        passed_over: encoder.passed_over(key).map(|newer| PassedOver {
+            version: newer.newest,
+            reason: newer.reason,
+        }),
         destination: service.keys.destination(key).to_string(),
         problem: service.keys.problem(key),
     };
-    let elsewhere = status.held_elsewhere.into_iter().map(|(destination, held)| HeldElsewhere { destination, held });
+    let elsewhere = status
+        .held_elsewhere
+        .into_iter()
+        .map(|(destination, held)| HeldElsewhere { destination, held });
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
         uptime_seconds: service.started.elapsed().as_millis() as f64 / 1000.0,
@@ -138,15 +144,27 @@ pub async fn healthz() -> &'static str {
 ))]
 pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
     // Anyone may ask, so the words name nothing of the config.
-    let has_just_failed = lock(&service.store_failed).is_some_and(|failed| failed.elapsed() < UNREADY_FOR);
+    let has_just_failed =
+        lock(&service.store_failed).is_some_and(|failed| failed.elapsed() < UNREADY_FOR);
     if has_just_failed || service.check_state_dir().await.is_err() {
-        return Err(Refusal::unavailable("records cannot be stored; the log says why"));
+        return Err(Refusal::unavailable(
+            "records cannot be stored; the log says why",
+        ));
     }
     if service.publisher.status().trouble_kind == Some(TroubleKind::Login) {
-        return Err(Refusal::unavailable("the broker refuses the login; /v1/status says why"));
+        return Err(Refusal::unavailable(
+            "the broker refuses the login; /v1/status says why",
+        ));
     }
-    if service.publisher.config().enabled && service.keys.names().all(|key| service.keys.problem(key).is_some()) {
-        return Err(Refusal::unavailable("no schema key can be used; /v1/status says why"));
+    if service.publisher.config().enabled
+        && service
+            .keys
+            .names()
+            .all(|key| service.keys.problem(key).is_some())
+    {
+        return Err(Refusal::unavailable(
+            "no schema key can be used; /v1/status says why",
+        ));
     }
     Ok("ready\n")
 }

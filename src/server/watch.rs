@@ -32,7 +32,12 @@ impl Keys {
             destination: config.destination(Some(name)).into(),
             state: Mutex::new(Err("its schema is being fetched".to_owned())),
         };
-        Keys(config.schema_keys().map(|(name, ..)| (name.to_owned(), unseen(name))).collect())
+        Keys(
+            config
+                .schema_keys()
+                .map(|(name, ..)| (name.to_owned(), unseen(name)))
+                .collect(),
+        )
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -40,7 +45,9 @@ impl Keys {
     }
 
     pub fn destination(&self, name: &str) -> Arc<str> {
-        self.0.get(name).map_or_else(|| "nowhere".into(), |key| Arc::clone(&key.destination))
+        self.0
+            .get(name)
+            .map_or_else(|| "nowhere".into(), |key| Arc::clone(&key.destination))
     }
 
     pub fn problem(&self, name: &str) -> Option<String> {
@@ -53,7 +60,9 @@ impl Keys {
 
     /// Returns whether that is news.
     fn note(&self, name: &str, state: Result<Option<u32>, String>) -> bool {
-        self.0.get(name).is_some_and(|key| std::mem::replace(&mut *lock(&key.state), state.clone()) != state)
+        self.0
+            .get(name)
+            .is_some_and(|key| std::mem::replace(&mut *lock(&key.state), state.clone()) != state)
     }
 }
 
@@ -67,9 +76,13 @@ pub async fn broker(publisher: Publisher) {
             match connected {
                 Ok(()) => tracing::info!("connected to the broker"),
                 Err(cause) if cause.kind() == ErrorKind::Login => {
-                    tracing::error!("the service is not ready, and holds messages until its login is fixed: {cause}");
+                    tracing::error!(
+                        "the service is not ready, and holds messages until its login is fixed: {cause}"
+                    );
                 }
-                Err(cause) => tracing::warn!("messages are held until the broker takes them again: {cause}"),
+                Err(cause) => {
+                    tracing::warn!("messages are held until the broker takes them again: {cause}")
+                }
             }
         }
         last_failure = failure;
@@ -95,8 +108,13 @@ pub async fn schema(service: Arc<Service>, key: String) {
     loop {
         let pause = match service.publisher.encoder().read(&key, Vec::new()).await {
             Ok(batches) => {
-                let missing = batches.skipping().filter(|skip| matches!(skip, Skip::MissingConfig(_)));
-                service.keys.note(&key, missing.map_or(Ok(batches.version()), |skip| Err(skip.reason().to_owned())));
+                let missing = batches
+                    .skipping()
+                    .filter(|skip| matches!(skip, Skip::MissingConfig(_)));
+                service.keys.note(
+                    &key,
+                    missing.map_or(Ok(batches.version()), |skip| Err(skip.reason().to_owned())),
+                );
                 batches.skipping().map_or(SCHEMA_PAUSE, |_| SKIPPED_PAUSE)
             }
             Err(cause) => {

@@ -46,10 +46,15 @@ impl Store {
             Found::Nothing => Ok(None),
             Found::Sound(answer) => Ok(Some(answer)),
             Found::Damaged => {
-                tracing::error!("a kept answer was damaged on disk, so its request is carried out again");
+                tracing::error!(
+                    "a kept answer was damaged on disk, so its request is carried out again"
+                );
                 let name = name.to_owned();
                 let sql = "DELETE FROM answers WHERE name = ?";
-                self.write(Write::Remove, move |transaction, _| Ok(transaction.execute(sql, [&name])?)).await?;
+                self.write(Write::Remove, move |transaction, _| {
+                    Ok(transaction.execute(sql, [&name])?)
+                })
+                .await?;
                 Ok(None)
             }
         }
@@ -78,11 +83,22 @@ impl Store {
 }
 
 fn find(connection: &Connection, name: &str, life: Duration) -> Result<Found> {
-    let mut statement =
-        connection.prepare_cached("SELECT digest, answer, checksum FROM answers WHERE name = ? AND time > ?")?;
+    let mut statement = connection.prepare_cached(
+        "SELECT digest, answer, checksum FROM answers WHERE name = ? AND time > ?",
+    )?;
     let mut rows = statement.query((name, oldest(life)))?;
-    let Some(row) = rows.next()? else { return Ok(Found::Nothing) };
-    let answer =
-        Answer { digest: checksum::text(row, 0)?.unwrap_or_default(), bytes: checksum::bytes(row, 1)?.to_vec() };
-    Ok(if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) { Found::Sound(answer) } else { Found::Damaged })
+    let Some(row) = rows.next()? else {
+        return Ok(Found::Nothing);
+    };
+    let answer = Answer {
+        digest: checksum::text(row, 0)?.unwrap_or_default(),
+        bytes: checksum::bytes(row, 1)?.to_vec(),
+    };
+    Ok(
+        if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) {
+            Found::Sound(answer)
+        } else {
+            Found::Damaged
+        },
+    )
 }

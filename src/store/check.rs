@@ -33,8 +33,9 @@ impl Store {
 }
 
 fn damaged_held(connection: &Connection, inner: &Inner) -> Result<u64> {
-    let mut statement =
-        connection.prepare(&format!("SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane"))?;
+    let mut statement = connection.prepare(&format!(
+        "SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane"
+    ))?;
     let mut rows = statement.query([])?;
     let mut routes = RouteReader::default();
     let mut damaged = 0;

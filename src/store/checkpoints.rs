@@ -33,7 +33,12 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     fn checksum(&self, now: i64) -> i64 {
-        checksum::of(&[&self.seed.0, &self.settled.to_le_bytes(), &[u8::from(self.finished)], &now.to_le_bytes()])
+        checksum::of(&[
+            &self.seed.0,
+            &self.settled.to_le_bytes(),
+            &[u8::from(self.finished)],
+            &now.to_le_bytes(),
+        ])
     }
 }
 
@@ -86,7 +91,11 @@ impl Store {
             Beginning::new(transaction, inner, &key, &settings)?.begin(&files, rerun)
         });
         let begun = begun.await??;
-        let mut held_at_open = self.0.held_at_open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held_at_open = self
+            .0
+            .held_at_open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         for file in &begun.files {
             held_at_open.remove(&file.checkpoint.seed);
             file.decision.log();
@@ -96,7 +105,11 @@ impl Store {
 
     /// From now on a file counts as held only while the outbox really has messages of it.
     pub(crate) fn forget_held_at_open(&self) {
-        self.0.held_at_open.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.0
+            .held_at_open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clear();
     }
 
     /// Whether the store was opened so recently that a run which starts now is what it was opened for.
@@ -154,13 +167,23 @@ fn identify(files: Vec<FileToSend>) -> Result<Vec<Identified>> {
     for FileToSend { path, seed } in files {
         let shown = path.display().to_string();
         let snapshot = Snapshot::take(&path)?;
-        let full =
-            path.canonicalize().map_err(|cause| error!(Input, "cannot read {shown}: {cause}").caused_by(cause))?;
+        let full = path
+            .canonicalize()
+            .map_err(|cause| error!(Input, "cannot read {shown}: {cause}").caused_by(cause))?;
         let full = full.display().to_string();
         let turn = turns.entry(full.clone()).or_default();
         *turn += 1;
-        let name = if *turn == 1 { full } else { format!("{full}\n{turn}") };
-        identified.push(Identified { shown, name, snapshot, seed });
+        let name = if *turn == 1 {
+            full
+        } else {
+            format!("{full}\n{turn}")
+        };
+        identified.push(Identified {
+            shown,
+            name,
+            snapshot,
+            seed,
+        });
     }
     Ok(identified)
 }
@@ -194,25 +217,45 @@ impl<'a> Beginning<'a> {
         key: &'a str,
         settings: &'a ReadSettings,
     ) -> Result<Beginning<'a>> {
-        let cannot_lock = |cause| error!(Store, "cannot take the run's lock: {cause}").caused_by(cause);
+        let cannot_lock =
+            |cause| error!(Store, "cannot take the run's lock: {cause}").caused_by(cause);
         let lock = RunLock::take(&inner.directory).map_err(cannot_lock)?;
         let live_runs = run_lock::live_runs(&inner.directory).map_err(cannot_lock)?;
         let reached = json_list(&destinations::reached(transaction, &inner.config, key)?);
-        Ok(Beginning { transaction, inner, key, settings, reached, live_runs, lock, time: Moment::now_micros() })
+        Ok(Beginning {
+            transaction,
+            inner,
+            key,
+            settings,
+            reached,
+            live_runs,
+            lock,
+            time: Moment::now_micros(),
+        })
     }
 
     /// The inner error is a file's refusal, which changes no checkpoint. The outer one is the database's.
     fn begin(self, files: &[Identified], rerun: Rerun) -> Result<Result<BegunFiles>> {
         self.forget_old()?;
-        let stored = files.iter().map(|file| self.stored(file)).collect::<Result<Vec<_>>>()?;
-        let left_undone = stored.iter().flatten().filter(|stored| stored.earlier.is_left_undone());
+        let stored = files
+            .iter()
+            .map(|file| self.stored(file))
+            .collect::<Result<Vec<_>>>()?;
+        let left_undone = stored
+            .iter()
+            .flatten()
+            .filter(|stored| stored.earlier.is_left_undone());
         let runs_to_complete: HashSet<i64> = left_undone.filter_map(|stored| stored.run).collect();
 
         let mut decisions = Vec::new();
         for (file, stored) in files.iter().zip(&stored) {
             let run = stored.as_ref().and_then(|stored| stored.run);
             let completes_run = run.is_some_and(|run| runs_to_complete.contains(&run));
-            match rerun.decide(&file.shown, stored.as_ref().map(|stored| stored.earlier), completes_run) {
+            match rerun.decide(
+                &file.shown,
+                stored.as_ref().map(|stored| stored.earlier),
+                completes_run,
+            ) {
                 Ok(decision) => decisions.push(decision),
                 Err(refusal) => return Ok(Err(refusal)),
             }
@@ -221,11 +264,16 @@ impl<'a> Beginning<'a> {
         let mut begun = Vec::new();
         for ((file, stored), decision) in files.iter().zip(stored).zip(decisions) {
             begun.push(match stored {
-                Some(stored) if decision.start == Start::AtCheckpoint => self.take_over(file, stored, decision)?,
+                Some(stored) if decision.start == Start::AtCheckpoint => {
+                    self.take_over(file, stored, decision)?
+                }
                 _ => self.replace(file, decision)?,
             });
         }
-        Ok(Ok(BegunFiles { files: begun, lock: self.lock }))
+        Ok(Ok(BegunFiles {
+            files: begun,
+            lock: self.lock,
+        }))
     }
 
     fn forget_old(&self) -> Result<()> {
@@ -239,7 +287,9 @@ impl<'a> Beginning<'a> {
         let sql = format!("SELECT * FROM checkpoints WHERE {OF_FILE} ORDER BY time DESC");
         let mut statement = self.transaction.prepare_cached(&sql)?;
         let mut rows = statement.query((&file.name, self.key, &self.reached))?;
-        let Some(row) = rows.next()? else { return Ok(None) };
+        let Some(row) = rows.next()? else {
+            return Ok(None);
+        };
 
         let checkpoint = Checkpoint {
             seed: checksum::message_id(row, "seed")?.unwrap_or(MessageId::NIL),
@@ -248,17 +298,23 @@ impl<'a> Beginning<'a> {
         };
         let now = row.get_ref("now")?.as_i64().ok();
         let run = row.get_ref("run")?.as_i64().ok();
-        let has_held =
-            self.was_held_at_open(checkpoint.seed) || held_files::has_held(self.transaction, checkpoint.seed)?;
+        let has_held = self.was_held_at_open(checkpoint.seed)
+            || held_files::has_held(self.transaction, checkpoint.seed)?;
         let progress = if checkpoint.finished {
-            if has_held { Progress::Held } else { Progress::Delivered }
+            if has_held {
+                Progress::Held
+            } else {
+                Progress::Delivered
+            }
         } else if run.is_some_and(|run| self.live_runs.contains(&run)) {
             Progress::UnderWay
         } else {
             Progress::Unfinished
         };
         let have_settings_changed = match checksum::text(row, "settings")? {
-            Some(json) => serde_json::from_str::<ReadSettings>(&json).ok().as_ref() != Some(self.settings),
+            Some(json) => {
+                serde_json::from_str::<ReadSettings>(&json).ok().as_ref() != Some(self.settings)
+            }
             None => false,
         };
         let earlier = Earlier {
@@ -267,32 +323,72 @@ impl<'a> Beginning<'a> {
             has_file_changed: checksum::bytes(row, "digest")? != file.snapshot.digest().as_bytes(),
             have_settings_changed,
             is_purged: checksum::integer(row, "purged")? != 0,
-            is_damaged: !checksum::agrees(row.get_ref("checksum")?, checkpoint.checksum(now.unwrap_or_default())),
+            is_damaged: !checksum::agrees(
+                row.get_ref("checksum")?,
+                checkpoint.checksum(now.unwrap_or_default()),
+            ),
         };
-        Ok(Some(Stored { checkpoint, now, run, has_held, earlier }))
+        Ok(Some(Stored {
+            checkpoint,
+            now,
+            run,
+            has_held,
+            earlier,
+        }))
     }
 
     fn was_held_at_open(&self, seed: MessageId) -> bool {
-        self.inner.held_at_open.lock().unwrap_or_else(PoisonError::into_inner).contains(&seed)
+        self.inner
+            .held_at_open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .contains(&seed)
     }
 
     fn settings_json(&self) -> String {
         serde_json::to_string(self.settings).unwrap_or_default()
     }
 
-    fn take_over(&self, file: &Identified, stored: Stored, decision: Decision) -> Result<BegunFile> {
-        let Stored { checkpoint, has_held, .. } = stored;
+    fn take_over(
+        &self,
+        file: &Identified,
+        stored: Stored,
+        decision: Decision,
+    ) -> Result<BegunFile> {
+        let Stored {
+            checkpoint,
+            has_held,
+            ..
+        } = stored;
         let now = stored.now.unwrap_or(self.time);
         let sql = "UPDATE checkpoints SET now = ?, checksum = ?, settings = ?, run = ?, purged = 0 WHERE seed = ?";
-        let values = (now, checkpoint.checksum(now), self.settings_json(), self.lock.id, checkpoint.seed.0);
+        let values = (
+            now,
+            checkpoint.checksum(now),
+            self.settings_json(),
+            self.lock.id,
+            checkpoint.seed.0,
+        );
         self.transaction.prepare_cached(sql)?.execute(values)?;
-        Ok(BegunFile { checkpoint, now, snapshot: file.snapshot.clone(), has_held, decision })
+        Ok(BegunFile {
+            checkpoint,
+            now,
+            snapshot: file.snapshot.clone(),
+            has_held,
+            decision,
+        })
     }
 
     fn replace(&self, file: &Identified, decision: Decision) -> Result<BegunFile> {
         let delete = format!("DELETE FROM checkpoints WHERE {OF_FILE}");
-        self.transaction.prepare_cached(&delete)?.execute((&file.name, self.key, &self.reached))?;
-        let checkpoint = Checkpoint { seed: file.seed, settled: 0, finished: false };
+        self.transaction
+            .prepare_cached(&delete)?
+            .execute((&file.name, self.key, &self.reached))?;
+        let checkpoint = Checkpoint {
+            seed: file.seed,
+            settled: 0,
+            finished: false,
+        };
         let insert = "INSERT OR REPLACE INTO checkpoints
                           (seed, destination, key, path, digest, time, now, settings, run, outbox_after, checksum)
                       VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7, ?8, ?9, ?10)";
@@ -308,6 +404,12 @@ impl<'a> Beginning<'a> {
             last_id(self.transaction, "outbox")?,
             checkpoint.checksum(self.time),
         ])?;
-        Ok(BegunFile { checkpoint, now: self.time, snapshot: file.snapshot.clone(), has_held: false, decision })
+        Ok(BegunFile {
+            checkpoint,
+            now: self.time,
+            snapshot: file.snapshot.clone(),
+            has_held: false,
+            decision,
+        })
     }
 }

@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::message::{Message, MessageId, RouteReader};
 
 /// A filter's condition, on the parameters that [`with_filter`] gives.
-const MATCHES: &str = "dead_letters.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR stage = ?3)
+const MATCHES: &str =
+    "dead_letters.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR stage = ?3)
     AND (?4 IS NULL OR (?4 != '' AND instr(error, ?4)))
     AND (?5 IS NULL OR dead_letters.id IN (SELECT value FROM json_each(?5)))";
 
@@ -21,7 +22,13 @@ pub(super) const LETTERS: &str = "SELECT dead_letters.*, hosts, vhost, exchange,
     FROM dead_letters CROSS JOIN destinations ON destinations.id = destination";
 
 fn with_filter<T>(filter: &Filter, run: impl FnOnce(&[&dyn ToSql]) -> T) -> T {
-    run(params![filter.after, filter.key, filter.stage.map(Stage::name), filter.error, filter.id_list()])
+    run(params![
+        filter.after,
+        filter.key,
+        filter.stage.map(Stage::name),
+        filter.error,
+        filter.id_list()
+    ])
 }
 
 /// A dead letter, and whether its destination is one of this config's.
@@ -39,26 +46,42 @@ pub(crate) struct Revision {
 
 impl Revision {
     pub fn of(letter: &DeadLetter) -> Revision {
-        Revision { id: letter.id, time: letter.time }
+        Revision {
+            id: letter.id,
+            time: letter.time,
+        }
     }
 }
 
 impl Store {
     /// Up to `limit` dead letters, oldest first. A page of large ones may be shorter.
     pub async fn dead_letters(&self, filter: &Filter, limit: usize) -> Result<Vec<DeadLetter>> {
-        Ok(self.dead_letters_with_reach(filter, limit).await?.into_iter().map(|listed| listed.letter).collect())
+        Ok(self
+            .dead_letters_with_reach(filter, limit)
+            .await?
+            .into_iter()
+            .map(|listed| listed.letter)
+            .collect())
     }
 
-    pub(crate) async fn dead_letters_with_reach(&self, filter: &Filter, limit: usize) -> Result<Vec<Listed>> {
+    pub(crate) async fn dead_letters_with_reach(
+        &self,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Vec<Listed>> {
         let filter = filter.clone();
         self.read(move |connection, inner| {
-            let mut statement =
-                connection.prepare_cached(&format!("{LETTERS} WHERE {MATCHES} ORDER BY dead_letters.id"))?;
+            let mut statement = connection.prepare_cached(&format!(
+                "{LETTERS} WHERE {MATCHES} ORDER BY dead_letters.id"
+            ))?;
             let mut routes = RouteReader::default();
             let read = |row: &Row<'_>| {
                 let letter = read_letter(row, &mut routes)?;
                 let is_reachable = destinations::read(row)?.is_reached(&inner.config, &letter.key);
-                Ok(Listed { letter, is_reachable })
+                Ok(Listed {
+                    letter,
+                    is_reachable,
+                })
             };
             let rows = with_filter(&filter, |values| statement.query_and_then(values, read))?;
             page(rows.take(limit), |listed| listed.letter.size())
@@ -76,7 +99,9 @@ impl Store {
                 return Ok(connection.query_row("SELECT count(*) FROM dead_letters", [], count)?);
             }
             let sql = format!("SELECT count(*) FROM dead_letters WHERE {MATCHES}");
-            Ok(with_filter(&filter, |values| connection.query_row(&sql, values, count))?)
+            Ok(with_filter(&filter, |values| {
+                connection.query_row(&sql, values, count)
+            })?)
         })
         .await
     }
@@ -93,13 +118,21 @@ impl Store {
     /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or its future is
     /// dropped, some may be gone.
     pub async fn purge_dead_letters(&self, filter: &Filter) -> Result<u64> {
-        let last = self.read(|connection, _| last_id(connection, "dead_letters")).await?;
+        let last = self
+            .read(|connection, _| last_id(connection, "dead_letters"))
+            .await?;
         let mut rest = filter.clone();
         let mut purged = 0;
         loop {
             let filter = rest.clone();
-            let ids = self.write(Write::Remove, move |transaction, _| purge_some(transaction, &filter, last)).await?;
-            let Some(&highest) = ids.iter().max() else { break };
+            let ids = self
+                .write(Write::Remove, move |transaction, _| {
+                    purge_some(transaction, &filter, last)
+                })
+                .await?;
+            let Some(&highest) = ids.iter().max() else {
+                break;
+            };
             rest.after = highest;
             purged += ids.len() as u64;
         }
@@ -111,7 +144,8 @@ impl Store {
     /// Removes dead letters that have been retried. One that has failed again since it was read stays.
     pub(crate) async fn remove_retried(&self, retried: Vec<Revision>) -> Result<()> {
         self.write(Write::Remove, move |transaction, _| {
-            let mut delete = transaction.prepare_cached("DELETE FROM dead_letters WHERE id = ? AND time = ?")?;
+            let mut delete =
+                transaction.prepare_cached("DELETE FROM dead_letters WHERE id = ? AND time = ?")?;
             for revision in &retried {
                 delete.execute((revision.id, revision.time))?;
             }
@@ -128,7 +162,9 @@ fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Resu
              (SELECT id FROM dead_letters WHERE {MATCHES} AND id <= {last} ORDER BY id LIMIT {PURGE_ROWS})
          RETURNING id"
     ))?;
-    let ids = with_filter(filter, |values| statement.query_map(values, |row| row.get(0)))?;
+    let ids = with_filter(filter, |values| {
+        statement.query_map(values, |row| row.get(0))
+    })?;
     Ok(ids.collect::<Result<_, _>>()?)
 }
 
@@ -145,12 +181,21 @@ struct Content<'a> {
 impl Content<'_> {
     fn checksum(&self) -> i64 {
         let time = self.message_time.to_le_bytes();
-        checksum::of(&[&self.message_id.0, self.key, self.first_run, &time, self.payload])
-            ^ checksum::of_route(self.route)
+        checksum::of(&[
+            &self.message_id.0,
+            self.key,
+            self.first_run,
+            &time,
+            self.payload,
+        ]) ^ checksum::of_route(self.route)
     }
 }
 
-pub(super) fn insert(transaction: &Transaction<'_>, inner: &Inner, letters: &[DeadLetter]) -> Result<()> {
+pub(super) fn insert(
+    transaction: &Transaction<'_>,
+    inner: &Inner,
+    letters: &[DeadLetter],
+) -> Result<()> {
     let mut last: Option<(Destination, i64)> = None;
     for letter in letters {
         let destination = match &letter.payload {
@@ -215,15 +260,27 @@ fn insert_one(transaction: &Transaction<'_>, letter: &DeadLetter, destination: i
 
 /// The number of the stored letter that this one is a new failure of. It has the same message id and key, and either
 /// the same payload or the record that has now become a message. A damaged message never replaces a sound letter.
-fn earlier_failure(transaction: &Transaction<'_>, letter: &DeadLetter, payload: &[u8]) -> Result<Option<i64>> {
+fn earlier_failure(
+    transaction: &Transaction<'_>,
+    letter: &DeadLetter,
+    payload: &[u8],
+) -> Result<Option<i64>> {
     if letter.cause.kind == CauseKind::Damaged {
         return Ok(None);
     }
     let sql =
         "SELECT id FROM dead_letters WHERE message_id = ?1 AND key = ?2 AND (payload = ?3 OR (?4 AND route IS NULL))
                ORDER BY payload = ?3 DESC";
-    let values = (letter.message_id.0, &letter.key, payload, letter.message().is_some());
-    Ok(transaction.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()?)
+    let values = (
+        letter.message_id.0,
+        &letter.key,
+        payload,
+        letter.message().is_some(),
+    );
+    Ok(transaction
+        .prepare_cached(sql)?
+        .query_row(values, |row| row.get(0))
+        .optional()?)
 }
 
 /// Reads a row of [`LETTERS`]. A damaged one gives what is left of it, with the cause [`CauseKind::Damaged`].
@@ -237,13 +294,19 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> Result<Dea
         message_time: checksum::integer(row, "message_time")?,
         payload: checksum::bytes(row, "payload")?,
     };
-    let mut is_sound = stored_id.is_some() && checksum::agrees(row.get_ref("checksum")?, content.checksum());
+    let mut is_sound =
+        stored_id.is_some() && checksum::agrees(row.get_ref("checksum")?, content.checksum());
     let payload = if row.get_ref("route")? == ValueRef::Null {
         let first_run = serde_json::from_slice(content.first_run).ok();
         is_sound &= first_run.is_some();
-        Payload::Record(content.payload.to_vec(), Arc::new(first_run.unwrap_or_default()))
+        Payload::Record(
+            content.payload.to_vec(),
+            Arc::new(first_run.unwrap_or_default()),
+        )
     } else {
-        let route = str::from_utf8(content.route).ok().and_then(|json| routes.read(json).ok());
+        let route = str::from_utf8(content.route)
+            .ok()
+            .and_then(|json| routes.read(json).ok());
         is_sound &= route.is_some();
         Payload::Message(Message {
             id: content.message_id,
@@ -254,12 +317,19 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> Result<Dea
     };
     let stage = checksum::text(row, "stage")?.and_then(|name| name.parse().ok());
     // A later release may add kinds without a new format.
-    let kind = checksum::text(row, "cause")?.and_then(|name| CauseKind::named(&name)).unwrap_or(CauseKind::Unknown);
+    let kind = checksum::text(row, "cause")?
+        .and_then(|name| CauseKind::named(&name))
+        .unwrap_or(CauseKind::Unknown);
     let mut error = checksum::text(row, "error")?.unwrap_or_default();
     let cause = if is_sound && stage.is_some() {
-        Cause { kind, field: checksum::text(row, "field")? }
+        Cause {
+            kind,
+            field: checksum::text(row, "field")?,
+        }
     } else {
-        error = format!("this dead letter was damaged on disk, so it cannot be retried; its error was: {error}");
+        error = format!(
+            "this dead letter was damaged on disk, so it cannot be retried; its error was: {error}"
+        );
         CauseKind::Damaged.into()
     };
     Ok(DeadLetter {
@@ -270,7 +340,9 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> Result<Dea
         cause,
         error,
         source: checksum::text(row, "source")?,
-        retries: checksum::integer(row, "retries")?.try_into().unwrap_or_default(),
+        retries: checksum::integer(row, "retries")?
+            .try_into()
+            .unwrap_or_default(),
         destination: destinations::read(row)?.to_string(),
         time: checksum::integer(row, "time")?,
         payload,

@@ -11,8 +11,15 @@ use crate::error::{Result, error};
 pub(super) fn id(transaction: &Transaction<'_>, destination: &Destination) -> Result<i64> {
     let sql = "INSERT INTO destinations (hosts, vhost, exchange, is_stream) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
-    let values = (json_list(&destination.hosts), &destination.vhost, &destination.exchange, destination.is_stream);
-    Ok(transaction.prepare_cached(sql)?.query_row(values, |row| row.get(0))?)
+    let values = (
+        json_list(&destination.hosts),
+        &destination.vhost,
+        &destination.exchange,
+        destination.is_stream,
+    );
+    Ok(transaction
+        .prepare_cached(sql)?
+        .query_row(values, |row| row.get(0))?)
 }
 
 /// Reads the columns `hosts`, `vhost`, `exchange` and `is_stream`.

@@ -27,7 +27,13 @@ pub struct Filter {
 
 impl Default for Filter {
     fn default() -> Filter {
-        Filter { ids: vec![Filter::ANY_ID], key: None, stage: None, error: None, after: 0 }
+        Filter {
+            ids: vec![Filter::ANY_ID],
+            key: None,
+            stage: None,
+            error: None,
+            after: 0,
+        }
     }
 }
 
@@ -46,6 +52,10 @@ impl Filter {
 
     /// The ids as a JSON list for SQL, or null for all.
     pub(super) fn id_list(&self) -> Option<String> {
-        if self.ids == [Filter::ANY_ID] { None } else { Some(json_list(&self.ids)) }
+        if self.ids == [Filter::ANY_ID] {
+            None
+        } else {
+            Some(json_list(&self.ids))
+        }
     }
 }

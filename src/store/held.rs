@@ -87,20 +87,30 @@ impl Store {
         if filter.is_of_failures() {
             return Ok(0);
         }
-        let last = self.read(|connection, _| last_id(connection, "outbox")).await?;
-        let files_before = self.read(|connection, _| held_files::all(connection)).await?;
+        let last = self
+            .read(|connection, _| last_id(connection, "outbox"))
+            .await?;
+        let files_before = self
+            .read(|connection, _| held_files::all(connection))
+            .await?;
         let mut rest = filter.clone();
         let mut purged = 0;
         loop {
             let filter = rest.clone();
-            let ids = self.write(Write::Remove, move |transaction, _| purge_some(transaction, &filter, last)).await?;
+            let ids = self
+                .write(Write::Remove, move |transaction, _| {
+                    purge_some(transaction, &filter, last)
+                })
+                .await?;
             let Some(&highest) = ids.last() else { break };
             rest.after = highest;
             purged += ids.len() as u64;
         }
         if purged > 0 {
-            self.write(Write::Remove, move |transaction, _| held_files::mark_purged(transaction, &files_before))
-                .await?;
+            self.write(Write::Remove, move |transaction, _| {
+                held_files::mark_purged(transaction, &files_before)
+            })
+            .await?;
         }
         self.shrink().await;
         Ok(purged)
@@ -109,10 +119,19 @@ impl Store {
 
 /// Deletes the first messages that fit the filter and have a number up to `last`. Returns their numbers, in order.
 fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Result<Vec<i64>> {
-    let sql = format!("SELECT outbox.id FROM {MATCHING} AND outbox.id <= ?4 ORDER BY outbox.id LIMIT ?5");
+    let sql =
+        format!("SELECT outbox.id FROM {MATCHING} AND outbox.id <= ?4 ORDER BY outbox.id LIMIT ?5");
     let mut statement = transaction.prepare_cached(&sql)?;
-    let values = (filter.after, &filter.key, filter.id_list(), last, PURGE_ROWS);
-    let ids = statement.query_map(values, |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
+    let values = (
+        filter.after,
+        &filter.key,
+        filter.id_list(),
+        last,
+        PURGE_ROWS,
+    );
+    let ids = statement
+        .query_map(values, |row| row.get(0))?
+        .collect::<Result<Vec<i64>, _>>()?;
     outbox::remove(transaction, &ids)?;
     Ok(ids)
 }

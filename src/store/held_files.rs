@@ -46,7 +46,10 @@ pub(super) fn has_held(connection: &Connection, seed: MessageId) -> Result<bool>
 }
 
 /// Marks those files that had held messages before a purge and have none left.
-pub(super) fn mark_purged(transaction: &Transaction<'_>, held_before: &HashSet<MessageId>) -> Result<()> {
+pub(super) fn mark_purged(
+    transaction: &Transaction<'_>,
+    held_before: &HashSet<MessageId>,
+) -> Result<()> {
     for &seed in held_before {
         if !has_held(transaction, seed)? {
             transaction.execute("UPDATE checkpoints SET purged = 1 WHERE seed = ?", [seed.0])?;
@@ -67,7 +70,10 @@ fn is_drawn_from(id: MessageId, seed: MessageId) -> bool {
     // The UUID's variant has replaced the top two bits of the low half, so each of their values is tried.
     (0..4_u64).any(|top_bits| {
         let mixed = (top_bits << 62) | (id_low & (u64::MAX >> 2));
-        let index = unmix(mixed).wrapping_sub(seed_low).wrapping_mul(INCREMENT_INVERSE).wrapping_sub(1);
+        let index = unmix(mixed)
+            .wrapping_sub(seed_low)
+            .wrapping_mul(INCREMENT_INVERSE)
+            .wrapping_sub(1);
         seed.nth(index) == id
     })
 }

@@ -74,7 +74,8 @@ struct Inner {
 
 impl Inner {
     fn open(config: Config) -> Result<Inner> {
-        let directory = std::path::absolute(&config.state_dir).unwrap_or_else(|_| config.state_dir.clone());
+        let directory =
+            std::path::absolute(&config.state_dir).unwrap_or_else(|_| config.state_dir.clone());
         let path = config.state_dir.join(DATABASE_FILE);
         let room = Room::of(&directory.join(DATABASE_FILE));
         let database = room.open(|| Database::open(&path, MIGRATIONS))?;
@@ -82,8 +83,9 @@ impl Inner {
         permissions::restrict_existing(&directory);
 
         let lock_path = directory.join(OUTBOX_LOCK_FILE);
-        let outbox_lock = files::open_private(&lock_path)
-            .map_err(|cause| error!(Store, "cannot open {}: {cause}", lock_path.display()).caused_by(cause))?;
+        let outbox_lock = files::open_private(&lock_path).map_err(|cause| {
+            error!(Store, "cannot open {}: {cause}", lock_path.display()).caused_by(cause)
+        })?;
         let held_at_open = database.read(|connection| {
             if connection.prepare("SELECT 1 FROM outbox")?.exists([])? {
                 room.refill(connection);
@@ -110,7 +112,14 @@ impl Inner {
     /// so that the config that stored it can send it.
     fn destination_of(&self, route: &Route) -> Destination {
         let usual = self.destination_of_key(&route.key);
-        if route.direct { usual } else { Destination { exchange: route.exchange.clone(), ..usual } }
+        if route.direct {
+            usual
+        } else {
+            Destination {
+                exchange: route.exchange.clone(),
+                ..usual
+            }
+        }
     }
 }
 
@@ -145,7 +154,11 @@ impl Store {
         work: impl Fn(&Transaction<'_>, &Inner) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.read(move |connection, inner| {
-            let commit = || inner.room.commit(connection, write, |transaction| work(transaction, inner));
+            let commit = || {
+                inner
+                    .room
+                    .commit(connection, write, |transaction| work(transaction, inner))
+            };
             if write == Write::Remove {
                 return commit();
             }
@@ -176,7 +189,10 @@ impl Store {
 
     /// Gives the space of what was removed back to the file system.
     pub(crate) async fn shrink(&self) {
-        if let Err(cause) = self.read(|connection, inner| inner.room.shrink(connection)).await {
+        if let Err(cause) = self
+            .read(|connection, inner| inner.room.shrink(connection))
+            .await
+        {
             tracing::debug!("cannot shrink {cause}");
         }
     }
@@ -204,5 +220,7 @@ fn json_list<T: serde::Serialize>(items: &[T]) -> String {
 /// The highest id that a table has given out, or 0. Later rows get higher ones.
 fn last_id(connection: &Connection, table: &str) -> Result<i64> {
     let sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?";
-    Ok(connection.prepare_cached(sql)?.query_row([table], |row| row.get(0))?)
+    Ok(connection
+        .prepare_cached(sql)?
+        .query_row([table], |row| row.get(0))?)
 }

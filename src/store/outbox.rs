@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, Row, Transaction};
 
-use super::{Inner, OUTBOX_LOCK_FILE, Store, Write, checksum, dead_letters, destinations, json_list, page};
+use super::{
+    Inner, OUTBOX_LOCK_FILE, Store, Write, checksum, dead_letters, destinations, json_list, page,
+};
 use crate::database::blocking;
 use crate::dead_letter::{CauseKind, DeadLetter, Stage};
 use crate::error::{Error, Result, error};
@@ -66,32 +68,69 @@ impl Store {
     pub(crate) async fn hold(&self, messages: Vec<ToHold>) -> Result<Holding> {
         self.write(Write::Add, move |transaction, inner| {
             transaction.execute_batch("SAVEPOINT whole")?;
-            let rows = append(transaction, inner, messages.iter().map(|held| &held.message))?;
+            let rows = append(
+                transaction,
+                inner,
+                messages.iter().map(|held| &held.message),
+            )?;
             if outbox_bytes(transaction)? <= most_bytes(inner) {
-                return Ok(Holding { rows: rows.into_iter().map(Some).collect(), full: None });
+                return Ok(Holding {
+                    rows: rows.into_iter().map(Some).collect(),
+                    full: None,
+                });
             }
             transaction.execute_batch("ROLLBACK TO whole")?;
-            let kept = messages.iter().filter(|held| held.must_keep).map(|held| &held.message);
+            let kept = messages
+                .iter()
+                .filter(|held| held.must_keep)
+                .map(|held| &held.message);
             let mut kept_rows = append(transaction, inner, kept)?.into_iter();
-            let rows = messages.iter().map(|held| if held.must_keep { kept_rows.next() } else { None }).collect();
-            Ok(Holding { rows, full: Some(full(inner)) })
+            let rows = messages
+                .iter()
+                .map(|held| {
+                    if held.must_keep {
+                        kept_rows.next()
+                    } else {
+                        None
+                    }
+                })
+                .collect();
+            Ok(Holding {
+                rows,
+                full: Some(full(inner)),
+            })
         })
         .await
     }
 
     /// The error that holding a message would give, if the outbox has reached its size limit.
     pub(crate) async fn fullness(&self) -> Result<Option<Error>> {
-        self.watch(|connection, inner| Ok((outbox_bytes(connection)? >= most_bytes(inner)).then(|| full(inner)))).await
+        self.watch(|connection, inner| {
+            Ok((outbox_bytes(connection)? >= most_bytes(inner)).then(|| full(inner)))
+        })
+        .await
     }
 
     /// In one commit, stores the dead letters and removes the held messages that have been settled. It can be repeated.
     ///
     /// If the letters cannot be stored, the messages that were confirmed are removed all the same.
-    pub(crate) async fn settle(&self, letters: Arc<Vec<DeadLetter>>, settled: Vec<i64>) -> Result<()> {
+    pub(crate) async fn settle(
+        &self,
+        letters: Arc<Vec<DeadLetter>>,
+        settled: Vec<i64>,
+    ) -> Result<()> {
         if letters.is_empty() {
-            return self.write(Write::Remove, move |transaction, _| remove(transaction, &settled).map(drop)).await;
+            return self
+                .write(Write::Remove, move |transaction, _| {
+                    remove(transaction, &settled).map(drop)
+                })
+                .await;
         }
-        let write = if settled.is_empty() { Write::Add } else { Write::Update };
+        let write = if settled.is_empty() {
+            Write::Add
+        } else {
+            Write::Update
+        };
         let (to_store, to_remove) = (Arc::clone(&letters), settled.clone());
         let stored = self.write(write, move |transaction, inner| {
             // The letters can then use the pages that this frees.
@@ -100,7 +139,10 @@ impl Store {
         });
         let stored = stored.await;
         if stored.is_err() && !settled.is_empty() {
-            self.write(Write::Remove, move |transaction, _| remove_confirmed(transaction, &settled, &letters)).await?;
+            self.write(Write::Remove, move |transaction, _| {
+                remove_confirmed(transaction, &settled, &letters)
+            })
+            .await?;
         }
         stored
     }
@@ -118,7 +160,12 @@ impl Store {
     }
 
     /// The next held messages of some lanes. Damaged ones among them become dead letters.
-    pub(crate) async fn next_held(&self, lanes: &[i64], after: i64, limit: usize) -> Result<HeldPage> {
+    pub(crate) async fn next_held(
+        &self,
+        lanes: &[i64],
+        after: i64,
+        limit: usize,
+    ) -> Result<HeldPage> {
         let lanes = json_list(lanes);
         let rows = self.read(move |connection, inner| {
             let mut statement = connection.prepare_cached(&format!(
@@ -130,8 +177,12 @@ impl Store {
             let rows = statement.query_and_then((lanes, after, limit as i64), |row| read_row(row, inner, &mut routes))?;
             page(rows, |row| row.message.body.len())
         });
-        let (damaged, sound): (Vec<_>, Vec<_>) = rows.await?.into_iter().partition(|row| row.is_damaged);
-        let mut page = HeldPage { messages: sound.into_iter().map(|row| (row.id, row.message)).collect(), damaged: 0 };
+        let (damaged, sound): (Vec<_>, Vec<_>) =
+            rows.await?.into_iter().partition(|row| row.is_damaged);
+        let mut page = HeldPage {
+            messages: sound.into_iter().map(|row| (row.id, row.message)).collect(),
+            damaged: 0,
+        };
         match self.set_aside(damaged).await {
             Ok(count) => page.damaged = count,
             Err(cause) if page.messages.is_empty() => return Err(cause),
@@ -148,10 +199,14 @@ impl Store {
         let mut ids = Vec::new();
         let mut letters = Vec::new();
         for row in rows {
-            let error =
-                format!("it was damaged on disk while it was held (outbox entry {}), so it was not sent", row.id);
+            let error = format!(
+                "it was damaged on disk while it was held (outbox entry {}), so it was not sent",
+                row.id
+            );
             ids.push(row.id);
-            letters.push(DeadLetter::of_message(row.message, Stage::Send, error).because(CauseKind::Damaged));
+            letters.push(
+                DeadLetter::of_message(row.message, Stage::Send, error).because(CauseKind::Damaged),
+            );
         }
         let letters = Arc::new(letters);
         self.settle(Arc::clone(&letters), ids).await?;
@@ -172,15 +227,18 @@ impl Store {
                 Ok(()) => files::open_private(&path),
                 Err(_) => inner.outbox_lock.try_clone(),
             };
-            file.and_then(files::try_lock_file)
-                .map_err(|cause| error!(Store, "cannot lock {}: {cause}", path.display()).caused_by(cause))
+            file.and_then(files::try_lock_file).map_err(|cause| {
+                error!(Store, "cannot lock {}: {cause}", path.display()).caused_by(cause)
+            })
         })
         .await
     }
 }
 
 fn outbox_bytes(connection: &Connection) -> Result<f64> {
-    Ok(connection.prepare_cached("SELECT total(bytes) FROM lanes")?.query_row([], |row| row.get(0))?)
+    Ok(connection
+        .prepare_cached("SELECT total(bytes) FROM lanes")?
+        .query_row([], |row| row.get(0))?)
 }
 
 fn most_bytes(inner: &Inner) -> f64 {
@@ -188,13 +246,20 @@ fn most_bytes(inner: &Inner) -> f64 {
 }
 
 fn full(inner: &Inner) -> Error {
-    error!(Store, "the outbox is full (producer.max_outbox_mib is {})", inner.config.producer.max_outbox_mib)
+    error!(
+        Store,
+        "the outbox is full (producer.max_outbox_mib is {})", inner.config.producer.max_outbox_mib
+    )
 }
 
 fn read_lane(row: &Row<'_>, inner: &Inner) -> Result<LaneDepth> {
     let key: String = row.get("key")?;
     let destination = destinations::read(row)?;
-    let elsewhere = if destination.is_reached(&inner.config, &key) { None } else { Some(destination.to_string()) };
+    let elsewhere = if destination.is_reached(&inner.config, &key) {
+        None
+    } else {
+        Some(destination.to_string())
+    };
     Ok(LaneDepth {
         id: row.get("id")?,
         key,
@@ -219,7 +284,9 @@ pub(super) fn read_row(row: &Row<'_>, inner: &Inner, routes: &mut RouteReader) -
     let computed = content_checksum(id, time, body) ^ checksum::of_route(json);
     let is_sound = stored_id.is_some() && checksum::agrees(row.get_ref(5)?, computed);
 
-    let stored_route = str::from_utf8(json).ok().and_then(|json| routes.read(json).ok());
+    let stored_route = str::from_utf8(json)
+        .ok()
+        .and_then(|json| routes.read(json).ok());
     let is_damaged = !is_sound || stored_route.is_none();
     let mut route = stored_route.unwrap_or_default();
     if is_damaged {
@@ -228,7 +295,16 @@ pub(super) fn read_row(row: &Row<'_>, inner: &Inner, routes: &mut RouteReader) -
         route.key = checksum::text(row, 6)?.unwrap_or_default();
         route.exchange = inner.config.exchange_of(&route.key).to_owned();
     }
-    Ok(HeldRow { id: row.get(0)?, message: Message { id, time, route, body: body.to_vec() }, is_damaged })
+    Ok(HeldRow {
+        id: row.get(0)?,
+        message: Message {
+            id,
+            time,
+            route,
+            body: body.to_vec(),
+        },
+        is_damaged,
+    })
 }
 
 /// What the rows of the messages with one route share.
@@ -260,13 +336,27 @@ fn append<'a>(
     for message in messages {
         let route = routes.get(&message.route, |route| -> Result<StoredRoute> {
             let name = (route.exchange.clone(), route.key.clone(), route.priority);
-            let lane = lanes.entry(name).or_insert_with(|| lane_id(transaction, inner, route)).clone()?;
+            let lane = lanes
+                .entry(name)
+                .or_insert_with(|| lane_id(transaction, inner, route))
+                .clone()?;
             let json = route.to_json();
-            Ok(StoredRoute { lane, checksum: checksum::of_route(json.as_bytes()), json })
+            Ok(StoredRoute {
+                lane,
+                checksum: checksum::of_route(json.as_bytes()),
+                json,
+            })
         });
         let route = route.as_ref().map_err(Clone::clone)?;
         let checksum = content_checksum(message.id, message.time, &message.body) ^ route.checksum;
-        rows.push(insert.insert((route.lane, message.id.0, message.time, &route.json, &message.body, checksum))?);
+        rows.push(insert.insert((
+            route.lane,
+            message.id.0,
+            message.time,
+            &route.json,
+            &message.body,
+            checksum,
+        ))?);
         let change = changes.entry(route.lane).or_default();
         change.depth += 1;
         change.bytes += (route.json.len() + message.body.len()) as i64;
@@ -294,7 +384,11 @@ pub(super) fn remove(transaction: &Transaction<'_>, ids: &[i64]) -> Result<u64> 
 }
 
 /// Deletes those of the settled rows that have not become dead letters.
-fn remove_confirmed(transaction: &Transaction<'_>, settled: &[i64], letters: &[DeadLetter]) -> Result<()> {
+fn remove_confirmed(
+    transaction: &Transaction<'_>,
+    settled: &[i64],
+    letters: &[DeadLetter],
+) -> Result<()> {
     let dead: HashSet<MessageId> = letters.iter().map(|letter| letter.message_id).collect();
     let sql = "SELECT id, message_id FROM outbox WHERE id IN (SELECT value FROM json_each(?))";
     let mut statement = transaction.prepare(sql)?;
@@ -313,12 +407,15 @@ pub(super) fn lane_id(transaction: &Transaction<'_>, inner: &Inner, route: &Rout
     let sql = "INSERT INTO lanes (destination, key, priority) VALUES (?1, ?2, ?3)
                ON CONFLICT DO UPDATE SET key = ?2 RETURNING id";
     let priority = route.priority.unwrap_or_default().get();
-    Ok(transaction.prepare_cached(sql)?.query_row((destination, &route.key, priority), |row| row.get(0))?)
+    Ok(transaction
+        .prepare_cached(sql)?
+        .query_row((destination, &route.key, priority), |row| row.get(0))?)
 }
 
 /// A lane that has become empty starts again from zero, so damage cannot leave its counts wrong for ever.
 fn adjust(transaction: &Transaction<'_>, changes: HashMap<i64, LaneChange>) -> Result<()> {
-    let mut add = transaction.prepare_cached("UPDATE lanes SET depth = depth + ?, bytes = bytes + ? WHERE id = ?")?;
+    let mut add = transaction
+        .prepare_cached("UPDATE lanes SET depth = depth + ?, bytes = bytes + ? WHERE id = ?")?;
     let mut reset = transaction.prepare_cached(
         "UPDATE lanes SET depth = 0, bytes = 0 WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE lane = ?1)",
     )?;

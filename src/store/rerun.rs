@@ -73,7 +73,10 @@ impl Decision {
     }
 
     fn noted(start: Start, note: String) -> Decision {
-        Decision { start, note: Some(note) }
+        Decision {
+            start,
+            note: Some(note),
+        }
     }
 
     /// Starting over may send records twice, so that is a warning.
@@ -88,15 +91,25 @@ impl Decision {
 
 impl Rerun {
     /// `completes_run` says that the earlier run left work undone in this file or in another that is named now.
-    pub(super) fn decide(self, name: &str, earlier: Option<Earlier>, completes_run: bool) -> Result<Decision> {
+    pub(super) fn decide(
+        self,
+        name: &str,
+        earlier: Option<Earlier>,
+        completes_run: bool,
+    ) -> Result<Decision> {
         let Some(earlier) = earlier else {
             if self == Rerun::Resume {
-                let note = format!("{name} has no earlier run to this destination, so it starts from its first record");
+                let note = format!(
+                    "{name} has no earlier run to this destination, so it starts from its first record"
+                );
                 return Ok(Decision::noted(Start::Over, note));
             }
             return Ok(Decision::silent(Start::Over));
         };
-        if self != Rerun::Restart && earlier.progress == Progress::UnderWay && !earlier.has_file_changed {
+        if self != Rerun::Restart
+            && earlier.progress == Progress::UnderWay
+            && !earlier.has_file_changed
+        {
             return Err(error!(
                 Input,
                 "another run is sending {name} now; wait for it to end, or give --restart to send it a second time"
@@ -112,14 +125,19 @@ impl Rerun {
 
 fn auto(name: &str, earlier: Earlier, completes_run: bool) -> Decision {
     if earlier.is_damaged {
-        let note = format!("the checkpoint of {name} is damaged, so all of it is sent, with new ids");
+        let note =
+            format!("the checkpoint of {name} is damaged, so all of it is sent, with new ids");
         return Decision::noted(Start::Over, note);
     }
     if earlier.has_file_changed {
         return start_over(name, earlier, "the file has changed");
     }
     if earlier.have_settings_changed {
-        return start_over(name, earlier, "the pipeline or the input settings have changed");
+        return start_over(
+            name,
+            earlier,
+            "the pipeline or the input settings have changed",
+        );
     }
     if earlier.is_purged {
         return start_over(name, earlier, "its held messages were purged");
@@ -127,19 +145,33 @@ fn auto(name: &str, earlier: Earlier, completes_run: bool) -> Decision {
     let settled = earlier.settled;
     let note = match earlier.progress {
         Progress::Delivered if !completes_run => return Decision::silent(Start::Over),
-        Progress::Delivered => format!("{name} was delivered by the run that this one completes, so it is passed over"),
-        Progress::Held => format!("an earlier run read all of {name}, so only its held messages are sent"),
-        Progress::Unfinished | Progress::UnderWay if settled == 0 => return Decision::silent(Start::AtCheckpoint),
+        Progress::Delivered => {
+            format!("{name} was delivered by the run that this one completes, so it is passed over")
+        }
+        Progress::Held => {
+            format!("an earlier run read all of {name}, so only its held messages are sent")
+        }
+        Progress::Unfinished | Progress::UnderWay if settled == 0 => {
+            return Decision::silent(Start::AtCheckpoint);
+        }
         Progress::Unfinished | Progress::UnderWay => {
-            format!("an unfinished run of {name} had settled {settled} records, so this one goes on from there")
+            format!(
+                "an unfinished run of {name} had settled {settled} records, so this one goes on from there"
+            )
         }
     };
-    Decision::noted(Start::AtCheckpoint, format!("{note}; --restart sends all of it again"))
+    Decision::noted(
+        Start::AtCheckpoint,
+        format!("{note}; --restart sends all of it again"),
+    )
 }
 
 fn resume(name: &str, earlier: Earlier) -> Result<Decision> {
     if earlier.is_damaged {
-        return Err(error!(Input, "cannot resume {name}: its checkpoint is damaged; --restart sends all of it"));
+        return Err(error!(
+            Input,
+            "cannot resume {name}: its checkpoint is damaged; --restart sends all of it"
+        ));
     }
     if !earlier.has_file_changed {
         return Ok(Decision::silent(Start::AtCheckpoint));
@@ -151,7 +183,8 @@ fn resume(name: &str, earlier: Earlier) -> Result<Decision> {
             "cannot resume {name}: it has changed since the run that settled {settled} of its records"
         ));
     }
-    let note = format!("{name} has changed since it was finished, so all of it is sent, with new ids");
+    let note =
+        format!("{name} has changed since it was finished, so all of it is sent, with new ids");
     Ok(Decision::noted(Start::Over, note))
 }
 
@@ -159,9 +192,15 @@ fn start_over(name: &str, earlier: Earlier, reason: &str) -> Decision {
     let before = match earlier.progress {
         Progress::Held => format!("messages from an earlier run of {name} are still held"),
         Progress::Unfinished | Progress::UnderWay if earlier.settled > 0 => {
-            format!("an unfinished run of {name} had settled {} records", earlier.settled)
+            format!(
+                "an unfinished run of {name} had settled {} records",
+                earlier.settled
+            )
         }
         _ => return Decision::silent(Start::Over),
     };
-    Decision::noted(Start::Over, format!("{before}; this one starts over with new ids, as {reason}"))
+    Decision::noted(
+        Start::Over,
+        format!("{before}; this one starts over with new ids, as {reason}"),
+    )
 }

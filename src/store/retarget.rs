@@ -40,7 +40,9 @@ impl Store {
         self.write(Write::Add, move |transaction, inner| {
             let mut sources = out_of_reach(transaction, inner)?;
             match &from {
-                Some(text) => sources.retain(|source| source.destination.to_string().contains(text)),
+                Some(text) => {
+                    sources.retain(|source| source.destination.to_string().contains(text))
+                }
                 None => check_one_broker(&sources)?,
             }
             let mut moved = Retargeted::default();
@@ -65,8 +67,11 @@ fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> Result<Vec<Sour
     let mut rows = statement.query([])?;
     let mut sources = Vec::new();
     while let Some(row) = rows.next()? {
-        let source =
-            Source { destination_id: row.get("id")?, destination: destinations::read(row)?, key: row.get("key")? };
+        let source = Source {
+            destination_id: row.get("id")?,
+            destination: destinations::read(row)?,
+            key: row.get("key")?,
+        };
         if !source.destination.is_reached(&inner.config, &source.key) {
             sources.push(source);
         }
@@ -75,12 +80,17 @@ fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> Result<Vec<Sour
 }
 
 fn check_one_broker(sources: &[Source]) -> Result<()> {
-    let brokers: BTreeSet<_> =
-        sources.iter().map(|source| (&source.destination.hosts, &source.destination.vhost)).collect();
+    let brokers: BTreeSet<_> = sources
+        .iter()
+        .map(|source| (&source.destination.hosts, &source.destination.vhost))
+        .collect();
     if brokers.len() <= 1 {
         return Ok(());
     }
-    let destinations: BTreeSet<String> = sources.iter().map(|source| source.destination.to_string()).collect();
+    let destinations: BTreeSet<String> = sources
+        .iter()
+        .map(|source| source.destination.to_string())
+        .collect();
     Err(error!(
         Config,
         "things are stored for several brokers; pick one with --from, or give --all: {}",
@@ -89,11 +99,16 @@ fn check_one_broker(sources: &[Source]) -> Result<()> {
 }
 
 fn check_schema_ids(transaction: &Transaction<'_>, inner: &Inner, source: &Source) -> Result<()> {
-    let is_made_up = "destination = ?1 AND key = ?2 AND iif(json_valid(route), route ->> 'made_up_id', 0)";
+    let is_made_up =
+        "destination = ?1 AND key = ?2 AND iif(json_valid(route), route ->> 'made_up_id', 0)";
     let sql = format!(
         "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE {is_made_up} UNION SELECT 1 FROM dead_letters WHERE {is_made_up}"
     );
-    if !inner.config.uses_local_bus() && transaction.prepare(&sql)?.exists((source.destination_id, &source.key))? {
+    if !inner.config.uses_local_bus()
+        && transaction
+            .prepare(&sql)?
+            .exists((source.destination_id, &source.key))?
+    {
         return Err(error!(
             Config,
             "messages of the local bus name schema ids that no registry gave, so they cannot go to a real broker; \
@@ -103,14 +118,22 @@ fn check_schema_ids(transaction: &Transaction<'_>, inner: &Inner, source: &Sourc
     Ok(())
 }
 
-fn move_key(transaction: &Transaction<'_>, inner: &Inner, source: &Source, moved: &mut Retargeted) -> Result<()> {
+fn move_key(
+    transaction: &Transaction<'_>,
+    inner: &Inner,
+    source: &Source,
+    moved: &mut Retargeted,
+) -> Result<()> {
     let key = source.key.as_str();
     let old = source.destination_id;
     let new = destinations::id(transaction, &inner.destination_of_key(key))?;
     let exchange = inner.config.exchange_of(key);
 
-    let mut lanes = transaction.prepare("SELECT id, priority FROM lanes WHERE destination = ? AND key = ?")?;
-    let lanes = lanes.query_map((old, key), |row| row.try_into())?.collect::<Result<Vec<(i64, u8)>, _>>()?;
+    let mut lanes =
+        transaction.prepare("SELECT id, priority FROM lanes WHERE destination = ? AND key = ?")?;
+    let lanes = lanes
+        .query_map((old, key), |row| row.try_into())?
+        .collect::<Result<Vec<(i64, u8)>, _>>()?;
     for (lane, priority) in lanes {
         let route = Route {
             key: key.to_owned(),
@@ -119,14 +142,22 @@ fn move_key(transaction: &Transaction<'_>, inner: &Inner, source: &Source, moved
             ..Route::default()
         };
         let new_lane = lane_id(transaction, inner, &route)?;
-        let ids =
-            transaction.prepare("SELECT id FROM outbox WHERE lane = ?")?.query_map([lane], |row| row.get(0))?.collect();
+        let ids = transaction
+            .prepare("SELECT id FROM outbox WHERE lane = ?")?
+            .query_map([lane], |row| row.get(0))?
+            .collect();
         reroute(transaction, "outbox", ids, exchange)?;
-        moved.held += transaction.execute("UPDATE outbox SET lane = ? WHERE lane = ?", (new_lane, lane))? as u64;
+        moved.held += transaction.execute(
+            "UPDATE outbox SET lane = ? WHERE lane = ?",
+            (new_lane, lane),
+        )? as u64;
     }
 
     let sql = "SELECT id FROM dead_letters WHERE destination = ? AND key = ?";
-    let ids = transaction.prepare(sql)?.query_map((old, key), |row| row.get(0))?.collect();
+    let ids = transaction
+        .prepare(sql)?
+        .query_map((old, key), |row| row.get(0))?
+        .collect();
     reroute(transaction, "dead_letters", ids, exchange)?;
     let sql = "UPDATE dead_letters SET destination = ? WHERE destination = ? AND key = ?";
     moved.dead_letters += transaction.execute(sql, (new, old, key))? as u64;
@@ -138,14 +169,20 @@ fn move_key(transaction: &Transaction<'_>, inner: &Inner, source: &Source, moved
 }
 
 /// Puts another exchange in the routes of some rows. A row that was damaged before still fails its checksum.
-fn reroute(transaction: &Transaction<'_>, table: &str, ids: rusqlite::Result<Vec<i64>>, exchange: &str) -> Result<()> {
+fn reroute(
+    transaction: &Transaction<'_>,
+    table: &str,
+    ids: rusqlite::Result<Vec<i64>>,
+    exchange: &str,
+) -> Result<()> {
     // A message that goes straight to a queue keeps the default exchange.
     let mut select = transaction.prepare(&format!(
         "SELECT route, json_set(route, '$.exchange', ?1), checksum FROM {table}
          WHERE id = ?2 AND iif(json_valid(route), NOT coalesce(route ->> 'direct', 0), 0)"
     ))?;
-    let mut update =
-        transaction.prepare(&format!("UPDATE {table} SET route = CAST(? AS TEXT), checksum = ? WHERE id = ?"))?;
+    let mut update = transaction.prepare(&format!(
+        "UPDATE {table} SET route = CAST(? AS TEXT), checksum = ? WHERE id = ?"
+    ))?;
     for id in ids? {
         let mut rows = select.query((exchange, id))?;
         let Some(row) = rows.next()? else { continue };

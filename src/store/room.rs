@@ -32,13 +32,20 @@ pub(super) struct Room {
 
 impl Room {
     pub fn of(database: &Path) -> Room {
-        Room { database: database.to_owned(), reserve: database.with_extension("reserve") }
+        Room {
+            database: database.to_owned(),
+            reserve: database.with_extension("reserve"),
+        }
     }
 
     /// Opens the database, for which SQLite needs a little room as well.
     pub fn open<T>(&self, open: impl Fn() -> Result<T>) -> Result<T> {
         let result = open();
-        if lacks_room(&result) && fs::remove_file(&self.reserve).is_ok() { open() } else { result }
+        if lacks_room(&result) && fs::remove_file(&self.reserve).is_ok() {
+            open()
+        } else {
+            result
+        }
     }
 
     /// Runs `work` in a transaction and commits it. If the disk is full, it makes what room it may and tries again.
@@ -61,13 +68,18 @@ impl Room {
         result
     }
 
-    fn commit_once<T>(&self, connection: &Connection, work: impl Fn(&Transaction<'_>) -> Result<T>) -> Result<T> {
+    fn commit_once<T>(
+        &self,
+        connection: &Connection,
+        work: impl Fn(&Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
         let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
         let size_before = database_size(&transaction)?;
         let result = work(&transaction)?;
         let size = database_size(&transaction)?;
         if size > size_before {
-            self.reserve_for(size).map_err(|cause| error!(Store, "cannot store more: {cause}").caused_by(cause))?;
+            self.reserve_for(size)
+                .map_err(|cause| error!(Store, "cannot store more: {cause}").caused_by(cause))?;
         }
         transaction.commit()?;
         Ok(result)
@@ -161,13 +173,20 @@ fn file_size_limit() -> Option<u64> {
 
 /// Whether it failed on a full disk, a quota or a limit on a file's size. SQLite calls the last two failed writes.
 fn lacks_room<T>(result: &Result<T, Error>) -> bool {
-    let Some(source) = result.as_ref().err().and_then(Error::source) else { return false };
+    let Some(source) = result.as_ref().err().and_then(Error::source) else {
+        return false;
+    };
     if let Some(cause) = source.downcast_ref::<io::Error>() {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         return matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge);
     }
-    let failure = source.downcast_ref().and_then(rusqlite::Error::sqlite_error);
+    let failure = source
+        .downcast_ref()
+        .and_then(rusqlite::Error::sqlite_error);
     failure.is_some_and(|failure| {
-        matches!(failure.extended_code.get(), ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_IOERR_SHMSIZE)
+        matches!(
+            failure.extended_code.get(),
+            ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_IOERR_SHMSIZE
+        )
     })
 }

@@ -22,7 +22,11 @@ impl RunLock {
         let id = fastrand::i64(0..);
         let path = directory.join(format!("{id}.lock"));
         let file = files::try_lock(&path)?.ok_or(io::ErrorKind::WouldBlock)?;
-        Ok(RunLock { id, path, _file: file })
+        Ok(RunLock {
+            id,
+            path,
+            _file: file,
+        })
     }
 }
 
@@ -39,7 +43,12 @@ pub(super) fn live_runs(state_dir: &Path) -> io::Result<HashSet<i64>> {
     for entry in state_dir.join("runs").read_dir()? {
         let entry = entry?;
         let name = entry.file_name();
-        let Some(id) = name.to_str().and_then(|name| name.strip_suffix(".lock")?.parse().ok()) else { continue };
+        let Some(id) = name
+            .to_str()
+            .and_then(|name| name.strip_suffix(".lock")?.parse().ok())
+        else {
+            continue;
+        };
         if files::try_lock(&entry.path())?.is_some() {
             let _ = fs::remove_file(entry.path());
         } else {

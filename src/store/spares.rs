@@ -18,7 +18,8 @@ impl Store {
     /// Stores the spares in one commit. One whose message id is stored already is left as it is.
     pub(crate) async fn keep_spares(&self, letters: Vec<DeadLetter>) -> Result<()> {
         self.write(Write::Add, move |transaction, inner| {
-            let mut is_stored = transaction.prepare_cached("SELECT 1 FROM dead_letters WHERE message_id = ?")?;
+            let mut is_stored =
+                transaction.prepare_cached("SELECT 1 FROM dead_letters WHERE message_id = ?")?;
             for letter in &letters {
                 if !is_stored.exists([letter.message_id.0])? {
                     dead_letters::insert(transaction, inner, std::slice::from_ref(letter))?;
@@ -50,7 +51,8 @@ impl Store {
     pub(crate) async fn first_spare(&self, queue: &str) -> Result<Option<DeadLetter>> {
         let queue = queue.to_owned();
         self.read(move |connection, inner| {
-            let sql = format!("{LETTERS} WHERE cause = 'spare' AND key = ? ORDER BY dead_letters.id");
+            let sql =
+                format!("{LETTERS} WHERE cause = 'spare' AND key = ? ORDER BY dead_letters.id");
             let mut statement = connection.prepare_cached(&sql)?;
             let mut rows = statement.query([&queue])?;
             while let Some(row) = rows.next()? {

@@ -37,32 +37,51 @@ fn cell_is_true(text: &str) -> Checked<bool> {
 
 /// The boolean of a cell that holds the very word.
 fn word(cell: &str) -> Option<bool> {
-    [true, false].into_iter().find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
+    [true, false]
+        .into_iter()
+        .find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
 }
 
 /// Whether digits are written as identifiers are, such as 007, 12E3 or +44, and so spell no number.
 fn is_identifier(text: &str) -> bool {
     text.contains(['e', 'E', '+'])
-        || matches!(text.trim().trim_start_matches(['-', '−']).as_bytes(), [b'0', b'0'..=b'9', ..])
+        || matches!(
+            text.trim().trim_start_matches(['-', '−']).as_bytes(),
+            [b'0', b'0'..=b'9', ..]
+        )
 }
 
 /// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60".
 fn holds_number<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Checked<bool> {
-    let Some(wanted) = Number::parse(text).ok().flatten().filter(|_| !is_identifier(text)) else { return Ok(false) };
-    Ok(!is_identifier(cell) && Number::spelled(cell, context)?.is_some_and(|found| found.compare(wanted).is_eq()))
+    let Some(wanted) = Number::parse(text)
+        .ok()
+        .flatten()
+        .filter(|_| !is_identifier(text))
+    else {
+        return Ok(false);
+    };
+    Ok(!is_identifier(cell)
+        && Number::spelled(cell, context)?.is_some_and(|found| found.compare(wanted).is_eq()))
 }
 
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
     use Value::{Bool, Cell, Damaged, List, Null, Number, Object, Quoted, Text, Time};
-    let spells = |cell, other: Value<'_>| word(cell).is_some_and(|value| other.boolean() == Some(value));
+    let spells =
+        |cell, other: Value<'_>| word(cell).is_some_and(|value| other.boolean() == Some(value));
     Ok(match (a, b) {
         (Text(a), Text(b)) => a == b,
-        (Quoted(quoted), other) | (other, Quoted(quoted)) => equal(Text(quoted.text), other, context)?,
+        (Quoted(quoted), other) | (other, Quoted(quoted)) => {
+            equal(Text(quoted.text), other, context)?
+        }
         (Null, other) | (other, Null) => other.approximate().undamaged()?.is_missing(),
-        (damaged @ Damaged(_), _) | (_, damaged @ Damaged(_)) => return Err(Problem::expected("a value", damaged)),
+        (damaged @ Damaged(_), _) | (_, damaged @ Damaged(_)) => {
+            return Err(Problem::expected("a value", damaged));
+        }
         (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(*value),
         (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
-        (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => text == cell || holds_number(cell, text, context)?,
+        (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => {
+            text == cell || holds_number(cell, text, context)?
+        }
         (Cell(x), Cell(y)) if x == y => true,
         (Cell(x), Cell(y)) if is_identifier(x) || is_identifier(y) => false,
         (Cell(_), Cell(_)) | (Number(_), _) | (_, Number(_)) => {
@@ -70,12 +89,16 @@ pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
         }
         (Time(_), _) | (_, Time(_)) => times(a, b, context)? == Some(Ordering::Equal),
         _ => match (a.unpacked(context.arena), b.unpacked(context.arena)) {
-            (List(a), List(b)) => a.len() == b.len() && all_equal(a.iter().copied().zip(b.iter().copied()), context)?,
+            (List(a), List(b)) => {
+                a.len() == b.len() && all_equal(a.iter().copied().zip(b.iter().copied()), context)?
+            }
             (Object(a), Object(b)) => {
                 let (mut a, mut b) = (a.to_vec(), b.to_vec());
                 a.sort_by_key(|(key, _)| *key);
                 b.sort_by_key(|(key, _)| *key);
-                a.iter().map(|(key, _)| key).eq(b.iter().map(|(key, _)| key))
+                a.iter()
+                    .map(|(key, _)| key)
+                    .eq(b.iter().map(|(key, _)| key))
                     && all_equal(a.iter().zip(&b).map(|(a, b)| (a.1, b.1)), context)?
             }
             _ => false,
@@ -83,7 +106,10 @@ pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
     })
 }
 
-fn all_equal<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>, context: Context<'a>) -> Checked<bool> {
+fn all_equal<'a>(
+    pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>,
+    context: Context<'a>,
+) -> Checked<bool> {
     for (a, b) in pairs {
         if !equal(a, b, context)? {
             return Ok(false);
@@ -94,7 +120,11 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>, context: C
 
 /// Compares as numbers if both are numbers, else as times, else as text. `None` if they are not of one kind.
 #[inline(always)]
-pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
+pub(super) fn order<'a>(
+    a: Value<'a>,
+    b: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<Ordering>> {
     let (a, b) = (a.approximate().undamaged()?, b.approximate().undamaged()?);
     // The usual bound needs no more than a sign.
     if let Value::Number("0") = b {
@@ -105,8 +135,12 @@ pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
     }
     Ok(match (a, b) {
         (Value::Number(_), _) | (_, Value::Number(_)) => None,
-        (Value::Bool(_), _) | (_, Value::Bool(_)) => a.boolean().zip(b.boolean()).map(|(a, b)| a.cmp(&b)),
-        (Value::Text(x) | Value::Cell(x), Value::Text(y) | Value::Cell(y)) if b.moment(context)?.is_none() => {
+        (Value::Bool(_), _) | (_, Value::Bool(_)) => {
+            a.boolean().zip(b.boolean()).map(|(a, b)| a.cmp(&b))
+        }
+        (Value::Text(x) | Value::Cell(x), Value::Text(y) | Value::Cell(y))
+            if b.moment(context)?.is_none() =>
+        {
             a.moment(context)?.is_none().then(|| x.cmp(y))
         }
         _ => times(a, b, context)?,
@@ -114,14 +148,23 @@ pub(super) fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
 }
 
 #[inline(always)]
-fn numbers<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<(Number<'a>, Number<'a>)>> {
-    let Some(a) = a.number(context)? else { return Ok(None) };
+fn numbers<'a>(
+    a: Value<'a>,
+    b: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<(Number<'a>, Number<'a>)>> {
+    let Some(a) = a.number(context)? else {
+        return Ok(None);
+    };
     Ok(b.number(context)?.map(|b| (a, b)))
 }
 
 fn times<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
-    let Some((a, b)) = a.moment(context)?.zip(b.moment(context)?) else { return Ok(None) };
-    let instant = |moment: Moment| Ok(moment.count(1, moment.offset_or_default(context.conventions)?));
+    let Some((a, b)) = a.moment(context)?.zip(b.moment(context)?) else {
+        return Ok(None);
+    };
+    let instant =
+        |moment: Moment| Ok(moment.count(1, moment.offset_or_default(context.conventions)?));
     Ok(match (a.day, b.day) {
         (None, None) => Some(a.time.cmp(&b.time)),
         (None, _) | (_, None) => None,

@@ -27,7 +27,12 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub fn new(id: MessageId, now: i64) -> Stamp {
-        Stamp { id, now, uuids: Cell::new(0), wide: WideObjects::default() }
+        Stamp {
+            id,
+            now,
+            uuids: Cell::new(0),
+            wide: WideObjects::default(),
+        }
     }
 }
 
@@ -35,7 +40,13 @@ impl Node {
     /// The value of one that [is constant](Node::is_constant).
     pub fn constant<'a>(&'a self, context: Context<'a>) -> Checked<Value<'a>> {
         static NOTHING: LazyLock<Reads> = LazyLock::new(Reads::default);
-        Scope::new(Value::Null, context, &NOTHING, &Stamp::new(MessageId::NIL, 0)).eval(self)
+        Scope::new(
+            Value::Null,
+            context,
+            &NOTHING,
+            &Stamp::new(MessageId::NIL, 0),
+        )
+        .eval(self)
     }
 }
 
@@ -56,13 +67,27 @@ pub(crate) struct Scope<'a, 's> {
 type JsonCells<'a> = RefCell<HashMap<(usize, usize), Value<'a>>>;
 
 impl<'a, 's> Scope<'a, 's> {
-    pub fn new(record: Value<'a>, context: Context<'a>, reads: &'a Reads, stamp: &'s Stamp) -> Self {
-        Scope { context, reads, stamp, this: record, parent: None, cells: None }
+    pub fn new(
+        record: Value<'a>,
+        context: Context<'a>,
+        reads: &'a Reads,
+        stamp: &'s Stamp,
+    ) -> Self {
+        Scope {
+            context,
+            reads,
+            stamp,
+            this: record,
+            parent: None,
+            cells: None,
+        }
     }
 
     #[inline]
     fn up(&self, levels: usize) -> &Self {
-        (0..levels).fold(self, |scope, _| scope.parent.map_or(scope, |(parent, _)| parent))
+        (0..levels).fold(self, |scope, _| {
+            scope.parent.map_or(scope, |(parent, _)| parent)
+        })
     }
 
     #[inline]
@@ -84,7 +109,10 @@ impl<'a, 's> Scope<'a, 's> {
         match (value, self.cells) {
             (Value::Cell(text), Some(cells)) if text.starts_with(['[', '{']) => {
                 let place = (text.as_ptr().addr(), text.len());
-                *cells.borrow_mut().entry(place).or_insert_with(|| value.unpacked(self.context.arena))
+                *cells
+                    .borrow_mut()
+                    .entry(place)
+                    .or_insert_with(|| value.unpacked(self.context.arena))
             }
             _ => value.unpacked(self.context.arena),
         }
@@ -135,7 +163,8 @@ impl<'a, 's> Scope<'a, 's> {
             Node::If(parts) => self.eval(&parts[if self.holds(&parts[0])? { 1 } else { 2 }])?,
             Node::Amount(node) => self.amount(node)?,
             Node::List(items) => {
-                let item = |(index, item)| self.eval(item).map_err(|problem| problem.in_item(index));
+                let item =
+                    |(index, item)| self.eval(item).map_err(|problem| problem.in_item(index));
                 Value::List(arena.alloc_slice_try_fill_iter(items.iter().enumerate().map(item))?)
             }
             Node::Map(entries) => {
@@ -158,26 +187,38 @@ impl<'a, 's> Scope<'a, 's> {
             Builtin::Index => return self.count(self.parent.map_or(0, |(_, index)| index)),
             Builtin::MessageId => self.stamp.id,
             // Drawn from the message's id, so that a record that is read again gets the same ones.
-            Builtin::Uuid => self.stamp.id.nth(self.stamp.uuids.replace(self.stamp.uuids.get() + 1)),
+            Builtin::Uuid => self
+                .stamp
+                .id
+                .nth(self.stamp.uuids.replace(self.stamp.uuids.get() + 1)),
         };
         Value::Text(id.write(arena.alloc([0; 36])))
     }
 
     pub(super) fn count(&self, count: usize) -> Value<'a> {
-        Value::Number(self.context.arena.alloc_str(itoa::Buffer::new().format(count)))
+        Value::Number(
+            self.context
+                .arena
+                .alloc_str(itoa::Buffer::new().format(count)),
+        )
     }
 
     fn splice(&self, text: &mut ArenaString<'a>, value: Value<'a>, node: &Node) -> Checked<()> {
-        let Some(part) = value.text(self.context.arena).filter(|_| !value.is_missing()) else {
+        let Some(part) = value
+            .text(self.context.arena)
+            .filter(|_| !value.is_missing())
+        else {
             let name = node.source().unwrap_or("x");
             let hint = if value.is_missing() {
                 format!(r#" (write {{{{default {name} ""}}}} if it may be missing)"#)
             } else {
                 String::new()
             };
-            return Err(
-                Problem::expected(format_args!("a value to put into the text{hint}"), value).read_from(node.source())
-            );
+            return Err(Problem::expected(
+                format_args!("a value to put into the text{hint}"),
+                value,
+            )
+            .read_from(node.source()));
         };
         check_room(self.context.arena, 2 * part.len())?;
         text.push_str(part);
@@ -188,24 +229,37 @@ impl<'a, 's> Scope<'a, 's> {
     pub(super) fn select(&self, selector: &'a Selector) -> Checked<usize> {
         let value = match self.present(&selector.value)? {
             Value::Quoted(quoted) => Value::Text(quoted.text),
-            value => value.undamaged().map_err(|problem| problem.read_from(selector.value.source()))?,
+            value => value
+                .undamaged()
+                .map_err(|problem| problem.read_from(selector.value.source()))?,
         };
         // An empty cell equals both null and "", and is null first.
         if let Value::Cell("") = value
-            && let Some(null) = selector.cases.iter().position(|case| matches!(case, Node::Null))
+            && let Some(null) = selector
+                .cases
+                .iter()
+                .position(|case| matches!(case, Node::Null))
         {
             return Ok(null);
         }
         for (position, case) in selector.cases.iter().enumerate() {
             if equal(value, self.eval(case)?, self.context)? {
                 // The cell 1.1 equals both "1.10" and "1.1", and is the one that it spells.
-                let Value::Cell(cell) = value else { return Ok(position) };
+                let Value::Cell(cell) = value else {
+                    return Ok(position);
+                };
                 let is_spelled = |case: &Node| matches!(case, Node::Text(text) | Node::Number(text) if text == cell);
-                return Ok(position + selector.cases[position..].iter().position(is_spelled).unwrap_or(0));
+                return Ok(position
+                    + selector.cases[position..]
+                        .iter()
+                        .position(is_spelled)
+                        .unwrap_or(0));
             }
         }
         let is_near = |(_, case): &(usize, &Node)| match (case, value) {
-            (Node::Text(case), Value::Text(text) | Value::Cell(text)) => case.eq_ignore_ascii_case(text.trim()),
+            (Node::Text(case), Value::Text(text) | Value::Cell(text)) => {
+                case.eq_ignore_ascii_case(text.trim())
+            }
             _ => false,
         };
         let mut near = selector.cases.iter().enumerate().filter(is_near);
@@ -219,8 +273,15 @@ impl<'a, 's> Scope<'a, 's> {
                 self.eval(case)?.excerpt()
             )),
             _ => {
-                let cases = selector.cases.iter().filter_map(|case| self.eval(case).ok()).map(Value::excerpt);
-                Problem::expected(format_args!("one of the cases {}", names::list(cases)), value)
+                let cases = selector
+                    .cases
+                    .iter()
+                    .filter_map(|case| self.eval(case).ok())
+                    .map(Value::excerpt);
+                Problem::expected(
+                    format_args!("one of the cases {}", names::list(cases)),
+                    value,
+                )
             }
         };
         Err(problem.read_from(selector.value.source()))
@@ -242,7 +303,9 @@ impl<'a, 's> Scope<'a, 's> {
             }
             Ok(())
         })?;
-        let Some(separator) = &each.join else { return Ok(Value::List(items.into_bump_slice())) };
+        let Some(separator) = &each.join else {
+            return Ok(Value::List(items.into_bump_slice()));
+        };
         let mut text = ArenaString::new_in(arena);
         for (index, item) in items.into_iter().enumerate() {
             text.push_str(if index > 0 { separator } else { "" });
@@ -265,10 +328,20 @@ impl<'a, 's> Scope<'a, 's> {
     ) -> Checked<()> {
         let own = self.cells.is_none().then(JsonCells::default);
         for (index, this) in list.iter().enumerate() {
-            let inner = Scope { this: *this, parent: Some((self, index)), cells: self.cells.or(own.as_ref()), ..*self };
+            let inner = Scope {
+                this: *this,
+                parent: Some((self, index)),
+                cells: self.cells.or(own.as_ref()),
+                ..*self
+            };
             let located = |problem: Problem| problem.in_item(index);
             check_room(self.context.arena, 0)?;
-            if each.filter.as_ref().map_or(Ok(true), |filter| inner.holds(filter)).map_err(located)? {
+            if each
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |filter| inner.holds(filter))
+                .map_err(located)?
+            {
                 visit(&inner).map_err(located)?;
             }
         }
@@ -282,7 +355,9 @@ impl<'a, 's> Scope<'a, 's> {
             return Ok(text);
         }
         // A list may hold the same large value many times over, so its JSON is bounded as it is written.
-        let json = item.bounded_json().ok_or_else(|| Problem::new("an item is too large for $unique"))?;
+        let json = item
+            .bounded_json()
+            .ok_or_else(|| Problem::new("an item is too large for $unique"))?;
         Ok(arena.alloc_str(&format!("\0{json}")))
     }
 
@@ -291,22 +366,37 @@ impl<'a, 's> Scope<'a, 's> {
         if value.is_missing() {
             return Ok(value);
         }
-        for (bound, beyond, words) in
-            [(&rules.min, Ordering::Less, "at least"), (&rules.max, Ordering::Greater, "at most")]
-        {
+        for (bound, beyond, words) in [
+            (&rules.min, Ordering::Less, "at least"),
+            (&rules.max, Ordering::Greater, "at most"),
+        ] {
             let Some(bound) = bound else { continue };
             let bound = self.eval(bound)?;
             let amount = value.unquoted();
-            if !amount.is_missing() && order(amount, bound, self.context)?.is_none_or(|found| found == beyond) {
-                let kind = if matches!(bound, Value::Number(_)) { "a number" } else { "a time" };
-                return Err(Problem::expected(format_args!("{kind} of {words} {}", bound.excerpt()), value));
+            if !amount.is_missing()
+                && order(amount, bound, self.context)?.is_none_or(|found| found == beyond)
+            {
+                let kind = if matches!(bound, Value::Number(_)) {
+                    "a number"
+                } else {
+                    "a time"
+                };
+                return Err(Problem::expected(
+                    format_args!("{kind} of {words} {}", bound.excerpt()),
+                    value,
+                ));
             }
         }
-        let counted = if let (Value::Cell(text), true) = (value, rules.is_text) { Value::Text(text) } else { value };
+        let counted = if let (Value::Cell(text), true) = (value, rules.is_text) {
+            Value::Text(text)
+        } else {
+            value
+        };
         match rules.max_length {
-            Some(most) if self.length(counted) > most => {
-                Err(Problem::expected(format_args!("a length of at most {most}"), value))
-            }
+            Some(most) if self.length(counted) > most => Err(Problem::expected(
+                format_args!("a length of at most {most}"),
+                value,
+            )),
             _ => Ok(value),
         }
     }
@@ -316,7 +406,9 @@ impl<'a, 's> Scope<'a, 's> {
         match self.unpacked(value) {
             Value::List(items) => items.len(),
             Value::Object(members) => members.len(),
-            other => other.text(self.context.arena).map_or(0, |text| text.chars().count()),
+            other => other
+                .text(self.context.arena)
+                .map_or(0, |text| text.chars().count()),
         }
     }
 }

@@ -48,24 +48,49 @@ impl Helper {
     ];
 
     pub(super) fn takes_numbers(self) -> bool {
-        matches!(self, Helper::Lt | Helper::Lte | Helper::Gt | Helper::Gte | Helper::Default)
+        matches!(
+            self,
+            Helper::Lt | Helper::Lte | Helper::Gt | Helper::Gte | Helper::Default
+        )
     }
 
     pub(super) fn changes_text(self) -> bool {
-        matches!(self, Helper::Lower | Helper::Upper | Helper::Trim | Helper::Replace)
+        matches!(
+            self,
+            Helper::Lower | Helper::Upper | Helper::Trim | Helper::Replace
+        )
     }
 
     /// `arguments` are as many as [`Helper::ALL`] says.
-    pub(super) fn call<'a>(self, arguments: &'a [Node], scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
+    pub(super) fn call<'a>(
+        self,
+        arguments: &'a [Node],
+        scope: &Scope<'a, '_>,
+    ) -> Checked<Value<'a>> {
         let (arena, first) = (scope.context.arena, &arguments[0]);
-        let same = || equal(scope.present(first)?, scope.present(&arguments[1])?, scope.context);
+        let same = || {
+            equal(
+                scope.present(first)?,
+                scope.present(&arguments[1])?,
+                scope.context,
+            )
+        };
         let ordered = |wanted: fn(Ordering) -> bool| {
-            let (a, b) = (scope.present(first)?.unquoted(), scope.present(&arguments[1])?.unquoted());
+            let (a, b) = (
+                scope.present(first)?.unquoted(),
+                scope.present(&arguments[1])?.unquoted(),
+            );
             if a.is_missing() || b.is_missing() {
                 return Ok(false);
             }
             let found = order(a, b, scope.context)?.map(wanted);
-            found.ok_or_else(|| Problem::new(format!("{} cannot be compared with {}", a.excerpt(), b.excerpt())))
+            found.ok_or_else(|| {
+                Problem::new(format!(
+                    "{} cannot be compared with {}",
+                    a.excerpt(),
+                    b.excerpt()
+                ))
+            })
         };
         // Stops at the first argument that settles the answer, so later ones may rely on earlier ones.
         let any_is = |wanted: bool| {
@@ -78,7 +103,9 @@ impl Helper {
         };
         let text = |node: &'a Node| {
             let value = scope.eval(node)?;
-            value.text(arena).ok_or_else(|| Problem::expected("text", value))
+            value
+                .text(arena)
+                .ok_or_else(|| Problem::expected("text", value))
         };
         let change = |change: &dyn Fn(&'a str) -> Checked<&'a str>| match scope.eval(first)? {
             missing if missing.is_missing() => Ok(missing),
@@ -90,7 +117,12 @@ impl Helper {
                 text => Ok(Value::Cell(text)),
             },
             Value::Damaged(cell) if self != Helper::Replace => Ok(Value::Damaged(cell)),
-            value => change(value.text(arena).ok_or_else(|| Problem::expected("text", value))?).map(Value::Text),
+            value => change(
+                value
+                    .text(arena)
+                    .ok_or_else(|| Problem::expected("text", value))?,
+            )
+            .map(Value::Text),
         };
         match self {
             Helper::Eq => same().map(Value::bool),
@@ -113,7 +145,9 @@ impl Helper {
                 }
                 check_room(
                     arena,
-                    whole.len().saturating_add(whole.matches(old).count().saturating_mul(2 * new.len())),
+                    whole
+                        .len()
+                        .saturating_add(whole.matches(old).count().saturating_mul(2 * new.len())),
                 )?;
                 Ok(arena.alloc_str(&whole.replace(old, new)))
             }),
@@ -142,7 +176,10 @@ fn first_given<'a>(arguments: &'a [Node], scope: &Scope<'a, '_>) -> Checked<Valu
             && quoted.otherwise.is_missing()
         {
             let otherwise = first_given(later, scope)?.unquoted();
-            return Ok(Value::Quoted(scope.context.arena.alloc(Quoted { text: quoted.text, otherwise })));
+            return Ok(Value::Quoted(scope.context.arena.alloc(Quoted {
+                text: quoted.text,
+                otherwise,
+            })));
         }
         if !value.is_missing() {
             break;

@@ -65,14 +65,27 @@ impl Node {
     /// Visits itself and every node inside, with the number of `$each`es around that node.
     pub fn walk<'a>(&'a self, depth: usize, visit: &mut impl FnMut(&'a Node, usize)) {
         visit(self, depth);
-        let mut all = |nodes: &mut dyn Iterator<Item = &'a Node>, depth| nodes.for_each(|node| node.walk(depth, visit));
+        let mut all = |nodes: &mut dyn Iterator<Item = &'a Node>, depth| {
+            nodes.for_each(|node| node.walk(depth, visit))
+        };
         match self {
-            Node::Null | Node::Bool(_) | Node::Number(_) | Node::Text(_) | Node::Path(_) | Node::Builtin(_) => {}
-            Node::Call(_, nodes) | Node::Splice(nodes) | Node::List(nodes) => all(&mut nodes.iter(), depth),
+            Node::Null
+            | Node::Bool(_)
+            | Node::Number(_)
+            | Node::Text(_)
+            | Node::Path(_)
+            | Node::Builtin(_) => {}
+            Node::Call(_, nodes) | Node::Splice(nodes) | Node::List(nodes) => {
+                all(&mut nodes.iter(), depth)
+            }
             Node::If(nodes) => all(&mut nodes.iter(), depth),
-            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => node.walk(depth, visit),
+            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => {
+                node.walk(depth, visit)
+            }
             Node::Map(entries) => all(&mut entries.iter().map(|(_, node)| node), depth),
-            Node::Match(selector, results) => all(&mut results.iter().chain([&selector.value]), depth),
+            Node::Match(selector, results) => {
+                all(&mut results.iter().chain([&selector.value]), depth)
+            }
             Node::Each(each) => {
                 all(&mut [&each.list].into_iter(), depth);
                 all(&mut each.filter.iter().chain([&each.item]), depth + 1);
@@ -83,7 +96,9 @@ impl Node {
     /// Whether it gives the same value for every record.
     pub fn is_constant(&self) -> bool {
         let mut constant = true;
-        self.walk(0, &mut |node, _| constant &= !matches!(node, Node::Path(_) | Node::Builtin(_)));
+        self.walk(0, &mut |node, _| {
+            constant &= !matches!(node, Node::Path(_) | Node::Builtin(_))
+        });
         constant
     }
 

@@ -32,17 +32,27 @@ impl Clone for Key {
 
 impl Key {
     pub fn new(name: &str) -> Key {
-        Key { name: name.to_owned(), hint: AtomicUsize::new(0) }
+        Key {
+            name: name.to_owned(),
+            hint: AtomicUsize::new(0),
+        }
     }
 
     /// Its value, if it stands where it last did.
     #[inline(always)]
     fn in_place<'a>(&self, members: &[Member<'a>]) -> Option<Value<'a>> {
-        members.get(self.hint.load(Relaxed)).filter(|(key, _)| *key == self.name).map(|(_, value)| *value)
+        members
+            .get(self.hint.load(Relaxed))
+            .filter(|(key, _)| *key == self.name)
+            .map(|(_, value)| *value)
     }
 
     #[inline]
-    fn find<'a>(&self, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Checked<Option<Value<'a>>> {
+    fn find<'a>(
+        &self,
+        members: &[Member<'a>],
+        scope: &Scope<'a, '_>,
+    ) -> Checked<Option<Value<'a>>> {
         match self.in_place(members) {
             Some(value) => Ok(Some(value)),
             None => Ok(search(&self.name, members, scope)?.map(|position| {
@@ -63,11 +73,16 @@ fn search(name: &str, members: &[Member<'_>], scope: &Scope<'_, '_>) -> Checked<
     if found.is_some() {
         return Ok(found);
     }
-    let mut matches = members.iter().enumerate().filter(|(_, (key, _))| alike(key, name));
+    let mut matches = members
+        .iter()
+        .enumerate()
+        .filter(|(_, (key, _))| alike(key, name));
     match (matches.next(), matches.next()) {
-        (Some((_, (first, _))), Some((_, (second, _)))) => {
-            Err(Problem::new(format!("both {:?} and {:?} could be the key {name:?}", excerpt(first), excerpt(second))))
-        }
+        (Some((_, (first, _))), Some((_, (second, _)))) => Err(Problem::new(format!(
+            "both {:?} and {:?} could be the key {name:?}",
+            excerpt(first),
+            excerpt(second)
+        ))),
         (found, _) => Ok(found.map(|(position, _)| position)),
     }
 }
@@ -76,7 +91,11 @@ fn search(name: &str, members: &[Member<'_>], scope: &Scope<'_, '_>) -> Checked<
 fn slip_for<'a>(name: &str, members: &[Member<'a>], scope: &Scope<'a, '_>) -> Option<&'a str> {
     let is_slip = |key: &&str| scope.reads.is_slip_for(key, name);
     match scope.wide_keys(members) {
-        Some(keys) => keys.suspects.iter().map(|position| members[*position].0).find(is_slip),
+        Some(keys) => keys
+            .suspects
+            .iter()
+            .map(|position| members[*position].0)
+            .find(is_slip),
         None => members.iter().map(|(key, _)| *key).find(is_slip),
     }
 }
@@ -85,7 +104,9 @@ impl Path {
     /// Its value, if it is one key that stands where it last did.
     #[inline(always)]
     pub(super) fn in_place<'a>(&self, scope: &Scope<'a, '_>) -> Option<Value<'a>> {
-        let (Value::Object(members), [key]) = (scope.outer(self.up), &self.keys[..]) else { return None };
+        let (Value::Object(members), [key]) = (scope.outer(self.up), &self.keys[..]) else {
+            return None;
+        };
         key.in_place(members)
     }
 
@@ -100,11 +121,20 @@ impl Path {
         for (step, key) in self.keys.iter().enumerate() {
             let found = match scope.unpacked(value.unquoted()) {
                 Value::Object(members) => key.find(members, scope)?,
-                Value::Null | Value::Cell("") if step > 0 || !scope.is_record(self.up) => return Ok(Value::Null),
-                Value::List(items) if key.name.bytes().all(|byte| byte.is_ascii_digit()) => {
-                    key.name.parse().ok().and_then(|index: usize| items.get(index).copied())
+                Value::Null | Value::Cell("") if step > 0 || !scope.is_record(self.up) => {
+                    return Ok(Value::Null);
                 }
-                other => return Err(Problem::expected(format_args!("an object with the key {:?}", key.name), other)),
+                Value::List(items) if key.name.bytes().all(|byte| byte.is_ascii_digit()) => key
+                    .name
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get(index).copied()),
+                other => {
+                    return Err(Problem::expected(
+                        format_args!("an object with the key {:?}", key.name),
+                        other,
+                    ));
+                }
             };
             value = match found {
                 Some(found) => found,
@@ -132,7 +162,11 @@ impl Path {
             && let Value::Object(members) = scope.unpacked(parent)
             && let Some(near) = slip_for(&key.name, members, scope)
         {
-            return Err(Problem::new(format!("the record has no key {:?}, but it has {:?}", key.name, excerpt(near))));
+            return Err(Problem::new(format!(
+                "the record has no key {:?}, but it has {:?}",
+                key.name,
+                excerpt(near)
+            )));
         }
         Ok(Value::Absent(&self.text))
     }

@@ -34,11 +34,20 @@ impl Plan {
         conventions: &Conventions,
         reads: &mut Reads,
     ) -> Result<Plan, Vec<Problem>> {
-        let mut compiler = Compiler { schema, conventions, reads, mistakes: Vec::new() };
+        let mut compiler = Compiler {
+            schema,
+            conventions,
+            reads,
+            mistakes: Vec::new(),
+        };
         let mut template = template.clone();
         numbers::settle(&mut template, schema, schema.root);
         let plan = compiler.root(&template);
-        if compiler.mistakes.is_empty() { Ok(plan) } else { Err(compiler.mistakes) }
+        if compiler.mistakes.is_empty() {
+            Ok(plan)
+        } else {
+            Err(compiler.mistakes)
+        }
     }
 
     /// Returns false if the builder gave null.
@@ -54,7 +63,12 @@ impl Plan {
         }
     }
 
-    fn write_part<'a>(&'a self, field: Option<&Field>, scope: &Scope<'a, '_>, writer: &mut Writer<'a>) -> Checked<()> {
+    fn write_part<'a>(
+        &'a self,
+        field: Option<&Field>,
+        scope: &Scope<'a, '_>,
+        writer: &mut Writer<'a>,
+    ) -> Checked<()> {
         match self {
             Plan::Nothing => {}
             Plan::Bytes(bytes) => writer.out.extend_from_slice(bytes),
@@ -66,13 +80,17 @@ impl Plan {
                 written.map_err(|problem| problem.read_from(node.source()))?;
             }
             Plan::Record(ty, plans) => {
-                let Type::Record(record) = &writer.schema[*ty] else { return Ok(()) };
+                let Type::Record(record) = &writer.schema[*ty] else {
+                    return Ok(());
+                };
                 for (field, plan) in record.fields.iter().zip(plans) {
                     // Most fields are such, and are spared a call.
                     let written = if let Plan::Value(node @ Node::Path(path), _) = plan
                         && let Some(value) = path.in_place(scope)
                     {
-                        writer.field(field, value).map_err(|problem| problem.read_from(node.source()))
+                        writer
+                            .field(field, value)
+                            .map_err(|problem| problem.read_from(node.source()))
                     } else {
                         plan.write_part(Some(field), scope, writer)
                     };
@@ -83,7 +101,9 @@ impl Plan {
                 write_long(&mut writer.out, *position as i64);
                 plan.write_part(None, scope, writer)?;
             }
-            Plan::Match(selector, plans) => plans[scope.select(selector)?].write_part(field, scope, writer)?,
+            Plan::Match(selector, plans) => {
+                plans[scope.select(selector)?].write_part(field, scope, writer)?
+            }
         }
         Ok(())
     }
@@ -100,9 +120,10 @@ impl<'a> Compiler<'a> {
     fn root(&mut self, node: &Node) -> Plan {
         match node {
             Node::Null => Plan::Nothing,
-            Node::Match(selector, results) => {
-                Plan::Match((**selector).clone(), results.iter().map(|result| self.root(result)).collect())
-            }
+            Node::Match(selector, results) => Plan::Match(
+                (**selector).clone(),
+                results.iter().map(|result| self.root(result)).collect(),
+            ),
             Node::Path(path) if path.keys.is_empty() => {
                 self.pass_through();
                 Plan::Value(node.clone(), self.schema.root)
@@ -125,7 +146,8 @@ impl<'a> Compiler<'a> {
                 columns.no_others = true;
             }
             root => {
-                let is_object = |id: &TypeId| matches!(self.schema[*id], Type::Record(_) | Type::Map(_));
+                let is_object =
+                    |id: &TypeId| matches!(self.schema[*id], Type::Record(_) | Type::Map(_));
                 columns.not_a_table = !self.schema.branches(self.schema.root).iter().any(is_object);
                 columns.are_objects = self.schema.branches(self.schema.root).iter().all(is_object);
                 columns.are_lists = matches!(root, Type::Array(_));
@@ -134,7 +156,11 @@ impl<'a> Compiler<'a> {
     }
 
     /// Runs `compile`, and marks the mistakes that it finds with their place.
-    fn inside<T>(&mut self, place: impl Fn(Problem) -> Problem, compile: impl FnOnce(&mut Self) -> T) -> T {
+    fn inside<T>(
+        &mut self,
+        place: impl Fn(Problem) -> Problem,
+        compile: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = std::mem::take(&mut self.mistakes);
         let compiled = compile(self);
         let inner = std::mem::replace(&mut self.mistakes, outer);
@@ -145,18 +171,31 @@ impl<'a> Compiler<'a> {
     fn plan(&mut self, node: &Node, ty: TypeId) -> Plan {
         let schema = self.schema;
         match (node, &schema[ty]) {
-            (Node::Map(entries), Type::Record(record)) => return Plan::Record(ty, self.record(entries, record)),
+            (Node::Map(entries), Type::Record(record)) => {
+                return Plan::Record(ty, self.record(entries, record));
+            }
             _ if node.is_constant() => return self.constant(node, ty),
             (Node::Match(selector, results), _) => {
-                return Plan::Match((**selector).clone(), results.iter().map(|result| self.plan(result, ty)).collect());
+                return Plan::Match(
+                    (**selector).clone(),
+                    results.iter().map(|result| self.plan(result, ty)).collect(),
+                );
             }
             (Node::Map(entries), Type::Union(branches)) => {
-                let objects = |id: &TypeId| matches!(schema[*id], Type::Record(_) | Type::Map(_) | Type::Binary(..));
-                let candidates: Vec<usize> =
-                    (0..branches.len()).filter(|position| objects(&branches[*position])).collect();
+                let objects = |id: &TypeId| {
+                    matches!(
+                        schema[*id],
+                        Type::Record(_) | Type::Map(_) | Type::Binary(..)
+                    )
+                };
+                let candidates: Vec<usize> = (0..branches.len())
+                    .filter(|position| objects(&branches[*position]))
+                    .collect();
                 match (&entries[..], &candidates[..]) {
                     ([(key, _)], _) if schema.tagged(branches, key).is_some() => {}
-                    (_, [only]) => return Plan::Branch(*only, Box::new(self.plan(node, branches[*only]))),
+                    (_, [only]) => {
+                        return Plan::Branch(*only, Box::new(self.plan(node, branches[*only])));
+                    }
                     _ => self.check(node, ty),
                 }
             }
@@ -168,7 +207,8 @@ impl<'a> Compiler<'a> {
     /// Looks for mistakes inside a node whose value is built first and then written.
     fn check(&mut self, node: &Node, ty: TypeId) {
         let schema = self.schema;
-        let is_list = matches!(node, Node::List(_)) || matches!(node, Node::Each(each) if each.join.is_none());
+        let is_list = matches!(node, Node::List(_))
+            || matches!(node, Node::Each(each) if each.join.is_none());
         match (node, &schema[ty]) {
             (Node::Ruled(inner, _), _) => drop(self.plan(inner, ty)),
             (Node::Call(Helper::Default, arguments), _) => {
@@ -177,24 +217,40 @@ impl<'a> Compiler<'a> {
                     .filter(|argument| argument.is_constant())
                     .for_each(|argument| drop(self.constant(argument, ty)));
             }
-            (Node::Splice(parts), _) if matches!(parts[..], [Node::If(_)]) => self.check(&parts[0], ty),
-            (Node::If(block), _) => block[1..].iter().for_each(|branch| drop(self.plan(branch, ty))),
+            (Node::Splice(parts), _) if matches!(parts[..], [Node::If(_)]) => {
+                self.check(&parts[0], ty)
+            }
+            (Node::If(block), _) => block[1..]
+                .iter()
+                .for_each(|branch| drop(self.plan(branch, ty))),
             (Node::Map(entries), Type::Map(inner)) => {
                 for (key, value) in entries {
-                    self.inside(|problem| problem.in_field(key), |compiler| compiler.plan(value, *inner));
+                    self.inside(
+                        |problem| problem.in_field(key),
+                        |compiler| compiler.plan(value, *inner),
+                    );
                 }
             }
             (Node::List(items), Type::Array(inner)) => {
                 for (index, item) in items.iter().enumerate() {
-                    self.inside(|problem| problem.in_item(index), |compiler| compiler.plan(item, *inner));
+                    self.inside(
+                        |problem| problem.in_item(index),
+                        |compiler| compiler.plan(item, *inner),
+                    );
                 }
             }
             (Node::Each(each), Type::Array(inner)) if is_list => {
-                self.inside(|problem| problem.in_field("$item"), |compiler| compiler.plan(&each.item, *inner));
+                self.inside(
+                    |problem| problem.in_field("$item"),
+                    |compiler| compiler.plan(&each.item, *inner),
+                );
             }
             (Node::Map(_), Type::Binary(..)) => {}
             (_, Type::Union(branches)) if is_list => {
-                match branches.iter().find(|id| matches!(schema[**id], Type::Array(_))) {
+                match branches
+                    .iter()
+                    .find(|id| matches!(schema[**id], Type::Array(_)))
+                {
                     Some(array) => self.check(node, *array),
                     None => self.wrong_kind(ty, "a list"),
                 }
@@ -202,7 +258,9 @@ impl<'a> Compiler<'a> {
             // Which record fits depends on the values, but one must at least have these fields.
             (Node::Map(entries), Type::Union(branches)) => {
                 let could_fit = |id: &TypeId| match &schema[*id] {
-                    Type::Record(record) => entries.iter().all(|(key, _)| record.index.exact(key).is_some()),
+                    Type::Record(record) => entries
+                        .iter()
+                        .all(|(key, _)| record.index.exact(key).is_some()),
                     other => matches!(other, Type::Map(_) | Type::Binary(..)),
                 };
                 if !branches.iter().any(could_fit) {
@@ -216,8 +274,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn wrong_kind(&mut self, ty: TypeId, given: &str) {
-        self.mistakes
-            .push(Problem::new(format!("expected {}, but the template gives {given}", self.schema.describe(ty))));
+        self.mistakes.push(Problem::new(format!(
+            "expected {}, but the template gives {given}",
+            self.schema.describe(ty)
+        )));
     }
 
     fn record(&mut self, entries: &[(String, Node)], record: &'a Record) -> Vec<Plan> {
@@ -225,7 +285,9 @@ impl<'a> Compiler<'a> {
         for (key, node) in entries {
             match record.index.exact(key) {
                 Some(position) => nodes[position] = Some(node),
-                None => self.mistakes.push(record.lacks(key, self.mistakes.len() < LISTED)),
+                None => self
+                    .mistakes
+                    .push(record.lacks(key, self.mistakes.len() < LISTED)),
             }
         }
         let plan = |(field, node): (&Field, Option<&Node>)| {
@@ -235,7 +297,10 @@ impl<'a> Compiler<'a> {
                     (Some(node), _) => compiler.plan(node, field.ty),
                     (None, Some(default)) => Plan::Bytes(default.clone()),
                     (None, None) => {
-                        compiler.mistakes.push(Problem::new(format!("it is never set, and {}", field.why_required())));
+                        compiler.mistakes.push(Problem::new(format!(
+                            "it is never set, and {}",
+                            field.why_required()
+                        )));
                         Plan::Nothing
                     }
                 },
@@ -246,7 +311,10 @@ impl<'a> Compiler<'a> {
 
     fn constant(&mut self, node: &Node, ty: TypeId) -> Plan {
         let arena = Bump::new();
-        let context = Context { arena: &arena, conventions: self.conventions };
+        let context = Context {
+            arena: &arena,
+            conventions: self.conventions,
+        };
         let mut writer = Writer::new(self.schema, context, Vec::new());
         let value = node.constant(context);
         if let Err(problem) = value.and_then(|value| writer.write(ty, value)) {

@@ -24,11 +24,19 @@ impl Reads {
     pub fn add(&mut self, template: &Node) {
         template.walk(0, &mut |node, depth| {
             let Node::Path(path) = node else { return };
-            self.keys.extend(path.keys.iter().flat_map(|key| [key.name.clone(), fold(&key.name)]));
+            self.keys.extend(
+                path.keys
+                    .iter()
+                    .flat_map(|key| [key.name.clone(), fold(&key.name)]),
+            );
             self.columns.is_read_whole |= path.keys.is_empty() && path.up == depth;
             if let Some(first) = path.keys.first().filter(|_| path.up == depth) {
                 let whole = (path.keys.len() > 1).then(|| path.text.clone());
-                self.columns.wanted.push(Column { name: first.name.clone(), or_name: whole, required: !path.optional });
+                self.columns.wanted.push(Column {
+                    name: first.name.clone(),
+                    or_name: whole,
+                    required: !path.optional,
+                });
             }
         });
     }
@@ -40,11 +48,15 @@ impl Reads {
 
     /// Whether the key could be a slip for any that is read.
     pub fn is_near_miss(&self, key: &str) -> bool {
-        let mut known = self.near_misses.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self
+            .near_misses
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(answer) = known.get(key) {
             return *answer;
         }
-        let answer = !self.keys.contains(&fold(key)) && self.keys.iter().any(|name| is_typo(key, name));
+        let answer =
+            !self.keys.contains(&fold(key)) && self.keys.iter().any(|name| is_typo(key, name));
         if known.len() >= REMEMBERED {
             known.clear();
         }

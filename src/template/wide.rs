@@ -38,11 +38,16 @@ impl WideObjects {
             return None;
         }
         let mut objects = self.0.borrow_mut();
-        let searched = objects.get_or_insert_default().entry(members.as_ptr().addr()).or_default();
+        let searched = objects
+            .get_or_insert_default()
+            .entry(members.as_ptr().addr())
+            .or_default();
         searched.times += 1;
         if searched.times == SCANS {
             let index = Index::new(members.iter().map(|(key, _)| *key));
-            let suspects = (0..members.len()).filter(|at| reads.is_near_miss(members[*at].0)).collect();
+            let suspects = (0..members.len())
+                .filter(|at| reads.is_near_miss(members[*at].0))
+                .collect();
             searched.keys = Some(Rc::new(Keys { index, suspects }));
         }
         searched.keys.clone()

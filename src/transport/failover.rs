@@ -23,7 +23,11 @@ pub(super) struct Failover {
 impl Failover {
     pub fn new(broker: &Broker) -> Result<Failover> {
         let tls = broker.tls_client()?.map(|client| Arc::new(client).into());
-        Ok(Failover { nodes: broker.nodes.clone(), tls, next: AtomicUsize::new(0) })
+        Ok(Failover {
+            nodes: broker.nodes.clone(),
+            tls,
+            next: AtomicUsize::new(0),
+        })
     }
 
     /// Tries each node once, until one lets us in.
@@ -61,7 +65,9 @@ fn combine(mut faults: Vec<Fault>) -> Fault {
 }
 
 pub(super) fn no_answer(address: &str) -> Fault {
-    FaultKind::Unavailable.because(format!("the broker at {address} did not answer in {TIMEOUT:?}"))
+    FaultKind::Unavailable.because(format!(
+        "the broker at {address} did not answer in {TIMEOUT:?}"
+    ))
 }
 
 pub(super) fn login_refused(node: &Node) -> Fault {

@@ -22,7 +22,12 @@ pub(crate) struct Listen {
 
 impl Listen {
     pub fn new(from: Feed, pace: Pace) -> Listen {
-        Listen { from, pace, offset: None, limit: u64::MAX }
+        Listen {
+            from,
+            pace,
+            offset: None,
+            limit: u64::MAX,
+        }
     }
 }
 
@@ -75,10 +80,13 @@ impl std::str::FromStr for Offset {
             return Ok(Offset::At(position));
         }
         match text.parse::<jiff::Timestamp>() {
-            Ok(time) => Ok(Offset::Since(UNIX_EPOCH + time.as_duration().try_into().unwrap_or(Duration::ZERO))),
-            Err(_) => {
-                Err(error!(Config, "expected first, last, next, a number, or a time such as 2026-08-25T12:00:00Z"))
-            }
+            Ok(time) => Ok(Offset::Since(
+                UNIX_EPOCH + time.as_duration().try_into().unwrap_or(Duration::ZERO),
+            )),
+            Err(_) => Err(error!(
+                Config,
+                "expected first, last, next, a number, or a time such as 2026-08-25T12:00:00Z"
+            )),
         }
     }
 }
@@ -96,14 +104,20 @@ pub(crate) struct Incoming {
 impl Incoming {
     /// Where to go on after it, as a stream forgets its readers. A message that was copied out of a stream has this too.
     pub fn next_offset(&self) -> Option<Offset> {
-        let Header::Int(position) = self.message.headers().get("x-stream-offset")? else { return None };
+        let Header::Int(position) = self.message.headers().get("x-stream-offset")? else {
+            return None;
+        };
         Some(Offset::At(position.unsigned_abs() + 1))
     }
 
     /// Whether a quorum queue has counted it toward its delivery limit. A client cannot ask what that limit is, so
     /// the queue may delete such a message the next time that it goes back.
     pub fn is_counted(&self) -> bool {
-        self.redelivered && matches!(self.message.headers().get("x-delivery-count"), Some(Header::Int(1..)))
+        self.redelivered
+            && matches!(
+                self.message.headers().get("x-delivery-count"),
+                Some(Header::Int(1..))
+            )
     }
 }
 

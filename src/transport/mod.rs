@@ -54,7 +54,11 @@ pub(crate) trait Link: Send {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>);
 
     /// Waits for a change of state, or for the verdicts on some of the oldest messages, which it adds in order of sending.
-    fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>>;
+    fn poll_verdicts(
+        &mut self,
+        context: &mut Context<'_>,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Poll<Result<(), Fault>>;
 
     /// Gives up, with a verdict for every message that still lacks one.
     fn abort(self: Box<Self>) -> Vec<Verdict>;
@@ -93,8 +97,13 @@ pub(crate) enum Verdict {
 
 impl Verdict {
     fn unroutable(route: &Route) -> Verdict {
-        let subject = route.headers.get("subject").and_then(|subject| subject.as_str());
-        let subject = subject.map(|subject| format!(" and subject {subject:?}")).unwrap_or_default();
+        let subject = route
+            .headers
+            .get("subject")
+            .and_then(|subject| subject.as_str());
+        let subject = subject
+            .map(|subject| format!(" and subject {subject:?}"))
+            .unwrap_or_default();
         Verdict::Unroutable(format!(
             "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
             route.exchange, route.routing_key
@@ -112,7 +121,10 @@ pub(crate) struct Fault {
 impl Fault {
     /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
     pub fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Fault {
-        Fault { source: Some(Arc::new(source)), ..self }
+        Fault {
+            source: Some(Arc::new(source)),
+            ..self
+        }
     }
 }
 
@@ -130,13 +142,21 @@ pub(crate) enum FaultKind {
 
 impl FaultKind {
     pub fn because(self, reason: impl ToString) -> Fault {
-        Fault { kind: self, reason: reason.to_string(), source: None }
+        Fault {
+            kind: self,
+            reason: reason.to_string(),
+            source: None,
+        }
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Error {
-        let kind = if fault.kind == FaultKind::Denied { ErrorKind::Login } else { ErrorKind::Broker };
+        let kind = if fault.kind == FaultKind::Denied {
+            ErrorKind::Login
+        } else {
+            ErrorKind::Broker
+        };
         kind.error(fault.reason).with_source(fault.source)
     }
 }

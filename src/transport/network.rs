@@ -29,7 +29,9 @@ pub(super) fn runtime() -> io::Result<Handle> {
     if let Some(handle) = &*running {
         return Ok(handle.clone());
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let handle = runtime.handle().clone();
     let thread = std::thread::Builder::new().name("avropub-network".into());
     thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
@@ -55,7 +57,11 @@ pub(super) async fn connect(node: &Node) -> io::Result<TcpStream> {
 }
 
 /// Adds TLS if the node uses it.
-pub(super) async fn secure(tcp: TcpStream, node: &Node, tls: Option<&TlsConnector>) -> io::Result<Box<dyn Duplex>> {
+pub(super) async fn secure(
+    tcp: TcpStream,
+    node: &Node,
+    tls: Option<&TlsConnector>,
+) -> io::Result<Box<dyn Duplex>> {
     match tls {
         Some(tls) if node.tls => {
             let name = node.host.clone().try_into().map_err(io::Error::other)?;
@@ -66,11 +72,16 @@ pub(super) async fn secure(tcp: TcpStream, node: &Node, tls: Option<&TlsConnecto
 }
 
 /// A node could not be reached, or its TLS did not agree with ours.
-pub(super) fn unreachable(address: &str, cause: impl std::error::Error + Send + Sync + 'static) -> Fault {
+pub(super) fn unreachable(
+    address: &str,
+    cause: impl std::error::Error + Send + Sync + 'static,
+) -> Fault {
     let why = root_cause(&cause);
     let fault = if is_tls_refusal(&cause) {
         let advice = "check ca_certificate, the client's certificate and the port";
-        FaultKind::Denied.because(format!("TLS with the broker at {address} failed: {why}; {advice}"))
+        FaultKind::Denied.because(format!(
+            "TLS with the broker at {address} failed: {why}; {advice}"
+        ))
     } else {
         FaultKind::Unavailable.because(format!("cannot connect to the broker at {address}: {why}"))
     };
@@ -79,16 +90,22 @@ pub(super) fn unreachable(address: &str, cause: impl std::error::Error + Send + 
 
 /// A connection that was open has ended.
 pub(super) fn lost(address: &str, why: &str) -> Fault {
-    FaultKind::Unavailable.because(format!("lost the connection to the broker at {address}: {why}"))
+    FaultKind::Unavailable.because(format!(
+        "lost the connection to the broker at {address}: {why}"
+    ))
 }
 
 /// The peer sent something that `protocol` does not allow there.
 pub(super) fn wrong_protocol(address: &str, protocol: &str) -> Fault {
-    FaultKind::Unavailable
-        .because(format!("the broker at {address} closed the connection, or that is not its port for {protocol}"))
+    FaultKind::Unavailable.because(format!(
+        "the broker at {address} closed the connection, or that is not its port for {protocol}"
+    ))
 }
 
 /// Why a peer is given up that has missed two heartbeats in a row.
 pub(super) fn silence(heartbeat_seconds: u16) -> String {
-    format!("it has been silent for {} s", 2 * u32::from(heartbeat_seconds))
+    format!(
+        "it has been silent for {} s",
+        2 * u32::from(heartbeat_seconds)
+    )
 }

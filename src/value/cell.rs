@@ -15,7 +15,10 @@ pub(crate) struct Quoted<'a> {
 }
 
 /// Empty text in a table that has another way to write null.
-pub(crate) const EMPTY_TEXT: Value<'static> = Value::Quoted(&Quoted { text: "", otherwise: Value::Cell("") });
+pub(crate) const EMPTY_TEXT: Value<'static> = Value::Quoted(&Quoted {
+    text: "",
+    otherwise: Value::Cell(""),
+});
 
 /// What Excel, LibreOffice and Google Sheets save for a formula that failed, less its `#`.
 const FORMULA_ERRORS: &str = "N/A VALUE! REF! DIV/0! NUM! NAME? NULL! ERROR! SPILL! CALC! FIELD! BLOCKED! BUSY! \
@@ -39,7 +42,9 @@ pub(super) fn is_error(cell: &str) -> bool {
     if let Some(code) = cell.strip_prefix("Err:") {
         return code.parse::<u16>().is_ok();
     }
-    let Some(name) = cell.strip_prefix('#') else { return false };
+    let Some(name) = cell.strip_prefix('#') else {
+        return false;
+    };
     let is_only_hashes = name.len() >= 2 && name.bytes().all(|byte| byte == b'#');
     is_only_hashes || FORMULA_ERRORS.split(' ').any(|error| error == name)
 }
@@ -47,11 +52,17 @@ pub(super) fn is_error(cell: &str) -> bool {
 /// Scientific notation whose exponent stands for digits that are not written, as in `9.91214E+15`.
 fn is_rounded(cell: &str) -> bool {
     let unsigned = cell.trim_ascii().trim_start_matches(['-', '+']);
-    let Some((mantissa, exponent)) = unsigned.split_once(['E', 'e']) else { return false };
-    let Ok(exponent) = exponent.parse::<usize>() else { return false };
+    let Some((mantissa, exponent)) = unsigned.split_once(['E', 'e']) else {
+        return false;
+    };
+    let Ok(exponent) = exponent.parse::<usize>() else {
+        return false;
+    };
     let fraction = match mantissa.as_bytes() {
         [b'1'..=b'9'] => &[][..],
-        [b'1'..=b'9', b'.' | b',', fraction @ ..] if fraction.iter().all(u8::is_ascii_digit) => fraction,
+        [b'1'..=b'9', b'.' | b',', fraction @ ..] if fraction.iter().all(u8::is_ascii_digit) => {
+            fraction
+        }
         _ => return false,
     };
     // R writes round numbers such as 1e+05 exactly. `%g` rounds to 6 digits, and R itself to 15.
@@ -64,9 +75,13 @@ fn is_rounded(cell: &str) -> bool {
 pub(super) fn damage(cell: &str) -> Problem {
     let shown = excerpt(cell);
     Problem::new(if is_error(cell) {
-        format!("{shown} is a spreadsheet's error, not a value; mend the cell, or list it in input.null_values")
+        format!(
+            "{shown} is a spreadsheet's error, not a value; mend the cell, or list it in input.null_values"
+        )
     } else {
-        format!("{shown} was rounded by a spreadsheet and has lost digits; format the column as text at its source")
+        format!(
+            "{shown} was rounded by a spreadsheet and has lost digits; format the column as text at its source"
+        )
     })
 }
 
@@ -87,7 +102,9 @@ struct ArrayParser<'a> {
 
 impl<'a> ArrayParser<'a> {
     fn eat(&mut self, wanted: char) -> bool {
-        let Some(rest) = self.rest.strip_prefix(wanted) else { return false };
+        let Some(rest) = self.rest.strip_prefix(wanted) else {
+            return false;
+        };
         self.rest = rest;
         true
     }
@@ -113,7 +130,9 @@ impl<'a> ArrayParser<'a> {
 
     /// PostgreSQL quotes every item that is empty or has a space, a brace, a quote or a backslash.
     fn bare_item(&mut self) -> Option<Value<'a>> {
-        let (item, rest) = self.rest.split_at(self.rest.find([',', '{', '}', '"', '\\', ' '])?);
+        let (item, rest) = self
+            .rest
+            .split_at(self.rest.find([',', '{', '}', '"', '\\', ' '])?);
         self.rest = rest;
         match item {
             "" => None,
@@ -133,6 +152,10 @@ impl<'a> ArrayParser<'a> {
             }
         }
         self.rest = chars.as_str();
-        Some(if item.is_empty() { EMPTY_TEXT } else { Value::Cell(item.into_bump_str()) })
+        Some(if item.is_empty() {
+            EMPTY_TEXT
+        } else {
+            Value::Cell(item.into_bump_str())
+        })
     }
 }

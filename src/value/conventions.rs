@@ -80,7 +80,11 @@ struct Proofs<A> {
 
 impl<A> Default for Proofs<A> {
     fn default() -> Self {
-        Proofs { first: 0, second: 0, assumed: None }
+        Proofs {
+            first: 0,
+            second: 0,
+            assumed: None,
+        }
     }
 }
 
@@ -98,7 +102,11 @@ impl<A: Answer> Proofs<A> {
     }
 
     fn unanimous(self) -> Option<A> {
-        if self.first == 0 || self.second == 0 { self.majority() } else { None }
+        if self.first == 0 || self.second == 0 {
+            self.majority()
+        } else {
+            None
+        }
     }
 }
 
@@ -110,12 +118,19 @@ struct Question<A: Answer> {
 
 impl<A: Answer> Question<A> {
     fn new(setting: Option<A>) -> Self {
-        Question { setting, proofs: Cell::default() }
+        Question {
+            setting,
+            proofs: Cell::default(),
+        }
     }
 
     fn count(&self, answer: A) {
         let mut proofs = self.proofs.get();
-        let count = if answer == A::FIRST { &mut proofs.first } else { &mut proofs.second };
+        let count = if answer == A::FIRST {
+            &mut proofs.first
+        } else {
+            &mut proofs.second
+        };
         *count = count.saturating_add(1);
         self.proofs.set(proofs);
     }
@@ -132,7 +147,10 @@ impl<A: Answer> Question<A> {
         if proofs.is_empty()
             && let Some(lean) = lean
         {
-            self.proofs.set(Proofs { assumed: Some(lean), ..proofs });
+            self.proofs.set(Proofs {
+                assumed: Some(lean),
+                ..proofs
+            });
             return Ok(lean);
         }
         proofs.unanimous().ok_or_else(|| self.undecided(text))
@@ -216,7 +234,10 @@ impl Conventions {
 
     /// The same, but with bytes and decimals in the forms that decoding prints.
     pub fn for_decoded_values(&self) -> Self {
-        Conventions { bytes: BytesEncoding::Text, ..self.clone() }
+        Conventions {
+            bytes: BytesEncoding::Text,
+            ..self.clone()
+        }
     }
 
     pub fn needs_survey(&self) -> bool {
@@ -240,7 +261,10 @@ impl Conventions {
     /// a union's losing branch, shows nothing, and is undone with [`Conventions::restore`].
     #[inline]
     pub fn evidence(&self) -> Evidence {
-        Evidence { date_order: self.date_order.proofs.get(), decimal_mark: self.decimal_mark.proofs.get() }
+        Evidence {
+            date_order: self.date_order.proofs.get(),
+            decimal_mark: self.decimal_mark.proofs.get(),
+        }
     }
 
     pub fn restore(&self, evidence: Evidence) {
@@ -254,7 +278,13 @@ impl Conventions {
     }
 
     /// The answer for the value `text`, which fits only `proof`, or else both answers.
-    fn ask<A: Answer>(&self, question: &Question<A>, proof: Option<A>, lean: Option<A>, text: &str) -> Checked<A> {
+    fn ask<A: Answer>(
+        &self,
+        question: &Question<A>,
+        proof: Option<A>,
+        lean: Option<A>,
+        text: &str,
+    ) -> Checked<A> {
         if let Some(setting) = question.setting {
             return agree(proof.unwrap_or(setting), setting, text);
         }
@@ -264,9 +294,15 @@ impl Conventions {
             (Phase::Survey(_), Some(proof)) => question.take_proof(proof, text),
             (Phase::Survey(guess), None) => {
                 self.doubted.set(true);
-                Ok(if guess == Guess::First { A::FIRST } else { A::SECOND })
+                Ok(if guess == Guess::First {
+                    A::FIRST
+                } else {
+                    A::SECOND
+                })
             }
-            (Phase::AfterSurvey, Some(proof)) if proofs.is_empty() => question.take_proof(proof, text),
+            (Phase::AfterSurvey, Some(proof)) if proofs.is_empty() => {
+                question.take_proof(proof, text)
+            }
             (Phase::AfterSurvey, Some(proof)) => match proofs.majority() {
                 Some(majority) => agree(proof, majority, text),
                 None => Err(question.undecided(text)),
@@ -286,7 +322,8 @@ impl Conventions {
     /// Whether one more proof of a decimal point would teach nothing and contradict nothing.
     #[inline(always)]
     pub fn knows_decimal_point(&self) -> bool {
-        self.phase.get() == Phase::AfterSurvey && self.decimal_mark.settled() == Some(DecimalMark::Point)
+        self.phase.get() == Phase::AfterSurvey
+            && self.decimal_mark.settled() == Some(DecimalMark::Point)
     }
 
     #[inline]

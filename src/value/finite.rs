@@ -15,8 +15,15 @@ use super::{Checked, Problem};
 pub(crate) fn to_json<T: Serialize + ?Sized>(record: &T, json: &mut Vec<u8>) -> Checked<()> {
     json.clear();
     let mut wrote_null = false;
-    let mut serializer = serde_json::Serializer::with_formatter(&mut *json, Format { wrote_null: &mut wrote_null });
-    record.serialize(&mut serializer).map_err(|error| Problem::new(format!("it cannot be serialized: {error}")))?;
+    let mut serializer = serde_json::Serializer::with_formatter(
+        &mut *json,
+        Format {
+            wrote_null: &mut wrote_null,
+        },
+    );
+    record
+        .serialize(&mut serializer)
+        .map_err(|error| Problem::new(format!("it cannot be serialized: {error}")))?;
     if wrote_null {
         record.serialize(Finite).map_err(|refusal| refusal.0)?;
     }
@@ -33,8 +40,16 @@ impl serde_json::ser::Formatter for Format<'_> {
         writer.write_all(b"null")
     }
 
-    fn write_byte_array<W: io::Write + ?Sized>(&mut self, writer: &mut W, value: &[u8]) -> io::Result<()> {
-        write!(writer, r#"{{"$base64":"{}"}}"#, BASE64_STANDARD.encode(value))
+    fn write_byte_array<W: io::Write + ?Sized>(
+        &mut self,
+        writer: &mut W,
+        value: &[u8],
+    ) -> io::Result<()> {
+        write!(
+            writer,
+            r#"{{"$base64":"{}"}}"#,
+            BASE64_STANDARD.encode(value)
+        )
     }
 }
 
@@ -63,12 +78,16 @@ struct Parts {
 impl Parts {
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
         self.index += 1;
-        value.serialize(Finite).map_err(|refusal| Refusal(refusal.0.in_item(self.index - 1)))
+        value
+            .serialize(Finite)
+            .map_err(|refusal| Refusal(refusal.0.in_item(self.index - 1)))
     }
 }
 
 fn field<T: Serialize + ?Sized>(name: &str, value: &T) -> Walked {
-    value.serialize(Finite).map_err(|refusal| Refusal(refusal.0.in_field(name)))
+    value
+        .serialize(Finite)
+        .map_err(|refusal| Refusal(refusal.0.in_field(name)))
 }
 
 macro_rules! accept {
@@ -111,7 +130,9 @@ impl ser::Serializer for Finite {
         if value.is_finite() {
             Ok(())
         } else {
-            Err(ser::Error::custom(format!("expected a finite number, got {value}")))
+            Err(ser::Error::custom(format!(
+                "expected a finite number, got {value}"
+            )))
         }
     }
 
@@ -123,7 +144,13 @@ impl ser::Serializer for Finite {
         value.serialize(self)
     }
 
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, variant: &str, value: &T) -> Walked {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: &str,
+        _: u32,
+        variant: &str,
+        value: &T,
+    ) -> Walked {
         field(variant, value)
     }
 

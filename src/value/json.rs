@@ -31,7 +31,10 @@ impl JsonError {
             "" => "the end".to_owned(),
             rest => format!("`{}`", excerpt(&rest[..rest.floor_char_boundary(20)])),
         };
-        Problem::new(format!("broken JSON at column {column}: expected {}, found {found}", self.text))
+        Problem::new(format!(
+            "broken JSON at column {column}: expected {}, found {found}",
+            self.text
+        ))
     }
 }
 
@@ -39,7 +42,13 @@ type Parsed<T> = Result<T, Box<JsonError>>;
 
 /// Parses exactly one value.
 pub(crate) fn parse<'a>(text: &'a str, arena: &'a Bump) -> Parsed<Value<'a>> {
-    let mut parser = Parser { text, at: 0, arena, members: Vec::with_capacity(24), items: Vec::new() };
+    let mut parser = Parser {
+        text,
+        at: 0,
+        arena,
+        members: Vec::with_capacity(24),
+        items: Vec::new(),
+    };
     let value = parser.value(0)?;
     match parser.peek() {
         None => Ok(value),
@@ -59,12 +68,20 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     #[cold]
     fn expected(&self, what: &str) -> Box<JsonError> {
-        Box::new(JsonError { offset: self.at, is_syntax: true, text: what.to_owned() })
+        Box::new(JsonError {
+            offset: self.at,
+            is_syntax: true,
+            text: what.to_owned(),
+        })
     }
 
     #[cold]
     fn refuse(&self, text: String) -> Box<JsonError> {
-        Box::new(JsonError { offset: self.at, is_syntax: false, text })
+        Box::new(JsonError {
+            offset: self.at,
+            is_syntax: false,
+            text,
+        })
     }
 
     #[inline(always)]
@@ -98,9 +115,10 @@ impl<'a> Parser<'a> {
                 self.string().map(Value::Text)
             }
             Some(b'-' | b'0'..=b'9') => self.number(),
-            Some(b'{' | b'[') if depth == limits::DEPTH => {
-                Err(self.refuse(format!("it is nested more than {} levels deep", limits::DEPTH)))
-            }
+            Some(b'{' | b'[') if depth == limits::DEPTH => Err(self.refuse(format!(
+                "it is nested more than {} levels deep",
+                limits::DEPTH
+            ))),
             Some(b'{') => self.object(depth + 1),
             Some(b'[') => self.list(depth + 1),
             Some(b't') => self.word("true", Value::bool(true)),
@@ -157,7 +175,10 @@ impl<'a> Parser<'a> {
         let members = self.arena.alloc_slice_copy(&self.members[first..]);
         self.members.truncate(first);
         match repeated_key(members) {
-            Some(key) => Err(self.refuse(format!("the key {:?} stands twice in one object", excerpt(key)))),
+            Some(key) => Err(self.refuse(format!(
+                "the key {:?} stands twice in one object",
+                excerpt(key)
+            ))),
             None => Ok(Value::Object(members)),
         }
     }
@@ -168,7 +189,11 @@ impl<'a> Parser<'a> {
         while matches!(self.byte(), Some(b'0'..=b'9')) {
             self.at += 1;
         }
-        if self.at == start { Err(self.expected("a digit")) } else { Ok(()) }
+        if self.at == start {
+            Err(self.expected("a digit"))
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
@@ -214,9 +239,11 @@ impl<'a> Parser<'a> {
         let quoted = &self.text[start - 1..self.at];
         match serde_json::from_str::<String>(quoted) {
             Ok(text) => Ok(self.arena.alloc_str(&text)),
-            Err(_) if serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok() => {
-                Err(self.refuse(format!("the string {} holds half of a surrogate pair", excerpt(quoted))))
-            }
+            Err(_) if serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok() => Err(self
+                .refuse(format!(
+                    "the string {} holds half of a surrogate pair",
+                    excerpt(quoted)
+                ))),
             Err(_) => {
                 self.at = start - 1;
                 Err(self.expected("a string with valid escapes"))
@@ -240,7 +267,11 @@ fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
     // One bit for each key seen; keys are compared only when two share a bit.
     let mut seen = 0u64;
     let (_, key) = keys.enumerate().find(|(index, key)| {
-        let ends = key.bytes().next().zip(key.bytes().next_back()).unwrap_or_default();
+        let ends = key
+            .bytes()
+            .next()
+            .zip(key.bytes().next_back())
+            .unwrap_or_default();
         let bit = 1 << ((key.len() * 37 + usize::from(ends.0) * 11 + usize::from(ends.1)) % 64);
         let shared = seen & bit != 0;
         seen |= bit;
@@ -255,8 +286,7 @@ mod tests {
 
     #[test]
     fn accepts_and_reads_what_serde_json_does() {
-        let sample =
-            r#"{"a": [1, -0.5e3, true, null, {"bé": "x\n\u00e9\ud83d\ude00\"y"}], "long key here": "", "c": {}}"#;
+        let sample = r#"{"a": [1, -0.5e3, true, null, {"bé": "x\n\u00e9\ud83d\ude00\"y"}], "long key here": "", "c": {}}"#;
         let alphabet: Vec<char> = "{}[]\",:\\-+.0123e utrn\té".chars().collect();
         let mut rng = fastrand::Rng::with_seed(1);
         let mut accepted = 0;
@@ -264,18 +294,29 @@ mod tests {
             let mut chars: Vec<char> = sample.chars().collect();
             for _ in 0..rng.usize(..3) {
                 let at = rng.usize(..chars.len());
-                chars.splice(at..at + rng.usize(..2), rng.choice(&alphabet).copied().filter(|_| rng.bool()));
+                chars.splice(
+                    at..at + rng.usize(..2),
+                    rng.choice(&alphabet).copied().filter(|_| rng.bool()),
+                );
             }
             let text: String = chars.into_iter().collect();
             let arena = Bump::new();
-            match (parse(&text, &arena), serde_json::from_str::<serde_json::Value>(&text)) {
+            match (
+                parse(&text, &arena),
+                serde_json::from_str::<serde_json::Value>(&text),
+            ) {
                 (Ok(ours), Ok(theirs)) => {
-                    assert_eq!(serde_json::from_str::<serde_json::Value>(&ours.to_json()).unwrap(), theirs);
+                    assert_eq!(
+                        serde_json::from_str::<serde_json::Value>(&ours.to_json()).unwrap(),
+                        theirs
+                    );
                     accepted += 1;
                 }
                 (Err(ours), Err(_)) => assert!(!ours.into_problem(&text).to_string().is_empty()),
                 (Err(ours), Ok(_)) => assert!(ours.text.contains("twice"), "{text}"),
-                (Ok(_), Err(theirs)) => assert!(theirs.to_string().contains("out of range"), "{text}"),
+                (Ok(_), Err(theirs)) => {
+                    assert!(theirs.to_string().contains("out of range"), "{text}")
+                }
             }
         }
         assert!(accepted > 5000);
@@ -284,8 +325,12 @@ mod tests {
     #[test]
     fn refuses_a_repeated_key_in_narrow_and_wide_objects() {
         for width in [2, 24, 200] {
-            let members: Vec<String> = (0..width).map(|n| format!("\"k{}\":1", n % (width - 1))).collect();
-            let error = parse(&format!("{{{}}}", members.join(",")), &Bump::new()).map(|_| ()).unwrap_err();
+            let members: Vec<String> = (0..width)
+                .map(|n| format!("\"k{}\":1", n % (width - 1)))
+                .collect();
+            let error = parse(&format!("{{{}}}", members.join(",")), &Bump::new())
+                .map(|_| ())
+                .unwrap_err();
             assert_eq!(error.text, "the key \"k0\" stands twice in one object");
         }
     }

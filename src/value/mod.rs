@@ -108,13 +108,21 @@ impl<'a> Value<'a> {
             Value::Bool(true) => Some("true"),
             Value::Bool(false) => Some("false"),
             Value::Time(moment) => Some(moment.text(arena)),
-            Value::Absent(_) | Value::Null | Value::Damaged(_) | Value::List(_) | Value::Object(_) => None,
+            Value::Absent(_)
+            | Value::Null
+            | Value::Damaged(_)
+            | Value::List(_)
+            | Value::Object(_) => None,
         }
     }
 
     /// The boolean that the value is or spells.
     pub fn boolean(self) -> Option<bool> {
-        let spelled = |text: &str, words: [&str; 5]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
+        let spelled = |text: &str, words: [&str; 5]| {
+            words
+                .iter()
+                .any(|word| text.trim().eq_ignore_ascii_case(word))
+        };
         match self {
             Value::Bool(value) => Some(*value),
             Value::Number(text) | Value::Text(text) | Value::Cell(text) => {
@@ -170,7 +178,10 @@ impl<'a> Value<'a> {
 /// Refuses to go on once one record has taken all the working memory that it may.
 pub(crate) fn check_room(arena: &Bump, more: usize) -> Checked<()> {
     if arena.allocated_bytes().saturating_add(more) > limits::ARENA_BYTES {
-        return Err(Problem::new(format!("it needs more than {} MiB of memory", limits::ARENA_BYTES / limits::MIB)));
+        return Err(Problem::new(format!(
+            "it needs more than {} MiB of memory",
+            limits::ARENA_BYTES / limits::MIB
+        )));
     }
     Ok(())
 }

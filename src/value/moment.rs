@@ -31,11 +31,17 @@ impl Moment {
     #[inline]
     pub fn utc(count: i64, unit: i64) -> Moment {
         let per_day = NANOS_PER_DAY / unit;
-        Moment { day: Some(count.div_euclid(per_day)), time: Some(count.rem_euclid(per_day) * unit), offset: Some(0) }
+        Moment {
+            day: Some(count.div_euclid(per_day)),
+            time: Some(count.rem_euclid(per_day) * unit),
+            offset: Some(0),
+        }
     }
 
     pub fn now_micros() -> i64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as i64)
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |elapsed| elapsed.as_micros() as i64)
     }
 
     pub fn this_year() -> i64 {
@@ -59,21 +65,34 @@ impl Moment {
             _ => return None,
         };
         // Years are counted from March, so that the leap day comes last.
-        let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+        let (year, month) = if month > 2 {
+            (year, month - 3)
+        } else {
+            (year - 1, month + 9)
+        };
         let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
         let day_of_era = year * 365 + year / 4 - year / 100 + (153 * month + 2) / 5 + day - 1;
-        (1..=length).contains(&day).then_some(era * 146_097 + day_of_era - 719_468)
+        (1..=length)
+            .contains(&day)
+            .then_some(era * 146_097 + day_of_era - 719_468)
     }
 
     /// The year, month and day of a count of days since 1970.
     pub fn date_of(days: i64) -> (i64, i64, i64) {
-        let (era, day) = ((days + 719_468).div_euclid(146_097), (days + 719_468).rem_euclid(146_097));
+        let (era, day) = (
+            (days + 719_468).div_euclid(146_097),
+            (days + 719_468).rem_euclid(146_097),
+        );
         let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
         let day = day - (year * 365 + year / 4 - year / 100);
         let month = (5 * day + 2) / 153;
         let day = day - (153 * month + 2) / 5 + 1;
         let year = year + era * 400;
-        if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+        if month < 10 {
+            (year, month + 3, day)
+        } else {
+            (year + 1, month - 9, day)
+        }
     }
 
     pub fn from_civil(civil: DateTime, offset: Option<i32>) -> Moment {
@@ -83,7 +102,11 @@ impl Moment {
     /// The wall clock so long after the start of 1970. It has no day if that is out of all range.
     pub fn from_nanos(nanos: i128, offset: Option<i32>) -> Moment {
         let day = i128::from(NANOS_PER_DAY);
-        Moment { day: nanos.div_euclid(day).try_into().ok(), time: Some(nanos.rem_euclid(day) as i64), offset }
+        Moment {
+            day: nanos.div_euclid(day).try_into().ok(),
+            time: Some(nanos.rem_euclid(day) as i64),
+            offset,
+        }
     }
 
     /// The wall clock as a count of `unit` nanoseconds since 1970, floored, less `offset` seconds.
@@ -117,17 +140,19 @@ impl Moment {
 
     /// The offset of `zone` when its wall clocks showed this time.
     pub fn offset_in(self, zone: &TimeZone) -> Checked<i32> {
-        let seconds = self.count(NANOS_PER_SECOND, 0).and_then(|seconds| i64::try_from(seconds).ok());
+        let seconds = self
+            .count(NANOS_PER_SECOND, 0)
+            .and_then(|seconds| i64::try_from(seconds).ok());
         let civil = EPOCH.saturating_add(SignedDuration::from_secs(seconds.unwrap_or(0)));
         let name = zone.iana_name().unwrap_or("its zone");
         match zone.to_ambiguous_timestamp(civil).offset() {
             AmbiguousOffset::Unambiguous { offset } => Ok(offset.seconds()),
-            AmbiguousOffset::Gap { .. } => {
-                Err(Problem::new(format!("{self} never happened in {name}, as the clocks went forward")))
-            }
-            AmbiguousOffset::Fold { .. } => {
-                Err(Problem::new(format!("{self} happened twice in {name}, as the clocks went back; give its offset")))
-            }
+            AmbiguousOffset::Gap { .. } => Err(Problem::new(format!(
+                "{self} never happened in {name}, as the clocks went forward"
+            ))),
+            AmbiguousOffset::Fold { .. } => Err(Problem::new(format!(
+                "{self} happened twice in {name}, as the clocks went back; give its offset"
+            ))),
         }
     }
 
@@ -138,7 +163,11 @@ impl Moment {
             let mut buffer = itoa::Buffer::new();
             let digits = buffer.format(number.unsigned_abs());
             let zeros = std::iter::repeat_n(b'0', width.saturating_sub(digits.len()));
-            before.bytes().chain(zeros).chain(digits.bytes()).for_each(|byte| text.push(byte.into()));
+            before
+                .bytes()
+                .chain(zeros)
+                .chain(digits.bytes())
+                .for_each(|byte| text.push(byte.into()));
         };
         let sign = |number: i64| if number < 0 { "-" } else { "+" };
         if let Some((year, month, day)) = self.day.map(Moment::date_of) {
@@ -149,7 +178,9 @@ impl Moment {
             put("-", month, 2);
             put("-", day, 2);
         }
-        let Some(time) = self.time else { return text.into_bump_str() };
+        let Some(time) = self.time else {
+            return text.into_bump_str();
+        };
         let (seconds, nanos) = (time / NANOS_PER_SECOND, time % NANOS_PER_SECOND);
         put(if self.day.is_some() { "T" } else { "" }, seconds / 3600, 2);
         put(":", seconds / 60 % 60, 2);
@@ -174,7 +205,10 @@ impl Moment {
     /// The same instant by the wall clocks of `zone`.
     pub fn wall_clock_in(self, zone: &TimeZone) -> Option<Moment> {
         let instant = Timestamp::from_nanosecond(self.count(1, self.offset?)?).ok()?;
-        Some(Moment::from_civil(zone.to_datetime(instant), Some(zone.to_offset(instant).seconds())))
+        Some(Moment::from_civil(
+            zone.to_datetime(instant),
+            Some(zone.to_offset(instant).seconds()),
+        ))
     }
 }
 
@@ -191,7 +225,9 @@ mod tests {
     #[test]
     fn the_calendar_agrees_with_jiff() {
         for days in (-1_000_000..2_900_000).step_by(97) {
-            let date = EPOCH.saturating_add(SignedDuration::from_hours(24 * days)).date();
+            let date = EPOCH
+                .saturating_add(SignedDuration::from_hours(24 * days))
+                .date();
             let (year, month, day) = (date.year().into(), date.month().into(), date.day().into());
             assert_eq!(Moment::date_of(days), (year, month, day));
             assert_eq!(Moment::day_of(year, month, day), Some(days));

@@ -16,7 +16,12 @@ pub(crate) struct Number<'a> {
 }
 
 fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
-    bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count())
+    bytes.split_at(
+        bytes
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count(),
+    )
 }
 
 impl<'a> Number<'a> {
@@ -38,12 +43,20 @@ impl<'a> Number<'a> {
             },
             _ => return Ok(None),
         };
-        if whole.len() + fraction.len() > limits::DIGITS || exponent.unsigned_abs() > limits::DIGITS as u64 {
+        if whole.len() + fraction.len() > limits::DIGITS
+            || exponent.unsigned_abs() > limits::DIGITS as u64
+        {
             let limit = limits::DIGITS;
-            let what = format!("a number of at most {limit} digits with an exponent within ±{limit}");
+            let what =
+                format!("a number of at most {limit} digits with an exponent within ±{limit}");
             return Err(Problem::expected(what, Value::Number(text)));
         }
-        Ok(Some(Number { text, whole, fraction, exponent }))
+        Ok(Some(Number {
+            text,
+            whole,
+            fraction,
+            exponent,
+        }))
     }
 
     /// Reads text that may have a decimal comma or grouped digits.
@@ -59,12 +72,16 @@ impl<'a> Number<'a> {
     /// what [`Number::parse`] made of it.
     fn weighed(text: &'a str, plain: Option<Self>, context: Context<'a>) -> Checked<Option<Self>> {
         if let Some(plain) = plain {
-            let has_point = text.as_bytes().get(plain.whole.len() + usize::from(text.starts_with(['+', '-'])));
+            let has_point = text
+                .as_bytes()
+                .get(plain.whole.len() + usize::from(text.starts_with(['+', '-'])));
             if has_point != Some(&b'.') {
                 return Ok(Some(plain));
             }
             if plain.fraction.len() != 3 {
-                context.conventions.decimal_mark(Some(DecimalMark::Point), text)?;
+                context
+                    .conventions
+                    .decimal_mark(Some(DecimalMark::Point), text)?;
                 return Ok(Some(plain));
             }
         }
@@ -85,11 +102,22 @@ impl<'a> Number<'a> {
     }
 
     /// The number that `text` is if `mark` is its decimal mark and `other` may group its digits.
-    fn written_with(text: &'a str, mark: char, other: char, context: Context<'a>) -> Checked<Option<Self>> {
+    fn written_with(
+        text: &'a str,
+        mark: char,
+        other: char,
+        context: Context<'a>,
+    ) -> Checked<Option<Self>> {
         let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
-        let (whole, fraction) = unsigned.split_once(mark).map_or((unsigned, None), |(a, b)| (a, Some(b)));
-        let separator = whole.chars().find(|c| *c == other || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’'));
-        if separator.is_some_and(|separator| !is_grouped(whole, separator)) || unsigned.starts_with(['+', '-']) {
+        let (whole, fraction) = unsigned
+            .split_once(mark)
+            .map_or((unsigned, None), |(a, b)| (a, Some(b)));
+        let separator = whole
+            .chars()
+            .find(|c| *c == other || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’'));
+        if separator.is_some_and(|separator| !is_grouped(whole, separator))
+            || unsigned.starts_with(['+', '-'])
+        {
             return Ok(None);
         }
         if fraction.is_some_and(|fraction| fraction.contains('.')) {
@@ -113,8 +141,13 @@ impl<'a> Number<'a> {
         let all = || self.whole.iter().chain(self.fraction).copied();
         let total = self.whole.len() + self.fraction.len();
         let leading = all().take_while(|digit| *digit == b'0').count();
-        let count = (total - leading).saturating_sub(all().rev().take_while(|digit| *digit == b'0').count());
-        (all().skip(leading).take(count), count, self.whole.len() as i64 - leading as i64 + self.exponent)
+        let count = (total - leading)
+            .saturating_sub(all().rev().take_while(|digit| *digit == b'0').count());
+        (
+            all().skip(leading).take(count),
+            count,
+            self.whole.len() as i64 - leading as i64 + self.exponent,
+        )
     }
 
     /// Whether it is written with a minus sign, as `-0` is.
@@ -124,13 +157,20 @@ impl<'a> Number<'a> {
     }
 
     pub fn is_zero(self) -> bool {
-        self.whole.iter().chain(self.fraction).all(|digit| *digit == b'0')
+        self.whole
+            .iter()
+            .chain(self.fraction)
+            .all(|digit| *digit == b'0')
     }
 
     /// How many decimal places it needs.
     pub fn scale(self) -> i64 {
         let (_, count, places) = self.significant();
-        if count == 0 { 0 } else { (count as i64 - places).max(0) }
+        if count == 0 {
+            0
+        } else {
+            (count as i64 - places).max(0)
+        }
     }
 
     /// The decimal places that it was written with, trailing zeros included.
@@ -141,25 +181,44 @@ impl<'a> Number<'a> {
     /// The digits of `|self| × 10^scale`, cut off at the point, and how many they are.
     pub fn shifted(self, scale: i64) -> (impl Iterator<Item = u8>, usize) {
         let (digits, count, places) = self.significant();
-        let length = if count == 0 { 0 } else { usize::try_from(places.saturating_add(scale)).unwrap_or(0) };
+        let length = if count == 0 {
+            0
+        } else {
+            usize::try_from(places.saturating_add(scale)).unwrap_or(0)
+        };
         (digits.chain(std::iter::repeat(b'0')).take(length), length)
     }
 
     /// `self × 10^scale`, cut off at the point.
     pub fn truncated(self, scale: i64) -> Option<i128> {
         let (digits, length) = self.shifted(scale);
-        let magnitude = (length <= 38).then(|| digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0')))?;
-        Some(if self.is_negative() { -magnitude } else { magnitude })
+        let magnitude = (length <= 38)
+            .then(|| digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0')))?;
+        Some(if self.is_negative() {
+            -magnitude
+        } else {
+            magnitude
+        })
     }
 
     /// The integer that it is exactly.
     #[inline]
     pub fn to_i64(self) -> Option<i64> {
         if self.fraction.is_empty() && self.exponent == 0 && self.whole.len() <= 18 {
-            let magnitude = self.whole.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-            return Some(if self.is_negative() { -magnitude } else { magnitude });
+            let magnitude = self
+                .whole
+                .iter()
+                .fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+            return Some(if self.is_negative() {
+                -magnitude
+            } else {
+                magnitude
+            });
         }
-        self.truncated(0).filter(|_| self.scale() == 0)?.try_into().ok()
+        self.truncated(0)
+            .filter(|_| self.scale() == 0)?
+            .try_into()
+            .ok()
     }
 
     /// How it compares with zero.
@@ -177,18 +236,30 @@ impl<'a> Number<'a> {
         if mine != theirs || mine.is_eq() {
             return mine.cmp(&theirs);
         }
-        let ((digits, _, places), (other_digits, _, other_places)) = (self.significant(), other.significant());
-        let magnitude = places.cmp(&other_places).then_with(|| digits.cmp(other_digits));
-        if self.is_negative() { magnitude.reverse() } else { magnitude }
+        let ((digits, _, places), (other_digits, _, other_places)) =
+            (self.significant(), other.significant());
+        let magnitude = places
+            .cmp(&other_places)
+            .then_with(|| digits.cmp(other_digits));
+        if self.is_negative() {
+            magnitude.reverse()
+        } else {
+            magnitude
+        }
     }
 }
 
 /// Whether digits stand in thousands (`1,234,567`) or in lakhs (`12,34,567`).
 fn is_grouped(whole: &str, separator: char) -> bool {
-    let Some((first, rest)) = whole.split_once(separator) else { return false };
-    let (middle, last) = rest.rsplit_once(separator).map_or((None, rest), |(middle, last)| (Some(middle), last));
-    let middle_is =
-        |width: usize| middle.is_none_or(|middle| middle.split(separator).all(|group| group.len() == width));
+    let Some((first, rest)) = whole.split_once(separator) else {
+        return false;
+    };
+    let (middle, last) = rest
+        .rsplit_once(separator)
+        .map_or((None, rest), |(middle, last)| (Some(middle), last));
+    let middle_is = |width: usize| {
+        middle.is_none_or(|middle| middle.split(separator).all(|group| group.len() == width))
+    };
     whole.chars().all(|c| c == separator || c.is_ascii_digit())
         && (1..=3).contains(&first.len())
         && !first.starts_with('0')
@@ -220,7 +291,11 @@ mod tests {
         for _ in 0..5000 {
             let (a, b) = (rng.i64(-2000..2000), rng.i64(-2000..2000) / rng.i64(1..50));
             let (left, right) = (format!("{a}e-2"), format!("{:.3}", b as f64 / 100.0));
-            assert_eq!(number(&left).compare(number(&right)), a.cmp(&b), "{left} {right}");
+            assert_eq!(
+                number(&left).compare(number(&right)),
+                a.cmp(&b),
+                "{left} {right}"
+            );
         }
     }
 }

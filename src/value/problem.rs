@@ -23,15 +23,19 @@ struct Details {
 impl Problem {
     #[cold]
     pub fn new(text: impl Into<String>) -> Self {
-        Problem(Box::new(Details { text: text.into(), ..Details::default() }))
+        Problem(Box::new(Details {
+            text: text.into(),
+            ..Details::default()
+        }))
     }
 
     #[cold]
     pub fn expected(what: impl fmt::Display, got: Value<'_>) -> Self {
         match got {
-            Value::Absent(path) => {
-                Problem::new(format!("expected {what}, but the record has no key {:?}", excerpt(path)))
-            }
+            Value::Absent(path) => Problem::new(format!(
+                "expected {what}, but the record has no key {:?}",
+                excerpt(path)
+            )),
             Value::Damaged(text) => super::cell::damage(text),
             Value::Cell("") => Problem::new(format!("expected {what}, got an empty cell")),
             _ => Problem::new(format!("expected {what}, got {}", got.excerpt())),
@@ -80,7 +84,11 @@ impl Problem {
     pub fn field(&self) -> Option<String> {
         let path: String = self.0.path.iter().rev().map(String::as_str).collect();
         let path = path.strip_prefix('.').unwrap_or(&path);
-        if path.is_empty() { None } else { Some(path.to_owned()) }
+        if path.is_empty() {
+            None
+        } else {
+            Some(path.to_owned())
+        }
     }
 
     /// How far into the value the problem lies.

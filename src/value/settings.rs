@@ -30,11 +30,17 @@ pub struct InputSettings {
 impl InputSettings {
     /// The encoding to convert from. UTF-8 needs no converting, and is checked record by record.
     pub(crate) fn text_encoding(&self) -> Result<Option<&'static encoding_rs::Encoding>> {
-        let Some(label) = &self.encoding else { return Ok(None) };
+        let Some(label) = &self.encoding else {
+            return Ok(None);
+        };
         let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
         let found = find(label).or_else(|| find(&label.replace('-', "")));
-        let refusal =
-            || error!(Config, "input.encoding: expected a name such as windows-1252 or utf-16le, got {label:?}");
+        let refusal = || {
+            error!(
+                Config,
+                "input.encoding: expected a name such as windows-1252 or utf-16le, got {label:?}"
+            )
+        };
         Ok(Some(found.ok_or_else(refusal)?).filter(|encoding| *encoding != encoding_rs::UTF_8))
     }
 

@@ -6,7 +6,9 @@ use super::{Checked, Conventions, DateOrder, Moment, NANOS_PER_SECOND, Problem, 
 use crate::names::excerpt;
 
 /// Dates that name their month, once their words are parted by single spaces.
-const NAMED_MONTH_FORMATS: [&str; 6] = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d"];
+const NAMED_MONTH_FORMATS: [&str; 6] = [
+    "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d",
+];
 /// No date or time is longer, whatever zone's name follows it.
 const LONGEST: usize = 200;
 
@@ -25,7 +27,9 @@ fn usual(text: &str) -> Option<Moment> {
     const SHAPE: &[u8; 19] = b"0000-00-00T00:00:00";
     let head = text.as_bytes().first_chunk::<19>()?;
     let digit = |at: usize| head[at].wrapping_sub(SHAPE[at]);
-    let fits = |at: usize| (digit(at) <= if SHAPE[at] == b'0' { 9 } else { 0 }) | (at == 10 && head[at] == b' ');
+    let fits = |at: usize| {
+        (digit(at) <= if SHAPE[at] == b'0' { 9 } else { 0 }) | (at == 10 && head[at] == b' ')
+    };
     // With no early exit, the compiler checks all 19 bytes at once.
     if !(0..19).fold(true, |all, at| all & fits(at)) {
         return None;
@@ -39,7 +43,11 @@ fn usual(text: &str) -> Option<Moment> {
         "Z" | "+00:00" => Some(0),
         _ => Some(zone::offset(rest.trim_ascii_start())?),
     };
-    Some(Moment { day: Some(day), time: Some(time), offset })
+    Some(Moment {
+        day: Some(day),
+        time: Some(time),
+        offset,
+    })
 }
 
 #[inline(never)]
@@ -50,7 +58,9 @@ fn parse_any(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
     // The time of day starts with the digits before the first colon.
     let trimmed = text.trim();
     let time_start = match trimmed.bytes().position(|byte| byte == b':') {
-        Some(colon) => trimmed[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len(),
+        Some(colon) => trimmed[..colon]
+            .trim_end_matches(|c: char| c.is_ascii_digit())
+            .len(),
         None => trimmed.len(),
     };
     let (before_time, time_text) = trimmed.split_at(time_start);
@@ -60,19 +70,28 @@ fn parse_any(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
         return Ok(None);
     }
 
-    let mut moment = Moment { day: None, time: None, offset: None };
+    let mut moment = Moment {
+        day: None,
+        time: None,
+        offset: None,
+    };
     let mut may_be_range = false;
     if !time_text.is_empty() {
-        let Some(time) = TimeOfDay::parse(time_text) else { return Ok(None) };
+        let Some(time) = TimeOfDay::parse(time_text) else {
+            return Ok(None);
+        };
         may_be_range = time.may_be_range && !before_time.ends_with(['T', 't']);
         moment.time = Some(time.nanos);
         moment.offset = time.offset;
     }
     if !date_text.is_empty() {
-        let Some(date) = Date::numeric(date_text).or_else(|| Date::with_named_month(date_text)) else {
+        let Some(date) = Date::numeric(date_text).or_else(|| Date::with_named_month(date_text))
+        else {
             return Ok(None);
         };
-        let Some(day) = date.resolve(text, conventions)? else { return Ok(None) };
+        let Some(day) = date.resolve(text, conventions)? else {
+            return Ok(None);
+        };
         moment.day = Some(day);
     }
     if may_be_range {
@@ -89,7 +108,10 @@ fn number(digits: &str, most: usize) -> Option<i64> {
     if digits.is_empty() || digits.len() > most {
         return None;
     }
-    digits.bytes().try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')))
+    digits.bytes().try_fold(0, |sum, byte| {
+        byte.is_ascii_digit()
+            .then(|| sum * 10 + i64::from(byte - b'0'))
+    })
 }
 
 fn split_digits(text: &str) -> (&str, &str) {
@@ -111,22 +133,45 @@ impl Date {
     fn numeric(text: &str) -> Option<Date> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let (first, rest) = split_digits(unsigned);
-        let separator = rest.chars().next().filter(|c| matches!(c, '-' | '/' | '.'))?;
+        let separator = rest
+            .chars()
+            .next()
+            .filter(|c| matches!(c, '-' | '/' | '.'))?;
         let (second, rest) = split_digits(rest[1..].trim_ascii_start());
         let third = rest.strip_prefix(separator)?.trim_ascii_start();
 
         let is_signed = unsigned.len() < text.len();
-        let is_year_first = if is_signed { first.len() >= 6 } else { first.len() == 4 };
+        let is_year_first = if is_signed {
+            first.len() >= 6
+        } else {
+            first.len() == 4
+        };
         if is_year_first {
-            let year = if text.starts_with('-') { -number(first, 9)? } else { number(first, 9)? };
+            let year = if text.starts_with('-') {
+                -number(first, 9)?
+            } else {
+                number(first, 9)?
+            };
             let (month, day) = (number(second, 2)?, number(third, 2)?);
-            return Some(Date { year, has_short_year: false, month, day, may_be_day_first: false });
+            return Some(Date {
+                year,
+                has_short_year: false,
+                month,
+                day,
+                may_be_day_first: false,
+            });
         }
         if is_signed || !matches!(third.len(), 2 | 4) {
             return None;
         }
         let (month, day) = (number(first, 2)?, number(second, 2)?);
-        Some(Date { year: number(third, 4)?, has_short_year: third.len() == 2, month, day, may_be_day_first: true })
+        Some(Date {
+            year: number(third, 4)?,
+            has_short_year: third.len() == 2,
+            month,
+            day,
+            may_be_day_first: true,
+        })
     }
 
     /// `25-Aug-26`, `Tue, 25 Aug 2026` or `August 25th, 2026`.
@@ -135,32 +180,65 @@ impl Date {
         if text.starts_with(is_gap) || text.ends_with(is_gap) {
             return None;
         }
-        let is_weekday = |word: &&str| ["%a", "%A"].iter().any(|format| BrokenDownTime::parse(format, word).is_ok());
-        let mut words: Vec<&str> = text.split(is_gap).filter(|word| !word.is_empty()).map(plain_word).collect();
+        let is_weekday = |word: &&str| {
+            ["%a", "%A"]
+                .iter()
+                .any(|format| BrokenDownTime::parse(format, word).is_ok())
+        };
+        let mut words: Vec<&str> = text
+            .split(is_gap)
+            .filter(|word| !word.is_empty())
+            .map(plain_word)
+            .collect();
         if words.first().is_some_and(is_weekday) {
             words.remove(0);
         }
         // jiff takes a year of any length, and would find a day and a year in the `2026` of `Aug 2026`.
-        let [first, _, last] = words[..] else { return None };
-        let year_text = if first.len() == 4 && number(first, 4).is_some() { first } else { last };
+        let [first, _, last] = words[..] else {
+            return None;
+        };
+        let year_text = if first.len() == 4 && number(first, 4).is_some() {
+            first
+        } else {
+            last
+        };
         if !matches!(year_text.len(), 2 | 4) {
             return None;
         }
         let plain = words.join(" ");
-        let read = NAMED_MONTH_FORMATS.iter().find_map(|format| BrokenDownTime::parse(format, &plain).ok())?;
+        let read = NAMED_MONTH_FORMATS
+            .iter()
+            .find_map(|format| BrokenDownTime::parse(format, &plain).ok())?;
         if read.year()? != year_text.parse::<i16>().ok()? {
             return None;
         }
         let has_short_year = year_text.len() == 2;
-        let (year, month, day) = (read.year()?.into(), read.month()?.into(), read.day()?.into());
-        Some(Date { year, has_short_year, month, day, may_be_day_first: false })
+        let (year, month, day) = (
+            read.year()?.into(),
+            read.month()?.into(),
+            read.day()?.into(),
+        );
+        Some(Date {
+            year,
+            has_short_year,
+            month,
+            day,
+            may_be_day_first: false,
+        })
     }
 
     /// Days since 1970, if there is such a date.
     fn resolve(self, text: &str, conventions: &Conventions) -> Checked<Option<i64>> {
-        let year = if self.has_short_year { 2000 + self.year } else { self.year };
+        let year = if self.has_short_year {
+            2000 + self.year
+        } else {
+            self.year
+        };
         if self.has_short_year && year > Moment::this_year() + 1 {
-            return Err(Problem::new(format!("{:?} does not say its century; write the year in full", excerpt(text))));
+            return Err(Problem::new(format!(
+                "{:?} does not say its century; write the year in full",
+                excerpt(text)
+            )));
         }
         let month_first = Moment::day_of(year, self.month, self.day);
         let day_first = Moment::day_of(year, self.day, self.month);
@@ -173,7 +251,10 @@ impl Date {
             (None, _) => Some(DateOrder::MonthFirst),
         };
         // 26/08/25 may as well start with the year, and no other date of the input can rule that out.
-        if self.has_short_year && proof == Some(DateOrder::DayFirst) && !conventions.has_date_order_setting() {
+        if self.has_short_year
+            && proof == Some(DateOrder::DayFirst)
+            && !conventions.has_date_order_setting()
+        {
             return Err(Problem::undecided(format!(
                 "{:?} may have the day or the year first; set input.date_order or --date-order to dmy, or write the year in full",
                 excerpt(text)
@@ -190,7 +271,12 @@ impl Date {
 fn plain_word(word: &str) -> &str {
     match split_digits(word) {
         (day, "st" | "nd" | "rd" | "th") if !day.is_empty() => day,
-        _ if ["sept", "tues", "thur", "thurs"].iter().any(|short| word.eq_ignore_ascii_case(short)) => &word[..3],
+        _ if ["sept", "tues", "thur", "thurs"]
+            .iter()
+            .any(|short| word.eq_ignore_ascii_case(short)) =>
+        {
+            &word[..3]
+        }
         _ => word,
     }
 }
@@ -209,18 +295,31 @@ impl TimeOfDay {
         let (hour, rest) = split_digits(text);
         let (minute, rest) = split_digits(rest.strip_prefix(':')?);
         let has_seconds = rest.starts_with(':');
-        let (second, rest) = if has_seconds { split_digits(&rest[1..]) } else { ("0", rest) };
-        let (fraction, rest) = if has_seconds { fraction(rest) } else { (0, rest) };
+        let (second, rest) = if has_seconds {
+            split_digits(&rest[1..])
+        } else {
+            ("0", rest)
+        };
+        let (fraction, rest) = if has_seconds {
+            fraction(rest)
+        } else {
+            (0, rest)
+        };
         let (hour, rest) = hour_of_day(number(hour, 2)?, rest)?;
         let nanos = clock(hour, number(minute, 2)?, number(second, 2)?)? + fraction;
         if rest.is_empty() {
-            return Some(TimeOfDay { nanos, offset: None, may_be_range: false });
+            return Some(TimeOfDay {
+                nanos,
+                offset: None,
+                may_be_range: false,
+            });
         }
 
         let zone = without_zone_name(rest).trim();
         let offset = zone::offset(zone)?;
         let is_attached = rest.starts_with('-');
-        let reads_as_later_hour = zone.starts_with('-') && zone.contains(':') && i64::from(-offset) / 3600 >= hour;
+        let reads_as_later_hour =
+            zone.starts_with('-') && zone.contains(':') && i64::from(-offset) / 3600 >= hour;
         Some(TimeOfDay {
             nanos,
             offset: Some(offset),
@@ -232,10 +331,15 @@ impl TimeOfDay {
 /// The nanoseconds of the fraction of a second that starts the text, if one does, and the text after it.
 #[inline(always)]
 fn fraction(text: &str) -> (i64, &str) {
-    let [b'.' | b',', b'0'..=b'9', ..] = text.as_bytes() else { return (0, text) };
+    let [b'.' | b',', b'0'..=b'9', ..] = text.as_bytes() else {
+        return (0, text);
+    };
     let (digits, rest) = split_digits(&text[1..]);
     let digits = &digits[..digits.len().min(9)];
-    (number(digits, 9).unwrap_or(0) * 10_i64.pow(9 - digits.len() as u32), rest)
+    (
+        number(digits, 9).unwrap_or(0) * 10_i64.pow(9 - digits.len() as u32),
+        rest,
+    )
 }
 
 /// Applies the `am` or `pm` that starts `rest`, if one does. Returns the hour from 0 to 23, and what follows.
@@ -246,7 +350,9 @@ fn hour_of_day(hour: i64, rest: &str) -> Option<(i64, &str)> {
             && start.eq_ignore_ascii_case(half)
             && !after.starts_with(char::is_alphabetic)
         {
-            return (1..=12).contains(&hour).then_some((first_hour + hour % 12, after));
+            return (1..=12)
+                .contains(&hour)
+                .then_some((first_hour + hour % 12, after));
         }
     }
     Some((hour, rest))
@@ -262,7 +368,8 @@ fn without_zone_name(text: &str) -> &str {
 
 #[inline(always)]
 fn clock(hour: i64, minute: i64, second: i64) -> Option<i64> {
-    (hour < 24 && minute < 60 && second < 60).then_some(((hour * 60 + minute) * 60 + second) * NANOS_PER_SECOND)
+    (hour < 24 && minute < 60 && second < 60)
+        .then_some(((hour * 60 + minute) * 60 + second) * NANOS_PER_SECOND)
 }
 
 #[cfg(test)]
@@ -272,7 +379,9 @@ mod tests {
 
     fn read(text: &str) -> Option<String> {
         let conventions = Conventions::alone(&InputSettings::default()).unwrap();
-        parse(text, &conventions).unwrap().map(|moment| moment.to_string())
+        parse(text, &conventions)
+            .unwrap()
+            .map(|moment| moment.to_string())
     }
 
     #[test]
@@ -281,9 +390,18 @@ mod tests {
             ("2026-08-25t12:29:30.5z", "2026-08-25T12:29:30.500Z"),
             ("2026-08-25 12:29:30 +0530", "2026-08-25T12:29:30+05:30"),
             ("2026-08-25 12:29:30-03", "2026-08-25T12:29:30-03:00"),
-            ("2026-08-25T12:29:30+01:00[Europe/London]", "2026-08-25T12:29:30+01:00"),
-            ("Tue, 25 Aug 2026 12:29:30.000000000 BST +01:00", "2026-08-25T12:29:30+01:00"),
-            ("Tue Aug 25 2026 12:29:30 GMT+0100 (British Summer Time)", "2026-08-25T12:29:30+01:00"),
+            (
+                "2026-08-25T12:29:30+01:00[Europe/London]",
+                "2026-08-25T12:29:30+01:00",
+            ),
+            (
+                "Tue, 25 Aug 2026 12:29:30.000000000 BST +01:00",
+                "2026-08-25T12:29:30+01:00",
+            ),
+            (
+                "Tue Aug 25 2026 12:29:30 GMT+0100 (British Summer Time)",
+                "2026-08-25T12:29:30+01:00",
+            ),
             ("August 25th, 2026 12:29\u{202f}AM", "2026-08-25T00:29:00"),
             ("8/25/26 1:05 pm", "2026-08-25T13:05:00"),
             ("25.08.2026, 12:29:30", "2026-08-25T12:29:30"),
@@ -294,7 +412,10 @@ mod tests {
             (" 2026/8/5 ", "2026-08-05"),
             ("08/08/2026", "2026-08-08"),
             ("9:05", "09:05:00"),
-            ("+292278994-08-17T07:12:55.807Z", "+292278994-08-17T07:12:55.807Z"),
+            (
+                "+292278994-08-17T07:12:55.807Z",
+                "+292278994-08-17T07:12:55.807Z",
+            ),
         ] {
             assert_eq!(read(text).as_deref(), Some(expected), "{text}");
         }
@@ -302,19 +423,28 @@ mod tests {
 
     #[test]
     fn the_usual_shape_is_read_as_any_other_is() {
-        let (mut rng, conventions) =
-            (fastrand::Rng::with_seed(1), Conventions::alone(&InputSettings::default()).unwrap());
+        let (mut rng, conventions) = (
+            fastrand::Rng::with_seed(1),
+            Conventions::alone(&InputSettings::default()).unwrap(),
+        );
         let mut read = 0;
         for _ in 0..20_000 {
-            let end = rng.choice(["", "Z", ".125Z", ",5 +01:00", " pm", " UTC"]).unwrap();
+            let end = rng
+                .choice(["", "Z", ".125Z", ",5 +01:00", " pm", " UTC"])
+                .unwrap();
             let mut text = format!("2024-02-29T11:29:30{end}");
             let at = rng.usize(..text.len());
             text.replace_range(
                 at..at + rng.usize(..2),
-                rng.choice(["", "0", "3", "9", " ", "-", ":", "/", "T"]).unwrap(),
+                rng.choice(["", "0", "3", "9", " ", "-", ":", "/", "T"])
+                    .unwrap(),
             );
             if let Some(moment) = usual(&text) {
-                assert_eq!(parse_any(&text, &conventions).unwrap(), Some(moment), "{text}");
+                assert_eq!(
+                    parse_any(&text, &conventions).unwrap(),
+                    Some(moment),
+                    "{text}"
+                );
                 read += 1;
             }
         }

@@ -15,7 +15,12 @@ pub(crate) fn time_zone(name: &str) -> Checked<TimeZone> {
         Some(seconds) => Offset::from_seconds(seconds).map(TimeZone::fixed).ok(),
         None => TimeZone::get(name).ok(),
     };
-    zone.ok_or_else(|| Problem::expected("a time zone such as UTC, Europe/London or +01:00", Value::Text(name)))
+    zone.ok_or_else(|| {
+        Problem::expected(
+            "a time zone such as UTC, Europe/London or +01:00",
+            Value::Text(name),
+        )
+    })
 }
 
 /// Seconds east of UTC for `Z`, `UTC`, `+01`, `+0100`, `+01:00`, `GMT+1` and `BST +01:00`.
@@ -33,7 +38,11 @@ pub(super) fn offset(text: &str) -> Option<i32> {
         // `EST+5` is a POSIX rule, in which the sign is the other way round.
         _ => number.len() >= "+0100".len() && ABBREVIATIONS.split(' ').any(|known| known == word),
     };
-    if is_offset { signed_offset(number) } else { None }
+    if is_offset {
+        signed_offset(number)
+    } else {
+        None
+    }
 }
 
 fn signed_offset(text: &str) -> Option<i32> {
@@ -47,7 +56,12 @@ fn signed_offset(text: &str) -> Option<i32> {
         None if digits.len() == 4 => digits.split_at_checked(2)?,
         None => (digits, "00"),
     };
-    if hours.len() > 2 || minutes.len() != 2 || !hours.bytes().chain(minutes.bytes()).all(|byte| byte.is_ascii_digit())
+    if hours.len() > 2
+        || minutes.len() != 2
+        || !hours
+            .bytes()
+            .chain(minutes.bytes())
+            .all(|byte| byte.is_ascii_digit())
     {
         return None;
     }
@@ -79,7 +93,10 @@ mod tests {
         let mut checked = 0;
         for name in jiff::tz::db().available() {
             let zone = TimeZone::get(name.as_str()).unwrap();
-            let later = zone.following(start).take(80).map(|transition| transition.offset());
+            let later = zone
+                .following(start)
+                .take(80)
+                .map(|transition| transition.offset());
             for offset in later.chain([zone.to_offset(start)]) {
                 assert!(is_real_offset(offset.seconds()), "{name} has {offset}");
                 checked += 1;

@@ -53,7 +53,11 @@ impl Dispatch {
             until: worker.until,
             receiver,
             intake: Intake::new(worker.limit, worker.polling, worker.idle, Instant::now()),
-            breaker: Breaker::new(&config.circuit_breaker, &format!("the worker {name}"), &config.events),
+            breaker: Breaker::new(
+                &config.circuit_breaker,
+                &format!("the worker {name}"),
+                &config.events,
+            ),
             running: JoinSet::new(),
             unacknowledged: Vec::new(),
             worked: Worked::default(),
@@ -73,7 +77,8 @@ impl Dispatch {
         }
         self.receiver.close().await;
 
-        self.unacknowledged.retain(|receipt| self.receiver.is_owed(*receipt));
+        self.unacknowledged
+            .retain(|receipt| self.receiver.is_owed(*receipt));
         self.worked.unacknowledged = self.unacknowledged.len() as u64;
         self.worked.finished -= self.worked.unacknowledged;
         self.worked
@@ -91,11 +96,22 @@ impl Dispatch {
             self.receiver.stand_aside().await;
         }
         // A probe takes one message, so that no other has to go back if it fails.
-        self.receiver.set_limit(if circuit == Circuit::Closed { self.intake.left() } else { 1 });
-        let room = self.breaker.allowance(self.settings.max_in_flight, now).saturating_sub(self.running.len());
+        self.receiver.set_limit(if circuit == Circuit::Closed {
+            self.intake.left()
+        } else {
+            1
+        });
+        let room = self
+            .breaker
+            .allowance(self.settings.max_in_flight, now)
+            .saturating_sub(self.running.len());
         let wanted = self.intake.wanted(room, now);
         let idle_at = self.intake.idle_at().filter(|_| was_idle);
-        let tick_at = if circuit == Circuit::Open { Some(now + TICK) } else { self.intake.poll_at() };
+        let tick_at = if circuit == Circuit::Open {
+            Some(now + TICK)
+        } else {
+            self.intake.poll_at()
+        };
 
         let received = {
             let wake = pin!(async {
@@ -122,7 +138,10 @@ impl Dispatch {
             End::Failed(cause) => self.fail(cause),
             End::Interrupted(Wake::Stop) => {
                 if !self.running.is_empty() {
-                    tracing::info!("finishing {} message(s) before stopping", self.running.len());
+                    tracing::info!(
+                        "finishing {} message(s) before stopping",
+                        self.running.len()
+                    );
                 }
                 self.intake.close();
             }
@@ -145,13 +164,21 @@ impl Dispatch {
         }
         let span = delivery.span_in(Some(self.receiver.queue()));
         let handling = handle(delivery).instrument(span);
-        self.running.spawn(async move { Handled { receipt, ending: handling.await } });
+        self.running.spawn(async move {
+            Handled {
+                receipt,
+                ending: handling.await,
+            }
+        });
     }
 
     /// Silence that has a cause is not an empty queue, so that cause is reported.
     fn end_idle(&mut self) {
         if self.breaker.circuit(Instant::now()) == Circuit::Open {
-            self.fail(error!(Handler, "the handler keeps failing, and its circuit is open"));
+            self.fail(error!(
+                Handler,
+                "the handler keeps failing, and its circuit is open"
+            ));
         } else if let Some(cause) = self.receiver.hindrance() {
             self.fail(cause);
         }
@@ -172,14 +199,19 @@ impl Dispatch {
         let mut next = Some(first);
         while let Some(joined) = next {
             match joined {
-                Ok(Handled { receipt, ending: Ok(ending) }) => {
+                Ok(Handled {
+                    receipt,
+                    ending: Ok(ending),
+                }) => {
                     receipts.extend(receipt);
                     if let Ending::Finished(_) = ending {
                         finished.extend(receipt);
                     }
                     self.count(ending, now);
                 }
-                Ok(Handled { ending: Err(cause), .. }) => self.fail(cause),
+                Ok(Handled {
+                    ending: Err(cause), ..
+                }) => self.fail(cause),
                 Err(cause) => self.fail(error!(Handler, "{cause}")),
             }
             next = self.running.try_join_next();
@@ -191,7 +223,8 @@ impl Dispatch {
         }
         if !self.receiver.ack(&receipts).await {
             self.unacknowledged.extend(finished);
-            self.unacknowledged.retain(|receipt| self.receiver.is_owed(*receipt));
+            self.unacknowledged
+                .retain(|receipt| self.receiver.is_owed(*receipt));
         }
     }
 

@@ -62,6 +62,9 @@ fn field(fields: &HashMap<String, Box<RawValue>>, name: &str) -> Option<Value> {
 }
 
 fn header(delivery: &Delivery, name: &str) -> Option<Value> {
-    let (_, value) = delivery.headers().iter().find(|(key, _)| alike(key, name))?;
+    let (_, value) = delivery
+        .headers()
+        .iter()
+        .find(|(key, _)| alike(key, name))?;
     Some(json!(value))
 }

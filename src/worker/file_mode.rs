@@ -41,12 +41,26 @@ impl Worker {
         handler: impl FnOnce(Job<T>) -> F,
     ) -> Result<()> {
         let delivery = read(input).map_err(|cause| cause.at(input.display()))?;
-        let job = Job { value: delivery.value().map_err(|cause| cause.at(input.display()))?, delivery, attempt: 1 };
-        let done = attempt(|| handler(job), self.timeout).await.map_err(|reason| error!(Handler, "{reason}"))?;
+        let job = Job {
+            value: delivery
+                .value()
+                .map_err(|cause| cause.at(input.display()))?,
+            delivery,
+            attempt: 1,
+        };
+        let done = attempt(|| handler(job), self.timeout)
+            .await
+            .map_err(|reason| error!(Handler, "{reason}"))?;
         let array = json_array(&done);
         // A device or a pipe, such as /dev/stdout, cannot be replaced.
-        let is_special = output.symlink_metadata().is_ok_and(|found| !found.is_file());
-        let written = if is_special { std::fs::write(output, array) } else { files::replace(output, &array) };
+        let is_special = output
+            .symlink_metadata()
+            .is_ok_and(|found| !found.is_file());
+        let written = if is_special {
+            std::fs::write(output, array)
+        } else {
+            files::replace(output, &array)
+        };
         written.map_err(|cause| error!(Store, "cannot write {}: {cause}", output.display()))
     }
 }
@@ -71,18 +85,36 @@ fn read(path: &Path) -> Result<Delivery> {
         Err(cause) => return Err(error!(Input, "{}", cause.into_problem(&text))),
     };
     let printed = as_message(&compact).unwrap_or_default();
-    let json = printed.value.map_or(compact.as_str(), RawValue::get).to_owned();
-    let decoded = Decoded { subject: printed.subject, version: printed.version, json };
+    let json = printed
+        .value
+        .map_or(compact.as_str(), RawValue::get)
+        .to_owned();
+    let decoded = Decoded {
+        subject: printed.subject,
+        version: printed.version,
+        json,
+    };
     let properties = printed.properties.unwrap_or_default();
     let route = Route {
         routing_key: printed.routing_key.unwrap_or_default(),
         headers: printed.headers.unwrap_or_default(),
         priority: properties.priority.map(Priority::from_wire),
         correlation_id: properties.correlation_id.clone(),
-        received: Some(Received { properties, ..Received::default() }.into()),
+        received: Some(
+            Received {
+                properties,
+                ..Received::default()
+            }
+            .into(),
+        ),
         ..Route::default()
     };
-    let message = Message { id: MessageId::NIL, time: 0, route: Arc::new(route), body: Vec::new() };
+    let message = Message {
+        id: MessageId::NIL,
+        time: 0,
+        route: Arc::new(route),
+        body: Vec::new(),
+    };
     Ok(Delivery::unreceived(printed.message_id, message, decoded))
 }
 
@@ -93,6 +125,7 @@ fn as_message(json: &str) -> Option<Printed<'_>> {
         return None;
     }
     let printed: Printed<'_> = serde_json::from_str(json).ok()?;
-    let is_message = printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
+    let is_message =
+        printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
     is_message.then_some(printed)
 }

@@ -98,9 +98,14 @@ impl<H> Handling<H> {
         loop {
             tries += 1;
             let job = match delivery.value() {
-                Ok(value) => Job { value, delivery: delivery.clone(), attempt: tries },
+                Ok(value) => Job {
+                    value,
+                    delivery: delivery.clone(),
+                    attempt: tries,
+                },
                 Err(cause) => {
-                    self.dead_letter(&delivery, Stage::Decode, &cause.to_string()).await?;
+                    self.dead_letter(&delivery, Stage::Decode, &cause.to_string())
+                        .await?;
                     return Ok(Ending::Unfit);
                 }
             };
@@ -115,12 +120,20 @@ impl<H> Handling<H> {
                 }
                 Err(Setback::Stop(cause)) => return Err(cause),
                 Err(Setback::Failed(reason)) if tries > self.consumer.config.consumer.retries => {
-                    self.dead_letter(&delivery, Stage::Handle, &format!("{reason} (tried {tries} time(s))")).await?;
+                    self.dead_letter(
+                        &delivery,
+                        Stage::Handle,
+                        &format!("{reason} (tried {tries} time(s))"),
+                    )
+                    .await?;
                     return Ok(Ending::Failed);
                 }
                 Err(Setback::Failed(reason)) => {
                     let id = excerpt(delivery.message_id().unwrap_or("with no id"));
-                    tracing::warn!("try {tries} failed for message {id} of {}: {reason}", self.queue);
+                    tracing::warn!(
+                        "try {tries} failed for message {id} of {}: {reason}",
+                        self.queue
+                    );
                     tokio::time::sleep(backoff(tries)).await;
                 }
             }
@@ -128,7 +141,9 @@ impl<H> Handling<H> {
     }
 
     async fn dead_letter(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
-        let letter = delivery.clone().dead_letter(&self.queue, stage, reason.to_owned());
+        let letter = delivery
+            .clone()
+            .dead_letter(&self.queue, stage, reason.to_owned());
         self.consumer.store_dead_letters(vec![letter]).await?;
         self.tell(Feedback::Error(reason), delivery).await
     }
@@ -148,16 +163,25 @@ impl<H> Handling<H> {
         Ok(passed.counts)
     }
 
-    async fn encode_outputs(&self, done: &Done, seed: MessageId, pass: Pass) -> Result<Passed, Setback> {
+    async fn encode_outputs(
+        &self,
+        done: &Done,
+        seed: MessageId,
+        pass: Pass,
+    ) -> Result<Passed, Setback> {
         let mut passed = Passed::default();
         let mut chunk_bytes = 0;
         let mut index = 0;
         for key in &self.keys {
             let mut encoder = self.publisher.resolver().lone_records(key).await?;
             for output in done.outputs_to(key) {
-                let encoded = match encoder.encode_text(output.json, &Layout::Json, seed.nth(index)) {
+                let encoded = match encoder.encode_text(output.json, &Layout::Json, seed.nth(index))
+                {
                     Encoded::Invalid(letter) if pass == Pass::Check => {
-                        let reason = format!("output {} does not fit {key}: {}", output.number, letter.error);
+                        let reason = format!(
+                            "output {} does not fit {key}: {}",
+                            output.number, letter.error
+                        );
                         return Err(Setback::Failed(reason));
                     }
                     Encoded::Skipped(skip @ (Skip::MissingConfig(_) | Skip::Disabled)) => {
@@ -183,15 +207,27 @@ impl<H> Handling<H> {
     }
 
     async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
-        let report = self.publisher.settle_all(outputs.into_iter(), Patience::Call(None)).await.whole()?;
+        let report = self
+            .publisher
+            .settle_all(outputs.into_iter(), Patience::Call(None))
+            .await
+            .whole()?;
         Ok(report.counts())
     }
 
     /// A message that is delivered again gives outputs with the same ids, so consumers can tell.
     fn seed(&self, input: &Delivery) -> MessageId {
-        let Some(id) = input.message_id() else { return MessageId::random() };
+        let Some(id) = input.message_id() else {
+            return MessageId::random();
+        };
         let mut digest = Xxh3::new();
-        for part in [self.queue.as_bytes(), b"\0", id.as_bytes(), b"\0", input.body()] {
+        for part in [
+            self.queue.as_bytes(),
+            b"\0",
+            id.as_bytes(),
+            b"\0",
+            input.body(),
+        ] {
             digest.update(part);
         }
         MessageId(digest.digest128().to_be_bytes())
@@ -201,12 +237,19 @@ impl<H> Handling<H> {
         if let Some(queue) = &self.feedback_queue {
             let body = feedback.body(&self.name, &self.queue, delivery);
             // Feedback that is held or dead is the publisher's to report.
-            let _outcome = self.publisher.publish_raw(feedback::route(queue), body).await?;
+            let _outcome = self
+                .publisher
+                .publish_raw(feedback::route(queue), body)
+                .await?;
         }
         Ok(())
     }
 }
 
 fn unpublishable(key: &str, skip: &Skip) -> Error {
-    error!(MissingConfig, "outputs to {key} would be skipped: {}", skip.reason())
+    error!(
+        MissingConfig,
+        "outputs to {key} would be skipped: {}",
+        skip.reason()
+    )
 }

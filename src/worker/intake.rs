@@ -24,8 +24,19 @@ enum NextPoll {
 }
 
 impl Intake {
-    pub fn new(limit: u64, polling: Option<Polling>, idle: Option<Duration>, now: Instant) -> Intake {
-        Intake { left: limit, polling, idle, next_poll: NextPoll::Now, busy_at: now }
+    pub fn new(
+        limit: u64,
+        polling: Option<Polling>,
+        idle: Option<Duration>,
+        now: Instant,
+    ) -> Intake {
+        Intake {
+            left: limit,
+            polling,
+            idle,
+            next_poll: NextPoll::Now,
+            busy_at: now,
+        }
     }
 
     pub fn left(&self) -> u64 {
@@ -44,7 +55,8 @@ impl Intake {
             NextPoll::Now => {}
         }
         let batch = self.polling.map_or(room, |polling| polling.batch.max(1));
-        room.min(batch).min(usize::try_from(self.left).unwrap_or(room))
+        room.min(batch)
+            .min(usize::try_from(self.left).unwrap_or(room))
     }
 
     /// When the pause between polls ends, if there is one.
@@ -79,7 +91,8 @@ impl Intake {
     /// A poll found no message. `chance`, from 0 to 1, is how much of the jitter is added to the pause.
     pub fn found_empty(&mut self, chance: f64, now: Instant) {
         let Some(polling) = self.polling else { return };
-        let jitter = Duration::try_from_secs_f64(polling.jitter.as_secs_f64() * chance).unwrap_or(Duration::MAX);
+        let jitter = Duration::try_from_secs_f64(polling.jitter.as_secs_f64() * chance)
+            .unwrap_or(Duration::MAX);
         self.next_poll = match polling.interval.saturating_add(jitter) {
             Duration::ZERO => NextPoll::Now,
             pause => idle_deadline(now, pause).map_or(NextPoll::Never, NextPoll::At),
@@ -96,7 +109,16 @@ mod tests {
     #[test]
     fn it_asks_for_no_more_than_its_room_its_batch_and_its_limit() {
         let now = Instant::now();
-        let mut intake = Intake::new(4, Some(Polling { interval: SECOND, jitter: SECOND, batch: 3 }), None, now);
+        let mut intake = Intake::new(
+            4,
+            Some(Polling {
+                interval: SECOND,
+                jitter: SECOND,
+                batch: 3,
+            }),
+            None,
+            now,
+        );
         assert_eq!([2, 9].map(|room| intake.wanted(room, now)), [2, 3]);
         intake.took(3, now);
         assert_eq!(intake.wanted(9, now), 1);
@@ -105,10 +127,22 @@ mod tests {
     #[test]
     fn an_empty_queue_is_left_alone_for_the_interval_and_part_of_the_jitter() {
         let now = Instant::now();
-        let mut intake = Intake::new(9, Some(Polling { interval: SECOND, jitter: 2 * SECOND, batch: 1 }), None, now);
+        let mut intake = Intake::new(
+            9,
+            Some(Polling {
+                interval: SECOND,
+                jitter: 2 * SECOND,
+                batch: 1,
+            }),
+            None,
+            now,
+        );
         intake.found_empty(0.5, now);
         assert_eq!(intake.poll_at(), Some(now + 2 * SECOND));
-        assert_eq!([SECOND, 2 * SECOND].map(|later| intake.wanted(1, now + later)), [0, 1]);
+        assert_eq!(
+            [SECOND, 2 * SECOND].map(|later| intake.wanted(1, now + later)),
+            [0, 1]
+        );
     }
 
     #[test]
@@ -124,9 +158,16 @@ mod tests {
     #[test]
     fn the_longest_durations_never_end() {
         let now = Instant::now();
-        let polling = Polling { interval: Duration::MAX, jitter: Duration::MAX, batch: 1 };
+        let polling = Polling {
+            interval: Duration::MAX,
+            jitter: Duration::MAX,
+            batch: 1,
+        };
         let mut intake = Intake::new(9, Some(polling), Some(Duration::MAX), now);
         intake.found_empty(1.0, now);
-        assert_eq!((intake.idle_at(), intake.poll_at(), intake.wanted(1, now)), (None, None, 0));
+        assert_eq!(
+            (intake.idle_at(), intake.poll_at(), intake.wanted(1, now)),
+            (None, None, 0)
+        );
     }
 }

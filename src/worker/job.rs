@@ -39,8 +39,14 @@ pub(super) async fn attempt<F: Future<Output = Result<Done, Failure>>>(
         Ok(Ok(done)) => done.checked(),
         Ok(Err(failure)) => Err(failure.to_string()),
         Err(panic) => {
-            let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-            Err(format!("the handler panicked: {}", text.unwrap_or("with no message")))
+            let text = panic
+                .downcast_ref::<&str>()
+                .copied()
+                .or(panic.downcast_ref::<String>().map(String::as_str));
+            Err(format!(
+                "the handler panicked: {}",
+                text.unwrap_or("with no message")
+            ))
         }
     }
 }

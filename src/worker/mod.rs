@@ -90,7 +90,10 @@ impl Worker {
 
     /// Its name in feedback and events, in place of the queue's name and the process's id.
     pub fn name(self, name: &str) -> Self {
-        Worker { name: Some(name.to_owned()), ..self }
+        Worker {
+            name: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Adds a schema key that the handler's outputs are published to.
@@ -103,12 +106,18 @@ impl Worker {
 
     /// Sends `start`, `complete` and `error` events, as JSON, straight to this queue.
     pub fn feedback(self, queue: &str) -> Self {
-        Worker { feedback: Some(queue.to_owned()), ..self }
+        Worker {
+            feedback: Some(queue.to_owned()),
+            ..self
+        }
     }
 
     /// Gives every value the shape of this version of its subject.
     pub fn reader_version(self, version: Version) -> Self {
-        Worker { reader: Some(version), ..self }
+        Worker {
+            reader: Some(version),
+            ..self
+        }
     }
 
     /// Ends after so many messages, dead letters included.
@@ -118,23 +127,40 @@ impl Worker {
 
     /// Fails a try that takes longer than this, and drops its future.
     pub fn handler_timeout(self, timeout: Duration) -> Self {
-        Worker { timeout: Some(timeout), ..self }
+        Worker {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Ends when it has had nothing to do for this long. With zero it handles what the queue holds, and then ends.
     pub fn idle_timeout(self, idle: Duration) -> Self {
-        let fetching = Polling { interval: Duration::from_millis(10), jitter: Duration::ZERO, batch: usize::MAX };
-        Worker { idle: Some(idle), polling: self.polling.or(idle.is_zero().then_some(fetching)), ..self }
+        let fetching = Polling {
+            interval: Duration::from_millis(10),
+            jitter: Duration::ZERO,
+            batch: usize::MAX,
+        };
+        Worker {
+            idle: Some(idle),
+            polling: self.polling.or(idle.is_zero().then_some(fetching)),
+            ..self
+        }
     }
 
     /// Polls, in place of having messages pushed.
     pub fn poll(self, polling: Polling) -> Self {
-        Worker { polling: Some(polling), ..self }
+        Worker {
+            polling: Some(polling),
+            ..self
+        }
     }
 
     /// Takes no more messages once `stop` completes, such as on SIGTERM, and finishes those it has begun.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
-        Worker { until: Box::pin(stop), ..self }
+        Worker {
+            until: Box::pin(stop),
+            ..self
+        }
     }
 
     /// Runs until its limit, its idle time-out or `until`. It waits out outages of the broker.
@@ -156,7 +182,10 @@ impl Worker {
         receiver.recall().await?;
         let handling = Arc::new(Handling {
             handler,
-            name: self.name.clone().unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
+            name: self
+                .name
+                .clone()
+                .unwrap_or_else(|| format!("{}-{}", self.queue, std::process::id())),
             queue: self.queue.clone(),
             keys: self.keys.clone(),
             feedback_queue: self.feedback.clone(),
@@ -171,7 +200,9 @@ impl Worker {
             let handling = Arc::clone(&handling);
             async move { handling.handle(delivery).await }
         };
-        let worked = Dispatch::new(self, &handling.name, &consumer.config, receiver).run(begin).await;
+        let worked = Dispatch::new(self, &handling.name, &consumer.config, receiver)
+            .run(begin)
+            .await;
         handling.publisher.close().await?;
         Ok(worked)
     }
@@ -180,14 +211,26 @@ impl Worker {
         check_queue_name(&self.queue)?;
         let config = &consumer.config;
         let pace = match u16::try_from(config.consumer.max_in_flight) {
-            Ok(0) | Err(_) => return Err(error!(Config, "consumer.max_in_flight must be from 1 to 65535")),
+            Ok(0) | Err(_) => {
+                return Err(error!(
+                    Config,
+                    "consumer.max_in_flight must be from 1 to 65535"
+                ));
+            }
             Ok(_) if self.polling.is_some() => Pace::Fetch,
             Ok(prefetch) => Pace::Push(prefetch),
         };
         let offset = config.is_stream(&self.queue).then_some(Offset::Next);
-        let listen = Listen { offset, ..Listen::new(Feed::Queue(self.queue.clone()), pace) };
-        let reading =
-            Reading { undecodable: Undecodable::DeadLetter, reader: self.reader, priorities: None, is_peek: false };
+        let listen = Listen {
+            offset,
+            ..Listen::new(Feed::Queue(self.queue.clone()), pace)
+        };
+        let reading = Reading {
+            undecodable: Undecodable::DeadLetter,
+            reader: self.reader,
+            priorities: None,
+            is_peek: false,
+        };
         Receiver::new(consumer, listen, reading)
     }
 }
@@ -196,7 +239,9 @@ impl Worker {
 async fn check_feedback_queue(consumer: &Consumer, queue: &str) -> Result<()> {
     check_queue_name(queue)?;
     match consumer.check_queue(queue).await {
-        Err(fault) if fault.kind != FaultKind::Unavailable => Err(Error::from(fault).at("the feedback queue")),
+        Err(fault) if fault.kind != FaultKind::Unavailable => {
+            Err(Error::from(fault).at("the feedback queue"))
+        }
         _ => Ok(()),
     }
 }

@@ -60,7 +60,10 @@ impl Done {
         self.scratch.push(END);
         match self.runs.last_mut() {
             Some(run) if run.key.as_deref() == key => run.json.extend_from_slice(&self.scratch),
-            _ => self.runs.push(Run { key: key.map(str::to_owned), json: std::mem::take(&mut self.scratch) }),
+            _ => self.runs.push(Run {
+                key: key.map(str::to_owned),
+                json: std::mem::take(&mut self.scratch),
+            }),
         }
         self
     }
@@ -75,20 +78,31 @@ impl Done {
 
     pub(super) fn outputs(&self) -> impl Iterator<Item = Output<'_>> + Send {
         let records = self.runs.iter().flat_map(Run::records);
-        records.zip(1..).map(|(output, number)| Output { number, ..output })
+        records
+            .zip(1..)
+            .map(|(output, number)| Output { number, ..output })
     }
 
     /// The outputs that go to `key`.
     pub(super) fn outputs_to(&self, key: &str) -> impl Iterator<Item = Output<'_>> + Send {
-        self.outputs().filter(move |output| output.key.is_none_or(|only| only == key))
+        self.outputs()
+            .filter(move |output| output.key.is_none_or(|only| only == key))
     }
 }
 
 impl Run {
     /// They are not numbered yet.
     fn records(&self) -> impl Iterator<Item = Output<'_>> + Send {
-        let texts = self.json.strip_suffix(&[END]).unwrap_or_default().split(|byte| *byte == END);
-        texts.map(|json| Output { number: 0, key: self.key.as_deref(), json })
+        let texts = self
+            .json
+            .strip_suffix(&[END])
+            .unwrap_or_default()
+            .split(|byte| *byte == END);
+        texts.map(|json| Output {
+            number: 0,
+            key: self.key.as_deref(),
+            json,
+        })
     }
 }
 
@@ -99,12 +113,14 @@ impl Output<'_> {
             None if keys.is_empty() => {
                 Err("the handler gave an output, but the worker has no output key at all".into())
             }
-            Some(key) if !keys.iter().any(|known| known == key) => {
-                Err(format!("the handler gave an output, but the worker has no output key {key}"))
-            }
-            _ if self.json.len() > limits::RECORD_BYTES => {
-                Err(format!("output {} is larger than {} MiB", self.number, limits::RECORD_BYTES / limits::MIB))
-            }
+            Some(key) if !keys.iter().any(|known| known == key) => Err(format!(
+                "the handler gave an output, but the worker has no output key {key}"
+            )),
+            _ if self.json.len() > limits::RECORD_BYTES => Err(format!(
+                "output {} is larger than {} MiB",
+                self.number,
+                limits::RECORD_BYTES / limits::MIB
+            )),
             _ => Ok(()),
         }
     }

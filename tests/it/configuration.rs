@@ -8,7 +8,11 @@ const MAP: &str = r#"{"type": "map", "values": "string"}"#;
 
 /// What a pipeline with these `fields` makes of one record.
 fn preview(project: &Project) -> Value {
-    project.pipe("publish k --dry-run", r#"{"price": 5}"#).exits(0).lines()[0]["value"].clone()
+    project
+        .pipe("publish k --dry-run", r#"{"price": 5}"#)
+        .exits(0)
+        .lines()[0]["value"]
+        .clone()
 }
 
 #[test]
@@ -50,7 +54,10 @@ fn a_file_is_read_relative_to_the_config() {
 fn any_other_form_is_an_error_at_load_that_shows_no_secret() {
     let unknown = "`${` must start ${VAR}";
     for (value, expected) in [
-        ("${T:?the API token}", "the variable T is empty or not set: the API token"),
+        (
+            "${T:?the API token}",
+            "the variable T is empty or not set: the API token",
+        ),
         ("${file:none}", "cannot read"),
         ("hunter2${env:T}", unknown),
         ("${T-hunter2}", unknown),
@@ -65,10 +72,22 @@ fn any_other_form_is_an_error_at_load_that_shows_no_secret() {
     ] {
         let project = Project::shipped();
         project.configure("server.token", &json!(value).to_string());
-        assert!(!project.run("check").exits(2).says("server.token").says(expected).err.contains("hunter2"));
+        assert!(
+            !project
+                .run("check")
+                .exits(2)
+                .says("server.token")
+                .says(expected)
+                .err
+                .contains("hunter2")
+        );
 
         let project = Project::custom(MAP, &format!("fields: {}", json!({"a": value})));
-        project.pipe("publish k", "{}").exits(2).says("fields.a").says(expected);
+        project
+            .pipe("publish k", "{}")
+            .exits(2)
+            .says("fields.a")
+            .says(expected);
     }
 }
 
@@ -77,9 +96,18 @@ fn a_config_that_is_not_enabled_loads_without_its_secrets_but_not_with_a_mistake
     let project = Project::shipped();
     project.configure("enabled", "false");
     project.configure("amqp.schemas.token", "'${A:?required}${file:none}'");
-    assert_eq!(project.pipe("publish-volumes --json", aliquots(0..1)).exits(0).counts(), [0, 0, 0, 1]);
+    assert_eq!(
+        project
+            .pipe("publish-volumes --json", aliquots(0..1))
+            .exits(0)
+            .counts(),
+        [0, 0, 0, 1]
+    );
     project.configure("amqp.schemas.token", "'${env:A}'");
-    project.pipe("publish-volumes", aliquots(0..1)).exits(2).says("`${` must start");
+    project
+        .pipe("publish-volumes", aliquots(0..1))
+        .exits(2)
+        .says("`${` must start");
 }
 
 #[test]
@@ -97,14 +125,30 @@ fn a_template_where_none_is_filled_in_is_an_error_at_load() {
     ] {
         let project = Project::custom(MAP, "fields: {}");
         project.configure(path, yaml);
-        project.pipe("publish k", "{}").exits(2).says(path).says("cannot be a template");
+        project
+            .pipe("publish k", "{}")
+            .exits(2)
+            .says(path)
+            .says("cannot be a template");
 
-        let value: serde_yaml::Value = serde_yaml::from_str(&project.read("config/avropub.yml")).unwrap();
-        assert!(avropub::Config::from_value(&value).unwrap_err().to_string().contains("cannot be a template"));
+        let value: serde_yaml::Value =
+            serde_yaml::from_str(&project.read("config/avropub.yml")).unwrap();
+        assert!(
+            avropub::Config::from_value(&value)
+                .unwrap_err()
+                .to_string()
+                .contains("cannot be a template")
+        );
     }
-    for fields in [r#"{"{{x}}": y}"#, r#"{a: {$match: "{{a}}", $cases: {"{{x}}": y}}}"#] {
+    for fields in [
+        r#"{"{{x}}": y}"#,
+        r#"{a: {$match: "{{a}}", $cases: {"{{x}}": y}}}"#,
+    ] {
         let project = Project::custom(MAP, &format!("fields: {fields}"));
-        project.pipe("publish k", "{}").exits(2).says("{{x}}: a key cannot be a template");
+        project
+            .pipe("publish k", "{}")
+            .exits(2)
+            .says("{{x}}: a key cannot be a template");
     }
 }
 
@@ -113,21 +157,50 @@ fn one_of_our_keys_beside_environment_sections_is_an_error() {
     let amqp = "amqp: {broker: {url: 'local:'}}";
     let other = "amqp: {broker: {url: 'local:', exchange: other}}";
     for (config, arguments, key) in [
-        (format!("state_dir: x\nproduction: {{{amqp}}}"), "--env production", "state_dir"),
-        (format!("server: {{token: t}}\nproduction: {{{amqp}}}"), "", "server"),
-        (format!("enabled: false\nproduction: {{{amqp}}}"), "", "enabled"),
+        (
+            format!("state_dir: x\nproduction: {{{amqp}}}"),
+            "--env production",
+            "state_dir",
+        ),
+        (
+            format!("server: {{token: t}}\nproduction: {{{amqp}}}"),
+            "",
+            "server",
+        ),
+        (
+            format!("enabled: false\nproduction: {{{amqp}}}"),
+            "",
+            "enabled",
+        ),
         (format!("{amqp}\nproduction: {{{other}}}"), "", "amqp"),
-        (format!("{amqp}\ntest: {{enabled: false}}"), "--env test", "amqp"),
-        (format!("{amqp}\ntest: {{producer: {{wait: 1s}}}}"), "--env test", "amqp"),
+        (
+            format!("{amqp}\ntest: {{enabled: false}}"),
+            "--env test",
+            "amqp",
+        ),
+        (
+            format!("{amqp}\ntest: {{producer: {{wait: 1s}}}}"),
+            "--env test",
+            "amqp",
+        ),
     ] {
         let project = Project::empty();
         project.write("config/avropub.yml", config);
-        project.run(&format!("check {arguments}")).exits(2).says(&format!("{key} is at the top of a file"));
+        project
+            .run(&format!("check {arguments}"))
+            .exits(2)
+            .says(&format!("{key} is at the top of a file"));
     }
 
     let project = Project::custom(MAP, "fields: {}");
-    project.write("config/pipelines/p.yml", "k: &k {any_version: {fields: {}}}\nproduction: {k: *k}");
-    project.run("check --env production").exits(2).says("k is at the top of a file");
+    project.write(
+        "config/pipelines/p.yml",
+        "k: &k {any_version: {fields: {}}}\nproduction: {k: *k}",
+    );
+    project
+        .run("check --env production")
+        .exits(2)
+        .says("k is at the top of a file");
 }
 
 #[test]
@@ -143,13 +216,29 @@ fn anchors_and_the_host_applications_keys_are_not_environments() {
 fn a_dry_run_validates_when_the_config_is_not_enabled() {
     let project = Project::shipped();
     project.configure("enabled", "false");
-    assert_eq!(project.pipe("publish-volumes --dry-run", aliquots(0..2)).exits(0).lines().len(), 2);
+    assert_eq!(
+        project
+            .pipe("publish-volumes --dry-run", aliquots(0..2))
+            .exits(0)
+            .lines()
+            .len(),
+        2
+    );
 
     let mut negative = aliquot(0);
     negative["volume"] = json!(-1);
-    project.pipe("publish-volumes --dry-run", negative.to_string()).exits(1).says("volume");
+    project
+        .pipe("publish-volumes --dry-run", negative.to_string())
+        .exits(1)
+        .says("volume");
 
-    project.write("config/pipelines/broken.yml", "k: {any_version: {fields: '{{'}}");
-    project.pipe("publish-volumes --dry-run", aliquots(0..1)).exits(2).says("broken.yml");
+    project.write(
+        "config/pipelines/broken.yml",
+        "k: {any_version: {fields: '{{'}}",
+    );
+    project
+        .pipe("publish-volumes --dry-run", aliquots(0..1))
+        .exits(2)
+        .says("broken.yml");
     project.pipe("publish-volumes", aliquots(0..1)).exits(0);
 }

@@ -29,7 +29,10 @@ fn each_record_gets_its_outcome_and_missing_config_is_a_value() {
     block_on(async {
         assert!(matches!(
             publisher.publish(KEY, &aliquot(0)).await.unwrap(),
-            Outcome::Confirmed { queues: Some(1), .. }
+            Outcome::Confirmed {
+                queues: Some(1),
+                ..
+            }
         ));
         assert!(matches!(
             publisher.publish("none", &aliquot(0)).await.unwrap(),
@@ -38,10 +41,20 @@ fn each_record_gets_its_outcome_and_missing_config_is_a_value() {
         let mut records: Vec<_> = (0..6000).map(aliquot).collect();
         records[4321]["volume"] = json!("lots");
         let report = publisher.publish_all(KEY, &records).await.unwrap();
-        assert_eq!((report.counts().confirmed, report.outcomes[4321].name()), (5999, "dead"));
+        assert_eq!(
+            (report.counts().confirmed, report.outcomes[4321].name()),
+            (5999, "dead")
+        );
 
         publisher.clone().close().await.unwrap();
-        assert_eq!(publisher.publish(KEY, &aliquot(0)).await.unwrap_err().kind(), ErrorKind::Closed);
+        assert_eq!(
+            publisher
+                .publish(KEY, &aliquot(0))
+                .await
+                .unwrap_err()
+                .kind(),
+            ErrorKind::Closed
+        );
         publisher.close().await.unwrap();
     });
 }
@@ -52,17 +65,54 @@ fn a_config_needs_no_file_and_nan_never_becomes_null() {
     struct Reading {
         levels: Vec<Option<f64>>,
     }
-    let project = Project::custom(r#"{"type": "array", "items": ["null", "double"]}"#, "fields: null");
+    let project = Project::custom(
+        r#"{"type": "array", "items": ["null", "double"]}"#,
+        "fields: null",
+    );
     let subjects = json!({"k": {"subject": "s", "version": "latest"}});
     let amqp = json!({"broker": {"url": "local:"}, "schemas": {"directory": project.path("schemas"), "subjects": subjects}, "queues": {"q": {"bind": {"topic": "#"}}}});
-    let mut config = Config::from_value(&json!({"state_dir": project.path("state"), "amqp": amqp})).unwrap();
+    let mut config =
+        Config::from_value(&json!({"state_dir": project.path("state"), "amqp": amqp})).unwrap();
     config.add_pipeline("inline", r#"k: {any_version: {fields: "{{levels}}"}}"#);
     let publisher = open(config);
     block_on(async {
-        assert!(publisher.publish("k", &Reading { levels: vec![Some(1.0), None] }).await.unwrap().is_confirmed());
-        let outcome = publisher.publish("k", &Reading { levels: vec![None, Some(f64::NAN)] }).await.unwrap();
-        assert!(outcome.reason().unwrap().ends_with("field levels[1]: expected a finite number, got NaN"), "{outcome}");
-        assert_eq!(publisher.retry_dead_letters(&Filter::default()).await.unwrap().counts.dead, 1);
+        assert!(
+            publisher
+                .publish(
+                    "k",
+                    &Reading {
+                        levels: vec![Some(1.0), None]
+                    }
+                )
+                .await
+                .unwrap()
+                .is_confirmed()
+        );
+        let outcome = publisher
+            .publish(
+                "k",
+                &Reading {
+                    levels: vec![None, Some(f64::NAN)],
+                },
+            )
+            .await
+            .unwrap();
+        assert!(
+            outcome
+                .reason()
+                .unwrap()
+                .ends_with("field levels[1]: expected a finite number, got NaN"),
+            "{outcome}"
+        );
+        assert_eq!(
+            publisher
+                .retry_dead_letters(&Filter::default())
+                .await
+                .unwrap()
+                .counts
+                .dead,
+            1
+        );
     });
 }
 
@@ -85,14 +135,38 @@ fn a_handler_that_stalls_or_panics_does_not_touch_publishing() {
 #[test]
 fn metrics_count_what_happened() {
     let (project, recorder) = (Project::shipped(), DebuggingRecorder::new());
-    project.configure("amqp.schemas.subjects.volume_tracking.headers", "{size: '{{insert_size}}'}");
-    project.configure("amqp.queues.volume-tracking.bind", "[{headers: {size: 0}}, {headers: {size: 1}}]");
+    project.configure(
+        "amqp.schemas.subjects.volume_tracking.headers",
+        "{size: '{{insert_size}}'}",
+    );
+    project.configure(
+        "amqp.queues.volume-tracking.bind",
+        "[{headers: {size: 0}}, {headers: {size: 1}}]",
+    );
     let _guard = metrics::set_default_local_recorder(&recorder);
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let publisher = Publisher::open(project.config()).await.unwrap();
-        assert_eq!(publisher.publish_all(KEY, (0..3).map(aliquot)).await.unwrap().counts().dead, 1);
-        publisher.retry_dead_letters(&Filter { key: Some("none".into()), ..Filter::default() }).await.unwrap();
-    });
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let publisher = Publisher::open(project.config()).await.unwrap();
+            assert_eq!(
+                publisher
+                    .publish_all(KEY, (0..3).map(aliquot))
+                    .await
+                    .unwrap()
+                    .counts()
+                    .dead,
+                1
+            );
+            publisher
+                .retry_dead_letters(&Filter {
+                    key: Some("none".into()),
+                    ..Filter::default()
+                })
+                .await
+                .unwrap();
+        });
     let snapshot = recorder.snapshotter().snapshot().into_vec();
     let value = |name: &str| match &snapshot
         .iter()
@@ -133,7 +207,10 @@ fn concurrent_calls_share_one_connection() {
             .iter()
             .all(Outcome::is_confirmed)
     );
-    assert_eq!((topology.first_arrivals().len(), proxy.connections()), (3000, 1));
+    assert_eq!(
+        (topology.first_arrivals().len(), proxy.connections()),
+        (3000, 1)
+    );
 }
 
 #[test]
@@ -149,19 +226,35 @@ fn an_open_circuit_holds_calls_and_the_outbox_drains_by_itself() {
     let publisher = open(config);
     let publish = |number| block_on(publisher.publish(KEY, &aliquot(number))).unwrap();
     assert!((0..50).all(|number| publish(number).name() == "held"));
-    assert!(proxy.connections() < 25, "calls were tried on an open circuit");
+    assert!(
+        proxy.connections() < 25,
+        "calls were tried on an open circuit"
+    );
 
     proxy.set(Mode::Pass);
     assert!((50..100).all(|number| publish(number).name() != "dead"));
-    wait_until("the outbox is empty", || publisher.status().held == 0 && publisher.status().circuit == Circuit::Closed);
+    wait_until("the outbox is empty", || {
+        publisher.status().held == 0 && publisher.status().circuit == Circuit::Closed
+    });
     assert!(publish(100).is_confirmed());
     assert_eq!(topology.first_arrivals(), (0..=100).collect::<Vec<_>>());
-    wait_until("the events are in", || matches!(events.lock().unwrap().last(), Some(Event::CircuitClosed { .. })));
+    wait_until("the events are in", || {
+        matches!(
+            events.lock().unwrap().last(),
+            Some(Event::CircuitClosed { .. })
+        )
+    });
     let events = events.lock().unwrap();
     assert!(
         matches!(
             events[..5],
-            [Event::SendFailed { .. }, _, _, Event::CircuitOpened { .. }, Event::CircuitHalfOpened { .. }]
+            [
+                Event::SendFailed { .. },
+                _,
+                _,
+                Event::CircuitOpened { .. },
+                Event::CircuitHalfOpened { .. }
+            ]
         ),
         "{events:?}"
     );
@@ -172,17 +265,33 @@ fn an_open_circuit_holds_calls_and_the_outbox_drains_by_itself() {
 fn bad_records_never_open_the_circuit() {
     let topology = Topology::new(shared_port());
     let project = topology.project();
-    project.configure("circuit_breaker", "{failure_threshold: 1, recovery_timeout: 1h}");
+    project.configure(
+        "circuit_breaker",
+        "{failure_threshold: 1, recovery_timeout: 1h}",
+    );
     let (publisher, mut oversized) = (open(project.config()), aliquot(0));
     oversized["sample_name"] = json!("x".repeat(2_000_000));
     for record in [&oversized, &json!({}), &oversized] {
-        assert_eq!(block_on(publisher.publish(KEY, record)).unwrap().name(), "dead");
+        assert_eq!(
+            block_on(publisher.publish(KEY, record)).unwrap().name(),
+            "dead"
+        );
     }
-    assert!(block_on(publisher.publish(KEY, &aliquot(1))).unwrap().is_confirmed());
+    assert!(
+        block_on(publisher.publish(KEY, &aliquot(1)))
+            .unwrap()
+            .is_confirmed()
+    );
 }
 
 #[test]
 fn the_shipped_config_for_rabbitmq_loads() {
     let config = Config::load(repository("config/rabbitmq.yml")).unwrap();
-    assert_eq!(config.schema_keys().map(|(key, ..)| key).collect::<Vec<_>>(), [KEY]);
+    assert_eq!(
+        config
+            .schema_keys()
+            .map(|(key, ..)| key)
+            .collect::<Vec<_>>(),
+        [KEY]
+    );
 }

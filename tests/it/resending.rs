@@ -6,7 +6,9 @@ use std::time::Duration;
 use avropub::{CauseKind, Circuit, ErrorKind, Outcome, Publisher, Stage, TroubleKind};
 use serde_json::json;
 
-use crate::support::broker::{Protocol, Topology, first_arrivals, for_each_protocol, shared_port, text, url};
+use crate::support::broker::{
+    Protocol, Topology, first_arrivals, for_each_protocol, shared_port, text, url,
+};
 use crate::support::proxy::{Mode, Proxy};
 use crate::support::{KEY, SUBJECT, aliquot, aliquots, block_on, json_lines, wait_until};
 
@@ -21,7 +23,13 @@ fn a_large_message_on_a_slow_link_is_confirmed_at_the_first_try(protocol: Protoc
     let mut large = aliquot(0);
     large["sample_name"] = json!("x".repeat(800_000));
     let project = topology.project_via(proxy.port);
-    assert_eq!(project.pipe("publish-volumes --json", json_lines([large])).exits(0).counts(), [1, 0, 0, 0]);
+    assert_eq!(
+        project
+            .pipe("publish-volumes --json", json_lines([large]))
+            .exits(0)
+            .counts(),
+        [1, 0, 0, 0]
+    );
     assert_eq!((topology.drain().len(), proxy.connections()), (1, 1));
 }
 
@@ -39,29 +47,44 @@ fn messages_that_are_held_while_in_flight_are_not_sent_twice() {
 
     // A healthy broker, behind a link that is too slow for the deadline.
     proxy.set(Mode::Slow);
-    let outcomes = block_on(publisher.publish_encoded(records, Some(Duration::from_millis(300)))).unwrap();
+    let outcomes =
+        block_on(publisher.publish_encoded(records, Some(Duration::from_millis(300)))).unwrap();
     assert_eq!(outcomes.last().unwrap().as_ref().unwrap().name(), "held");
     proxy.set(Mode::Pass);
     assert_eq!(block_on(publisher.flush(Duration::MAX)).unwrap().left, 0);
     let arrived = topology.drain();
-    assert_eq!((arrived.len(), first_arrivals(&arrived)), (RECORDS, (0..RECORDS).collect()));
+    assert_eq!(
+        (arrived.len(), first_arrivals(&arrived)),
+        (RECORDS, (0..RECORDS).collect())
+    );
 }
 
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn a_full_queue_puts_few_duplicates_into_its_neighbour() {
     let full = Topology::named(shared_port());
-    full.declare(&[("x-max-length", json!(1)), ("x-overflow", text("reject-publish"))], &[]);
+    full.declare(
+        &[
+            ("x-max-length", json!(1)),
+            ("x-overflow", text("reject-publish")),
+        ],
+        &[],
+    );
     let neighbour = Topology::new(shared_port());
-    let binding =
-        json!({"queue": neighbour.name, "exchange": full.name, "routing_key": "", "arguments": {"subject": SUBJECT}});
+    let binding = json!({"queue": neighbour.name, "exchange": full.name, "routing_key": "", "arguments": {"subject": SUBJECT}});
     full.call("queue_bind", binding);
     let project = full.project();
     project.pipe("publish-volumes", aliquots(0..1)).exits(0);
     neighbour.drain();
 
     // In eight seconds there is time for the first try and two more.
-    assert_eq!(project.pipe("publish-volumes --json --wait 8s", aliquots(1..101)).exits(75).counts(), [0, 100, 0, 0]);
+    assert_eq!(
+        project
+            .pipe("publish-volumes --json --wait 8s", aliquots(1..101))
+            .exits(75)
+            .counts(),
+        [0, 100, 0, 0]
+    );
     assert!(neighbour.drain().len() <= 102);
     // A new process tries one message before it sends the others.
     project.run("outbox flush --wait 0").exits(75);
@@ -88,12 +111,24 @@ fn after_a_reconnect_the_missing_exchange_is_the_reason() {
 #[ignore = "needs RabbitMQ"]
 fn a_refused_login_is_not_an_outage() {
     let project = Topology::new(shared_port()).project();
-    project.configure("circuit_breaker", "{failure_threshold: 1, recovery_timeout: 1h}");
-    project.configure("amqp.broker.url", &url(shared_port()).replace(":guest@", ":wrong@"));
+    project.configure(
+        "circuit_breaker",
+        "{failure_threshold: 1, recovery_timeout: 1h}",
+    );
+    project.configure(
+        "amqp.broker.url",
+        &url(shared_port()).replace(":guest@", ":wrong@"),
+    );
     let publisher = block_on(Publisher::open(project.config())).unwrap();
-    assert_eq!(block_on(publisher.connect()).unwrap_err().kind(), ErrorKind::Login);
+    assert_eq!(
+        block_on(publisher.connect()).unwrap_err().kind(),
+        ErrorKind::Login
+    );
     let status = publisher.status();
-    assert_eq!((status.trouble_kind, status.circuit), (Some(TroubleKind::Login), Circuit::Closed));
+    assert_eq!(
+        (status.trouble_kind, status.circuit),
+        (Some(TroubleKind::Login), Circuit::Closed)
+    );
 }
 
 #[test]
@@ -105,9 +140,19 @@ fn an_outage_has_its_kind_and_its_source() {
     config.circuit_breaker.recovery_timeout = Duration::MAX;
     let publisher = block_on(Publisher::open(config)).unwrap();
     let error = block_on(publisher.connect()).unwrap_err();
-    assert_eq!((error.kind(), error.source().is_some()), (ErrorKind::Broker, true));
-    assert_eq!(block_on(publisher.publish(KEY, &aliquot(0))).unwrap().name(), "held");
-    wait_until("the circuit opens", || publisher.status().circuit == Circuit::Open);
+    assert_eq!(
+        (error.kind(), error.source().is_some()),
+        (ErrorKind::Broker, true)
+    );
+    assert_eq!(
+        block_on(publisher.publish(KEY, &aliquot(0)))
+            .unwrap()
+            .name(),
+        "held"
+    );
+    wait_until("the circuit opens", || {
+        publisher.status().circuit == Circuit::Open
+    });
     assert_eq!(publisher.status().trouble_kind, Some(TroubleKind::Outage));
 }
 
@@ -116,7 +161,8 @@ fn a_dead_outcome_gives_its_cause_as_a_value() {
     let project = crate::support::Project::shipped();
     project.configure("amqp.queues", "{}");
     let publisher = block_on(Publisher::open(project.config())).unwrap();
-    let Outcome::Dead { stage, cause, .. } = block_on(publisher.publish(KEY, &aliquot(0))).unwrap() else {
+    let Outcome::Dead { stage, cause, .. } = block_on(publisher.publish(KEY, &aliquot(0))).unwrap()
+    else {
         panic!("a message with no queue was not dead");
     };
     assert_eq!((stage, cause.kind), (Stage::Send, CauseKind::Unroutable));

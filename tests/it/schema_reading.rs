@@ -17,7 +17,11 @@ fn with_field(mut field: Value) -> Project {
 
 /// The message, or why there is none.
 fn encode(project: &Project, record: Value) -> Result<Message, String> {
-    match block_on(Encoder::open(project.config()).unwrap().encode("k", &record)) {
+    match block_on(
+        Encoder::open(project.config())
+            .unwrap()
+            .encode("k", &record),
+    ) {
         Ok(Encoded::Message(message)) => Ok(message),
         Ok(Encoded::Invalid(letter)) => Err(letter.to_string()),
         Ok(Encoded::Skipped(skip)) => panic!("{}", skip.reason()),
@@ -26,11 +30,20 @@ fn encode(project: &Project, record: Value) -> Result<Message, String> {
 }
 
 fn datum(project: &Project, record: Value) -> Result<String, String> {
-    encode(project, record).map(|message| message.body()[5..].iter().map(|byte| format!("{byte:02x}")).collect())
+    encode(project, record).map(|message| {
+        message.body()[5..]
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect()
+    })
 }
 
 fn decode(project: &Project, message: &Message) -> Value {
-    let decoded = block_on(Decoder::open(&project.config()).unwrap().decode(message.headers(), message.body()));
+    let decoded = block_on(
+        Decoder::open(&project.config())
+            .unwrap()
+            .decode(message.headers(), message.body()),
+    );
     serde_json::from_str(&decoded.unwrap().json).unwrap()
 }
 
@@ -88,8 +101,7 @@ fn comments_repeated_keys_and_attributes_of_any_kind_are_read() {
 
 #[test]
 fn a_name_may_be_used_before_its_definition_and_the_enclosing_namespace_comes_first() {
-    let symbols =
-        |name, namespace, symbols| json!({"type": "enum", "name": name, "namespace": namespace, "symbols": symbols});
+    let symbols = |name, namespace, symbols| json!({"type": "enum", "name": name, "namespace": namespace, "symbols": symbols});
     let schema = json!({"type": "record", "name": "lab.R", "fields": [
         {"name": "early", "type": "Later"},
         {"name": "later", "type": symbols("Later", "lab", ["x", "y"])},
@@ -102,14 +114,22 @@ fn a_name_may_be_used_before_its_definition_and_the_enclosing_namespace_comes_fi
 
 #[test]
 fn an_alias_of_any_spelling_resolves() {
-    let project =
-        project(json!({"type": "record", "name": "my-db.Old-Row", "fields": [{"name": "a b", "type": "int"}]}));
+    let project = project(
+        json!({"type": "record", "name": "my-db.Old-Row", "fields": [{"name": "a b", "type": "int"}]}),
+    );
     let renamed = json!({"type": "record", "name": "Row", "aliases": ["my-db.Old-Row"],
         "fields": [{"name": "n", "aliases": ["a b"], "type": "long"}]});
     project.write("schemas/s/2.avsc", renamed.to_string());
     let message = encode(&project, json!({"a b": 7})).unwrap();
-    let mut decoder = Decoder::open(&project.config()).unwrap().reader_version(Some(avropub::Version::Number(2)));
-    assert_eq!(block_on(decoder.decode(message.headers(), message.body())).unwrap().json, r#"{"n":7}"#);
+    let mut decoder = Decoder::open(&project.config())
+        .unwrap()
+        .reader_version(Some(avropub::Version::Number(2)));
+    assert_eq!(
+        block_on(decoder.decode(message.headers(), message.body()))
+            .unwrap()
+            .json,
+        r#"{"n":7}"#
+    );
 }
 
 #[test]
@@ -117,15 +137,30 @@ fn a_schema_that_is_not_valid_is_refused_in_its_own_words() {
     let fixed = |size| json!({"type": "fixed", "name": "F", "size": size});
     let record = |fields| json!({"type": "record", "name": "lab.R", "fields": fields}).to_string();
     for (schema, expected) in [
-        (record(json!([{"name": "é", "type": "int"}, {"name": "é", "type": "int"}])), r#"two fields named "é""#),
-        (record(json!([{"name": "a", "type": fixed(1)}, {"name": "b", "type": fixed(2)}])), "F is defined twice"),
-        (record(json!([{"name": "a", "type": "strng"}])), r#"did you mean "string"?"#),
-        (record(json!([{"name": "a"}])), r#"the field a of lab.R has no "type""#),
+        (
+            record(json!([{"name": "é", "type": "int"}, {"name": "é", "type": "int"}])),
+            r#"two fields named "é""#,
+        ),
+        (
+            record(json!([{"name": "a", "type": fixed(1)}, {"name": "b", "type": fixed(2)}])),
+            "F is defined twice",
+        ),
+        (
+            record(json!([{"name": "a", "type": "strng"}])),
+            r#"did you mean "string"?"#,
+        ),
+        (
+            record(json!([{"name": "a"}])),
+            r#"the field a of lab.R has no "type""#,
+        ),
         ("{\"type\":\u{a0}\"int\"}".to_owned(), "no-break space"),
         ("{“type”: “int”}".to_owned(), "straight double quotes"),
         ("```json\n\"int\"\n```".to_owned(), "Markdown"),
         (r#"["int", "int"]"#.to_owned(), "not valid Avro"),
-        ("/* one\n two */ {\"type\": /* never closed".to_owned(), "line 2"),
+        (
+            "/* one\n two */ {\"type\": /* never closed".to_owned(),
+            "line 2",
+        ),
     ] {
         let error = datum(&project(&schema), json!({})).unwrap_err();
         assert!(error.contains(expected), "{schema}: {error}");
@@ -145,11 +180,21 @@ fn defaults_are_read_as_java_reads_them() {
         (r#"["double", "string"]"#, r#""0""#, "020230"),
         (r#"["long", "float"]"#, "1.0", "020000803f"),
         (r#"["null", "float"]"#, r#""1""#, "020000803f"),
-        (r#"{"type": "bytes", "logicalType": "decimal", "precision": 4}"#, r#""\u0004Ò""#, "0404d2"),
+        (
+            r#"{"type": "bytes", "logicalType": "decimal", "precision": 4}"#,
+            r#""\u0004Ò""#,
+            "0404d2",
+        ),
     ] {
         let field = format!(r#"{{"name": "v", "type": {ty}, "default": {default}}}"#);
-        let project = project(format!(r#"{{"type": "record", "name": "R", "fields": [{field}]}}"#));
-        assert_eq!(datum(&project, json!({})).as_deref(), Ok(expected), "{field}");
+        let project = project(format!(
+            r#"{{"type": "record", "name": "R", "fields": [{field}]}}"#
+        ));
+        assert_eq!(
+            datum(&project, json!({})).as_deref(),
+            Ok(expected),
+            "{field}"
+        );
     }
 }
 
@@ -165,13 +210,28 @@ fn an_unusable_default_is_named_when_it_is_needed_and_by_check() {
     ] {
         let project = with_field(json!({"type": ty, "default": default}));
         let error = datum(&project, json!({})).unwrap_err();
-        assert!(error.contains(&format!("its default {default} is unusable")), "{error}");
+        assert!(
+            error.contains(&format!("its default {default} is unusable")),
+            "{error}"
+        );
         assert!(datum(&project, json!({"v": "1"})).is_ok());
     }
     let project = with_field(json!({"type": "string", "default": null}));
-    assert!(project.run("check").exits(0).out.contains("R.v is required: its default null is unusable"));
+    assert!(
+        project
+            .run("check")
+            .exits(0)
+            .out
+            .contains("R.v is required: its default null is unusable")
+    );
     project.write("config/pipelines/p.yml", "k: {any_version: {fields: {}}}");
-    assert!(project.run("check").exits(2).out.contains("its default null is unusable"));
+    assert!(
+        project
+            .run("check")
+            .exits(2)
+            .out
+            .contains("its default null is unusable")
+    );
 }
 
 #[test]
@@ -193,28 +253,46 @@ fn bytes_that_were_meant_as_a_decimal_take_neither_a_number_nor_its_text() {
             assert!(error.contains("decimal is not valid"), "{field}: {error}");
         }
         let spelled = json!({"v": {"$base64": "MTIzNA=="}});
-        assert_eq!(decode(&project, &encode(&project, spelled.clone()).unwrap()), spelled);
+        assert_eq!(
+            decode(&project, &encode(&project, spelled.clone()).unwrap()),
+            spelled
+        );
     }
 }
 
 #[test]
 fn a_top_level_decimal_has_no_length_in_confluent_framing() {
-    let project = project(json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}));
+    let project =
+        project(json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}));
     let message = encode(&project, json!(12.34)).unwrap();
     assert_eq!(message.body()[5..], [0x04, 0xd2]);
-    assert_eq!(decode(&project, &message).to_string().trim_matches('"'), "12.34");
+    assert_eq!(
+        decode(&project, &message).to_string().trim_matches('"'),
+        "12.34"
+    );
 
     project.configure("amqp.schemas.subjects.k.framing", "single-object");
-    assert_eq!(encode(&project, json!(12.34)).unwrap().body()[10..], [0x04, 0x04, 0xd2]);
+    assert_eq!(
+        encode(&project, json!(12.34)).unwrap().body()[10..],
+        [0x04, 0x04, 0xd2]
+    );
 }
 
 #[test]
 fn init_writes_a_working_starter_for_names_outside_the_specification() {
-    for names in [["größe", "unit price", "1st", "a-b.c"], ["a]b", "$x", "a: b", "c"]] {
-        let mut fields = names.map(|name| json!({"name": name, "type": "int"})).to_vec();
+    for names in [
+        ["größe", "unit price", "1st", "a-b.c"],
+        ["a]b", "$x", "a: b", "c"],
+    ] {
+        let mut fields = names
+            .map(|name| json!({"name": name, "type": "int"}))
+            .to_vec();
         fields.push(json!({"name": "price", "type": "bytes", "logicalType": "decimal"}));
         let project = Project::empty();
-        project.write("odd.avsc", json!({"type": "record", "name": "my-db.R", "fields": fields}).to_string());
+        project.write(
+            "odd.avsc",
+            json!({"type": "record", "name": "my-db.R", "fields": fields}).to_string(),
+        );
         project.run("init --schema odd.avsc").exits(0);
         project.run("test").exits(0);
     }

@@ -24,7 +24,10 @@ fn pull_records_ids_and_references_and_push_sends_references_first() {
     project.run("schema pull").exits(0);
     project.run("schema pull labware-moved").exits(0);
     assert_eq!(
-        (project.read(&format!("schemas/{SUBJECT}/2.avsc")), project.read(&format!("schemas/{SUBJECT}/2.json"))),
+        (
+            project.read(&format!("schemas/{SUBJECT}/2.avsc")),
+            project.read(&format!("schemas/{SUBJECT}/2.json"))
+        ),
         (shipped, "{\n  \"id\": 15\n}\n".into())
     );
     project.run("schema diff").exits(0);
@@ -37,25 +40,54 @@ fn pull_records_ids_and_references_and_push_sends_references_first() {
     let target = Confluent::start().wire;
     target.serve(&project);
     project.run("schema diff").exits(1);
-    assert_eq!(project.run("schema push --dry-run").exits(0).out.matches("would be registered").count(), 4);
+    assert_eq!(
+        project
+            .run("schema push --dry-run")
+            .exits(0)
+            .out
+            .matches("would be registered")
+            .count(),
+        4
+    );
     assert!(posts(&target).is_empty());
     (0..2).for_each(|_| drop(project.run("schema push").exits(0)));
     assert_eq!(
         posts(&target),
-        [SUBJECT, SUBJECT, "location", "labware-moved"].map(|subject| format!("/subjects/{subject}/versions"))
+        [SUBJECT, SUBJECT, "location", "labware-moved"]
+            .map(|subject| format!("/subjects/{subject}/versions"))
     );
-    assert!(project.read("schemas/labware-moved/1.json").contains(r#""id": 4"#));
+    assert!(
+        project
+            .read("schemas/labware-moved/1.json")
+            .contains(r#""id": 4"#)
+    );
     project.run("schema diff").exits(0);
 }
 
 #[test]
 fn a_file_that_differs_from_the_registry_is_neither_replaced_nor_registered_unasked() {
-    let (registry, project, path) = (Registry::start(), Project::shipped(), format!("schemas/{SUBJECT}/2.avsc"));
+    let (registry, project, path) = (
+        Registry::start(),
+        Project::shipped(),
+        format!("schemas/{SUBJECT}/2.avsc"),
+    );
     registry.serve(&project);
     let edited = project.read(&path).replace("limsId", "lims");
     project.write(&path, &edited);
-    assert!(project.run("schema diff").exits(1).out.contains("removed  limsId (string)"));
-    assert!(project.run("doctor").exits(2).out.contains("schema pull --force"));
+    assert!(
+        project
+            .run("schema diff")
+            .exits(1)
+            .out
+            .contains("removed  limsId (string)")
+    );
+    assert!(
+        project
+            .run("doctor")
+            .exits(2)
+            .out
+            .contains("schema pull --force")
+    );
     project.run("schema pull").exits(1);
     project.run("schema push").exits(1);
     assert_eq!((project.read(&path), posts(&registry).len()), (edited, 0));
@@ -66,9 +98,18 @@ fn a_file_that_differs_from_the_registry_is_neither_replaced_nor_registered_unas
 #[test]
 fn diff_shows_the_enum_symbols_that_moved() {
     let project = Project::shipped();
-    let difference = &project.run(&format!("schema diff {SUBJECT} 1 2 --json")).exits(1).lines()[0];
-    assert_eq!(difference["added"], json!(["sourceType: the symbol request"]));
-    assert_eq!(difference["moved_symbols"], json!(["sourceType: the symbol pool moved from index 3 to 4"]));
+    let difference = &project
+        .run(&format!("schema diff {SUBJECT} 1 2 --json"))
+        .exits(1)
+        .lines()[0];
+    assert_eq!(
+        difference["added"],
+        json!(["sourceType: the symbol request"])
+    );
+    assert_eq!(
+        difference["moved_symbols"],
+        json!(["sourceType: the symbol pool moved from index 3 to 4"])
+    );
     for (arguments, code) in [
         ("1 2 --require backward", 0),
         ("1 2 --require forward", 1),
@@ -76,7 +117,9 @@ fn diff_shows_the_enum_symbols_that_moved() {
         ("2 latest", 0),
         ("1 9", 2),
     ] {
-        project.run(&format!("schema diff {SUBJECT} {arguments}")).exits(code);
+        project
+            .run(&format!("schema diff {SUBJECT} {arguments}"))
+            .exits(code);
     }
 }
 
@@ -94,18 +137,35 @@ fn compatibility_agrees_with_apache_avro() {
         r#"{"name": "a", "type": {"type": "enum", "name": "E", "symbols": ["x", "y"]}}"#,
         r#"{"name": "a", "type": {"type": "enum", "name": "E", "symbols": ["y"], "default": "y"}}"#,
     ];
-    let (project, schemas) =
-        (Project::shipped(), fields.map(|field| format!(r#"{{"type": "record", "name": "R", "fields": [{field}]}}"#)));
-    schemas.iter().zip(1..).for_each(|(schema, version)| project.write(&format!("schemas/s/{version}.avsc"), schema));
+    let (project, schemas) = (
+        Project::shipped(),
+        fields.map(|field| format!(r#"{{"type": "record", "name": "R", "fields": [{field}]}}"#)),
+    );
+    schemas
+        .iter()
+        .zip(1..)
+        .for_each(|(schema, version)| project.write(&format!("schemas/s/{version}.avsc"), schema));
     let tools = avropub::SchemaTools::open(&project.config()).unwrap();
-    for ((old, a), (new, b)) in
-        schemas.iter().zip(1..).flat_map(|old| schemas.iter().zip(1..).map(move |new| (old, new)))
+    for ((old, a), (new, b)) in schemas
+        .iter()
+        .zip(1..)
+        .flat_map(|old| schemas.iter().zip(1..).map(move |new| (old, new)))
     {
-        let ours =
-            crate::support::block_on(tools.compare("s", avropub::Version::Number(a), avropub::Version::Number(b)))
-                .unwrap();
+        let ours = crate::support::block_on(tools.compare(
+            "s",
+            avropub::Version::Number(a),
+            avropub::Version::Number(b),
+        ))
+        .unwrap();
         let parse = |text| apache_avro::Schema::parse_str(text).unwrap();
-        let theirs = matches!(SchemaCompatibility::can_read(&parse(old), &parse(new)), Ok(Compatibility::Full));
-        assert_eq!((ours.breaks_backward.is_empty(), ours.is_empty()), (theirs, a == b), "{old} to {new}: {ours:?}");
+        let theirs = matches!(
+            SchemaCompatibility::can_read(&parse(old), &parse(new)),
+            Ok(Compatibility::Full)
+        );
+        assert_eq!(
+            (ours.breaks_backward.is_empty(), ours.is_empty()),
+            (theirs, a == b),
+            "{old} to {new}: {ours:?}"
+        );
     }
 }

@@ -10,7 +10,9 @@ use crate::support::{Project, repository};
 /// Runs the command that `init` says is next.
 fn follow(project: &Project, init: &str) {
     let out = project.run(init).exits(0).out;
-    project.run(out.split_once("Next: avropub ").unwrap().1).exits(0);
+    project
+        .run(out.split_once("Next: avropub ").unwrap().1)
+        .exits(0);
     for command in ["check", "test", "doctor"] {
         project.run(command).exits(0);
     }
@@ -23,13 +25,20 @@ fn init_writes_a_project_that_works_and_never_overwrites() {
     follow(&project, "init");
     assert_eq!(project.read("examples/pacbio-aliquots.jsonl"), "mine");
     assert!(!project.run("init").exits(0).out.contains("wrote"));
-    assert!(project.run("init 'my lab'").exits(0).out.contains("Next: cd 'my lab' && avropub"));
+    assert!(
+        project
+            .run("init 'my lab'")
+            .exits(0)
+            .out
+            .contains("Next: cd 'my lab' && avropub")
+    );
 }
 
 #[test]
 fn init_starts_a_template_sample_and_test_for_any_schema() {
     let logical = |ty, logical| json!({"type": ty, "logicalType": logical});
-    let twin = |name| json!({"type": "record", "name": name, "fields": [{"name": "id", "type": "int"}]});
+    let twin =
+        |name| json!({"type": "record", "name": name, "fields": [{"name": "id", "type": "int"}]});
     let types = [
         json!("boolean"),
         json!("long"),
@@ -44,14 +53,28 @@ fn init_starts_a_template_sample_and_test_for_any_schema() {
         logical("long", "time-micros"),
         logical("long", "local-timestamp-millis"),
     ];
-    let names =
-        ["null", "elsewhere", "len"].map(str::to_owned).into_iter().chain((0..).map(|number| format!("field{number}")));
-    let fields: Vec<_> = names.zip(types).map(|(name, ty)| json!({"name": name, "type": ty})).collect();
-    for schema in [json!({"type": "record", "name": "Order", "fields": fields}), json!("string")] {
+    let names = ["null", "elsewhere", "len"]
+        .map(str::to_owned)
+        .into_iter()
+        .chain((0..).map(|number| format!("field{number}")));
+    let fields: Vec<_> = names
+        .zip(types)
+        .map(|(name, ty)| json!({"name": name, "type": ty}))
+        .collect();
+    for schema in [
+        json!({"type": "record", "name": "Order", "fields": fields}),
+        json!("string"),
+    ] {
         let project = Project::empty();
         project.write("new-order.avsc", schema.to_string());
         follow(&project, "init --schema new-order.avsc");
-        assert_eq!(project.run("consume new_order --timeout 0").exits(0).lines()[0]["subject"], "new-order");
+        assert_eq!(
+            project
+                .run("consume new_order --timeout 0")
+                .exits(0)
+                .lines()[0]["subject"],
+            "new-order"
+        );
     }
 }
 
@@ -86,7 +109,13 @@ fn doctor_names_each_failure_with_its_fix_and_stores_nothing() {
         .iter()
         .for_each(|fix| assert!(out.contains(fix), "{out}"));
     let _outage = registry.outage();
-    assert!(project.run("doctor").exits(2).out.contains("that the registry is running"));
+    assert!(
+        project
+            .run("doctor")
+            .exits(2)
+            .out
+            .contains("that the registry is running")
+    );
 }
 
 #[test]
@@ -96,15 +125,38 @@ fn doctor_declares_nothing_and_setup_declares_every_kind_of_queue() {
     let (project, name) = (topology.project(), &topology.name);
     let queues = ["classic", "quorum", "stream"]
         .map(|kind| format!("{name}-{kind}: {{type: {kind}, bind: {{headers: {{version: 2}}}}}}"));
-    project.configure("amqp.queues", &format!("{{{}, {name}: {{bind: {{headers: {{}}}}}}}}", queues.join(", ")));
-    (0..2).for_each(|_| assert!(project.run("doctor").exits(2).out.contains(&format!("no exchange '{name}'"))));
+    project.configure(
+        "amqp.queues",
+        &format!(
+            "{{{}, {name}: {{bind: {{headers: {{}}}}}}}}",
+            queues.join(", ")
+        ),
+    );
+    (0..2).for_each(|_| {
+        assert!(
+            project
+                .run("doctor")
+                .exits(2)
+                .out
+                .contains(&format!("no exchange '{name}'"))
+        )
+    });
     (0..2).for_each(|_| drop(project.run("setup").exits(0)));
     project.run("doctor").exits(0);
     assert_eq!(topology.depth(), 0);
 
-    project.run("publish-volumes examples/aliquots.jsonl").exits(0);
+    project
+        .run("publish-volumes examples/aliquots.jsonl")
+        .exits(0);
     for arguments in ["classic", "quorum", "stream --offset first"] {
-        assert_eq!(project.run(&format!("consume {name}-{arguments} --limit 3")).exits(0).lines().len(), 3);
+        assert_eq!(
+            project
+                .run(&format!("consume {name}-{arguments} --limit 3"))
+                .exits(0)
+                .lines()
+                .len(),
+            3
+        );
     }
 }
 
@@ -120,10 +172,26 @@ fn every_command_has_an_example_and_shells_get_completions() {
             .map_or("", |(_, rest)| rest)
             .lines()
             .map_while(|line| line.split_whitespace().next());
-        commands.extend(listed.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+        commands.extend(
+            listed
+                .filter(|name| *name != "help")
+                .map(|name| format!("{command} {name}")),
+        );
     }
-    assert!(project.run("completions zsh").exits(0).out.contains("publish-volumes"));
-    assert!(project.run("--version").exits(0).out.contains(env!("CARGO_PKG_VERSION")));
+    assert!(
+        project
+            .run("completions zsh")
+            .exits(0)
+            .out
+            .contains("publish-volumes")
+    );
+    assert!(
+        project
+            .run("--version")
+            .exits(0)
+            .out
+            .contains(env!("CARGO_PKG_VERSION"))
+    );
 }
 
 /// A block with one of the config's top-level keys is a config, and any other is a pipeline.
@@ -147,19 +215,31 @@ fn the_yaml_of_the_docs_loads() {
                 .skip(1)
                 .filter_map(|rest| rest.split_once('}'))
                 .filter(|(name, _)| !name.contains(":-"));
-            variables.for_each(|(name, _)| project.set_variable(name, "a-value-that-is-long-enough"));
+            variables
+                .for_each(|(name, _)| project.set_variable(name, "a-value-that-is-long-enough"));
             project.set_variable("AVROPUB_ENV", "production");
-            let starts =
-                |keys: &[&str]| block.lines().any(|line| keys.iter().any(|key| line.starts_with(&format!("{key}:"))));
+            let starts = |keys: &[&str]| {
+                block
+                    .lines()
+                    .any(|line| keys.iter().any(|key| line.starts_with(&format!("{key}:"))))
+            };
             if starts(&["amqp", "production"]) {
                 project.write("config/avropub.yml", block);
             } else if starts(&["server", "input", "producer", "consumer", "circuit_breaker"]) {
-                project.write("config/avropub.yml", format!("amqp: {{broker: {{url: 'local:'}}}}\n{block}"));
+                project.write(
+                    "config/avropub.yml",
+                    format!("amqp: {{broker: {{url: 'local:'}}}}\n{block}"),
+                );
             } else {
                 project.write("config/pipelines/from-the-docs.yml", block);
             }
             let ran = project.run("check");
-            assert!(ran.err.contains(" ok, "), "{}:\n{block}\n{}", page.display(), ran.err);
+            assert!(
+                ran.err.contains(" ok, "),
+                "{}:\n{block}\n{}",
+                page.display(),
+                ran.err
+            );
             loaded += 1;
         }
     }

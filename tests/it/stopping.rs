@@ -26,8 +26,12 @@ impl PipedRun {
         let (rest, mut writer) = std::io::pipe().unwrap();
         let mut command = project.command();
         command.args(["publish-volumes", "--json"]).args(options);
-        let child =
-            command.stdin(rest.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let child = command
+            .stdin(rest.try_clone().unwrap())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::spawn(move || writer.write_all(aliquots(0..RECORDS).as_bytes()));
         PipedRun { child, rest }
     }
@@ -41,7 +45,11 @@ impl PipedRun {
         let mut rest = String::new();
         self.rest.read_to_string(&mut rest).unwrap();
         assert!(read < RECORDS, "it did not stop reading");
-        assert_eq!(read + rest.lines().count(), RECORDS, "records left the pipe and got no outcome");
+        assert_eq!(
+            read + rest.lines().count(),
+            RECORDS,
+            "records left the pipe and got no outcome"
+        );
         assert!(rest == aliquots(read..RECORDS), "a record was cut in two");
         summary
     }
@@ -77,7 +85,10 @@ fn a_signal_settles_every_record_that_has_left_a_pipe() {
 fn a_missing_exchange_holds_every_record_that_has_left_a_pipe() {
     let project = Topology::named(shared_port()).project();
     let summary = PipedRun::start(&project, &[]).stops_and_leaves_the_rest();
-    assert_eq!((&summary["read"], &summary["held"]), (&held(&project).into(), &held(&project).into()));
+    assert_eq!(
+        (&summary["read"], &summary["held"]),
+        (&held(&project).into(), &held(&project).into())
+    );
 }
 
 #[test]
@@ -105,11 +116,19 @@ fn a_row_that_a_signal_cuts_short_is_a_dead_letter_and_never_a_message() {
     let project = Project::custom(WELL, "fields: '{{this}}'");
     let mut running = project.start("publish k --json");
     running.feed("well,reads\nA1,1200\nB1,13");
-    wait_until("the first row has arrived", || !project.run("consume q --timeout 0").out.is_empty());
+    wait_until("the first row has arrived", || {
+        !project.run("consume q --timeout 0").out.is_empty()
+    });
     running.signal("INT");
-    assert_eq!(running.wait_with_input_open().exits(2).counts(), [1, 0, 1, 0]);
+    assert_eq!(
+        running.wait_with_input_open().exits(2).counts(),
+        [1, 0, 1, 0]
+    );
     assert_eq!(project.run("dlq list --json").lines()[0]["record"], "B1,13");
-    project.run("dlq retry --all").exits(1).says("before the rest of this record arrived");
+    project
+        .run("dlq retry --all")
+        .exits(1)
+        .says("before the rest of this record arrived");
     assert_eq!(project.run("consume q --timeout 0").out, "");
 }
 
@@ -118,9 +137,16 @@ fn a_row_is_not_taken_for_whole_when_its_writer_dies_just_before_the_signal() {
     let project = Project::custom(WELL, "fields: '{{this}}'");
     let (reader, mut writer) = std::io::pipe().unwrap();
     let mut command = project.command();
-    let child = command.args(["publish", "k"]).stdin(reader).stderr(Stdio::null()).spawn().unwrap();
+    let child = command
+        .args(["publish", "k"])
+        .stdin(reader)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     writer.write_all(b"well,reads\nA1,1200\nB1,13").unwrap();
-    wait_until("the first row has arrived", || !project.run("consume q --timeout 0").out.is_empty());
+    wait_until("the first row has arrived", || {
+        !project.run("consume q --timeout 0").out.is_empty()
+    });
     // The end of the pipe and the signal are both waiting when it wakes.
     signal(&child, Signal::STOP);
     drop(writer);
@@ -137,11 +163,22 @@ fn a_signal_settles_the_records_that_wait_behind_an_ambiguous_date() {
     let project = Project::custom(schema, "fields: '{{this}}'");
     let mut running = project.start("publish k --json");
     running.feed("id,day\n1,2026-04-01\n");
-    wait_until("the first row has arrived", || !project.run("consume q --timeout 0").out.is_empty());
+    wait_until("the first row has arrived", || {
+        !project.run("consume q --timeout 0").out.is_empty()
+    });
     running.feed("2,03/04/2026\n3,2026-04-05\n");
-    wait_until("the other rows have left the pipe", || running.unread_input() == 0);
+    wait_until("the other rows have left the pipe", || {
+        running.unread_input() == 0
+    });
     running.signal("INT");
-    assert_eq!(running.wait_with_input_open().exits(2).says("date_order").counts(), [2, 0, 1, 0]);
+    assert_eq!(
+        running
+            .wait_with_input_open()
+            .exits(2)
+            .says("date_order")
+            .counts(),
+        [2, 0, 1, 0]
+    );
 }
 
 #[test]
@@ -155,8 +192,18 @@ fn a_publisher_sends_a_file_again_once_it_has_flushed_its_held_messages() {
     project.run("outbox retarget").exits(0);
     let summary = block_on(async {
         let publisher = Publisher::open(project.config()).await.unwrap();
-        assert_eq!(publisher.flush(std::time::Duration::MAX).await.unwrap().confirmed, 3);
-        publisher.run(KEY, vec![Input::file(project.path("in.jsonl")).unwrap()]).finish().await
+        assert_eq!(
+            publisher
+                .flush(std::time::Duration::MAX)
+                .await
+                .unwrap()
+                .confirmed,
+            3
+        );
+        publisher
+            .run(KEY, vec![Input::file(project.path("in.jsonl")).unwrap()])
+            .finish()
+            .await
     });
     assert_eq!(summary.counts.confirmed, 3);
 }

@@ -8,7 +8,10 @@ use crate::support::pika::try_call;
 use crate::support::{Project, aliquot, aliquots, json_lines, wait_until};
 
 on_each_bus!(a_binding_on_an_x_header_takes_only_its_own_messages);
-for_each_protocol!(doctor_passes_an_account_that_may_only_write_and_fails_one_that_may_not, setup_leaves_what_exists);
+for_each_protocol!(
+    doctor_passes_an_account_that_may_only_write_and_fails_one_that_may_not,
+    setup_leaves_what_exists
+);
 
 /// A project whose `amqp.queues` is `queues`, where `@` stands for the topology's name.
 fn with_queues(topology: &Topology, queues: &str) -> Project {
@@ -18,17 +21,27 @@ fn with_queues(topology: &Topology, queues: &str) -> Project {
 }
 
 fn publish_for_tenants(project: &Project, tenants: &[&str]) {
-    project.configure("amqp.schemas.subjects.volume_tracking.headers", "{x-tenant: '{{tenant}}'}");
+    project.configure(
+        "amqp.schemas.subjects.volume_tracking.headers",
+        "{x-tenant: '{{tenant}}'}",
+    );
     let mut records: Vec<Value> = (0..tenants.len()).map(aliquot).collect();
     for (record, tenant) in records.iter_mut().zip(tenants) {
         record["tenant"] = json!(tenant);
     }
-    project.pipe("publish-volumes", json_lines(records)).exits(0);
+    project
+        .pipe("publish-volumes", json_lines(records))
+        .exits(0);
 }
 
 fn a_binding_on_an_x_header_takes_only_its_own_messages(kind: Kind) {
-    let topology = Topology::named(if kind == Kind::Local { 0 } else { shared_port() });
-    let queues = "{@a: {bind: {headers: {x-tenant: a, version: 2}}}, @b: {bind: {headers: {x-tenant: b}}},
+    let topology = Topology::named(if kind == Kind::Local {
+        0
+    } else {
+        shared_port()
+    });
+    let queues =
+        "{@a: {bind: {headers: {x-tenant: a, version: 2}}}, @b: {bind: {headers: {x-tenant: b}}},
                    @any: {bind: {headers: {x-match: any, x-tenant: b, version: 1}}}}";
     let project = with_queues(&topology, queues);
     if kind == Kind::Local {
@@ -36,8 +49,18 @@ fn a_binding_on_an_x_header_takes_only_its_own_messages(kind: Kind) {
     }
     project.run("setup").exits(0);
     publish_for_tenants(&project, &["a", "b", "a"]);
-    let take = |queue| numbers(&project.run(&format!("consume {}{queue} --timeout 0", topology.name)).exits(0).lines());
-    assert_eq!([take("a"), take("b"), take("any")], [vec![0, 2], vec![1], vec![1]]);
+    let take = |queue| {
+        numbers(
+            &project
+                .run(&format!("consume {}{queue} --timeout 0", topology.name))
+                .exits(0)
+                .lines(),
+        )
+    };
+    assert_eq!(
+        [take("a"), take("b"), take("any")],
+        [vec![0, 2], vec![1], vec![1]]
+    );
 }
 
 #[test]
@@ -58,8 +81,13 @@ fn a_queue_is_a_quorum_queue_that_deletes_no_message_however_often_it_is_given_b
     let topology = Topology::named(shared_port());
     let project = with_queues(&topology, "{@: {bind: {headers: {}}}}");
     assert!(project.run("setup").exits(0).out.contains("(quorum"));
-    let as_classic = json!({"queue": topology.name, "durable": true, "arguments": {"x-queue-type": "classic"}});
-    assert!(try_call(topology.port, "queue_declare", as_classic).unwrap_err().contains("quorum"));
+    let as_classic =
+        json!({"queue": topology.name, "durable": true, "arguments": {"x-queue-type": "classic"}});
+    assert!(
+        try_call(topology.port, "queue_declare", as_classic)
+            .unwrap_err()
+            .contains("quorum")
+    );
 
     project.pipe("publish-volumes", aliquots(0..1)).exits(0);
     for _ in 0..25 {
@@ -76,20 +104,35 @@ fn the_arguments_of_a_queue_and_of_the_exchange_reach_the_broker() {
     let (topology, alternate) = (Topology::named(shared_port()), Topology::new(shared_port()));
     let queue = "{type: classic, bind: {headers: {x-tenant: a}}, arguments: {x-max-length: 1}}";
     let project = with_queues(&topology, &format!("{{@: {queue}}}"));
-    project.configure("amqp.broker.exchange_arguments", &format!("{{alternate-exchange: {}}}", alternate.name));
+    project.configure(
+        "amqp.broker.exchange_arguments",
+        &format!("{{alternate-exchange: {}}}", alternate.name),
+    );
     project.run("setup").exits(0);
     publish_for_tenants(&project, &["a", "b", "a"]);
-    assert_eq!([topology.first_arrivals(), alternate.first_arrivals()], [[2], [1]]);
+    assert_eq!(
+        [topology.first_arrivals(), alternate.first_arrivals()],
+        [[2], [1]]
+    );
 }
 
 fn setup_leaves_what_exists(protocol: Protocol) {
-    let topology = Topology { protocol, ..Topology::named(shared_port()) };
+    let topology = Topology {
+        protocol,
+        ..Topology::named(shared_port())
+    };
     topology.declare(&[("x-max-length-bytes", json!(1_000_000_000))], &[]);
     let project = with_queues(&topology, "{@: {bind: {headers: {version: 2}}}}");
-    project.configure("amqp.broker.exchange_arguments", "{alternate-exchange: other}");
+    project.configure(
+        "amqp.broker.exchange_arguments",
+        "{alternate-exchange: other}",
+    );
     project.pipe("publish-volumes", aliquots(0..1)).exits(0);
     let out = project.run("setup").exits(0).out;
-    assert!(!out.is_empty() && out.lines().all(|line| line.contains("left as it is")), "{out}");
+    assert!(
+        !out.is_empty() && out.lines().all(|line| line.contains("left as it is")),
+        "{out}"
+    );
     assert_eq!(topology.first_arrivals(), [0]);
 }
 
@@ -98,10 +141,16 @@ fn setup_leaves_what_exists(protocol: Protocol) {
 fn setup_refuses_an_exchange_that_would_ignore_the_bindings() {
     for (kind, binding) in [("fanout", "headers: {a: b}"), ("headers", "topic: a.b")] {
         let topology = Topology::named(shared_port());
-        topology.call("exchange_declare", json!({"exchange": topology.name, "exchange_type": kind, "durable": true}));
+        topology.call(
+            "exchange_declare",
+            json!({"exchange": topology.name, "exchange_type": kind, "durable": true}),
+        );
         let project = with_queues(&topology, &format!("{{@: {{bind: {{{binding}}}}}}}"));
         project.run("setup").exits(2).says("by headers");
-        project.pipe("publish-volumes", aliquots(0..1)).exits(1).says("unroutable");
+        project
+            .pipe("publish-volumes", aliquots(0..1))
+            .exits(1)
+            .says("unroutable");
     }
 }
 
@@ -109,15 +158,24 @@ fn setup_refuses_an_exchange_that_would_ignore_the_bindings() {
 fn arguments_and_bindings_that_cannot_work_are_refused_at_load() {
     for (queue, complaint) in [
         ("{arguments: {x-queue-type: quorum}}", "`type`"),
-        ("{arguments: {x-max-length: [1]}}", "arguments.x-max-length: expected"),
+        (
+            "{arguments: {x-max-length: [1]}}",
+            "arguments.x-max-length: expected",
+        ),
         ("{bind: {headers: {x-match: some}}}", "all or any"),
     ] {
-        with_queues(&Topology::named(0), &format!("{{q: {queue}}}")).run("check").exits(2).says(complaint);
+        with_queues(&Topology::named(0), &format!("{{q: {queue}}}"))
+            .run("check")
+            .exits(2)
+            .says(complaint);
     }
 }
 
 fn doctor_passes_an_account_that_may_only_write_and_fails_one_that_may_not(protocol: Protocol) {
-    let (allowed, forbidden) = (Topology::of(protocol, shared_port()), Topology::of(protocol, shared_port()));
+    let (allowed, forbidden) = (
+        Topology::of(protocol, shared_port()),
+        Topology::of(protocol, shared_port()),
+    );
     let user = &allowed.name;
     Node::shared().control(&format!("add_user {user} secret"));
     Node::shared().control(&format!("set_permissions {user} ^$ ^{user}$ ^$"));
@@ -139,8 +197,13 @@ fn a_disk_alarm_is_named_as_such_on_a_stream() {
     let topology = Topology::of(Protocol::Stream, node.port);
     let project = topology.project();
     node.control("set_disk_free_limit 1000000GB");
-    wait_until("doctor fails", || project.run("doctor").out.contains("FAIL"));
+    wait_until("doctor fails", || {
+        project.run("doctor").out.contains("FAIL")
+    });
     let out = project.run("doctor").exits(2).out;
     assert!(out.contains("disk alarm") && !out.contains("TLS"), "{out}");
-    project.pipe("publish-volumes --wait 0", aliquots(0..1)).exits(75).says("disk alarm");
+    project
+        .pipe("publish-volumes --wait 0", aliquots(0..1))
+        .exits(75)
+        .says("disk alarm");
 }

@@ -75,7 +75,11 @@ pub(crate) enum End<W> {
 
 impl<W> Received<W> {
     fn nothing(end: End<W>) -> Received<W> {
-        Received { deliveries: Vec::new(), dead: 0, end }
+        Received {
+            deliveries: Vec::new(),
+            dead: 0,
+            end,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -158,7 +162,9 @@ impl Receiver {
         if !self.source.redelivers() {
             return Ok(());
         }
-        let Some(message) = self.spares.find_earlier().await else { return Ok(()) };
+        let Some(message) = self.spares.find_earlier().await else {
+            return Ok(());
+        };
         if self.is_peek {
             return Err(self.peek_refusal());
         }
@@ -181,7 +187,10 @@ impl Receiver {
         self.source.set_limit(self.limit);
         self.source.connect().await?;
         let is_quorum = self.consumer.config.kind_of(self.queue()) == Some(QueueKind::Quorum);
-        let keeps_order = self.source.inbox().is_none_or(|inbox| inbox.keeps_quorum_order());
+        let keeps_order = self
+            .source
+            .inbox()
+            .is_none_or(|inbox| inbox.keeps_quorum_order());
         if self.is_peek && self.limit > 1 && is_quorum && !keeps_order {
             self.release().await;
             return Err(error!(
@@ -207,14 +216,23 @@ impl Receiver {
         if self.backlog.is_empty() && self.canary.is_none() {
             return self.source.hindrance();
         }
-        let late = || error!(Broker, "the time ran out while a message's schema was being fetched");
+        let late = || {
+            error!(
+                Broker,
+                "the time ran out while a message's schema was being fetched"
+            )
+        };
         Some(self.decoding.trouble().cloned().unwrap_or_else(late))
     }
 
     /// Waits for up to `most` messages, dead ones included, or for `until`. The future must not be dropped.
     ///
     /// With a `most` of 0 it only looks after what the broker pushes. Call it so whenever there is nothing else to do.
-    pub async fn receive<W>(&mut self, most: usize, mut until: Pin<&mut impl Future<Output = W>>) -> Received<W> {
+    pub async fn receive<W>(
+        &mut self,
+        most: usize,
+        mut until: Pin<&mut impl Future<Output = W>>,
+    ) -> Received<W> {
         loop {
             // A queue that is never empty must not keep `until` from being seen.
             if let Poll::Ready(reason) = futures_util::poll!(&mut until) {
@@ -250,7 +268,9 @@ impl Receiver {
                 () = sleep_until(wake_at) => continue,
             };
             match arrival {
-                Arrival::Messages(messages) if messages.is_empty() => return Received::nothing(End::Empty),
+                Arrival::Messages(messages) if messages.is_empty() => {
+                    return Received::nothing(End::Empty);
+                }
                 Arrival::Messages(messages) => self.admit(messages).await,
                 Arrival::Lost(fault) => self.lose_connection(fault).await,
                 Arrival::Refused(cause) => return Received::nothing(End::Failed(cause)),
@@ -263,7 +283,8 @@ impl Receiver {
         if self.source.is_spent() && !self.ledger.has_tags() {
             self.release().await;
         }
-        self.source.set_limit(self.limit.saturating_add(self.ledger.awaited() as u64));
+        self.source
+            .set_limit(self.limit.saturating_add(self.ledger.awaited() as u64));
         if let Some(inbox) = self.source.inbox()
             && let Err(fault) = inbox.make_room().await
         {
@@ -275,7 +296,9 @@ impl Receiver {
     async fn admit(&mut self, messages: Vec<Incoming>) {
         for incoming in messages {
             let fingerprint = self.fingerprints.of(&incoming);
-            let admission = self.ledger.admit(incoming.tag, fingerprint, incoming.redelivered);
+            let admission = self
+                .ledger
+                .admit(incoming.tag, fingerprint, incoming.redelivered);
             if let Admission::New(receipt) | Admission::InHand(receipt) = admission
                 && incoming.is_counted()
             {
@@ -285,7 +308,9 @@ impl Receiver {
                 Admission::New(receipt) if self.is_wanted(&incoming) => {
                     self.backlog.push_back(Waiting { receipt, incoming });
                 }
-                Admission::New(receipt) if self.source.queue().is_some() => self.passed_over.push(receipt),
+                Admission::New(receipt) if self.source.queue().is_some() => {
+                    self.passed_over.push(receipt)
+                }
                 // Nobody else reads a temporary queue.
                 Admission::New(receipt) | Admission::Done(receipt) => self.due.push(receipt),
                 Admission::InHand(_) => {}
@@ -295,7 +320,9 @@ impl Receiver {
     }
 
     fn is_wanted(&self, incoming: &Incoming) -> bool {
-        self.priorities.as_ref().is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
+        self.priorities
+            .as_ref()
+            .is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
     }
 
     /// Decodes the canary, or else the backlog as far as a message that must wait. `None` if there is nothing to report.
@@ -315,18 +342,25 @@ impl Receiver {
 
         let mut received = Received::nothing(End::Messages);
         let mut undecodable = Vec::new();
-        while received.deliveries.len() + undecodable.len() < most && self.decoding.paused_until().is_none() {
-            let Some(next) = self.backlog.front() else { break };
-            let decoded = match race(self.decoding.decode(&next.incoming.message), until.as_mut()).await {
-                Ok(Attempted::Decoded(decoded)) => Ok(decoded),
-                Ok(Attempted::Undecodable(reason)) => Err(reason),
-                Ok(Attempted::Postponed) => break,
-                Err(reason) => {
-                    received.end = End::Interrupted(reason);
-                    break;
-                }
+        while received.deliveries.len() + undecodable.len() < most
+            && self.decoding.paused_until().is_none()
+        {
+            let Some(next) = self.backlog.front() else {
+                break;
             };
-            let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else { break };
+            let decoded =
+                match race(self.decoding.decode(&next.incoming.message), until.as_mut()).await {
+                    Ok(Attempted::Decoded(decoded)) => Ok(decoded),
+                    Ok(Attempted::Undecodable(reason)) => Err(reason),
+                    Ok(Attempted::Postponed) => break,
+                    Err(reason) => {
+                        received.end = End::Interrupted(reason);
+                        break;
+                    }
+                };
+            let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else {
+                break;
+            };
             let is_dead = decoded.is_err() && self.decoding.undecodable == Undecodable::DeadLetter;
             let delivery = Delivery::received(incoming, decoded, receipt);
             if is_dead {
@@ -372,7 +406,10 @@ impl Receiver {
 }
 
 /// The error is what `until` gave, if it completed first.
-async fn race<T, W>(work: impl Future<Output = T>, until: Pin<&mut impl Future<Output = W>>) -> Result<T, W> {
+async fn race<T, W>(
+    work: impl Future<Output = T>,
+    until: Pin<&mut impl Future<Output = W>>,
+) -> Result<T, W> {
     tokio::select! {
         biased;
         done = work => Ok(done),

@@ -74,7 +74,9 @@ impl Receiver {
         let retries = self.consumer.config.consumer.retries.min(ACK_RETRIES);
         let mut failures = 0;
         while let Some(inbox) = self.source.inbox() {
-            let Err(fault) = inbox.ack(tags.clone()).await else { break };
+            let Err(fault) = inbox.ack(tags.clone()).await else {
+                break;
+            };
             failures += 1;
             if failures > retries {
                 self.lose_connection(fault.clone()).await;
@@ -99,13 +101,19 @@ impl Receiver {
     }
 
     fn report_lost(&self, count: usize, failure: Option<Fault>) {
-        let cause = failure.map_or_else(|| "the connection that they came by is gone".to_owned(), |fault| fault.reason);
+        let cause = failure.map_or_else(
+            || "the connection that they came by is gone".to_owned(),
+            |fault| fault.reason,
+        );
         let reason = format!(
             "cannot acknowledge {count} message(s) of {}, so they will be delivered again: {cause}. \
              A handler that is slower than the broker's consumer_timeout causes this too",
             self.queue()
         );
-        self.consumer.config.events.emit(Event::AckFailed { reason });
+        self.consumer
+            .config
+            .events
+            .emit(Event::AckFailed { reason });
     }
 
     /// Stores a message as a dead letter, and then acknowledges it.
@@ -117,7 +125,9 @@ impl Receiver {
             ));
         };
         let receipt = delivery.receipt;
-        self.consumer.store_dead_letters(vec![delivery.dead_letter(queue, Stage::Handle, reason)]).await?;
+        self.consumer
+            .store_dead_letters(vec![delivery.dead_letter(queue, Stage::Handle, reason)])
+            .await?;
         self.ack(&[receipt]).await;
         Ok(())
     }
@@ -125,7 +135,10 @@ impl Receiver {
     /// Gives one message back to its queue.
     pub async fn requeue(&mut self, receipt: Receipt) -> Result<()> {
         if self.source.is_stream() {
-            return Err(error!(Config, "a stream takes no message back; read it again from an offset"));
+            return Err(error!(
+                Config,
+                "a stream takes no message back; read it again from an offset"
+            ));
         }
         match self.ledger.standing(receipt) {
             Some(Standing::Delivered(_) | Standing::Lost) => {
@@ -133,9 +146,10 @@ impl Receiver {
                 Ok(())
             }
             Some(Standing::Final) => Err(error!(Broker, "the message's temporary queue is gone")),
-            Some(Standing::Owed(_)) | None => {
-                Err(error!(Config, "the message has been acknowledged or given back already"))
-            }
+            Some(Standing::Owed(_)) | None => Err(error!(
+                Config,
+                "the message has been acknowledged or given back already"
+            )),
         }
     }
 
@@ -188,7 +202,11 @@ impl Receiver {
     /// Those are kept, because each further return would bring them nearer to being deleted.
     pub async fn stand_aside(&mut self) {
         self.stop().await;
-        if !self.backlog.iter().any(|waiting| self.spares.holds(waiting.receipt)) {
+        if !self
+            .backlog
+            .iter()
+            .any(|waiting| self.spares.holds(waiting.receipt))
+        {
             self.release().await;
         }
     }
@@ -198,9 +216,15 @@ impl Receiver {
         self.stop().await;
         self.acknowledge_due().await;
         if let Err(fault) = self.source.close().await {
-            let reason =
-                format!("the last acknowledgements of {} may not have arrived: {}", self.queue(), fault.reason);
-            self.consumer.config.events.emit(Event::AckFailed { reason });
+            let reason = format!(
+                "the last acknowledgements of {} may not have arrived: {}",
+                self.queue(),
+                fault.reason
+            );
+            self.consumer
+                .config
+                .events
+                .emit(Event::AckFailed { reason });
         }
         self.forget_connection();
     }
@@ -243,7 +267,9 @@ impl Receiver {
         }
         self.source.set_limit(left as u64);
         while left > 0 {
-            match tokio::time::timeout_at((start + RECLAIM_TIME).into(), self.source.next(left)).await {
+            match tokio::time::timeout_at((start + RECLAIM_TIME).into(), self.source.next(left))
+                .await
+            {
                 Ok(Arrival::Messages(messages)) if !messages.is_empty() => {
                     left = left.saturating_sub(messages.len());
                     self.admit(messages).await;

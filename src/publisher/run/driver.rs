@@ -30,8 +30,15 @@ pub(super) async fn drive(
     let mut answers = FuturesOrdered::new();
     loop {
         match machine.next_action() {
-            Action::Submit { records, is_from_pipe } => {
-                let terms = Terms { patience: Patience::Run, run: Some(run.id), is_only_copy: is_from_pipe };
+            Action::Submit {
+                records,
+                is_from_pipe,
+            } => {
+                let terms = Terms {
+                    patience: Patience::Run,
+                    run: Some(run.id),
+                    is_only_copy: is_from_pipe,
+                };
                 answers.push_back(publisher.submit(records, terms));
             }
             Action::Stop => {
@@ -42,12 +49,22 @@ pub(super) async fn drive(
                 if let Some(store) = publisher.store()
                     && let Err(cause) = store.save_checkpoint(checkpoint).await
                 {
-                    tracing::warn!("cannot save the checkpoint, so another run would send more again: {cause}");
+                    tracing::warn!(
+                        "cannot save the checkpoint, so another run would send more again: {cause}"
+                    );
                     machine.handle(Event::SaveFailed(input), Instant::now());
                 }
             }
-            Action::Report { outcomes, counts, bytes_read } => {
-                watch(Progress { outcomes: &outcomes, counts, bytes_read });
+            Action::Report {
+                outcomes,
+                counts,
+                bytes_read,
+            } => {
+                watch(Progress {
+                    outcomes: &outcomes,
+                    counts,
+                    bytes_read,
+                });
             }
             Action::Wait { wants_batch } => {
                 let event = tokio::select! {
@@ -72,7 +89,10 @@ struct Registration<'a> {
 impl<'a> Registration<'a> {
     fn new(publisher: &'a Publisher) -> Registration<'a> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
-        Registration { id: RunId(RUNS.fetch_add(1, Ordering::Relaxed)), publisher }
+        Registration {
+            id: RunId(RUNS.fetch_add(1, Ordering::Relaxed)),
+            publisher,
+        }
     }
 }
 
@@ -99,14 +119,21 @@ impl Reader {
 
     /// Nothing is lost if the future is dropped.
     async fn next(&mut self) -> Event {
-        let died = || Event::ReadEnded(End::Failed(crate::error::error!(Input, "the reader failed unexpectedly")));
+        let died = || {
+            Event::ReadEnded(End::Failed(crate::error::error!(
+                Input,
+                "the reader failed unexpectedly"
+            )))
+        };
         if !self.stopper.is_stopped() {
             return self.events.recv().await.unwrap_or_else(died);
         }
         loop {
             match tokio::time::timeout(STUCK_CHECK, self.events.recv()).await {
                 Ok(event) => return event.unwrap_or_else(died),
-                Err(_) if self.stopper.is_stuck() && self.events.is_empty() => return Event::ReadEnded(End::Stopped),
+                Err(_) if self.stopper.is_stuck() && self.events.is_empty() => {
+                    return Event::ReadEnded(End::Stopped);
+                }
                 Err(_) => {}
             }
         }
@@ -126,7 +153,9 @@ fn read_all(mut batches: Batches, events: &mpsc::Sender<Event>) {
                 let records = batch.records.len();
                 if events.blocking_send(Event::Read(batch)).is_err() {
                     if records > 0 {
-                        tracing::warn!("{records} record(s) were read after their run had ended, and were not sent");
+                        tracing::warn!(
+                            "{records} record(s) were read after their run had ended, and were not sent"
+                        );
                     }
                     return;
                 }

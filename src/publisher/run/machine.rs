@@ -96,14 +96,23 @@ pub(crate) struct RunMachine {
 }
 
 impl RunMachine {
-    pub fn new(settings: &ProducerSettings, inputs: Vec<InputState>, summary: Summary, now: Instant) -> RunMachine {
+    pub fn new(
+        settings: &ProducerSettings,
+        inputs: Vec<InputState>,
+        summary: Summary,
+        now: Instant,
+    ) -> RunMachine {
         RunMachine {
             inputs,
             is_reading: true,
             is_stopping: false,
             submitted: VecDeque::new(),
             load: Load::new(settings),
-            schedule: SaveSchedule { every: settings.max_in_flight / 2, unsaved: 0, saved_at: now },
+            schedule: SaveSchedule {
+                every: settings.max_in_flight / 2,
+                unsaved: 0,
+                saved_at: now,
+            },
             summary,
             has_lost_records: false,
             actions: VecDeque::new(),
@@ -127,7 +136,9 @@ impl RunMachine {
         if !self.is_reading && self.submitted.is_empty() {
             return Action::Finish;
         }
-        Action::Wait { wants_batch: self.is_reading && self.load.has_room() }
+        Action::Wait {
+            wants_batch: self.is_reading && self.load.has_room(),
+        }
     }
 
     pub fn into_summary(self) -> Summary {
@@ -136,9 +147,15 @@ impl RunMachine {
 
     fn submit(&mut self, mut batch: Batch) {
         let records = std::mem::take(&mut batch.records);
-        let size = BatchSize { records: records.len(), bytes: batch.size };
+        let size = BatchSize {
+            records: records.len(),
+            bytes: batch.size,
+        };
         self.load.add(size);
-        self.actions.push_back(Action::Submit { records, is_from_pipe: self.inputs[batch.input].is_pipe });
+        self.actions.push_back(Action::Submit {
+            records,
+            is_from_pipe: self.inputs[batch.input].is_pipe,
+        });
         self.submitted.push_back(Submitted { batch, size });
     }
 
@@ -163,7 +180,9 @@ impl RunMachine {
     }
 
     fn settle(&mut self, settled: Settled, now: Instant) {
-        let Some(Submitted { batch, size }) = self.submitted.pop_front() else { return };
+        let Some(Submitted { batch, size }) = self.submitted.pop_front() else {
+            return;
+        };
         self.load.remove(size);
         let first_lost = settled.outcomes.iter().position(Option::is_none);
         if let Some(error) = settled.stop {
@@ -173,15 +192,25 @@ impl RunMachine {
         self.count(&batch, &outcomes);
         let unsettled = first_lost.map_or(0, |position| size.records - position);
         self.advance_checkpoint(&batch, size.records, unsettled, now);
-        self.actions.push_back(Action::Report { outcomes, counts: self.summary.counts, bytes_read: batch.bytes_read });
+        self.actions.push_back(Action::Report {
+            outcomes,
+            counts: self.summary.counts,
+            bytes_read: batch.bytes_read,
+        });
     }
 
     /// The summary gives the worst reason to stop: records with no outcome, then the broker or store, then the input.
     fn stop_for(&mut self, error: Error, has_lost_records: bool) {
         if has_lost_records && !self.has_lost_records {
             self.has_lost_records = true;
-            self.summary.stop = Some(error.at("some records could be neither sent nor stored, and are not counted"));
-        } else if self.summary.stop.as_ref().is_none_or(|known| known.kind() == ErrorKind::Input)
+            self.summary.stop = Some(
+                error.at("some records could be neither sent nor stored, and are not counted"),
+            );
+        } else if self
+            .summary
+            .stop
+            .as_ref()
+            .is_none_or(|known| known.kind() == ErrorKind::Input)
             && let Some(input_error) = self.summary.stop.replace(error)
         {
             tracing::error!("{input_error}");
@@ -199,27 +228,42 @@ impl RunMachine {
                 Outcome::Held { reason, .. } if summary.held_because.is_none() => {
                     summary.held_because = Some(reason.to_string());
                 }
-                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => summary.skip = Some(skip.clone()),
+                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => {
+                    summary.skip = Some(skip.clone())
+                }
                 _ => {}
             }
         }
     }
 
     /// `unsettled` counts the batch's records from the first one that has no outcome.
-    fn advance_checkpoint(&mut self, batch: &Batch, records: usize, unsettled: usize, now: Instant) {
+    fn advance_checkpoint(
+        &mut self,
+        batch: &Batch,
+        records: usize,
+        unsettled: usize,
+        now: Instant,
+    ) {
         let input = &mut self.inputs[batch.input];
         // Records that were skipped for lack of config must be read again once it is there.
         if self.summary.skip.is_some() {
             input.checkpoint = None;
         }
-        let Some(checkpoint) = &mut input.checkpoint else { return };
-        checkpoint.settled = checkpoint.settled.max(batch.through.saturating_sub(unsettled as u64));
+        let Some(checkpoint) = &mut input.checkpoint else {
+            return;
+        };
+        checkpoint.settled = checkpoint
+            .settled
+            .max(batch.through.saturating_sub(unsettled as u64));
         checkpoint.finished |= batch.ends_input && unsettled == 0;
 
         let is_last_chance = batch.ends_input || unsettled > 0 || self.submitted.is_empty();
         if self.schedule.is_due(records, now) || is_last_chance {
             self.schedule.restart(now);
-            self.actions.push_back(Action::Save { input: batch.input, checkpoint: *checkpoint });
+            self.actions.push_back(Action::Save {
+                input: batch.input,
+                checkpoint: *checkpoint,
+            });
         }
         if unsettled > 0 {
             input.checkpoint = None;
@@ -255,18 +299,37 @@ mod tests {
     const SKIPPED: Outcome = Outcome::Skipped(Skip::Condition);
 
     fn machine(is_pipe: bool) -> RunMachine {
-        let checkpoint = (!is_pipe).then_some(Checkpoint { seed: MessageId::NIL, settled: 0, finished: false });
-        let inputs = vec![InputState { is_pipe, checkpoint }];
-        RunMachine::new(&ProducerSettings::default(), inputs, Summary::default(), Instant::now())
+        let checkpoint = (!is_pipe).then_some(Checkpoint {
+            seed: MessageId::NIL,
+            settled: 0,
+            finished: false,
+        });
+        let inputs = vec![InputState {
+            is_pipe,
+            checkpoint,
+        }];
+        RunMachine::new(
+            &ProducerSettings::default(),
+            inputs,
+            Summary::default(),
+            Instant::now(),
+        )
     }
 
     /// A batch of two records that ends at record `through`.
     fn read(through: u64) -> Event {
-        Event::Read(Batch { records: vec![Encoded::Skipped(Skip::Condition); 2], through, ..Batch::default() })
+        Event::Read(Batch {
+            records: vec![Encoded::Skipped(Skip::Condition); 2],
+            through,
+            ..Batch::default()
+        })
     }
 
     fn settled(outcomes: [Option<Outcome>; 2], stop: Option<Error>) -> Event {
-        Event::Settled(Settled { outcomes: outcomes.into(), stop })
+        Event::Settled(Settled {
+            outcomes: outcomes.into(),
+            stop,
+        })
     }
 
     /// The actions that an event leads to, in short.
@@ -296,7 +359,10 @@ mod tests {
         assert_eq!(react(&mut run, Event::Interrupted), ["stop", "read"]);
         assert_eq!(react(&mut run, read(2)), ["submit", "read"]);
         assert_eq!(react(&mut run, Event::ReadEnded(End::Stopped)), ["wait"]);
-        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["report 2", "finish"]);
+        assert_eq!(
+            react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)),
+            ["report 2", "finish"]
+        );
         assert!(run.into_summary().interrupted);
     }
 
@@ -306,18 +372,41 @@ mod tests {
         react(&mut run, read(2));
         react(&mut run, Event::ReadEnded(End::Finished));
         assert_eq!(react(&mut run, Event::Interrupted), ["stop", "wait"]);
-        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["save 2", "report 2", "finish"]);
+        assert_eq!(
+            react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)),
+            ["save 2", "report 2", "finish"]
+        );
         assert!(!run.into_summary().interrupted);
     }
 
     #[test]
     fn a_finished_file_stays_finished_when_its_rerun_is_interrupted() {
-        let checkpoint = Some(Checkpoint { seed: MessageId::NIL, settled: 9, finished: true });
-        let inputs = vec![InputState { is_pipe: false, checkpoint }];
-        let mut run = RunMachine::new(&ProducerSettings::default(), inputs, Summary::default(), Instant::now());
-        react(&mut run, Event::Read(Batch { through: 4, ..Batch::default() }));
+        let checkpoint = Some(Checkpoint {
+            seed: MessageId::NIL,
+            settled: 9,
+            finished: true,
+        });
+        let inputs = vec![InputState {
+            is_pipe: false,
+            checkpoint,
+        }];
+        let mut run = RunMachine::new(
+            &ProducerSettings::default(),
+            inputs,
+            Summary::default(),
+            Instant::now(),
+        );
+        react(
+            &mut run,
+            Event::Read(Batch {
+                through: 4,
+                ..Batch::default()
+            }),
+        );
         run.handle(Event::Settled(Settled::default()), Instant::now());
-        let Action::Save { checkpoint, .. } = run.next_action() else { panic!("no checkpoint was saved") };
+        let Action::Save { checkpoint, .. } = run.next_action() else {
+            panic!("no checkpoint was saved")
+        };
         assert_eq!((checkpoint.settled, checkpoint.finished), (9, true));
     }
 
@@ -327,10 +416,19 @@ mod tests {
         react(&mut run, read(2));
         react(&mut run, read(4));
         let full = Some(error!(Store, "full"));
-        assert_eq!(react(&mut run, settled([Some(SKIPPED), None], full)), ["stop", "save 1", "report 1", "read"]);
-        assert_eq!(react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)), ["report 3", "read"]);
+        assert_eq!(
+            react(&mut run, settled([Some(SKIPPED), None], full)),
+            ["stop", "save 1", "report 1", "read"]
+        );
+        assert_eq!(
+            react(&mut run, settled([Some(SKIPPED), Some(SKIPPED)], None)),
+            ["report 3", "read"]
+        );
         assert_eq!(react(&mut run, Event::ReadEnded(End::Stopped)), ["finish"]);
         let summary = run.into_summary();
-        assert_eq!((summary.stop.unwrap().kind(), summary.interrupted), (ErrorKind::Store, false));
+        assert_eq!(
+            (summary.stop.unwrap().kind(), summary.interrupted),
+            (ErrorKind::Store, false)
+        );
     }
 }

@@ -92,23 +92,43 @@ impl<'a> Run<'a> {
     ///
     /// Without this, a run goes on only with work that was left undone, and sends a delivered file again.
     pub fn resume(self, resume: bool) -> Self {
-        if resume { Run { rerun: Rerun::Resume, ..self } } else { self }
+        if resume {
+            Run {
+                rerun: Rerun::Resume,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// Sends every file from its first record, with new message ids, whatever an earlier run did.
     /// If [`resume`](Run::resume) is set too, the later call decides.
     pub fn restart(self, restart: bool) -> Self {
-        if restart { Run { rerun: Rerun::Restart, ..self } } else { self }
+        if restart {
+            Run {
+                rerun: Rerun::Restart,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// Stops reading when `stop` completes, and settles or holds what has been read.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'a) -> Self {
-        Run { until: Box::pin(stop), ..self }
+        Run {
+            until: Box::pin(stop),
+            ..self
+        }
     }
 
     /// Has `watch` called whenever records have their outcomes.
     pub fn watch(self, watch: impl FnMut(Progress<'_>) + Send + 'a) -> Self {
-        Run { watch: Box::new(watch), ..self }
+        Run {
+            watch: Box::new(watch),
+            ..self
+        }
     }
 
     /// Runs to the end. Every outcome that the summary counts is durable.
@@ -119,14 +139,27 @@ impl<'a> Run<'a> {
         let publisher = self.publisher;
         let span = tracing::info_span!("run", key = self.key);
         let summary = self.publish().instrument(span).await;
-        if let Some(cause) = summary.stop.as_ref().filter(|cause| cause.kind() == ErrorKind::Input) {
-            publisher.config().events.hand_on(Event::ReadFailed { reason: cause.to_string() });
+        if let Some(cause) = summary
+            .stop
+            .as_ref()
+            .filter(|cause| cause.kind() == ErrorKind::Input)
+        {
+            publisher.config().events.hand_on(Event::ReadFailed {
+                reason: cause.to_string(),
+            });
         }
         summary
     }
 
     async fn publish(self) -> Summary {
-        let Run { publisher, key, inputs, rerun, until, mut watch } = self;
+        let Run {
+            publisher,
+            key,
+            inputs,
+            rerun,
+            until,
+            mut watch,
+        } = self;
         let mut until = until.fuse();
         let mut summary = Summary::default();
         let pipes: Vec<bool> = inputs.iter().map(|input| input.size().is_none()).collect();
@@ -134,14 +167,39 @@ impl<'a> Run<'a> {
             prepared = prepare(publisher, key, inputs, rerun, &mut summary) => Some(prepared),
             () = &mut until => None,
         };
-        let Prepared { batches, checkpoints, begun } = match prepared {
+        let Prepared {
+            batches,
+            checkpoints,
+            begun,
+        } = match prepared {
             Some(Ok(prepared)) => prepared,
-            Some(Err(cause)) => return Summary { stop: Some(cause), ..summary },
-            None => return Summary { interrupted: true, ..summary },
+            Some(Err(cause)) => {
+                return Summary {
+                    stop: Some(cause),
+                    ..summary
+                };
+            }
+            None => {
+                return Summary {
+                    interrupted: true,
+                    ..summary
+                };
+            }
         };
 
-        let inputs = pipes.into_iter().zip(checkpoints).map(|(is_pipe, checkpoint)| InputState { is_pipe, checkpoint });
-        let machine = RunMachine::new(&publisher.config().producer, inputs.collect(), summary, Instant::now());
+        let inputs = pipes
+            .into_iter()
+            .zip(checkpoints)
+            .map(|(is_pipe, checkpoint)| InputState {
+                is_pipe,
+                checkpoint,
+            });
+        let machine = RunMachine::new(
+            &publisher.config().producer,
+            inputs.collect(),
+            summary,
+            Instant::now(),
+        );
         let mut summary = driver::drive(machine, batches, publisher, &mut until, &mut watch).await;
         if summary.stop.is_none() && !summary.interrupted {
             let stop = async {

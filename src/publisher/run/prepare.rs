@@ -29,16 +29,26 @@ pub(super) struct Begun {
 
 impl Begun {
     /// Ends a run that has read all its input: waits for the messages that were held before, or for `until`.
-    pub async fn drain_outbox(&self, publisher: &Publisher, until: impl Future<Output = ()>, summary: &mut Summary) {
+    pub async fn drain_outbox(
+        &self,
+        publisher: &Publisher,
+        until: impl Future<Output = ()>,
+        summary: &mut Summary,
+    ) {
         // A rerun waits for the broker as its first run did, unless it has already waited for records of its own.
         let has_waited = summary.counts.held > 0;
-        let wait =
-            if self.awaited.is_empty() || has_waited { Duration::ZERO } else { publisher.config().producer.wait };
+        let wait = if self.awaited.is_empty() || has_waited {
+            Duration::ZERO
+        } else {
+            publisher.config().producer.wait
+        };
         tokio::select! {
             flushed = publisher.flush(wait) => summary.outbox = flushed.unwrap_or_default(),
             () = until => {}
         }
-        let Some(store) = publisher.store().filter(|_| !self.awaited.is_empty()) else { return };
+        let Some(store) = publisher.store().filter(|_| !self.awaited.is_empty()) else {
+            return;
+        };
         match store.holds_messages_of(self.awaited.clone()).await {
             Ok(false) => {}
             Ok(true) => {
@@ -61,7 +71,10 @@ pub(super) async fn prepare(
     if rerun == Rerun::Resume
         && let Some(pipe) = inputs.iter().find(|input| input.path().is_none())
     {
-        return Err(error!(Input, "cannot resume {}: only a file can be read again", pipe.name));
+        return Err(error!(
+            Input,
+            "cannot resume {}: only a file can be read again", pipe.name
+        ));
     }
     if let Some(store) = publisher.store()
         && !store.was_just_opened()
@@ -74,12 +87,20 @@ pub(super) async fn prepare(
     match (&target, publisher.store()) {
         (Target::Ready(compiled), Some(store)) => {
             publisher.check_login().await?;
-            check_room_for_pipes(publisher, store, inputs.iter().any(|input| input.size().is_none())).await?;
+            check_room_for_pipes(
+                publisher,
+                store,
+                inputs.iter().any(|input| input.size().is_none()),
+            )
+            .await?;
             let to_send = files_among(&inputs);
             if !to_send.is_empty() {
-                let settings =
-                    ReadSettings { pipeline: compiled.pipeline.clone(), input: publisher.config().input.clone() };
-                let BegunFiles { files: found, lock } = store.begin_files(key, to_send, settings, rerun).await?;
+                let settings = ReadSettings {
+                    pipeline: compiled.pipeline.clone(),
+                    input: publisher.config().input.clone(),
+                };
+                let BegunFiles { files: found, lock } =
+                    store.begin_files(key, to_send, settings, rerun).await?;
                 files = found;
                 begun._lock = Some(lock);
             }
@@ -104,19 +125,39 @@ pub(super) async fn prepare(
         }
         summary.resumed_after += checkpoint.settled;
         input.seed = checkpoint.seed;
-        sources.push(Source { input, skip: checkpoint.settled, now: Some(file.now), snapshot: Some(file.snapshot) });
+        sources.push(Source {
+            input,
+            skip: checkpoint.settled,
+            now: Some(file.now),
+            snapshot: Some(file.snapshot),
+        });
         checkpoints.push(Some(checkpoint));
     }
 
     let mut batches = Batches::new(&publisher.resolver, key, target, sources);
     let producer = &publisher.config().producer;
-    let share = producer.rate.map_or(usize::MAX, |rate| (rate / 10.0) as usize).min(producer.max_in_flight / 4);
+    let share = producer
+        .rate
+        .map_or(usize::MAX, |rate| (rate / 10.0) as usize)
+        .min(producer.max_in_flight / 4);
     batches.most_records = batches.most_records.min(share).max(1);
-    Ok(Prepared { batches, checkpoints, begun })
+    Ok(Prepared {
+        batches,
+        checkpoints,
+        begun,
+    })
 }
 
 fn files_among(inputs: &[Input]) -> Vec<FileToSend> {
-    inputs.iter().filter_map(|input| Some(FileToSend { path: input.path()?.to_owned(), seed: input.seed })).collect()
+    inputs
+        .iter()
+        .filter_map(|input| {
+            Some(FileToSend {
+                path: input.path()?.to_owned(),
+                seed: input.seed,
+            })
+        })
+        .collect()
 }
 
 /// What has left a pipe is held even past the outbox's limit, so a pipe is not read when that is sure to happen.
@@ -125,7 +166,10 @@ async fn check_room_for_pipes(publisher: &Publisher, store: &Store, has_pipe: bo
         && let Some(full) = store.fullness().await?
         && let Err(cause) = publisher.connect().await
     {
-        return Err(error!(Store, "{full} and the broker cannot take messages, so nothing was read: {cause}"));
+        return Err(error!(
+            Store,
+            "{full} and the broker cannot take messages, so nothing was read: {cause}"
+        ));
     }
     Ok(())
 }

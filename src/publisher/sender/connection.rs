@@ -26,7 +26,12 @@ pub(super) struct Connection {
 
 impl Connection {
     pub fn new(breaker: Breaker, events: Events) -> Connection {
-        Connection { state: State::Down, health: Health::default(), breaker, events }
+        Connection {
+            state: State::Down,
+            health: Health::default(),
+            breaker,
+            events,
+        }
     }
 
     pub fn link(&self) -> Option<LinkState> {
@@ -54,17 +59,26 @@ impl Connection {
             return None;
         }
         let trouble = self.trouble()?;
-        Some(Failure { error: trouble.error.clone(), needs_fixing: trouble.kind.needs_fixing() })
+        Some(Failure {
+            error: trouble.error.clone(),
+            needs_fixing: trouble.kind.needs_fixing(),
+        })
     }
 
     /// How many messages may be in flight, of the `most` that the settings allow.
     pub fn allowance(&mut self, most: usize, now: Instant) -> usize {
-        if self.link() == Some(LinkState::Ready) { self.breaker.allowance(most, now) } else { 0 }
+        if self.link() == Some(LinkState::Ready) {
+            self.breaker.allowance(most, now)
+        } else {
+            0
+        }
     }
 
     /// Begins an attempt to connect, unless there is a link, an attempt or a pause. Returns whether it did.
     pub fn start_connecting(&mut self, now: Instant) -> bool {
-        let may_start = self.state == State::Down && self.health.may_try(now) && self.circuit(now) != Circuit::Open;
+        let may_start = self.state == State::Down
+            && self.health.may_try(now)
+            && self.circuit(now) != Circuit::Open;
         if may_start {
             self.state = State::Connecting { since: now };
         }
@@ -108,7 +122,11 @@ impl Connection {
 
     /// Counts the loss of a link whose broker was last heard at `since`.
     pub fn broker_failed(&mut self, fault: Fault, since: Instant, now: Instant) {
-        let kind = if fault.kind == FaultKind::Denied { TroubleKind::Login } else { TroubleKind::Outage };
+        let kind = if fault.kind == FaultKind::Denied {
+            TroubleKind::Login
+        } else {
+            TroubleKind::Outage
+        };
         self.fail(kind, fault.into(), since, now);
     }
 
@@ -122,7 +140,10 @@ impl Connection {
     /// The link is kept, because a new one would be blocked too, and its confirms come when the alarm ends.
     pub fn count_alarm(&mut self, now: Instant) {
         if self.health.kind() != Some(TroubleKind::Alarm) || self.health.may_try(now) {
-            let error = error!(Broker, "the broker has blocked publishing because of a memory or disk alarm");
+            let error = error!(
+                Broker,
+                "the broker has blocked publishing because of a memory or disk alarm"
+            );
             self.fail(TroubleKind::Alarm, error, now, now);
         }
     }

@@ -29,8 +29,17 @@ pub(crate) struct Handle {
 }
 
 pub(crate) async fn spawn(config: &Config, store: Store, transport: Arc<dyn Transport>) -> Handle {
-    let breaker = Breaker::new(&config.circuit_breaker, &config.destination(None), &config.events);
-    let mut sender = Sender::new(config.producer.clone(), breaker, config.events.clone(), Instant::now());
+    let breaker = Breaker::new(
+        &config.circuit_breaker,
+        &config.destination(None),
+        &config.events,
+    );
+    let mut sender = Sender::new(
+        config.producer.clone(),
+        breaker,
+        config.events.clone(),
+        Instant::now(),
+    );
     // The first status already says what is held.
     sender.handle(Event::Counted(store.depths().await), Instant::now());
     let (status, watcher) = watch::channel(sender.status(Instant::now()));
@@ -46,7 +55,10 @@ pub(crate) async fn spawn(config: &Config, store: Store, transport: Arc<dyn Tran
         gauge: DeadLetterGauge::new(),
     };
     tokio::spawn(driver.run());
-    Handle { commands, status: watcher }
+    Handle {
+        commands,
+        status: watcher,
+    }
 }
 
 enum LinkSlot {
@@ -77,7 +89,9 @@ impl Driver {
         loop {
             self.report_link_state();
             match self.sender.next_action(Instant::now()) {
-                Action::Connect => self.link = LinkSlot::Connecting(Arc::clone(&self.transport).connect()),
+                Action::Connect => {
+                    self.link = LinkSlot::Connecting(Arc::clone(&self.transport).connect())
+                }
                 Action::Send(positions) => {
                     if let LinkSlot::Open { link, .. } = &mut self.link {
                         link.send(&mut self.sender.in_flight(positions));
@@ -88,7 +102,11 @@ impl Driver {
                     self.tell(lost);
                 }
                 Action::DropLink => self.link = LinkSlot::Empty,
-                Action::Commit { letters, released, empties_outbox } => {
+                Action::Commit {
+                    letters,
+                    released,
+                    empties_outbox,
+                } => {
                     if !letters.is_empty() {
                         self.gauge.refresh_soon();
                     }
@@ -174,33 +192,43 @@ impl Driver {
     fn poll_link(&mut self, context: &mut Context<'_>) -> Poll<Event> {
         match &mut self.link {
             LinkSlot::Empty => Poll::Pending,
-            LinkSlot::Connecting(attempt) => attempt.as_mut().poll(context).map(|result| match result {
-                Ok(link) => {
-                    self.link = LinkSlot::Open { link, reported: LinkState::Ready };
-                    Event::Connected(Ok(()))
-                }
-                Err(fault) => {
-                    self.link = LinkSlot::Empty;
-                    Event::Connected(Err(fault))
-                }
-            }),
+            LinkSlot::Connecting(attempt) => {
+                attempt.as_mut().poll(context).map(|result| match result {
+                    Ok(link) => {
+                        self.link = LinkSlot::Open {
+                            link,
+                            reported: LinkState::Ready,
+                        };
+                        Event::Connected(Ok(()))
+                    }
+                    Err(fault) => {
+                        self.link = LinkSlot::Empty;
+                        Event::Connected(Err(fault))
+                    }
+                })
+            }
             LinkSlot::Open { link, .. } => {
                 let mut verdicts = Vec::new();
-                link.poll_verdicts(context, &mut verdicts).map(|result| match result {
-                    Ok(()) => Event::Verdicts(verdicts),
-                    Err(fault) => self.abort(fault, verdicts),
-                })
+                link.poll_verdicts(context, &mut verdicts)
+                    .map(|result| match result {
+                        Ok(()) => Event::Verdicts(verdicts),
+                        Err(fault) => self.abort(fault, verdicts),
+                    })
             }
         }
     }
 
     /// Dropping the last handle closes the sender.
     fn poll_command(&mut self, context: &mut Context<'_>) -> Poll<Command> {
-        let Some(inbox) = &mut self.inbox else { return Poll::Pending };
+        let Some(inbox) = &mut self.inbox else {
+            return Poll::Pending;
+        };
         inbox.poll_recv(context).map(|command| {
             command.unwrap_or_else(|| {
                 self.inbox = None;
-                Command::Close { reply: oneshot::channel().0 }
+                Command::Close {
+                    reply: oneshot::channel().0,
+                }
             })
         })
     }
@@ -254,7 +282,10 @@ impl DeadLetterGauge {
     const INTERVAL: Duration = Duration::from_secs(5);
 
     fn new() -> DeadLetterGauge {
-        DeadLetterGauge { earliest: Instant::now(), due: Instant::now() }
+        DeadLetterGauge {
+            earliest: Instant::now(),
+            due: Instant::now(),
+        }
     }
 
     fn refresh_soon(&mut self) {

@@ -57,7 +57,11 @@ pub(super) struct Holder {
 
 impl Holder {
     pub fn hurry(&mut self, run: RunId, now: Instant) {
-        self.runs.entry(run).or_default().stopping_since.get_or_insert(now);
+        self.runs
+            .entry(run)
+            .or_default()
+            .stopping_since
+            .get_or_insert(now);
     }
 
     pub fn forget(&mut self, run: RunId) {
@@ -79,7 +83,9 @@ impl Holder {
 
     /// Returns whether it is time to look for overdue messages, and if so, starts a new interval.
     pub fn start_check(&mut self, now: Instant) -> bool {
-        let is_due = self.checked_at.is_none_or(|time| now.duration_since(time) >= CHECK_INTERVAL);
+        let is_due = self
+            .checked_at
+            .is_none_or(|time| now.duration_since(time) >= CHECK_INTERVAL);
         if is_due {
             self.checked_at = Some(now);
         }
@@ -104,11 +110,23 @@ impl Holder {
             return None;
         }
         let reason = match outlook.trouble {
-            Some(trouble) => Reason { text: Arc::clone(&trouble.reason), stop: trouble.stop() },
-            None if outlook.is_behind_held => Reason { text: "earlier messages are still held".into(), stop: None },
-            None => Reason { text: "there was no time left to wait for its confirm".into(), stop: None },
+            Some(trouble) => Reason {
+                text: Arc::clone(&trouble.reason),
+                stop: trouble.stop(),
+            },
+            None if outlook.is_behind_held => Reason {
+                text: "earlier messages are still held".into(),
+                stop: None,
+            },
+            None => Reason {
+                text: "there was no time left to wait for its confirm".into(),
+                stop: None,
+            },
         };
-        Some(OverdueLane { index, reason: Arc::new(reason) })
+        Some(OverdueLane {
+            index,
+            reason: Arc::new(reason),
+        })
     }
 
     /// Holds every caller's message in the overdue lanes, so that none can overtake another. That includes those in
@@ -116,8 +134,13 @@ impl Holder {
     pub fn start(&mut self, overdue: &[OverdueLane], lanes: &mut Lanes, window: &Window) -> Action {
         let mut messages = Vec::new();
         for OverdueLane { index, reason } in overdue {
-            let being_held =
-                |id, caller, position| BeingHeld { id, lane: *index, caller, position, reason: Arc::clone(reason) };
+            let being_held = |id, caller, position| BeingHeld {
+                id,
+                lane: *index,
+                caller,
+                position,
+                reason: Arc::clone(reason),
+            };
             for (position, sent) in window.messages().iter().enumerate() {
                 if let Origin::Caller(caller) = sent.pending.origin
                     && sent.pending.lane == *index
@@ -127,7 +150,10 @@ impl Holder {
                 }
             }
             for fresh in lanes[*index].take_fresh() {
-                messages.push((being_held(fresh.message.id, fresh.caller, None), fresh.message));
+                messages.push((
+                    being_held(fresh.message.id, fresh.caller, None),
+                    fresh.message,
+                ));
             }
         }
         messages.sort_by_key(|(held, _)| held.caller.sequence);
@@ -135,15 +161,27 @@ impl Holder {
         let try_lock = messages.iter().any(|(held, _)| held.position.is_some());
         let mut to_hold = Vec::with_capacity(messages.len());
         for (held, message) in messages {
-            to_hold.push(ToHold { message, must_keep: held.caller.was_sent || held.caller.terms.is_only_copy });
+            to_hold.push(ToHold {
+                message,
+                must_keep: held.caller.was_sent || held.caller.terms.is_only_copy,
+            });
             self.being_held.push(held);
         }
-        Action::Hold { messages: to_hold, try_lock }
+        Action::Hold {
+            messages: to_hold,
+            try_lock,
+        }
     }
 
     /// Gives each message its outcome. One in flight stays there as the outbox's, so that its confirm deletes the
     /// row and no copy is sent.
-    pub fn finish(&mut self, result: Result<Holding>, lanes: &mut Lanes, window: &mut Window, tickets: &mut Tickets) {
+    pub fn finish(
+        &mut self,
+        result: Result<Holding>,
+        lanes: &mut Lanes,
+        window: &mut Window,
+        tickets: &mut Tickets,
+    ) {
         let (rows, failure) = match result {
             Ok(Holding { rows, full }) => (rows, full),
             Err(error) => (Vec::new(), Some(error)),
@@ -162,15 +200,28 @@ impl Holder {
                     if let Some(stop) = failure.as_ref().or(held.reason.stop.as_ref()) {
                         tickets.ask_to_stop(slot, stop);
                     }
-                    tickets.settle(slot, Outcome::Held { message_id: held.id, reason: Arc::clone(&held.reason.text) });
+                    tickets.settle(
+                        slot,
+                        Outcome::Held {
+                            message_id: held.id,
+                            reason: Arc::clone(&held.reason.text),
+                        },
+                    );
                 }
                 (None, Some(error)) => {
                     if let Some(run) = held.caller.terms.run {
-                        self.runs.entry(run).or_default().refusal.get_or_insert_with(|| error.clone());
+                        self.runs
+                            .entry(run)
+                            .or_default()
+                            .refusal
+                            .get_or_insert_with(|| error.clone());
                     }
                     tickets.refuse(slot, error);
                 }
-                (None, None) => tickets.refuse(slot, &crate::error::error!(Store, "the outbox did not keep it")),
+                (None, None) => tickets.refuse(
+                    slot,
+                    &crate::error::error!(Store, "the outbox did not keep it"),
+                ),
             }
         }
     }

@@ -108,7 +108,8 @@ impl Lane {
         if self.fresh.back().is_none_or(is_earlier) {
             self.fresh.push_back(fresh);
         } else {
-            self.fresh.insert(self.fresh.partition_point(is_earlier), fresh);
+            self.fresh
+                .insert(self.fresh.partition_point(is_earlier), fresh);
         }
     }
 
@@ -139,7 +140,13 @@ impl Lane {
             }
             None => {
                 let Fresh { message, caller } = self.fresh.pop_front()?;
-                (message, Origin::Caller(Caller { was_sent: true, ..caller }))
+                (
+                    message,
+                    Origin::Caller(Caller {
+                        was_sent: true,
+                        ..caller
+                    }),
+                )
             }
         };
         self.in_flight += 1;
@@ -157,7 +164,10 @@ impl Lane {
     /// Queues an unconfirmed message to be sent again. A held one will be read again from the outbox.
     pub fn put_back(&mut self, pending: Pending) {
         match pending.origin {
-            Origin::Caller(caller) => self.add_fresh(Fresh { message: pending.message, caller }),
+            Origin::Caller(caller) => self.add_fresh(Fresh {
+                message: pending.message,
+                caller,
+            }),
             Origin::Outbox(_) => self.unload(),
             Origin::Abandoned => {}
         }
@@ -267,10 +277,18 @@ impl Lanes {
 
     /// The position of a lane, which is created if it is new.
     pub fn find(&mut self, key: &str, priority: Priority) -> usize {
-        if let Some(index) = self.0.iter().position(|lane| lane.priority == priority && lane.key == key) {
+        if let Some(index) = self
+            .0
+            .iter()
+            .position(|lane| lane.priority == priority && lane.key == key)
+        {
             return index;
         }
-        self.0.push(Lane { key: key.to_owned(), priority, ..Lane::default() });
+        self.0.push(Lane {
+            key: key.to_owned(),
+            priority,
+            ..Lane::default()
+        });
         self.0.len() - 1
     }
 
@@ -309,9 +327,15 @@ impl Lanes {
     /// only to held ones that are more urgent or in its own lane.
     pub fn turn(&self, draining: Draining, now: Instant) -> Option<Turn> {
         let fresh = self.oldest_fresh(now);
-        let held = if draining == Draining::Stopped { None } else { self.most_urgent_held(draining, now) };
+        let held = if draining == Draining::Stopped {
+            None
+        } else {
+            self.most_urgent_held(draining, now)
+        };
         match (fresh, held) {
-            (Some(fresh), Some(held)) if self.0[fresh].priority <= self.0[held].priority => Some(Turn::Send(fresh)),
+            (Some(fresh), Some(held)) if self.0[fresh].priority <= self.0[held].priority => {
+                Some(Turn::Send(fresh))
+            }
             (_, Some(held)) if self.0[held].held.loaded.is_empty() => Some(Turn::Load(held)),
             (_, Some(held)) => Some(Turn::Send(held)),
             (fresh, None) => fresh.map(Turn::Send),
@@ -330,7 +354,8 @@ impl Lanes {
     fn most_urgent_held(&self, draining: Draining, now: Instant) -> Option<usize> {
         let candidates = self.0.iter().enumerate().filter_map(|(index, lane)| {
             let next_row = lane.held.loaded.front().map(|(row, _)| *row);
-            let has_next = next_row.is_some() || (draining == Draining::Allowed && lane.has_rows_to_load());
+            let has_next =
+                next_row.is_some() || (draining == Draining::Allowed && lane.has_rows_to_load());
             (has_next && lane.may_send(now)).then_some((lane.priority, next_row, index))
         });
         candidates.min().map(|(_, _, index)| index)
@@ -345,11 +370,15 @@ impl Lanes {
     }
 
     pub fn has_held_in_memory(&self) -> bool {
-        self.0.iter().any(|lane| !lane.held.loaded.is_empty() || !lane.held.rows_in_flight.is_empty())
+        self.0
+            .iter()
+            .any(|lane| !lane.held.loaded.is_empty() || !lane.held.rows_in_flight.is_empty())
     }
 
     pub fn has_work(&self) -> bool {
-        self.0.iter().any(|lane| lane.held.count > 0 || !lane.fresh.is_empty())
+        self.0
+            .iter()
+            .any(|lane| lane.held.count > 0 || !lane.fresh.is_empty())
     }
 }
 
@@ -359,11 +388,25 @@ mod tests {
     use crate::message::MessageId;
 
     fn depth(depth: u64) -> LaneDepth {
-        LaneDepth { id: 1, key: "k".into(), priority: Priority::NORMAL, depth, elsewhere: None }
+        LaneDepth {
+            id: 1,
+            key: "k".into(),
+            priority: Priority::NORMAL,
+            depth,
+            elsewhere: None,
+        }
     }
 
     fn row(row: i64) -> (i64, Message) {
-        (row, Message { id: MessageId::NIL, time: 0, route: Default::default(), body: Vec::new() })
+        (
+            row,
+            Message {
+                id: MessageId::NIL,
+                time: 0,
+                route: Default::default(),
+                body: Vec::new(),
+            },
+        )
     }
 
     /// One lane with nine held messages, of which the first three are loaded.
@@ -383,7 +426,11 @@ mod tests {
         let mut lanes = loaded_lanes();
         let (message, origin) = lanes[0].start_sending().unwrap();
         lanes[0].end_sending(origin);
-        lanes[0].put_back(Pending { message, lane: 0, origin });
+        lanes[0].put_back(Pending {
+            message,
+            lane: 0,
+            origin,
+        });
         assert_eq!(turn(&lanes), Some(Turn::Load(0)));
         assert_eq!(lanes[0].next_page(), (vec![1], 0));
     }

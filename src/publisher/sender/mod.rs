@@ -82,7 +82,12 @@ pub(super) struct Sender {
 
 /// Taking events in.
 impl Sender {
-    pub fn new(settings: ProducerSettings, breaker: Breaker, events: Events, now: Instant) -> Sender {
+    pub fn new(
+        settings: ProducerSettings,
+        breaker: Breaker,
+        events: Events,
+        now: Instant,
+    ) -> Sender {
         Sender {
             connection: Connection::new(breaker, events.clone()),
             lanes: Lanes::default(),
@@ -113,24 +118,34 @@ impl Sender {
             Event::Committed(result) => self.storage.committed(result, &mut self.tickets, now),
             Event::Counted(Ok(depths)) => {
                 let has_shrunk = self.lanes.set_depths(&depths);
-                self.storage.counted(has_shrunk || self.lanes.held() == 0, now);
+                self.storage
+                    .counted(has_shrunk || self.lanes.held() == 0, now);
                 self.tally.set_depths(&depths);
             }
             Event::Counted(Err(error)) => self.storage.failed_to_count(error, now),
             Event::Held(result) => {
-                self.holder.finish(result, &mut self.lanes, &mut self.window, &mut self.tickets);
+                self.holder
+                    .finish(result, &mut self.lanes, &mut self.window, &mut self.tickets);
                 self.storage.forget_count();
             }
             Event::Loaded(result) => self.take_page(result, now),
         }
-        if self.lanes.iter().any(|lane| self.trouble_of(lane).is_some()) {
+        if self
+            .lanes
+            .iter()
+            .any(|lane| self.trouble_of(lane).is_some())
+        {
             self.holder.check_soon();
         }
     }
 
     fn obey(&mut self, command: Command, now: Instant) {
         match command {
-            Command::Publish { records, terms, reply } => self.accept(records, terms, reply, now),
+            Command::Publish {
+                records,
+                terms,
+                reply,
+            } => self.accept(records, terms, reply, now),
             Command::Connect { reply } => {
                 self.storage.forget_count();
                 self.waiters.add_connect(reply);
@@ -145,13 +160,23 @@ impl Sender {
         }
     }
 
-    fn accept(&mut self, records: Vec<Encoded>, terms: Terms, reply: oneshot::Sender<Settled>, now: Instant) {
+    fn accept(
+        &mut self,
+        records: Vec<Encoded>,
+        terms: Terms,
+        reply: oneshot::Sender<Settled>,
+        now: Instant,
+    ) {
         // Another process may have held messages since the last count, and this call must not overtake them.
         // A run has the outbox counted when it connects.
         if terms.run.is_none() {
             self.storage.forget_count();
         }
-        let refusal = if self.is_closing() { Some(closed()) } else { self.holder.refusal_for(terms).cloned() };
+        let refusal = if self.is_closing() {
+            Some(closed())
+        } else {
+            self.holder.refusal_for(terms).cloned()
+        };
         let accepted_before = self.tally.accepted;
         for (slot, record) in self.tickets.issue(records.len(), reply).zip(records) {
             if let Some(error) = &refusal {
@@ -163,13 +188,20 @@ impl Sender {
                 Encoded::Invalid(letter) => self.storage.add_letter(*letter, Some(slot)),
                 Encoded::Message(message) => {
                     self.tally.accepted += 1;
-                    let caller = Caller { slot, terms, accepted: now, sequence: self.tally.accepted, was_sent: false };
+                    let caller = Caller {
+                        slot,
+                        terms,
+                        accepted: now,
+                        sequence: self.tally.accepted,
+                        was_sent: false,
+                    };
                     let lane = self.lanes.find(&message.route.key, message.priority());
                     self.lanes[lane].add_fresh(Fresh { message, caller });
                 }
             }
         }
-        metrics::counter!("avropub_published_total").increment(self.tally.accepted - accepted_before);
+        metrics::counter!("avropub_published_total")
+            .increment(self.tally.accepted - accepted_before);
     }
 
     /// Acts on the verdicts on the oldest messages in flight. Returns those that may or may not have arrived.
@@ -179,7 +211,12 @@ impl Sender {
         let confirmed_before = self.tally.confirmed;
         let mut unknown = Vec::new();
         for verdict in verdicts {
-            let Some(InFlight { pending, is_probe, .. }) = self.window.pop(now) else { break };
+            let Some(InFlight {
+                pending, is_probe, ..
+            }) = self.window.pop(now)
+            else {
+                break;
+            };
             let lane = &mut self.lanes[pending.lane];
             lane.end_sending(pending.origin);
             if verdict != Verdict::Unknown {
@@ -203,8 +240,10 @@ impl Sender {
                 Verdict::Nacked => {
                     // The rest of a window that is nacked is the same failure.
                     if is_probe || lane.health().is_good() {
-                        let error =
-                            error!(Broker, "the broker did not take the message (a nack, as from a full queue)");
+                        let error = error!(
+                            Broker,
+                            "the broker did not take the message (a nack, as from a full queue)"
+                        );
                         lane.fail(TroubleKind::Nack, error, now, &self.events);
                     }
                     lane.put_back(pending);
@@ -212,7 +251,8 @@ impl Sender {
                 Verdict::Unknown => unknown.push(pending),
             }
         }
-        metrics::counter!("avropub_delivered_total").increment(self.tally.confirmed - confirmed_before);
+        metrics::counter!("avropub_delivered_total")
+            .increment(self.tally.confirmed - confirmed_before);
         unknown
     }
 
@@ -220,7 +260,13 @@ impl Sender {
         self.suspects.clear(pending.message.body.len());
         match pending.origin {
             Origin::Caller(caller) => {
-                self.tickets.settle(caller.slot, Outcome::Confirmed { message_id: pending.message.id, queues });
+                self.tickets.settle(
+                    caller.slot,
+                    Outcome::Confirmed {
+                        message_id: pending.message.id,
+                        queues,
+                    },
+                );
             }
             Origin::Outbox(row) => {
                 self.release(pending.lane, row);
@@ -273,7 +319,10 @@ impl Sender {
             return self.put_back(unconfirmed);
         }
         self.connection.broker_answered();
-        let sizes: Vec<usize> = unconfirmed.iter().map(|pending| pending.message.body.len()).collect();
+        let sizes: Vec<usize> = unconfirmed
+            .iter()
+            .map(|pending| pending.message.body.len())
+            .collect();
         if !self.suspects.narrow_down(fault.kind, &sizes) {
             tracing::debug!("{}; looking for the message at fault", fault.reason);
             return self.put_back(unconfirmed);
@@ -339,14 +388,20 @@ impl Sender {
             return replies;
         }
         if self.may_exit(now) {
-            return Action::Exit { is_idle: self.window.is_empty(), replies: self.waiters.take_closes() };
+            return Action::Exit {
+                is_idle: self.window.is_empty(),
+                replies: self.waiters.take_closes(),
+            };
         }
         Action::Wait(self.next_wake(now))
     }
 
     /// The messages at these positions of the window.
     pub fn in_flight(&self, positions: Range<usize>) -> impl Iterator<Item = &Message> {
-        self.window.messages().range(positions).map(|sent| &sent.pending.message)
+        self.window
+            .messages()
+            .range(positions)
+            .map(|sent| &sent.pending.message)
     }
 
     pub fn status(&mut self, now: Instant) -> Status {
@@ -413,12 +468,22 @@ impl Sender {
                 is_behind_held: lane.held() > 0,
                 has_messages_in_flight: lane.has_messages_in_flight(),
             };
-            let in_flight = self.window.messages().iter().filter_map(|sent| match sent.pending.origin {
-                Origin::Caller(caller) if sent.pending.lane == index => Some(caller),
-                _ => None,
-            });
+            let in_flight =
+                self.window
+                    .messages()
+                    .iter()
+                    .filter_map(|sent| match sent.pending.origin {
+                        Origin::Caller(caller) if sent.pending.lane == index => Some(caller),
+                        _ => None,
+                    });
             let callers = in_flight.chain(lane.fresh().map(|fresh| fresh.caller));
-            overdue.extend(self.holder.check_lane(index, callers, &outlook, self.waiters.closing_since(), now));
+            overdue.extend(self.holder.check_lane(
+                index,
+                callers,
+                &outlook,
+                self.waiters.closing_since(),
+                now,
+            ));
         }
         if overdue.is_empty() {
             return None;
@@ -428,14 +493,22 @@ impl Sender {
     }
 
     fn needs_link(&self) -> bool {
-        let has_work = if self.is_closing() { !self.tickets.is_empty() } else { self.lanes.has_work() };
+        let has_work = if self.is_closing() {
+            !self.tickets.is_empty()
+        } else {
+            self.lanes.has_work()
+        };
         has_work || self.waiters.wants_link()
     }
 
     /// Sends all that may go now, or asks for the held messages whose turn it is.
     fn fill_window(&mut self, now: Instant) -> Option<Action> {
         let most = self.connection.allowance(self.settings.max_in_flight, now);
-        let draining = if self.is_closing() { Draining::Stopped } else { self.storage.draining(now) };
+        let draining = if self.is_closing() {
+            Draining::Stopped
+        } else {
+            self.storage.draining(now)
+        };
         let first = self.window.len();
         while self.window.has_room(most, now) {
             match self.lanes.turn(draining, now) {
@@ -455,16 +528,31 @@ impl Sender {
     /// Moves a lane's next message to the window. Returns false if it must wait for verdicts first.
     fn send_next_of(&mut self, index: usize, now: Instant) -> bool {
         let lane = &mut self.lanes[index];
-        let Some(next) = lane.peek() else { return false };
+        let Some(next) = lane.peek() else {
+            return false;
+        };
         // A probe for a missing exchange closes the channel, which would make duplicates of whatever went with it.
-        let is_alone =
-            self.suspects.includes(next.body.len()) || lane.health().kind() == Some(TroubleKind::Destination);
+        let is_alone = self.suspects.includes(next.body.len())
+            || lane.health().kind() == Some(TroubleKind::Destination);
         if lane.awaits_confirm() || (is_alone && !self.window.is_empty()) {
             return false;
         }
         let is_probe = !lane.health().is_good();
-        let Some((message, origin)) = lane.start_sending() else { return false };
-        self.window.push(InFlight { pending: Pending { message, lane: index, origin }, is_probe, is_alone }, now);
+        let Some((message, origin)) = lane.start_sending() else {
+            return false;
+        };
+        self.window.push(
+            InFlight {
+                pending: Pending {
+                    message,
+                    lane: index,
+                    origin,
+                },
+                is_probe,
+                is_alone,
+            },
+            now,
+        );
         true
     }
 
@@ -475,30 +563,38 @@ impl Sender {
         }
         if self.waiters.is_flushing() {
             let backlog = backlog(&self.lanes, &self.connection, &self.storage);
-            replies.extend(self.waiters.answer_flushes(&backlog, &mut self.tally.flushed, now));
+            replies.extend(
+                self.waiters
+                    .answer_flushes(&backlog, &mut self.tally.flushed, now),
+            );
         }
         (!replies.is_empty()).then_some(Action::Reply(replies))
     }
 
     /// Held messages in flight are worth a short wait, because they would otherwise be sent twice.
     fn may_exit(&self, now: Instant) -> bool {
-        let Some(closing_since) = self.waiters.closing_since() else { return false };
+        let Some(closing_since) = self.waiters.closing_since() else {
+            return false;
+        };
         if !self.tickets.is_empty() {
             return false;
         }
         let waiting_since = closing_since.min(self.window.silent_since(now));
-        self.window.is_empty() || self.connection.trouble().is_some() || now.duration_since(waiting_since) >= GRACE
+        self.window.is_empty()
+            || self.connection.trouble().is_some()
+            || now.duration_since(waiting_since) >= GRACE
     }
 
     fn next_wake(&self, now: Instant) -> Instant {
         let has_work = self.lanes.has_work();
-        let interval = if !self.tickets.is_empty() || self.waiters.is_flushing() || self.is_closing() {
-            CHECK_INTERVAL
-        } else if has_work {
-            BUSY_INTERVAL
-        } else {
-            IDLE_INTERVAL
-        };
+        let interval =
+            if !self.tickets.is_empty() || self.waiters.is_flushing() || self.is_closing() {
+                CHECK_INTERVAL
+            } else if has_work {
+                BUSY_INTERVAL
+            } else {
+                IDLE_INTERVAL
+            };
         match self.window.next_slot() {
             Some(slot) if has_work && slot > now => slot.min(now + interval),
             _ => now + interval,
@@ -507,13 +603,30 @@ impl Sender {
 }
 
 /// What keeps a lane's messages from the broker: the broker's trouble, the lane's own, or that of its held messages.
-fn trouble_of<'a>(lane: &'a Lane, connection: &'a Connection, storage: &'a Storage) -> Option<&'a Trouble> {
-    let outbox_trouble = if lane.held() > 0 { storage.trouble() } else { None };
-    let troubles = [connection.trouble(), lane.health().trouble(), outbox_trouble];
+fn trouble_of<'a>(
+    lane: &'a Lane,
+    connection: &'a Connection,
+    storage: &'a Storage,
+) -> Option<&'a Trouble> {
+    let outbox_trouble = if lane.held() > 0 {
+        storage.trouble()
+    } else {
+        None
+    };
+    let troubles = [
+        connection.trouble(),
+        lane.health().trouble(),
+        outbox_trouble,
+    ];
     troubles.into_iter().flatten().next()
 }
 
 fn backlog<'a>(lanes: &'a Lanes, connection: &'a Connection, storage: &'a Storage) -> Backlog<'a> {
     let with_held = lanes.iter().filter(|lane| lane.held() > 0);
-    Backlog { held: lanes.held(), troubles: with_held.map(|lane| trouble_of(lane, connection, storage)).collect() }
+    Backlog {
+        held: lanes.held(),
+        troubles: with_held
+            .map(|lane| trouble_of(lane, connection, storage))
+            .collect(),
+    }
 }

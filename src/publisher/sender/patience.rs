@@ -44,13 +44,16 @@ impl Outlook<'_> {
         now: Instant,
     ) -> bool {
         if let Some(trouble) = self.trouble
-            && (trouble.kind.needs_fixing() || now.duration_since(trouble.since) >= self.settings.wait)
+            && (trouble.kind.needs_fixing()
+                || now.duration_since(trouble.since) >= self.settings.wait)
         {
             return true;
         }
         match (patience, stopping_since) {
             (Patience::Run, None) => false,
-            (Patience::Run, Some(since)) => now.duration_since(since) >= GRACE || !self.expects_confirms_soon(),
+            (Patience::Run, Some(since)) => {
+                now.duration_since(since) >= GRACE || !self.expects_confirms_soon()
+            }
             (Patience::Call(Some(deadline)), _) if deadline <= now => true,
             (Patience::Call(_), _) => now.duration_since(accepted) >= self.call_timeout(),
         }
@@ -66,7 +69,10 @@ impl Outlook<'_> {
 
     /// How long a call waits as things stand.
     fn call_timeout(&self) -> Duration {
-        if self.trouble.is_some_and(|trouble| trouble.failures > self.retries_for(trouble.kind)) {
+        if self
+            .trouble
+            .is_some_and(|trouble| trouble.failures > self.retries_for(trouble.kind))
+        {
             return Duration::ZERO;
         }
         match self.circuit {
@@ -108,27 +114,58 @@ mod tests {
     }
 
     /// The number of whole seconds after which a message that was accepted at `start` is held.
-    fn held_after(outlook: &Outlook<'_>, patience: Patience, stopping: Option<Instant>, start: Instant) -> Option<u64> {
-        (0..1000).find(|seconds| outlook.must_hold(patience, start, stopping, start + Duration::from_secs(*seconds)))
+    fn held_after(
+        outlook: &Outlook<'_>,
+        patience: Patience,
+        stopping: Option<Instant>,
+        start: Instant,
+    ) -> Option<u64> {
+        (0..1000).find(|seconds| {
+            outlook.must_hold(
+                patience,
+                start,
+                stopping,
+                start + Duration::from_secs(*seconds),
+            )
+        })
     }
 
     #[test]
     fn a_run_waits_through_an_open_circuit_and_a_call_does_not() {
         let (settings, start) = (ProducerSettings::default(), Instant::now());
         let mut health = Health::default();
-        health.fail(TroubleKind::Outage, error!(Broker, "down"), start, start, &Events::default());
-        let open = Outlook { trouble: health.trouble(), circuit: Circuit::Open, ..healthy(&settings) };
+        health.fail(
+            TroubleKind::Outage,
+            error!(Broker, "down"),
+            start,
+            start,
+            &Events::default(),
+        );
+        let open = Outlook {
+            trouble: health.trouble(),
+            circuit: Circuit::Open,
+            ..healthy(&settings)
+        };
         assert_eq!(held_after(&open, CALL, None, start), Some(0));
         assert_eq!(held_after(&open, Patience::Run, None, start), Some(30));
-        assert_eq!(held_after(&open, Patience::Run, Some(start), start), Some(0));
+        assert_eq!(
+            held_after(&open, Patience::Run, Some(start), start),
+            Some(0)
+        );
     }
 
     #[test]
     fn a_healthy_run_is_held_only_after_it_is_told_to_stop() {
         let (settings, start) = (ProducerSettings::default(), Instant::now());
-        let behind = Outlook { is_behind_held: true, ..healthy(&settings) };
+        let behind = Outlook {
+            is_behind_held: true,
+            ..healthy(&settings)
+        };
         assert_eq!(held_after(&behind, Patience::Run, None, start), None);
-        assert_eq!(held_after(&behind, Patience::Run, Some(start), start), Some(2));
+        assert_eq!(
+            held_after(&behind, Patience::Run, Some(start), start),
+            Some(2)
+        );
     }
 
     #[test]
@@ -136,9 +173,23 @@ mod tests {
         let (mut settings, start) = (ProducerSettings::default(), Instant::now());
         settings.wait = Duration::ZERO;
         assert_eq!(held_after(&healthy(&settings), CALL, None, start), Some(10));
-        assert_eq!(held_after(&Outlook { is_behind_held: true, ..healthy(&settings) }, CALL, None, start), Some(1));
+        assert_eq!(
+            held_after(
+                &Outlook {
+                    is_behind_held: true,
+                    ..healthy(&settings)
+                },
+                CALL,
+                None,
+                start
+            ),
+            Some(1)
+        );
         let deadline = Patience::Call(Some(start + Duration::from_secs(3)));
-        assert_eq!(held_after(&healthy(&settings), deadline, None, start), Some(3));
+        assert_eq!(
+            held_after(&healthy(&settings), deadline, None, start),
+            Some(3)
+        );
         settings.wait = Duration::MAX;
         assert_eq!(held_after(&healthy(&settings), CALL, None, start), None);
     }

@@ -30,18 +30,31 @@ pub(crate) struct Terms {
 
 impl From<Patience> for Terms {
     fn from(patience: Patience) -> Terms {
-        Terms { patience, run: None, is_only_copy: false }
+        Terms {
+            patience,
+            run: None,
+            is_only_copy: false,
+        }
     }
 }
 
 /// What a caller asks for.
 pub(crate) enum Command {
     /// Answered when every record has its outcome, or can have none.
-    Publish { records: Vec<Encoded>, terms: Terms, reply: oneshot::Sender<Settled> },
+    Publish {
+        records: Vec<Encoded>,
+        terms: Terms,
+        reply: oneshot::Sender<Settled>,
+    },
     /// Answered when there is a link, or an attempt at one has failed.
-    Connect { reply: oneshot::Sender<Option<Failure>> },
+    Connect {
+        reply: oneshot::Sender<Option<Failure>>,
+    },
     /// Answered when the outbox is empty, or has been in trouble for `wait`.
-    Flush { wait: Duration, reply: oneshot::Sender<Flushed> },
+    Flush {
+        wait: Duration,
+        reply: oneshot::Sender<Flushed>,
+    },
     /// The run is stopping, so its messages are held unless they are confirmed within moments.
     Hurry(RunId),
     /// The run has ended, and what is known about it can be forgotten.
@@ -95,12 +108,19 @@ pub(crate) enum Action {
     /// Let go of a link that closed while nothing was in flight.
     DropLink,
     /// In one transaction, store the dead letters and delete the released rows from the outbox.
-    Commit { letters: Arc<Vec<DeadLetter>>, released: Vec<i64>, empties_outbox: bool },
+    Commit {
+        letters: Arc<Vec<DeadLetter>>,
+        released: Vec<i64>,
+        empties_outbox: bool,
+    },
     /// Read how many messages each lane of the outbox holds.
     CountHeld,
     /// Append messages to the outbox. With `try_lock`, first take the outbox's lock if it is free, so that no other
     /// process sends a copy of those that are still in flight here.
-    Hold { messages: Vec<ToHold>, try_lock: bool },
+    Hold {
+        messages: Vec<ToHold>,
+        try_lock: bool,
+    },
     /// Take the outbox's lock, and read the next rows after `after` of these lanes of the store.
     Load { lanes: Vec<i64>, after: i64 },
     /// Release the outbox's lock, if it was taken.
@@ -110,7 +130,10 @@ pub(crate) enum Action {
     /// Nothing more can be done until the next event, or until this time.
     Wait(Instant),
     /// Close the link, politely if nothing is in flight, and then answer those who asked for that.
-    Exit { is_idle: bool, replies: Vec<oneshot::Sender<()>> },
+    Exit {
+        is_idle: bool,
+        replies: Vec<oneshot::Sender<()>>,
+    },
 }
 
 /// An answer, with the caller that it is for.

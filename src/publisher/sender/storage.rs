@@ -50,7 +50,9 @@ impl Storage {
 
     /// What keeps the outbox from draining, apart from the broker.
     pub fn trouble(&self) -> Option<&Trouble> {
-        [&self.committing, &self.counting, &self.loading].into_iter().find_map(Health::trouble)
+        [&self.committing, &self.counting, &self.loading]
+            .into_iter()
+            .find_map(Health::trouble)
     }
 
     /// While settled rows cannot be deleted, nothing more is sent from the outbox, as it would be sent again later.
@@ -113,7 +115,8 @@ impl Storage {
                     }
                 }
                 if !self.released.is_empty() {
-                    self.committing.fail(TroubleKind::Store, error, now, now, &self.events);
+                    self.committing
+                        .fail(TroubleKind::Store, error, now, now, &self.events);
                 }
             }
         }
@@ -125,7 +128,8 @@ impl Storage {
     }
 
     pub fn is_count_due(&self, now: Instant) -> bool {
-        self.counted_at.is_none_or(|time| now.duration_since(time) >= COUNT_INTERVAL)
+        self.counted_at
+            .is_none_or(|time| now.duration_since(time) >= COUNT_INTERVAL)
     }
 
     /// `has_progressed` says that the outbox is empty or that another process is draining it. Either ends any trouble
@@ -140,7 +144,8 @@ impl Storage {
 
     pub fn failed_to_count(&mut self, error: Error, now: Instant) {
         self.counted_at = Some(now);
-        self.counting.fail(TroubleKind::Store, error, now, now, &self.events);
+        self.counting
+            .fail(TroubleKind::Store, error, now, now, &self.events);
     }
 
     pub fn loaded(&mut self) {
@@ -148,13 +153,15 @@ impl Storage {
     }
 
     pub fn failed_to_load(&mut self, error: Error, now: Instant) {
-        self.loading.fail(TroubleKind::Store, error, now, now, &self.events);
+        self.loading
+            .fail(TroubleKind::Store, error, now, now, &self.events);
     }
 
     pub fn found_locked(&mut self, now: Instant) {
         self.may_have_lock = false;
         let error = error!(Store, "another process is sending the held messages");
-        self.loading.fail(TroubleKind::Locked, error, now, now, &self.events);
+        self.loading
+            .fail(TroubleKind::Locked, error, now, now, &self.events);
     }
 
     pub fn expect_lock(&mut self) {

@@ -35,7 +35,11 @@ impl Suspects {
         }
         let is_known = body_sizes.len() == 1;
         let is_size_worth_trying = is_about_content && !self.is_searching;
-        self.one_by_one = if is_known || is_size_worth_trying { 0 } else { body_sizes.len() };
+        self.one_by_one = if is_known || is_size_worth_trying {
+            0
+        } else {
+            body_sizes.len()
+        };
         self.is_searching = !is_known;
         is_known
     }
@@ -49,7 +53,10 @@ mod tests {
     fn the_largest_is_suspected_first_and_then_all() {
         let mut suspects = Suspects::default();
         assert!(!suspects.narrow_down(FaultKind::BadMessage, &[1, 9, 5]));
-        assert_eq!([1, 5, 9].map(|size| suspects.includes(size)), [false, false, true]);
+        assert_eq!(
+            [1, 5, 9].map(|size| suspects.includes(size)),
+            [false, false, true]
+        );
         assert!(!suspects.narrow_down(FaultKind::BadMessage, &[1, 5]));
         assert!(suspects.includes(1));
         assert!(suspects.narrow_down(FaultKind::BadMessage, &[5]));

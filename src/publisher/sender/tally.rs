@@ -24,8 +24,14 @@ impl Tally {
     pub fn set_depths(&mut self, depths: &[LaneDepth]) {
         self.held_elsewhere.clear();
         for lane in depths {
-            let Some(destination) = &lane.elsewhere else { continue };
-            match self.held_elsewhere.iter_mut().find(|(known, _)| known == destination) {
+            let Some(destination) = &lane.elsewhere else {
+                continue;
+            };
+            match self
+                .held_elsewhere
+                .iter_mut()
+                .find(|(known, _)| known == destination)
+            {
                 Some((_, count)) => *count += lane.depth,
                 None => self.held_elsewhere.push((destination.clone(), lane.depth)),
             }

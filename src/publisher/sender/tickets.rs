@@ -24,7 +24,10 @@ pub(crate) struct Settled {
 impl Settled {
     /// The answer when none of the records has an outcome.
     pub fn refused(records: usize, error: Error) -> Settled {
-        Settled { outcomes: vec![None; records], stop: Some(error) }
+        Settled {
+            outcomes: vec![None; records],
+            stop: Some(error),
+        }
     }
 
     pub fn lacks_outcomes(&self) -> bool {
@@ -42,7 +45,9 @@ impl Settled {
     /// Each record's outcome, or why it has none.
     pub fn each(self) -> impl Iterator<Item = Result<Outcome>> {
         let stop = self.stop;
-        self.outcomes.into_iter().map(move |outcome| outcome.ok_or_else(|| stop.clone().unwrap_or_else(closed)))
+        self.outcomes
+            .into_iter()
+            .map(move |outcome| outcome.ok_or_else(|| stop.clone().unwrap_or_else(closed)))
     }
 
     /// The outcomes, if every record has one.
@@ -54,7 +59,9 @@ impl Settled {
                 Err(error) if outcomes.is_empty() => return Err(error),
                 Err(error) => {
                     let sure = outcomes.len();
-                    return Err(error.at(format_args!("only the first {sure} records are sure to have an outcome")));
+                    return Err(error.at(format_args!(
+                        "only the first {sure} records are sure to have an outcome"
+                    )));
                 }
             }
         }
@@ -85,14 +92,28 @@ pub(super) struct Tickets {
 
 impl Tickets {
     /// Opens a ticket, and returns a slot for each of its records.
-    pub fn issue(&mut self, records: usize, reply: oneshot::Sender<Settled>) -> impl Iterator<Item = Slot> + use<> {
+    pub fn issue(
+        &mut self,
+        records: usize,
+        reply: oneshot::Sender<Settled>,
+    ) -> impl Iterator<Item = Slot> + use<> {
         self.issued += 1;
         let ticket = self.issued;
-        let settled = Settled { outcomes: vec![None; records], stop: None };
+        let settled = Settled {
+            outcomes: vec![None; records],
+            stop: None,
+        };
         if records == 0 {
             self.answers.push(Reply::Published(reply, settled));
         } else {
-            self.open.insert(ticket, Ticket { settled, waiting: records, reply });
+            self.open.insert(
+                ticket,
+                Ticket {
+                    settled,
+                    waiting: records,
+                    reply,
+                },
+            );
         }
         (0..records).map(move |index| Slot { ticket, index })
     }
@@ -117,13 +138,16 @@ impl Tickets {
     }
 
     fn fill(&mut self, slot: Slot, outcome: Option<Outcome>) {
-        let Some(ticket) = self.open.get_mut(&slot.ticket) else { return };
+        let Some(ticket) = self.open.get_mut(&slot.ticket) else {
+            return;
+        };
         ticket.settled.outcomes[slot.index] = outcome;
         ticket.waiting -= 1;
         if ticket.waiting == 0
             && let Some(ticket) = self.open.remove(&slot.ticket)
         {
-            self.answers.push(Reply::Published(ticket.reply, ticket.settled));
+            self.answers
+                .push(Reply::Published(ticket.reply, ticket.settled));
         }
     }
 

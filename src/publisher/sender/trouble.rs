@@ -50,7 +50,9 @@ impl Health {
 
     /// Whether there is no trouble, or its pause is over.
     pub fn may_try(&self, now: Instant) -> bool {
-        self.0.as_ref().is_none_or(|trouble| trouble.retry_at <= now)
+        self.0
+            .as_ref()
+            .is_none_or(|trouble| trouble.retry_at <= now)
     }
 
     pub fn recover(&mut self) {
@@ -58,11 +60,21 @@ impl Health {
     }
 
     /// Counts a failure that began at `since`, and starts a longer pause.
-    pub fn fail(&mut self, kind: TroubleKind, error: Error, since: Instant, now: Instant, events: &Events) {
+    pub fn fail(
+        &mut self,
+        kind: TroubleKind,
+        error: Error,
+        since: Instant,
+        now: Instant,
+        events: &Events,
+    ) {
         let earlier = self.0.take();
         // Waiting for the lock is a matter of taking turns, and no failure.
         let is_failure = kind != TroubleKind::Locked;
-        let failures = earlier.as_ref().map_or(0, |trouble| trouble.failures).saturating_add(is_failure.into());
+        let failures = earlier
+            .as_ref()
+            .map_or(0, |trouble| trouble.failures)
+            .saturating_add(is_failure.into());
         let pause = match kind {
             TroubleKind::Locked => LOCK_RETRY,
             TroubleKind::Nack => nack_backoff(failures),
@@ -70,8 +82,15 @@ impl Health {
         };
         if is_failure {
             // The log gets each error once. A refused login is left out, as it is returned to the caller.
-            let is_repeat = earlier.as_ref().is_some_and(|trouble| trouble.error == error);
-            events.tell(Event::SendFailed { reason: error.to_string() }, !is_repeat && kind != TroubleKind::Login);
+            let is_repeat = earlier
+                .as_ref()
+                .is_some_and(|trouble| trouble.error == error);
+            events.tell(
+                Event::SendFailed {
+                    reason: error.to_string(),
+                },
+                !is_repeat && kind != TroubleKind::Login,
+            );
         }
         self.0 = Some(Trouble {
             kind,
@@ -94,12 +113,24 @@ mod tests {
         let (start, events) = (Instant::now(), Events::default());
         let later = start + Duration::from_secs(1);
         let mut health = Health::default();
-        health.fail(TroubleKind::Outage, error!(Broker, "down"), start, start, &events);
+        health.fail(
+            TroubleKind::Outage,
+            error!(Broker, "down"),
+            start,
+            start,
+            &events,
+        );
         assert!(!health.may_try(start));
         assert!(health.may_try(later));
         assert_eq!(health.trouble().unwrap().stop(), None);
 
-        health.fail(TroubleKind::Login, error!(Login, "refused"), later, later, &events);
+        health.fail(
+            TroubleKind::Login,
+            error!(Login, "refused"),
+            later,
+            later,
+            &events,
+        );
         let trouble = health.trouble().unwrap();
         assert_eq!((trouble.since, trouble.failures), (start, 2));
         assert_eq!(trouble.stop(), Some(error!(Login, "refused")));

@@ -16,7 +16,8 @@ struct Flush {
 
 impl Flush {
     fn gives_up_on(&self, trouble: &Trouble, now: Instant) -> bool {
-        trouble.kind.needs_fixing() || now.duration_since(trouble.since.max(self.asked)) >= self.wait
+        trouble.kind.needs_fixing()
+            || now.duration_since(trouble.since.max(self.asked)) >= self.wait
     }
 }
 
@@ -30,7 +31,11 @@ pub(super) struct Backlog<'a> {
 impl<'a> Backlog<'a> {
     /// Trouble that needs fixing comes before trouble that can pass.
     pub fn worst_trouble(&self) -> Option<&'a Trouble> {
-        self.troubles.iter().flatten().copied().max_by_key(|trouble| trouble.kind.needs_fixing())
+        self.troubles
+            .iter()
+            .flatten()
+            .copied()
+            .max_by_key(|trouble| trouble.kind.needs_fixing())
     }
 }
 
@@ -48,7 +53,11 @@ impl Waiters {
     }
 
     pub fn add_flush(&mut self, wait: Duration, reply: oneshot::Sender<Flushed>, now: Instant) {
-        self.flushes.push(Flush { wait, asked: now, reply });
+        self.flushes.push(Flush {
+            wait,
+            asked: now,
+            reply,
+        });
     }
 
     pub fn add_close(&mut self, reply: oneshot::Sender<()>, now: Instant) {
@@ -69,14 +78,23 @@ impl Waiters {
     }
 
     pub fn answer_connects(&mut self, failure: Option<Failure>) -> impl Iterator<Item = Reply> {
-        self.connects.drain(..).map(move |reply| Reply::Connected(reply, failure.clone()))
+        self.connects
+            .drain(..)
+            .map(move |reply| Reply::Connected(reply, failure.clone()))
     }
 
     /// Answers each flush that has no lane left to wait for. `progress` goes to the first of them, and starts anew.
-    pub fn answer_flushes(&mut self, backlog: &Backlog<'_>, progress: &mut Flushed, now: Instant) -> Vec<Reply> {
+    pub fn answer_flushes(
+        &mut self,
+        backlog: &Backlog<'_>,
+        progress: &mut Flushed,
+        now: Instant,
+    ) -> Vec<Reply> {
         let is_closing = self.closing_since.is_some();
         let is_over = |flush: &mut Flush| {
-            let is_given_up = |lane: &Option<&Trouble>| lane.is_some_and(|trouble| flush.gives_up_on(trouble, now));
+            let is_given_up = |lane: &Option<&Trouble>| {
+                lane.is_some_and(|trouble| flush.gives_up_on(trouble, now))
+            };
             is_closing || backlog.troubles.iter().all(is_given_up)
         };
         let worst = backlog.worst_trouble();

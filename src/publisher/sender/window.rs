@@ -41,8 +41,17 @@ pub(super) struct Window {
 
 impl Window {
     pub fn new(rate: Option<f64>, now: Instant) -> Window {
-        let rate_limit = rate.map(|rate| RateLimit { gap: Duration::from_secs_f64(1.0 / rate), next_slot: now });
-        Window { messages: VecDeque::new(), bytes: 0, heard_at: now, timeout_factor: 1, rate_limit }
+        let rate_limit = rate.map(|rate| RateLimit {
+            gap: Duration::from_secs_f64(1.0 / rate),
+            next_slot: now,
+        });
+        Window {
+            messages: VecDeque::new(),
+            bytes: 0,
+            heard_at: now,
+            timeout_factor: 1,
+            rate_limit,
+        }
     }
 
     /// Oldest first.
@@ -95,7 +104,11 @@ impl Window {
 
     /// Since when a verdict has been overdue, or `now` if none is awaited.
     pub fn silent_since(&self, now: Instant) -> Instant {
-        if self.messages.is_empty() { now } else { self.heard_at }
+        if self.messages.is_empty() {
+            now
+        } else {
+            self.heard_at
+        }
     }
 
     /// Starts the timeout again, for silence that has a known reason.
@@ -127,8 +140,21 @@ mod tests {
     use crate::message::{Message, MessageId};
 
     fn sent(size: usize) -> InFlight {
-        let message = Message { id: MessageId::NIL, time: 0, route: Default::default(), body: vec![0; size] };
-        InFlight { pending: Pending { message, lane: 0, origin: Origin::Abandoned }, is_probe: false, is_alone: false }
+        let message = Message {
+            id: MessageId::NIL,
+            time: 0,
+            route: Default::default(),
+            body: vec![0; size],
+        };
+        InFlight {
+            pending: Pending {
+                message,
+                lane: 0,
+                origin: Origin::Abandoned,
+            },
+            is_probe: false,
+            is_alone: false,
+        }
     }
 
     #[test]

@@ -55,7 +55,12 @@ impl Link {
     }
 
     /// The broker takes up to `most` messages off the wire. Returns whether it took any.
-    pub fn broker_reads(&mut self, most: usize, conditions: &Conditions, ledger: &mut Ledger) -> bool {
+    pub fn broker_reads(
+        &mut self,
+        most: usize,
+        conditions: &Conditions,
+        ledger: &mut Ledger,
+    ) -> bool {
         if conditions.contains(&Condition::BrokerDown) {
             self.cut();
         }
@@ -63,7 +68,13 @@ impl Link {
         if self.is_silent || self.state(conditions) != LinkState::Ready {
             return false;
         }
-        let unread: Vec<usize> = self.unsettled.iter().skip(self.verdicts.len()).take(most).copied().collect();
+        let unread: Vec<usize> = self
+            .unsettled
+            .iter()
+            .skip(self.verdicts.len())
+            .take(most)
+            .copied()
+            .collect();
         for &number in &unread {
             let record = ledger.entries[number].record;
             let verdict = if conditions.contains(&Condition::ExchangeMissing(record.lane)) {
@@ -100,6 +111,8 @@ impl Link {
 
     /// The sender will never hear of what is still unsettled.
     pub fn lose(self, ledger: &mut Ledger) {
-        self.unsettled.into_iter().for_each(|record| ledger.excuse(record));
+        self.unsettled
+            .into_iter()
+            .for_each(|record| ledger.excuse(record));
     }
 }

@@ -26,7 +26,9 @@ pub struct Disk {
 }
 
 fn lane_of(message: &Message) -> i64 {
-    let lane = LANES.iter().position(|(key, priority)| message.route.key == *key && message.priority() == *priority);
+    let lane = LANES
+        .iter()
+        .position(|(key, priority)| message.route.key == *key && message.priority() == *priority);
     lane.unwrap() as i64
 }
 
@@ -37,7 +39,11 @@ impl Disk {
             last_row: 0,
             damaged_rows: HashSet::new(),
             letters: HashSet::new(),
-            checkpoint: Checkpoint { seed: MessageId([7; 16]), settled: 0, finished: false },
+            checkpoint: Checkpoint {
+                seed: MessageId([7; 16]),
+                settled: 0,
+                finished: false,
+            },
             is_full: false,
             is_outbox_full: false,
             failures: 0,
@@ -74,14 +80,18 @@ impl Disk {
 
     pub fn save(&mut self, checkpoint: Checkpoint) -> Result<()> {
         self.begin_write()?;
-        assert!(checkpoint.settled >= self.checkpoint.settled, "the checkpoint went backwards");
+        assert!(
+            checkpoint.settled >= self.checkpoint.settled,
+            "the checkpoint went backwards"
+        );
         self.checkpoint = checkpoint;
         Ok(())
     }
 
     pub fn commit(&mut self, letters: &[DeadLetter], released: &[i64]) -> Result<()> {
         self.begin_write()?;
-        self.letters.extend(letters.iter().map(|letter| letter.message_id));
+        self.letters
+            .extend(letters.iter().map(|letter| letter.message_id));
         self.outbox.retain(|row, _| !released.contains(row));
         Ok(())
     }
@@ -99,29 +109,53 @@ impl Disk {
             }
         }
         self.overflows += usize::from(self.is_outbox_full);
-        Ok(Holding { rows, full: self.is_outbox_full.then(|| error!(Store, "the outbox is full")) })
+        Ok(Holding {
+            rows,
+            full: self
+                .is_outbox_full
+                .then(|| error!(Store, "the outbox is full")),
+        })
     }
 
     pub fn depths(&self) -> Vec<LaneDepth> {
         let mut depths = Vec::new();
         for (id, (key, priority)) in (0..).zip(LANES) {
-            let depth = self.outbox.values().filter(|message| lane_of(message) == id).count() as u64;
+            let depth = self
+                .outbox
+                .values()
+                .filter(|message| lane_of(message) == id)
+                .count() as u64;
             if depth > 0 {
-                depths.push(LaneDepth { id, key: key.to_owned(), priority, depth, elsewhere: None });
+                depths.push(LaneDepth {
+                    id,
+                    key: key.to_owned(),
+                    priority,
+                    depth,
+                    elsewhere: None,
+                });
             }
         }
         depths
     }
 
     pub fn load(&mut self, lanes: &[i64], after: i64) -> Result<HeldPage> {
-        let in_lanes = self.outbox.range(after + 1..).filter(|(_, message)| lanes.contains(&lane_of(message)));
-        let rows = in_lanes.take(PAGE).map(|(row, message)| (*row, message.clone()));
-        let (damaged, messages): (Vec<_>, Vec<_>) = rows.partition(|(row, _)| self.damaged_rows.contains(row));
+        let in_lanes = self
+            .outbox
+            .range(after + 1..)
+            .filter(|(_, message)| lanes.contains(&lane_of(message)));
+        let rows = in_lanes
+            .take(PAGE)
+            .map(|(row, message)| (*row, message.clone()));
+        let (damaged, messages): (Vec<_>, Vec<_>) =
+            rows.partition(|(row, _)| self.damaged_rows.contains(row));
         for (row, message) in &damaged {
             self.begin_write()?;
             self.outbox.remove(row);
             self.letters.insert(message.id);
         }
-        Ok(HeldPage { messages, damaged: damaged.len() as u64 })
+        Ok(HeldPage {
+            messages,
+            damaged: damaged.len() as u64,
+        })
     }
 }

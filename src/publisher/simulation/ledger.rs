@@ -10,7 +10,11 @@ use crate::outcome::{Outcome, Skip};
 use crate::pipeline::Encoded;
 
 /// The schema key and priority of each lane.
-pub const LANES: [(&str, Priority); 3] = [("a", Priority::NORMAL), ("a", Priority::HIGH), ("b", Priority::NORMAL)];
+pub const LANES: [(&str, Priority); 3] = [
+    ("a", Priority::NORMAL),
+    ("a", Priority::HIGH),
+    ("b", Priority::NORMAL),
+];
 
 #[derive(Debug)]
 pub struct Entry {
@@ -40,9 +44,17 @@ pub fn number_of(message: &Message) -> usize {
 impl Ledger {
     pub fn new() -> Ledger {
         let route = |(key, priority): (&str, Priority)| {
-            Arc::new(Route { key: key.to_owned(), priority: Some(priority), ..Route::default() })
+            Arc::new(Route {
+                key: key.to_owned(),
+                priority: Some(priority),
+                ..Route::default()
+            })
         };
-        Ledger { entries: Vec::new(), first_arrivals: Vec::new(), routes: LANES.map(route) }
+        Ledger {
+            entries: Vec::new(),
+            first_arrivals: Vec::new(),
+            routes: LANES.map(route),
+        }
     }
 
     pub fn add(&mut self, record: Record, is_from_call: bool) -> usize {
@@ -63,18 +75,33 @@ impl Ledger {
     pub fn encode(&mut self, number: usize, seed: MessageId) -> Encoded {
         let entry = &mut self.entries[number];
         let id = seed.nth(number as u64);
-        assert_eq!(*entry.id.get_or_insert(id), id, "record {number} was read again with another id");
+        assert_eq!(
+            *entry.id.get_or_insert(id),
+            id,
+            "record {number} was read again with another id"
+        );
         entry.sends_left += 1;
         match entry.record.fate {
             Fate::Skipped => Encoded::Skipped(Skip::Condition),
             Fate::Invalid => {
                 let payload = Payload::Record(Vec::new(), Arc::default());
-                Encoded::Invalid(Box::new(DeadLetter::new(id, "a", Stage::Encode, "invalid".into(), payload)))
+                Encoded::Invalid(Box::new(DeadLetter::new(
+                    id,
+                    "a",
+                    Stage::Encode,
+                    "invalid".into(),
+                    payload,
+                )))
             }
             Fate::Delivered | Fate::Unroutable | Fate::Poisonous => {
                 let mut body = (number as u16).to_be_bytes().to_vec();
                 body.resize(entry.record.size, 0);
-                Encoded::Message(Message { id, time: 0, route: Arc::clone(&self.routes[entry.record.lane]), body })
+                Encoded::Message(Message {
+                    id,
+                    time: 0,
+                    route: Arc::clone(&self.routes[entry.record.lane]),
+                    body,
+                })
             }
         }
     }
@@ -82,8 +109,15 @@ impl Ledger {
     pub fn sent(&mut self, message: &Message) {
         let number = number_of(message);
         let entry = &mut self.entries[number];
-        assert_eq!(Some(message.id), entry.id, "record {number} was sent with another id");
-        assert!(entry.sends_left > 0, "record {number} was sent again without a fault");
+        assert_eq!(
+            Some(message.id),
+            entry.id,
+            "record {number} was sent with another id"
+        );
+        assert!(
+            entry.sends_left > 0,
+            "record {number} was sent again without a fault"
+        );
         entry.sends_left -= 1;
     }
 
@@ -114,10 +148,18 @@ impl Ledger {
             Outcome::Held { message_id, .. } => {
                 disk.holds(*message_id) || entry.has_arrived || disk.has_letter(*message_id)
             }
-            Outcome::Dead { message_id, .. } => fate != Fate::Delivered && disk.has_letter(*message_id),
+            Outcome::Dead { message_id, .. } => {
+                fate != Fate::Delivered && disk.has_letter(*message_id)
+            }
         };
-        assert!(is_true, "record {number} was reported as {outcome}, which is not true: {entry:?}");
-        assert!(outcome.message_id().is_none_or(|id| Some(id) == entry.id), "record {number} got another's outcome");
+        assert!(
+            is_true,
+            "record {number} was reported as {outcome}, which is not true: {entry:?}"
+        );
+        assert!(
+            outcome.message_id().is_none_or(|id| Some(id) == entry.id),
+            "record {number} got another's outcome"
+        );
         entry.was_promised = true;
     }
 
@@ -126,9 +168,15 @@ impl Ledger {
         let entry = &self.entries[number];
         let is_dead = entry.id.is_some_and(|id| disk.has_letter(id));
         let is_deliverable = entry.record.fate == Fate::Delivered;
-        assert!(!is_dead || !is_deliverable || entry.was_damaged, "the good record {number} is a dead letter");
+        assert!(
+            !is_dead || !is_deliverable || entry.was_damaged,
+            "the good record {number} is a dead letter"
+        );
         if (entry.was_promised || must_be_settled) && entry.record.fate != Fate::Skipped {
-            assert!(entry.has_arrived || is_dead, "record {number} was lost: {entry:?}");
+            assert!(
+                entry.has_arrived || is_dead,
+                "record {number} was lost: {entry:?}"
+            );
         }
     }
 
@@ -141,8 +189,12 @@ impl Ledger {
             if entry.was_nacked || entry.was_damaged {
                 continue;
             }
-            let earlier = latest[usize::from(entry.is_from_call)][entry.record.lane].replace(number);
-            assert!(earlier < Some(number), "record {earlier:?} overtook record {number}");
+            let earlier =
+                latest[usize::from(entry.is_from_call)][entry.record.lane].replace(number);
+            assert!(
+                earlier < Some(number),
+                "record {earlier:?} overtook record {number}"
+            );
         }
     }
 }

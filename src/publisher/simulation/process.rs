@@ -17,7 +17,9 @@ use crate::event::Events;
 use crate::pipeline::{Batch, Encoded};
 use crate::publisher::Summary;
 use crate::publisher::run::machine::{self as run, End, InputState, RunMachine};
-use crate::publisher::sender::{Action, Command, Event, Patience, RunId, Sender, Settled, Terms, closed};
+use crate::publisher::sender::{
+    Action, Command, Event, Patience, RunId, Sender, Settled, Terms, closed,
+};
 use crate::transport::{Fault, LinkState};
 
 const RUN: RunId = RunId(0);
@@ -73,12 +75,28 @@ pub struct Process {
 impl Process {
     pub fn start(scenario: &Scenario, outside: &Outside) -> Process {
         let (max_in_flight, wait, rate) = (scenario.max_in_flight, scenario.wait, scenario.rate);
-        let settings = ProducerSettings { max_in_flight, wait, rate, ..ProducerSettings::default() };
-        let breaker = Breaker::new(&BreakerSettings::default(), "the broker", &Events::default());
+        let settings = ProducerSettings {
+            max_in_flight,
+            wait,
+            rate,
+            ..ProducerSettings::default()
+        };
+        let breaker = Breaker::new(
+            &BreakerSettings::default(),
+            "the broker",
+            &Events::default(),
+        );
         let is_pipe = scenario.is_pipe;
         let checkpoint = outside.disk.checkpoint;
-        let first = if is_pipe { outside.left_pipe } else { checkpoint.settled as usize };
-        let input = InputState { is_pipe, checkpoint: (!is_pipe).then_some(checkpoint) };
+        let first = if is_pipe {
+            outside.left_pipe
+        } else {
+            checkpoint.settled as usize
+        };
+        let input = InputState {
+            is_pipe,
+            checkpoint: (!is_pipe).then_some(checkpoint),
+        };
         let run = FakeRun {
             machine: RunMachine::new(&settings, vec![input], Summary::default(), outside.now),
             first,
@@ -89,7 +107,12 @@ impl Process {
             reported: 0,
         };
         Process {
-            sender: Some(Sender::new(settings, breaker, Events::default(), outside.now)),
+            sender: Some(Sender::new(
+                settings,
+                breaker,
+                Events::default(),
+                outside.now,
+            )),
             commands: VecDeque::new(),
             link: None,
             reported_state: LinkState::Ready,
@@ -122,7 +145,9 @@ impl Process {
 
     pub fn close(&mut self) {
         self.is_closing = true;
-        self.command(Command::Close { reply: oneshot::channel().0 });
+        self.command(Command::Close {
+            reply: oneshot::channel().0,
+        });
     }
 
     pub fn crash(mut self, outside: &mut Outside) {
@@ -136,7 +161,12 @@ impl Process {
         }
     }
 
-    pub fn call(&mut self, numbers: Range<usize>, records: Vec<Encoded>, deadline: Option<Instant>) {
+    pub fn call(
+        &mut self,
+        numbers: Range<usize>,
+        records: Vec<Encoded>,
+        deadline: Option<Instant>,
+    ) {
         let request = self.submit(numbers, records, Patience::Call(deadline).into());
         self.calls.push(request);
     }
@@ -149,8 +179,16 @@ impl Process {
 
     fn submit(&mut self, numbers: Range<usize>, records: Vec<Encoded>, terms: Terms) -> Request {
         let (reply, answer) = oneshot::channel();
-        self.command(Command::Publish { records, terms, reply });
-        Request { records: numbers, terms, answer }
+        self.command(Command::Publish {
+            records,
+            terms,
+            reply,
+        });
+        Request {
+            records: numbers,
+            terms,
+            answer,
+        }
     }
 
     fn tell(&mut self, event: Event, now: Instant) {
@@ -168,7 +206,13 @@ impl Process {
 
     fn lose_link(&mut self, fault: Fault, outside: &mut Outside) {
         self.drop_link(outside);
-        self.tell(Event::LinkLost { fault, verdicts: Vec::new() }, outside.now);
+        self.tell(
+            Event::LinkLost {
+                fault,
+                verdicts: Vec::new(),
+            },
+            outside.now,
+        );
     }
 
     /// Ends an attempt to connect. Returns whether there was one.
@@ -185,7 +229,9 @@ impl Process {
 
     /// Gives the sender up to `most` verdicts, or the link's fault. Returns whether there was any news.
     pub fn receive(&mut self, most: usize, outside: &mut Outside) -> bool {
-        let Some(link) = self.link.as_mut().filter(|_| self.is_waiting) else { return false };
+        let Some(link) = self.link.as_mut().filter(|_| self.is_waiting) else {
+            return false;
+        };
         match link.receive(most) {
             Ok(verdicts) if verdicts.is_empty() => return false,
             Ok(verdicts) => self.tell(Event::Verdicts(verdicts), outside.now),
@@ -202,18 +248,26 @@ impl Process {
                 self.tell(Event::Command(command), now);
             }
         }
-        if let Some(state) = self.link.as_ref().map(|link| link.state(&outside.conditions))
+        if let Some(state) = self
+            .link
+            .as_ref()
+            .map(|link| link.state(&outside.conditions))
             && state != self.reported_state
         {
             self.reported_state = state;
             self.tell(Event::LinkChanged(state), now);
         }
-        let Some(sender) = &mut self.sender else { return false };
+        let Some(sender) = &mut self.sender else {
+            return false;
+        };
         let may_lock = self.has_lock || !outside.conditions.contains(&Condition::Locked);
         self.is_waiting = false;
         match sender.next_action(now) {
             Action::Connect => {
-                assert!(self.link.is_none() && !self.is_connecting, "a second link was opened");
+                assert!(
+                    self.link.is_none() && !self.is_connecting,
+                    "a second link was opened"
+                );
                 self.is_connecting = true;
             }
             Action::Send(positions) => {
@@ -225,7 +279,9 @@ impl Process {
             }
             Action::Abort(fault) => self.lose_link(fault, outside),
             Action::DropLink => self.drop_link(outside),
-            Action::Commit { letters, released, .. } => {
+            Action::Commit {
+                letters, released, ..
+            } => {
                 let result = outside.disk.commit(&letters, &released);
                 self.tell(Event::Committed(result), now);
             }
@@ -236,7 +292,11 @@ impl Process {
             }
             Action::Load { lanes, after } => {
                 self.has_lock = may_lock;
-                let page = if may_lock { outside.disk.load(&lanes, after).map(Some) } else { Ok(None) };
+                let page = if may_lock {
+                    outside.disk.load(&lanes, after).map(Some)
+                } else {
+                    Ok(None)
+                };
                 self.tell(Event::Loaded(page), now);
             }
             Action::Unlock => self.has_lock = false,
@@ -270,13 +330,20 @@ impl Process {
         };
         assert_eq!(settled.outcomes.len(), request.records.len());
         let has_disk_failed = outside.disk.failures > self.failures_before;
-        let may_overflow = outside.disk.overflows > self.overflows_before && !request.terms.is_only_copy;
+        let may_overflow =
+            outside.disk.overflows > self.overflows_before && !request.terms.is_only_copy;
         for (number, outcome) in request.records.clone().zip(&settled.outcomes) {
             match outcome {
                 Some(outcome) => outside.ledger.check_outcome(number, outcome, &outside.disk),
                 None => {
-                    assert!(has_disk_failed || may_overflow || self.is_closing, "record {number} has no outcome");
-                    assert!(settled.stop.is_some(), "record {number} has no outcome, and no error says why");
+                    assert!(
+                        has_disk_failed || may_overflow || self.is_closing,
+                        "record {number} has no outcome"
+                    );
+                    assert!(
+                        settled.stop.is_some(),
+                        "record {number} has no outcome, and no error says why"
+                    );
                 }
             }
         }
@@ -291,13 +358,22 @@ impl Process {
 
     /// Carries out the run's next action. Returns false if it has nothing to do.
     pub fn drive_run(&mut self, scenario: &Scenario, outside: &mut Outside) -> bool {
-        let Some(mut run) = self.run.take() else { return false };
+        let Some(mut run) = self.run.take() else {
+            return false;
+        };
         let mut has_acted = true;
         match run.machine.next_action() {
-            run::Action::Submit { records, is_from_pipe } => {
+            run::Action::Submit {
+                records,
+                is_from_pipe,
+            } => {
                 let numbers = run.next_submitted..run.next_submitted + records.len();
                 run.next_submitted = numbers.end;
-                let terms = Terms { patience: Patience::Run, run: Some(RUN), is_only_copy: is_from_pipe };
+                let terms = Terms {
+                    patience: Patience::Run,
+                    run: Some(RUN),
+                    is_only_copy: is_from_pipe,
+                };
                 run.requests.push_back(self.submit(numbers, records, terms));
             }
             run::Action::Stop => {
@@ -306,14 +382,20 @@ impl Process {
             }
             run::Action::Save { input, checkpoint } => {
                 if outside.disk.save(checkpoint).is_err() {
-                    run.machine.handle(run::Event::SaveFailed(input), outside.now);
+                    run.machine
+                        .handle(run::Event::SaveFailed(input), outside.now);
                 }
             }
             run::Action::Report { outcomes, .. } => run.reported += outcomes.len() as u64,
             run::Action::Wait { wants_batch } => {
-                if let Some(settled) = run.requests.front_mut().and_then(|oldest| self.take_answer(oldest, outside)) {
+                if let Some(settled) = run
+                    .requests
+                    .front_mut()
+                    .and_then(|oldest| self.take_answer(oldest, outside))
+                {
                     run.requests.pop_front();
-                    run.machine.handle(run::Event::Settled(settled), outside.now);
+                    run.machine
+                        .handle(run::Event::Settled(settled), outside.now);
                 } else if wants_batch {
                     let event = run.read(scenario, outside);
                     run.machine.handle(event, outside.now);
@@ -332,17 +414,36 @@ impl Process {
     }
 
     fn check_summary(&self, run: FakeRun, scenario: &Scenario, outside: &Outside) {
-        let taken = if scenario.is_pipe { outside.left_pipe } else { run.next_read };
-        assert_eq!(run.next_submitted, taken, "records were read and never handed to the sender");
-        assert!(run.requests.is_empty(), "the run ended before its records were settled");
+        let taken = if scenario.is_pipe {
+            outside.left_pipe
+        } else {
+            run.next_read
+        };
+        assert_eq!(
+            run.next_submitted, taken,
+            "records were read and never handed to the sender"
+        );
+        assert!(
+            run.requests.is_empty(),
+            "the run ended before its records were settled"
+        );
         let summary = run.machine.into_summary();
         assert_eq!(summary.counts.read, run.reported);
         let is_whole = run.first + summary.counts.read as usize == scenario.input.len();
-        assert!(is_whole || summary.interrupted || summary.stop.is_some(), "a run ended early and did not say so");
+        assert!(
+            is_whole || summary.interrupted || summary.stop.is_some(),
+            "a run ended early and did not say so"
+        );
         let is_all_counted = run.first + summary.counts.read as usize == taken;
-        assert!(is_all_counted || summary.stop.is_some(), "a run left records uncounted and did not say so");
+        assert!(
+            is_all_counted || summary.stop.is_some(),
+            "a run left records uncounted and did not say so"
+        );
         if !scenario.is_pipe && is_all_counted && outside.disk.failures == self.failures_before {
-            assert_eq!(outside.disk.checkpoint.settled as usize, taken, "the next run would repeat settled records");
+            assert_eq!(
+                outside.disk.checkpoint.settled as usize, taken,
+                "the next run would repeat settled records"
+            );
         }
     }
 }
@@ -360,7 +461,11 @@ impl FakeRun {
             (false, false) => total,
         };
         if self.next_read == at_hand {
-            return run::Event::ReadEnded(if at_hand == total { End::Finished } else { End::Stopped });
+            return run::Event::ReadEnded(if at_hand == total {
+                End::Finished
+            } else {
+                End::Stopped
+            });
         }
         let numbers = self.next_read..at_hand.min(self.next_read + scenario.batch_size);
         self.next_read = numbers.end;
@@ -368,7 +473,9 @@ impl FakeRun {
         run::Event::Read(Batch {
             through: numbers.end as u64,
             ends_input: numbers.end == total,
-            records: numbers.map(|number| outside.ledger.encode(number, seed)).collect(),
+            records: numbers
+                .map(|number| outside.ledger.encode(number, seed))
+                .collect(),
             ..Batch::default()
         })
     }

@@ -91,7 +91,11 @@ fn record() -> impl Strategy<Value = Record> {
         2 => Just(Fate::Unroutable),
         1 => Just(Fate::Poisonous),
     ];
-    (fate, select(&[0, 0, 0, 1, 2][..]), 8..12_usize).prop_map(|(fate, lane, size)| Record { fate, lane, size })
+    (fate, select(&[0, 0, 0, 1, 2][..]), 8..12_usize).prop_map(|(fate, lane, size)| Record {
+        fate,
+        lane,
+        size,
+    })
 }
 
 fn millis(choices: &'static [u64]) -> impl Strategy<Value = Duration> {
@@ -119,8 +123,14 @@ fn condition() -> impl Strategy<Value = Condition> {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let call = (vec(record(), 0..4), proptest::option::of(millis(&[0, 30, 2000])))
-        .prop_map(|(records, hold_after)| Step::Call { records, hold_after });
+    let call = (
+        vec(record(), 0..4),
+        proptest::option::of(millis(&[0, 30, 2000])),
+    )
+        .prop_map(|(records, hold_after)| Step::Call {
+            records,
+            hold_after,
+        });
     let progress = prop_oneof![
         6 => Just(Step::Round),
         5 => (1..6_usize).prop_map(Step::Sender),

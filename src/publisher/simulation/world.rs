@@ -25,9 +25,18 @@ impl<'a> World<'a> {
         for record in &scenario.input {
             ledger.add(*record, false);
         }
-        let outside =
-            Outside { now: Instant::now(), conditions: Default::default(), disk: Disk::new(), ledger, left_pipe: 0 };
-        World { scenario, process: Process::start(scenario, &outside), outside }
+        let outside = Outside {
+            now: Instant::now(),
+            conditions: Default::default(),
+            disk: Disk::new(),
+            ledger,
+            left_pipe: 0,
+        };
+        World {
+            scenario,
+            process: Process::start(scenario, &outside),
+            outside,
+        }
     }
 
     pub fn take(&mut self, step: &Step) {
@@ -38,19 +47,28 @@ impl<'a> World<'a> {
         match step {
             Step::Round => _ = self.round(),
             Step::Sender(turns) => (0..*turns).for_each(|_| _ = process.drive_sender(outside)),
-            Step::Run(turns) => (0..*turns).for_each(|_| _ = process.drive_run(self.scenario, outside)),
+            Step::Run(turns) => {
+                (0..*turns).for_each(|_| _ = process.drive_run(self.scenario, outside))
+            }
             Step::Connect => _ = process.finish_connecting(outside),
             Step::BrokerReads(most) => _ = self.broker_reads(*most),
             Step::Verdicts(most) => _ = process.receive(*most, outside),
             Step::Pass(time) => outside.now += *time,
-            Step::Call { records, hold_after } => {
+            Step::Call {
+                records,
+                hold_after,
+            } => {
                 let first = outside.ledger.entries.len();
                 let mut encoded = Vec::new();
                 for record in records {
                     let number = outside.ledger.add(*record, true);
                     encoded.push(outside.ledger.encode(number, MessageId::NIL));
                 }
-                process.call(first..first + records.len(), encoded, hold_after.map(|time| outside.now + time));
+                process.call(
+                    first..first + records.len(),
+                    encoded,
+                    hold_after.map(|time| outside.now + time),
+                );
             }
             Step::Begin(Condition::Locked) if process.has_lock() => {}
             Step::Begin(condition) => {
@@ -78,7 +96,9 @@ impl<'a> World<'a> {
     }
 
     fn apply_conditions(&mut self) {
-        let Outside { conditions, disk, .. } = &mut self.outside;
+        let Outside {
+            conditions, disk, ..
+        } = &mut self.outside;
         disk.is_full = conditions.contains(&Condition::DiskFull);
         disk.is_outbox_full = conditions.contains(&Condition::OutboxFull);
     }
@@ -88,8 +108,12 @@ impl<'a> World<'a> {
     }
 
     fn broker_reads(&mut self, most: usize) -> bool {
-        let Outside { conditions, ledger, .. } = &mut self.outside;
-        self.process.link().is_some_and(|link| link.broker_reads(most, conditions, ledger))
+        let Outside {
+            conditions, ledger, ..
+        } = &mut self.outside;
+        self.process
+            .link()
+            .is_some_and(|link| link.broker_reads(most, conditions, ledger))
     }
 
     /// Every party goes as far as it can by itself, once. Returns whether anything happened.
@@ -112,7 +136,10 @@ impl<'a> World<'a> {
             if is_done(self) {
                 return;
             }
-            assert!(self.outside.now - start < DEADLINE, "it never came to pass that {what}");
+            assert!(
+                self.outside.now - start < DEADLINE,
+                "it never came to pass that {what}"
+            );
             self.outside.now += step;
             step = (step * 2).min(Duration::from_secs(20));
         }
@@ -120,7 +147,9 @@ impl<'a> World<'a> {
 
     /// Whatever is wrong, every caller gets an answer and the publisher closes.
     pub fn end_despite_faults(&mut self) {
-        self.wait_until("every caller had its answer", |world| !world.process.has_callers_waiting());
+        self.wait_until("every caller had its answer", |world| {
+            !world.process.has_callers_waiting()
+        });
         self.process.close();
         self.wait_until("the publisher closed", |world| world.process.has_ended());
     }
@@ -148,6 +177,9 @@ impl<'a> World<'a> {
 /// Repeats `turn` until it has nothing to do. Returns whether it did anything.
 fn until_rest(mut turn: impl FnMut() -> bool) -> bool {
     let turns = (0..MOST_TURNS).take_while(|_| turn()).count();
-    assert!(turns < MOST_TURNS, "it is busy for ever while no time passes");
+    assert!(
+        turns < MOST_TURNS,
+        "it is busy for ever while no time passes"
+    );
     turns > 0
 }

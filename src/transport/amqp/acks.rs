@@ -38,15 +38,36 @@ impl Acks {
     /// The oldest go in one frame. The broker passes on one acknowledgement for each frame, or for each message that was fetched.
     pub fn frames(&mut self, mut tags: Vec<u64>, were_fetched: bool, now: Instant) -> Vec<Ack> {
         tags.sort_unstable();
-        let oldest = tags.iter().zip(&self.unacked).take_while(|(tag, unacked)| tag == unacked).count();
+        let oldest = tags
+            .iter()
+            .zip(&self.unacked)
+            .take_while(|(tag, unacked)| tag == unacked)
+            .count();
         self.unacked.drain(..oldest);
         if oldest < tags.len() {
-            self.unacked.retain(|tag| tags[oldest..].binary_search(tag).is_err());
+            self.unacked
+                .retain(|tag| tags[oldest..].binary_search(tag).is_err());
         }
-        let ack = |(position, tag): (usize, &u64)| Ack { delivery_tag: *tag, multiple: position < oldest };
-        let frames: Vec<_> = tags.iter().enumerate().skip(oldest.saturating_sub(1)).map(ack).collect();
-        self.recent.extend(std::iter::repeat_n(now, if were_fetched { tags.len() } else { frames.len() }));
-        self.recent.drain(..self.recent.len().saturating_sub(PASSED_ON));
+        let ack = |(position, tag): (usize, &u64)| Ack {
+            delivery_tag: *tag,
+            multiple: position < oldest,
+        };
+        let frames: Vec<_> = tags
+            .iter()
+            .enumerate()
+            .skip(oldest.saturating_sub(1))
+            .map(ack)
+            .collect();
+        self.recent.extend(std::iter::repeat_n(
+            now,
+            if were_fetched {
+                tags.len()
+            } else {
+                frames.len()
+            },
+        ));
+        self.recent
+            .drain(..self.recent.len().saturating_sub(PASSED_ON));
         frames
     }
 
@@ -66,13 +87,22 @@ mod tests {
         let (mut acks, now) = (Acks::default(), Instant::now());
         (1..=40).for_each(|tag| acks.expect(tag));
         let mut sent = |tags: &[u64]| -> Vec<_> {
-            acks.frames(tags.to_vec(), true, now).iter().map(|ack| (ack.delivery_tag, ack.multiple)).collect()
+            acks.frames(tags.to_vec(), true, now)
+                .iter()
+                .map(|ack| (ack.delivery_tag, ack.multiple))
+                .collect()
         };
         assert_eq!(sent(&[4, 2, 1]), [(2, true), (4, false)]);
         assert_eq!(sent(&[6]), [(6, false)]);
         assert_eq!(sent(&[3, 5, 7]), [(7, true)]);
-        assert_eq!((acks.unacked(), acks.settled_at()), ((8..=40).collect(), None));
+        assert_eq!(
+            (acks.unacked(), acks.settled_at()),
+            ((8..=40).collect(), None)
+        );
         acks.frames((8..=40).collect(), true, now);
-        assert_eq!((acks.unacked(), acks.settled_at()), (Vec::new(), Some(now + COMMIT)));
+        assert_eq!(
+            (acks.unacked(), acks.settled_at()),
+            (Vec::new(), Some(now + COMMIT))
+        );
     }
 }

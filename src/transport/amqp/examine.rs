@@ -14,10 +14,13 @@ use super::topology::{find_exchange, find_queue};
 use crate::config::Queue;
 use crate::transport::{Check, Fault};
 
-const ALARM: &str =
-    "a memory or disk alarm blocks publishing; free memory or disk on the broker, or let consumers drain its queues";
+const ALARM: &str = "a memory or disk alarm blocks publishing; free memory or disk on the broker, or let consumers drain its queues";
 
-pub(super) async fn examine(mut session: Session, exchanges: &[String], queues: &[Queue]) -> Result<Vec<Check>, Fault> {
+pub(super) async fn examine(
+    mut session: Session,
+    exchanges: &[String],
+    queues: &[Queue],
+) -> Result<Vec<Check>, Fault> {
     // The queues come first, because a blocked connection answers nothing once it has tried to publish.
     let mut of_queues = Vec::new();
     for queue in queues {
@@ -34,7 +37,11 @@ pub(super) async fn examine(mut session: Session, exchanges: &[String], queues: 
         let _ = try_publishing(&session, "").await;
     }
     checks.extend(of_queues);
-    let alarms = if session.connection.status().blocked() { Err(ALARM.into()) } else { Ok(()) };
+    let alarms = if session.connection.status().blocked() {
+        Err(ALARM.into())
+    } else {
+        Ok(())
+    };
     checks.push(("alarms".into(), alarms));
     Ok(checks)
 }
@@ -42,9 +49,10 @@ pub(super) async fn examine(mut session: Session, exchanges: &[String], queues: 
 /// A publisher needs no permission on a queue, so an account that may not look at one has not failed.
 async fn check_queue(session: &mut Session, queue: &str) -> Result<Check, Fault> {
     let check = match find_queue(session, queue).await {
-        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::ACCESSREFUSED) => {
-            (format!("queue {queue} (not checked, as this account may not look at it)"), Ok(()))
-        }
+        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::ACCESSREFUSED) => (
+            format!("queue {queue} (not checked, as this account may not look at it)"),
+            Ok(()),
+        ),
         found => (format!("queue {queue}"), explain(found)?),
     };
     session.reopen_channel().await?;
@@ -52,9 +60,17 @@ async fn check_queue(session: &mut Session, queue: &str) -> Result<Check, Fault>
 }
 
 async fn check_exchange(session: &mut Session, exchange: &str) -> Result<Check, Fault> {
-    let label = if exchange.is_empty() { "the default exchange".into() } else { format!("exchange {exchange}") };
+    let label = if exchange.is_empty() {
+        "the default exchange".into()
+    } else {
+        format!("exchange {exchange}")
+    };
     // Under an alarm a try at publishing tells nothing, so a missing exchange is looked for first where that is allowed.
-    let found = if exchange.is_empty() { Ok(()) } else { find_exchange(session, exchange).await };
+    let found = if exchange.is_empty() {
+        Ok(())
+    } else {
+        find_exchange(session, exchange).await
+    };
     session.reopen_channel().await?;
     let result = match found {
         Err(fault) if reply_code(&fault) != Some(AMQPSoftError::ACCESSREFUSED) => Err(fault),
@@ -68,7 +84,9 @@ async fn check_exchange(session: &mut Session, exchange: &str) -> Result<Check, 
 
 /// The outer error is a fault of the connection, and the inner one says what would mend the broker's refusal.
 fn explain(result: Result<(), Fault>) -> Result<Result<(), String>, Fault> {
-    let Err(fault) = result else { return Ok(Ok(())) };
+    let Err(fault) = result else {
+        return Ok(Ok(()));
+    };
     let advice = match reply_code(&fault) {
         Some(AMQPSoftError::NOTFOUND) => "; `avropub setup` declares it, if this account may",
         Some(AMQPSoftError::ACCESSREFUSED) => "; give this account the permission to write there",
@@ -86,7 +104,13 @@ async fn try_publishing(session: &Session, exchange: &str) -> Result<(), Fault> 
     let channel = &session.channel;
     let mut events = pin!(session.connection.events_listener());
     session.call(channel.tx_select()).await?;
-    let publish = channel.basic_publish(name(exchange)?, "".into(), Default::default(), &[], Default::default());
+    let publish = channel.basic_publish(
+        name(exchange)?,
+        "".into(),
+        Default::default(),
+        &[],
+        Default::default(),
+    );
     // Only the event is sure to carry the broker's reason for a refusal.
     let alarm_or_refusal = async {
         loop {

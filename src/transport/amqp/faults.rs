@@ -22,11 +22,18 @@ pub(super) fn on_connect(node: &Node, were_admitted: bool, cause: lapin::Error) 
             AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) => login_refused(node),
             AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) if !were_admitted => {
                 let (vhost, words) = (&node.vhost, error.get_message());
-                FaultKind::Denied.because(format!("the broker at {address} refused the vhost {vhost:?}: {words}"))
+                FaultKind::Denied.because(format!(
+                    "the broker at {address} refused the vhost {vhost:?}: {words}"
+                ))
             }
-            _ => FaultKind::Unavailable.because(format!("the broker at {address} says: {}", error.get_message())),
+            _ => FaultKind::Unavailable.because(format!(
+                "the broker at {address} says: {}",
+                error.get_message()
+            )),
         },
-        ErrorKind::IOError(error) if is_not_amqp(error) => network::wrong_protocol(&address, "AMQP"),
+        ErrorKind::IOError(error) if is_not_amqp(error) => {
+            network::wrong_protocol(&address, "AMQP")
+        }
         _ => return network::unreachable(&address, cause),
     };
     fault.caused_by(cause)
@@ -57,7 +64,9 @@ pub(super) fn on_channel(address: &str, heartbeat: u16, cause: lapin::Error) -> 
 /// The code with which the broker refused a call and closed the channel, if that is what the fault is.
 pub(super) fn reply_code(fault: &Fault) -> Option<AMQPSoftError> {
     let cause: &lapin::Error = fault.source.as_deref()?.downcast_ref()?;
-    let ErrorKind::ProtocolError(error) = cause.kind() else { return None };
+    let ErrorKind::ProtocolError(error) = cause.kind() else {
+        return None;
+    };
     match error.kind() {
         AMQPErrorKind::Soft(code) => Some(code.clone()),
         AMQPErrorKind::Hard(_) => None,

@@ -19,11 +19,24 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Nacks `tags` in groups. It leaves the rest to the closing channel if a group does not show up in the queue, which
 /// means that another consumer is taking them and the order no longer matters.
-pub(super) async fn give_back_in_order(session: &Session, queue: &ShortString, tags: &[u64]) -> Result<(), Fault> {
+pub(super) async fn give_back_in_order(
+    session: &Session,
+    queue: &ShortString,
+    tags: &[u64],
+) -> Result<(), Fault> {
     let mut depth = ready_messages(session, queue).await?;
     for group in tags.chunks(GROUP) {
-        let options = BasicNackOptions { multiple: false, requeue: true };
-        session.call(try_join_all(group.iter().map(|tag| session.channel.basic_nack(*tag, options)))).await?;
+        let options = BasicNackOptions {
+            multiple: false,
+            requeue: true,
+        };
+        session
+            .call(try_join_all(
+                group
+                    .iter()
+                    .map(|tag| session.channel.basic_nack(*tag, options)),
+            ))
+            .await?;
         let expected = depth + group.len();
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -41,7 +54,16 @@ pub(super) async fn give_back_in_order(session: &Session, queue: &ShortString, t
 }
 
 async fn ready_messages(session: &Session, queue: &ShortString) -> Result<usize, Fault> {
-    let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-    let declared = session.call(session.channel.queue_declare(queue.clone(), passive, FieldTable::default())).await?;
+    let passive = QueueDeclareOptions {
+        passive: true,
+        ..Default::default()
+    };
+    let declared = session
+        .call(
+            session
+                .channel
+                .queue_declare(queue.clone(), passive, FieldTable::default()),
+        )
+        .await?;
     Ok(declared.message_count() as usize)
 }

@@ -24,13 +24,17 @@ pub(super) fn table(headers: &Headers) -> Result<FieldTable, String> {
 }
 
 /// The headers of a received message. Those that have not been changed or removed since have their own types again.
-pub(super) fn table_as_received(headers: &Headers, received: &Received) -> Result<FieldTable, String> {
+pub(super) fn table_as_received(
+    headers: &Headers,
+    received: &Received,
+) -> Result<FieldTable, String> {
     let mut table = FieldTable::default();
     for (name, header) in headers {
         table.insert(short_as_received(name, received)?, plain_value(header));
     }
     for (name, encoded) in &received.encoded_headers {
-        let value = decode(encoded).ok_or_else(|| format!("its stored header {name:?} is damaged"))?;
+        let value =
+            decode(encoded).ok_or_else(|| format!("its stored header {name:?} is damaged"))?;
         let is_unchanged = match (headers.get(name), shown_as(&value)) {
             // Reading a float from stored JSON can move its last digit, and nothing here changes one on purpose.
             (Some(Header::Float(_)), Some(Header::Float(_))) => true,
@@ -93,7 +97,9 @@ fn decode(encoded: &str) -> Option<AMQPValue> {
 fn shown_as(value: &AMQPValue) -> Option<Header> {
     match to_json(value) {
         Json::Null => None,
-        json => Some(Header::from_json(json).unwrap_or_else(|nested| Header::Text(nested.to_string()))),
+        json => {
+            Some(Header::from_json(json).unwrap_or_else(|nested| Header::Text(nested.to_string())))
+        }
     }
 }
 
@@ -118,15 +124,21 @@ fn to_json(value: &AMQPValue) -> Json {
         AMQPValue::LongString(text) => text_or_hex(text.as_bytes()),
         AMQPValue::ByteArray(bytes) => text_or_hex(bytes.as_slice()),
         AMQPValue::FieldArray(items) => items.as_slice().iter().map(to_json).collect(),
-        AMQPValue::FieldTable(table) => {
-            table.inner().iter().map(|(name, value)| (readable(name), to_json(value))).collect()
-        }
+        AMQPValue::FieldTable(table) => table
+            .inner()
+            .iter()
+            .map(|(name, value)| (readable(name), to_json(value)))
+            .collect(),
     }
 }
 
 /// JSON has no NaN or infinity, so those are text.
 fn float(value: f64) -> Json {
-    if value.is_finite() { json!(value) } else { json!(value.to_string()) }
+    if value.is_finite() {
+        json!(value)
+    } else {
+        json!(value.to_string())
+    }
 }
 
 fn text_or_hex(bytes: &[u8]) -> Json {
@@ -143,7 +155,11 @@ fn decimal_text(decimal: DecimalValue) -> String {
     let sign = if mantissa < 0 { "-" } else { "" };
     let digits = format!("{:0width$}", mantissa.unsigned_abs(), width = scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);
-    if fraction.is_empty() { format!("{sign}{whole}") } else { format!("{sign}{whole}.{fraction}") }
+    if fraction.is_empty() {
+        format!("{sign}{whole}")
+    } else {
+        format!("{sign}{whole}.{fraction}")
+    }
 }
 
 #[cfg(test)]
@@ -151,7 +167,10 @@ mod tests {
     use super::*;
 
     fn decimal(mantissa: i32, scale: u8) -> AMQPValue {
-        AMQPValue::DecimalValue(DecimalValue { scale, value: mantissa.cast_unsigned() })
+        AMQPValue::DecimalValue(DecimalValue {
+            scale,
+            value: mantissa.cast_unsigned(),
+        })
     }
 
     #[test]
@@ -167,9 +186,15 @@ mod tests {
             (AMQPValue::LongUInt(u32::MAX), json!(u32::MAX)),
             (AMQPValue::LongLongInt(i64::MIN), json!(i64::MIN)),
             (AMQPValue::Timestamp(7), json!(7)),
-            (AMQPValue::Timestamp(u64::MAX), json!("18446744073709551615")),
+            (
+                AMQPValue::Timestamp(u64::MAX),
+                json!("18446744073709551615"),
+            ),
             (AMQPValue::Float(0.1), json!(0.1)),
-            (AMQPValue::Double(1.0715660391465826e-75), json!(1.0715660391465826e-75)),
+            (
+                AMQPValue::Double(1.0715660391465826e-75),
+                json!(1.0715660391465826e-75),
+            ),
             (AMQPValue::Double(f64::INFINITY), json!("inf")),
             (decimal(-15, 1), json!("-1.5")),
             (decimal(5, 3), json!("0.005")),
@@ -177,7 +202,10 @@ mod tests {
             (AMQPValue::LongString("é".into()), json!("é")),
             (AMQPValue::LongString(vec![0xff, 0].into()), json!("ff00")),
             (AMQPValue::ByteArray(b"text"[..].into()), json!("text")),
-            (AMQPValue::FieldArray(vec![decimal(-1, 2), AMQPValue::Void].into()), json!(r#"["-0.01",null]"#)),
+            (
+                AMQPValue::FieldArray(vec![decimal(-1, 2), AMQPValue::Void].into()),
+                json!(r#"["-0.01",null]"#),
+            ),
         ];
         for (value, shown) in cases {
             let mut sent = FieldTable::default();
@@ -195,7 +223,8 @@ mod tests {
     #[test]
     fn a_header_that_was_changed_or_removed_does_not_come_back() {
         let mut sent = FieldTable::default();
-        sent.insert("changed".into(), AMQPValue::LongInt(1)).insert("removed".into(), AMQPValue::LongInt(1));
+        sent.insert("changed".into(), AMQPValue::LongInt(1))
+            .insert("removed".into(), AMQPValue::LongInt(1));
         let mut received = Received::default();
         read(&sent, &mut received);
         let headers = Headers::from([("changed".into(), Header::Int(2))]);

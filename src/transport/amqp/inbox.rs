@@ -68,13 +68,25 @@ pub(super) struct AmqpInbox {
 }
 
 impl AmqpInbox {
-    pub async fn open(session: Session, exchange: &str, listen: Listen) -> Result<AmqpInbox, Fault> {
+    pub async fn open(
+        session: Session,
+        exchange: &str,
+        listen: Listen,
+    ) -> Result<AmqpInbox, Fault> {
         let queue = match &listen.from {
             Feed::Queue(queue) => name(queue)?,
             Feed::Temporary { binding, .. } => {
-                let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
-                let queue =
-                    session.call(session.channel.queue_declare("".into(), exclusive, FieldTable::default())).await?;
+                let exclusive = QueueDeclareOptions {
+                    exclusive: true,
+                    ..Default::default()
+                };
+                let queue = session
+                    .call(session.channel.queue_declare(
+                        "".into(),
+                        exclusive,
+                        FieldTable::default(),
+                    ))
+                    .await?;
                 bind(&session, queue.name().as_str(), exchange, binding).await?;
                 queue.name().clone()
             }
@@ -108,14 +120,29 @@ impl AmqpInbox {
 
     async fn subscribe(&mut self, prefetch: u16) -> Result<Consumer, Fault> {
         let session = &self.session;
-        session.call(session.channel.basic_qos(prefetch, Default::default())).await?;
+        session
+            .call(session.channel.basic_qos(prefetch, Default::default()))
+            .await?;
         let arguments = stream_arguments(self.listen.offset);
-        session.call(session.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments)).await
+        session
+            .call(session.channel.basic_consume(
+                self.queue.clone(),
+                "".into(),
+                Default::default(),
+                arguments,
+            ))
+            .await
     }
 
     /// Ends a subscription, and takes in what was on its way. Returns how many messages that was.
     async fn cancel(&mut self, consumer: Consumer) -> Result<usize, Fault> {
-        self.session.call(self.session.channel.basic_cancel(consumer.tag(), Default::default())).await?;
+        self.session
+            .call(
+                self.session
+                    .channel
+                    .basic_cancel(consumer.tag(), Default::default()),
+            )
+            .await?;
         let deliveries: Vec<_> = self.session.call(consumer.try_collect()).await?;
         let count = deliveries.len();
         for delivery in deliveries {
@@ -140,8 +167,12 @@ impl AmqpInbox {
         if self.is_stream && self.listen.offset.is_none() {
             return Ok(());
         }
-        let Some(size) = self.prefetch.better_size(occasion, Instant::now()) else { return Ok(()) };
-        let Some(old) = self.consumer.take() else { return Ok(()) };
+        let Some(size) = self.prefetch.better_size(occasion, Instant::now()) else {
+            return Ok(());
+        };
+        let Some(old) = self.consumer.take() else {
+            return Ok(());
+        };
         if self.is_stream {
             self.cancel(old).await?;
             self.consumer = Some(self.subscribe(size).await?);
@@ -230,17 +261,21 @@ impl AmqpInbox {
             if self.is_stopped {
                 return std::future::pending().await;
             }
-            return Err(FaultKind::Unavailable
-                .because("the broker cancelled the subscription, as it does when a queue is deleted"));
+            return Err(FaultKind::Unavailable.because(
+                "the broker cancelled the subscription, as it does when a queue is deleted",
+            ));
         }
         self.take_pushed();
-        let is_trickle =
-            self.arrived.len() < most.min(self.prefetch.size().into()) / 2 && self.arrived_bytes < TRICKLE_BYTES;
+        let is_trickle = self.arrived.len() < most.min(self.prefetch.size().into()) / 2
+            && self.arrived_bytes < TRICKLE_BYTES;
         if is_trickle && self.has_backlog && self.listen.pace == Pace::Flow {
             tokio::time::sleep(LINGER).await;
             self.take_pushed();
         }
-        while self.last_is_counted() && !self.prefetch.is_used_up() && self.more_comes_within(COUNTED_GAP).await {}
+        while self.last_is_counted()
+            && !self.prefetch.is_used_up()
+            && self.more_comes_within(COUNTED_GAP).await
+        {}
         Ok(())
     }
 
@@ -278,11 +313,15 @@ impl AmqpInbox {
     /// Waits for the oldest fetch. Returns whether it brought a message.
     async fn finish_fetch(&mut self) -> Result<bool, Fault> {
         self.fetches = 1;
-        let Some(Some(fetched)) = self.fetching.try_next().await? else { return Ok(false) };
+        let Some(Some(fetched)) = self.fetching.try_next().await? else {
+            return Ok(false);
+        };
         let fitting = FETCH_BYTES / (fetched.delivery.data.len() + 1);
         self.accept(fetched.delivery);
         if !self.last_is_counted() {
-            self.fetches = (fetched.message_count as usize).min(fitting).clamp(1, FETCHES);
+            self.fetches = (fetched.message_count as usize)
+                .min(fitting)
+                .clamp(1, FETCHES);
         }
         Ok(true)
     }
@@ -333,10 +372,18 @@ impl AmqpInbox {
 
     async fn send_acks(&mut self, tags: Vec<u64>) -> Result<(), Fault> {
         self.prefetch.vacate(&tags);
-        let frames = self.acks.frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
+        let frames = self
+            .acks
+            .frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
         let channel = &self.session.channel;
-        let acks =
-            frames.iter().map(|ack| channel.basic_ack(ack.delivery_tag, BasicAckOptions { multiple: ack.multiple }));
+        let acks = frames.iter().map(|ack| {
+            channel.basic_ack(
+                ack.delivery_tag,
+                BasicAckOptions {
+                    multiple: ack.multiple,
+                },
+            )
+        });
         self.session.call(try_join_all(acks)).await?;
         Ok(())
     }
@@ -349,10 +396,14 @@ fn stream_arguments(offset: Option<Offset>) -> FieldTable {
         Some(Offset::First) => AMQPValue::LongString("first".into()),
         Some(Offset::Last) => AMQPValue::LongString("last".into()),
         Some(Offset::Next) => AMQPValue::LongString("next".into()),
-        Some(Offset::At(position)) => AMQPValue::LongLongInt(position.try_into().unwrap_or(i64::MAX)),
-        Some(Offset::Since(time)) => {
-            AMQPValue::Timestamp(time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs())
+        Some(Offset::At(position)) => {
+            AMQPValue::LongLongInt(position.try_into().unwrap_or(i64::MAX))
         }
+        Some(Offset::Since(time)) => AMQPValue::Timestamp(
+            time.duration_since(std::time::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs(),
+        ),
     };
     arguments.insert("x-stream-offset".into(), value);
     arguments
@@ -384,8 +435,16 @@ impl Inbox for AmqpInbox {
             self.prefetch.vacate(&tags);
             self.acks.forget(&tags);
             let channel = &self.session.channel;
-            let options = BasicNackOptions { multiple: false, requeue: true };
-            let sent = self.session.call(try_join_all(tags.iter().map(|tag| channel.basic_nack(*tag, options)))).await;
+            let options = BasicNackOptions {
+                multiple: false,
+                requeue: true,
+            };
+            let sent = self
+                .session
+                .call(try_join_all(
+                    tags.iter().map(|tag| channel.basic_nack(*tag, options)),
+                ))
+                .await;
             self.note(sent).map(drop)
         })
     }
@@ -428,10 +487,18 @@ impl Inbox for AmqpInbox {
             let unacked = self.acks.unacked();
             if self.listen.pace == Pace::Fetch && unacked.len() > 1 && self.keeps_quorum_order() {
                 give_back_in_order(&self.session, &self.queue, &unacked).await?;
-            } else if let Some(last) = unacked.last().filter(|_| !self.is_stream && self.session.version() >= [4, 3]) {
+            } else if let Some(last) = unacked
+                .last()
+                .filter(|_| !self.is_stream && self.session.version() >= [4, 3])
+            {
                 // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-                let options = BasicNackOptions { multiple: true, requeue: true };
-                self.session.call(self.session.channel.basic_nack(*last, options)).await?;
+                let options = BasicNackOptions {
+                    multiple: true,
+                    requeue: true,
+                };
+                self.session
+                    .call(self.session.channel.basic_nack(*last, options))
+                    .await?;
             }
             self.session.close().await
         })

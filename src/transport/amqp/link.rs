@@ -65,7 +65,13 @@ impl Sent {
 impl AmqpLink {
     pub async fn open(session: Session) -> Result<AmqpLink, Fault> {
         let events = session.connection.events_listener().boxed();
-        session.call(session.channel.confirm_select(ConfirmSelectOptions::default())).await?;
+        session
+            .call(
+                session
+                    .channel
+                    .confirm_select(ConfirmSelectOptions::default()),
+            )
+            .await?;
         Ok(AmqpLink {
             session,
             events,
@@ -81,32 +87,59 @@ impl AmqpLink {
     /// The message is queued when its confirm is first polled.
     fn publish(&mut self, message: &Message) -> Sent {
         let route = Arc::clone(&message.route);
-        let outgoing = match self.outgoing.get(&route, |route| Outgoing::new(route, &self.session.terms)) {
+        let outgoing = match self
+            .outgoing
+            .get(&route, |route| Outgoing::new(route, &self.session.terms))
+        {
             Ok(outgoing) => outgoing,
             Err(reason) => {
                 let confirm = Confirm::Settled(Verdict::Refused(reason.clone()));
-                return Sent { route, fingerprint: None, was_returned: false, confirm };
+                return Sent {
+                    route,
+                    fingerprint: None,
+                    was_returned: false,
+                    confirm,
+                };
             }
         };
         let exchange = outgoing.exchange.clone();
         let routing_key = outgoing.routing_key.clone();
         let properties = outgoing.properties(message);
-        let fingerprint = Some(fingerprint(&exchange, &routing_key, &properties, &message.body));
+        let fingerprint = Some(fingerprint(
+            &exchange,
+            &routing_key,
+            &properties,
+            &message.body,
+        ));
         let channel = Arc::clone(&self.session.channel);
         let body = message.body.clone();
         let confirm = Confirm::Pending(Box::pin(async move {
-            let options = BasicPublishOptions { mandatory: true, immediate: false };
-            let confirm = channel.basic_publish(exchange, routing_key, options, &body, properties).await?;
+            let options = BasicPublishOptions {
+                mandatory: true,
+                immediate: false,
+            };
+            let confirm = channel
+                .basic_publish(exchange, routing_key, options, &body, properties)
+                .await?;
             drop(body);
             confirm.await
         }));
-        Sent { route, fingerprint, was_returned: false, confirm }
+        Sent {
+            route,
+            fingerprint,
+            was_returned: false,
+            confirm,
+        }
     }
 
     /// Returns whether the message at `position` is settled.
     fn poll_confirm(&mut self, position: usize, context: &mut Context<'_>) -> bool {
-        let Confirm::Pending(confirm) = &mut self.sent[position].confirm else { return true };
-        let Poll::Ready(confirmation) = confirm.as_mut().poll(context) else { return false };
+        let Confirm::Pending(confirm) = &mut self.sent[position].confirm else {
+            return true;
+        };
+        let Poll::Ready(confirmation) = confirm.as_mut().poll(context) else {
+            return false;
+        };
         let verdict = match confirmation {
             Ok(Confirmation::Ack(_)) => Verdict::Confirmed(None),
             Ok(Confirmation::Nack(_) | Confirmation::NotRequested) => Verdict::Nacked,
@@ -154,10 +187,14 @@ impl AmqpLink {
         }
         // Waiting for no more than half of what is in flight keeps the broker busy with the other half.
         let end = *self.burst_end.get_or_insert_with(|| {
-            self.burst_deadline.as_mut().reset(Instant::now() + BURST_WAIT);
+            self.burst_deadline
+                .as_mut()
+                .reset(Instant::now() + BURST_WAIT);
             self.sent.len().div_ceil(2).min(BURST_MESSAGES) - 1
         });
-        if !self.poll_confirm(end, context) && self.burst_deadline.as_mut().poll(context).is_pending() {
+        if !self.poll_confirm(end, context)
+            && self.burst_deadline.as_mut().poll(context).is_pending()
+        {
             return 0;
         }
         let mut settled = 0;
@@ -180,7 +217,9 @@ impl AmqpLink {
                     sent.confirm = Confirm::Settled(Verdict::Unknown);
                 }
             }
-            self.fault = Some(FaultKind::Unavailable.because("the broker returned a message that was not sent"));
+            self.fault = Some(
+                FaultKind::Unavailable.because("the broker returned a message that was not sent"),
+            );
         }
     }
 
@@ -206,7 +245,11 @@ impl Link for AmqpLink {
         }
     }
 
-    fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {
+    fn poll_verdicts(
+        &mut self,
+        context: &mut Context<'_>,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Poll<Result<(), Fault>> {
         let state_before = self.state();
         self.read_events(context);
         let settled = self.poll_burst(context);
@@ -224,7 +267,11 @@ impl Link for AmqpLink {
             verdicts.extend(self.sent.drain(..settled).map(Sent::verdict));
             self.burst_end = None;
         }
-        if settled > 0 || self.state() != state_before { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if settled > 0 || self.state() != state_before {
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
     }
 
     fn abort(mut self: Box<Self>) -> Vec<Verdict> {

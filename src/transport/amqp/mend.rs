@@ -49,8 +49,22 @@ enum Field {
 use Field::{Fixed, Name, Table, Words};
 
 /// A message's properties in the order of their flags, from `content_type` to `cluster_id`.
-const PROPERTIES: [Field; 14] =
-    [Name, Name, Table, Fixed(1), Fixed(1), Name, Name, Name, Name, Fixed(8), Name, Name, Name, Name];
+const PROPERTIES: [Field; 14] = [
+    Name,
+    Name,
+    Table,
+    Fixed(1),
+    Fixed(1),
+    Name,
+    Name,
+    Name,
+    Name,
+    Fixed(8),
+    Name,
+    Name,
+    Name,
+    Name,
+];
 
 /// Gives what takes the place of a short string, in at most 255 bytes, or `None` if the string stays.
 type Rewrite = fn(&[u8]) -> Option<Vec<u8>>;
@@ -62,7 +76,8 @@ pub(super) fn copy_incoming(frame: Frame<'_>, out: &mut Vec<u8>) {
 
 /// Appends a frame for the broker to `out`, with its marked names as bytes again.
 pub(super) fn copy_outgoing(frame: Frame<'_>, out: &mut Vec<u8>) {
-    if frame.kind() == FRAME_HEADER && memchr::memchr(BINARY_MARK.as_bytes()[0], frame.0).is_some() {
+    if frame.kind() == FRAME_HEADER && memchr::memchr(BINARY_MARK.as_bytes()[0], frame.0).is_some()
+    {
         copy(frame, restore_binary, out);
     } else {
         out.extend_from_slice(frame.0);
@@ -72,7 +87,11 @@ pub(super) fn copy_outgoing(frame: Frame<'_>, out: &mut Vec<u8>) {
 /// A frame that is malformed stays as it is, for its reader to refuse.
 fn copy(frame: Frame<'_>, rewrite_name: Rewrite, out: &mut Vec<u8>) {
     let start = out.len();
-    let mut copier = Copier { rest: frame.0, out, rewrite_name };
+    let mut copier = Copier {
+        rest: frame.0,
+        out,
+        rewrite_name,
+    };
     if copier.frame(frame.kind()).is_none() {
         out.truncate(start);
         out.extend_from_slice(frame.0);
@@ -188,7 +207,11 @@ impl<'a> Copier<'a> {
         let size = u32::from_be_bytes(self.bytes(4)?.try_into().ok()?);
         let start = self.out.len();
         let content = self.rest.split_off(..size as usize)?;
-        copy_content(&mut Copier { rest: content, out: self.out, rewrite_name: self.rewrite_name })?;
+        copy_content(&mut Copier {
+            rest: content,
+            out: self.out,
+            rewrite_name: self.rewrite_name,
+        })?;
         let size = u32::try_from(self.out.len() - start).ok()?;
         self.out[start - 4..start].copy_from_slice(&size.to_be_bytes());
         Some(())
@@ -219,11 +242,19 @@ fn mark_binary(name: &[u8]) -> Option<Vec<u8>> {
 
 fn restore_binary(name: &[u8]) -> Option<Vec<u8>> {
     let digits = name.strip_prefix(BINARY_MARK.as_bytes())?;
-    digits.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
+    digits
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
+        .collect()
 }
 
 fn readable_part(words: &[u8]) -> Option<Vec<u8>> {
-    Some(words.utf8_chunks().flat_map(|chunk| chunk.valid().bytes()).collect())
+    Some(
+        words
+            .utf8_chunks()
+            .flat_map(|chunk| chunk.valid().bytes())
+            .collect(),
+    )
 }
 
 #[cfg(test)]
@@ -237,7 +268,13 @@ mod tests {
     use super::*;
 
     fn frame(kind: u8, payload: &[u8]) -> Vec<u8> {
-        [&[kind, 0, 1][..], &(payload.len() as u32).to_be_bytes(), payload, &[FRAME_END]].concat()
+        [
+            &[kind, 0, 1][..],
+            &(payload.len() as u32).to_be_bytes(),
+            payload,
+            &[FRAME_END],
+        ]
+        .concat()
     }
 
     fn mended(frame: &[u8]) -> Vec<u8> {
@@ -247,12 +284,19 @@ mod tests {
     }
 
     fn header_frame(properties: &BasicProperties) -> Vec<u8> {
-        let written = basic::gen_properties(properties)(Vec::new().into()).unwrap().write;
-        frame(FRAME_HEADER, &[&[0; BEFORE_PROPERTIES][..], &written].concat())
+        let written = basic::gen_properties(properties)(Vec::new().into())
+            .unwrap()
+            .write;
+        frame(
+            FRAME_HEADER,
+            &[&[0; BEFORE_PROPERTIES][..], &written].concat(),
+        )
     }
 
     fn read_properties(frame: &[u8]) -> BasicProperties {
-        basic::parse_properties(&Frame(frame).payload()[BEFORE_PROPERTIES..]).unwrap().1
+        basic::parse_properties(&Frame(frame).payload()[BEFORE_PROPERTIES..])
+            .unwrap()
+            .1
     }
 
     /// Every property and every type of value, with `name` wherever a short string goes.
@@ -270,7 +314,10 @@ mod tests {
             AMQPValue::LongLongInt(-4),
             AMQPValue::Float(0.5),
             AMQPValue::Double(0.25),
-            AMQPValue::DecimalValue(DecimalValue { scale: 1, value: 15 }),
+            AMQPValue::DecimalValue(DecimalValue {
+                scale: 1,
+                value: 15,
+            }),
             AMQPValue::Timestamp(5),
             AMQPValue::LongString(vec![0xfe].into()),
             AMQPValue::ByteArray(vec![0xfe].into()),
@@ -300,8 +347,14 @@ mod tests {
         let sound = header_frame(&properties("~"));
         assert_eq!(mended(&sound), sound);
         let mut binary = sound.clone();
-        binary[FRAME_START..].iter_mut().filter(|byte| **byte == b'~').for_each(|byte| *byte = 0xff);
-        assert_eq!(read_properties(&mended(&binary)), properties(&format!("{BINARY_MARK}ff")));
+        binary[FRAME_START..]
+            .iter_mut()
+            .filter(|byte| **byte == b'~')
+            .for_each(|byte| *byte = 0xff);
+        assert_eq!(
+            read_properties(&mended(&binary)),
+            properties(&format!("{BINARY_MARK}ff"))
+        );
         let mut restored = Vec::new();
         copy_outgoing(Frame(&mended(&binary)), &mut restored);
         assert_eq!(restored, binary);
@@ -309,8 +362,12 @@ mod tests {
 
     #[test]
     fn a_reason_that_was_cut_inside_a_character_keeps_its_words() {
-        let close = mended(&frame(FRAME_METHOD, &[0, 20, 0, 40, 1, 148, 3, b'n', b'o', 0xc3, 0, 0, 0, 0]));
-        let (_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) = parse_class(Frame(&close).payload()).unwrap()
+        let close = mended(&frame(
+            FRAME_METHOD,
+            &[0, 20, 0, 40, 1, 148, 3, b'n', b'o', 0xc3, 0, 0, 0, 0],
+        ));
+        let (_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) =
+            parse_class(Frame(&close).payload()).unwrap()
         else {
             panic!("not a close");
         };
@@ -324,8 +381,17 @@ mod tests {
         for _ in 0..3 * MAX_FIELD_NESTING {
             value = [&b"A"[..], &sized(&value)].concat();
             let table = sized(&[&b"\x01a"[..], &value].concat());
-            let header = frame(FRAME_HEADER, &[&[0; BEFORE_PROPERTIES][..], &[0x20, 0], &table].concat());
-            assert!(read_properties(&mended(&header)).headers().as_ref().unwrap().contains_key("a"));
+            let header = frame(
+                FRAME_HEADER,
+                &[&[0; BEFORE_PROPERTIES][..], &[0x20, 0], &table].concat(),
+            );
+            assert!(
+                read_properties(&mended(&header))
+                    .headers()
+                    .as_ref()
+                    .unwrap()
+                    .contains_key("a")
+            );
         }
     }
 

@@ -69,7 +69,8 @@ impl Transport for Amqp {
 
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
         Box::pin(async move {
-            let inbox = inbox::AmqpInbox::open(self.dial().await?, &self.topology.exchange, listen).await?;
+            let inbox =
+                inbox::AmqpInbox::open(self.dial().await?, &self.topology.exchange, listen).await?;
             Ok(Box::new(inbox) as _)
         })
     }
@@ -79,6 +80,8 @@ impl Transport for Amqp {
     }
 
     fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>> {
-        Box::pin(async move { examine::examine(self.dial().await?, &exchanges, &self.topology.queues).await })
+        Box::pin(async move {
+            examine::examine(self.dial().await?, &exchanges, &self.topology.queues).await
+        })
     }
 }

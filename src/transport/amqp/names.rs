@@ -9,7 +9,8 @@ use crate::transport::{Fault, FaultKind};
 
 /// The error is why AMQP cannot carry the text.
 pub(super) fn short(text: &str) -> Result<ShortString, String> {
-    ShortString::try_new(text).map_err(|_| format!("{:?} is longer than AMQP's 255 bytes", excerpt(text)))
+    ShortString::try_new(text)
+        .map_err(|_| format!("{:?} is longer than AMQP's 255 bytes", excerpt(text)))
 }
 
 /// The name of an exchange or a queue, or a binding's pattern.
@@ -19,7 +20,9 @@ pub(super) fn name(text: &str) -> Result<ShortString, Fault> {
 
 /// The text, or the hex of bytes that were not UTF-8.
 pub(super) fn readable(text: &ShortString) -> &str {
-    text.as_str().strip_prefix(BINARY_MARK).unwrap_or(text.as_str())
+    text.as_str()
+        .strip_prefix(BINARY_MARK)
+        .unwrap_or(text.as_str())
 }
 
 /// Gives what [`readable`] gives, and notes it in `received` if it is hex.
@@ -32,5 +35,9 @@ pub(super) fn remember_if_binary(text: &ShortString, received: &mut Received) ->
 
 /// Undoes [`remember_if_binary`].
 pub(super) fn short_as_received(text: &str, received: &Received) -> Result<ShortString, String> {
-    if received.binary_names.contains(text) { short(&format!("{BINARY_MARK}{text}")) } else { short(text) }
+    if received.binary_names.contains(text) {
+        short(&format!("{BINARY_MARK}{text}"))
+    } else {
+        short(text)
+    }
 }

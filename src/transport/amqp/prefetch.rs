@@ -136,7 +136,8 @@ impl Prefetch {
         }
         let fitting = self.fitting_size();
         let allowed = within(fitting, self.left);
-        let must_grow = is_used_up && (occasion == Occasion::MoreIsWanted || allowed / WORTHWHILE >= self.size);
+        let must_grow =
+            is_used_up && (occasion == Occasion::MoreIsWanted || allowed / WORTHWHILE >= self.size);
         let must_shrink = fitting <= self.size / WORTHWHILE;
         (must_grow || must_shrink).then_some(allowed)
     }
@@ -177,7 +178,9 @@ impl Prefetch {
 
 /// A prefetch of 0 would mean no limit at all.
 fn within(size: u16, limit: u64) -> u16 {
-    u16::try_from(limit).map_or(size, |limit| size.min(limit)).max(1)
+    u16::try_from(limit)
+        .map_or(size, |limit| size.min(limit))
+        .max(1)
 }
 
 #[cfg(test)]
@@ -197,7 +200,10 @@ mod tests {
         push(&mut prefetch, 0..15, 100);
         assert_eq!(prefetch.better_size(Occasion::Acknowledging, now), None);
         push(&mut prefetch, 15..16, 100);
-        assert_eq!(prefetch.better_size(Occasion::Acknowledging, now), Some(1000));
+        assert_eq!(
+            prefetch.better_size(Occasion::Acknowledging, now),
+            Some(1000)
+        );
         assert!(prefetch.needs_trial());
 
         prefetch.changed_to(1000);
@@ -213,7 +219,11 @@ mod tests {
         push(&mut prefetch, 0..16, 100);
         prefetch.trial_failed(0, at(0));
         assert_eq!(prefetch.better_size(Occasion::MoreIsWanted, at(499)), None);
-        assert!(prefetch.better_size(Occasion::MoreIsWanted, at(500)).is_some());
+        assert!(
+            prefetch
+                .better_size(Occasion::MoreIsWanted, at(500))
+                .is_some()
+        );
         prefetch.trial_failed(0, at(500));
         assert_eq!(prefetch.better_size(Occasion::MoreIsWanted, at(1499)), None);
         assert!(prefetch.needs_trial());
@@ -225,7 +235,10 @@ mod tests {
     fn a_fixed_prefetch_never_changes() {
         let mut prefetch = Prefetch::new(Pace::Push(2), u64::MAX);
         push(&mut prefetch, 0..2, 100);
-        assert_eq!(prefetch.better_size(Occasion::MoreIsWanted, Instant::now()), None);
+        assert_eq!(
+            prefetch.better_size(Occasion::MoreIsWanted, Instant::now()),
+            None
+        );
     }
 
     #[test]

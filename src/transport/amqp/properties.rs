@@ -10,7 +10,9 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use super::headers;
 use super::mend::BINARY_MARK;
 use super::names::{readable, remember_if_binary, short, short_as_received};
-use crate::message::{Header, Message, MessageId, PERSISTENT, Priority, Properties, Received, Route};
+use crate::message::{
+    Header, Message, MessageId, PERSISTENT, Priority, Properties, Received, Route,
+};
 use crate::transport::Incoming;
 use crate::value::Moment;
 
@@ -46,10 +48,15 @@ impl Outgoing {
             None => of_our_own(route)?,
         };
         let written = gen_properties(&shared)(Vec::new().into());
-        let size = written.map_err(|cause| format!("AMQP cannot carry its headers: {cause}"))?.write.len();
+        let size = written
+            .map_err(|cause| format!("AMQP cannot carry its headers: {cause}"))?
+            .write
+            .len();
         let frame_max = terms.frame_max;
         if size + ADDED_BYTES > frame_max {
-            return Err(format!("too large: its headers take {size} bytes, and the broker's frames hold {frame_max}"));
+            return Err(format!(
+                "too large: its headers take {size} bytes, and the broker's frames hold {frame_max}"
+            ));
         }
         Ok(Outgoing {
             exchange: short(&route.exchange)?,
@@ -93,45 +100,112 @@ fn of_our_own(route: &Route) -> Result<BasicProperties, String> {
     if let Some(priority) = route.priority
         && Priority::from_wire(priority.to_wire()) != priority
     {
-        table.insert(PRIORITY_HEADER.into(), AMQPValue::LongLongInt(priority.get().into()));
+        table.insert(
+            PRIORITY_HEADER.into(),
+            AMQPValue::LongLongInt(priority.get().into()),
+        );
     }
     let expiration = route.expiration.map(|millis| millis.to_string());
-    let mut all = BasicProperties::default().with_delivery_mode(PERSISTENT).with_headers(table);
-    all = with(all, BasicProperties::with_content_type, text(&route.content_type)?);
-    all = with(all, BasicProperties::with_priority, route.priority.map(Priority::to_wire));
-    all = with(all, BasicProperties::with_correlation_id, text(&route.correlation_id)?);
+    let mut all = BasicProperties::default()
+        .with_delivery_mode(PERSISTENT)
+        .with_headers(table);
+    all = with(
+        all,
+        BasicProperties::with_content_type,
+        text(&route.content_type)?,
+    );
+    all = with(
+        all,
+        BasicProperties::with_priority,
+        route.priority.map(Priority::to_wire),
+    );
+    all = with(
+        all,
+        BasicProperties::with_correlation_id,
+        text(&route.correlation_id)?,
+    );
     all = with(all, BasicProperties::with_expiration, text(&expiration)?);
-    all = with(all, BasicProperties::with_message_id, text(&route.foreign_id)?);
+    all = with(
+        all,
+        BasicProperties::with_message_id,
+        text(&route.foreign_id)?,
+    );
     Ok(all)
 }
 
 /// A message is sent again with the properties that it came with, except for two that move to headers. With its
 /// `expiration` the broker could delete the only copy unseen, and it refuses a `user_id` that is another account's.
-fn as_received(route: &Route, received: &Received, terms: &Terms) -> Result<BasicProperties, String> {
-    let text = |text: &Option<String>| text.as_deref().map(|text| short_as_received(text, received)).transpose();
+fn as_received(
+    route: &Route,
+    received: &Received,
+    terms: &Terms,
+) -> Result<BasicProperties, String> {
+    let text = |text: &Option<String>| {
+        text.as_deref()
+            .map(|text| short_as_received(text, received))
+            .transpose()
+    };
     let original = &received.properties;
     let mut table = headers::table_as_received(&route.headers, received)?;
     if let Some(expiration) = &original.expiration {
-        table.insert(EXPIRATION_HEADER.into(), AMQPValue::LongString(expiration.as_str().into()));
+        table.insert(
+            EXPIRATION_HEADER.into(),
+            AMQPValue::LongString(expiration.as_str().into()),
+        );
     }
     let mut all = BasicProperties::default();
     match &original.user_id {
         Some(user) if terms.user.as_ref() == Some(user) => all = all.with_user_id(short(user)?),
-        Some(user) => drop(table.insert(USER_ID_HEADER.into(), AMQPValue::LongString(user.as_str().into()))),
+        Some(user) => drop(table.insert(
+            USER_ID_HEADER.into(),
+            AMQPValue::LongString(user.as_str().into()),
+        )),
         None => {}
     }
     all = all.with_headers(table);
-    all = with(all, BasicProperties::with_content_type, text(&original.content_type)?);
-    all = with(all, BasicProperties::with_content_encoding, text(&original.content_encoding)?);
-    all = with(all, BasicProperties::with_delivery_mode, original.delivery_mode);
+    all = with(
+        all,
+        BasicProperties::with_content_type,
+        text(&original.content_type)?,
+    );
+    all = with(
+        all,
+        BasicProperties::with_content_encoding,
+        text(&original.content_encoding)?,
+    );
+    all = with(
+        all,
+        BasicProperties::with_delivery_mode,
+        original.delivery_mode,
+    );
     all = with(all, BasicProperties::with_priority, original.priority);
-    all = with(all, BasicProperties::with_correlation_id, text(&original.correlation_id)?);
-    all = with(all, BasicProperties::with_reply_to, text(&original.reply_to)?);
-    all = with(all, BasicProperties::with_message_id, text(&route.foreign_id)?);
+    all = with(
+        all,
+        BasicProperties::with_correlation_id,
+        text(&original.correlation_id)?,
+    );
+    all = with(
+        all,
+        BasicProperties::with_reply_to,
+        text(&original.reply_to)?,
+    );
+    all = with(
+        all,
+        BasicProperties::with_message_id,
+        text(&route.foreign_id)?,
+    );
     all = with(all, BasicProperties::with_timestamp, original.timestamp);
-    all = with(all, BasicProperties::with_type, text(&original.message_type)?);
+    all = with(
+        all,
+        BasicProperties::with_type,
+        text(&original.message_type)?,
+    );
     all = with(all, BasicProperties::with_app_id, text(&original.app_id)?);
-    all = with(all, BasicProperties::with_cluster_id, text(&original.cluster_id)?);
+    all = with(
+        all,
+        BasicProperties::with_cluster_id,
+        text(&original.cluster_id)?,
+    );
     Ok(all)
 }
 
@@ -150,20 +224,51 @@ struct KnownRoute {
 
 impl DeliveryReader {
     pub fn read(&mut self, delivery: Delivery) -> Incoming {
-        let Delivery { exchange, routing_key, mut properties, data, .. } = delivery;
-        let id = properties.message_id().as_ref().map(|id| readable(id).to_owned());
-        let seconds = properties.timestamp().and_then(|seconds| i64::try_from(seconds).ok());
-        let time = seconds.and_then(|seconds| seconds.checked_mul(1_000_000)).unwrap_or_else(Moment::now_micros);
+        let Delivery {
+            exchange,
+            routing_key,
+            mut properties,
+            data,
+            ..
+        } = delivery;
+        let id = properties
+            .message_id()
+            .as_ref()
+            .map(|id| readable(id).to_owned());
+        let seconds = properties
+            .timestamp()
+            .and_then(|seconds| i64::try_from(seconds).ok());
+        let time = seconds
+            .and_then(|seconds| seconds.checked_mul(1_000_000))
+            .unwrap_or_else(Moment::now_micros);
         // An id is no part of a route, unless the route must remember that it is binary.
-        if properties.message_id().as_ref().is_some_and(|id| !id.as_str().starts_with(BINARY_MARK)) {
+        if properties
+            .message_id()
+            .as_ref()
+            .is_some_and(|id| !id.as_str().starts_with(BINARY_MARK))
+        {
             properties = properties.with_message_id(ShortString::default());
         }
-        let message =
-            Message { id: MessageId::NIL, time, route: self.route(exchange, routing_key, properties), body: data };
-        Incoming { tag: delivery.delivery_tag, id, message, redelivered: delivery.redelivered }
+        let message = Message {
+            id: MessageId::NIL,
+            time,
+            route: self.route(exchange, routing_key, properties),
+            body: data,
+        };
+        Incoming {
+            tag: delivery.delivery_tag,
+            id,
+            message,
+            redelivered: delivery.redelivered,
+        }
     }
 
-    fn route(&mut self, exchange: ShortString, routing_key: ShortString, properties: BasicProperties) -> Arc<Route> {
+    fn route(
+        &mut self,
+        exchange: ShortString,
+        routing_key: ShortString,
+        properties: BasicProperties,
+    ) -> Arc<Route> {
         if let Some(last) = &self.last
             && last.exchange == exchange
             && last.routing_key == routing_key
@@ -172,18 +277,30 @@ impl DeliveryReader {
             return Arc::clone(&last.route);
         }
         let route = Arc::new(read_route(&exchange, &routing_key, &properties));
-        self.last = Some(KnownRoute { exchange, routing_key, properties, route: Arc::clone(&route) });
+        self.last = Some(KnownRoute {
+            exchange,
+            routing_key,
+            properties,
+            route: Arc::clone(&route),
+        });
         route
     }
 }
 
 fn read_route(exchange: &ShortString, routing_key: &ShortString, from: &BasicProperties) -> Route {
     let mut received = Received::default();
-    let headers = from.headers().as_ref().map(|table| headers::read(table, &mut received)).unwrap_or_default();
+    let headers = from
+        .headers()
+        .as_ref()
+        .map(|table| headers::read(table, &mut received))
+        .unwrap_or_default();
     if let Some(id) = from.message_id() {
         remember_if_binary(id, &mut received);
     }
-    let mut text = |text: &Option<ShortString>| text.as_ref().map(|text| remember_if_binary(text, &mut received));
+    let mut text = |text: &Option<ShortString>| {
+        text.as_ref()
+            .map(|text| remember_if_binary(text, &mut received))
+    };
     received.properties = Properties {
         content_type: text(from.content_type()),
         content_encoding: text(from.content_encoding()),
@@ -201,7 +318,9 @@ fn read_route(exchange: &ShortString, routing_key: &ShortString, from: &BasicPro
     Route {
         exchange: readable(exchange).to_owned(),
         routing_key: readable(routing_key).to_owned(),
-        priority: from.priority().map(|wire| read_priority(wire, headers.get(PRIORITY_HEADER))),
+        priority: from
+            .priority()
+            .map(|wire| read_priority(wire, headers.get(PRIORITY_HEADER))),
         headers,
         correlation_id: received.properties.correlation_id.clone(),
         content_type: received.properties.content_type.clone(),

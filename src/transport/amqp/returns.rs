@@ -29,9 +29,19 @@ pub(super) fn fingerprint(
     properties: &BasicProperties,
     body: &[u8],
 ) -> u64 {
-    let id = properties.message_id().as_ref().map_or("", ShortString::as_str);
-    let parts = [exchange.as_str().as_bytes(), routing_key.as_str().as_bytes(), id.as_bytes(), body];
-    parts.iter().fold(0, |seed, part| xxh3_64_with_seed(part, seed))
+    let id = properties
+        .message_id()
+        .as_ref()
+        .map_or("", ShortString::as_str);
+    let parts = [
+        exchange.as_str().as_bytes(),
+        routing_key.as_str().as_bytes(),
+        id.as_bytes(),
+        body,
+    ];
+    parts
+        .iter()
+        .fold(0, |seed, part| xxh3_64_with_seed(part, seed))
 }
 
 impl Returned {
@@ -57,8 +67,14 @@ impl Returned {
     /// its own message, because the broker removes `BCC` and can be set to add headers.
     fn differences(&self, sent: &FieldTable) -> usize {
         let (sent, returned) = (sent.inner(), self.headers.inner());
-        let changed = sent.iter().filter(|(name, value)| returned.get(*name) != Some(value)).count();
-        let added = returned.keys().filter(|name| !sent.contains_key(*name)).count();
+        let changed = sent
+            .iter()
+            .filter(|(name, value)| returned.get(*name) != Some(value))
+            .count();
+        let added = returned
+            .keys()
+            .filter(|name| !sent.contains_key(*name))
+            .count();
         changed + added
     }
 }
@@ -79,7 +95,10 @@ struct Unfinished {
 
 impl ReturnReader {
     pub fn new(finished: UnboundedSender<Returned>) -> ReturnReader {
-        ReturnReader { finished, unfinished: None }
+        ReturnReader {
+            finished,
+            unfinished: None,
+        }
     }
 
     /// Returns whether the frame is part of a return.
@@ -88,14 +107,23 @@ impl ReturnReader {
         let payload = frame.payload();
         match (frame.kind(), &mut self.unfinished) {
             (FRAME_METHOD, None) if is_return(payload) => {
-                let Ok((_, AMQPClass::Basic(basic::AMQPMethod::Return(method)))) = parse_class(payload) else {
+                let Ok((_, AMQPClass::Basic(basic::AMQPMethod::Return(method)))) =
+                    parse_class(payload)
+                else {
                     return Err(malformed());
                 };
                 let properties = BasicProperties::default();
-                self.unfinished = Some(Unfinished { method, properties, body_size: None, body: Vec::new() });
+                self.unfinished = Some(Unfinished {
+                    method,
+                    properties,
+                    body_size: None,
+                    body: Vec::new(),
+                });
             }
             (FRAME_HEADER, Some(message)) => {
-                let (start, rest) = payload.split_at_checked(BEFORE_PROPERTIES).ok_or_else(malformed)?;
+                let (start, rest) = payload
+                    .split_at_checked(BEFORE_PROPERTIES)
+                    .ok_or_else(malformed)?;
                 message.body_size = start.last_chunk().copied().map(u64::from_be_bytes);
                 message.properties = basic::parse_properties(rest).map_err(|_| malformed())?.1;
             }
@@ -111,17 +139,27 @@ impl ReturnReader {
 }
 
 fn is_return(method: &[u8]) -> bool {
-    method.starts_with([basic::CLASS_ID, basic::Return::METHOD_ID].map(u16::to_be_bytes).as_flattened())
+    method.starts_with(
+        [basic::CLASS_ID, basic::Return::METHOD_ID]
+            .map(u16::to_be_bytes)
+            .as_flattened(),
+    )
 }
 
 impl Unfinished {
     fn is_whole(&self) -> bool {
-        self.body_size.is_some_and(|size| self.body.len() as u64 >= size)
+        self.body_size
+            .is_some_and(|size| self.body.len() as u64 >= size)
     }
 
     fn finish(self) -> Returned {
         Returned {
-            fingerprint: fingerprint(&self.method.exchange, &self.method.routing_key, &self.properties, &self.body),
+            fingerprint: fingerprint(
+                &self.method.exchange,
+                &self.method.routing_key,
+                &self.properties,
+                &self.body,
+            ),
             headers: self.properties.headers().clone().unwrap_or_default(),
         }
     }
@@ -145,7 +183,11 @@ mod tests {
     fn of_messages_with_one_id_and_body_the_headers_tell_which_was_returned() {
         let sent = [&["a"][..], &["a", "b"], &["a", "b"], &["c", "BCC"]];
         let pick = |returned: &[&str]| {
-            Returned { fingerprint: 0, headers: headers(returned) }.pick(sent.into_iter().map(headers).enumerate())
+            Returned {
+                fingerprint: 0,
+                headers: headers(returned),
+            }
+            .pick(sent.into_iter().map(headers).enumerate())
         };
         assert_eq!(pick(&["a"]), Some(0));
         assert_eq!(pick(&["a", "b"]), Some(1));

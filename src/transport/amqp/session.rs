@@ -47,25 +47,39 @@ impl Session {
         let (returned, returns) = mpsc::unbounded_channel();
         // lapin can miss a failure of its own first attempt to connect, and then waits for ever. So it is given a
         // socket that is open already.
-        let socket = network::on_runtime(Socket::open(node, tls, Arc::clone(&state), returned)).await?;
+        let socket =
+            network::on_runtime(Socket::open(node, tls, Arc::clone(&state), returned)).await?;
         let socket = Mutex::new(Some(socket));
-        let connect = async move |_, _| match socket.lock().ok().and_then(|mut socket| socket.take()) {
-            Some(socket) => Ok(lapin::AsyncTcpStream::Plain(socket)),
-            None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
-        };
+        let connect =
+            async move |_, _| match socket.lock().ok().and_then(|mut socket| socket.take()) {
+                Some(socket) => Ok(lapin::AsyncTcpStream::Plain(socket)),
+                None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
+            };
         let properties = ConnectionProperties::default()
             .with_connection_name("avropub".into())
             .with_client_property("product".into(), "avropub".into())
             .with_client_property("version".into(), env!("CARGO_PKG_VERSION").into());
-        let connection = Connection::connector(uri(node), socket::lapin_runtime()?, connect, properties).await?;
+        let connection =
+            Connection::connector(uri(node), socket::lapin_runtime()?, connect, properties).await?;
         let channel = Arc::new(connection.create_channel().await?);
         let heartbeat = connection.configuration().heartbeat();
         let terms = Terms {
             frame_max: connection.configuration().frame_max() as usize,
             user: (!node.external_auth).then(|| node.username.clone()),
         };
-        let peer = Peer { address: node.address().into(), heartbeat, socket: state };
-        Ok(Session { _hangup: hangup, connection, channel, returns, terms, peer })
+        let peer = Peer {
+            address: node.address().into(),
+            heartbeat,
+            socket: state,
+        };
+        Ok(Session {
+            _hangup: hangup,
+            connection,
+            channel,
+            returns,
+            terms,
+            peer,
+        })
     }
 
     /// The broker's major and minor version.
@@ -91,9 +105,13 @@ impl Session {
                 let received = peer.socket.received();
                 match tokio::time::timeout(TIMEOUT, &mut call).await {
                     Ok(reply) => {
-                        return reply.map_err(|cause| faults::on_channel(&peer.address, peer.heartbeat, cause));
+                        return reply.map_err(|cause| {
+                            faults::on_channel(&peer.address, peer.heartbeat, cause)
+                        });
                     }
-                    Err(_) if peer.socket.received() == received => return Err(no_answer(&peer.address)),
+                    Err(_) if peer.socket.received() == received => {
+                        return Err(no_answer(&peer.address));
+                    }
                     Err(_) => {}
                 }
             }
@@ -114,16 +132,29 @@ impl Session {
         if self.connection.status().blocked() {
             return Err(FaultKind::Unavailable.because("the broker is blocked by an alarm"));
         }
-        self.call(self.channel.close(REPLY_SUCCESS, "done".into())).await?;
-        self.call(self.connection.close(REPLY_SUCCESS, "done".into())).await
+        self.call(self.channel.close(REPLY_SUCCESS, "done".into()))
+            .await?;
+        self.call(self.connection.close(REPLY_SUCCESS, "done".into()))
+            .await
     }
 }
 
 /// It holds the password, so it must never be printed.
 fn uri(node: &Node) -> AMQPUri {
-    let userinfo = AMQPUserInfo { username: node.username.clone(), password: node.password.0.clone() };
-    let authority = AMQPAuthority { userinfo, host: node.host.clone(), port: node.port() };
-    let mut uri = AMQPUri { authority, vhost: node.vhost.clone(), ..AMQPUri::default() };
+    let userinfo = AMQPUserInfo {
+        username: node.username.clone(),
+        password: node.password.0.clone(),
+    };
+    let authority = AMQPAuthority {
+        userinfo,
+        host: node.host.clone(),
+        port: node.port(),
+    };
+    let mut uri = AMQPUri {
+        authority,
+        vhost: node.vhost.clone(),
+        ..AMQPUri::default()
+    };
     uri.query.heartbeat = Some(node.heartbeat);
     uri.query.frame_max = Some(limits::MIB as u32);
     uri.query.auth_mechanism = node.external_auth.then_some(SASLMechanism::External);

@@ -115,7 +115,11 @@ impl Unsent {
         Ok(())
     }
 
-    fn poll_send(&mut self, stream: &mut Box<dyn Duplex>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_send(
+        &mut self,
+        stream: &mut Box<dyn Duplex>,
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<()>> {
         while self.sent < self.frames.len() {
             match ready!(Pin::new(&mut *stream).poll_write(context, &self.frames[self.sent..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
@@ -184,7 +188,9 @@ impl Socket {
             let start = self.frames.len();
             mend::copy_incoming(frame, &mut self.frames);
             let mended = Frame(&self.frames[start..]);
-            self.state.version.get_or_init(|| version_in(mended).unwrap_or_default());
+            self.state
+                .version
+                .get_or_init(|| version_in(mended).unwrap_or_default());
             if self.returns.take(mended)? {
                 self.frames.truncate(start);
             }
@@ -197,28 +203,43 @@ impl Socket {
 
 /// Takes the first frame off `bytes`, if all of it is there.
 fn next_frame<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<Frame<'a>>> {
-    let Some(&[kind, _, _, a, b, c, d]) = bytes.first_chunk() else { return Ok(None) };
+    let Some(&[kind, _, _, a, b, c, d]) = bytes.first_chunk() else {
+        return Ok(None);
+    };
     let payload_size = u32::from_be_bytes([a, b, c, d]) as usize;
-    let is_frame = matches!(kind, FRAME_METHOD | FRAME_HEADER | FRAME_BODY | FRAME_HEARTBEAT);
+    let is_frame = matches!(
+        kind,
+        FRAME_METHOD | FRAME_HEADER | FRAME_BODY | FRAME_HEARTBEAT
+    );
     if !is_frame || payload_size > limits::MESSAGE_BYTES {
         return Err(io::Error::new(io::ErrorKind::InvalidData, NotAmqp));
     }
-    Ok(bytes.split_off(..payload_size + mend::FRAME_OVERHEAD).map(Frame))
+    Ok(bytes
+        .split_off(..payload_size + mend::FRAME_OVERHEAD)
+        .map(Frame))
 }
 
 /// The version that the broker states in its first frame.
 fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
-    let (_, AMQPClass::Connection(connection::AMQPMethod::Start(start))) = parse_class(frame.payload()).ok()? else {
+    let (_, AMQPClass::Connection(connection::AMQPMethod::Start(start))) =
+        parse_class(frame.payload()).ok()?
+    else {
         return None;
     };
-    let AMQPValue::LongString(version) = start.server_properties.inner().get("version")? else { return None };
+    let AMQPValue::LongString(version) = start.server_properties.inner().get("version")? else {
+        return None;
+    };
     let version = version.to_string();
     let mut numbers = version.split('.');
     Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        into: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         if let Greeting::Awaited { reader } = &mut self.greeting {
             *reader = Some(context.waker().clone());
             return Poll::Pending;
@@ -254,8 +275,15 @@ impl AsyncRead for Socket {
 
 /// lapin flushes after every write, and again whenever it is woken.
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        if let Greeting::Awaited { reader: Some(reader) } = std::mem::replace(&mut self.greeting, Greeting::Written) {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        if let Greeting::Awaited {
+            reader: Some(reader),
+        } = std::mem::replace(&mut self.greeting, Greeting::Written)
+        {
             reader.wake();
         }
         ready!(self.poll_send(context))?;
@@ -278,7 +306,10 @@ impl AsyncWrite for Socket {
 /// The network runtime in the form that lapin takes.
 pub(super) fn lapin_runtime() -> io::Result<Runtime<RuntimeParts<Tokio, SocketReactor>>> {
     let tokio = Tokio::default().with_handle(network::runtime()?);
-    Ok(Runtime::new(RuntimeParts::new(tokio.clone(), SocketReactor(tokio))))
+    Ok(Runtime::new(RuntimeParts::new(
+        tokio.clone(),
+        SocketReactor(tokio),
+    )))
 }
 
 /// lapin takes the type of its stream from its reactor, so this one names [`Socket`]. It opens none itself.
@@ -297,11 +328,17 @@ impl Reactor for SocketReactor {
         self.0.interval(period)
     }
 
-    fn register<H>(&self, _: H) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
+    fn register<H>(
+        &self,
+        _: H,
+    ) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
         Err::<Socket, _>(io::ErrorKind::Unsupported.into())
     }
 
-    fn tcp_connect_addr(&self, _: SocketAddr) -> impl Future<Output = io::Result<Socket>> + Send + 'static {
+    fn tcp_connect_addr(
+        &self,
+        _: SocketAddr,
+    ) -> impl Future<Output = io::Result<Socket>> + Send + 'static {
         std::future::ready(Err(io::ErrorKind::Unsupported.into()))
     }
 }

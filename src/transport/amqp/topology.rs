@@ -55,27 +55,51 @@ impl Topology {
             for binding in &queue.bindings {
                 bind(&session, &queue.name, &self.exchange, binding).await?;
             }
-            lines.push(format!("queue {} ({remark}, {} binding(s))", queue.name, queue.bindings.len()));
+            lines.push(format!(
+                "queue {} ({remark}, {} binding(s))",
+                queue.name,
+                queue.bindings.len()
+            ));
         }
         session.close().await?;
         Ok(lines)
     }
 
     fn exchange_kind(&self) -> Result<ExchangeKind, Fault> {
-        let bindings: Vec<&Binding> = self.queues.iter().flat_map(|queue| &queue.bindings).collect();
-        match bindings.iter().filter(|binding| matches!(binding, Binding::Topic(_))).count() {
+        let bindings: Vec<&Binding> = self
+            .queues
+            .iter()
+            .flat_map(|queue| &queue.bindings)
+            .collect();
+        match bindings
+            .iter()
+            .filter(|binding| matches!(binding, Binding::Topic(_)))
+            .count()
+        {
             0 => Ok(ExchangeKind::Headers),
             by_topic if by_topic == bindings.len() => Ok(ExchangeKind::Topic),
-            _ => Err(FaultKind::BadName
-                .because("a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both")),
+            _ => Err(FaultKind::BadName.because(
+                "a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both",
+            )),
         }
     }
 
-    async fn declare_exchange(&self, session: &mut Session, kind: &ExchangeKind) -> Result<Exchange, Fault> {
+    async fn declare_exchange(
+        &self,
+        session: &mut Session,
+        kind: &ExchangeKind,
+    ) -> Result<Exchange, Fault> {
         let exchange = name(&self.exchange)?;
-        let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
-        let declare =
-            session.channel.exchange_declare(exchange, kind.clone(), durable, table(&self.exchange_arguments)?);
+        let durable = ExchangeDeclareOptions {
+            durable: true,
+            ..Default::default()
+        };
+        let declare = session.channel.exchange_declare(
+            exchange,
+            kind.clone(),
+            durable,
+            table(&self.exchange_arguments)?,
+        );
         let fault = match session.call(declare).await {
             Ok(()) => return Ok(Exchange::AsConfigured),
             Err(fault) if reply_code(&fault).is_none() => return Err(fault),
@@ -92,15 +116,35 @@ impl Topology {
     /// Refuses an exchange that would not honour the bindings, and so would give a queue messages that are not its own.
     ///
     /// AMQP cannot ask for an exchange's type, but only a headers exchange refuses a binding with an unknown `x-match`.
-    async fn check_routing(&self, session: &mut Session, queue: &str, wanted: &ExchangeKind) -> Result<(), Fault> {
+    async fn check_routing(
+        &self,
+        session: &mut Session,
+        queue: &str,
+        wanted: &ExchangeKind,
+    ) -> Result<(), Fault> {
         let (queue, exchange) = (name(queue)?, name(&self.exchange)?);
-        let probe = table(&Headers::from([(MATCH_HEADER.into(), Header::from("probe"))]))?;
+        let probe = table(&Headers::from([(
+            MATCH_HEADER.into(),
+            Header::from("probe"),
+        )]))?;
         let key = "avropub-probe";
         let options = QueueBindOptions::default();
-        let bind = session.channel.queue_bind(queue.clone(), exchange.clone(), key.into(), options, probe.clone());
+        let bind = session.channel.queue_bind(
+            queue.clone(),
+            exchange.clone(),
+            key.into(),
+            options,
+            probe.clone(),
+        );
         let routes_by_headers = match session.call(bind).await {
             Ok(()) => {
-                session.call(session.channel.queue_unbind(queue, exchange, key.into(), probe)).await?;
+                session
+                    .call(
+                        session
+                            .channel
+                            .queue_unbind(queue, exchange, key.into(), probe),
+                    )
+                    .await?;
                 false
             }
             Err(fault) if reply_code(&fault) == Some(AMQPSoftError::PRECONDITIONFAILED) => true,
@@ -112,7 +156,10 @@ impl Topology {
             (false, true) => "does not route by headers, and amqp.queues binds by headers",
             _ => return Ok(()),
         };
-        Err(FaultKind::BadName.because(format!("the exchange {:?} exists and {mismatch}", self.exchange)))
+        Err(FaultKind::BadName.because(format!(
+            "the exchange {:?} exists and {mismatch}",
+            self.exchange
+        )))
     }
 }
 
@@ -120,17 +167,36 @@ impl Topology {
 async fn declare_queue(session: &mut Session, queue: &Queue) -> Result<String, Fault> {
     match find_queue(session, &queue.name).await {
         Ok(()) => return Ok("exists, and is left as it is".into()),
-        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::NOTFOUND) => session.reopen_channel().await?,
+        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::NOTFOUND) => {
+            session.reopen_channel().await?
+        }
         Err(fault) => return Err(fault),
     }
     let version = session.version();
-    let lacks_priorities = queue.priorities && queue.kind == QueueKind::Quorum && version < RABBITMQ_4;
-    let kind = if lacks_priorities && !queue.is_kind_given { QueueKind::Classic } else { queue.kind };
-    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    let lacks_priorities =
+        queue.priorities && queue.kind == QueueKind::Quorum && version < RABBITMQ_4;
+    let kind = if lacks_priorities && !queue.is_kind_given {
+        QueueKind::Classic
+    } else {
+        queue.kind
+    };
+    let durable = QueueDeclareOptions {
+        durable: true,
+        ..Default::default()
+    };
     let arguments = table(&queue_arguments(queue, kind, version))?;
-    session.call(session.channel.queue_declare(name(&queue.name)?, durable, arguments)).await?;
+    session
+        .call(
+            session
+                .channel
+                .queue_declare(name(&queue.name)?, durable, arguments),
+        )
+        .await?;
     if lacks_priorities {
-        Ok(format!("{}; quorum queues have no priorities before RabbitMQ 4", kind.name()))
+        Ok(format!(
+            "{}; quorum queues have no priorities before RabbitMQ 4",
+            kind.name()
+        ))
     } else {
         Ok(kind.name().into())
     }
@@ -152,27 +218,55 @@ fn queue_arguments(queue: &Queue, kind: QueueKind, version: [u32; 2]) -> Headers
 
 /// Asks whether an exchange exists. A refusal closes the channel.
 pub(super) async fn find_exchange(session: &Session, exchange: &str) -> Result<(), Fault> {
-    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
-    let ask = session.channel.exchange_declare(name(exchange)?, ExchangeKind::Headers, passive, FieldTable::default());
+    let passive = ExchangeDeclareOptions {
+        passive: true,
+        ..Default::default()
+    };
+    let ask = session.channel.exchange_declare(
+        name(exchange)?,
+        ExchangeKind::Headers,
+        passive,
+        FieldTable::default(),
+    );
     session.call(ask).await
 }
 
 /// Asks whether a queue exists. A refusal closes the channel.
 pub(super) async fn find_queue(session: &Session, queue: &str) -> Result<(), Fault> {
-    let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-    session.call(session.channel.queue_declare(name(queue)?, passive, FieldTable::default())).await.map(drop)
+    let passive = QueueDeclareOptions {
+        passive: true,
+        ..Default::default()
+    };
+    session
+        .call(
+            session
+                .channel
+                .queue_declare(name(queue)?, passive, FieldTable::default()),
+        )
+        .await
+        .map(drop)
 }
 
-pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding: &Binding) -> Result<(), Fault> {
+pub(super) async fn bind(
+    session: &Session,
+    queue: &str,
+    exchange: &str,
+    binding: &Binding,
+) -> Result<(), Fault> {
     if exchange.is_empty() {
-        return Err(
-            FaultKind::BadName.because("nothing can be bound to the default exchange; set amqp.broker.exchange")
-        );
+        return Err(FaultKind::BadName
+            .because("nothing can be bound to the default exchange; set amqp.broker.exchange"));
     }
     let (queue, exchange) = (name(queue)?, name(exchange)?);
     let channel = &session.channel;
     let bind = |pattern, arguments| {
-        session.call(channel.queue_bind(queue.clone(), exchange.clone(), pattern, Default::default(), arguments))
+        session.call(channel.queue_bind(
+            queue.clone(),
+            exchange.clone(),
+            pattern,
+            Default::default(),
+            arguments,
+        ))
     };
     let wanted = match binding {
         Binding::Topic(pattern) => return bind(name(pattern)?, FieldTable::default()).await,
@@ -182,7 +276,9 @@ pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding
     bind("".into(), table(&arguments)?).await?;
     if arguments != *wanted {
         // The same binding without our `x-match` ignores the `x-` headers, so it must not stay beside this one.
-        session.call(channel.queue_unbind(queue.clone(), exchange.clone(), "".into(), table(wanted)?)).await?;
+        session
+            .call(channel.queue_unbind(queue.clone(), exchange.clone(), "".into(), table(wanted)?))
+            .await?;
     }
     Ok(())
 }
@@ -190,7 +286,10 @@ pub(super) async fn bind(session: &Session, queue: &str, exchange: &str, binding
 /// RabbitMQ ignores a binding's headers that start with `x-` unless its `x-match` says otherwise.
 fn binding_arguments(wanted: &Headers) -> Headers {
     let mut arguments = wanted.clone();
-    if wanted.keys().any(|name| name.starts_with("x-") && name != MATCH_HEADER) {
+    if wanted
+        .keys()
+        .any(|name| name.starts_with("x-") && name != MATCH_HEADER)
+    {
         let mode = match Matching::of(wanted) {
             Some(Matching::Any) => "any-with-x",
             _ => "all-with-x",

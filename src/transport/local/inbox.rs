@@ -42,7 +42,8 @@ impl LocalInbox {
         let from = &listen.from;
         let database = bus.open()?;
         // A take or an ack that a power cut undoes only means another delivery.
-        database.read(|connection| Ok(connection.pragma_update(None, "synchronous", "NORMAL")?))?;
+        database
+            .read(|connection| Ok(connection.pragma_update(None, "synchronous", "NORMAL")?))?;
         let name = match from {
             Feed::Queue(name) => name.clone(),
             Feed::Temporary { .. } => format!("temporary-{}", MessageId::random()),
@@ -50,10 +51,16 @@ impl LocalInbox {
         let begun = database.write(|transaction| {
             if let Feed::Temporary { binding, watches } = from {
                 let sql = "INSERT INTO queues (name, bindings, watches) VALUES (?, ?, ?)";
-                transaction.execute(sql, (&name, serde_json::json!([binding]).to_string(), watches))?;
+                transaction.execute(
+                    sql,
+                    (&name, serde_json::json!([binding]).to_string(), watches),
+                )?;
             }
-            let Some(queue) =
-                transaction.query_row("SELECT id FROM queues WHERE name = ?", [&name], |row| row.get(0)).optional()?
+            let Some(queue) = transaction
+                .query_row("SELECT id FROM queues WHERE name = ?", [&name], |row| {
+                    row.get(0)
+                })
+                .optional()?
             else {
                 return Ok(None);
             };
@@ -72,8 +79,20 @@ impl LocalInbox {
                 names::excerpt(&name)
             ));
         };
-        let subscription = Arc::new(Subscription { bus: bus.clone(), database, id, queue, name, _lock: lock });
-        Ok(LocalInbox { subscription, pace: listen.pace, taking: None, reap_at: Instant::now() })
+        let subscription = Arc::new(Subscription {
+            bus: bus.clone(),
+            database,
+            id,
+            queue,
+            name,
+            _lock: lock,
+        });
+        Ok(LocalInbox {
+            subscription,
+            pace: listen.pace,
+            taking: None,
+            reap_at: Instant::now(),
+        })
     }
 
     /// Finishes the take that is under way, or else takes up to `most` messages.
@@ -96,13 +115,17 @@ impl LocalInbox {
         let subscription = Arc::clone(&self.subscription);
         attempt(move || {
             if must_reap {
-                subscription.bus.reap(&subscription.database, Some(&subscription.name))?;
+                subscription
+                    .bus
+                    .reap(&subscription.database, Some(&subscription.name))?;
             }
             // Looking first spares an idle subscriber the write lock.
             if !subscription.has_any()? {
                 return Ok(Vec::new());
             }
-            subscription.database.write(|transaction| subscription.take(transaction, most))
+            subscription
+                .database
+                .write(|transaction| subscription.take(transaction, most))
         })
     }
 }
@@ -117,39 +140,62 @@ impl Subscription {
     }
 
     fn take(&self, transaction: &Transaction<'_>, most: usize) -> Result<Vec<Incoming>> {
-        let (mut taken, mut expired, mut bytes, mut routes) = (Vec::new(), Vec::new(), 0, RouteReader::default());
+        let (mut taken, mut expired, mut bytes, mut routes) =
+            (Vec::new(), Vec::new(), 0, RouteReader::default());
         let mut statement = transaction.prepare_cached(
             "SELECT id, redelivered, message_id, time, route, body, expires < ?2 FROM messages WHERE queue = ?1 AND taken_by = 0 ORDER BY priority, id",
         )?;
         let mut rows = statement.query((self.queue, Moment::now_micros()))?;
-        while let Some(row) = rows.next()?.filter(|_| taken.len() < most && bytes < 4 * limits::MIB) {
+        while let Some(row) = rows
+            .next()?
+            .filter(|_| taken.len() < most && bytes < 4 * limits::MIB)
+        {
             if row.get::<_, Option<bool>>(6)? == Some(true) {
                 expired.push(row.get::<_, i64>(0)?.unsigned_abs());
                 continue;
             }
             let route = routes.read(row.get_ref(4)?.as_str().unwrap_or_default())?;
-            let message = Message { id: MessageId(row.get(2)?), time: row.get(3)?, route, body: row.get(5)? };
+            let message = Message {
+                id: MessageId(row.get(2)?),
+                time: row.get(3)?,
+                route,
+                body: row.get(5)?,
+            };
             bytes += message.body.len();
-            let (tag, id) = (row.get::<_, i64>(0)?.unsigned_abs(), Some(message.wire_id()));
-            taken.push(Incoming { tag, id, redelivered: row.get(1)?, message });
+            let (tag, id) = (
+                row.get::<_, i64>(0)?.unsigned_abs(),
+                Some(message.wire_id()),
+            );
+            taken.push(Incoming {
+                tag,
+                id,
+                redelivered: row.get(1)?,
+                message,
+            });
         }
         drop(rows);
         self.delete(transaction, &expired)?;
         let tags: Vec<u64> = taken.iter().map(|incoming| incoming.tag).collect();
         let sql = "UPDATE messages SET taken_by = ? WHERE id IN (SELECT value FROM json_each(?))";
-        transaction.prepare_cached(sql)?.execute((self.id, serde_json::json!(tags).to_string()))?;
+        transaction
+            .prepare_cached(sql)?
+            .execute((self.id, serde_json::json!(tags).to_string()))?;
         Ok(taken)
     }
 
     fn delete(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
         let sql = "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))";
-        transaction.prepare_cached(sql)?.execute([serde_json::json!(tags).to_string()])?;
+        transaction
+            .prepare_cached(sql)?
+            .execute([serde_json::json!(tags).to_string()])?;
         Ok(())
     }
 
     fn requeue(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
         let sql = "UPDATE messages SET taken_by = 0, redelivered = 1 WHERE id IN (SELECT value FROM json_each(?))";
-        transaction.prepare_cached(sql)?.execute([serde_json::json!(tags).to_string()])?;
+        transaction
+            .prepare_cached(sql)?
+            .execute([serde_json::json!(tags).to_string()])?;
         Ok(())
     }
 }
@@ -175,12 +221,20 @@ impl Inbox for LocalInbox {
 
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         let subscription = Arc::clone(&self.subscription);
-        attempt(move || subscription.database.write(|transaction| subscription.delete(transaction, &tags)))
+        attempt(move || {
+            subscription
+                .database
+                .write(|transaction| subscription.delete(transaction, &tags))
+        })
     }
 
     fn requeue(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
         let subscription = Arc::clone(&self.subscription);
-        attempt(move || subscription.database.write(|transaction| subscription.requeue(transaction, &tags)))
+        attempt(move || {
+            subscription
+                .database
+                .write(|transaction| subscription.requeue(transaction, &tags))
+        })
     }
 
     fn stop(&mut self) -> BoxFuture<'_, Vec<Incoming>> {
@@ -196,7 +250,9 @@ impl Inbox for LocalInbox {
     fn close(self: Box<Self>) -> Attempt<'static, ()> {
         let subscription = self.subscription;
         attempt(move || {
-            let Subscription { bus, database, id, .. } = &*subscription;
+            let Subscription {
+                bus, database, id, ..
+            } = &*subscription;
             database.write(|transaction| bus.end(transaction, *id))?;
             database.shrink();
             Ok(())

@@ -32,7 +32,9 @@ impl Queue {
     /// The default exchange reaches a queue by its name, as on RabbitMQ. A watcher sees topics as envelopes name them.
     fn takes(&self, route: &Route) -> bool {
         let takes = |binding: &Binding| match binding {
-            Binding::Topic(pattern) if self.watches => crate::binding::matches(pattern, route.topic()),
+            Binding::Topic(pattern) if self.watches => {
+                crate::binding::matches(pattern, route.topic())
+            }
             _ => binding.takes(route),
         };
         (route.exchange.is_empty() && route.routing_key == self.name)
@@ -42,16 +44,26 @@ impl Queue {
 
 impl LocalLink {
     pub fn new(database: Database, bus: LocalBus) -> LocalLink {
-        LocalLink { database, bus, waiting: Vec::new(), committing: None }
+        LocalLink {
+            database,
+            bus,
+            waiting: Vec::new(),
+            committing: None,
+        }
     }
 
     fn commit_waiting(&mut self) {
         if self.committing.is_none() && !self.waiting.is_empty() {
-            let (database, bus, messages) =
-                (self.database.clone(), self.bus.clone(), std::mem::take(&mut self.waiting));
+            let (database, bus, messages) = (
+                self.database.clone(),
+                self.bus.clone(),
+                std::mem::take(&mut self.waiting),
+            );
             self.committing = Some((
                 messages.len(),
-                attempt(move || database.write(|transaction| deliver(transaction, &bus, &messages))),
+                attempt(move || {
+                    database.write(|transaction| deliver(transaction, &bus, &messages))
+                }),
             ));
         }
     }
@@ -63,8 +75,14 @@ impl Link for LocalLink {
         self.commit_waiting();
     }
 
-    fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {
-        let Some((_, commit)) = &mut self.committing else { return Poll::Pending };
+    fn poll_verdicts(
+        &mut self,
+        context: &mut Context<'_>,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Poll<Result<(), Fault>> {
+        let Some((_, commit)) = &mut self.committing else {
+            return Poll::Pending;
+        };
         verdicts.extend(ready!(commit.as_mut().poll(context))?);
         self.committing = None;
         self.commit_waiting();
@@ -78,11 +96,14 @@ impl Link for LocalLink {
 
 /// The queues that can take messages. The temporary queue of a dead process is not among them.
 fn queues(transaction: &Transaction<'_>, bus: &LocalBus) -> Result<Vec<Queue>> {
-    let mut statement =
-        transaction.prepare_cached("SELECT id, name, bindings, priorities, watches, owner FROM queues")?;
+    let mut statement = transaction
+        .prepare_cached("SELECT id, name, bindings, priorities, watches, owner FROM queues")?;
     let (mut rows, mut queues) = (statement.query([])?, Vec::new());
     while let Some(row) = rows.next()? {
-        if row.get::<_, Option<i64>>(5)?.is_none_or(|owner| bus.is_alive(owner)) {
+        if row
+            .get::<_, Option<i64>>(5)?
+            .is_none_or(|owner| bus.is_alive(owner))
+        {
             let bindings = serde_json::from_str(&row.get::<_, String>(2)?)
                 .map_err(|cause| error!(Store, "a queue is damaged: {cause}"))?;
             queues.push(Queue {
@@ -97,21 +118,48 @@ fn queues(transaction: &Transaction<'_>, bus: &LocalBus) -> Result<Vec<Queue>> {
     Ok(queues)
 }
 
-fn deliver(transaction: &Transaction<'_>, bus: &LocalBus, messages: &[Message]) -> Result<Vec<Verdict>> {
-    let (queues, now, mut routes) = (queues(transaction, bus)?, Moment::now_micros(), PerRoute::default());
-    let sql =
-        "INSERT INTO messages (queue, priority, expires, message_id, time, route, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
+fn deliver(
+    transaction: &Transaction<'_>,
+    bus: &LocalBus,
+    messages: &[Message],
+) -> Result<Vec<Verdict>> {
+    let (queues, now, mut routes) = (
+        queues(transaction, bus)?,
+        Moment::now_micros(),
+        PerRoute::default(),
+    );
+    let sql = "INSERT INTO messages (queue, priority, expires, message_id, time, route, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
     let mut insert = transaction.prepare_cached(sql)?;
     let deliver = |message: &Message| {
         let (route, takers) = routes.get(&message.route, |route| {
-            (route.to_json(), queues.iter().filter(|queue| queue.takes(route)).collect::<Vec<_>>())
+            (
+                route.to_json(),
+                queues
+                    .iter()
+                    .filter(|queue| queue.takes(route))
+                    .collect::<Vec<_>>(),
+            )
         });
-        let expires = message.route.expiration.map(|millis| now + i64::from(millis) * 1000);
+        let expires = message
+            .route
+            .expiration
+            .map(|millis| now + i64::from(millis) * 1000);
         for queue in takers {
             // As on RabbitMQ, a message with no priority comes last in a queue that has them.
-            let priority =
-                if queue.priorities { message.route.priority.map_or(9, |priority| priority.get()) } else { 0 };
-            insert.execute((queue.id, priority, expires, message.id.0, message.time, route, &message.body))?;
+            let priority = if queue.priorities {
+                message.route.priority.map_or(9, |priority| priority.get())
+            } else {
+                0
+            };
+            insert.execute((
+                queue.id,
+                priority,
+                expires,
+                message.id.0,
+                message.time,
+                route,
+                &message.body,
+            ))?;
         }
         Ok(match takers.iter().filter(|queue| !queue.watches).count() {
             0 => Verdict::unroutable(&message.route),

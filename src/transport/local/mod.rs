@@ -26,7 +26,10 @@ pub struct LocalBus {
 impl LocalBus {
     /// It touches no file until it is used.
     pub fn new(config: &Config) -> LocalBus {
-        LocalBus { state_dir: config.state_dir.clone(), queues: config.queues.clone().into() }
+        LocalBus {
+            state_dir: config.state_dir.clone(),
+            queues: config.queues.clone().into(),
+        }
     }
 
     /// Opens the file, with the config's queues in it. Other queues stay, as they would on a broker.
@@ -47,13 +50,19 @@ impl LocalBus {
 }
 
 /// Starts work on the bus's file at once. It goes on even if the future is dropped.
-fn attempt<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Attempt<'static, T> {
+fn attempt<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Attempt<'static, T> {
     let running = tokio::task::spawn_blocking(work);
     Box::pin(async {
         match running.await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(cause)) => {
-                let kind = if cause.kind() == ErrorKind::Broker { FaultKind::BadName } else { FaultKind::Unavailable };
+                let kind = if cause.kind() == ErrorKind::Broker {
+                    FaultKind::BadName
+                } else {
+                    FaultKind::Unavailable
+                };
                 Err(kind.because(&cause).caused_by(cause))
             }
             Err(cause) => Err::<T, Fault>(FaultKind::Unavailable.because(&cause).caused_by(cause)),
@@ -68,12 +77,18 @@ impl Transport for LocalBus {
 
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>> {
         attempt(move || match listen.offset {
-            Some(_) => Err(error!(Broker, "the local bus has no streams, so there is no offset to start from")),
+            Some(_) => Err(error!(
+                Broker,
+                "the local bus has no streams, so there is no offset to start from"
+            )),
             None => Ok(Box::new(inbox::LocalInbox::open(&self, &listen)?) as _),
         })
     }
 
-    fn examine(self: Arc<Self>, _: Vec<String>) -> Attempt<'static, Vec<(String, Result<(), String>)>> {
+    fn examine(
+        self: Arc<Self>,
+        _: Vec<String>,
+    ) -> Attempt<'static, Vec<(String, Result<(), String>)>> {
         let has_route = if self.queues.is_empty() {
             Err("amqp.queues is empty, so messages are unroutable; add a queue".into())
         } else {
@@ -83,7 +98,14 @@ impl Transport for LocalBus {
     }
 
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {
-        attempt(move || self.open().map(|_| self.queues.iter().map(|queue| format!("queue {}", queue.name)).collect()))
+        attempt(move || {
+            self.open().map(|_| {
+                self.queues
+                    .iter()
+                    .map(|queue| format!("queue {}", queue.name))
+                    .collect()
+            })
+        })
     }
 }
 

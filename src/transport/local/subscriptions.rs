@@ -33,7 +33,9 @@ pub struct SubscriptionInfo {
 
 impl LocalBus {
     fn lock_path(&self, id: i64) -> PathBuf {
-        self.state_dir.join("subscriptions").join(format!("{id}.lock"))
+        self.state_dir
+            .join("subscriptions")
+            .join(format!("{id}.lock"))
     }
 
     /// A shared lock, so that two who ask at once do not take each other for the owner.
@@ -47,11 +49,20 @@ impl LocalBus {
     /// The subscription lives as long as the file that is returned with its id.
     pub(super) fn begin(&self, transaction: &Transaction<'_>, queue: &str) -> Result<(i64, File)> {
         let sql = "INSERT INTO subscriptions (queue, pid, time) VALUES (?, ?, ?) RETURNING id";
-        let id = transaction.query_row(sql, (queue, std::process::id(), Moment::now_micros()), |row| row.get(0))?;
+        let id = transaction.query_row(
+            sql,
+            (queue, std::process::id(), Moment::now_micros()),
+            |row| row.get(0),
+        )?;
         let path = self.lock_path(id);
-        let lock =
-            files::create_private_dir(&self.state_dir.join("subscriptions")).and_then(|()| files::try_lock(&path));
-        Ok((id, lock.ok().flatten().ok_or_else(|| error!(Store, "cannot lock {}", path.display()))?))
+        let lock = files::create_private_dir(&self.state_dir.join("subscriptions"))
+            .and_then(|()| files::try_lock(&path));
+        Ok((
+            id,
+            lock.ok()
+                .flatten()
+                .ok_or_else(|| error!(Store, "cannot lock {}", path.display()))?,
+        ))
     }
 
     /// Gives back what it had taken, and deletes its temporary queue.
@@ -91,10 +102,14 @@ impl LocalBus {
     /// Ends the dead subscriptions of one queue, or of all. It writes only if there are any.
     pub(super) fn reap(&self, database: &Database, queue: Option<&str>) -> Result<usize> {
         let mut dead = database.read(|connection| self.list(connection))?;
-        dead.retain(|subscription| !subscription.alive && queue.is_none_or(|queue| queue == subscription.queue));
+        dead.retain(|subscription| {
+            !subscription.alive && queue.is_none_or(|queue| queue == subscription.queue)
+        });
         if !dead.is_empty() {
-            database
-                .write(|transaction| dead.iter().try_for_each(|subscription| self.end(transaction, subscription.id)))?;
+            database.write(|transaction| {
+                dead.iter()
+                    .try_for_each(|subscription| self.end(transaction, subscription.id))
+            })?;
         }
         Ok(dead.len())
     }

@@ -28,7 +28,11 @@ pub(super) struct Connection {
 
 impl Connection {
     pub async fn open(node: &Node, tls: Option<&TlsConnector>) -> Result<Connection, Fault> {
-        let mut connection = Connection { socket: Socket::open(node, tls)?, frame_max: 0, advertised: String::new() };
+        let mut connection = Connection {
+            socket: Socket::open(node, tls)?,
+            frame_max: 0,
+            advertised: String::new(),
+        };
         connection.log_in(node).await?;
         connection.tune(node).await?;
         connection.open_vhost(node).await?;
@@ -37,7 +41,11 @@ impl Connection {
     }
 
     async fn log_in(&mut self, node: &Node) -> Result<(), Fault> {
-        self.call(PeerPropertiesCommand::new(0, [("connection_name".into(), "avropub".into())].into())).await?;
+        self.call(PeerPropertiesCommand::new(
+            0,
+            [("connection_name".into(), "avropub".into())].into(),
+        ))
+        .await?;
         self.call(SaslHandshakeCommand::new(0)).await?;
         let login = if node.external_auth {
             SaslAuthenticateCommand::new(0, "EXTERNAL".into(), Vec::new())
@@ -55,30 +63,50 @@ impl Connection {
         let ResponseKind::Tunes(offer) = poll_fn(|context| self.poll_reply(context)).await? else {
             return Err(self.unexpected_reply());
         };
-        let frame_max = if offer.max_frame_size == 0 { limits::MESSAGE_BYTES as u32 } else { offer.max_frame_size };
+        let frame_max = if offer.max_frame_size == 0 {
+            limits::MESSAGE_BYTES as u32
+        } else {
+            offer.max_frame_size
+        };
         self.frame_max = frame_max as usize;
         self.send(TunesCommand::new(frame_max, node.heartbeat.into()));
         Ok(())
     }
 
     async fn open_vhost(&mut self, node: &Node) -> Result<(), Fault> {
-        let ResponseKind::Open(opened) = self.call(OpenCommand::new(0, node.vhost.clone())).await? else {
+        let ResponseKind::Open(opened) = self.call(OpenCommand::new(0, node.vhost.clone())).await?
+        else {
             return Err(self.unexpected_reply());
         };
         let address = &self.socket.address;
         match opened.code() {
             ResponseCode::Ok => {}
             ResponseCode::AccessRefused | ResponseCode::VirtualHostAccessFailure => {
-                let reason = format!("the broker at {address} refused access to the vhost {:?}", node.vhost);
+                let reason = format!(
+                    "the broker at {address} refused access to the vhost {:?}",
+                    node.vhost
+                );
                 return Err(FaultKind::Denied.because(reason));
             }
             code => {
-                let reason = format!("the broker at {address} says of the vhost {:?}: {code:?}", node.vhost);
+                let reason = format!(
+                    "the broker at {address} says of the vhost {:?}: {code:?}",
+                    node.vhost
+                );
                 return Err(FaultKind::Unavailable.because(reason));
             }
         }
-        let property = |name: &str| opened.connection_properties.get(name).map_or("", String::as_str);
-        self.advertised = format!("{}:{}", property("advertised_host"), property("advertised_port"));
+        let property = |name: &str| {
+            opened
+                .connection_properties
+                .get(name)
+                .map_or("", String::as_str)
+        };
+        self.advertised = format!(
+            "{}:{}",
+            property("advertised_host"),
+            property("advertised_port")
+        );
         Ok(())
     }
 

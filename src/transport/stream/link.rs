@@ -65,15 +65,22 @@ impl Batches {
             return;
         }
         wire::end_frame(&mut self.frame, self.in_frame);
-        self.sent.push_back(Batch { messages: self.in_frame, verdict: None });
+        self.sent.push_back(Batch {
+            messages: self.in_frame,
+            verdict: None,
+        });
         // The next frame is likely to be of the same size.
         let next = Vec::with_capacity(self.frame.len().min(BATCH_BYTES));
-        connection.socket.send(std::mem::replace(&mut self.frame, next));
+        connection
+            .socket
+            .send(std::mem::replace(&mut self.frame, next));
         self.in_frame = 0;
     }
 
     fn confirm(&mut self, publishing_id: u64) {
-        let position = publishing_id.checked_sub(self.first_id).and_then(|position| usize::try_from(position).ok());
+        let position = publishing_id
+            .checked_sub(self.first_id)
+            .and_then(|position| usize::try_from(position).ok());
         if let Some(batch) = position.and_then(|position| self.sent.get_mut(position)) {
             batch.verdict.get_or_insert(Verdict::Confirmed(None));
         }
@@ -81,7 +88,11 @@ impl Batches {
 
     /// Gives out the verdicts of the oldest batches, up to the first that has none.
     fn take_verdicts(&mut self, verdicts: &mut Vec<Verdict>) {
-        while let Some(Batch { messages, verdict: Some(verdict) }) = self.sent.front() {
+        while let Some(Batch {
+            messages,
+            verdict: Some(verdict),
+        }) = self.sent.front()
+        {
             verdicts.extend(repeat_n(verdict.clone(), usize::from(*messages)));
             self.sent.pop_front();
             self.first_id += 1;
@@ -91,7 +102,12 @@ impl Batches {
 
 impl StreamLink {
     pub fn new(connection: Connection) -> StreamLink {
-        StreamLink { connection, shared: PerRoute::default(), batches: Batches::default(), fault: None }
+        StreamLink {
+            connection,
+            shared: PerRoute::default(),
+            batches: Batches::default(),
+            fault: None,
+        }
     }
 
     /// Takes in replies until there are no more, or one is a fault.
@@ -100,7 +116,8 @@ impl StreamLink {
             let ResponseKind::PublishConfirm(confirm) = reply? else {
                 // This is an error or a change of leader. Connecting again finds out whether it will pass.
                 let address = &self.connection.socket.address;
-                return Err(FaultKind::Unavailable.because(format!("the stream is no longer available at {address}")));
+                return Err(FaultKind::Unavailable
+                    .because(format!("the stream is no longer available at {address}")));
             };
             for id in confirm.publishing_ids {
                 self.batches.confirm(id);
@@ -115,11 +132,18 @@ fn refusal(message: &Message, shared: &Shared, frame_max: usize) -> Option<Strin
     let size = FRAME_START + shared.size(message);
     if message.route.direct {
         let queue = &message.route.routing_key;
-        Some(format!("a stream's connection cannot send to the queue {queue:?}; use an amqp:// config"))
+        Some(format!(
+            "a stream's connection cannot send to the queue {queue:?}; use an amqp:// config"
+        ))
     } else if size > frame_max {
-        Some(format!("too large: it takes {size} bytes, and the broker's stream frames hold {frame_max}"))
+        Some(format!(
+            "too large: it takes {size} bytes, and the broker's stream frames hold {frame_max}"
+        ))
     } else if shared.headers_size() > HEADER_BYTES {
-        Some(format!("too large: its headers take {} bytes, and may take {HEADER_BYTES}", shared.headers_size()))
+        Some(format!(
+            "too large: its headers take {} bytes, and may take {HEADER_BYTES}",
+            shared.headers_size()
+        ))
     } else {
         None
     }
@@ -132,7 +156,10 @@ impl Link for StreamLink {
             let shared = self.shared.get(&message.route, Shared::of);
             if let Some(reason) = refusal(message, shared, frame_max) {
                 self.batches.flush(&self.connection);
-                self.batches.sent.push_back(Batch { messages: 1, verdict: Some(Verdict::Refused(reason)) });
+                self.batches.sent.push_back(Batch {
+                    messages: 1,
+                    verdict: Some(Verdict::Refused(reason)),
+                });
                 continue;
             }
             if !self.batches.has_room(shared.size(message), frame_max) {
@@ -143,7 +170,11 @@ impl Link for StreamLink {
         self.batches.flush(&self.connection);
     }
 
-    fn poll_verdicts(&mut self, context: &mut Context<'_>, verdicts: &mut Vec<Verdict>) -> Poll<Result<(), Fault>> {
+    fn poll_verdicts(
+        &mut self,
+        context: &mut Context<'_>,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Poll<Result<(), Fault>> {
         let state_before = self.state();
         if self.fault.is_none() {
             self.fault = self.read(context).err();
@@ -156,24 +187,37 @@ impl Link for StreamLink {
         }
         let count_before = verdicts.len();
         self.batches.take_verdicts(verdicts);
-        if verdicts.len() > count_before || self.state() != state_before { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if verdicts.len() > count_before || self.state() != state_before {
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
     }
 
     fn abort(self: Box<Self>) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
         for batch in self.batches.sent {
-            verdicts.extend(repeat_n(batch.verdict.unwrap_or(Verdict::Unknown), batch.messages.into()));
+            verdicts.extend(repeat_n(
+                batch.verdict.unwrap_or(Verdict::Unknown),
+                batch.messages.into(),
+            ));
         }
         verdicts
     }
 
     fn state(&self) -> LinkState {
-        if self.fault.is_some() { LinkState::Closed } else { LinkState::Ready }
+        if self.fault.is_some() {
+            LinkState::Closed
+        } else {
+            LinkState::Ready
+        }
     }
 
     fn close(mut self: Box<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let goodbye = self.connection.call(CloseRequest::new(0, ResponseCode::Ok, "done".into()));
+            let goodbye =
+                self.connection
+                    .call(CloseRequest::new(0, ResponseCode::Ok, "done".into()));
             drop(tokio::time::timeout(Duration::from_secs(1), goodbye).await);
         })
     }

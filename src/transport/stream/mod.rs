@@ -48,18 +48,37 @@ impl Stream {
     }
 
     /// The node that leads the stream, unless that is the one at hand. A stream that is missing is a fault.
-    async fn other_leader(&self, connection: &mut Connection, node: &Node) -> Result<Option<Node>, Fault> {
-        let reply = connection.call(MetadataCommand::new(0, vec![self.name.clone()])).await?;
-        let ResponseKind::Metadata(metadata) = reply else { return Err(connection.unexpected_reply()) };
-        let stream = metadata.stream_metadata.first().ok_or_else(|| connection.unexpected_reply())?;
+    async fn other_leader(
+        &self,
+        connection: &mut Connection,
+        node: &Node,
+    ) -> Result<Option<Node>, Fault> {
+        let reply = connection
+            .call(MetadataCommand::new(0, vec![self.name.clone()]))
+            .await?;
+        let ResponseKind::Metadata(metadata) = reply else {
+            return Err(connection.unexpected_reply());
+        };
+        let stream = metadata
+            .stream_metadata
+            .first()
+            .ok_or_else(|| connection.unexpected_reply())?;
         connection.check(&stream.code, &self.name)?;
-        let Some(leader) = metadata.brokers.iter().find(|broker| broker.reference == stream.leader_reference) else {
+        let Some(leader) = metadata
+            .brokers
+            .iter()
+            .find(|broker| broker.reference == stream.leader_reference)
+        else {
             return Ok(None);
         };
         if connection.advertised == format!("{}:{}", leader.host, leader.port) {
             return Ok(None);
         }
-        Ok(leader.port.try_into().ok().map(|port| node.at(&leader.host, port)))
+        Ok(leader
+            .port
+            .try_into()
+            .ok()
+            .map(|port| node.at(&leader.host, port)))
     }
 
     async fn open_publisher(&self, node: &Node) -> Result<Connection, Fault> {
@@ -80,7 +99,15 @@ impl Stream {
     }
 
     async fn declare_publisher(&self, connection: &mut Connection) -> Result<(), Fault> {
-        match connection.command(DeclarePublisherCommand::new(0, wire::PUBLISHER, None, self.name.clone())).await? {
+        match connection
+            .command(DeclarePublisherCommand::new(
+                0,
+                wire::PUBLISHER,
+                None,
+                self.name.clone(),
+            ))
+            .await?
+        {
             // A connection's first publisher, which has no name, is given this code for no other reason.
             ResponseCode::PreconditionFailed => Err(FaultKind::Unavailable.because(format!(
                 "a disk alarm blocks publishing to the broker at {}; free disk space there",
@@ -94,15 +121,29 @@ impl Stream {
     async fn create(&self, node: &Node) -> Result<String, Fault> {
         let mut connection = self.open(node).await?;
         match self.other_leader(&mut connection, node).await {
-            Ok(_) => return Ok(format!("stream {} (exists, and is left as it is)", self.name)),
+            Ok(_) => {
+                return Ok(format!(
+                    "stream {} (exists, and is left as it is)",
+                    self.name
+                ));
+            }
             Err(missing) if missing.kind == FaultKind::BadName => {}
             Err(fault) => return Err(fault),
         }
-        match connection.command(CreateStreamCommand::new(0, self.name.clone(), Default::default())).await? {
+        match connection
+            .command(CreateStreamCommand::new(
+                0,
+                self.name.clone(),
+                Default::default(),
+            ))
+            .await?
+        {
             ResponseCode::StreamAlreadyExists => {}
             ResponseCode::PreconditionFailed => {
                 let name = &self.name;
-                let reason = format!("the broker cannot create the stream {name:?}; a queue may have that name");
+                let reason = format!(
+                    "the broker cannot create the stream {name:?}; a queue may have that name"
+                );
                 return Err(FaultKind::BadName.because(reason));
             }
             code => connection.check(&code, &self.name)?,
@@ -114,7 +155,9 @@ impl Stream {
 impl Transport for Stream {
     fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>> {
         Box::pin(async move {
-            Ok(Box::new(link::StreamLink::new(self.nodes.dial(|node| self.open_publisher(node)).await?)) as _)
+            Ok(Box::new(link::StreamLink::new(
+                self.nodes.dial(|node| self.open_publisher(node)).await?,
+            )) as _)
         })
     }
 
@@ -129,9 +172,13 @@ impl Transport for Stream {
     fn examine(self: Arc<Self>, _: Vec<String>) -> Attempt<'static, Vec<Check>> {
         Box::pin(async move {
             let mut connection = self.nodes.dial(|node| self.open(node)).await?;
-            let declared = tokio::time::timeout(TIMEOUT, self.declare_publisher(&mut connection)).await;
+            let declared =
+                tokio::time::timeout(TIMEOUT, self.declare_publisher(&mut connection)).await;
             let declared = declared.unwrap_or_else(|_| Err(no_answer(&connection.socket.address)));
-            Ok(vec![(format!("stream {}", self.name), declared.map_err(|fault| fault.reason))])
+            Ok(vec![(
+                format!("stream {}", self.name),
+                declared.map_err(|fault| fault.reason),
+            )])
         })
     }
 }

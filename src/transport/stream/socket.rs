@@ -41,7 +41,9 @@ enum Ending {
 impl From<io::Error> for Ending {
     fn from(cause: io::Error) -> Ending {
         match cause.kind() {
-            io::ErrorKind::UnexpectedEof => Ending::Failed(io::Error::new(cause.kind(), "it hung up")),
+            io::ErrorKind::UnexpectedEof => {
+                Ending::Failed(io::Error::new(cause.kind(), "it hung up"))
+            }
             _ => Ending::Failed(cause),
         }
     }
@@ -55,14 +57,24 @@ impl Socket {
         let (outgoing, to_write) = mpsc::unbounded_channel();
         let (replies, incoming) = mpsc::unbounded_channel();
         let is_established = Arc::new(AtomicBool::new(false));
-        let pump = Pump { node: node.clone(), replies, is_established: Arc::clone(&is_established) };
+        let pump = Pump {
+            node: node.clone(),
+            replies,
+            is_established: Arc::clone(&is_established),
+        };
         let tls = tls.cloned();
         let task = runtime.spawn(async move {
             if let Err(ending) = pump.run(tls, to_write).await {
                 let _ = pump.replies.send(Err(ending));
             }
         });
-        Ok(Socket { address, outgoing, incoming, is_established, task })
+        Ok(Socket {
+            address,
+            outgoing,
+            incoming,
+            is_established,
+            task,
+        })
     }
 
     /// Ends the handshake, and starts the heartbeats.
@@ -105,9 +117,14 @@ struct Pump {
 }
 
 impl Pump {
-    async fn run(&self, tls: Option<TlsConnector>, to_write: UnboundedReceiver<Vec<u8>>) -> Result<(), Ending> {
+    async fn run(
+        &self,
+        tls: Option<TlsConnector>,
+        to_write: UnboundedReceiver<Vec<u8>>,
+    ) -> Result<(), Ending> {
         let tcp = network::connect(&self.node).await?;
-        let (reader, writer) = tokio::io::split(network::secure(tcp, &self.node, tls.as_ref()).await?);
+        let (reader, writer) =
+            tokio::io::split(network::secure(tcp, &self.node, tls.as_ref()).await?);
         // A failed write is left for the reader to notice, since what the peer sent first may say why it hung up.
         tokio::select! {
             result = self.read_frames(BufReader::new(reader)) => result,
@@ -125,8 +142,14 @@ impl Pump {
 
     async fn read_frames(&self, mut reader: impl AsyncRead + Unpin) -> Result<(), Ending> {
         loop {
-            let Ok(frame) = tokio::time::timeout(self.heartbeat() * 2, read_frame(&mut reader)).await else {
-                return Err(io::Error::new(io::ErrorKind::TimedOut, network::silence(self.node.heartbeat)).into());
+            let Ok(frame) =
+                tokio::time::timeout(self.heartbeat() * 2, read_frame(&mut reader)).await
+            else {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    network::silence(self.node.heartbeat),
+                )
+                .into());
             };
             let frame = frame?;
             if frame != HEARTBEAT {

@@ -41,7 +41,11 @@ const SYMBOL: u8 = 0xa3;
 fn sized(out: &mut Vec<u8>, kind: u8, bytes: &[u8]) {
     match u8::try_from(bytes.len()) {
         Ok(length) => out.extend([kind, length]),
-        Err(_) => out.extend([kind + 0x10].into_iter().chain((bytes.len() as u32).to_be_bytes())),
+        Err(_) => out.extend(
+            [kind + 0x10]
+                .into_iter()
+                .chain((bytes.len() as u32).to_be_bytes()),
+        ),
     }
     out.extend_from_slice(bytes);
 }
@@ -52,7 +56,11 @@ fn compound(out: &mut Vec<u8>, section: u8, kind: u8, size: usize, count: usize)
         Ok(size) => out.extend([0, 0x53, section, kind, size, count as u8]),
         Err(_) => {
             out.extend([0, 0x53, section, kind + 0x10]);
-            out.extend([size as u32 + 4, count as u32].map(u32::to_be_bytes).as_flattened());
+            out.extend(
+                [size as u32 + 4, count as u32]
+                    .map(u32::to_be_bytes)
+                    .as_flattened(),
+            );
         }
     }
 }
@@ -74,16 +82,27 @@ impl Shared {
             sized(&mut pairs, STRING, name.as_bytes());
             match value {
                 Header::Bool(value) => pairs.push(if *value { 0x41 } else { 0x42 }),
-                Header::Int(value) if i8::try_from(*value).is_ok() => pairs.extend([0x55, *value as u8]),
+                Header::Int(value) if i8::try_from(*value).is_ok() => {
+                    pairs.extend([0x55, *value as u8])
+                }
                 Header::Int(value) => pairs.extend([0x81].into_iter().chain(value.to_be_bytes())),
                 Header::Float(value) => pairs.extend([0x82].into_iter().chain(value.to_be_bytes())),
                 Header::Text(text) => sized(&mut pairs, STRING, text.as_bytes()),
             }
         }
         let mut headers = Vec::new();
-        compound(&mut headers, 0x74, 0xc1, pairs.len(), 2 * route.headers.len());
+        compound(
+            &mut headers,
+            0x74,
+            0xc1,
+            pairs.len(),
+            2 * route.headers.len(),
+        );
         headers.extend(pairs);
-        Shared { properties, headers }
+        Shared {
+            properties,
+            headers,
+        }
     }
 
     pub fn headers_size(&self) -> usize {
@@ -124,26 +143,48 @@ mod tests {
     fn rabbitmqs_codec_reads_short_and_long_messages() {
         for length in [0, 200, 255, 256, 70_000] {
             let text = "x".repeat(length);
-            let headers =
-                [("text", Header::Text(text.clone())), ("small", Header::Int(-2)), ("large", Header::Int(1 << 40))];
+            let headers = [
+                ("text", Header::Text(text.clone())),
+                ("small", Header::Int(-2)),
+                ("large", Header::Int(1 << 40)),
+            ];
             let correlation_id = Some(text[..length.min(255)].to_owned());
             let route = Route {
                 headers: headers.map(|(name, value)| (name.into(), value)).into(),
                 correlation_id,
                 ..Route::default()
             };
-            let message = Message { id: MessageId::random(), time: 5000, route: route.into(), body: vec![7; length] };
+            let message = Message {
+                id: MessageId::random(),
+                time: 5000,
+                route: route.into(),
+                body: vec![7; length],
+            };
             let (shared, mut out) = (Shared::of(&message.route), Vec::new());
             shared.write(&message, &mut out);
             assert!(out.len() <= shared.size(&message));
 
-            let (rest, read) = rabbitmq_stream_protocol::message::Message::decode(&out[4..]).unwrap();
+            let (rest, read) =
+                rabbitmq_stream_protocol::message::Message::decode(&out[4..]).unwrap();
             assert_eq!((rest, read.data()), (&[][..], Some(&message.body[..])));
-            assert_eq!(read.properties().unwrap().message_id, Some(message.id.to_string().into()));
-            let header = |name: &str| read.application_properties().unwrap().get(name).cloned().unwrap();
+            assert_eq!(
+                read.properties().unwrap().message_id,
+                Some(message.id.to_string().into())
+            );
+            let header = |name: &str| {
+                read.application_properties()
+                    .unwrap()
+                    .get(name)
+                    .cloned()
+                    .unwrap()
+            };
             assert_eq!(
                 [header("text"), header("small"), header("large")],
-                [SimpleValue::String(text), SimpleValue::Long(-2), SimpleValue::Long(1 << 40)]
+                [
+                    SimpleValue::String(text),
+                    SimpleValue::Long(-2),
+                    SimpleValue::Long(1 << 40)
+                ]
             );
         }
     }

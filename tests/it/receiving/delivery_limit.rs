@@ -25,8 +25,13 @@ fn a_failing_worker_with_many_in_flight_loses_nothing() {
         config.consumer.max_in_flight = 50;
         config.consumer.retries = 0;
         config.circuit_breaker.recovery_timeout = Duration::from_millis(30);
-        let worker = Worker::new(queue.name()).limit(130).idle_timeout(Duration::from_secs(10));
-        let worked = block_on(worker.run(config, async |_: Job<Value>| Err::<Done, _>("no luck".into()))).unwrap();
+        let worker = Worker::new(queue.name())
+            .limit(130)
+            .idle_timeout(Duration::from_secs(10));
+        let worked = block_on(worker.run(config, async |_: Job<Value>| {
+            Err::<Done, _>("no luck".into())
+        }))
+        .unwrap();
         assert_eq!(queue.recover(), range(0..200));
         assert_eq!(worked.dead, 130);
     }
@@ -40,7 +45,14 @@ fn runs_with_the_registry_down_leave_every_message_in_the_queue() {
     registry.serve(&queue.project);
     let outage = registry.outage();
     for _ in 0..23 {
-        assert_eq!(queue.project.run(&queue.named("consume @ --timeout 300ms")).exits(2).out, "");
+        assert_eq!(
+            queue
+                .project
+                .run(&queue.named("consume @ --timeout 300ms"))
+                .exits(2)
+                .out,
+            ""
+        );
     }
     drop(outage);
     assert_eq!(queue.take(), range(0..20));
@@ -71,9 +83,13 @@ fn repeated_peeks_leave_every_message_in_the_queue() {
 #[ignore = "needs RabbitMQ"]
 fn a_peek_that_is_allowed_keeps_a_quorum_queue_in_order() {
     let queue = Queue::quorum(DEFAULT_LIMIT);
-    queue.project.configure("amqp.queues", &queue.named("{@: {type: quorum}}"));
+    queue
+        .project
+        .configure("amqp.queues", &queue.named("{@: {type: quorum}}"));
     queue.publish(0..100);
-    let peeked = queue.project.run(&queue.named("consume @ --peek --limit 80"));
+    let peeked = queue
+        .project
+        .run(&queue.named("consume @ --peek --limit 80"));
     if Node::shared().control("version").starts_with("3.") {
         peeked.exits(2).says("a limit of 1");
     } else {
@@ -91,11 +107,17 @@ fn a_limit_takes_no_message_beyond_it() {
     queue.publish(0..1500);
     let mut printed = Vec::new();
     for limit in [1, 3, 20, 100, 1200] {
-        let ran = queue.project.run(&queue.named(&format!("consume @ --limit {limit} --timeout 10s")));
+        let ran = queue
+            .project
+            .run(&queue.named(&format!("consume @ --limit {limit} --timeout 10s")));
         printed.extend(numbers(&ran.exits(0).lines()));
     }
     assert_eq!(printed, range(0..1324));
-    queue.project.run(&queue.named("work @ --limit 10 --exec true")).exits(0).says("10 finished");
+    queue
+        .project
+        .run(&queue.named("work @ --limit 10 --exec true"))
+        .exits(0)
+        .says("10 finished");
     assert_eq!(queue.take(), range(1334..1500));
 }
 
@@ -108,7 +130,11 @@ fn a_closed_output_loses_nothing() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let mut command = queue.project.command();
-        command.args(["consume", queue.name(), "--timeout", "1s"]).stdout(writer).output().unwrap();
+        command
+            .args(["consume", queue.name(), "--timeout", "1s"])
+            .stdout(writer)
+            .output()
+            .unwrap();
     }
     assert_eq!(queue.recover(), range(0..40));
 }
@@ -120,8 +146,14 @@ fn a_priority_filter_loses_nothing_that_it_passes_over() {
     queue.publish(0..10);
     let consumer = Consumer::open(queue.project.config()).unwrap();
     for _ in 0..3 {
-        let critical = consumer.queue(queue.name()).priorities([Priority::CRITICAL]).timeout(Duration::ZERO);
-        assert_eq!(block_on(critical.for_each(async |_| Ok::<_, String>(()))), Ok(0));
+        let critical = consumer
+            .queue(queue.name())
+            .priorities([Priority::CRITICAL])
+            .timeout(Duration::ZERO);
+        assert_eq!(
+            block_on(critical.for_each(async |_| Ok::<_, String>(()))),
+            Ok(0)
+        );
     }
     assert_eq!(queue.recover(), range(0..10));
 }
@@ -136,7 +168,9 @@ fn a_worker_that_is_killed_again_and_again_loses_nothing() {
     queue.project.configure("consumer.max_in_flight", "5");
     queue.publish(0..30);
     for _ in 0..5 {
-        let running = queue.project.start(&queue.named(&format!("work @ --exec '{ENDLESS}'")));
+        let running = queue
+            .project
+            .start(&queue.named(&format!("work @ --exec '{ENDLESS}'")));
         running.wait_for_log("begun");
         drop(running);
         queue.wait_for_consumers(0);

@@ -23,12 +23,19 @@ impl Queue {
     fn declare(port: u16, kind: &str, arguments: &[(&str, Value)]) -> Queue {
         let topology = Topology::named(port);
         topology.declare(&[arguments, &[("x-queue-type", json!(kind))]].concat(), &[]);
-        Queue { project: topology.project(), topology }
+        Queue {
+            project: topology.project(),
+            topology,
+        }
     }
 
     /// A quorum queue that deletes a message once it has been given back more than `limit` times.
     fn quorum(limit: i64) -> Queue {
-        Queue::declare(shared_port(), "quorum", &[("x-delivery-limit", json!(limit))])
+        Queue::declare(
+            shared_port(),
+            "quorum",
+            &[("x-delivery-limit", json!(limit))],
+        )
     }
 
     fn name(&self) -> &str {
@@ -36,7 +43,9 @@ impl Queue {
     }
 
     fn publish(&self, numbers: Range<usize>) {
-        self.project.pipe("publish-volumes", aliquots(numbers)).exits(0);
+        self.project
+            .pipe("publish-volumes", aliquots(numbers))
+            .exits(0);
     }
 
     /// The command's arguments, with `@` for the queue's name.
@@ -49,18 +58,29 @@ impl Queue {
     }
 
     fn consumers(&self) -> u64 {
-        let queue = self.topology.call("queue_declare", json!({"queue": self.name(), "passive": true}));
+        let queue = self.topology.call(
+            "queue_declare",
+            json!({"queue": self.name(), "passive": true}),
+        );
         queue["consumer_count"].as_u64().unwrap()
     }
 
     fn wait_for_consumers(&self, count: u64) {
-        wait_until("the queue has that many consumers", || self.consumers() == count);
+        wait_until("the queue has that many consumers", || {
+            self.consumers() == count
+        });
     }
 
     /// Takes the numbers of all the aliquots that the queue holds, in its order.
     fn take(&self) -> Vec<u64> {
         self.wait_for_consumers(0);
-        crate::support::bus::numbers(&self.project.run(&self.named("consume @ --timeout 0")).exits(0).lines())
+        crate::support::bus::numbers(
+            &self
+                .project
+                .run(&self.named("consume @ --timeout 0"))
+                .exits(0)
+                .lines(),
+        )
     }
 
     /// Takes the numbers of all the aliquots that are in the queue or among the dead letters, sorted.
@@ -78,5 +98,7 @@ fn range(numbers: Range<u64>) -> Vec<u64> {
 }
 
 fn number(delivery: &avropub::Delivery) -> u64 {
-    delivery.value::<Value>().unwrap()["insertSize"].as_u64().unwrap()
+    delivery.value::<Value>().unwrap()["insertSize"]
+        .as_u64()
+        .unwrap()
 }

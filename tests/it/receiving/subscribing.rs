@@ -11,7 +11,11 @@ use crate::support::{aliquots, wait_until};
 /// A declaration counts neither a stream's readers nor a quorum queue's standbys, so this asks the node itself.
 fn wait_for_subscriptions(queue: &Queue, count: usize) {
     wait_until("the queue has that many subscriptions", || {
-        Node::shared().control("eval ets:tab2list(consumer_created).").matches(queue.name()).count() == count
+        Node::shared()
+            .control("eval ets:tab2list(consumer_created).")
+            .matches(queue.name())
+            .count()
+            == count
     });
 }
 
@@ -19,16 +23,26 @@ fn wait_for_subscriptions(queue: &Queue, count: usize) {
 #[ignore = "needs RabbitMQ"]
 fn the_single_active_consumer_stays_active() {
     for kind in ["classic", "quorum"] {
-        let queue = Queue::declare(shared_port(), kind, &[("x-single-active-consumer", json!(true))]);
+        let queue = Queue::declare(
+            shared_port(),
+            kind,
+            &[("x-single-active-consumer", json!(true))],
+        );
         let active = queue.project.start(&queue.named("consume @"));
         wait_for_subscriptions(&queue, 1);
         let standby = queue.project.start(&queue.named("consume @"));
         wait_for_subscriptions(&queue, 2);
         queue.publish(0..500);
-        wait_until("all are printed", || (active.out() + &standby.out()).matches('\n').count() >= 500);
+        wait_until("all are printed", || {
+            (active.out() + &standby.out()).matches('\n').count() >= 500
+        });
         assert_eq!(standby.out(), "", "{kind}");
         active.signal("TERM");
-        assert_eq!(numbers(&active.wait().exits(0).lines()), range(0..500), "{kind}");
+        assert_eq!(
+            numbers(&active.wait().exits(0).lines()),
+            range(0..500),
+            "{kind}"
+        );
     }
 }
 
@@ -54,8 +68,13 @@ fn a_stream_reader_keeps_its_position_while_its_node_refuses_it() {
     // Taking its replica away makes that moment last until the test has seen the refusal.
     let replica = |verb: &str| {
         let node = format!("node{}@localhost", third.port);
-        let call = format!("eval rabbit_stream_queue:{verb}_replica(<<\"/\">>,<<\"{}\">>,'{node}').", queue.name());
-        wait_until("the replica is changed", || second.control(&call).trim() == "ok");
+        let call = format!(
+            "eval rabbit_stream_queue:{verb}_replica(<<\"/\">>,<<\"{}\">>,'{node}').",
+            queue.name()
+        );
+        wait_until("the replica is changed", || {
+            second.control(&call).trim() == "ok"
+        });
     };
     replica("delete");
     proxy.set(Mode::Pass);
@@ -68,7 +87,11 @@ fn a_stream_reader_keeps_its_position_while_its_node_refuses_it() {
 
     // The first node leads the stream, so this starts a real election.
     first.kill();
-    queue.topology.project_via(second.port).pipe("publish-volumes --wait 100s", aliquots(101..200)).exits(0);
+    queue
+        .topology
+        .project_via(second.port)
+        .pipe("publish-volumes --wait 100s", aliquots(101..200))
+        .exits(0);
     wait_until("it has the last", || running.out().contains("sample 199"));
     running.signal("TERM");
     let mut read = numbers(&running.wait().exits(0).lines());
@@ -102,8 +125,11 @@ fn a_message_copied_out_of_a_stream_does_not_make_its_queue_a_stream() {
     let proxy = Proxy::to(queue.topology.port);
     queue.project.configure("amqp.broker.url", &url(proxy.port));
     let publish = |body: &str| {
-        let properties = json!({"content_type": "application/json", "headers": {"x-stream-offset": 7}});
-        queue.topology.publish(queue.name(), body.as_bytes(), properties);
+        let properties =
+            json!({"content_type": "application/json", "headers": {"x-stream-offset": 7}});
+        queue
+            .topology
+            .publish(queue.name(), body.as_bytes(), properties);
     };
     let running = queue.project.start(&queue.named("consume @"));
     publish(r#""before""#);

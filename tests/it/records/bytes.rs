@@ -3,8 +3,7 @@
 use super::rig::{Rig, datum, hex};
 
 const MONEY: &str = r#"{"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}"#;
-const FIXED_MONEY: &str =
-    r#"{"type": "fixed", "name": "Money", "size": 2, "logicalType": "decimal", "precision": 4, "scale": 2}"#;
+const FIXED_MONEY: &str = r#"{"type": "fixed", "name": "Money", "size": 2, "logicalType": "decimal", "precision": 4, "scale": 2}"#;
 const BEEF: &str = r#"{"$base64":"3q2+7w=="}"#;
 
 fn through(ty: &str) -> Rig {
@@ -20,10 +19,16 @@ fn the_setting_says_how_text_spells_bytes_and_decimals() {
         ("latin1", r"\u00de\u00ad\u00be\u00ef", r"\u000f<"),
     ] {
         let gives = |ty: &str, text: &str, expected: &str| {
-            through(ty).set("input.bytes", encoding).gives(format!(r#"{{"v": "{text}"}}"#), &[expected]);
+            through(ty)
+                .set("input.bytes", encoding)
+                .gives(format!(r#"{{"v": "{text}"}}"#), &[expected]);
         };
         gives("bytes", bytes, BEEF);
-        gives(r#"{"type": "fixed", "name": "Word", "size": 4}"#, bytes, BEEF);
+        gives(
+            r#"{"type": "fixed", "name": "Word", "size": 4}"#,
+            bytes,
+            BEEF,
+        );
         gives(MONEY, money, r#""39.00""#);
         gives(FIXED_MONEY, money, r#""39.00""#);
         gives(MONEY, bytes, "dead: at most 6 digits");
@@ -33,7 +38,11 @@ fn the_setting_says_how_text_spells_bytes_and_decimals() {
     }
     let rig = through("bytes");
     assert!(
-        rig.project.pipe("encode k --bytes hex", "v\ndeadbeef\n").exits(0).bytes.ends_with(b"\x08\xde\xad\xbe\xef")
+        rig.project
+            .pipe("encode k --bytes hex", "v\ndeadbeef\n")
+            .exits(0)
+            .bytes
+            .ends_with(b"\x08\xde\xad\xbe\xef")
     );
 }
 
@@ -50,26 +59,39 @@ fn a_number_stays_a_number_under_the_setting() {
             .set("input.bytes", "hex")
             .gives(r#"{"n": 1234, "z": null}"#, &[&format!(r#""{expected}""#)]);
     }
-    Rig::field(MONEY, r#""{{trim n}}""#).set("input.bytes", "hex").gives(r#"{"n": " 1234"}"#, &[r#""46.60""#]);
+    Rig::field(MONEY, r#""{{trim n}}""#)
+        .set("input.bytes", "hex")
+        .gives(r#"{"n": " 1234"}"#, &[r#""46.60""#]);
 }
 
 #[test]
 fn a_number_is_never_written_into_bytes() {
-    for ty in
-        ["bytes", r#"["null", "bytes"]"#, r#"["boolean", "bytes"]"#, r#"{"type": "fixed", "name": "F", "size": 4}"#]
-    {
+    for ty in [
+        "bytes",
+        r#"["null", "bytes"]"#,
+        r#"["boolean", "bytes"]"#,
+        r#"{"type": "fixed", "name": "F", "size": 4}"#,
+    ] {
         through(ty).gives(r#"{"v": 12.5}"#, &["dead: got 12.5"]);
     }
     let invalid = r#"["null", "boolean", {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 9}]"#;
     through(invalid).gives("v\n12.5\n", &["dead: decimal is not valid"]);
-    through(invalid).set("input.bytes", "hex").gives("v\ndeadbeef\n", &[BEEF]);
+    through(invalid)
+        .set("input.bytes", "hex")
+        .gives("v\ndeadbeef\n", &[BEEF]);
 }
 
 #[test]
 fn a_cell_may_be_postgresqls_bytea_and_other_spellings_are_not_taken_for_text() {
     through("bytes")
-        .gives("v\n\\xdeadbeef\n\\x\nC:\\data\n", &[BEEF, r#""""#, r#""C:\\data""#])
-        .gives("v\n0xDEADBEEF\n\\336\\255\n", &["dead: input.bytes", "dead: bytea_output"])
+        .gives(
+            "v\n\\xdeadbeef\n\\x\nC:\\data\n",
+            &[BEEF, r#""""#, r#""C:\\data""#],
+        )
+        .gives(
+            "v\n0xDEADBEEF\n\\336\\255\n",
+            &["dead: input.bytes", "dead: bytea_output"],
+        )
         .gives(r#"{"v": "\\x00"}"#, &[r#""\\x00""#]);
 }
 
@@ -84,19 +106,39 @@ fn text_under_a_tag_is_refused_where_avro_json_would_mean_another_value() {
         .gives(r#"{"v": {"bytes": "09"}}"#, &["dead: input.bytes"])
         .gives(r#"{"v": {"bytes": 9}}"#, &[r#""9.00""#])
         .gives(r#"{"v": {"bytes": {"$decimal": "9"}}}"#, &[r#""9.00""#]);
-    nullable(MONEY).set("input.bytes", "latin1").gives(r#"{"v": {"bytes": "09"}}"#, &[r#""123.45""#]);
-    through(r#"["bytes", {"type": "map", "values": "int"}]"#).gives(r#"{"v": {"bytes": "é"}}"#, &["dead: input.bytes"]);
+    nullable(MONEY)
+        .set("input.bytes", "latin1")
+        .gives(r#"{"v": {"bytes": "09"}}"#, &[r#""123.45""#]);
+    through(r#"["bytes", {"type": "map", "values": "int"}]"#)
+        .gives(r#"{"v": {"bytes": "é"}}"#, &["dead: input.bytes"]);
 }
 
 #[test]
 fn decoding_never_prints_text_under_a_tag_of_bytes() {
     for (ty, printed, bytes) in [
-        (r#"["string", "bytes"]"#.to_owned(), r#"{"bytes":{"$base64":"w6k="}}"#, "0204c3a9"),
-        (format!(r#"["string", {MONEY}]"#), r#"{"bytes":{"$decimal":"123.45"}}"#, "02043039"),
-        (format!(r#"["string", {FIXED_MONEY}]"#), r#"{"Money":{"$decimal":"0.09"}}"#, "020009"),
+        (
+            r#"["string", "bytes"]"#.to_owned(),
+            r#"{"bytes":{"$base64":"w6k="}}"#,
+            "0204c3a9",
+        ),
+        (
+            format!(r#"["string", {MONEY}]"#),
+            r#"{"bytes":{"$decimal":"123.45"}}"#,
+            "02043039",
+        ),
+        (
+            format!(r#"["string", {FIXED_MONEY}]"#),
+            r#"{"Money":{"$decimal":"0.09"}}"#,
+            "020009",
+        ),
     ] {
         let record = format!(r#"{{"v": {printed}}}"#);
         through(&ty).gives(&record, &[printed]);
-        assert_eq!(hex(datum(&through(&ty).set("input.bytes", "latin1").messages(&record)[0])), bytes);
+        assert_eq!(
+            hex(datum(
+                &through(&ty).set("input.bytes", "latin1").messages(&record)[0]
+            )),
+            bytes
+        );
     }
 }

@@ -57,17 +57,38 @@ const MADE_AT: &str = "2026-08-25 12:29:30.123456";
 
 fn rows() -> Vec<Row> {
     let amounts = [Some("13.258"), None, Some("-1.500"), Some("123.450")];
-    let data: [Option<&[u8]>; 5] = [Some(b"abc"), Some(b""), None, Some(b"\0\t\n\\"), Some("é".as_bytes())];
-    let row = |(id, note)| Row { id, note, amount: amounts[id % 4], data: data[id % 5], is_done: id % 2 == 0 };
+    let data: [Option<&[u8]>; 5] = [
+        Some(b"abc"),
+        Some(b""),
+        None,
+        Some(b"\0\t\n\\"),
+        Some("é".as_bytes()),
+    ];
+    let row = |(id, note)| Row {
+        id,
+        note,
+        amount: amounts[id % 4],
+        data: data[id % 5],
+        is_done: id % 2 == 0,
+    };
     NOTES.into_iter().enumerate().map(row).collect()
 }
 
 impl Row {
     /// `bytes` and `text` make the SQL for a value from its hex.
     fn sql(&self, bytes: fn(&str) -> String, text: fn(&str) -> String) -> String {
-        let note = self.note.map_or("NULL".to_owned(), |note| text(&hex(note.as_bytes())));
-        let data = self.data.map_or("NULL".to_owned(), |data| bytes(&hex(data)));
-        format!("({}, {note}, {}, {data}, '{MADE_AT}', {})", self.id, self.amount.unwrap_or("NULL"), self.is_done)
+        let note = self
+            .note
+            .map_or("NULL".to_owned(), |note| text(&hex(note.as_bytes())));
+        let data = self
+            .data
+            .map_or("NULL".to_owned(), |data| bytes(&hex(data)));
+        format!(
+            "({}, {note}, {}, {data}, '{MADE_AT}', {})",
+            self.id,
+            self.amount.unwrap_or("NULL"),
+            self.is_done
+        )
     }
 
     fn json(&self) -> Value {
@@ -82,9 +103,15 @@ fn whole_rows() -> Rig {
     let fields = [
         ("id", "int"),
         ("note", r#"["null", "string"]"#),
-        ("amount", r#"["null", {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 3}]"#),
+        (
+            "amount",
+            r#"["null", {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 3}]"#,
+        ),
         ("data", r#"["null", "bytes"]"#),
-        ("made_at", r#"{"type": "long", "logicalType": "timestamp-micros"}"#),
+        (
+            "made_at",
+            r#"{"type": "long", "logicalType": "timestamp-micros"}"#,
+        ),
         ("is_done", "boolean"),
     ];
     Rig::through(&fields).set("input.timezone", "UTC")
@@ -97,19 +124,39 @@ fn gives_rows(rig: &Rig, export: &[u8], rows: &[Row]) {
     let expected = rig.outcomes(file(&records));
     assert_eq!(parse(&expected[0])["note"], "plain");
     let shown = String::from_utf8_lossy(export);
-    for input in [file(export), Input::reader("in", Cursor::new(export.to_vec()))] {
+    for input in [
+        file(export),
+        Input::reader("in", Cursor::new(export.to_vec())),
+    ] {
         let found = rig.outcomes(input);
-        assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None, "in:\n{shown}");
+        assert_eq!(
+            found
+                .iter()
+                .zip(&expected)
+                .find(|(found, expected)| found != expected),
+            None,
+            "in:\n{shown}"
+        );
         assert_eq!(found.len(), rows.len(), "in:\n{shown}");
     }
-    let datums = |text: &[u8]| rig.messages(text).iter().map(|message| hex(datum(message))).collect::<Vec<_>>();
+    let datums = |text: &[u8]| {
+        rig.messages(text)
+            .iter()
+            .map(|message| hex(datum(message)))
+            .collect::<Vec<_>>()
+    };
     assert_eq!(datums(export), datums(records.as_bytes()));
 }
 
 #[track_caller]
 fn gives_notes(export: &[u8], rows: &[Row]) {
     let found = Rig::through(&[("note", r#"["null", "string"]"#)]).outcomes(file(export));
-    assert_eq!(found, rows.iter().map(|row| json!({"note": row.note}).to_string()).collect::<Vec<_>>());
+    assert_eq!(
+        found,
+        rows.iter()
+            .map(|row| json!({"note": row.note}).to_string())
+            .collect::<Vec<_>>()
+    );
 }
 
 #[track_caller]
@@ -120,7 +167,10 @@ fn is_refused(export: &[u8], why: &str) {
 /// The rows whose note is not this one, and the SQL that selects them.
 fn rows_without(note: &str) -> (Vec<Row>, String) {
     let id = NOTES.iter().position(|known| *known == Some(note)).unwrap();
-    (rows().into_iter().filter(|row| row.id != id).collect(), format!("FROM awkward WHERE id <> {id} ORDER BY id"))
+    (
+        rows().into_iter().filter(|row| row.id != id).collect(),
+        format!("FROM awkward WHERE id <> {id} ORDER BY id"),
+    )
 }
 
 const ALL: &str = "SELECT * FROM awkward ORDER BY id";
@@ -129,9 +179,15 @@ const ALL: &str = "SELECT * FROM awkward ORDER BY id";
 #[ignore = "needs PostgreSQL; run scripts/test"]
 fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
     let database = Database::postgres();
-    let psql =
-        |options: &[&str], sql: &str| database.client(options, &format!("SET timezone = 'Asia/Kathmandu';\n{sql}"));
-    let row_sql = |row: &Row| row.sql(|hex| format!("'\\x{hex}'"), |hex| format!("convert_from('\\x{hex}', 'UTF8')"));
+    let psql = |options: &[&str], sql: &str| {
+        database.client(options, &format!("SET timezone = 'Asia/Kathmandu';\n{sql}"))
+    };
+    let row_sql = |row: &Row| {
+        row.sql(
+            |hex| format!("'\\x{hex}'"),
+            |hex| format!("convert_from('\\x{hex}', 'UTF8')"),
+        )
+    };
     let values: Vec<String> = rows().iter().map(row_sql).collect();
     database.client(
         &[],
@@ -142,7 +198,12 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
             values.join(", ")
         ),
     );
-    let copy = |query: &str, options: &str| psql(&["-q"], &format!("COPY ({query}) TO STDOUT WITH ({options});"));
+    let copy = |query: &str, options: &str| {
+        psql(
+            &["-q"],
+            &format!("COPY ({query}) TO STDOUT WITH ({options});"),
+        )
+    };
 
     let rig = whole_rows();
     for options in [
@@ -154,19 +215,36 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
         gives_rows(&rig, &copy(ALL, options), &rows());
     }
     for options in ["FORMAT csv, HEADER", "FORMAT text, HEADER"] {
-        gives_notes(&copy("SELECT note FROM awkward ORDER BY id", options), &rows());
+        gives_notes(
+            &copy("SELECT note FROM awkward ORDER BY id", options),
+            &rows(),
+        );
     }
     // Every amount has three decimals, and could be grouped digits in a table with no commas.
     for delimiter in ["';'", "'|'", "E'\\t'"] {
         let export = copy(ALL, &format!("FORMAT csv, HEADER, DELIMITER {delimiter}"));
         is_refused(&export, "input.decimal_mark");
-        gives_rows(&whole_rows().set("input.decimal_mark", "point"), &export, &rows());
+        gives_rows(
+            &whole_rows().set("input.decimal_mark", "point"),
+            &export,
+            &rows(),
+        );
     }
     let with_backslash_n = copy(ALL, "FORMAT csv, HEADER, NULL '\\N'");
     is_refused(&with_backslash_n, "input.backslash");
-    gives_rows(&whole_rows().set("input.backslash", "text"), &with_backslash_n, &rows());
-    is_refused(&copy(ALL, "FORMAT text, HEADER, DELIMITER ','"), "input.backslash");
-    is_refused(&copy(ALL, "FORMAT text, HEADER, NULL 'NULL'"), "input.backslash");
+    gives_rows(
+        &whole_rows().set("input.backslash", "text"),
+        &with_backslash_n,
+        &rows(),
+    );
+    is_refused(
+        &copy(ALL, "FORMAT text, HEADER, DELIMITER ','"),
+        "input.backslash",
+    );
+    is_refused(
+        &copy(ALL, "FORMAT text, HEADER, NULL 'NULL'"),
+        "input.backslash",
+    );
     is_refused(&copy(ALL, "FORMAT csv"), "no column");
     is_refused(&copy(ALL, "FORMAT text"), "no column");
     is_refused(&copy(ALL, "FORMAT binary"), "");
@@ -174,10 +252,23 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
     // `psql --csv` quotes nothing for the sake of null, so one text always prints as null does.
     let (printable, from) = rows_without("");
     let csv = psql(&["-q", "--csv"], &format!("SELECT * {from};"));
-    gives_rows(&whole_rows().set("input.null_values", "[]"), &csv, &printable);
+    gives_rows(
+        &whole_rows().set("input.null_values", "[]"),
+        &csv,
+        &printable,
+    );
     let (printable, from) = rows_without("\\N");
-    let csv = psql(&["-q", "--csv", "-P", "null=\\N"], &format!("SELECT * {from};"));
-    gives_rows(&whole_rows().set("input.null_values", r"['\N']").set("input.backslash", "text"), &csv, &printable);
+    let csv = psql(
+        &["-q", "--csv", "-P", "null=\\N"],
+        &format!("SELECT * {from};"),
+    );
+    gives_rows(
+        &whole_rows()
+            .set("input.null_values", r"['\N']")
+            .set("input.backslash", "text"),
+        &csv,
+        &printable,
+    );
 
     for options in [
         &["-q"][..],
@@ -193,18 +284,38 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
     ] {
         is_refused(&psql(options, &format!("{ALL};")), r"\copy");
     }
-    is_refused(&psql(&["-q", "--expanded", "--no-align"], &format!("{ALL};")), "no column");
+    is_refused(
+        &psql(&["-q", "--expanded", "--no-align"], &format!("{ALL};")),
+        "no column",
+    );
 
     let hex_bytes = whole_rows().set("input.bytes", "hex");
     let as_json = |query: &str| psql(&["-q", "--no-align", "--tuples-only"], query);
-    gives_rows(&hex_bytes, &as_json("SELECT row_to_json(a) FROM awkward a ORDER BY id;"), &rows());
-    gives_rows(&hex_bytes, &as_json("SELECT json_agg(a ORDER BY id) FROM awkward a;"), &rows());
+    gives_rows(
+        &hex_bytes,
+        &as_json("SELECT row_to_json(a) FROM awkward a ORDER BY id;"),
+        &rows(),
+    );
+    gives_rows(
+        &hex_bytes,
+        &as_json("SELECT json_agg(a ORDER BY id) FROM awkward a;"),
+        &rows(),
+    );
 
-    let lists = Rig::through(&[("n", "int"), ("notes", r#"["null", {"type": "array", "items": ["null", "string"]}]"#)]);
+    let lists = Rig::through(&[
+        ("n", "int"),
+        (
+            "notes",
+            r#"["null", {"type": "array", "items": ["null", "string"]}]"#,
+        ),
+    ]);
     let arrays = "SELECT 1 AS n, array_agg(note ORDER BY id) AS notes FROM awkward UNION ALL VALUES (2, '{}'::text[]), (3, NULL)";
     let first = format!(r#"{{"n":1,"notes":{}}}"#, json!(&NOTES[..]));
     for options in ["FORMAT csv, HEADER", "FORMAT text, HEADER"] {
-        lists.reads(file(copy(arrays, options)), &[&first, r#"{"n":2,"notes":[]}"#, r#"{"n":3,"notes":null}"#]);
+        lists.reads(
+            file(copy(arrays, options)),
+            &[&first, r#"{"n":2,"notes":[]}"#, r#"{"n":3,"notes":null}"#],
+        );
     }
 }
 
@@ -212,7 +323,12 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
 #[ignore = "needs MariaDB; run scripts/test"]
 fn each_export_of_mariadb_gives_the_tables_values_or_is_refused() {
     let database = Database::mariadb();
-    let row_sql = |row: &Row| row.sql(|hex| format!("X'{hex}'"), |hex| format!("CONVERT(X'{hex}' USING utf8mb4)"));
+    let row_sql = |row: &Row| {
+        row.sql(
+            |hex| format!("X'{hex}'"),
+            |hex| format!("CONVERT(X'{hex}' USING utf8mb4)"),
+        )
+    };
     let values: Vec<String> = rows().iter().map(row_sql).collect();
     database.client(
         &[],
@@ -226,18 +342,29 @@ fn each_export_of_mariadb_gives_the_tables_values_or_is_refused() {
 
     // `--batch` prints the text NULL just as it prints null, so no reader can tell them apart.
     let (printable, from) = rows_without("NULL");
-    let select = |options: &[&str], columns: &str| database.client(options, &format!("SELECT {columns} {from};"));
+    let select = |options: &[&str], columns: &str| {
+        database.client(options, &format!("SELECT {columns} {from};"))
+    };
     let rig = whole_rows();
     gives_rows(&rig, &select(&["--batch"], "*"), &printable);
     gives_notes(&select(&["--batch"], "note"), &printable);
     // `--binary-as-hex` prints a null as it prints no bytes.
-    let hex_blobs = database.client(&["--batch", "--binary-as-hex"], "SELECT data AS v FROM awkward WHERE id < 3;");
+    let hex_blobs = database.client(
+        &["--batch", "--binary-as-hex"],
+        "SELECT data AS v FROM awkward WHERE id < 3;",
+    );
     let blobs = Rig::through(&[("v", r#"["null", "bytes"]"#)]);
     blobs.reads(file(&hex_blobs), &["dead: input.bytes"; 3]);
-    blobs.set("input.bytes", "hex").reads(file(&hex_blobs), &[r#""abc""#, "dead: HEX(column)", "dead: HEX(column)"]);
+    blobs.set("input.bytes", "hex").reads(
+        file(&hex_blobs),
+        &[r#""abc""#, "dead: HEX(column)", "dead: HEX(column)"],
+    );
 
     is_refused(&select(&["--batch", "--raw"], "*"), "input.backslash");
-    is_refused(&select(&["--batch", "--skip-column-names"], "*"), "no column");
+    is_refused(
+        &select(&["--batch", "--skip-column-names"], "*"),
+        "no column",
+    );
     for option in ["--table", "--vertical", "--xml", "--html"] {
         is_refused(&select(&[option], "*"), "mysql --batch");
     }
@@ -245,14 +372,26 @@ fn each_export_of_mariadb_gives_the_tables_values_or_is_refused() {
     let header = "SELECT 'id', 'note', 'amount', 'data', 'made_at', 'is_done' UNION ALL";
     let outfile = |query: &str, options: &str| {
         let path = database.new_file();
-        database.client(&[], &format!("SELECT * FROM ({query}) t INTO OUTFILE '{}' {options};", path.display()));
+        database.client(
+            &[],
+            &format!(
+                "SELECT * FROM ({query}) t INTO OUTFILE '{}' {options};",
+                path.display()
+            ),
+        );
         std::fs::read(path).unwrap()
     };
     let with_header = format!("{header} SELECT * FROM awkward");
     is_refused(&outfile("SELECT * FROM awkward", ""), "no column");
     is_refused(&outfile(&with_header, ""), "backslash");
-    is_refused(&outfile(&with_header, "FIELDS TERMINATED BY ','"), "backslash");
-    is_refused(&outfile(&with_header, "FIELDS TERMINATED BY ',' ENCLOSED BY '\"'"), "backslash");
+    is_refused(
+        &outfile(&with_header, "FIELDS TERMINATED BY ','"),
+        "backslash",
+    );
+    is_refused(
+        &outfile(&with_header, "FIELDS TERMINATED BY ',' ENCLOSED BY '\"'"),
+        "backslash",
+    );
 
     let object = "JSON_OBJECT('id', id, 'note', note, 'amount', amount, 'data', HEX(data), 'made_at', made_at, 'is_done', is_done)";
     let lines = format!("SELECT {object} FROM awkward ORDER BY id;");

@@ -14,24 +14,52 @@ fn rig() -> Rig {
 #[test]
 fn every_form_of_json_gives_the_same_records() {
     let rig = rig();
-    for form in ["A\nB", "\u{feff}A\r\n\r\nB\r\n", "[A,B]", " [\n A,\n B\n]\n", "AB", "A B\n", "[A]\n[B]", "\nA\rB\r"] {
-        let lines =
-            form.replace('A', r#"{"sample_name": "é", "n": 1}"#).replace('B', r#"{"n": 2, "sample_name": "b"}"#);
-        rig.gives(&lines, &TWO).gives(lines.replace(", ", ",\n  "), &TWO);
+    for form in [
+        "A\nB",
+        "\u{feff}A\r\n\r\nB\r\n",
+        "[A,B]",
+        " [\n A,\n B\n]\n",
+        "AB",
+        "A B\n",
+        "[A]\n[B]",
+        "\nA\rB\r",
+    ] {
+        let lines = form
+            .replace('A', r#"{"sample_name": "é", "n": 1}"#)
+            .replace('B', r#"{"n": 2, "sample_name": "b"}"#);
+        rig.gives(&lines, &TWO)
+            .gives(lines.replace(", ", ",\n  "), &TWO);
     }
-    rig.gives("", &[]).gives("[]", &[]).gives("sample_name,n\n", &[]);
+    rig.gives("", &[])
+        .gives("[]", &[])
+        .gives("sample_name,n\n", &[]);
 }
 
 #[test]
 fn a_broken_line_is_one_dead_record_and_other_broken_json_stops_the_run() {
     let (good, fine) = (r#"{"sample_name": "b", "n": 2}"#, TWO[1]);
     rig()
-        .gives(format!("{good}\n{{\"n\": \n{good}\n"), &[fine, "dead: in line 2: broken JSON", fine])
-        .gives(format!("{{\"n\": oops}}\n{good}\n"), &["dead: in line 1: broken JSON", fine])
-        .gives(format!("[{good},\n{{\"n\": oops}},\n{good}]"), &[fine, "stop: in line 2: broken JSON"])
-        .gives(format!("[{good},\n{good}"), &[fine, fine, "stop: ends before"])
+        .gives(
+            format!("{good}\n{{\"n\": \n{good}\n"),
+            &[fine, "dead: in line 2: broken JSON", fine],
+        )
+        .gives(
+            format!("{{\"n\": oops}}\n{good}\n"),
+            &["dead: in line 1: broken JSON", fine],
+        )
+        .gives(
+            format!("[{good},\n{{\"n\": oops}},\n{good}]"),
+            &[fine, "stop: in line 2: broken JSON"],
+        )
+        .gives(
+            format!("[{good},\n{good}"),
+            &[fine, fine, "stop: ends before"],
+        )
         .gives(format!("[{good}, 5]"), &[fine, "dead: expected an object"])
-        .gives(format!("// export\n[\n{good}\n]"), &["stop: in line 1: broken JSON"]);
+        .gives(
+            format!("// export\n[\n{good}\n]"),
+            &["stop: in line 1: broken JSON"],
+        );
 }
 
 #[test]
@@ -50,24 +78,43 @@ fn every_form_of_table_gives_the_same_records() {
         "sample_name,n,\né,1,\nsample_name,n,\nb,2,\n",
         "| sample_name | n |\n|---|---|\n| é | 1 |\n| b | 2 |\n",
     ] {
-        let utf16 = form.trim_start_matches('\u{feff}').encode_utf16().flat_map(u16::to_be_bytes);
-        rig.gives(form, &TWO).gives([0xfe, 0xff].into_iter().chain(utf16).collect::<Vec<u8>>(), &TWO);
+        let utf16 = form
+            .trim_start_matches('\u{feff}')
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes);
+        rig.gives(form, &TWO).gives(
+            [0xfe, 0xff].into_iter().chain(utf16).collect::<Vec<u8>>(),
+            &TWO,
+        );
     }
 }
 
 #[test]
 fn a_row_that_does_not_fit_its_header_is_dead_and_the_next_is_read() {
     let rig = rig();
-    for (row, why) in [("a,b,3", "got 3; a cell that holds"), ("a", "expected 2 cells"), ("\"a,3", "not closed")] {
-        rig.gives(format!("sample_name,n\n{row}\nb,2\n"), &[&format!("dead: {why}"), TWO[1]]);
+    for (row, why) in [
+        ("a,b,3", "got 3; a cell that holds"),
+        ("a", "expected 2 cells"),
+        ("\"a,3", "not closed"),
+    ] {
+        rig.gives(
+            format!("sample_name,n\n{row}\nb,2\n"),
+            &[&format!("dead: {why}"), TWO[1]],
+        );
     }
     let after_two_lines = "sample_name,n\r\n\"a\r\nb\",1\r\nc,x\r\n";
-    rig.gives(after_two_lines, &[r#"{"name":"a\r\nb","n":1}"#, "dead: in line 4: field n"]);
+    rig.gives(
+        after_two_lines,
+        &[r#"{"name":"a\r\nb","n":1}"#, "dead: in line 4: field n"],
+    );
 }
 
 #[test]
 fn a_shifted_first_row_is_not_taken_for_one_with_a_spare_separator() {
-    rig().gives("n,sample_name,note\n1,Smith, John,\n2,b,\n", &["dead: got 4", TWO[1]]);
+    rig().gives(
+        "n,sample_name,note\n1,Smith, John,\n2,b,\n",
+        &["dead: got 4", TWO[1]],
+    );
 }
 
 #[test]
@@ -81,46 +128,78 @@ fn a_databases_table_keeps_the_quotes_in_its_text() {
 #[test]
 fn a_missing_or_doubled_column_is_one_error_before_any_record() {
     rig()
-        .gives("sample_nmae,n\na,1\n", &[r#"stop: no column sample_name (did you mean "sample_nmae"?)"#])
+        .gives(
+            "sample_nmae,n\na,1\n",
+            &[r#"stop: no column sample_name (did you mean "sample_nmae"?)"#],
+        )
         .gives("sample_name,n,n\na,1,2\n", &["stop: columns 2 and 3"]);
     let rig = rig();
     rig.project.write("good.csv", "sample_name,n\na,1\n");
     rig.project.write("bad.csv", "sample_name\na\n");
-    assert!(rig.project.run("encode k good.csv bad.csv").exits(2).says("bad.csv line 1").bytes.is_empty());
+    assert!(
+        rig.project
+            .run("encode k good.csv bad.csv")
+            .exits(2)
+            .says("bad.csv line 1")
+            .bytes
+            .is_empty()
+    );
 }
 
 #[test]
 fn another_encoding_is_named_and_never_guessed() {
     let latin = b"sample_name,n\n\xe9,1\nb,2\n";
-    rig().gives(latin, &["dead: input.encoding", TWO[1]]).gives(b"PK\x03\x04rest", &["stop: workbook"]);
-    rig().set("input.encoding", "windows-1252").gives(latin, &TWO);
+    rig()
+        .gives(latin, &["dead: input.encoding", TWO[1]])
+        .gives(b"PK\x03\x04rest", &["stop: workbook"]);
+    rig()
+        .set("input.encoding", "windows-1252")
+        .gives(latin, &TWO);
 }
 
 #[test]
 fn an_input_whose_first_hundred_records_fail_is_the_wrong_file() {
     let outcomes = rig().outcomes(file("{}\n".repeat(150)));
     assert_eq!(outcomes.len(), 101);
-    assert!(outcomes[100].contains("the wrong file"), "{}", outcomes[100]);
+    assert!(
+        outcomes[100].contains("the wrong file"),
+        "{}",
+        outcomes[100]
+    );
 }
 
 #[test]
 fn tables_are_read_as_the_csv_crate_wrote_them() {
-    let rig = Rig::through(&[("id", "int"), ("a", "string"), ("b", "string")]).set("input.backslash", "text");
+    let rig = Rig::through(&[("id", "int"), ("a", "string"), ("b", "string")])
+        .set("input.backslash", "text");
     let alphabet: Vec<char> = "ab é,;|\t\"\"\r\n\\'-={[#".chars().collect();
     let mut rng = fastrand::Rng::with_seed(3);
     for _ in 0..150 {
         let mut writer = csv::WriterBuilder::new()
             .delimiter(rng.choice(*b",;|\t").unwrap())
-            .quote_style(rng.choice([csv::QuoteStyle::Necessary, csv::QuoteStyle::Always]).unwrap())
-            .terminator(rng.choice([csv::Terminator::CRLF, csv::Terminator::Any(b'\n')]).unwrap())
+            .quote_style(
+                rng.choice([csv::QuoteStyle::Necessary, csv::QuoteStyle::Always])
+                    .unwrap(),
+            )
+            .terminator(
+                rng.choice([csv::Terminator::CRLF, csv::Terminator::Any(b'\n')])
+                    .unwrap(),
+            )
             .from_writer(Vec::new());
         writer.write_record(["id", "a", "b"]).unwrap();
         let mut expected = Vec::new();
         for id in 0..rng.usize(1..6) {
-            let [a, b] =
-                [(); 2].map(|()| (0..rng.usize(..6)).map(|_| rng.choice(&alphabet).unwrap()).collect::<String>());
+            let [a, b] = [(); 2].map(|()| {
+                (0..rng.usize(..6))
+                    .map(|_| rng.choice(&alphabet).unwrap())
+                    .collect::<String>()
+            });
             writer.write_record([&id.to_string(), &a, &b]).unwrap();
-            expected.push(format!(r#"{{"id":{id},"a":{},"b":{}}}"#, json!(a), json!(b)));
+            expected.push(format!(
+                r#"{{"id":{id},"a":{},"b":{}}}"#,
+                json!(a),
+                json!(b)
+            ));
         }
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
         assert_eq!(rig.outcomes(file(&text)), expected, "{text:?}");
@@ -130,30 +209,78 @@ fn tables_are_read_as_the_csv_crate_wrote_them() {
 
 #[test]
 fn a_large_file_on_two_cores_gives_what_a_pipe_does_on_one() {
-    let schema = record("R", &[("id", "string"), ("n", "int"), ("x", "double"), ("at", DATE)]);
-    let rig = Rig::new(&schema, r#"fields: {id: "{{@uuid}}", n: "{{n}}", x: "{{x}}", at: "{{at}}"}"#);
+    let schema = record(
+        "R",
+        &[
+            ("id", "string"),
+            ("n", "int"),
+            ("x", "double"),
+            ("at", DATE),
+        ],
+    );
+    let rig = Rig::new(
+        &schema,
+        r#"fields: {id: "{{@uuid}}", n: "{{n}}", x: "{{x}}", at: "{{at}}"}"#,
+    );
     // The proofs of both conventions come long after the survey.
     let row = |n: usize| {
-        let x = if n < 2300 { "7" } else { ["1,5", "1,500", "1.5"][(n - 2300) % 3] };
-        let at = if n < 4901 { "2026-01-02" } else { ["25/01/2026", "02/01/2026", "01/25/2026"][(n - 4901) % 3] };
-        [if n % 97 == 96 { "many".to_owned() } else { n.to_string() }, x.to_owned(), at.to_owned(), "p".repeat(1000)]
+        let x = if n < 2300 {
+            "7"
+        } else {
+            ["1,5", "1,500", "1.5"][(n - 2300) % 3]
+        };
+        let at = if n < 4901 {
+            "2026-01-02"
+        } else {
+            ["25/01/2026", "02/01/2026", "01/25/2026"][(n - 4901) % 3]
+        };
+        [
+            if n % 97 == 96 {
+                "many".to_owned()
+            } else {
+                n.to_string()
+            },
+            x.to_owned(),
+            at.to_owned(),
+            "p".repeat(1000),
+        ]
     };
     let rows = || (0..7000).map(row);
-    let object = |[n, x, at, pad]: [String; 4]| json!({"n": n, "x": x, "at": at, "pad": pad}).to_string();
-    let table = format!("n;x;at;pad\n{}\n", rows().map(|row| row.join(";")).collect::<Vec<_>>().join("\n"));
-    let broken_array = format!("[{},\n{{]", rows().map(object).collect::<Vec<_>>().join(",\n"));
+    let object =
+        |[n, x, at, pad]: [String; 4]| json!({"n": n, "x": x, "at": at, "pad": pad}).to_string();
+    let table = format!(
+        "n;x;at;pad\n{}\n",
+        rows()
+            .map(|row| row.join(";"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    );
+    let broken_array = format!(
+        "[{},\n{{]",
+        rows().map(object).collect::<Vec<_>>().join(",\n")
+    );
     for text in [table, broken_array] {
         // A file's size is taken when it is named, and its text when it is read.
         let path = rig.project.path("large");
-        std::fs::File::create(&path).unwrap().set_len(1 << 30).unwrap();
+        std::fs::File::create(&path)
+            .unwrap()
+            .set_len(1 << 30)
+            .unwrap();
         let large = avropub::Input::file(&path).unwrap();
         rig.project.write("large", &text);
         let on_two = rig.outcomes(large.with_ids_from("same"));
         let piped = avropub::Input::reader(path.to_str().unwrap(), std::io::Cursor::new(text));
         let on_one = rig.outcomes(piped.with_ids_from("same"));
         assert!(on_two.len() >= 7000, "{:?}", on_two.last());
-        assert!(on_two[4902].contains(r#""n":4902,"x":1.5,"at":"2026-01-02""#), "{}", on_two[4902]);
-        assert_eq!(on_two.iter().zip(&on_one).find(|(two, one)| two != one), None);
+        assert!(
+            on_two[4902].contains(r#""n":4902,"x":1.5,"at":"2026-01-02""#),
+            "{}",
+            on_two[4902]
+        );
+        assert_eq!(
+            on_two.iter().zip(&on_one).find(|(two, one)| two != one),
+            None
+        );
         assert_eq!(on_two.len(), on_one.len());
     }
 }
@@ -161,14 +288,35 @@ fn a_large_file_on_two_cores_gives_what_a_pipe_does_on_one() {
 #[test]
 fn rows_above_a_later_and_fuller_header_are_not_taken_for_a_title() {
     let rig = Rig::through(&[("a", "string"), ("b", "int"), ("c", "int")]);
-    rig.gives("a,b\nx,1\ny,2\na,b,c\nw,4,5\n", &["stop: line 1: the table has no column c"]);
-    rig.gives("A,plate 1,B,7\n\na,b,c\nw,4,5\n", &[r#"{"a":"w","b":4,"c":5}"#]);
+    rig.gives(
+        "a,b\nx,1\ny,2\na,b,c\nw,4,5\n",
+        &["stop: line 1: the table has no column c"],
+    );
+    rig.gives(
+        "A,plate 1,B,7\n\na,b,c\nw,4,5\n",
+        &[r#"{"a":"w","b":4,"c":5}"#],
+    );
 }
 
 #[test]
 fn a_record_that_is_read_whole_loses_no_column() {
-    let schema = record("R", &[("id", "string"), ("all", r#"{"type": "map", "values": "string"}"#)]);
+    let schema = record(
+        "R",
+        &[
+            ("id", "string"),
+            ("all", r#"{"type": "map", "values": "string"}"#),
+        ],
+    );
     Rig::new(&schema, r#"fields: {id: "{{id}}", all: "{{this}}"}"#)
-        .gives("id,note,note\n1,a,b\n", &[r#"stop: two columns are named "note""#])
-        .gives("id,,note\n1,,b\n2,a,b\n", &[r#"{"id":"1","all":{"id":"1","note":"b"}}"#, "dead: column 2 has no name"]);
+        .gives(
+            "id,note,note\n1,a,b\n",
+            &[r#"stop: two columns are named "note""#],
+        )
+        .gives(
+            "id,,note\n1,,b\n2,a,b\n",
+            &[
+                r#"{"id":"1","all":{"id":"1","note":"b"}}"#,
+                "dead: column 2 has no name",
+            ],
+        );
 }

@@ -34,7 +34,9 @@ fn read(project: &Project, input: Input) -> Read {
 }
 
 fn project(case: &Value) -> Project {
-    let schema = case["schema"].as_str().map_or_else(|| case["schema"].to_string(), str::to_owned);
+    let schema = case["schema"]
+        .as_str()
+        .map_or_else(|| case["schema"].to_string(), str::to_owned);
     let fields = case.get("fields").cloned().unwrap_or(json!("{{this}}"));
     let project = Project::custom(&schema, &format!("fields: {fields}"));
     if let Some(settings) = case.get("settings") {
@@ -44,18 +46,26 @@ fn project(case: &Value) -> Project {
 }
 
 fn strings(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().map(|item| item.as_str().unwrap()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| item.as_str().unwrap())
+        .collect()
 }
 
 fn is_right(case: &Value, read: &Read) -> bool {
     let datums = strings(&case["datums"]);
     let is_exact = read.refusals.is_empty() && read.datums == datums;
-    let names_cause = strings(&case["error_names"]).iter().all(|name| read.refusals.concat().contains(name));
+    let names_cause = strings(&case["error_names"])
+        .iter()
+        .all(|name| read.refusals.concat().contains(name));
     let is_refused = !read.refusals.is_empty() && names_cause;
     match case["want"].as_str().unwrap() {
         "exact" => is_exact,
         "refused" => is_refused && read.datums == datums,
-        "exact or refused" => is_exact || (is_refused && read.datums.iter().all(|sent| datums.contains(&&**sent))),
+        "exact or refused" => {
+            is_exact || (is_refused && read.datums.iter().all(|sent| datums.contains(&&**sent)))
+        }
         other => panic!("a case wants {other:?}"),
     }
 }

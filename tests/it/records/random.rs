@@ -8,7 +8,9 @@ use base64::prelude::BASE64_STANDARD;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "string", "bytes"];
+const PRIMITIVES: [&str; 8] = [
+    "null", "boolean", "int", "long", "float", "double", "string", "bytes",
+];
 const LOGICAL: [(&str, &str); 7] = [
     ("int", "date"),
     ("int", "time-millis"),
@@ -19,7 +21,17 @@ const LOGICAL: [(&str, &str); 7] = [
     ("string", "uuid"),
 ];
 /// Text that looks like a value of another type.
-const LOOKALIKES: [&str; 9] = ["", "007", "1.500", "2,5", "true", "a", "null", "2026-08-25", "é\n\"\\"];
+const LOOKALIKES: [&str; 9] = [
+    "",
+    "007",
+    "1.500",
+    "2,5",
+    "true",
+    "a",
+    "null",
+    "2026-08-25",
+    "é\n\"\\",
+];
 
 pub struct Random {
     pub rng: Rng,
@@ -32,19 +44,36 @@ pub struct Random {
 
 /// The name that tags a union's branch.
 fn tag(schema: &Value) -> &str {
-    schema.as_str().or(schema["name"].as_str()).or(schema["type"].as_str()).unwrap()
+    schema
+        .as_str()
+        .or(schema["name"].as_str())
+        .or(schema["type"].as_str())
+        .unwrap()
 }
 
 impl Random {
     fn clashes(&self, branches: &[Value], branch: &Value) -> bool {
-        let families = [&["int", "long", "float", "double"][..], &["string", "bytes"]];
-        let are_kin =
-            |a, b| self.will_evolve && families.iter().any(|family| family.contains(&a) && family.contains(&b));
-        branches.iter().any(|known| tag(known) == tag(branch) || are_kin(tag(known), tag(branch)))
+        let families = [
+            &["int", "long", "float", "double"][..],
+            &["string", "bytes"],
+        ];
+        let are_kin = |a, b| {
+            self.will_evolve
+                && families
+                    .iter()
+                    .any(|family| family.contains(&a) && family.contains(&b))
+        };
+        branches
+            .iter()
+            .any(|known| tag(known) == tag(branch) || are_kin(tag(known), tag(branch)))
     }
 
     pub fn new(seed: u64, will_evolve: bool) -> Random {
-        Random { rng: Rng::with_seed(seed), named: HashMap::new(), will_evolve }
+        Random {
+            rng: Rng::with_seed(seed),
+            named: HashMap::new(),
+            will_evolve,
+        }
     }
 
     fn define(&mut self, make: impl FnOnce(&mut Random) -> Value) -> Value {
@@ -60,7 +89,10 @@ impl Random {
         self.define(|random| {
             // A field may be named like a tag.
             let names = &["a", "string", "c", "d"][random.rng.usize(..2)..random.rng.usize(2..=4)];
-            let fields: Vec<_> = names.iter().map(|name| json!({"name": name, "type": random.schema(depth)})).collect();
+            let fields: Vec<_> = names
+                .iter()
+                .map(|name| json!({"name": name, "type": random.schema(depth)}))
+                .collect();
             json!({"type": "record", "fields": fields})
         })
     }
@@ -78,7 +110,10 @@ impl Random {
                 false => branches.push(branch),
             }
         }
-        for more in [json!("null"), json!(format!("T{}", self.rng.usize(..self.named.len())))] {
+        for more in [
+            json!("null"),
+            json!(format!("T{}", self.rng.usize(..self.named.len()))),
+        ] {
             if may_recur && !self.clashes(&branches, &more) {
                 branches.push(more);
             }
@@ -89,8 +124,14 @@ impl Random {
     fn branch(&mut self, depth: u8) -> Value {
         match self.rng.u8(..if depth == 0 { 8 } else { 13 }) {
             0..4 => json!(self.rng.choice(PRIMITIVES)),
-            4 => self.rng.choice(LOGICAL).map(|(ty, name)| json!({"type": ty, "logicalType": name})).unwrap(),
-            5 => json!({"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": self.rng.u8(..5)}),
+            4 => self
+                .rng
+                .choice(LOGICAL)
+                .map(|(ty, name)| json!({"type": ty, "logicalType": name}))
+                .unwrap(),
+            5 => {
+                json!({"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": self.rng.u8(..5)})
+            }
             6 => self.define(|_| json!({"type": "enum", "symbols": ["a", "A", "true"]})),
             7 => self.define(|random| json!({"type": "fixed", "size": random.rng.u8(1..4)})),
             8 => json!({"type": "array", "items": self.schema(depth - 1)}),
@@ -112,15 +153,28 @@ impl Random {
     /// A value as a record writes it, with every union tagged, and as apache-avro holds it.
     pub fn value(&mut self, schema: &Value, depth: u8) -> (Value, Avro) {
         if let Value::Array(branches) = schema {
-            let null = branches.iter().position(|branch| branch == "null").filter(|_| depth > 5);
+            let null = branches
+                .iter()
+                .position(|branch| branch == "null")
+                .filter(|_| depth > 5);
             let position = null.unwrap_or(self.rng.usize(..branches.len()));
             let (json, avro) = self.value(&branches[position], depth + 1);
-            return (json!({tag(&branches[position]): json}), Avro::Union(position as u32, Box::new(avro)));
+            return (
+                json!({tag(&branches[position]): json}),
+                Avro::Union(position as u32, Box::new(avro)),
+            );
         }
         let (int, long, count) = (self.integer(32), self.integer(64), self.rng.usize(..3));
-        let (float, text) =
-            (int as f32 / self.rng.choice([1.0, 10.0, 1e30]).unwrap(), self.rng.choice(LOOKALIKES).unwrap());
-        match schema["logicalType"].as_str().or(schema["type"].as_str()).or(schema.as_str()).unwrap() {
+        let (float, text) = (
+            int as f32 / self.rng.choice([1.0, 10.0, 1e30]).unwrap(),
+            self.rng.choice(LOOKALIKES).unwrap(),
+        );
+        match schema["logicalType"]
+            .as_str()
+            .or(schema["type"].as_str())
+            .or(schema.as_str())
+            .unwrap()
+        {
             "null" => (Value::Null, Avro::Null),
             "boolean" => (json!(int < 0), Avro::Boolean(int < 0)),
             "int" => (json!(int), Avro::Int(int as i32)),
@@ -128,14 +182,19 @@ impl Random {
             "float" => (json!(float), Avro::Float(float)),
             "double" => (json!(long as f64 / 10.0), Avro::Double(long as f64 / 10.0)),
             "string" => (json!(text), Avro::String(text.to_owned())),
-            "bytes" => Some(self.bytes(count)).map(|(json, bytes)| (json, Avro::Bytes(bytes))).unwrap(),
+            "bytes" => Some(self.bytes(count))
+                .map(|(json, bytes)| (json, Avro::Bytes(bytes)))
+                .unwrap(),
             "fixed" => {
                 let (json, bytes) = self.bytes(schema["size"].as_u64().unwrap() as usize);
                 (json, Avro::Fixed(bytes.len(), bytes))
             }
             "enum" => {
                 let symbol = &schema["symbols"][count];
-                (symbol.clone(), Avro::Enum(count as u32, symbol.as_str().unwrap().to_owned()))
+                (
+                    symbol.clone(),
+                    Avro::Enum(count as u32, symbol.as_str().unwrap().to_owned()),
+                )
             }
             "decimal" => (
                 json!({"$decimal": format!("{long}e-{}", schema["scale"])}),
@@ -145,17 +204,21 @@ impl Random {
                 .map(|id| (json!(id.to_string()), Avro::Uuid(id)))
                 .unwrap(),
             "array" => {
-                let (json, avro) = (0..count).map(|_| self.value(&schema["items"], depth + 1)).unzip();
+                let (json, avro) = (0..count)
+                    .map(|_| self.value(&schema["items"], depth + 1))
+                    .unzip();
                 (Value::Array(json), Avro::Array(avro))
             }
             "map" => {
                 let keys = &["a", "string", "$base64"][self.rng.usize(..=count)..=count];
-                let (json, avro) = self.members(keys.iter().map(|key| (*key, &schema["values"])), depth);
+                let (json, avro) =
+                    self.members(keys.iter().map(|key| (*key, &schema["values"])), depth);
                 (json, Avro::Map(avro.into_iter().collect()))
             }
             "record" => {
                 let fields = schema["fields"].as_array().unwrap().iter();
-                let (json, avro) = self.members(fields.map(|field| (tag(field), &field["type"])), depth);
+                let (json, avro) =
+                    self.members(fields.map(|field| (tag(field), &field["type"])), depth);
                 (json, Avro::Record(avro))
             }
             name if name.starts_with('T') => self.value(&self.named[name].clone(), depth),
@@ -180,14 +243,32 @@ impl Random {
     fn time(&mut self, clock: &str) -> (Value, Avro) {
         let nanos = self.integer(64);
         let instant = jiff::Timestamp::from_nanosecond(nanos.into()).unwrap();
-        let (civil, day) = (jiff::tz::TimeZone::UTC.to_datetime(instant), 86_400_000_000_000);
+        let (civil, day) = (
+            jiff::tz::TimeZone::UTC.to_datetime(instant),
+            86_400_000_000_000,
+        );
         let (text, avro) = match clock {
-            "date" => (civil.date().to_string(), Avro::Date(nanos.div_euclid(day) as i32)),
-            "time-millis" => (civil.time().to_string(), Avro::TimeMillis((nanos.rem_euclid(day) / 1_000_000) as i32)),
-            "time-micros" => (civil.time().to_string(), Avro::TimeMicros(nanos.rem_euclid(day) / 1000)),
-            "timestamp-millis" => (instant.to_string(), Avro::TimestampMillis(nanos.div_euclid(1_000_000))),
+            "date" => (
+                civil.date().to_string(),
+                Avro::Date(nanos.div_euclid(day) as i32),
+            ),
+            "time-millis" => (
+                civil.time().to_string(),
+                Avro::TimeMillis((nanos.rem_euclid(day) / 1_000_000) as i32),
+            ),
+            "time-micros" => (
+                civil.time().to_string(),
+                Avro::TimeMicros(nanos.rem_euclid(day) / 1000),
+            ),
+            "timestamp-millis" => (
+                instant.to_string(),
+                Avro::TimestampMillis(nanos.div_euclid(1_000_000)),
+            ),
             "timestamp-nanos" => (instant.to_string(), Avro::TimestampNanos(nanos)),
-            _ => (civil.to_string(), Avro::LocalTimestampMicros(nanos.div_euclid(1000))),
+            _ => (
+                civil.to_string(),
+                Avro::LocalTimestampMicros(nanos.div_euclid(1000)),
+            ),
         };
         (json!(text), avro)
     }
@@ -197,11 +278,19 @@ impl Random {
         let (mut next, changes) = (schema.clone(), self.rng.u8(..3) == 0);
         if let Value::Array(branches) = schema {
             let kept = &branches[usize::from(changes && branches.len() > 1)..];
-            let evolve = |ty: &Value| if ty == "boolean" { ty.clone() } else { self.evolve(ty) };
+            let evolve = |ty: &Value| {
+                if ty == "boolean" {
+                    ty.clone()
+                } else {
+                    self.evolve(ty)
+                }
+            };
             return kept.iter().rev().map(evolve).collect();
         }
         match schema["type"].as_str().or(schema.as_str()).unwrap() {
-            "int" if changes && schema.is_string() => next = json!(self.rng.choice(["long", "double"])),
+            "int" if changes && schema.is_string() => {
+                next = json!(self.rng.choice(["long", "double"]))
+            }
             "long" | "float" if changes && schema.is_string() => next = json!("double"),
             "string" if changes && schema.is_string() => next = json!("bytes"),
             "boolean" if changes => next = json!(["null", "boolean"]),
@@ -210,11 +299,15 @@ impl Random {
             "array" => next["items"] = self.evolve(&schema["items"]),
             "map" => next["values"] = self.evolve(&schema["values"]),
             "record" => {
-                let mut fields = vec![json!({"name": "added", "type": ["long", "null"], "default": 7})];
+                let mut fields =
+                    vec![json!({"name": "added", "type": ["long", "null"], "default": 7})];
                 for field in &schema["fields"].as_array().unwrap()[usize::from(changes)..] {
                     let name = format!("{}{}", tag(field), self.rng.choice(["", "2"]).unwrap());
-                    let ty =
-                        if changes && field["type"] == "double" { json!("float") } else { self.evolve(&field["type"]) };
+                    let ty = if changes && field["type"] == "double" {
+                        json!("float")
+                    } else {
+                        self.evolve(&field["type"])
+                    };
                     fields.push(json!({"name": name, "aliases": [tag(field)], "type": ty}));
                 }
                 self.rng.shuffle(&mut fields);

@@ -21,7 +21,10 @@ pub fn record(name: &str, fields: &[(&str, &str)]) -> String {
         false => format!(r#"{{"name": "{name}", "type": {ty}}}"#),
     };
     let fields: Vec<_> = fields.iter().map(field).collect();
-    format!(r#"{{"type": "record", "name": "{name}", "fields": [{}]}}"#, fields.join(", "))
+    format!(
+        r#"{{"type": "record", "name": "{name}", "fields": [{}]}}"#,
+        fields.join(", ")
+    )
 }
 
 pub struct Rig {
@@ -48,7 +51,10 @@ pub fn pipe(bytes: impl AsRef<[u8]>) -> Input {
 
 impl Rig {
     pub fn new(schema: &str, builder: &str) -> Rig {
-        Rig { project: Project::custom(schema, builder), key: "k" }
+        Rig {
+            project: Project::custom(schema, builder),
+            key: "k",
+        }
     }
 
     /// Passes records with these fields through.
@@ -58,7 +64,10 @@ impl Rig {
 
     /// A record whose one field `v` has this type, and this YAML for its template.
     pub fn field(ty: &str, template: &str) -> Rig {
-        Rig::new(&record("R", &[("v", ty)]), &format!("fields:\n  v: {template}"))
+        Rig::new(
+            &record("R", &[("v", ty)]),
+            &format!("fields:\n  v: {template}"),
+        )
     }
 
     pub fn set(self, path: &str, yaml: &str) -> Rig {
@@ -75,7 +84,9 @@ impl Rig {
         let mut records = Vec::new();
         let ended = Encoder::open(self.config())
             .and_then(|encoder| block_on(encoder.read(self.key, vec![input])))
-            .and_then(|mut batches| batches.try_for_each(|batch| batch.map(|batch| records.extend(batch.records))));
+            .and_then(|mut batches| {
+                batches.try_for_each(|batch| batch.map(|batch| records.extend(batch.records)))
+            });
         (records, ended.err().map(|cause| cause.to_string()))
     }
 
@@ -96,11 +107,19 @@ impl Rig {
         let (records, stop) = self.encode(input);
         let mut decoder = Decoder::open(&self.config()).unwrap();
         let show = |record| match record {
-            Encoded::Message(message) => block_on(decoder.decode(message.headers(), message.body())).unwrap().json,
+            Encoded::Message(message) => {
+                block_on(decoder.decode(message.headers(), message.body()))
+                    .unwrap()
+                    .json
+            }
             Encoded::Invalid(letter) => format!("dead: {letter}"),
             Encoded::Skipped(_) => "skip".to_owned(),
         };
-        records.into_iter().map(show).chain(stop.map(|why| format!("stop: {why}"))).collect()
+        records
+            .into_iter()
+            .map(show)
+            .chain(stop.map(|why| format!("stop: {why}")))
+            .collect()
     }
 
     /// Asserts the outcomes of the text, both as a file and as a slow pipe.
@@ -114,10 +133,16 @@ impl Rig {
     /// `v` stands for the record.
     #[track_caller]
     pub fn reads(&self, input: Input, expected: &[&str]) -> &Rig {
-        let kind = if input.size().is_some() { "file" } else { "pipe" };
+        let kind = if input.size().is_some() {
+            "file"
+        } else {
+            "pipe"
+        };
         let found = self.outcomes(input);
         let fits = |(found, expected): (&String, &&str)| match expected.split_at_checked(6) {
-            Some((label @ ("dead: " | "stop: "), words)) => found.starts_with(label) && found.contains(words),
+            Some((label @ ("dead: " | "stop: "), words)) => {
+                found.starts_with(label) && found.contains(words)
+            }
             _ => found == expected || *found == format!(r#"{{"v":{expected}}}"#),
         };
         assert!(

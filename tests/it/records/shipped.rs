@@ -8,29 +8,51 @@ use super::rig::{Rig, file, parse, pipe};
 use crate::support::{KEY, Project, aliquot, json_lines, repository};
 
 fn shipped() -> Rig {
-    Rig { project: Project::shipped(), key: KEY }
+    Rig {
+        project: Project::shipped(),
+        key: KEY,
+    }
 }
 
 /// The message, less the fields that differ from run to run.
 fn stable(outcome: String) -> Value {
     let mut message = parse(&outcome);
-    message.as_object_mut().unwrap().retain(|key, _| !key.starts_with("message"));
+    message
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| !key.starts_with("message"));
     message
 }
 
 #[test]
 fn every_saved_file_gives_the_messages_of_the_clean_one() {
     let (rig, folder) = (shipped(), repository("tests/fixtures/files"));
-    let messages = |input| rig.outcomes(input).into_iter().map(stable).collect::<Vec<_>>();
+    let messages = |input| {
+        rig.outcomes(input)
+            .into_iter()
+            .map(stable)
+            .collect::<Vec<_>>()
+    };
     let clean = messages(file(fs::read(folder.join("clean.jsonl")).unwrap()));
     assert_eq!(
-        clean.iter().map(|message| &message["sampleName"]).collect::<Vec<_>>(),
+        clean
+            .iter()
+            .map(|message| &message["sampleName"])
+            .collect::<Vec<_>>(),
         ["Müller; fern, 7", "007", "moss & lichen"]
     );
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let bytes = fs::read(&path).unwrap();
         assert_eq!(messages(file(&bytes)), clean, "{}", path.display());
-        assert_eq!(messages(pipe(&bytes)), clean, "{} as a pipe", path.display());
+        assert_eq!(
+            messages(pipe(&bytes)),
+            clean,
+            "{} as a pipe",
+            path.display()
+        );
     }
 }
 
@@ -39,11 +61,26 @@ fn the_pacbio_pipeline_maps_each_kind_of_source_and_use() {
     let rig = shipped().set("amqp.schemas.subjects.volume_tracking.pipeline", "pacbio");
     let mut outcomes = rig.outcomes(file(rig.project.read("examples/pacbio-aliquots.jsonl")));
     assert_eq!(outcomes.pop().unwrap(), "skip");
-    let fields =
-        ["aliquotType", "sourceType", "sourceBarcode", "sampleName", "usedByType", "usedByBarcode", "recordedAt"];
-    let row = |message: Value| fields.map(|field| message[field].as_str().unwrap()).join("|");
+    let fields = [
+        "aliquotType",
+        "sourceType",
+        "sourceBarcode",
+        "sampleName",
+        "usedByType",
+        "usedByBarcode",
+        "recordedAt",
+    ];
+    let row = |message: Value| {
+        fields
+            .map(|field| message[field].as_str().unwrap())
+            .join("|")
+    };
     assert_eq!(
-        outcomes.into_iter().map(stable).map(row).collect::<Vec<_>>(),
+        outcomes
+            .into_iter()
+            .map(stable)
+            .map(row)
+            .collect::<Vec<_>>(),
         [
             "primary|library|TRAC-2-1041|Quercus robur 12|none||2026-09-14T08:15:00Z",
             "derived|library|TRAC-2-1041|Quercus robur 12|pool|TRAC-2-1077|2026-09-14T10:42:30Z",
@@ -64,7 +101,11 @@ fn the_shipped_pipelines_pass_check_and_their_own_tests() {
 fn a_dry_run_lists_every_bad_row_and_shows_the_first_messages() {
     let mut records = [1, 2, 3].map(aliquot);
     (records[0]["volume"], records[2]["source_type"]) = (json!(-1), json!("tube"));
-    let ran = Project::shipped().pipe("publish-volumes --dry-run", json_lines(records)).exits(1);
-    let ran = ran.says("line 1: field volume").says("line 3: field sourceType (from source_type)");
+    let ran = Project::shipped()
+        .pipe("publish-volumes --dry-run", json_lines(records))
+        .exits(1);
+    let ran = ran
+        .says("line 1: field volume")
+        .says("line 3: field sourceType (from source_type)");
     assert!(ran.out.contains("sample 2"), "{}", ran.out);
 }

@@ -17,19 +17,26 @@ fn with_newer_version(builder: &str) -> (Confluent, Project) {
         registry.add("s", &ints(fields));
     }
     let project = registry.project("s", "latest");
-    project
-        .write("config/pipelines/p.yml", format!("k: {{{builder}: {{fields: {{a: '{{{{a}}}}', b: '{{{{b}}}}'}}}}}}"));
+    project.write(
+        "config/pipelines/p.yml",
+        format!("k: {{{builder}: {{fields: {{a: '{{{{a}}}}', b: '{{{{b}}}}'}}}}}}"),
+    );
     (registry, project)
 }
 
 #[test]
 fn latest_is_the_newest_version_whose_builder_fits() {
-    for (builder, reason) in
-        [("any_version", r#"has no field "b""#), ("avro_schema_version_2", "no builder for version 3")]
-    {
+    for (builder, reason) in [
+        ("any_version", r#"has no field "b""#),
+        ("avro_schema_version_2", "no builder for version 3"),
+    ] {
         let (registry, project) = with_newer_version(builder);
         assert_eq!(body(&project, "k", RECORD), [0, 0, 0, 0, 2, 2, 4, 0]);
-        project.pipe("publish k", RECORD).exits(0).says(PASSED_OVER).says(reason);
+        project
+            .pipe("publish k", RECORD)
+            .exits(0)
+            .says(PASSED_OVER)
+            .says(reason);
         assert!(project.run("check").exits(0).out.contains(PASSED_OVER));
 
         assert!(project.run("doctor").exits(0).out.contains(PASSED_OVER));
@@ -45,14 +52,20 @@ fn a_withdrawn_version_is_not_fallen_back_on() {
     registry.soft_delete("s", 2);
     assert_eq!(body(&project, "k", RECORD), [0, 0, 0, 0, 1, 2, 4]);
     registry.soft_delete("s", 1);
-    project.pipe("publish k", RECORD).exits(2).says("does not fit version 3");
+    project
+        .pipe("publish k", RECORD)
+        .exits(2)
+        .says("does not fit version 3");
 }
 
 #[test]
 fn a_pinned_version_never_falls_back() {
     let (_registry, project) = with_newer_version("any_version");
     project.configure("amqp.schemas.subjects.k.version", "3");
-    project.pipe("publish k", RECORD).exits(2).says("does not fit version 3");
+    project
+        .pipe("publish k", RECORD)
+        .exits(2)
+        .says("does not fit version 3");
 }
 
 #[test]
@@ -60,15 +73,24 @@ fn a_running_encoder_goes_on_when_a_version_with_no_builder_appears() {
     let (registry, project) = with_newer_version("avro_schema_version_2");
     let newest = registry.state().versions.pop().unwrap();
     let (clock, encoder) = (Clock::new(), Encoder::open(project.config()).unwrap());
-    let encodes = || matches!(clock.run(encoder.encode("k", &json!({"a": 1, "b": 2}))), Ok(Encoded::Message(_)));
+    let encodes = || {
+        matches!(
+            clock.run(encoder.encode("k", &json!({"a": 1, "b": 2}))),
+            Ok(Encoded::Message(_))
+        )
+    };
     assert!(encodes() && encoder.passed_over("k").is_none());
 
     registry.state().versions.push(newest);
     clock.pass_minutes();
-    wait_until("it has seen version 3", || encodes() && encoder.passed_over("k").is_some());
+    wait_until("it has seen version 3", || {
+        encodes() && encoder.passed_over("k").is_some()
+    });
     assert!(encodes());
 
     registry.soft_delete("s", 3);
     clock.pass_minutes();
-    wait_until("version 2 is the newest again", || encodes() && encoder.passed_over("k").is_none());
+    wait_until("version 2 is the newest again", || {
+        encodes() && encoder.passed_over("k").is_none()
+    });
 }

@@ -36,11 +36,23 @@ fn is_refused(registry: &Confluent, project: &Project, words: &str) {
 fn a_withdrawn_version_is_not_brought_back() {
     let (registry, project) = with_files(2, &[ints(&["a"]), ints(&["a", "b?"])]);
     registry.soft_delete("s", 2);
-    assert!(project.run("schema push").exits(0).out.contains("has withdrawn this version"));
+    assert!(
+        project
+            .run("schema push")
+            .exits(0)
+            .out
+            .contains("has withdrawn this version")
+    );
     assert_eq!(registry.live_versions("s"), [1]);
 
     project.write("schemas/s/3.avsc", ints(&["a", "c?"]).to_string());
-    assert!(project.run("schema push").exits(0).out.contains("s version 3: registered"));
+    assert!(
+        project
+            .run("schema push")
+            .exits(0)
+            .out
+            .contains("s version 3: registered")
+    );
     assert_eq!(registry.live_versions("s"), [1, 3]);
 }
 
@@ -59,7 +71,10 @@ fn a_file_must_have_the_number_that_the_registry_would_give() {
 #[test]
 fn a_copy_of_an_earlier_version_is_refused() {
     for registered in [0, 2] {
-        let (registry, project) = with_files(registered, &[ints(&["a"]), ints(&["a", "b?"]), ints(&["a"])]);
+        let (registry, project) = with_files(
+            registered,
+            &[ints(&["a"]), ints(&["a", "b?"]), ints(&["a"])],
+        );
         is_refused(&registry, &project, "the same schema as version 1");
     }
 }
@@ -71,7 +86,11 @@ fn compatibility_is_checked_first_also_between_files_that_are_both_new() {
     is_refused(&registry, &project, "READER_FIELD_MISSING_DEFAULT_VALUE");
 
     let (registry, project) = with_files(1, &schemas);
-    is_refused(&registry, &project, "incompatible with version 2 at the level BACKWARD");
+    is_refused(
+        &registry,
+        &project,
+        "incompatible with version 2 at the level BACKWARD",
+    );
     registry.state().level = "NONE";
     project.run("schema push").exits(0);
     assert_eq!(registry.live_versions("s"), [1, 2, 3]);
@@ -82,14 +101,24 @@ fn compatibility_is_checked_on_karapace_and_behind_a_proxy_that_allows_only_get(
     let schemas = [ints(&["a"]), ints(&["a", "b"])];
     let (registry, project) = with_files(1, &schemas);
     let not_found = ResponseTemplate::new(404).set_body_json("Not Found");
-    registry
-        .wire
-        .mount(Mock::given(path_regex("^/compatibility/.*/versions$")).respond_with(not_found).with_priority(1));
+    registry.wire.mount(
+        Mock::given(path_regex("^/compatibility/.*/versions$"))
+            .respond_with(not_found)
+            .with_priority(1),
+    );
     is_refused(&registry, &project, "READER_FIELD_MISSING_DEFAULT_VALUE");
 
     let (registry, project) = with_files(1, &schemas);
-    registry.wire.mount(Mock::given(method("POST")).respond_with(ResponseTemplate::new(405)).with_priority(1));
-    is_refused(&registry, &project, "b: it is not written, and has no default");
+    registry.wire.mount(
+        Mock::given(method("POST"))
+            .respond_with(ResponseTemplate::new(405))
+            .with_priority(1),
+    );
+    is_refused(
+        &registry,
+        &project,
+        "b: it is not written, and has no default",
+    );
 }
 
 #[test]
@@ -97,9 +126,15 @@ fn a_reference_to_a_withdrawn_version_and_a_file_that_is_not_avro_stop_everythin
     let (registry, project) = with_files(1, &[ints(&["a"])]);
     registry.soft_delete("s", 1);
     project.write("schemas/user/1.avsc", r#"["null", "R"]"#);
-    project
-        .write("schemas/user/1.json", json!({"references": [{"name": "R", "subject": "s", "version": 1}]}).to_string());
-    is_refused(&registry, &project, "it refers to s version 1, which the registry has withdrawn");
+    project.write(
+        "schemas/user/1.json",
+        json!({"references": [{"name": "R", "subject": "s", "version": 1}]}).to_string(),
+    );
+    is_refused(
+        &registry,
+        &project,
+        "it refers to s version 1, which the registry has withdrawn",
+    );
 
     let (registry, project) = with_files(0, &[json!("nothing")]);
     is_refused(&registry, &project, "not valid Avro");
@@ -112,10 +147,22 @@ fn what_was_registered_is_listed_when_a_later_one_fails() {
         project.write("schemas/t/1.avsc", r#""int""#);
         project.write("schemas/u/1.avsc", r#""int""#);
         let failing = Mock::given(method("POST")).and(path("/subjects/t/versions"));
-        registry.wire.mount(failing.respond_with(ResponseTemplate::new(status)).with_priority(1));
+        registry.wire.mount(
+            failing
+                .respond_with(ResponseTemplate::new(status))
+                .with_priority(1),
+        );
         let findings = project.run("schema push --json").exits(1).lines();
-        assert_eq!(findings[0], json!({"name": "s version 1: registered", "problem": null, "skipped": null}));
-        assert!(findings[1]["problem"].as_str().unwrap().contains(&status.to_string()));
+        assert_eq!(
+            findings[0],
+            json!({"name": "s version 1: registered", "problem": null, "skipped": null})
+        );
+        assert!(
+            findings[1]["problem"]
+                .as_str()
+                .unwrap()
+                .contains(&status.to_string())
+        );
         assert!(findings[2]["skipped"].is_string());
         assert_eq!(registry.state().versions.len(), 1);
     }
@@ -128,25 +175,53 @@ fn a_schema_that_got_another_number_is_still_listed_as_registered() {
     registry.add("s", &ints(&["a", "hidden?"]));
     registry.soft_delete("s", 2);
     let gone = ResponseTemplate::new(404).set_body_json(json!({"error_code": 40402}));
-    registry.wire.mount(Mock::given(path("/subjects/s/versions/2")).respond_with(gone).with_priority(1));
+    registry.wire.mount(
+        Mock::given(path("/subjects/s/versions/2"))
+            .respond_with(gone)
+            .with_priority(1),
+    );
     let list = Mock::given(method("GET")).and(path("/subjects/s/versions"));
-    registry.wire.mount(list.respond_with(ResponseTemplate::new(200).set_body_json([1])).with_priority(1));
+    registry.wire.mount(
+        list.respond_with(ResponseTemplate::new(200).set_body_json([1]))
+            .with_priority(1),
+    );
 
     let finding = &project.run("schema push --json").exits(0).lines()[1];
-    assert_eq!((&finding["name"], &finding["problem"]), (&json!("s version 2: registered"), &Value::Null));
-    assert!(finding["warning"].as_str().unwrap().contains("another version number"));
+    assert_eq!(
+        (&finding["name"], &finding["problem"]),
+        (&json!("s version 2: registered"), &Value::Null)
+    );
+    assert!(
+        finding["warning"]
+            .as_str()
+            .unwrap()
+            .contains("another version number")
+    );
 }
 
 #[test]
 fn files_that_are_passed_over_are_named() {
     let (registry, project) = with_files(0, &[ints(&["a"])]);
-    let strays = ["order.avsc", "s/02.avsc", "s/2.json", "s/v2.avsc", "t/latest.avsc"];
+    let strays = [
+        "order.avsc",
+        "s/02.avsc",
+        "s/2.json",
+        "s/v2.avsc",
+        "t/latest.avsc",
+    ];
     for name in strays.iter().chain(&[".gitkeep"]) {
         project.write(&format!("schemas/{name}"), r#""int""#);
     }
     let findings = project.run("schema push --json").exits(0).lines();
-    let skipped = findings.iter().filter(|finding| finding["skipped"].is_string());
-    let names: Vec<&str> = skipped.map(|finding| finding["name"].as_str().unwrap()).collect();
-    assert_eq!(names, strays.map(|name| format!("config/../schemas/{name}")));
+    let skipped = findings
+        .iter()
+        .filter(|finding| finding["skipped"].is_string());
+    let names: Vec<&str> = skipped
+        .map(|finding| finding["name"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        names,
+        strays.map(|name| format!("config/../schemas/{name}"))
+    );
     assert_eq!(registry.state().versions.len(), 1);
 }

@@ -16,9 +16,20 @@ fn with_two_contexts() -> Confluent {
     let registry = Confluent::start();
     let record = |name, inner| json!({"type": "record", "name": name, "fields": [{"name": "v", "type": inner}]});
     for (context, symbols) in [("", ["PASS", "FAIL"]), (":.prod:", ["FAIL", "PASS"])] {
-        registry.add(&format!("{context}status"), &json!({"type": "enum", "name": "Status", "symbols": symbols}));
-        registry.add_with(&format!("{context}result"), &record("Result", "Status"), refers_to("status"));
-        registry.add_with(&format!("{context}sample"), &record("Sample", "Result"), refers_to("result"));
+        registry.add(
+            &format!("{context}status"),
+            &json!({"type": "enum", "name": "Status", "symbols": symbols}),
+        );
+        registry.add_with(
+            &format!("{context}result"),
+            &record("Result", "Status"),
+            refers_to("status"),
+        );
+        registry.add_with(
+            &format!("{context}sample"),
+            &record("Sample", "Result"),
+            refers_to("result"),
+        );
     }
     registry
 }
@@ -28,7 +39,10 @@ const FAILED: &str = r#"{"v":{"v":"FAIL"}}"#;
 #[test]
 fn a_reference_resolves_in_its_parents_context() {
     let registry = with_two_contexts();
-    assert_eq!(body(&registry.project("sample", "1"), "k", FAILED), [0, 0, 0, 0, 3, 2]);
+    assert_eq!(
+        body(&registry.project("sample", "1"), "k", FAILED),
+        [0, 0, 0, 0, 3, 2]
+    );
     let project = registry.project(":.prod:sample", "1");
     let sent = body(&project, "k", FAILED);
     assert_eq!(sent, [0, 0, 0, 0, 3, 0]);
@@ -44,8 +58,15 @@ fn a_reference_resolves_in_its_parents_context() {
 #[test]
 fn a_reference_that_names_a_context_keeps_it() {
     let registry = with_two_contexts();
-    registry.add_with(":.test:sample", &json!("Status"), refers_to(":.prod:status"));
-    assert_eq!(body(&registry.project(":.test:sample", "1"), "k", r#"["FAIL"]"#)[5..], [0]);
+    registry.add_with(
+        ":.test:sample",
+        &json!("Status"),
+        refers_to(":.prod:status"),
+    );
+    assert_eq!(
+        body(&registry.project(":.test:sample", "1"), "k", r#"["FAIL"]"#)[5..],
+        [0]
+    );
 }
 
 #[test]
@@ -56,7 +77,10 @@ fn contexts_survive_a_pull_and_a_push() {
     project.configure("amqp.schemas.registry_url", "null");
     let sent = body(&project, "k", FAILED);
     assert_eq!(sent[5..], [0]);
-    assert_eq!(read(&project, json!({}), &[0, 0, 0, 0, 3, 2]).unwrap().json, FAILED);
+    assert_eq!(
+        read(&project, json!({}), &[0, 0, 0, 0, 3, 2]).unwrap().json,
+        FAILED
+    );
 
     let target = Confluent::start();
     target.wire.serve(&project);
@@ -75,7 +99,11 @@ fn a_schema_is_refused_wherever_one_of_its_rules_would_have_to_run() {
     disabled["ruleSet"]["domainRules"][0]["disabled"] = true.into();
     for (extras, can_write, can_read) in [
         (rule("domainRules", "ENCRYPT", "WRITEREAD"), false, false),
-        (rule("encodingRules", "ENCRYPT_PAYLOAD", "WRITEREAD"), false, false),
+        (
+            rule("encodingRules", "ENCRYPT_PAYLOAD", "WRITEREAD"),
+            false,
+            false,
+        ),
         (rule("domainRules", "CEL", "WRITE"), false, true),
         (rule("domainRules", "CEL_FIELD", "READ"), true, false),
         (rule("migrationRules", "JSONATA", "UPGRADE"), true, true),
@@ -89,10 +117,26 @@ fn a_schema_is_refused_wherever_one_of_its_rules_would_have_to_run() {
         if can_write {
             published.exits(0);
         } else {
-            assert_eq!(published.exits(2).says(r#"rule "protect", which avropub does not run"#).counts(), [0; 4]);
+            assert_eq!(
+                published
+                    .exits(2)
+                    .says(r#"rule "protect", which avropub does not run"#)
+                    .counts(),
+                [0; 4]
+            );
         }
-        let decoded = read(&project, json!({}), &[0, 0, 0, 0, id, 2]).map(drop).map_err(|cause| cause.kind());
-        assert_eq!(decoded, if can_read { Ok(()) } else { Err(ErrorKind::Schema) }, "{extras}");
+        let decoded = read(&project, json!({}), &[0, 0, 0, 0, id, 2])
+            .map(drop)
+            .map_err(|cause| cause.kind());
+        assert_eq!(
+            decoded,
+            if can_read {
+                Ok(())
+            } else {
+                Err(ErrorKind::Schema)
+            },
+            "{extras}"
+        );
     }
 }
 
@@ -100,19 +144,37 @@ fn a_schema_is_refused_wherever_one_of_its_rules_would_have_to_run() {
 fn a_migration_rule_stops_a_read_as_another_version() {
     let registry = Confluent::start();
     registry.add("s", &ints(&["a"]));
-    registry.add_with("s", &ints(&["b?"]), rule("migrationRules", "JSONATA", "UPGRADE"));
+    registry.add_with(
+        "s",
+        &ints(&["b?"]),
+        rule("migrationRules", "JSONATA", "UPGRADE"),
+    );
     let project = registry.project("s", "1");
     let envelope = project.pipe("encode k", r#"{"a": 1}"#).exits(0).bytes;
-    project.pipe("decode --reader-version 2", envelope).exits(1).says("JSONATA");
+    project
+        .pipe("decode --reader-version 2", envelope)
+        .exits(1)
+        .says("JSONATA");
 }
 
 #[test]
 fn a_rule_is_not_escaped_by_latest_the_cache_or_the_directory() {
     let registry = Confluent::start();
     registry.add("s", &ints(&["ssn"]));
-    registry.add_with("s", &ints(&["ssn"]), rule("domainRules", "ENCRYPT", "WRITEREAD"));
+    registry.add_with(
+        "s",
+        &ints(&["ssn"]),
+        rule("domainRules", "ENCRYPT", "WRITEREAD"),
+    );
     let project = registry.project("s", "latest");
-    let refuses = || drop(project.pipe("publish k", r#"{"ssn": 1}"#).exits(2).says("ENCRYPT"));
+    let refuses = || {
+        drop(
+            project
+                .pipe("publish k", r#"{"ssn": 1}"#)
+                .exits(2)
+                .says("ENCRYPT"),
+        )
+    };
     refuses();
     project.run("schema pull").exits(0);
     let outage = registry.wire.outage();
@@ -123,7 +185,13 @@ fn a_rule_is_not_escaped_by_latest_the_cache_or_the_directory() {
 
     let target = Confluent::start();
     target.wire.serve(&project);
-    assert!(project.run("schema push").exits(1).out.contains("it has rules"));
+    assert!(
+        project
+            .run("schema push")
+            .exits(1)
+            .out
+            .contains("it has rules")
+    );
     assert!(target.live_versions("s").is_empty());
 }
 
@@ -136,8 +204,18 @@ fn a_rule_that_is_added_later_stops_a_running_encoder_and_its_open_input() {
     let input = avropub::Input::bytes("in", br#"{"ssn": 1}"#.to_vec());
     let mut open = clock.run(encoder.read("k", vec![input])).unwrap();
 
-    registry.add_with("s", &ints(&["ssn"]), rule("domainRules", "ENCRYPT", "WRITEREAD"));
+    registry.add_with(
+        "s",
+        &ints(&["ssn"]),
+        rule("domainRules", "ENCRYPT", "WRITEREAD"),
+    );
     clock.pass_minutes();
-    crate::support::wait_until("it refuses", || clock.run(encoder.encode("k", &json!({"ssn": 1}))).is_err());
-    assert!(open.next().unwrap().is_err_and(|cause| cause.to_string().contains("ENCRYPT")));
+    crate::support::wait_until("it refuses", || {
+        clock.run(encoder.encode("k", &json!({"ssn": 1}))).is_err()
+    });
+    assert!(
+        open.next()
+            .unwrap()
+            .is_err_and(|cause| cause.to_string().contains("ENCRYPT"))
+    );
 }

@@ -21,9 +21,22 @@ impl Service {
             project.configure("server.hold_after", "2m");
         }
         let process = project.start("serve --listen 127.0.0.1:0 --json");
-        wait_until("the service listens", || process.out().ends_with('\n') || process.err().contains("error:"));
-        let said: Value = serde_json::from_str(&process.out()).unwrap_or_else(|_| panic!("{}", process.err()));
-        Service { port: said["url"].as_str().unwrap().rsplit(':').next().unwrap().parse().unwrap(), process }
+        wait_until("the service listens", || {
+            process.out().ends_with('\n') || process.err().contains("error:")
+        });
+        let said: Value =
+            serde_json::from_str(&process.out()).unwrap_or_else(|_| panic!("{}", process.err()));
+        Service {
+            port: said["url"]
+                .as_str()
+                .unwrap()
+                .rsplit(':')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap(),
+            process,
+        }
     }
 
     pub fn url(&self) -> String {
@@ -58,14 +71,24 @@ pub struct Call {
 
 impl Call {
     pub fn new(port: u16, method: &str, path: &str) -> Call {
-        let call = Call { port, line: format!("{method} {path} HTTP/1.1"), headers: Vec::new(), body: String::new() };
-        call.with("Host", format!("127.0.0.1:{port}")).with("Connection", "close")
+        let call = Call {
+            port,
+            line: format!("{method} {path} HTTP/1.1"),
+            headers: Vec::new(),
+            body: String::new(),
+        };
+        call.with("Host", format!("127.0.0.1:{port}"))
+            .with("Connection", "close")
     }
 
     pub fn post(port: u16, path: &str, body: impl Display) -> Call {
-        let call = Call { body: body.to_string(), ..Call::new(port, "POST", path) };
+        let call = Call {
+            body: body.to_string(),
+            ..Call::new(port, "POST", path)
+        };
         let length = call.body.len();
-        call.with("Content-Type", "application/json").with("Content-Length", length)
+        call.with("Content-Type", "application/json")
+            .with("Content-Length", length)
     }
 
     pub fn with(self, name: &str, value: impl Display) -> Call {
@@ -81,7 +104,11 @@ impl Call {
 
     /// Connects, and sends all but the last `withheld` bytes.
     pub fn begin(&self, withheld: usize) -> io::Result<TcpStream> {
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         let request = format!("{}\r\n{headers}\r\n{}", self.line, self.body);
         let mut stream = TcpStream::connect(("127.0.0.1", self.port))?;
         stream.set_read_timeout(Some(DEADLINE))?;
@@ -110,10 +137,22 @@ impl Answer {
     pub fn read(mut stream: TcpStream) -> io::Result<Answer> {
         let mut text = String::new();
         stream.read_to_string(&mut text)?;
-        let (head, body) = text.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-        let answer = Answer { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() };
-        let is_whole = answer.header("content-length").is_none_or(|length| length == body.len().to_string());
-        if is_whole { Ok(answer) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        let (head, body) = text
+            .split_once("\r\n\r\n")
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        let answer = Answer {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_owned(),
+            body: body.to_owned(),
+        };
+        let is_whole = answer
+            .header("content-length")
+            .is_none_or(|length| length == body.len().to_string());
+        if is_whole {
+            Ok(answer)
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     #[track_caller]
@@ -125,12 +164,18 @@ impl Answer {
     /// Asserts that it is a refusal whose words hold this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Answer {
-        assert!(self.json()["error"].as_str().unwrap().contains(text), "expected {text:?} in {}", self.body);
+        assert!(
+            self.json()["error"].as_str().unwrap().contains(text),
+            "expected {text:?} in {}",
+            self.body
+        );
         self
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        self.head
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
 
     #[track_caller]
@@ -142,6 +187,12 @@ impl Answer {
     /// Its confirmed, held, dead and skipped, which must add up to its `read`.
     #[track_caller]
     pub fn counts(&self) -> [usize; 4] {
-        Ran { code: 0, bytes: Vec::new(), out: self.body.clone(), err: String::new() }.counts()
+        Ran {
+            code: 0,
+            bytes: Vec::new(),
+            out: self.body.clone(),
+            err: String::new(),
+        }
+        .counts()
     }
 }

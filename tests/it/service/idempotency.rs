@@ -28,9 +28,19 @@ fn concurrent_repeats_publish_once() {
     let project = Project::shipped();
     let service = Service::start(&project);
     let calls = (0..48).map(|caller| service.post(PUBLISH, aliquots(0..5)).with(KEY, caller % 4));
-    let callers: Vec<_> = calls.map(|call| thread::spawn(move || call.gives(200).body)).collect();
-    let answers: Vec<_> = callers.into_iter().map(|caller| caller.join().unwrap()).collect();
-    assert!(answers.iter().enumerate().all(|(caller, answer)| *answer == answers[caller % 4]));
+    let callers: Vec<_> = calls
+        .map(|call| thread::spawn(move || call.gives(200).body))
+        .collect();
+    let answers: Vec<_> = callers
+        .into_iter()
+        .map(|caller| caller.join().unwrap())
+        .collect();
+    assert!(
+        answers
+            .iter()
+            .enumerate()
+            .all(|(caller, answer)| *answer == answers[caller % 4])
+    );
     assert_ne!(answers[0], answers[1]);
     assert_eq!(arrived(&project).len(), 4 * 5);
 }
@@ -41,7 +51,9 @@ fn a_client_that_hangs_up_has_its_call_made_once() {
     let service = Service::start(&project);
     let call = service.post(PUBLISH, aliquots(0..50)).with(KEY, "a");
     drop(call.begin(0).unwrap());
-    wait_until("the call is made", || service.status()["answered"]["read"] == 50);
+    wait_until("the call is made", || {
+        service.status()["answered"]["read"] == 50
+    });
     assert_eq!(call.gives(200).header("idempotent-replayed"), Some("true"));
     assert_eq!(arrived(&project).len(), 50);
 }
@@ -53,9 +65,17 @@ fn a_key_is_bound_to_the_first_body_that_was_accepted() {
     service.post(PUBLISH, "{broken").with(KEY, "a").gives(400);
     service.post(PUBLISH, "[]").with(KEY, "a").gives(200);
     service.post(PUBLISH, aliquot(0)).with(KEY, "a").gives(200);
-    service.post(PUBLISH, aliquot(1)).with(KEY, "a").gives(409).says("another body");
+    service
+        .post(PUBLISH, aliquot(1))
+        .with(KEY, "a")
+        .gives(409)
+        .says("another body");
     for key in ["", "é", &"k".repeat(256)] {
-        service.post(PUBLISH, aliquot(1)).with(KEY, key).gives(400).says("1 to 255 ASCII");
+        service
+            .post(PUBLISH, aliquot(1))
+            .with(KEY, key)
+            .gives(400)
+            .says("1 to 255 ASCII");
     }
     assert_eq!(arrived(&project).len(), 1);
 }
@@ -63,7 +83,11 @@ fn a_key_is_bound_to_the_first_body_that_was_accepted() {
 #[test]
 fn message_ids_come_from_the_key_and_the_body_and_a_key_lapses() {
     let id = |service: &Service, key, number| {
-        let answer = service.post(PUBLISH, aliquot(number)).with(KEY, key).send().unwrap();
+        let answer = service
+            .post(PUBLISH, aliquot(number))
+            .with(KEY, key)
+            .send()
+            .unwrap();
         (answer.status == 200).then(|| answer.json()["records"][0]["message_id"].clone())
     };
     let (lasting, brief) = (Project::shipped(), Project::shipped());
@@ -72,5 +96,9 @@ fn message_ids_come_from_the_key_and_the_body_and_a_key_lapses() {
     let first = id(&lasting, "a", 0).unwrap();
     assert_eq!(id(&brief, "a", 0).unwrap(), first);
     assert_ne!(id(&lasting, "b", 0).unwrap(), first);
-    wait_until("the key lapses", || id(&brief, "a", 1).inspect(|later| assert_ne!(*later, first)).is_some());
+    wait_until("the key lapses", || {
+        id(&brief, "a", 1)
+            .inspect(|later| assert_ne!(*later, first))
+            .is_some()
+    });
 }

@@ -30,12 +30,19 @@ fn negative(number: usize) -> Value {
 
 /// Takes what has reached the local bus's queue.
 fn arrived(project: &Project) -> Vec<Value> {
-    project.run(&format!("consume {QUEUE} --timeout 0")).exits(0).lines()
+    project
+        .run(&format!("consume {QUEUE} --timeout 0"))
+        .exits(0)
+        .lines()
 }
 
 /// One member of each object of a list.
 fn each<'a>(list: &'a Value, name: &str) -> Vec<&'a Value> {
-    list.as_array().unwrap().iter().map(|item| &item[name]).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| &item[name])
+        .collect()
 }
 
 /// A project whose broker hangs up on every connection, for as long as the proxy lives.

@@ -39,7 +39,12 @@ fn a_call_that_the_broker_does_not_answer_is_held_whole() {
     proxy.set(Mode::Silent);
     let answer = service.post(PUBLISH, aliquots(0..500)).gives(202);
     assert_eq!(answer.counts(), [0, 500, 0, 0]);
-    assert!(answer.json()["records"][0]["reason"].as_str().unwrap().contains("no time left"));
+    assert!(
+        answer.json()["records"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("no time left")
+    );
     proxy.set(Mode::Down);
     proxy.set(Mode::Pass);
     wait_until("the outbox drains", || service.status()["held"] == 0);
@@ -55,9 +60,20 @@ fn an_unroutable_message_is_dead_until_its_queue_is_bound() {
     project.configure("server", "{hold_after: 1m}");
     let service = Service::start(&project);
     let answer = service.post(PUBLISH, aliquot(7)).gives(422).json();
-    assert!(answer["records"][0]["reason"].as_str().unwrap().contains("unroutable"));
+    assert!(
+        answer["records"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("unroutable")
+    );
     topology.declare(&[], &[]);
-    assert_eq!(service.post("/v1/dead-letters/retry", json!({"all": true})).gives(200).counts(), [1, 0, 0, 0]);
+    assert_eq!(
+        service
+            .post("/v1/dead-letters/retry", json!({"all": true}))
+            .gives(200)
+            .counts(),
+        [1, 0, 0, 0]
+    );
     assert_eq!(topology.first_arrivals(), [7]);
 }
 
@@ -76,7 +92,9 @@ impl Callers {
     fn call(&self, size: usize, has_key: bool) {
         while !self.done.load(SeqCst) {
             let first = self.next.fetch_add(size, SeqCst);
-            while !self.try_call(first..first + size, has_key) && has_key && !self.done.load(SeqCst) {}
+            while !self.try_call(first..first + size, has_key) && has_key && !self.done.load(SeqCst)
+            {
+            }
         }
     }
 
@@ -84,19 +102,39 @@ impl Callers {
         thread::sleep(Duration::from_millis(30));
         let port = self.port.load(SeqCst);
         let call = Call::post(port, PUBLISH, aliquots(numbers.clone()));
-        let call = if has_key { call.with("Idempotency-Key", numbers.start) } else { call };
-        let Some(Ok(answer)) = (port != 0).then(|| call.send()) else { return false };
+        let call = if has_key {
+            call.with("Idempotency-Key", numbers.start)
+        } else {
+            call
+        };
+        let Some(Ok(answer)) = (port != 0).then(|| call.send()) else {
+            return false;
+        };
         assert!(matches!(answer.status, 200 | 202), "{}", answer.body);
         let json = answer.json();
-        let ids = each(&json["records"], "message_id").into_iter().map(|id| id.as_str().unwrap().to_owned());
-        self.accepted.lock().unwrap().extend(numbers.zip(ids.map(|id| (answer.status, id))));
+        let ids = each(&json["records"], "message_id")
+            .into_iter()
+            .map(|id| id.as_str().unwrap().to_owned());
+        self.accepted
+            .lock()
+            .unwrap()
+            .extend(numbers.zip(ids.map(|id| (answer.status, id))));
         true
     }
 
     fn wait_for_more(&self, status: u16) {
-        let count = || self.accepted.lock().unwrap().values().filter(|(given, _)| *given == status).count();
+        let count = || {
+            self.accepted
+                .lock()
+                .unwrap()
+                .values()
+                .filter(|(given, _)| *given == status)
+                .count()
+        };
         let before = count();
-        wait_until(&format!("more records are answered {status}"), || count() >= before + 300);
+        wait_until(&format!("more records are answered {status}"), || {
+            count() >= before + 300
+        });
     }
 }
 
@@ -140,21 +178,42 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
         service = kill_and_start(service);
         callers.wait_for_more(202);
         node.restart();
-        wait_until("the outbox starts to drain", || service.status()["confirmed"] != 0);
+        wait_until("the outbox starts to drain", || {
+            service.status()["confirmed"] != 0
+        });
         service = kill_and_start(service);
         callers.wait_for_more(200);
         service
     });
     wait_until("the outbox drains", || service.status()["held"] == 0);
-    assert_eq!(service.status()["dead_letters"], 0, "the broker's bindings are:\n{}", node.control("list_bindings"));
+    assert_eq!(
+        service.status()["dead_letters"],
+        0,
+        "the broker's bindings are:\n{}",
+        node.control("list_bindings")
+    );
     service.stop();
 
     let (deliveries, accepted) = (topology.drain(), callers.accepted.lock().unwrap());
     let numbers: HashSet<usize> = first_arrivals(&deliveries).into_iter().collect();
     let ids: HashSet<_> = deliveries.iter().map(|one| one.message_id()).collect();
-    let lost: Vec<_> =
-        accepted.iter().filter(|(number, (_, id))| !numbers.contains(number) || !ids.contains(&**id)).collect();
-    assert!(lost.is_empty(), "{} of {} were lost: {lost:?}", lost.len(), accepted.len());
-    let held = accepted.values().filter(|(status, _)| *status == 202).count();
-    println!("{} accepted, {held} of them with 202; {} arrived twice", accepted.len(), deliveries.len() - ids.len());
+    let lost: Vec<_> = accepted
+        .iter()
+        .filter(|(number, (_, id))| !numbers.contains(number) || !ids.contains(&**id))
+        .collect();
+    assert!(
+        lost.is_empty(),
+        "{} of {} were lost: {lost:?}",
+        lost.len(),
+        accepted.len()
+    );
+    let held = accepted
+        .values()
+        .filter(|(status, _)| *status == 202)
+        .count();
+    println!(
+        "{} accepted, {held} of them with 202; {} arrived twice",
+        accepted.len(),
+        deliveries.len() - ids.len()
+    );
 }

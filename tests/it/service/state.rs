@@ -28,10 +28,15 @@ fn nothing_is_accepted_for_a_state_directory_that_is_gone_or_replaced() {
     for lose in [delete, replace, delete_log] {
         let (project, _broker) = with_broker_down();
         let service = Service::start(&project);
-        let repeatable = service.post(PUBLISH, aliquot(0)).with("Idempotency-Key", "first");
+        let repeatable = service
+            .post(PUBLISH, aliquot(0))
+            .with("Idempotency-Key", "first");
         repeatable.gives(202);
         lose(&project);
-        service.post(PUBLISH, aliquot(1)).gives(503).says("deleted or replaced");
+        service
+            .post(PUBLISH, aliquot(1))
+            .gives(503)
+            .says("deleted or replaced");
         service.post(PUBLISH, negative(2)).gives(503);
         repeatable.gives(503);
         service.get("/readyz").gives(503);
@@ -68,10 +73,14 @@ fn what_was_held_before_the_directory_went_is_still_delivered() {
 fn a_damaged_answer_is_not_replayed() {
     let project = Project::shipped();
     let service = Service::start(&project);
-    let call = service.post(PUBLISH, aliquot(0)).with("Idempotency-Key", "first");
+    let call = service
+        .post(PUBLISH, aliquot(0))
+        .with("Idempotency-Key", "first");
     let first = call.gives(200).json();
     let database = rusqlite::Connection::open(project.path(STATE_DIR).join("state.db")).unwrap();
-    database.execute_batch("UPDATE answers SET answer = CAST(replace(answer, '200', '202') AS BLOB)").unwrap();
+    database
+        .execute_batch("UPDATE answers SET answer = CAST(replace(answer, '200', '202') AS BLOB)")
+        .unwrap();
     assert_eq!(call.gives(200).json(), first);
     assert_eq!(call.gives(200).header("idempotent-replayed"), Some("true"));
 }
@@ -81,12 +90,22 @@ fn a_damaged_answer_is_not_replayed() {
 fn a_refused_login_is_not_taken_for_an_outage() {
     let topology = Topology::new(shared_port());
     let project = topology.project();
-    project.configure("amqp.broker.url", &url(topology.port).replace(":guest@", ":wrong@"));
+    project.configure(
+        "amqp.broker.url",
+        &url(topology.port).replace(":guest@", ":wrong@"),
+    );
     let service = Service::start(&project);
-    wait_until("the login is refused", || service.status()["trouble_kind"] == "login");
+    wait_until("the login is refused", || {
+        service.status()["trouble_kind"] == "login"
+    });
     service.process.wait_for_log("until its login is fixed");
     service.get("/readyz").gives(503).says("refuses the login");
-    assert_eq!(service.post(PUBLISH, aliquot(0)).gives(202).counts(), [0, 1, 0, 0]);
-    let retry = service.post("/v1/dead-letters/retry", json!({"all": true})).gives(502);
+    assert_eq!(
+        service.post(PUBLISH, aliquot(0)).gives(202).counts(),
+        [0, 1, 0, 0]
+    );
+    let retry = service
+        .post("/v1/dead-letters/retry", json!({"all": true}))
+        .gives(502);
     assert_eq!(retry.header("retry-after"), None);
 }

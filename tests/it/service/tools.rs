@@ -8,7 +8,8 @@ use super::{TOKEN, arrived, negative, with_broker_down};
 use crate::support::{Project, aliquot, json_lines, python, repository};
 
 fn tool(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var("AVROPUB_TOOLS").expect("run this test through scripts/test")).join(path)
+    PathBuf::from(std::env::var("AVROPUB_TOOLS").expect("run this test through scripts/test"))
+        .join(path)
 }
 
 /// Returns its standard output.
@@ -16,7 +17,11 @@ fn tool(path: &str) -> PathBuf {
 fn succeed(command: &mut Command) -> String {
     let output = command.env("no_proxy", "127.0.0.1").output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(output.status.success(), "{said}\n{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{said}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     said
 }
 
@@ -24,7 +29,8 @@ fn succeed(command: &mut Command) -> String {
 #[track_caller]
 fn browse(scenario: &str, service: &Service) {
     let mut node = Command::new("node");
-    node.arg(repository("tests/it/service/page.js")).args([scenario, &service.url(), TOKEN]);
+    node.arg(repository("tests/it/service/page.js"))
+        .args([scenario, &service.url(), TOKEN]);
     succeed(node.env("NODE_PATH", tool("node_modules")));
 }
 
@@ -34,9 +40,17 @@ fn the_page_can_be_worked_by_keyboard_and_shows_records_as_text() {
     let project = Project::shipped();
     let mut markup = aliquot(5);
     markup["aliquot_type"] = "<img src=x onerror=alert(1)>".into();
-    project.pipe("publish-volumes", json_lines((0..5).map(negative).chain([markup]))).exits(1);
+    project
+        .pipe(
+            "publish-volumes",
+            json_lines((0..5).map(negative).chain([markup])),
+        )
+        .exits(1);
     let template = "config/pipelines/volumes.yml";
-    project.write(template, project.read(template).replace("$min: 0", "$min: -4"));
+    project.write(
+        template,
+        project.read(template).replace("$min: 0", "$min: -4"),
+    );
     browse("tend", &Service::start(&project));
     assert_eq!(arrived(&project).len(), 4);
     assert_eq!(project.run("dlq list --json").lines().len(), 1);
@@ -57,7 +71,10 @@ fn the_page_previews_a_record_with_all_its_digits() {
 fn the_page_asks_for_the_token_and_shows_an_outage() {
     let (project, _proxy) = with_broker_down();
     project.configure("server.token", TOKEN);
-    project.configure("circuit_breaker", "{failure_threshold: 1, recovery_timeout: 1h}");
+    project.configure(
+        "circuit_breaker",
+        "{failure_threshold: 1, recovery_timeout: 1h}",
+    );
     browse("outage", &Service::start(&project));
 }
 
@@ -73,27 +90,62 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
     project.write("schemathesis.toml", "[parameters]\n\"path.key\" = \"k\"\n");
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
     let mut fuzzer = Command::new(tool("bin/schemathesis"));
-    fuzzer.current_dir(project.path("")).args(["run", &format!("{}/openapi.json", service.url()), "--checks", checks]);
-    let said = succeed(fuzzer.args(["--seed", "1", "--header", &format!("Authorization: {authorization}")]));
+    fuzzer.current_dir(project.path("")).args([
+        "run",
+        &format!("{}/openapi.json", service.url()),
+        "--checks",
+        checks,
+    ]);
+    let said = succeed(fuzzer.args([
+        "--seed",
+        "1",
+        "--header",
+        &format!("Authorization: {authorization}"),
+    ]));
     assert!(said.contains("Tested: 9"), "{said}");
-    let answered = &service.get("/v1/status").with("Authorization", authorization).gives(200).json()["answered"];
-    assert!(answered["confirmed"] != 0 && answered["dead"] != 0, "{answered}");
+    let answered = &service
+        .get("/v1/status")
+        .with("Authorization", authorization)
+        .gives(200)
+        .json()["answered"];
+    assert!(
+        answered["confirmed"] != 0 && answered["dead"] != 0,
+        "{answered}"
+    );
     println!("{said}{answered}");
 }
 
 #[test]
 #[ignore = "needs curl, Ruby and the Python tools"]
 fn the_callers_of_the_manual_publish() {
-    let (project, manual) = (Project::shipped(), std::fs::read_to_string(repository("docs/service.md")).unwrap());
+    let (project, manual) = (
+        Project::shipped(),
+        std::fs::read_to_string(repository("docs/service.md")).unwrap(),
+    );
     let service = Service::start(&project);
-    let callers = manual.split_once("## Callers").unwrap().1.replace("http://127.0.0.1:8420", &service.url());
-    for (language, mut command, flag, records) in
-        [("sh", Command::new("sh"), "-c", 3), ("ruby", Command::new("ruby"), "-e", 1), ("python", python(), "-c", 1)]
-    {
-        let code = callers.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
+    let callers = manual
+        .split_once("## Callers")
+        .unwrap()
+        .1
+        .replace("http://127.0.0.1:8420", &service.url());
+    for (language, mut command, flag, records) in [
+        ("sh", Command::new("sh"), "-c", 3),
+        ("ruby", Command::new("ruby"), "-e", 1),
+        ("python", python(), "-c", 1),
+    ] {
+        let code = callers
+            .split_once(&format!("```{language}\n"))
+            .unwrap()
+            .1
+            .split_once("```")
+            .unwrap()
+            .0;
         let said = succeed(command.current_dir(project.path("")).args([flag, code]));
         let messages = arrived(&project);
         assert_eq!(messages.len(), records, "{language}: {said}");
-        assert!(said.contains(messages[0]["message_id"].as_str().unwrap()), "{language}: {said}");
+        assert!(
+            said.contains(messages[0]["message_id"].as_str().unwrap()),
+            "{language}: {said}"
+        );
     }
 }

@@ -26,18 +26,27 @@ fn with_broker_down() -> (Project, Proxy) {
 /// Ends the outage without a real broker, by tying all that is stored to the local bus.
 fn move_to_local_bus(project: &Project) {
     project.configure("amqp.broker", "{url: 'local:', exchange: traction}");
-    project.configure("amqp.queues", &format!("{{{QUEUE}: {{bind: {{topic: '#'}}}}}}"));
+    project.configure(
+        "amqp.queues",
+        &format!("{{{QUEUE}: {{bind: {{topic: '#'}}}}}}"),
+    );
     project.run("outbox retarget").exits(0);
 }
 
 /// Takes what has reached the local bus's queue.
 fn arrived(project: &Project) -> Vec<Value> {
-    project.run(&format!("consume {QUEUE} --timeout 0")).exits(0).lines()
+    project
+        .run(&format!("consume {QUEUE} --timeout 0"))
+        .exits(0)
+        .lines()
 }
 
 /// The numbers of the aliquots in some messages.
 fn numbers(messages: &[Value]) -> Vec<u64> {
-    messages.iter().map(|message| message["value"]["insertSize"].as_u64().unwrap()).collect()
+    messages
+        .iter()
+        .map(|message| message["value"]["insertSize"].as_u64().unwrap())
+        .collect()
 }
 
 fn held(project: &Project) -> Vec<Value> {
@@ -50,5 +59,8 @@ fn dead_letters(project: &Project) -> Vec<Value> {
 
 /// Changes the stored state behind avropub's back.
 fn execute(project: &Project, sql: &str) {
-    rusqlite::Connection::open(project.path(STATE_DB)).unwrap().execute_batch(sql).unwrap();
+    rusqlite::Connection::open(project.path(STATE_DB))
+        .unwrap()
+        .execute_batch(sql)
+        .unwrap();
 }

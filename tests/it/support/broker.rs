@@ -14,7 +14,10 @@ use super::{Project, SUBJECT, pika, repository};
 
 /// The port of the node that `scripts/test` runs for all tests. Its largest message is 1 MiB.
 pub fn shared_port() -> u16 {
-    std::env::var("AVROPUB_TEST_PORT").expect("run this test through scripts/test").parse().unwrap()
+    std::env::var("AVROPUB_TEST_PORT")
+        .expect("run this test through scripts/test")
+        .parse()
+        .unwrap()
 }
 
 /// A node of one test's own, to be killed or set up in its own way.
@@ -30,8 +33,12 @@ impl Node {
 
     /// The node that all tests share, for `control`. It is never killed.
     pub fn shared() -> ManuallyDrop<Node> {
-        let nodes = std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
-        ManuallyDrop::new(Node { folder: PathBuf::from(nodes).join("shared"), port: shared_port() })
+        let nodes =
+            std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
+        ManuallyDrop::new(Node {
+            folder: PathBuf::from(nodes).join("shared"),
+            port: shared_port(),
+        })
     }
 
     /// A second node of this one's cluster.
@@ -40,14 +47,21 @@ impl Node {
             for name in ["epmd", ".erlang.cookie"] {
                 std::fs::copy(self.folder.join(name), folder.join(name)).unwrap();
             }
-            let peer = format!("cluster_formation.classic_config.nodes.1 = node{}@localhost", self.port);
+            let peer = format!(
+                "cluster_formation.classic_config.nodes.1 = node{}@localhost",
+                self.port
+            );
             std::fs::write(folder.join("extra.conf"), peer).unwrap();
         })
     }
 
     fn start_with(prepare: impl FnOnce(&std::path::Path)) -> Node {
-        let nodes = std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
-        let mut node = Node { folder: tempfile::tempdir_in(nodes).unwrap().keep(), port: 0 };
+        let nodes =
+            std::env::var("AVROPUB_TEST_NODES").expect("run this test through scripts/test");
+        let mut node = Node {
+            folder: tempfile::tempdir_in(nodes).unwrap().keep(),
+            port: 0,
+        };
         prepare(&node.folder);
         node.port = node.script("start", "").trim().parse().unwrap();
         node
@@ -60,7 +74,11 @@ impl Node {
             .args(arguments.split_whitespace())
             .output()
             .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -127,7 +145,11 @@ pub(crate) use for_each_protocol;
 impl Topology {
     /// Nothing is declared yet.
     pub fn named(port: u16) -> Topology {
-        Topology { port, name: format!("test-{:016x}", fastrand::u64(..)), protocol: Protocol::Amqp }
+        Topology {
+            port,
+            name: format!("test-{:016x}", fastrand::u64(..)),
+            protocol: Protocol::Amqp,
+        }
     }
 
     /// The queue takes the shipped subject.
@@ -136,14 +158,21 @@ impl Topology {
     }
 
     pub fn of(protocol: Protocol, port: u16) -> Topology {
-        let topology = Topology { protocol, ..Topology::named(port) };
+        let topology = Topology {
+            protocol,
+            ..Topology::named(port)
+        };
         topology.declare(&[], &[]);
         topology
     }
 
     /// The port that avropub publishes to.
     pub fn publishing_port(&self) -> u16 {
-        if self.protocol == Protocol::Stream { self.port + 10_000 } else { self.port }
+        if self.protocol == Protocol::Stream {
+            self.port + 10_000
+        } else {
+            self.port
+        }
     }
 
     /// The URL by which avropub publishes here by way of `port`.
@@ -160,12 +189,28 @@ impl Topology {
     /// `binding` is the headers that a message needs besides the subject.
     pub fn declare(&self, arguments: &[(&str, Value)], binding: &[(&str, Value)]) {
         let binding = table(&[binding, &[("subject", text(SUBJECT))]].concat());
-        let kind = [("x-queue-type", text(if self.protocol == Protocol::Stream { "stream" } else { "classic" }))];
+        let kind = [(
+            "x-queue-type",
+            text(if self.protocol == Protocol::Stream {
+                "stream"
+            } else {
+                "classic"
+            }),
+        )];
         let arguments = table(&[&kind, arguments].concat());
         let name = &self.name;
-        self.call("exchange_declare", json!({"exchange": name, "exchange_type": "headers", "durable": true}));
-        self.call("queue_declare", json!({"queue": name, "durable": true, "arguments": arguments}));
-        self.call("queue_bind", json!({"queue": name, "exchange": name, "routing_key": "", "arguments": binding}));
+        self.call(
+            "exchange_declare",
+            json!({"exchange": name, "exchange_type": "headers", "durable": true}),
+        );
+        self.call(
+            "queue_declare",
+            json!({"queue": name, "durable": true, "arguments": arguments}),
+        );
+        self.call(
+            "queue_bind",
+            json!({"queue": name, "exchange": name, "routing_key": "", "arguments": binding}),
+        );
     }
 
     /// Calls a method of a pika channel with these keyword arguments, and gives the fields of the broker's reply.
@@ -180,7 +225,10 @@ impl Topology {
     /// Puts a message straight into any queue. `properties` has pika's names, with `headers` among them.
     pub fn publish(&self, queue: &str, body: &[u8], properties: Value) {
         let body = pika::bytes(body);
-        self.call("publish", json!({"exchange": "", "routing_key": queue, "body": body, "properties": properties}));
+        self.call(
+            "publish",
+            json!({"exchange": "", "routing_key": queue, "body": body, "properties": properties}),
+        );
     }
 
     pub fn delete_queue(&self) {
@@ -190,7 +238,10 @@ impl Topology {
     /// The shipped project, sending here by way of `port`, with the ids that the mocked registry gives.
     pub fn project_via(&self, port: u16) -> Project {
         let project = Project::shipped();
-        project.configure("amqp.broker", &format!("{{url: '{}', exchange: {}}}", self.url_via(port), self.name));
+        project.configure(
+            "amqp.broker",
+            &format!("{{url: '{}', exchange: {}}}", self.url_via(port), self.name),
+        );
         project.configure("amqp.queues", "{}");
         project.configure("circuit_breaker", "{recovery_timeout: 200ms}");
         project.write(&format!("schemas/{SUBJECT}/1.json"), r#"{"id": 14}"#);
@@ -204,14 +255,23 @@ impl Topology {
 
     /// The messages that are ready for a consumer.
     pub fn depth(&self) -> usize {
-        let queue = self.call("queue_declare", json!({"queue": self.name, "passive": true}));
+        let queue = self.call(
+            "queue_declare",
+            json!({"queue": self.name, "passive": true}),
+        );
         queue["message_count"].as_u64().unwrap() as usize
     }
 
     /// Takes all that the queue holds, or reads a stream from its start.
     pub fn drain(&self) -> Vec<Delivery> {
-        let method = if self.protocol == Protocol::Stream { "read_stream" } else { "drain" };
-        let Value::Array(messages) = self.call(method, json!({"queue": self.name})) else { panic!("not a list") };
+        let method = if self.protocol == Protocol::Stream {
+            "read_stream"
+        } else {
+            "drain"
+        };
+        let Value::Array(messages) = self.call(method, json!({"queue": self.name})) else {
+            panic!("not a list")
+        };
         messages.into_iter().map(Delivery::from_json).collect()
     }
 
@@ -231,16 +291,26 @@ pub fn first_arrivals(deliveries: &[Delivery]) -> Vec<usize> {
     let reader = GenericDatumReader::builder(&schema).build().unwrap();
     let (mut numbers, mut ids) = (Vec::new(), HashMap::new());
     for delivery in deliveries {
-        let Avro::Record(fields) = reader.read_value(&mut &delivery.data[5..]).unwrap() else { panic!("not a record") };
-        let Avro::Union(_, size) = &fields[12].1 else { panic!("not a union") };
-        let Avro::Int(number) = **size else { panic!("not an int") };
+        let Avro::Record(fields) = reader.read_value(&mut &delivery.data[5..]).unwrap() else {
+            panic!("not a record")
+        };
+        let Avro::Union(_, size) = &fields[12].1 else {
+            panic!("not a union")
+        };
+        let Avro::Int(number) = **size else {
+            panic!("not an int")
+        };
         let id = delivery.message_id().to_owned();
         match ids.insert(number, id.clone()) {
             Some(first) => assert_eq!(first, id, "aliquot {number} came again with another id"),
             None => numbers.push(number as usize),
         }
     }
-    assert_eq!(ids.values().collect::<HashSet<_>>().len(), numbers.len(), "two aliquots share an id");
+    assert_eq!(
+        ids.values().collect::<HashSet<_>>().len(),
+        numbers.len(),
+        "two aliquots share an id"
+    );
     numbers
 }
 

@@ -42,13 +42,23 @@ impl Bus {
     /// The classic queue `@in` takes the shipped key's messages, whose routing key is `aliquot.<source type>`.
     /// `queues` are further entries of `amqp.queues`. The keys `copy` and `spare` publish aliquots under their own names.
     pub fn new(kind: Kind, queues: &str) -> Bus {
-        let topology = Topology::named(if kind == Kind::Local { 0 } else { shared_port() });
-        let bus = Bus { project: topology.project(), prefix: format!("{}-", topology.name) };
+        let topology = Topology::named(if kind == Kind::Local {
+            0
+        } else {
+            shared_port()
+        });
+        let bus = Bus {
+            project: topology.project(),
+            prefix: format!("{}-", topology.name),
+        };
         let project = &bus.project;
         if kind == Kind::Local {
             project.configure("amqp.broker.url", "'local:'");
         }
-        project.configure("amqp.schemas.subjects.volume_tracking.routing_key", "'aliquot.{{source_type}}'");
+        project.configure(
+            "amqp.schemas.subjects.volume_tracking.routing_key",
+            "'aliquot.{{source_type}}'",
+        );
         for key in ["copy", "spare"] {
             project.configure(
                 &format!("amqp.schemas.subjects.{key}"),
@@ -61,7 +71,9 @@ impl Bus {
         }
         project.configure(
             "amqp.queues",
-            &bus.named(&format!("{{@in: {{type: classic, bind: {{topic: 'aliquot.*'}}}}, {queues}}}")),
+            &bus.named(&format!(
+                "{{@in: {{type: classic, bind: {{topic: 'aliquot.*'}}}}, {queues}}}"
+            )),
         );
         project.run("setup").exits(0);
         bus
@@ -80,7 +92,9 @@ impl Bus {
     }
 
     pub fn publish(&self, numbers: std::ops::Range<usize>) {
-        self.project.pipe("publish-volumes", aliquots(numbers)).exits(0);
+        self.project
+            .pipe("publish-volumes", aliquots(numbers))
+            .exits(0);
     }
 
     pub fn publisher(&self) -> Publisher {
@@ -96,13 +110,19 @@ impl Bus {
         let publisher = self.publisher();
         for (headers, body) in messages {
             let headers: Headers = serde_json::from_value(headers).unwrap();
-            assert!(block_on(publisher.publish_bytes("aliquot.raw", headers, None, body)).unwrap().is_confirmed());
+            assert!(
+                block_on(publisher.publish_bytes("aliquot.raw", headers, None, body))
+                    .unwrap()
+                    .is_confirmed()
+            );
         }
     }
 
     /// Takes all that a queue holds.
     pub fn take(&self, queue: &str) -> Vec<Value> {
-        self.run(&format!("consume {queue} --timeout 0")).exits(0).lines()
+        self.run(&format!("consume {queue} --timeout 0"))
+            .exits(0)
+            .lines()
     }
 
     /// Takes all that a queue holds, and gives the numbers of those aliquots.
@@ -112,5 +132,8 @@ impl Bus {
 }
 
 pub fn numbers(messages: &[Value]) -> Vec<u64> {
-    messages.iter().map(|message| message["value"]["insertSize"].as_u64().unwrap()).collect()
+    messages
+        .iter()
+        .map(|message| message["value"]["insertSize"].as_u64().unwrap())
+        .collect()
 }

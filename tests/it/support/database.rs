@@ -22,8 +22,12 @@ impl Database {
     }
 
     fn shared(kind: &'static str) -> Database {
-        let databases = std::env::var("AVROPUB_TEST_DATABASES").expect("run this test through scripts/test");
-        Database { kind, folder: PathBuf::from(databases).join(kind) }
+        let databases =
+            std::env::var("AVROPUB_TEST_DATABASES").expect("run this test through scripts/test");
+        Database {
+            kind,
+            folder: PathBuf::from(databases).join(kind),
+        }
     }
 
     /// Runs the statements through `psql` or `mariadb`, and returns what that printed.
@@ -33,14 +37,24 @@ impl Database {
         statements.write_all(sql.as_bytes()).unwrap();
         statements.rewind().unwrap();
         let mut command = Command::new(repository("scripts/database"));
-        command.args(["client", self.kind]).arg(&self.folder).args(options).stdin(statements);
+        command
+            .args(["client", self.kind])
+            .arg(&self.folder)
+            .args(options)
+            .stdin(statements);
         let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         output.stdout
     }
 
     /// A path that the server may write to.
     pub fn new_file(&self) -> PathBuf {
-        self.folder.join("files").join(fastrand::u64(..).to_string())
+        self.folder
+            .join("files")
+            .join(fastrand::u64(..).to_string())
     }
 }

@@ -36,7 +36,10 @@ pub fn aliquot(number: usize) -> Value {
 }
 
 pub fn json_lines(records: impl IntoIterator<Item = Value>) -> String {
-    records.into_iter().map(|record| format!("{record}\n")).collect()
+    records
+        .into_iter()
+        .map(|record| format!("{record}\n"))
+        .collect()
 }
 
 pub fn aliquots(numbers: std::ops::Range<usize>) -> String {
@@ -56,7 +59,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> =
         std::sync::LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
-    RUNTIME.block_on(async { tokio::time::timeout(DEADLINE, future).await.expect("the future hung") })
+    RUNTIME.block_on(async {
+        tokio::time::timeout(DEADLINE, future)
+            .await
+            .expect("the future hung")
+    })
 }
 
 /// A Python with pika, fastavro and Confluent's serializer.

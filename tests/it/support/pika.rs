@@ -24,17 +24,36 @@ thread_local! {
 impl Client {
     fn start() -> Client {
         let mut command = python();
-        command.arg(repository("tests/peers/client.py")).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .arg(repository("tests/peers/client.py"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut process = command.spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let (sender, replies) = mpsc::channel();
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         Client { process, replies }
     }
 
     fn ask(&mut self, request: &Value) -> Value {
-        self.process.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
-        serde_json::from_str(&self.replies.recv_timeout(DEADLINE).expect("pika gave no reply")).unwrap()
+        self.process
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{request}\n").as_bytes())
+            .unwrap();
+        serde_json::from_str(
+            &self
+                .replies
+                .recv_timeout(DEADLINE)
+                .expect("pika gave no reply"),
+        )
+        .unwrap()
     }
 }
 
@@ -74,7 +93,9 @@ impl Delivery {
         Delivery {
             routing_key: json["routing_key"].as_str().unwrap().to_owned(),
             properties: json["properties"].take(),
-            data: BASE64_STANDARD.decode(json["body"]["$bytes"].as_str().unwrap()).unwrap(),
+            data: BASE64_STANDARD
+                .decode(json["body"]["$bytes"].as_str().unwrap())
+                .unwrap(),
         }
     }
 

@@ -19,13 +19,18 @@ pub struct Project {
 
 impl Project {
     pub fn empty() -> Project {
-        Project { folder: TempDir::new().unwrap(), variables: BTreeMap::new() }
+        Project {
+            folder: TempDir::new().unwrap(),
+            variables: BTreeMap::new(),
+        }
     }
 
     /// With the shipped config, pipelines, schemas and sample data.
     pub fn shipped() -> Project {
         let project = Project::empty();
-        ["config", "schemas", "examples"].iter().for_each(|name| copy(&repository(name), &project.path(name)));
+        ["config", "schemas", "examples"]
+            .iter()
+            .for_each(|name| copy(&repository(name), &project.path(name)));
         project
     }
 
@@ -35,7 +40,10 @@ impl Project {
         project.write("schemas/s/1.avsc", schema);
         project.write(
             "config/pipelines/p.yml",
-            format!("k:\n  any_version:\n    {}\n", builder.trim().replace('\n', "\n    ")),
+            format!(
+                "k:\n  any_version:\n    {}\n",
+                builder.trim().replace('\n', "\n    ")
+            ),
         );
         project.write(
             "config/avropub.yml",
@@ -59,9 +67,16 @@ impl Project {
 
     /// Sets a key of the config, given by its path with dots, to a YAML value.
     pub fn configure(&self, path: &str, yaml: &str) {
-        let mut config: serde_yaml::Value = serde_yaml::from_str(&self.read("config/avropub.yml")).unwrap();
-        *path.split('.').fold(&mut config, |section, key| &mut section[key]) = serde_yaml::from_str(yaml).unwrap();
-        self.write("config/avropub.yml", serde_yaml::to_string(&config).unwrap());
+        let mut config: serde_yaml::Value =
+            serde_yaml::from_str(&self.read("config/avropub.yml")).unwrap();
+        *path
+            .split('.')
+            .fold(&mut config, |section, key| &mut section[key]) =
+            serde_yaml::from_str(yaml).unwrap();
+        self.write(
+            "config/avropub.yml",
+            serde_yaml::to_string(&config).unwrap(),
+        );
     }
 
     pub fn set_variable(&mut self, name: &str, value: &str) {
@@ -85,15 +100,29 @@ impl Project {
 
     /// Starts the command. Its arguments are split at spaces, except inside single quotes.
     pub fn start(&self, arguments: &str) -> Running {
-        let words = arguments.split('\'').enumerate().flat_map(|(index, part)| match index % 2 {
-            0 => part.split_whitespace().collect(),
-            _ => vec![part],
-        });
+        let words = arguments
+            .split('\'')
+            .enumerate()
+            .flat_map(|(index, part)| match index % 2 {
+                0 => part.split_whitespace().collect(),
+                _ => vec![part],
+            });
         let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let stream = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        let mut child =
-            self.command().args(words).stdin(Stdio::piped()).stdout(stream(&out)).stderr(stream(&err)).spawn().unwrap();
-        Running { stdin: child.stdin.take(), child, out, err }
+        let mut child = self
+            .command()
+            .args(words)
+            .stdin(Stdio::piped())
+            .stdout(stream(&out))
+            .stderr(stream(&err))
+            .spawn()
+            .unwrap();
+        Running {
+            stdin: child.stdin.take(),
+            child,
+            out,
+            err,
+        }
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
@@ -109,7 +138,11 @@ impl Project {
 
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != ".avropub") {
+    for entry in fs::read_dir(from)
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_name() != ".avropub")
+    {
         match entry.path().is_dir() {
             true => copy(&entry.path(), &to.join(entry.file_name())),
             false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
@@ -138,7 +171,11 @@ impl Running {
 
     pub fn signal(&self, name: &str) {
         assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 
@@ -154,7 +191,9 @@ impl Running {
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("the log says {text:?}"), || self.err().contains(text));
+        wait_until(&format!("the log says {text:?}"), || {
+            self.err().contains(text)
+        });
     }
 
     /// Closes its standard input, and waits for its end.
@@ -164,7 +203,9 @@ impl Running {
     }
 
     pub fn wait_with_input_open(mut self) -> Ran {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the command ends", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         Ran {
             code: self.child.wait().unwrap().code().unwrap_or(-1),
             bytes: fs::read(&self.out).unwrap(),
@@ -190,27 +231,39 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Ran {
-        assert_eq!(self.code, code, "standard error:\n{}\nstandard output:\n{:.2000}", self.err, self.out);
+        assert_eq!(
+            self.code, code,
+            "standard error:\n{}\nstandard output:\n{:.2000}",
+            self.err, self.out
+        );
         self
     }
 
     /// Asserts that standard error holds this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
-        assert!(self.err.contains(text), "expected {text:?} in:\n{}", self.err);
+        assert!(
+            self.err.contains(text),
+            "expected {text:?} in:\n{}",
+            self.err
+        );
         self
     }
 
     #[track_caller]
     pub fn lines(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The `--json` summary's confirmed, held, dead and skipped, which must add up to its `read`.
     #[track_caller]
     pub fn counts(&self) -> [usize; 4] {
         let summary: Value = serde_json::from_str(&self.out).unwrap();
-        let counts = ["confirmed", "held", "dead", "skipped"].map(|name| summary[name].as_u64().unwrap() as usize);
+        let counts = ["confirmed", "held", "dead", "skipped"]
+            .map(|name| summary[name].as_u64().unwrap() as usize);
         assert_eq!(summary["read"], counts.iter().sum::<usize>());
         counts
     }

@@ -42,7 +42,11 @@ impl Shared {
     fn set(&self, mode: Mode) {
         *self.mode.lock().unwrap() = mode;
         if mode == Mode::Down {
-            self.sockets.lock().unwrap().drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+            self.sockets
+                .lock()
+                .unwrap()
+                .drain(..)
+                .for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
         }
     }
 }
@@ -55,9 +59,17 @@ pub struct Proxy {
 impl Proxy {
     pub fn to(broker: u16) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Proxy { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let proxy = Proxy {
+            port: listener.local_addr().unwrap().port(),
+            shared: Arc::default(),
+        };
         let shared = Arc::clone(&proxy.shared);
-        thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(serve(client, broker, &shared))));
+        thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|client| drop(serve(client, broker, &shared)))
+        });
         proxy
     }
 
@@ -99,8 +111,15 @@ fn serve(client: TcpStream, broker: u16, shared: &Arc<Shared>) -> io::Result<()>
         return Ok(());
     }
     let server = TcpStream::connect(("127.0.0.1", broker))?;
-    shared.sockets.lock().unwrap().extend([client.try_clone()?, server.try_clone()?]);
-    for (from, to, is_outbound) in [(client.try_clone()?, server.try_clone()?, true), (server, client, false)] {
+    shared
+        .sockets
+        .lock()
+        .unwrap()
+        .extend([client.try_clone()?, server.try_clone()?]);
+    for (from, to, is_outbound) in [
+        (client.try_clone()?, server.try_clone()?, true),
+        (server, client, false),
+    ] {
         let shared = Arc::clone(shared);
         to.set_nodelay(true)?;
         thread::spawn(move || {
@@ -115,7 +134,12 @@ fn serve(client: TcpStream, broker: u16, shared: &Arc<Shared>) -> io::Result<()>
     Ok(())
 }
 
-fn relay(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared, is_outbound: bool) -> io::Result<()> {
+fn relay(
+    mut from: &TcpStream,
+    mut to: &TcpStream,
+    shared: &Shared,
+    is_outbound: bool,
+) -> io::Result<()> {
     let (mut chunk, mut has_gap) = (vec![0; 16 * 1024], false);
     loop {
         let count = from.read(&mut chunk)?;
@@ -130,8 +154,14 @@ fn relay(mut from: &TcpStream, mut to: &TcpStream, shared: &Shared, is_outbound:
         if is_outbound && shared.mode() == Mode::Slow {
             thread::sleep(Duration::from_secs_f64(count as f64 / 40_000.0));
         }
-        let total = shared.bytes.fetch_add(if is_outbound { count } else { 0 }, SeqCst);
-        let due = shared.trigger.lock().unwrap().take_if(|(bytes, _)| total >= *bytes);
+        let total = shared
+            .bytes
+            .fetch_add(if is_outbound { count } else { 0 }, SeqCst);
+        let due = shared
+            .trigger
+            .lock()
+            .unwrap()
+            .take_if(|(bytes, _)| total >= *bytes);
         due.into_iter().for_each(|(_, mode)| shared.set(mode));
     }
 }
@@ -146,7 +176,11 @@ fn merge_acks(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
         match from.read(&mut chunk) {
             Ok(0) => return Ok(()),
             Ok(count) => unread.extend(&chunk[..count]),
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {}
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
+                ) => {}
             Err(cause) => return Err(cause),
         }
         while let Some(length) = unread
@@ -169,7 +203,15 @@ fn merge_acks(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
             }
         }
         if acked > passed_on && sent_at.elapsed() >= Duration::from_millis(30) {
-            to.write_all(&[&[1, 0, 1, 0, 0, 0, 13][..], &ACK, &acked.to_be_bytes(), &[1, 0xce]].concat())?;
+            to.write_all(
+                &[
+                    &[1, 0, 1, 0, 0, 0, 13][..],
+                    &ACK,
+                    &acked.to_be_bytes(),
+                    &[1, 0xce],
+                ]
+                .concat(),
+            )?;
             (passed_on, sent_at) = (acked, Instant::now());
         }
     }

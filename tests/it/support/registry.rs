@@ -14,7 +14,9 @@ impl Registry {
     pub fn start() -> Registry {
         let registry = Registry::empty();
         for file in std::fs::read_dir(repository("wiremock-fixtures/mappings")).unwrap() {
-            registry.mount(mock(&serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap()));
+            registry.mount(mock(
+                &serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap(),
+            ));
         }
         registry
     }
@@ -58,17 +60,29 @@ fn mock(mapping: &Value) -> Mock {
     let given = Mock::given(method(request["method"].as_str().unwrap()));
     let given = match request["urlPath"].as_str() {
         Some(exact) => given.and(path(exact)),
-        None => given.and(path_regex(format!("^{}$", request["urlPathPattern"].as_str().unwrap()))),
+        None => given.and(path_regex(format!(
+            "^{}$",
+            request["urlPathPattern"].as_str().unwrap()
+        ))),
     };
     let body = match response["bodyFileName"].as_str() {
         Some(name) => std::fs::read(repository("wiremock-fixtures/__files").join(name)).unwrap(),
-        None => response.get("jsonBody").map(Value::to_string).unwrap_or_default().into_bytes(),
+        None => response
+            .get("jsonBody")
+            .map(Value::to_string)
+            .unwrap_or_default()
+            .into_bytes(),
     };
-    let reply = ResponseTemplate::new(response["status"].as_u64().unwrap() as u16).set_body_bytes(body);
+    let reply =
+        ResponseTemplate::new(response["status"].as_u64().unwrap() as u16).set_body_bytes(body);
     let reply = response["headers"]
         .as_object()
         .unwrap()
         .iter()
-        .fold(reply, |reply, (name, value)| reply.insert_header(name.as_str(), value.as_str().unwrap()));
-    given.respond_with(reply).with_priority(mapping["priority"].as_u64().unwrap_or(5) as u8)
+        .fold(reply, |reply, (name, value)| {
+            reply.insert_header(name.as_str(), value.as_str().unwrap())
+        });
+    given
+        .respond_with(reply)
+        .with_priority(mapping["priority"].as_u64().unwrap_or(5) as u8)
 }

@@ -3,7 +3,8 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use avropub::{Decoder, Encoded, Encoder, Headers, Input, Version};
+use avropub::config::Version;
+use avropub::{Decoder, Encoded, Encoder, Headers, Input};
 use avropub_fuzz::{block_on, config, encode};
 
 const PIPELINE: &str = r#"{v1: &through {any_version: {fields: "{{this}}"}}, v2: *through}"#;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::json::Json;
 use crate::error::{Error, Result, error};
 use crate::limits;
-use crate::names::{excerpt, suggestion};
+use crate::support::names::{excerpt, suggestion};
 
 const PRIMITIVES: [&str; 8] = [
     "null", "boolean", "int", "long", "float", "double", "bytes", "string",

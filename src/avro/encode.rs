@@ -4,7 +4,7 @@ use super::binary::{write_bytes, write_long};
 use super::schema::{Field, Holds, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 use crate::value::{Checked, Context, Member, Problem, Quoted, Value};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::binary::{Bytes, write_bytes};
 use super::schema::{Schema, Type};
 use crate::error::{Error, Result, error};
-use crate::names::alike;
+use crate::support::names::alike;
 
 /// How a message's body names its schema.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -94,8 +94,8 @@ impl fmt::Display for Json {
         match self {
             Json::Null => f.write_str("null"),
             Json::Bool(value) => write!(f, "{value}"),
-            Json::Number(digits) => f.write_str(&crate::names::excerpt(digits)),
-            Json::Text(text) => write!(f, "{:?}", crate::names::excerpt(text)),
+            Json::Number(digits) => f.write_str(&crate::support::names::excerpt(digits)),
+            Json::Text(text) => write!(f, "{:?}", crate::support::names::excerpt(text)),
             Json::List(items) => f.write_str(if items.is_empty() { "[]" } else { "[...]" }),
             Json::Object(members) => f.write_str(if members.is_empty() { "{}" } else { "{...}" }),
         }

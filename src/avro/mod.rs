@@ -6,6 +6,7 @@ mod canonical;
 mod decode;
 mod defaults;
 mod dialect;
+mod diff;
 mod encode;
 mod framing;
 mod json;
@@ -18,6 +19,7 @@ mod union;
 
 pub(crate) use binary::write_long;
 pub(crate) use decode::decode;
+pub use diff::Difference;
 pub(crate) use encode::Writer;
 pub(crate) use framing::{Frame, Framing};
 pub(crate) use json::is_same_json;

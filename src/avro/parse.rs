@@ -13,7 +13,7 @@ use super::schema::{Clock, Enum, Field, Fixed, Holds, Record, Schema, Type, Type
 use super::{canonical, defaults};
 use crate::error::{Error, Result, error};
 use crate::limits;
-use crate::names::{Index, excerpt};
+use crate::support::names::{Index, excerpt};
 use crate::value::NANOS_PER_DAY;
 
 impl Schema {

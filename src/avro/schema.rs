@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::names::{self, Index, excerpt, suggestion};
+use crate::support::names::{self, Index, excerpt, suggestion};
 use crate::value::Problem;
 
 pub(crate) type TypeId = usize;

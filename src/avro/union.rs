@@ -10,7 +10,7 @@ use super::binary::write_long;
 use super::bytes::{self, DECIMAL_KEY};
 use super::encode::Writer;
 use super::schema::{Holds, Type, TypeId};
-use crate::names;
+use crate::support::names;
 use crate::value::{Checked, Member, Number, Problem, Value};
 
 /// How badly an object fits a branch. Lower is better, and the fields count in their order.

@@ -1,6 +1,6 @@
 //! `bus`: the local bus's subscriptions.
 
-use avropub::LocalBus;
+use avropub::consumer::LocalBus;
 
 use super::Global;
 use super::exit::{Ended, Exit};

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use avropub::{Encoder, Finding, Publisher};
+use avropub::tools::Finding;
+use avropub::{Encoder, Publisher};
 
 use super::exit::{Ended, Exit};
 use super::{Global, terminal};

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use avropub::{Consumer, Delivery, Offset, Subscribe, Subscription, Version, parse_duration};
+use avropub::config::{Version, parse_duration};
+use avropub::consumer::{Offset, Subscribe, Subscription};
+use avropub::{Consumer, Delivery};
 
 use super::exit::{Ended, Exit, Failure};
 use super::{Global, signals, terminal};

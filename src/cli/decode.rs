@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
 use std::path::PathBuf;
 
-use avropub::{Decoder, Delivery, Envelope, ErrorKind, Header, Version};
+use avropub::config::Version;
+use avropub::{Decoder, Delivery, Envelope, ErrorKind, Header};
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 

@@ -1,6 +1,7 @@
 //! `dlq`.
 
-use avropub::{ErrorKind, Filter, Publisher, Stage, Store};
+use avropub::model::Stage;
+use avropub::{ErrorKind, Filter, Publisher, Store};
 
 use super::exit::{Ended, Exit, Failure};
 use super::outbox::{self, purged};

@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
-use avropub::{Config, Counts, Encoded, Encoder, EnvelopeWriter, Message, Skip};
+use avropub::model::{Counts, EnvelopeWriter, Message};
+use avropub::{Config, Encoded, Encoder, Skip};
 
 use super::Global;
 use super::exit::{Ended, Exit, Failure};

@@ -29,7 +29,7 @@ pub async fn execute(
     line: Arc<str>,
     job: Job<IgnoredAny>,
     keeps_outputs: bool,
-) -> Result<Done, avropub::Failure> {
+) -> Result<Done, avropub::worker::Failure> {
     let mut message = Vec::new();
     job.delivery.write_json_line(&mut message)?;
 

@@ -3,7 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use avropub::{Counts, ErrorKind, Skip};
+use avropub::model::Counts;
+use avropub::{ErrorKind, Skip};
 
 use super::terminal;
 

@@ -3,7 +3,8 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use avropub::{Config, SchemaTools, Starter};
+use avropub::tools::Starter;
+use avropub::{Config, SchemaTools};
 use serde_json::json;
 
 use super::exit::{Ended, Exit, Failure};

@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use avropub::{Backslash, BytesEncoding, Config, DateOrder, DecimalMark, Input, InputSettings};
+use avropub::input::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
+use avropub::{Config, Input};
 
 use super::Global;
 

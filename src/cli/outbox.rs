@@ -1,6 +1,7 @@
 //! `outbox`.
 
-use avropub::{Counts, Filter, Store};
+use avropub::model::Counts;
+use avropub::{Filter, Store};
 
 use super::exit::{Ended, Exit, Failure};
 use super::sending::{Sending, summarize, tell_outbox};

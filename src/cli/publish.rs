@@ -1,6 +1,8 @@
 //! `publish` and `publish-volumes`.
 
-use avropub::{Config, Counts, Decoder, Summary};
+use avropub::model::Counts;
+use avropub::publisher::Summary;
+use avropub::{Config, Decoder};
 
 use super::exit::{Ended, Exit, Failure};
 use super::inputs::{Inputs, passed_over_note, zone_note};

@@ -1,6 +1,8 @@
 //! `schema`.
 
-use avropub::{Difference, SchemaTools, Version};
+use avropub::SchemaTools;
+use avropub::config::Version;
+use avropub::tools::Difference;
 
 use super::exit::{Ended, Exit};
 use super::{Global, check, terminal};

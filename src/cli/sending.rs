@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use avropub::{Config, Counts, Publisher, parse_duration};
+use avropub::config::parse_duration;
+use avropub::model::Counts;
+use avropub::{Config, Publisher};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
-use avropub::Counts;
+use avropub::model::Counts;
 
 use super::exit::{Ended, Exit, Failure};
 use super::sending::tell_outbox;

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use avropub::{Polling, Worker, parse_duration};
+use avropub::Worker;
+use avropub::config::parse_duration;
+use avropub::worker::Polling;
 
 use super::consume::Reading;
 use super::exec::execute;

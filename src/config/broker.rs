@@ -5,8 +5,8 @@ use std::path::Path;
 use super::secret::{decode, split_credentials};
 use super::{Secret, Section, Tls, Variables, Yaml};
 use crate::error::{Result, error};
-use crate::message::Headers;
-use crate::names::excerpt;
+use crate::model::message::Headers;
+use crate::support::names::excerpt;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Broker {

@@ -2,7 +2,7 @@
 
 use super::{Section, Yaml};
 use crate::error::{Error, Result, error};
-use crate::names::{self, excerpt};
+use crate::support::names::{self, excerpt};
 
 /// How one kind of file tells its own content from a section for an environment.
 pub(crate) struct FileKind {

@@ -1,14 +1,15 @@
 //! The config file, read into checked settings.
 
 mod broker;
+pub(crate) mod destination;
 mod environment;
 mod queues;
 mod registry;
-mod schemas;
 mod secret;
 mod section;
 mod server;
 mod stray_templates;
+mod subjects;
 mod tls;
 mod tuning;
 mod variables;
@@ -19,28 +20,30 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+pub use crate::model::breaker::BreakerSettings;
 pub(crate) use broker::{Broker, Node};
 pub(crate) use environment::FileKind;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
-pub use schemas::Version;
-pub(crate) use schemas::{Schemas, Subject};
 pub(crate) use secret::Secret;
 pub(crate) use section::Section;
 pub use section::parse_duration;
 pub use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
+pub use subjects::Version;
+pub(crate) use subjects::{Schemas, Subject};
 pub(crate) use tls::{Tls, is_tls_refusal};
 pub(crate) use tuning::is_rate;
-pub use tuning::{BreakerSettings, ConsumerSettings, ProducerSettings};
+pub use tuning::{ConsumerSettings, ProducerSettings};
 pub(crate) use variables::{Expander, Variables, process_variable};
 pub(crate) use yaml::Yaml;
 
 use crate::error::{Result, error};
-use crate::event::{Event, Events};
-use crate::files::read_text;
+use crate::limits;
+use crate::model::event::{Event, Events};
+use crate::support::files::read_text;
+use crate::support::names;
 use crate::value::{Conventions, InputSettings};
-use crate::{limits, names};
 
 /// The top-level keys that are ours. Any others belong to the host application.
 const KEYS: [&str; 9] = [
@@ -182,7 +185,7 @@ impl Config {
             Some(broker) if broker.is_local() => {
                 format!("the local bus in {}", self.state_dir.display())
             }
-            Some(_) => crate::destination::Destination::of(self, key).to_string(),
+            Some(_) => crate::config::destination::Destination::of(self, key).to_string(),
         }
     }
 

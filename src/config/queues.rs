@@ -1,9 +1,9 @@
 //! `amqp.queues`: the queues that `setup` declares and that the local bus always has.
 
 use super::{Section, Yaml};
-use crate::binding::{Binding, MATCH_HEADER, Matching};
 use crate::error::Result;
-use crate::message::{Header, Headers};
+use crate::model::binding::{Binding, MATCH_HEADER, Matching};
+use crate::model::message::{Header, Headers};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Queue {
@@ -45,7 +45,7 @@ pub(super) fn read(section: &Section<'_>) -> Result<Vec<Queue>> {
 
 fn read_queue(name: &str, section: Section<'_>) -> Result<Queue> {
     let section = section.with_keys(&["bind", "type", "priorities", "arguments"])?;
-    crate::binding::check_queue_name(name).map_err(|cause| section.error(cause))?;
+    crate::model::binding::check_queue_name(name).map_err(|cause| section.error(cause))?;
     let kinds = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
     let kind = section
         .at("type")

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Yaml;
 use crate::error::{Error, Result, error};
-use crate::names::{self, suggestion};
+use crate::support::names::{self, suggestion};
 use crate::value::Value;
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Section, Variables, Yaml};
 use crate::error::Result;
+use crate::model::breaker::BreakerSettings;
 
 const MANY: u64 = 1_000_000;
 
@@ -35,18 +36,6 @@ pub struct ConsumerSettings {
     pub late_ack: bool,
 }
 
-/// The `circuit_breaker` section.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct BreakerSettings {
-    /// The failures in a row that open the circuit.
-    pub failure_threshold: u32,
-    /// How long it stays open before a probe.
-    pub recovery_timeout: Duration,
-    /// The probes in a row that must succeed to close it.
-    pub success_threshold: u32,
-}
-
 impl Default for ProducerSettings {
     fn default() -> Self {
         ProducerSettings {
@@ -55,16 +44,6 @@ impl Default for ProducerSettings {
             wait: Duration::from_secs(30),
             rate: None,
             max_outbox_mib: 10_240,
-        }
-    }
-}
-
-impl Default for BreakerSettings {
-    fn default() -> Self {
-        BreakerSettings {
-            failure_threshold: 3,
-            recovery_timeout: Duration::from_secs(5),
-            success_threshold: 2,
         }
     }
 }

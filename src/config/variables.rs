@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::{Section, Yaml};
 use crate::error::{Result, error};
-use crate::files::read_text;
 use crate::limits;
-use crate::names::excerpt;
+use crate::support::files::read_text;
+use crate::support::names::excerpt;
 
 /// Looks a variable up.
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;

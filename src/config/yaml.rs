@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeSeed, Deserializer};
 
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Yaml {

@@ -11,9 +11,9 @@ use super::Delivery;
 use crate::avro::{Frame, Resolution, decode};
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::message::{Header, Headers, Message};
-use crate::names::excerpt;
+use crate::model::message::{Header, Headers, Message};
 use crate::registry::{Activity, Lookup, REFRESH, Registered, Schemas, context_of, refusal_status};
+use crate::support::names::excerpt;
 use crate::value::{Context, Conventions, InputSettings};
 
 /// How soon a schema that was missing, or that a body disagrees with, is asked for again.

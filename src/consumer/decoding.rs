@@ -6,12 +6,12 @@ use foldhash::HashSet;
 
 use super::{Decoded, Decoder};
 use crate::avro::Frame;
-use crate::backoff::backoff;
-use crate::breaker::{Breaker, Circuit};
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result};
-use crate::event::{Event, Events};
-use crate::message::Message;
+use crate::model::breaker::{Breaker, Circuit};
+use crate::model::event::{Event, Events};
+use crate::model::message::Message;
+use crate::support::backoff::backoff;
 
 /// How often an open circuit is looked at.
 const TICK: Duration = Duration::from_millis(50);

@@ -12,12 +12,12 @@ use super::driver::{Request, Requests, Settlement, ended};
 use super::fingerprint::BROKER_HEADERS;
 use super::stream::InHand;
 use super::{Decoded, Receipt};
-use crate::dead_letter::{DeadLetter, RETRIES_HEADER, Stage};
-use crate::envelope::Envelope;
 use crate::error::{Result, error};
-use crate::message::{
-    Header, Headers, Message, MessageId, Priority, Properties, ROUTING_KEY_HEADER, Route,
-};
+use crate::model::dead_letter::{DeadLetter, RETRIES_HEADER, Stage};
+use crate::model::envelope::Envelope;
+use crate::model::message::{Header, Headers, Message, Priority, ROUTING_KEY_HEADER, Route};
+use crate::model::properties::Properties;
+use crate::support::message_id::MessageId;
 use crate::transport::Incoming;
 
 /// A received message, with its decoded value.

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
-use crate::message::{Header, PerRoute, Route};
+use crate::model::message::{Header, PerRoute, Route};
 use crate::transport::Incoming;
 
 /// The headers that the broker sets or acts on. They are no part of what the producer said.

@@ -18,6 +18,8 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+pub use crate::transport::Offset;
+pub use crate::transport::local::{LocalBus, SubscriptionInfo};
 pub use decoder::{Decoded, Decoder};
 pub(crate) use decoding::Undecodable;
 pub use delivery::Delivery;
@@ -27,8 +29,8 @@ pub use subscribe::Subscribe;
 pub use subscription::Subscription;
 
 use crate::config::Config;
-use crate::dead_letter::DeadLetter;
 use crate::error::Result;
+use crate::model::dead_letter::DeadLetter;
 use crate::store::Store;
 use crate::transport::{self, Fault, Feed, Listen, Pace, Transport};
 

@@ -94,7 +94,8 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::message::{Header, Message, MessageId, Route};
+    use crate::model::message::{Header, Message, Route};
+    use crate::support::message_id::MessageId;
 
     fn message(position: Option<i64>) -> Incoming {
         let headers =

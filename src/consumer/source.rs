@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 use futures_util::FutureExt;
 
 use super::position::{Position, Step};
-use crate::backoff::backoff;
 use crate::error::{Error, error};
-use crate::event::{Event, Events};
+use crate::model::event::{Event, Events};
+use crate::support::backoff::backoff;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Pace, Transport};
 
 /// How long a subscription that is being opened is waited for at a stop. It may have been sent messages already.

@@ -12,9 +12,10 @@ use super::Consumer;
 use super::delivery::received_letter;
 use super::fingerprint::Fingerprint;
 use super::ledger::Receipt;
-use crate::dead_letter::{CauseKind, DeadLetter, Payload, Stage};
-use crate::message::{Message, MessageId};
+use crate::model::dead_letter::{CauseKind, DeadLetter, Payload, Stage};
+use crate::model::message::Message;
 use crate::store::Store;
+use crate::support::message_id::MessageId;
 use crate::transport::Incoming;
 
 const REASON: &str = "a spare copy of a message that went back to its quorum queue, in case the queue's delivery \

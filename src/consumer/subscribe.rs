@@ -8,10 +8,10 @@ use tracing::Instrument;
 
 use super::driver::Bounds;
 use super::{Consumer, Delivery, Reading, Receiver, Subscription, Undecodable};
-use crate::binding::{Binding, check_queue_name};
 use crate::config::Version;
 use crate::error::{Result, error};
-use crate::message::Priority;
+use crate::model::binding::{Binding, check_queue_name};
+use crate::model::message::Priority;
 use crate::transport::{Feed, Listen, Offset, Pace};
 
 /// A subscription that is being set up. It begins with [`start`](Subscribe::start) or [`for_each`](Subscribe::for_each).

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::error::{Result, error};
-use crate::names::{self, excerpt, fold, suggestion};
+use crate::support::names::{self, excerpt, fold, suggestion};
 
 /// What a builder needs of a table.
 #[derive(Debug, Default)]

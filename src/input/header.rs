@@ -13,7 +13,7 @@ use super::table::Table;
 use super::{NOT_UTF8, screen};
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::{excerpt, fold};
+use crate::support::names::{excerpt, fold};
 use crate::value::InputSettings;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];

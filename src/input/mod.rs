@@ -10,6 +10,7 @@ mod pipe;
 mod reader;
 mod row;
 mod screen;
+pub(crate) mod snapshot;
 mod stream;
 mod table;
 
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
+pub use crate::value::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use columns::{Column, Columns};
 pub(crate) use pipe::Stopper;
 use pipe::{Pipe, PipeEnd};
@@ -28,7 +30,7 @@ use table::Table;
 
 use crate::error::{Result, error};
 use crate::limits;
-use crate::message::MessageId;
+use crate::support::message_id::MessageId;
 use crate::value::{Checked, Lean, Problem, Value, json};
 
 /// A source of records: JSON, JSON Lines, CSV or TSV. Its form is found from its content.

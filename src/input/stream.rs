@@ -2,7 +2,7 @@
 
 use super::buffer::Buffer;
 use crate::error::{Result, error};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 use crate::value::json::plain_end;
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::escapes::{may_be_escaped, unescape};
 use super::row::{self, Dialect, Quoting};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 use crate::value::{Backslash, Checked, EMPTY_TEXT, Problem, Quoted, Value, is_damaged};
 
 pub(super) const SET_BACKSLASH: &str = "set input.backslash or --backslash: escape or text";

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::open::Open;
+use super::open_input::Open;
 use super::{Encoded, Resolver, Scratch, Target};
 use crate::error::{Error, Result, error};
+use crate::input::snapshot::Snapshot;
 use crate::input::{Columns, Input, Reader, Step, Stopper};
 use crate::limits;
-use crate::outcome::Skip;
-use crate::snapshot::Snapshot;
+use crate::model::outcome::Skip;
 use crate::value::{Conventions, Moment};
 
 const BATCH_RECORDS: usize = 250;

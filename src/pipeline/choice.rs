@@ -33,19 +33,19 @@ impl fmt::Display for PassedOver {
 
 /// Where schemas may come from.
 #[derive(Clone, Copy)]
-pub(super) enum Reach {
+pub(crate) enum Reach {
     Online,
     /// Only the schemas directory and the disk cache.
     Offline,
 }
 
-pub(super) struct Chosen {
+pub(crate) struct Chosen {
     pub compiled: Compiled,
     pub passed_over: Option<PassedOver>,
 }
 
 /// Why a version cannot be used with a key's builders.
-pub(super) enum Misfit {
+pub(crate) enum Misfit {
     NoBuilder(String),
     BuilderDoesNotFit(Error),
 }
@@ -61,7 +61,7 @@ impl fmt::Display for Misfit {
 
 impl Resolver {
     /// If no version fits, the inner error is that of the newest.
-    pub(super) async fn choose(
+    pub(crate) async fn choose(
         &self,
         configured: &Configured<'_>,
         reach: Reach,

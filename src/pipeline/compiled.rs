@@ -5,15 +5,15 @@ use std::sync::Arc;
 use bumpalo::Bump;
 
 use super::Encoded;
-use super::library::Builder;
+use super::builders::Builder;
 use super::properties::Properties;
 use crate::avro::{Frame, Framing, Writer};
-use crate::dead_letter::Stage;
 use crate::error::{Result, error};
 use crate::input::Layout;
 use crate::limits;
-use crate::message::{Message, Route};
-use crate::outcome::Skip;
+use crate::model::dead_letter::Stage;
+use crate::model::message::{Message, Route};
+use crate::model::outcome::Skip;
 use crate::registry::Registered;
 use crate::template::{Node, Plan, Reads, Scope, Stamp};
 use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value};
@@ -22,8 +22,8 @@ use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value}
 pub(crate) struct Compiled {
     pub pipeline: String,
     pub reads: Reads,
-    pub(super) registered: Arc<Registered>,
-    pub(super) frame: Frame,
+    pub(crate) registered: Arc<Registered>,
+    pub(crate) frame: Frame,
     prefix: Vec<u8>,
     when: Option<Node>,
     plan: Plan,
@@ -32,7 +32,7 @@ pub(crate) struct Compiled {
 }
 
 /// What a builder is compiled for.
-pub(super) struct Purpose<'a> {
+pub(crate) struct Purpose<'a> {
     pub pipeline: &'a str,
     pub subject: &'a str,
     pub framing: Framing,
@@ -60,7 +60,7 @@ impl Scratch {
 }
 
 impl Compiled {
-    pub(super) fn new(
+    pub(crate) fn new(
         builder: &Builder,
         registered: Arc<Registered>,
         purpose: &Purpose<'_>,
@@ -146,7 +146,7 @@ impl Compiled {
     }
 
     #[inline]
-    pub(super) fn encode_value<'a>(
+    pub(crate) fn encode_value<'a>(
         &'a self,
         record: Value<'a>,
         context: Context<'a>,

@@ -1,15 +1,13 @@
 //! From a schema key to its subject, version and builder, and from a record to a message.
 
 mod batches;
-mod cases;
-mod check;
-mod choice;
-mod compiled;
-mod library;
-mod lone;
-mod open;
+pub(crate) mod builders;
+pub(crate) mod choice;
+pub(crate) mod compiled;
+mod open_input;
 mod properties;
-mod resolve;
+mod record_encoder;
+pub(crate) mod resolve;
 mod second_core;
 
 use std::sync::Arc;
@@ -20,15 +18,16 @@ pub(crate) use batches::Source;
 pub use batches::{Batch, Batches};
 pub use choice::PassedOver;
 pub(crate) use compiled::Scratch;
-pub(crate) use lone::LoneRecords;
+pub(crate) use record_encoder::RecordEncoder;
 pub(crate) use resolve::{Resolver, Target, Use};
 
 use crate::config::Config;
-use crate::dead_letter::DeadLetter;
 use crate::error::Result;
 use crate::input::Input;
-use crate::message::{Message, MessageId};
-use crate::outcome::Skip;
+use crate::model::dead_letter::DeadLetter;
+use crate::model::message::Message;
+use crate::model::outcome::Skip;
+use crate::support::message_id::MessageId;
 
 /// What a record gives.
 #[derive(Clone, Debug)]
@@ -77,7 +76,7 @@ impl Encoder {
     pub async fn encode<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Encoded> {
         Ok(self
             .0
-            .lone_records(key)
+            .record_encoder(key)
             .await?
             .encode(record, MessageId::random()))
     }

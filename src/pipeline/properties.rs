@@ -6,7 +6,7 @@ use bumpalo::Bump;
 
 use crate::config::{Config, Subject, parse_duration};
 use crate::error::Result;
-use crate::message::{Header, Priority, Route};
+use crate::model::message::{Header, Priority, Route};
 use crate::template::{Node, Scope};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
@@ -23,7 +23,7 @@ enum Property {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Properties {
+pub(crate) struct Properties {
     /// With the properties that are the same for every record.
     fixed: Route,
     /// Each with its name in errors.

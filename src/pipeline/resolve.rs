@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
-use super::LoneRecords;
+use super::RecordEncoder;
+use super::builders::{Builder, Builders, Library};
 use super::choice::{Chosen, Misfit, PassedOver, Reach};
 use super::compiled::{Compiled, Purpose};
-use super::library::{Builder, Builders, Library};
 use super::properties::Properties;
 use crate::config::{Config, Subject, Version};
 use crate::error::{Result, error};
-use crate::names::{excerpt, suggestion};
-use crate::outcome::Skip;
+use crate::model::outcome::Skip;
 use crate::registry::{Lookup, REFRESH, Registered, Schemas, is_rule_refusal};
+use crate::support::names::{excerpt, suggestion};
 use crate::value::Lean;
 
 /// How long a failure is given to further callers, so that they do not each wait for their own.
@@ -36,7 +36,7 @@ pub(crate) enum Use {
 }
 
 /// A configured key, which has a subject, a version and builders.
-pub(super) struct Configured<'a> {
+pub(crate) struct Configured<'a> {
     pub subject: &'a str,
     pub version: Version,
     pub builders: &'a Builders,
@@ -53,8 +53,8 @@ struct Slot {
 
 pub(crate) struct Resolver {
     pub config: Config,
-    pub(super) library: Library,
-    pub(super) schemas: Schemas,
+    pub(crate) library: Library,
+    pub(crate) schemas: Schemas,
     properties: HashMap<String, Properties>,
     purpose: Use,
     slots: HashMap<String, Slot>,
@@ -85,8 +85,8 @@ impl Resolver {
         }))
     }
 
-    pub async fn lone_records(self: &Arc<Self>, key: &str) -> Result<LoneRecords> {
-        LoneRecords::new(
+    pub async fn record_encoder(self: &Arc<Self>, key: &str) -> Result<RecordEncoder> {
+        RecordEncoder::new(
             key,
             self.target(key).await?,
             &self.config.input,
@@ -210,7 +210,7 @@ impl Resolver {
     }
 
     /// The inner error says what config is missing.
-    pub(super) fn configured(
+    pub(crate) fn configured(
         &self,
         key: &str,
         pipeline: Option<&str>,
@@ -244,7 +244,7 @@ impl Resolver {
     }
 
     /// `builders` are those of a key that has a subject.
-    pub(super) fn compile(
+    pub(crate) fn compile(
         &self,
         builders: &Builders,
         builder: &Builder,
@@ -262,7 +262,7 @@ impl Resolver {
     }
 }
 
-pub(super) fn no_builder(builders: &Builders, version: u32) -> String {
+pub(crate) fn no_builder(builders: &Builders, version: u32) -> String {
     let Builders { pipeline, key, .. } = builders;
     format!(
         "the pipeline {pipeline} has no builder for version {version} of {key} (avro_schema_version_{version} or any_version)"

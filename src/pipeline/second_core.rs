@@ -11,7 +11,7 @@ use super::Encoded;
 use super::compiled::{Compiled, Scratch};
 use crate::input::{Layout, Reader};
 use crate::limits;
-use crate::message::MessageId;
+use crate::support::message_id::MessageId;
 use crate::template::Stamp;
 use crate::value::{Conventions, Evidence};
 

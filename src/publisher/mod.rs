@@ -25,12 +25,14 @@ pub use status::{Flushed, Status, TroubleKind};
 
 use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
-use crate::message::{Headers, Message, MessageId, Priority, Route};
-use crate::outcome::{Outcome, Report, Skip};
+use crate::limits;
+use crate::model::message::{Headers, Message, Priority, Route};
+use crate::model::outcome::{Outcome, Report, Skip};
 use crate::pipeline::{Encoded, Encoder, Resolver, Use};
 use crate::store::Store;
+use crate::support::message_id::MessageId;
+use crate::transport;
 use crate::value::Moment;
-use crate::{limits, transport};
 
 /// How many records of one call are encoded before they are handed over.
 const CHUNK: usize = 250;
@@ -77,7 +79,7 @@ impl Publisher {
     pub async fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
         let encoded = self
             .resolver
-            .lone_records(key)
+            .record_encoder(key)
             .await?
             .encode(record, MessageId::random());
         self.publish_one(encoded).await
@@ -91,7 +93,10 @@ impl Publisher {
         key: &str,
         records: I,
     ) -> Result<Report> {
-        let (mut encoder, seed) = (self.resolver.lone_records(key).await?, MessageId::random());
+        let (mut encoder, seed) = (
+            self.resolver.record_encoder(key).await?,
+            MessageId::random(),
+        );
         let encoded = records
             .into_iter()
             .zip(0..)
@@ -140,7 +145,7 @@ impl Publisher {
         priority: Option<Priority>,
         body: Vec<u8>,
     ) -> Result<Outcome> {
-        crate::binding::check_topic(topic)?;
+        crate::model::binding::check_topic(topic)?;
         if body.len() > limits::MESSAGE_BYTES
             || headers
                 .values()

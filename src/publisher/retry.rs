@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Patience, Publisher};
-use crate::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::message::Header;
-use crate::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Encoded, LoneRecords, Target};
+use crate::model::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
+use crate::model::message::Header;
+use crate::model::outcome::{Counts, Outcome, Skip};
+use crate::pipeline::{Encoded, RecordEncoder, Target};
 use crate::store::{Filter, Listed, Revision};
 use crate::value::Moment;
 
@@ -77,14 +77,14 @@ struct Retry<'a> {
     /// By schema key and pipeline.
     targets: HashMap<(String, String), Target>,
     /// The encoder of the last record, which the next most likely shares.
-    encoder: Option<RecordEncoder>,
+    encoder: Option<CachedEncoder>,
     retried: Retried,
 }
 
-struct RecordEncoder {
+struct CachedEncoder {
     key: String,
     first_run: Arc<FirstRun>,
-    records: LoneRecords,
+    records: RecordEncoder,
 }
 
 impl<'a> Retry<'a> {
@@ -188,12 +188,12 @@ impl<'a> Retry<'a> {
         &mut self,
         key: String,
         first_run: Arc<FirstRun>,
-    ) -> Result<RecordEncoder> {
+    ) -> Result<CachedEncoder> {
         let target = self.target(&key, &first_run.pipeline).await?;
         // A setting that the first run lacked may be the very thing that has been mended.
         let settings = first_run.input.clone().or(&self.publisher.config().input);
-        let records = LoneRecords::new(&key, target, &settings, first_run.layout.lean())?;
-        Ok(RecordEncoder {
+        let records = RecordEncoder::new(&key, target, &settings, first_run.layout.lean())?;
+        Ok(CachedEncoder {
             key,
             first_run,
             records,

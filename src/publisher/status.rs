@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::breaker::Circuit;
 use crate::error::Error;
+use crate::model::breaker::Circuit;
 
 /// How a publisher is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

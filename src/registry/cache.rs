@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Bundle, Lookup};
 use crate::config::{Registry, Version};
-use crate::files;
+use crate::support::files;
 
 pub(super) struct Cache {
     directory: PathBuf,

@@ -14,7 +14,7 @@ use super::exchange::{Changes, printable};
 use super::{Entry, Lookup, Reference, Source, context_of, rules};
 use crate::config::{Registry, Version};
 use crate::error::{ErrorKind, Result, error};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')

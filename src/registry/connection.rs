@@ -10,9 +10,9 @@ use schema_registry_converter::error::SRCError;
 use url::Url;
 
 use super::exchange::{Changes, Exchange, Failure, Refusal, layer};
-use crate::backoff::backoff;
 use crate::config::{Auth, Registry};
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::support::backoff::backoff;
 
 const ATTEMPTS: u32 = 4;
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);

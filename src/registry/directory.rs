@@ -13,9 +13,9 @@ use super::rules::Rule;
 use super::{Entry, Lookup, Reference, Registered, Source, bundle, context_of};
 use crate::config::Version;
 use crate::error::{Result, error};
-use crate::files::read_text;
 use crate::limits;
-use crate::names::suggestion;
+use crate::support::files::read_text;
+use crate::support::names::suggestion;
 
 /// What a subject's name may hold and a folder's may not, on any system.
 const UNSAFE: &AsciiSet = &CONTROLS
@@ -231,7 +231,7 @@ fn save((path, text): &(PathBuf, String)) -> Result<()> {
     let saved = path
         .parent()
         .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| crate::files::replace(path, text.as_bytes()));
+        .and_then(|()| crate::support::files::replace(path, text.as_bytes()));
     saved.map_err(|cause| error!(Store, "cannot write {}: {cause}", path.display()))
 }
 

@@ -11,7 +11,7 @@ use crate::avro::Schema;
 use crate::config::Version;
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 /// Where made-up ids start. Messages on the local bus hold them, so they never change.
 const MADE_UP_IDS: u32 = 1 << 30;

@@ -21,9 +21,9 @@ pub(crate) use entry::{
 };
 pub(crate) use rules::{Activity, is_rule_refusal};
 
+use crate::avro::Difference;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::schemas::Difference;
 
 /// How long a schema is used before it is asked for again.
 pub(crate) const REFRESH: Duration = Duration::from_secs(300);

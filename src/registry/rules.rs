@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result, error};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 /// A rule that is switched on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use avropub::{Counts, Encoded, MessageId, Outcome, Result};
+use avropub::model::{Counts, MessageId};
+use avropub::{Encoded, Outcome, Result};
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};

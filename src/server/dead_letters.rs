@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use avropub::{DeadLetter, Filter, Retried};
+use avropub::Filter;
+use avropub::model::DeadLetter;
+use avropub::publisher::Retried;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, Request, State};

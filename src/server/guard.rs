@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use avropub::ServerSettings;
+use avropub::config::ServerSettings;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN};
 use axum::http::uri::Authority;

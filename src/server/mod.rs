@@ -22,7 +22,8 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use avropub::{Config, Counts, Decoder, Publisher};
+use avropub::model::Counts;
+use avropub::{Config, Decoder, Publisher};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 

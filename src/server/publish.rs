@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use avropub::{Batches, Encoded, Encoder, ErrorKind, Input, Skip};
+use avropub::pipeline::Batches;
+use avropub::{Encoded, Encoder, ErrorKind, Input, Skip};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;

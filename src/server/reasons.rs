@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use avropub::{CauseKind, DeadLetter, Filter};
+use avropub::Filter;
+use avropub::model::{CauseKind, DeadLetter};
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;

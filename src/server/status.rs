@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use avropub::{Circuit, Filter, TroubleKind, Version};
+use avropub::Filter;
+use avropub::config::Version;
+use avropub::model::Circuit;
+use avropub::publisher::TroubleKind;
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;

@@ -5,17 +5,17 @@ use rusqlite::Connection;
 use super::dead_letters::{LETTERS, read_letter};
 use super::outbox::{ROW_COLUMNS, read_row};
 use super::{Inner, Store};
-use crate::database;
-use crate::dead_letter::CauseKind;
 use crate::error::{Result, error};
-use crate::message::RouteReader;
+use crate::model::dead_letter::CauseKind;
+use crate::model::message::RouteReader;
+use crate::support::sqlite;
 
 impl Store {
     /// Checks the structure of the databases, and every held message and dead letter. It changes nothing.
     pub(crate) async fn check(&self) -> Result<()> {
         let bus = self.0.directory.join("bus.db");
         self.read(|connection, inner| {
-            database::check_structure(connection)?;
+            sqlite::check_structure(connection)?;
             let held = damaged_held(connection, inner)?;
             let dead = damaged_letters(connection)?;
             if held + dead > 0 {
@@ -28,7 +28,7 @@ impl Store {
             Ok(())
         })
         .await?;
-        database::blocking(move || database::check_file(&bus)).await
+        sqlite::blocking(move || sqlite::check_file(&bus)).await
     }
 }
 

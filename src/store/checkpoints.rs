@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::rerun::{Decision, Earlier, Progress, Rerun, Start};
 use super::run_lock::{self, RunLock};
 use super::{Inner, Store, Write, checksum, destinations, held_files, json_list, last_id};
-use crate::database::blocking;
 use crate::error::{Result, error};
-use crate::message::MessageId;
-use crate::snapshot::Snapshot;
+use crate::input::snapshot::Snapshot;
+use crate::support::message_id::MessageId;
+use crate::support::sqlite::blocking;
 use crate::value::{InputSettings, Moment};
 
 /// A finished file is remembered this long, in microseconds, so that resuming it sends nothing.

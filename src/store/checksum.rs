@@ -7,7 +7,7 @@ use rusqlite::{Row, RowIndex};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::Result;
-use crate::message::MessageId;
+use crate::support::message_id::MessageId;
 
 /// Each part is hashed by itself, so moving a byte from one part to the next changes the result.
 pub(super) fn of(parts: &[&[u8]]) -> i64 {

@@ -6,10 +6,11 @@ use rusqlite::types::ValueRef;
 use rusqlite::{OptionalExtension, Row, ToSql, Transaction, named_params, params};
 
 use super::{Filter, Inner, PURGE_ROWS, Store, Write, checksum, destinations, last_id, page};
-use crate::dead_letter::{Cause, CauseKind, DeadLetter, Payload, Stage};
-use crate::destination::Destination;
+use crate::config::destination::Destination;
 use crate::error::Result;
-use crate::message::{Message, MessageId, RouteReader};
+use crate::model::dead_letter::{Cause, CauseKind, DeadLetter, Payload, Stage};
+use crate::model::message::{Message, RouteReader};
+use crate::support::message_id::MessageId;
 
 /// A filter's condition, on the parameters that [`with_filter`] gives.
 const MATCHES: &str =

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Row, Transaction};
 
 use super::json_list;
 use crate::config::Config;
-use crate::destination::Destination;
+use crate::config::destination::Destination;
 use crate::error::{Result, error};
 
 /// The destination's number. It is added if it is new.

@@ -1,7 +1,7 @@
 //! Picks held messages or dead letters.
 
 use super::json_list;
-use crate::dead_letter::Stage;
+use crate::model::dead_letter::Stage;
 
 /// Picks held messages or dead letters. An entry must fit every part, and the default picks all.
 ///

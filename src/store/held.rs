@@ -6,7 +6,7 @@ use serde::ser::SerializeStruct;
 use super::outbox::{self, ROW_COLUMNS};
 use super::{Filter, PURGE_ROWS, Store, Write, destinations, held_files, last_id, page};
 use crate::error::Result;
-use crate::message::{Message, RouteReader};
+use crate::model::message::{Message, RouteReader};
 use crate::value::Moment;
 
 /// The held messages that fit a filter, whose `after`, `key` and id list are the first three parameters.

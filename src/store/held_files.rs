@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::checksum;
 use crate::error::Result;
-use crate::message::MessageId;
+use crate::support::message_id::MessageId;
 
 /// The seeds of all the checkpoints that have held messages.
 pub(super) fn all(connection: &Connection) -> Result<HashSet<MessageId>> {

@@ -37,11 +37,12 @@ use room::Room;
 pub(crate) use run_lock::RunLock;
 
 use crate::config::Config;
-use crate::database::{Database, Migrations, blocking};
-use crate::destination::Destination;
+use crate::config::destination::Destination;
 use crate::error::{Result, error};
-use crate::files;
-use crate::message::{MessageId, Route};
+use crate::model::message::Route;
+use crate::support::files;
+use crate::support::message_id::MessageId;
+use crate::support::sqlite::{Database, Migrations, blocking};
 
 const MIGRATIONS: Migrations = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const DATABASE_FILE: &str = "state.db";

@@ -9,11 +9,13 @@ use rusqlite::{Connection, Row, Transaction};
 use super::{
     Inner, OUTBOX_LOCK_FILE, Store, Write, checksum, dead_letters, destinations, json_list, page,
 };
-use crate::database::blocking;
-use crate::dead_letter::{CauseKind, DeadLetter, Stage};
 use crate::error::{Error, Result, error};
-use crate::message::{Message, MessageId, PerRoute, Priority, Route, RouteReader};
-use crate::{files, limits};
+use crate::limits;
+use crate::model::dead_letter::{CauseKind, DeadLetter, Stage};
+use crate::model::message::{Message, PerRoute, Priority, Route, RouteReader};
+use crate::support::files;
+use crate::support::message_id::MessageId;
+use crate::support::sqlite::blocking;
 
 /// The columns that [`read_row`] takes, in its order. The query must join `lanes`.
 pub(super) const ROW_COLUMNS: &str = "outbox.id, message_id, time, route, body, checksum, key";

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use crate::{database, files};
+use crate::support::files;
+use crate::support::sqlite;
 
 /// The state directory may be one that the user also keeps other things in, so only our own files are touched.
 pub(super) fn restrict_existing(directory: &Path) {
-    database::restrict(&directory.join("bus.db"));
+    sqlite::restrict(&directory.join("bus.db"));
     files::restrict(&directory.join(super::OUTBOX_LOCK_FILE));
     restrict_each(&directory.join("subscriptions"), |name| {
         name.ends_with(".lock")

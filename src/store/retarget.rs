@@ -6,9 +6,9 @@ use rusqlite::Transaction;
 
 use super::outbox::lane_id;
 use super::{Inner, Store, Write, checksum, destinations};
-use crate::destination::Destination;
+use crate::config::destination::Destination;
 use crate::error::{Result, error};
-use crate::message::Route;
+use crate::model::message::Route;
 
 /// What [`Store::retarget`] moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]

@@ -14,7 +14,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior, ffi};
 
 use super::Write;
 use crate::error::{Error, Result, error};
-use crate::{files, limits};
+use crate::limits;
+use crate::support::files;
 
 /// The most that one commit of a drain or a purge is expected to write to the log.
 const LARGEST_COMMIT: u64 = 8 * limits::MIB as u64;

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::files;
+use crate::support::files;
 
 /// Marks a run as alive until it is dropped.
 pub(crate) struct RunLock {

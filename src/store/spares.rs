@@ -3,10 +3,11 @@
 use super::dead_letters::{self, LETTERS, read_letter};
 use super::{DATABASE_FILE, Store, Write, destinations};
 use crate::config::Config;
-use crate::database::blocking;
-use crate::dead_letter::{CauseKind, DeadLetter};
 use crate::error::Result;
-use crate::message::{MessageId, RouteReader};
+use crate::model::dead_letter::{CauseKind, DeadLetter};
+use crate::model::message::RouteReader;
+use crate::support::message_id::MessageId;
+use crate::support::sqlite::blocking;
 
 impl Store {
     /// Whether the state directory has a store. A consumer that stores nothing does not create one.

@@ -9,11 +9,11 @@ use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use foldhash::{HashMap, HashSet};
 
 use super::compare::{equal, is_true, order};
+use super::key_index::{Keys, WideObjects};
 use super::node::{Builtin, Each, Node, Rules, Selector};
-use super::reads::Reads;
-use super::wide::{Keys, WideObjects};
-use crate::message::MessageId;
-use crate::names;
+use super::record_keys::Reads;
+use crate::support::message_id::MessageId;
+use crate::support::names;
 use crate::value::{Checked, Context, Member, Moment, Problem, Value, check_room};
 
 /// What the built-ins give for one message, and what is kept while it is built.

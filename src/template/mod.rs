@@ -3,18 +3,18 @@
 mod compare;
 mod eval;
 mod helpers;
+mod key_index;
 mod node;
 mod numbers;
 mod path;
 mod plan;
-mod reads;
+mod record_keys;
 mod structure;
 mod syntax;
 mod time;
-mod wide;
 
 pub(crate) use eval::{Scope, Stamp};
 pub(crate) use node::Node;
 pub(crate) use plan::Plan;
-pub(crate) use reads::Reads;
+pub(crate) use record_keys::Reads;
 pub(crate) use structure::literal;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Scope;
-use crate::names::{alike, excerpt};
+use crate::support::names::{alike, excerpt};
 use crate::value::{Checked, Member, Problem, Value};
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use super::node::{Node, Selector};
 use super::{Reads, Scope, numbers};
 use crate::avro::{Field, Record, Schema, Type, TypeId, Writer, write_long};
 use crate::input::Column;
-use crate::names::LISTED;
+use crate::support::names::LISTED;
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use super::path::{Key, Path};
 use super::time::TimeReading;
 use crate::error::{Result, error};
 use crate::limits;
-use crate::names::{excerpt, suggestion};
+use crate::support::names::{excerpt, suggestion};
 
 /// `depth` is the number of `$each`es around the string.
 pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {

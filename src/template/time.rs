@@ -4,7 +4,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
 use crate::error::{Result, error};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 use crate::value::{
     Checked, Context, Moment, NANOS_PER_SECOND, Problem, Value, is_real_offset, time_zone,
 };

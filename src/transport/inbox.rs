@@ -5,9 +5,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use futures_util::future::BoxFuture;
 
 use super::Attempt;
-use crate::binding::Binding;
 use crate::error::{Error, Result, error};
-use crate::message::{Header, Message};
+use crate::model::binding::Binding;
+use crate::model::message::{Header, Message};
 
 /// What to receive, and how.
 #[derive(Clone, Debug)]

@@ -17,7 +17,7 @@ pub(crate) use inbox::{Feed, Inbox, Incoming, Listen, Pace};
 
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result, Source};
-use crate::message::{Message, Route};
+use crate::model::message::{Message, Route};
 
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;

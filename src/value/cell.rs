@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
 use super::{Problem, Value};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 /// A cell that looks like a missing value, but that its table marks as text, such as `""` or `"NA"`.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{BytesEncoding, Checked, DateOrder, DecimalMark, InputSettings, Problem, time_zone};
 use crate::error::{Result, error};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 /// What `13.258` is in an input that proves nothing.
 #[derive(Clone, Copy, PartialEq)]

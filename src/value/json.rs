@@ -8,7 +8,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::{Member, Problem, Value};
 use crate::limits;
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 #[derive(Debug)]
 pub(crate) struct JsonError {

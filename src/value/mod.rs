@@ -5,13 +5,13 @@
 
 mod cell;
 mod conventions;
-mod finite;
 pub(crate) mod json;
 mod moment;
 mod number;
 mod print;
 mod problem;
 pub(crate) mod scan;
+mod serialize;
 mod settings;
 mod spelled_time;
 mod zone;
@@ -20,10 +20,10 @@ use bumpalo::Bump;
 
 pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
-pub(crate) use finite::to_json;
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
 pub(crate) use number::Number;
 pub(crate) use problem::{Checked, Problem};
+pub(crate) use serialize::to_json;
 pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use zone::{is_real_offset, time_zone};
 

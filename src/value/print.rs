@@ -83,6 +83,6 @@ impl Value<'_> {
         let mut start = io::Cursor::new([0; 400]);
         let _ = self.write_json(&mut start);
         let written = &start.get_ref()[..start.position() as usize];
-        crate::names::excerpt(&String::from_utf8_lossy(written))
+        crate::support::names::excerpt(&String::from_utf8_lossy(written))
     }
 }

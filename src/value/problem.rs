@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Value;
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 pub(crate) type Checked<T> = Result<T, Problem>;
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, error};
-use crate::names::alike;
+use crate::support::names::alike;
 
 /// The `input` section of the config: how to read what an input leaves open.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use jiff::fmt::strtime::BrokenDownTime;
 
 use super::{Checked, Conventions, DateOrder, Moment, NANOS_PER_SECOND, Problem, zone};
-use crate::names::excerpt;
+use crate::support::names::excerpt;
 
 /// Dates that name their month, once their words are parted by single spaces.
 const NAMED_MONTH_FORMATS: [&str; 6] = [

@@ -10,10 +10,10 @@ use tracing::Instrument;
 use super::handling::Ending;
 use super::intake::Intake;
 use super::{Worked, Worker};
-use crate::breaker::{Breaker, Circuit};
 use crate::config::{Config, ConsumerSettings};
 use crate::consumer::{Delivery, End, Receipt, Receiver, sleep_until};
 use crate::error::{Error, Result, error};
+use crate::model::breaker::{Breaker, Circuit};
 
 /// How often an open circuit is looked at.
 const TICK: Duration = Duration::from_millis(100);

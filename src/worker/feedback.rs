@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::consumer::Delivery;
-use crate::message::Route;
-use crate::names::alike;
+use crate::model::message::Route;
+use crate::support::names::alike;
 use crate::value::Moment;
 
 /// The ids that are copied from a message to its feedback.

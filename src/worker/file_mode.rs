@@ -11,9 +11,13 @@ use super::job::{Failure, Job, attempt};
 use super::{Done, Worker};
 use crate::consumer::{Decoded, Delivery};
 use crate::error::{Result, error};
-use crate::files::read_text;
-use crate::message::{Headers, Message, MessageId, Priority, Properties, Received, Route};
-use crate::{files, limits};
+use crate::limits;
+use crate::model::message::{Headers, Message, Priority, Route};
+use crate::model::properties::Properties;
+use crate::model::properties::Received;
+use crate::support::files;
+use crate::support::files::read_text;
+use crate::support::message_id::MessageId;
 
 /// A message as `consume` prints it.
 #[derive(Default, Deserialize)]

@@ -8,17 +8,17 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Done;
 use super::feedback::{self, Feedback};
 use super::job::{Failure, Job, attempt};
-use crate::backoff::backoff;
 use crate::consumer::{Consumer, Delivery};
-use crate::dead_letter::Stage;
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::limits;
-use crate::message::MessageId;
-use crate::names::excerpt;
-use crate::outcome::{Counts, Skip};
+use crate::model::dead_letter::Stage;
+use crate::model::outcome::{Counts, Skip};
 use crate::pipeline::{Encoded, Target};
 use crate::publisher::{Patience, Publisher};
+use crate::support::backoff::backoff;
+use crate::support::message_id::MessageId;
+use crate::support::names::excerpt;
 
 /// Outputs are kept in memory as messages, and published, in chunks of at most this many or this size.
 const CHUNK_MESSAGES: usize = 5000;
@@ -173,7 +173,7 @@ impl<H> Handling<H> {
         let mut chunk_bytes = 0;
         let mut index = 0;
         for key in &self.keys {
-            let mut encoder = self.publisher.resolver().lone_records(key).await?;
+            let mut encoder = self.publisher.resolver().record_encoder(key).await?;
             for output in done.outputs_to(key) {
                 let encoded = match encoder.encode_text(output.json, &Layout::Json, seed.nth(index))
                 {

@@ -19,11 +19,11 @@ use handling::Handling;
 pub use job::{Failure, Job};
 pub use outputs::Done;
 
-use crate::binding::check_queue_name;
 use crate::config::{Config, Version};
 use crate::consumer::{Consumer, Reading, Receiver, Undecodable};
 use crate::error::{Error, Result, error};
-use crate::outcome::Counts;
+use crate::model::binding::check_queue_name;
+use crate::model::outcome::Counts;
 use crate::publisher::Publisher;
 use crate::transport::{FaultKind, Feed, Listen, Offset, Pace};
 

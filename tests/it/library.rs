@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use avropub::{Circuit, Config, ErrorKind, Event, Filter, Outcome, Publisher, Skip};
+use avropub::model::Circuit;
+use avropub::{Config, ErrorKind, Event, Filter, Outcome, Publisher, Skip};
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use serde_json::json;
 

@@ -3,7 +3,9 @@
 use std::error::Error as _;
 use std::time::Duration;
 
-use avropub::{CauseKind, Circuit, ErrorKind, Outcome, Publisher, Stage, TroubleKind};
+use avropub::model::{CauseKind, Circuit, Stage};
+use avropub::publisher::TroubleKind;
+use avropub::{ErrorKind, Outcome, Publisher};
 use serde_json::json;
 
 use crate::support::broker::{

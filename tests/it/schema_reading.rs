@@ -1,6 +1,7 @@
 //! Schemas as Java reads them and registries serve them.
 
-use avropub::{Decoder, Encoded, Encoder, Message};
+use avropub::model::Message;
+use avropub::{Decoder, Encoded, Encoder};
 use serde_json::{Value, json};
 
 use crate::support::{Project, block_on};
@@ -123,7 +124,7 @@ fn an_alias_of_any_spelling_resolves() {
     let message = encode(&project, json!({"a b": 7})).unwrap();
     let mut decoder = Decoder::open(&project.config())
         .unwrap()
-        .reader_version(Some(avropub::Version::Number(2)));
+        .reader_version(Some(avropub::config::Version::Number(2)));
     assert_eq!(
         block_on(decoder.decode(message.headers(), message.body()))
             .unwrap()

@@ -153,8 +153,8 @@ fn compatibility_agrees_with_apache_avro() {
     {
         let ours = crate::support::block_on(tools.compare(
             "s",
-            avropub::Version::Number(a),
-            avropub::Version::Number(b),
+            avropub::config::Version::Number(a),
+            avropub::config::Version::Number(b),
         ))
         .unwrap();
         let parse = |text| apache_avro::Schema::parse_str(text).unwrap();

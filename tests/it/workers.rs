@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use avropub::{Done, Event, Job, Polling, Worker};
+use avropub::worker::Polling;
+use avropub::{Done, Event, Job, Worker};
 use serde_json::{Value, json};
 
 use crate::support::broker::{Topology, shared_port};

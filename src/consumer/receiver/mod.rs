@@ -14,9 +14,9 @@ use super::source::{Arrival, Source};
 use super::spares::Spares;
 use super::{Consumer, Delivery};
 use crate::config::{QueueKind, Version};
-use crate::dead_letter::Stage;
 use crate::error::{Error, Result, error};
-use crate::message::{Message, Priority};
+use crate::model::dead_letter::Stage;
+use crate::model::message::{Message, Priority};
 use crate::transport::{Fault, Feed, Incoming, Listen, Pace};
 
 /// How often a caller that has all that the prefetch allows in hand tries again to get more room.

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Receiver;
-use crate::backoff::backoff;
 use crate::consumer::Delivery;
 use crate::consumer::ledger::{Receipt, Standing};
 use crate::consumer::source::Arrival;
-use crate::dead_letter::Stage;
 use crate::error::{Result, error};
-use crate::event::Event;
+use crate::model::dead_letter::Stage;
+use crate::model::event::Event;
+use crate::support::backoff::backoff;
 use crate::transport::Fault;
 
 /// The most further tries of an acknowledgement, however high `consumer.retries` is.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::Summary;
 use crate::config::ProducerSettings;
 use crate::error::{Error, ErrorKind};
-use crate::outcome::{Counts, Outcome, Skip};
+use crate::model::outcome::{Counts, Outcome, Skip};
 use crate::pipeline::{Batch, Encoded};
 use crate::publisher::load::{BatchSize, Load};
 use crate::publisher::sender::Settled;
@@ -294,7 +294,7 @@ impl SaveSchedule {
 mod tests {
     use super::*;
     use crate::error::error;
-    use crate::message::MessageId;
+    use crate::support::message_id::MessageId;
 
     const SKIPPED: Outcome = Outcome::Skipped(Skip::Condition);
 

@@ -15,9 +15,9 @@ use prepare::{Prepared, prepare};
 
 use super::{Flushed, Publisher};
 use crate::error::{Error, ErrorKind};
-use crate::event::Event;
 use crate::input::Input;
-use crate::outcome::{Counts, Outcome, Skip};
+use crate::model::event::Event;
+use crate::model::outcome::{Counts, Outcome, Skip};
 use crate::store::Rerun;
 
 /// How far a run has come.

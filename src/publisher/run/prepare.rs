@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::Summary;
 use crate::error::{Result, error};
 use crate::input::Input;
-use crate::message::MessageId;
 use crate::pipeline::{Batches, Source, Target};
 use crate::publisher::Publisher;
 use crate::store::{BegunFiles, Checkpoint, FileToSend, ReadSettings, Rerun, RunLock, Store};
+use crate::support::message_id::MessageId;
 
 pub(super) struct Prepared {
     pub batches: Batches,

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
+use super::health::{Health, Trouble};
 use super::protocol::Failure;
-use super::trouble::{Health, Trouble};
-use crate::breaker::{Breaker, Circuit};
 use crate::error::{Error, error};
-use crate::event::Events;
+use crate::model::breaker::{Breaker, Circuit};
+use crate::model::event::Events;
 use crate::publisher::TroubleKind;
 use crate::transport::{Fault, FaultKind, LinkState};
 

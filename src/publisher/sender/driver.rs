@@ -11,9 +11,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Sleep;
 
 use super::{Action, Command, Event, Sender};
-use crate::breaker::Breaker;
 use crate::config::Config;
 use crate::error::Result;
+use crate::model::breaker::Breaker;
 use crate::publisher::Status;
 use crate::store::{HeldPage, Store};
 use crate::transport::{Attempt, Fault, Link, LinkState, Transport, Verdict};

@@ -11,9 +11,9 @@ use super::protocol::{Action, RunId, Terms};
 use super::tickets::Tickets;
 use super::window::Window;
 use crate::error::{Error, Result};
-use crate::message::MessageId;
-use crate::outcome::Outcome;
+use crate::model::outcome::Outcome;
 use crate::store::{Holding, ToHold};
+use crate::support::message_id::MessageId;
 
 /// How often the waiting messages are checked while nothing goes wrong. Looking often is simpler than a timer for each.
 pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(20);

@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
+use super::health::Health;
 use super::protocol::Terms;
 use super::tickets::Slot;
-use super::trouble::Health;
 use crate::error::Error;
-use crate::event::Events;
-use crate::message::{Message, Priority};
+use crate::model::event::Events;
+use crate::model::message::{Message, Priority};
 use crate::publisher::TroubleKind;
 use crate::store::LaneDepth;
 
@@ -385,7 +385,7 @@ impl Lanes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::message::MessageId;
+    use crate::support::message_id::MessageId;
 
     fn depth(depth: u64) -> LaneDepth {
         LaneDepth {

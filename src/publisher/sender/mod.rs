@@ -12,6 +12,7 @@
 
 mod connection;
 pub(super) mod driver;
+mod health;
 mod holding;
 mod lanes;
 mod patience;
@@ -20,7 +21,6 @@ mod storage;
 mod suspects;
 mod tally;
 mod tickets;
-mod trouble;
 mod waiters;
 mod window;
 
@@ -30,6 +30,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use connection::Connection;
+use health::Trouble;
 use holding::{CHECK_INTERVAL, Holder};
 use lanes::{Caller, Draining, Fresh, Lane, Lanes, Origin, Pending, Turn};
 pub(crate) use patience::Patience;
@@ -40,19 +41,18 @@ use suspects::Suspects;
 use tally::Tally;
 use tickets::Tickets;
 pub(super) use tickets::{Settled, closed};
-use trouble::Trouble;
 use waiters::{Backlog, Waiters};
 pub(super) use window::WINDOW_BYTES;
 use window::{InFlight, Window};
 
 use super::{Status, TroubleKind};
-use crate::breaker::Breaker;
 use crate::config::ProducerSettings;
-use crate::dead_letter::{CauseKind, DeadLetter, Stage};
 use crate::error::{Result, error};
-use crate::event::Events;
-use crate::message::Message;
-use crate::outcome::Outcome;
+use crate::model::breaker::Breaker;
+use crate::model::dead_letter::{CauseKind, DeadLetter, Stage};
+use crate::model::event::Events;
+use crate::model::message::Message;
+use crate::model::outcome::Outcome;
 use crate::pipeline::Encoded;
 use crate::store::HeldPage;
 use crate::transport::{Fault, FaultKind, LinkState, Verdict};

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::trouble::Trouble;
-use crate::breaker::Circuit;
+use super::health::Trouble;
 use crate::config::ProducerSettings;
+use crate::model::breaker::Circuit;
 use crate::publisher::TroubleKind;
 
 /// How long a call waits for its turn behind held messages or the circuit's probe.
@@ -95,10 +95,10 @@ impl Outlook<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::trouble::Health;
+    use super::super::health::Health;
     use super::*;
     use crate::error::error;
-    use crate::event::Events;
+    use crate::model::event::Events;
 
     const CALL: Patience = Patience::Call(None);
 

@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::patience::Patience;
 use super::tickets::Settled;
-use crate::dead_letter::DeadLetter;
 use crate::error::{Error, Result};
+use crate::model::dead_letter::DeadLetter;
 use crate::pipeline::Encoded;
 use crate::publisher::Flushed;
 use crate::store::{HeldPage, Holding, LaneDepth, ToHold};

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::health::{Health, Trouble};
 use super::lanes::Draining;
 use super::protocol::Action;
 use super::tickets::{Slot, Tickets};
-use super::trouble::{Health, Trouble};
-use crate::dead_letter::DeadLetter;
 use crate::error::{Error, Result, error};
-use crate::event::Events;
-use crate::outcome::Outcome;
+use crate::model::dead_letter::DeadLetter;
+use crate::model::event::Events;
+use crate::model::outcome::Outcome;
 use crate::publisher::TroubleKind;
 
 /// How often the outbox is counted, to notice what other processes do with it.

@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 
 use super::protocol::Reply;
 use crate::error::{Error, Result, error};
-use crate::outcome::{Outcome, Report};
+use crate::model::outcome::{Outcome, Report};
 
 /// The error of a call to a publisher that has been closed.
 pub(crate) fn closed() -> Error {

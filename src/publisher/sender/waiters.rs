@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+use super::health::Trouble;
 use super::protocol::{Failure, Reply};
-use super::trouble::Trouble;
 use crate::publisher::Flushed;
 
 struct Flush {

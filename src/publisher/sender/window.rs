@@ -137,7 +137,8 @@ impl Window {
 mod tests {
     use super::super::lanes::Origin;
     use super::*;
-    use crate::message::{Message, MessageId};
+    use crate::model::message::Message;
+    use crate::support::message_id::MessageId;
 
     fn sent(size: usize) -> InFlight {
         let message = Message {

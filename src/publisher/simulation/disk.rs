@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::ledger::{LANES, number_of};
-use crate::dead_letter::DeadLetter;
 use crate::error::{Result, error};
-use crate::message::{Message, MessageId};
+use crate::model::dead_letter::DeadLetter;
+use crate::model::message::Message;
 use crate::store::{Checkpoint, HeldPage, Holding, LaneDepth, ToHold};
+use crate::support::message_id::MessageId;
 
 /// Small, so that a lane takes several pages.
 const PAGE: usize = 3;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::disk::Disk;
 use super::schedule::{Fate, Record};
-use crate::dead_letter::{DeadLetter, Payload, Stage};
-use crate::message::{Message, MessageId, Priority, Route};
-use crate::outcome::{Outcome, Skip};
+use crate::model::dead_letter::{DeadLetter, Payload, Stage};
+use crate::model::message::{Message, Priority, Route};
+use crate::model::outcome::{Outcome, Skip};
 use crate::pipeline::Encoded;
+use crate::support::message_id::MessageId;
 
 /// The schema key and priority of each lane.
 pub const LANES: [(&str, Priority); 3] = [

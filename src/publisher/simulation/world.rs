@@ -6,7 +6,7 @@ use super::disk::Disk;
 use super::ledger::Ledger;
 use super::process::{Outside, Process};
 use super::schedule::{Condition, Scenario, Step};
-use crate::message::MessageId;
+use crate::support::message_id::MessageId;
 
 /// More turns than any party needs to come to rest while the clock stands still.
 const MOST_TURNS: usize = 5000;

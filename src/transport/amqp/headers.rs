@@ -12,7 +12,8 @@ use serde_json::{Value as Json, json};
 
 use super::mend;
 use super::names::{readable, remember_if_binary, short, short_as_received};
-use crate::message::{Header, Headers, Received};
+use crate::model::message::{Header, Headers};
+use crate::model::properties::Received;
 
 /// The error is why AMQP cannot carry them.
 pub(super) fn table(headers: &Headers) -> Result<FieldTable, String> {

@@ -16,7 +16,7 @@ use tokio::time::{Instant, Sleep};
 use super::properties::Outgoing;
 use super::returns::{Returned, fingerprint};
 use super::session::Session;
-use crate::message::{Message, PerRoute, Route};
+use crate::model::message::{Message, PerRoute, Route};
 use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
 /// Confirms are read a burst at a time, because waking for each one would double the cost of a message.

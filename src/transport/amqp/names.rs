@@ -3,8 +3,8 @@
 use lapin::types::ShortString;
 
 use super::mend::BINARY_MARK;
-use crate::message::Received;
-use crate::names::excerpt;
+use crate::model::properties::Received;
+use crate::support::names::excerpt;
 use crate::transport::{Fault, FaultKind};
 
 /// The error is why AMQP cannot carry the text.

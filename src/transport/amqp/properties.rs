@@ -10,9 +10,10 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use super::headers;
 use super::mend::BINARY_MARK;
 use super::names::{readable, remember_if_binary, short, short_as_received};
-use crate::message::{
-    Header, Message, MessageId, PERSISTENT, Priority, Properties, Received, Route,
-};
+use crate::model::message::{Header, Message, PERSISTENT, Priority, Route};
+use crate::model::properties::Properties;
+use crate::model::properties::Received;
+use crate::support::message_id::MessageId;
 use crate::transport::Incoming;
 use crate::value::Moment;
 

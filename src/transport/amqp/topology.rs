@@ -9,9 +9,9 @@ use super::faults::reply_code;
 use super::headers;
 use super::names::name;
 use super::session::Session;
-use crate::binding::{Binding, MATCH_HEADER, Matching};
 use crate::config::{Queue, QueueKind};
-use crate::message::{Header, Headers};
+use crate::model::binding::{Binding, MATCH_HEADER, Matching};
+use crate::model::message::{Header, Headers};
 use crate::transport::{Fault, FaultKind};
 
 /// From this version on, quorum queues have priorities, and a delivery limit unless they are told otherwise.

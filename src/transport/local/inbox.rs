@@ -8,12 +8,14 @@ use futures_util::future::BoxFuture;
 use rusqlite::{OptionalExtension, Transaction};
 
 use super::{LocalBus, attempt};
-use crate::database::Database;
 use crate::error::{Result, error};
-use crate::message::{Message, MessageId, RouteReader};
+use crate::limits;
+use crate::model::message::{Message, RouteReader};
+use crate::support::message_id::MessageId;
+use crate::support::names;
+use crate::support::sqlite::Database;
 use crate::transport::{Attempt, Fault, Feed, Inbox, Incoming, Listen, Pace};
 use crate::value::Moment;
-use crate::{limits, names};
 
 /// An idle subscriber looks for messages ever less often, down to this.
 const LONGEST_NAP: Duration = Duration::from_millis(100);

@@ -5,10 +5,10 @@ use std::task::{Context, Poll, ready};
 use rusqlite::Transaction;
 
 use super::{LocalBus, attempt};
-use crate::binding::Binding;
-use crate::database::Database;
 use crate::error::{Result, error};
-use crate::message::{Message, PerRoute, Route};
+use crate::model::binding::Binding;
+use crate::model::message::{Message, PerRoute, Route};
+use crate::support::sqlite::Database;
 use crate::transport::{Attempt, Fault, Link, Verdict};
 use crate::value::Moment;
 
@@ -33,7 +33,7 @@ impl Queue {
     fn takes(&self, route: &Route) -> bool {
         let takes = |binding: &Binding| match binding {
             Binding::Topic(pattern) if self.watches => {
-                crate::binding::matches(pattern, route.topic())
+                crate::model::binding::matches(pattern, route.topic())
             }
             _ => binding.takes(route),
         };

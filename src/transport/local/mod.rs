@@ -11,8 +11,8 @@ pub use subscriptions::SubscriptionInfo;
 
 use super::{Attempt, Fault, FaultKind, Inbox, Link, Listen, Transport};
 use crate::config::{Config, Queue};
-use crate::database::{Database, Migrations, blocking};
 use crate::error::{ErrorKind, Result, error};
+use crate::support::sqlite::{Database, Migrations, blocking};
 
 const MIGRATIONS: Migrations = &[include_str!("v1.sql")];
 

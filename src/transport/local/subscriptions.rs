@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use rusqlite::{Connection, Transaction};
 
 use super::LocalBus;
-use crate::database::Database;
 use crate::error::{Result, error};
-use crate::files;
+use crate::support::files;
+use crate::support::sqlite::Database;
 use crate::value::Moment;
 
 /// One subscription to the local bus.

@@ -11,7 +11,7 @@ use rabbitmq_stream_protocol::{ResponseCode, ResponseKind};
 
 use super::connection::Connection;
 use super::wire::{self, FRAME_START, Shared};
-use crate::message::{Message, PerRoute};
+use crate::model::message::{Message, PerRoute};
 use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
 /// A consumer that starts inside a batch is sent all of it, so batches stay modest.

@@ -2,7 +2,7 @@
 //!
 //! The codec has neither sub-entries nor a way to encode a message without building it first.
 
-use crate::message::{Header, Message, Route};
+use crate::model::message::{Header, Message, Route};
 
 /// The id of a connection's only publisher.
 pub(super) const PUBLISHER: u8 = 0;
@@ -137,7 +137,7 @@ mod tests {
     use rabbitmq_stream_protocol::message::SimpleValue;
 
     use super::*;
-    use crate::message::MessageId;
+    use crate::support::message_id::MessageId;
 
     #[test]
     fn rabbitmqs_codec_reads_short_and_long_messages() {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use avropub::{Done, Job, Polling, Worker};
+use avropub::worker::Polling;
+use avropub::{Done, Job, Worker};
 use serde_json::Value;
 
 use super::Queue;

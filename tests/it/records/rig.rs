@@ -2,7 +2,8 @@
 
 use std::io::{Cursor, Read};
 
-use avropub::{Config, Decoder, Encoded, Encoder, Input, Message};
+use avropub::model::Message;
+use avropub::{Config, Decoder, Encoded, Encoder, Input};
 use serde_json::{Value, json};
 
 use crate::support::{Project, block_on};

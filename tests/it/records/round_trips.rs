@@ -1,7 +1,8 @@
 //! Random schemas and values, held to other implementations of Avro.
 
 use apache_avro::reader::datum::GenericDatumReader;
-use avropub::{Decoder, Version};
+use avropub::Decoder;
+use avropub::config::Version;
 use serde_json::json;
 
 use super::random::Random;

@@ -1,6 +1,7 @@
 //! How a consumer finds the schema of a message.
 
-use avropub::{Decoded, Decoder, ErrorKind, Header, Headers};
+use avropub::consumer::Decoded;
+use avropub::{Decoder, ErrorKind, Header, Headers};
 use serde_json::{Value, json};
 use wiremock::matchers::{any, path_regex};
 use wiremock::{Mock, ResponseTemplate};

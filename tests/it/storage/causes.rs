@@ -2,7 +2,8 @@
 
 use std::error::Error as _;
 
-use avropub::{CauseKind, ErrorKind, Outcome, Publisher, Store};
+use avropub::model::CauseKind;
+use avropub::{ErrorKind, Outcome, Publisher, Store};
 use serde_json::json;
 
 use super::{STATE_DB, dead_letters};

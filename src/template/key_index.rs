@@ -7,7 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::Reads;
-use crate::names::Index;
+use crate::support::names::Index;
 use crate::value::Member;
 
 /// Up to this many keys, a scan is as quick as a look-up.

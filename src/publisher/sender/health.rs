@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::backoff::{backoff, nack_backoff};
 use crate::error::Error;
-use crate::event::{Event, Events};
+use crate::model::event::{Event, Events};
 use crate::publisher::TroubleKind;
+use crate::support::backoff::{backoff, nack_backoff};
 
 /// How often the outbox's lock is tried while another process has it.
 const LOCK_RETRY: Duration = Duration::from_millis(50);

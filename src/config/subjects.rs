@@ -46,7 +46,7 @@ impl FromStr for Version {
             _ => Err(error!(
                 Config,
                 "expected a version from 1 up, or latest, got {:?}",
-                crate::names::excerpt(text)
+                crate::support::names::excerpt(text)
             )),
         }
     }

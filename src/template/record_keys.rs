@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Node;
 use crate::input::{Column, Columns};
-use crate::names::{fold, is_typo};
+use crate::support::names::{fold, is_typo};
 
 /// Records choose their keys, so what is remembered of them is dropped at this many.
 const REMEMBERED: usize = 20_000;

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Encoded, Scratch, Target};
-use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::Result;
 use crate::input::Layout;
 use crate::limits;
-use crate::message::MessageId;
+use crate::model::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
+use crate::support::message_id::MessageId;
 use crate::template::Stamp;
 use crate::value::{Conventions, InputSettings, Lean, Moment, Problem, to_json};
 
-pub(crate) struct LoneRecords {
+pub(crate) struct RecordEncoder {
     key: String,
     target: Target,
     settings: InputSettings,
@@ -22,20 +22,20 @@ pub(crate) struct LoneRecords {
     json: Vec<u8>,
 }
 
-impl LoneRecords {
+impl RecordEncoder {
     pub fn new(
         key: &str,
         target: Target,
         settings: &InputSettings,
         lean: Lean,
-    ) -> Result<LoneRecords> {
+    ) -> Result<RecordEncoder> {
         let (key, settings, conventions) = (
             key.to_owned(),
             settings.clone(),
             Conventions::new(settings, lean)?,
         );
         conventions.end_survey();
-        Ok(LoneRecords {
+        Ok(RecordEncoder {
             key,
             target,
             settings,

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::{SchemaTools, is_same};
 use crate::config::Version;
 use crate::error::{ErrorKind, Result, error};
-use crate::finding::Finding;
 use crate::registry::{Entry, Lookup, Registered, complete};
+use crate::tools::finding::Finding;
 
 impl SchemaTools {
     /// Writes some subjects, or all the configured ones, to the directory with their ids and all

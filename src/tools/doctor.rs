@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::config::{Config, Registry, Version};
-use crate::finding::Finding;
 use crate::pipeline::{Resolver, Target, Use};
 use crate::publisher::Publisher;
 use crate::registry::is_rule_refusal;
-use crate::schemas::SchemaTools;
 use crate::store::{Filter, Store};
+use crate::tools::SchemaTools;
+use crate::tools::finding::Finding;
 use crate::transport::{self, FaultKind};
 
 impl Publisher {

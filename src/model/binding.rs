@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, error};
-use crate::message::{Header, Headers, Route};
-use crate::names::excerpt;
+use crate::model::message::{Header, Headers, Route};
+use crate::support::names::excerpt;
 
 /// Among a binding's headers this is no header, but says how the others are matched.
 pub(crate) const MATCH_HEADER: &str = "x-match";

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::dead_letter::{Cause, DeadLetter, Stage};
-use crate::message::MessageId;
+use crate::model::dead_letter::{Cause, DeadLetter, Stage};
+use crate::support::message_id::MessageId;
 
 /// What became of one record. It is true and durable by the time the caller sees it.
 #[derive(Clone, Debug, PartialEq)]

@@ -13,7 +13,8 @@ use serde_json::json;
 
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
-use crate::message::{Message, MessageId};
+use crate::model::message::Message;
+use crate::support::message_id::MessageId;
 use crate::value::{InputSettings, Moment, Problem};
 
 /// Counts the retries of a received message, whose entry is gone by the time it fails again.
@@ -288,7 +289,7 @@ impl fmt::Display for DeadLetter {
                 write!(
                     f,
                     "message {}: {}",
-                    crate::names::excerpt(&message.wire_id()),
+                    crate::support::names::excerpt(&message.wire_id()),
                     self.error
                 )
             }

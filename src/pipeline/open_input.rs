@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::compiled::Compiled;
 use super::second_core::SecondCore;
 use super::{Encoded, Scratch};
-use crate::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::error::{Error, Result, error};
 use crate::input::{Layout, Reader, Record, Step, Stopper};
 use crate::limits;
-use crate::message::MessageId;
+use crate::model::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
+use crate::support::message_id::MessageId;
 use crate::template::Stamp;
 use crate::value::{Conventions, Guess, InputSettings, Moment};
 

@@ -1,14 +1,14 @@
 //! Checks every template against its schema, with no network.
 
-use super::Encoder;
-use super::choice::{Misfit, PassedOver, Reach};
-use super::compiled::Compiled;
-use super::library::{Builder, Builders};
-use super::resolve::{Configured, Resolver};
 use crate::config::Version;
 use crate::error::{Error, Result};
-use crate::finding::Finding;
+use crate::pipeline::Encoder;
+use crate::pipeline::builders::{Builder, Builders};
+use crate::pipeline::choice::{Misfit, PassedOver, Reach};
+use crate::pipeline::compiled::Compiled;
+use crate::pipeline::resolve::{Configured, Resolver};
 use crate::registry::{Lookup, is_rule_refusal};
+use crate::tools::finding::Finding;
 
 impl Encoder {
     /// Checks, offline, that each schema key has a builder and that each builder fits its schema.

@@ -6,9 +6,9 @@ use bumpalo::Bump;
 
 use crate::avro::{Field, Holds, Schema, Type, TypeId, Writer, decode, write_long};
 use crate::error::{Result, error};
-use crate::files::read_text;
 use crate::limits;
 use crate::registry::{Bundle, Directory, Entry, Registered};
+use crate::support::files::read_text;
 use crate::value::{Context, Conventions, InputSettings, Value};
 
 /// The files that get one schema going, with a template that reads each field from a key of its name.

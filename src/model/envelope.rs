@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use crate::error::{Result, error};
 use crate::limits;
-use crate::message::{Headers, Message, PerRoute};
+use crate::model::message::{Headers, Message, PerRoute};
 
 const START: &[u8; 5] = b"PMSG\x01";
 

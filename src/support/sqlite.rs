@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use crate::error::{Error, Result, error};
-use crate::files::{self, FileId};
+use crate::support::files::{self, FileId};
 
 /// How long another process's write is waited for.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -4,8 +4,8 @@ use super::SchemaTools;
 use super::plan::{Action, Planned};
 use crate::config::Version;
 use crate::error::{ErrorKind, Result};
-use crate::finding::Finding;
 use crate::registry::{Entry, Lookup, Registered, refusal_status};
+use crate::tools::finding::Finding;
 
 /// Whether the files that are still to come may be registered.
 #[derive(Clone, Copy, PartialEq)]

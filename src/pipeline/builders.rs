@@ -5,9 +5,10 @@ use std::path::Path;
 
 use crate::config::{Config, Expander, FileKind, Section, Yaml, check_keys, process_variable};
 use crate::error::{Result, error};
-use crate::files::read_text;
+use crate::limits;
+use crate::support::files::read_text;
+use crate::support::names;
 use crate::template::Node;
-use crate::{limits, names};
 
 const VERSION_PREFIX: &str = "avro_schema_version_";
 const ANY_VERSION: &str = "any_version";
@@ -17,7 +18,7 @@ const PIPELINE_FILE: FileKind = FileKind {
 };
 
 #[derive(Debug)]
-pub(super) struct Builder {
+pub(crate) struct Builder {
     /// Its file and key path.
     pub place: String,
     pub when: Option<Node>,
@@ -27,7 +28,7 @@ pub(super) struct Builder {
 
 /// One pipeline's builders for one schema key. `None` is the version of `any_version`.
 #[derive(Debug)]
-pub(super) struct Builders {
+pub(crate) struct Builders {
     pub pipeline: String,
     pub key: String,
     pub by_version: BTreeMap<Option<u32>, Builder>,
@@ -42,7 +43,7 @@ impl Builders {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Library {
+pub(crate) struct Library {
     pipelines: Vec<String>,
     pub all: Vec<Builders>,
 }

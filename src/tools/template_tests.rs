@@ -2,13 +2,14 @@
 
 use bumpalo::Bump;
 
-use super::compiled::{Compiled, Scratch};
-use super::{Encoded, Encoder};
 use crate::avro::{Frame, Schema, Type, TypeId, Writer, decode};
 use crate::config::{Section, Yaml};
-use crate::finding::Finding;
-use crate::message::{Header, Message, MessageId};
+use crate::model::message::{Header, Message};
+use crate::pipeline::compiled::{Compiled, Scratch};
+use crate::pipeline::{Encoded, Encoder};
+use crate::support::message_id::MessageId;
 use crate::template::{Node, Stamp, literal};
+use crate::tools::finding::Finding;
 use crate::value::{Context, Conventions, InputSettings, Value};
 
 /// What `@now` gives in a test: 2026-01-01T00:00:00Z.

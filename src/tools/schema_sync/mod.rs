@@ -1,19 +1,16 @@
-//! Tools for schemas: keeping the directory and the registry in step, comparing, and starting a template.
+//! Tools for schemas: keeping the directory and the registry in step, and comparing versions.
 
-mod diff;
 mod plan;
 mod pull;
 mod push;
-mod starter;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use diff::Difference;
-pub use starter::Starter;
-
+use super::Starter;
+use crate::avro::Difference;
 use crate::config::{Config, Version};
 use crate::error::{ErrorKind, Result, error};
 use crate::registry::{

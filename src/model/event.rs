@@ -4,8 +4,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use crate::dead_letter::{DeadLetter, Stage};
-use crate::message::MessageId;
+use crate::model::dead_letter::{DeadLetter, Stage};
+use crate::support::message_id::MessageId;
 
 /// The events that may wait for a slow handler. Later ones are dropped, and counted in a metric.
 const BACKLOG: usize = 4096;

@@ -1,79 +1,20 @@
 //! A message, ready for a broker.
 
-mod properties;
-
 use std::collections::BTreeMap;
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-pub use properties::Properties;
-pub(crate) use properties::Received;
-
+use super::properties::{Properties, Received};
 use crate::error::{Error, Result, error};
-use crate::names::excerpt;
+use crate::support::message_id::MessageId;
+use crate::support::names::excerpt;
 
 /// The delivery mode of a message that the broker writes to disk.
 pub(crate) const PERSISTENT: u8 = 2;
 /// The routing key that a message had before it was retried straight to its queue.
 pub(crate) const ROUTING_KEY_HEADER: &str = "avropub-routing-key";
-
-/// A message's UUID. It stays the same however often the message is sent.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct MessageId(pub(crate) [u8; 16]);
-
-impl MessageId {
-    pub(crate) const NIL: MessageId = MessageId([0; 16]);
-
-    pub(crate) fn random() -> MessageId {
-        MessageId(Uuid::new_v4().into_bytes())
-    }
-
-    /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never changing.
-    #[inline]
-    pub(crate) fn nth(self, index: u64) -> MessageId {
-        // SplitMix64 on each half.
-        let mix = |seed: u64| {
-            let z = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-            let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-            let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-            z ^ (z >> 31)
-        };
-        let (high, low) = Uuid::from_bytes(self.0).as_u64_pair();
-        let bytes = Uuid::from_u64_pair(mix(high), mix(low)).into_bytes();
-        MessageId(
-            uuid::Builder::from_random_bytes(bytes)
-                .into_uuid()
-                .into_bytes(),
-        )
-    }
-
-    #[inline]
-    pub(crate) fn write(self, buffer: &mut [u8; 36]) -> &str {
-        Uuid::from_bytes(self.0).hyphenated().encode_lower(buffer)
-    }
-}
-
-impl fmt::Display for MessageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.write(&mut [0; 36]))
-    }
-}
-
-impl fmt::Debug for MessageId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl Serialize for MessageId {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
 
 /// The value of a header.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -423,18 +364,5 @@ mod tests {
             wire.iter()
                 .all(|wire| Priority::from_wire(*wire).to_wire() == *wire)
         );
-    }
-
-    #[test]
-    fn drawn_ids_never_change_and_never_repeat() {
-        assert_eq!(
-            MessageId::NIL.nth(0).to_string(),
-            "e220a839-7b1d-4daf-a220-a8397b1dcdaf"
-        );
-        let seed = MessageId::random();
-        let ids: std::collections::HashSet<_> = (0..10_000)
-            .flat_map(|n| [seed.nth(n), seed.nth(n).nth(0)])
-            .collect();
-        assert_eq!(ids.len(), 20_000);
     }
 }

@@ -338,7 +338,7 @@ impl Planner<'_> {
 fn lines(reasons: &[String]) -> String {
     reasons
         .iter()
-        .take(crate::names::LISTED)
+        .take(crate::support::names::LISTED)
         .map(|reason| format!("\n{reason}"))
         .collect()
 }

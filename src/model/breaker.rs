@@ -1,11 +1,32 @@
 //! The circuit breaker that guards a broker or a worker's handler. Time is passed in.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::config::BreakerSettings;
-use crate::event::{Event, Events};
+use crate::model::event::{Event, Events};
+
+/// The `circuit_breaker` section.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BreakerSettings {
+    /// The failures in a row that open the circuit.
+    pub failure_threshold: u32,
+    /// How long it stays open before a probe.
+    pub recovery_timeout: Duration,
+    /// The probes in a row that must succeed to close it.
+    pub success_threshold: u32,
+}
+
+impl Default for BreakerSettings {
+    fn default() -> Self {
+        BreakerSettings {
+            failure_threshold: 3,
+            recovery_timeout: Duration::from_secs(5),
+            success_threshold: 2,
+        }
+    }
+}
 
 /// The state of a circuit breaker.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -113,8 +134,6 @@ impl Drop for Breaker {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -1,0 +1,20 @@
+//! The things that publishers, consumers and stores pass around: messages, outcomes, dead letters and events.
+
+pub(crate) mod binding;
+pub(crate) mod breaker;
+pub(crate) mod dead_letter;
+pub(crate) mod envelope;
+pub(crate) mod event;
+pub(crate) mod message;
+pub(crate) mod outcome;
+pub(crate) mod properties;
+
+pub use breaker::Circuit;
+pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};
+pub use envelope::{Envelope, EnvelopeWriter};
+pub use event::Event;
+pub use message::{Header, Headers, Message, Priority};
+pub use outcome::{Counts, Outcome, Report, Skip};
+pub use properties::Properties;
+
+pub use crate::support::message_id::MessageId;

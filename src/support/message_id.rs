@@ -1,0 +1,78 @@
+//! The id of a message, and how the ids of a file's records are drawn from one seed.
+
+use std::fmt;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+/// A message's UUID. It stays the same however often the message is sent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct MessageId(pub(crate) [u8; 16]);
+
+impl MessageId {
+    pub(crate) const NIL: MessageId = MessageId([0; 16]);
+
+    pub(crate) fn random() -> MessageId {
+        MessageId(Uuid::new_v4().into_bytes())
+    }
+
+    /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never changing.
+    #[inline]
+    pub(crate) fn nth(self, index: u64) -> MessageId {
+        // SplitMix64 on each half.
+        let mix = |seed: u64| {
+            let z = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+            let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+            z ^ (z >> 31)
+        };
+        let (high, low) = Uuid::from_bytes(self.0).as_u64_pair();
+        let bytes = Uuid::from_u64_pair(mix(high), mix(low)).into_bytes();
+        MessageId(
+            uuid::Builder::from_random_bytes(bytes)
+                .into_uuid()
+                .into_bytes(),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn write(self, buffer: &mut [u8; 36]) -> &str {
+        Uuid::from_bytes(self.0).hyphenated().encode_lower(buffer)
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.write(&mut [0; 36]))
+    }
+}
+
+impl fmt::Debug for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for MessageId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drawn_ids_never_change_and_never_repeat() {
+        assert_eq!(
+            MessageId::NIL.nth(0).to_string(),
+            "e220a839-7b1d-4daf-a220-a8397b1dcdaf"
+        );
+        let seed = MessageId::random();
+        let ids: std::collections::HashSet<_> = (0..10_000)
+            .flat_map(|n| [seed.nth(n), seed.nth(n).nth(0)])
+            .collect();
+        assert_eq!(ids.len(), 20_000);
+    }
+}

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::call_properties::CallProperties;
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::model::message::Message;
@@ -193,6 +194,8 @@ pub(crate) struct FirstRun {
     pub pipeline: String,
     pub input: InputSettings,
     pub layout: Layout,
+    #[serde(skip_serializing_if = "CallProperties::is_empty")]
+    pub call: CallProperties,
 }
 
 impl DeadLetter {

@@ -2,6 +2,7 @@
 
 pub(crate) mod binding;
 pub(crate) mod breaker;
+pub(crate) mod call_properties;
 pub(crate) mod dead_letter;
 pub(crate) mod envelope;
 pub(crate) mod event;

@@ -106,6 +106,7 @@ impl Open {
                 pipeline: compiled.pipeline.clone(),
                 input,
                 layout: layout.clone(),
+                ..FirstRun::default()
             })
         });
         let payload = Payload::Record(text.to_vec(), Arc::clone(self.first_run.insert(first_run)));

@@ -6,12 +6,10 @@ use bumpalo::Bump;
 
 use crate::config::{Config, Subject, parse_duration};
 use crate::error::Result;
+use crate::model::call_properties::RESERVED_HEADERS;
 use crate::model::message::{Header, Priority, Route};
 use crate::template::{Node, Scope};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
-
-/// What consumers rely on to decode, and what RabbitMQ reads as further routing keys.
-const RESERVED: [&str; 5] = ["subject", "version", "encoder_type", "CC", "BCC"];
 
 #[derive(Clone, Debug)]
 enum Property {
@@ -56,10 +54,10 @@ impl Properties {
             .map(|(name, property)| (name.to_owned(), property, section.at(name)))
             .to_vec();
         for (name, value) in section.at("headers").entries()? {
-            if RESERVED.contains(&name) || name.is_empty() || name.len() > 255 {
+            if RESERVED_HEADERS.contains(&name) || name.is_empty() || name.len() > 255 {
                 return Err(value.error(format!(
                     "a header's name has 1 to 255 bytes, and is none of {}",
-                    RESERVED.join(", ")
+                    RESERVED_HEADERS.join(", ")
                 )));
             }
             given.push((
@@ -114,7 +112,7 @@ impl Properties {
         ];
         route
             .headers
-            .extend(RESERVED.map(str::to_owned).into_iter().zip(own));
+            .extend(RESERVED_HEADERS.map(str::to_owned).into_iter().zip(own));
         Arc::new(route)
     }
 

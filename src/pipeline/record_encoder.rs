@@ -93,6 +93,7 @@ impl RecordEncoder {
             pipeline,
             input: self.settings.clone(),
             layout: layout.clone(),
+            ..FirstRun::default()
         });
         let record = Payload::Record(text.to_vec(), first_run);
         Encoded::Invalid(Box::new(DeadLetter::of_record(

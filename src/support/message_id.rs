@@ -1,9 +1,13 @@
 //! The id of a message, and how the ids of a file's records are drawn from one seed.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::Serialize;
 use uuid::Uuid;
+
+use super::names::excerpt;
+use crate::error::{Error, Result, error};
 
 /// A message's UUID. It stays the same however often the message is sent.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,6 +54,22 @@ impl fmt::Display for MessageId {
 impl fmt::Debug for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// Reads a UUID.
+impl FromStr for MessageId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<MessageId> {
+        match Uuid::try_parse(text) {
+            Ok(uuid) => Ok(MessageId(uuid.into_bytes())),
+            Err(_) => Err(error!(
+                Input,
+                "a message id must be a UUID, got {:?}",
+                excerpt(text)
+            )),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::patience::Patience;
-use super::tickets::Settled;
+use super::settled::Settled;
 use crate::error::{Error, Result};
 use crate::model::dead_letter::DeadLetter;
 use crate::pipeline::Encoded;

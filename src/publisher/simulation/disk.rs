@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::ledger::{LANES, number_of};
+use super::schedule::{LANES, number_of};
 use crate::error::{Result, error};
 use crate::model::dead_letter::DeadLetter;
 use crate::model::message::Message;

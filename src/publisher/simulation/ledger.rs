@@ -3,19 +3,12 @@
 use std::sync::Arc;
 
 use super::disk::Disk;
-use super::schedule::{Fate, Record};
+use super::schedule::{Fate, LANES, Record, number_of};
 use crate::model::dead_letter::{DeadLetter, Payload, Stage};
 use crate::model::message::{Message, Priority, Route};
 use crate::model::outcome::{Outcome, Skip};
 use crate::pipeline::Encoded;
 use crate::support::message_id::MessageId;
-
-/// The schema key and priority of each lane.
-pub const LANES: [(&str, Priority); 3] = [
-    ("a", Priority::NORMAL),
-    ("a", Priority::HIGH),
-    ("b", Priority::NORMAL),
-];
 
 #[derive(Debug)]
 pub struct Entry {
@@ -31,15 +24,11 @@ pub struct Entry {
     was_promised: bool,
 }
 
-/// Records are known by their positions here. A message's body starts with its record's position.
+/// Records are known by their positions here.
 pub struct Ledger {
     pub entries: Vec<Entry>,
     first_arrivals: Vec<usize>,
     routes: [Arc<Route>; 3],
-}
-
-pub fn number_of(message: &Message) -> usize {
-    usize::from(u16::from_be_bytes([message.body[0], message.body[1]]))
 }
 
 impl Ledger {

@@ -9,8 +9,8 @@ use tokio::sync::oneshot::error::TryRecvError;
 
 use super::broker::{self, Conditions, Link};
 use super::disk::Disk;
-use super::ledger::{Ledger, number_of};
-use super::schedule::{Condition, Scenario};
+use super::ledger::Ledger;
+use super::schedule::{Condition, Scenario, number_of};
 use crate::config::{BreakerSettings, ProducerSettings};
 use crate::model::breaker::Breaker;
 use crate::model::event::Events;
@@ -74,11 +74,10 @@ pub struct Process {
 
 impl Process {
     pub fn start(scenario: &Scenario, outside: &Outside) -> Process {
-        let (max_in_flight, wait, rate) = (scenario.max_in_flight, scenario.wait, scenario.rate);
         let settings = ProducerSettings {
-            max_in_flight,
-            wait,
-            rate,
+            max_in_flight: scenario.max_in_flight,
+            wait: scenario.wait,
+            rate: scenario.rate,
             ..ProducerSettings::default()
         };
         let breaker = Breaker::new(

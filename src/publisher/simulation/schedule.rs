@@ -6,6 +6,20 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use crate::model::message::{Message, Priority};
+
+/// The schema key and priority of each lane.
+pub const LANES: [(&str, Priority); 3] = [
+    ("a", Priority::NORMAL),
+    ("a", Priority::HIGH),
+    ("b", Priority::NORMAL),
+];
+
+/// A message's body starts with its record's number.
+pub fn number_of(message: &Message) -> usize {
+    usize::from(u16::from_be_bytes([message.body[0], message.body[1]]))
+}
+
 /// How a record fares if nothing goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {

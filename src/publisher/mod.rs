@@ -1,6 +1,9 @@
 //! Gets messages to the broker, and gives each record exactly one outcome.
 
+mod blocking;
+mod calls;
 mod load;
+mod options;
 mod retry;
 mod run;
 mod sender;
@@ -8,14 +11,14 @@ mod sender;
 mod simulation;
 mod status;
 
-use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde::Serialize;
 use tokio::sync::oneshot;
 
-use load::{BatchSize, Load};
+pub use blocking::BlockingPublisher;
+pub use options::Options;
 pub use retry::Retried;
 pub use run::{Progress, Run, Summary};
 pub(crate) use sender::Patience;
@@ -25,17 +28,10 @@ pub use status::{Flushed, Status, TroubleKind};
 
 use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
-use crate::limits;
-use crate::model::message::{Headers, Message, Priority, Route};
-use crate::model::outcome::{Outcome, Report, Skip};
+use crate::model::outcome::{Outcome, Skip};
 use crate::pipeline::{Encoded, Encoder, Resolver, Use};
 use crate::store::Store;
-use crate::support::message_id::MessageId;
 use crate::transport;
-use crate::value::Moment;
-
-/// How many records of one call are encoded before they are handed over.
-const CHUNK: usize = 250;
 
 /// Publishes records. Clones share one connection, on which their calls are pipelined.
 ///
@@ -55,6 +51,24 @@ struct Engine {
     store: Store,
 }
 
+impl Engine {
+    async fn start(config: &Config) -> Result<Engine> {
+        let transport = transport::open(config)?;
+        let store = Store::open(config).await?;
+        let sender = driver::spawn(config, store.clone(), transport).await;
+        Ok(Engine { sender, store })
+    }
+}
+
+impl fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Publisher")
+            .field("destination", &self.config().destination(None))
+            .field("status", &self.status())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Publisher {
     /// Loads the pipelines and opens the state directory. It works with the broker down, and
     /// starts sending whatever the outbox holds for this config.
@@ -66,119 +80,17 @@ impl Publisher {
             ));
         }
         let resolver = Resolver::new(config, Use::Publish)?;
-        let (config, mut engine) = (&resolver.config, None);
-        if config.enabled {
-            let (transport, store) = (transport::open(config)?, Store::open(config).await?);
-            let sender = driver::spawn(config, store.clone(), transport).await;
-            engine = Some(Engine { sender, store });
-        }
+        let engine = if resolver.config.enabled {
+            Some(Engine::start(&resolver.config).await?)
+        } else {
+            None
+        };
         Ok(Publisher { resolver, engine })
-    }
-
-    /// Publishes one record under a schema key. Missing config is a skip, not an error.
-    pub async fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
-        let encoded = self
-            .resolver
-            .record_encoder(key)
-            .await?
-            .encode(record, MessageId::random());
-        self.publish_one(encoded).await
-    }
-
-    /// Publishes records in order, pipelined, with an outcome for each.
-    ///
-    /// If the state directory fails part of the way, the error says how many had an outcome.
-    pub async fn publish_all<I: IntoIterator<Item: Serialize>>(
-        &self,
-        key: &str,
-        records: I,
-    ) -> Result<Report> {
-        let (mut encoder, seed) = (
-            self.resolver.record_encoder(key).await?,
-            MessageId::random(),
-        );
-        let encoded = records
-            .into_iter()
-            .zip(0..)
-            .map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
-        self.settle_all(encoded, Patience::Call(None)).await.whole()
-    }
-
-    /// Publishes what an [`Encoder`] gave, in order: messages are sent, and invalid records are
-    /// stored as dead letters. With `hold_after`, what is not confirmed that long after the call is held.
-    ///
-    /// Each record gets its outcome, or the reason why it could be neither sent nor stored.
-    pub async fn publish_encoded(
-        &self,
-        records: Vec<Encoded>,
-        hold_after: Option<Duration>,
-    ) -> Result<Vec<Result<Outcome>>> {
-        let is_made_up = |record: &Encoded| matches!(record, Encoded::Message(message) if message.route.made_up_id);
-        if !self.config().uses_local_bus() && records.iter().any(is_made_up) {
-            return Err(error!(
-                Config,
-                "a message names a schema id that no registry gave, so it cannot go to a real broker"
-            ));
-        }
-        let (count, deadline) = (
-            records.len(),
-            hold_after.and_then(|most| Instant::now().checked_add(most)),
-        );
-        let mut settled = self
-            .settle_all(records.into_iter(), Patience::Call(deadline))
-            .await;
-        settled.outcomes.resize(count, None);
-        Ok(settled.each().collect())
     }
 
     /// An encoder that shares this publisher's templates and schemas.
     pub fn encoder(&self) -> Encoder {
         Encoder(Arc::clone(&self.resolver))
-    }
-
-    /// Publishes a body as it is, to the broker's exchange with `topic` as its routing key.
-    /// A stream takes the body and the headers alone.
-    pub async fn publish_bytes(
-        &self,
-        topic: &str,
-        headers: Headers,
-        priority: Option<Priority>,
-        body: Vec<u8>,
-    ) -> Result<Outcome> {
-        crate::model::binding::check_topic(topic)?;
-        if body.len() > limits::MESSAGE_BYTES
-            || headers
-                .values()
-                .any(|header| matches!(header, crate::Header::Float(value) if !value.is_finite()))
-        {
-            return Err(error!(
-                Input,
-                "a body may have at most {} MiB, and a header cannot be NaN or infinite",
-                limits::MESSAGE_BYTES / limits::MIB
-            ));
-        }
-        let exchange = self.resolver.config.exchange_of("").to_owned();
-        self.publish_raw(
-            Route {
-                exchange,
-                routing_key: topic.to_owned(),
-                headers,
-                priority,
-                ..Route::default()
-            },
-            body,
-        )
-        .await
-    }
-
-    pub(crate) async fn publish_raw(&self, route: Route, body: Vec<u8>) -> Result<Outcome> {
-        let message = Message {
-            id: MessageId::random(),
-            time: Moment::now_micros(),
-            route: Arc::new(route),
-            body,
-        };
-        self.publish_one(Encoded::Message(message)).await
     }
 
     /// Connects now, if there is no connection. The error says why there is none.
@@ -283,53 +195,6 @@ impl Publisher {
             answer
                 .await
                 .unwrap_or_else(|_| Settled::refused(count, closed()))
-        }
-    }
-
-    async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
-        self.submit(vec![record], Patience::Call(None).into())
-            .await
-            .each()
-            .next()
-            .ok_or_else(closed)?
-    }
-
-    /// Keeps the window full, with no more than that in memory. It takes no more records once one is left with no outcome.
-    pub(crate) async fn settle_all(
-        &self,
-        mut records: impl Iterator<Item = Encoded>,
-        patience: Patience,
-    ) -> Settled {
-        let mut all = Settled::default();
-        let mut submitted = VecDeque::new();
-        let mut load = Load::new(&self.config().producer);
-        let mut has_failed = false;
-        loop {
-            let mut chunk = Vec::new();
-            let mut bytes = 0;
-            while chunk.len() < CHUNK && bytes < limits::MIB && !has_failed && load.has_room() {
-                let Some(record) = records.next() else { break };
-                bytes += record.size();
-                chunk.push(record);
-            }
-            if !chunk.is_empty() {
-                let size = BatchSize {
-                    records: chunk.len(),
-                    bytes,
-                };
-                load.add(size);
-                submitted.push_back((size, self.submit(chunk, patience.into())));
-                // The sender may share this thread, and should not wait for the whole window to be encoded.
-                tokio::task::yield_now().await;
-                continue;
-            }
-            let Some((size, answer)) = submitted.pop_front() else {
-                return all;
-            };
-            let settled = answer.await;
-            load.remove(size);
-            has_failed |= settled.lacks_outcomes();
-            all.extend(settled);
         }
     }
 }

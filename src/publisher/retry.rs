@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::options::add_call_properties;
 use super::{Patience, Publisher};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::model::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
@@ -177,6 +178,7 @@ impl<'a> Retry<'a> {
             encoder
                 .records
                 .encode_text(&text, &encoder.first_run.layout, letter.message_id);
+        add_call_properties(&mut encoded, &encoder.first_run.call);
         if let Encoded::Invalid(again) = &mut encoded {
             again.source = letter.source;
         }

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod calls;
 mod configuration;
 mod connections;
 mod dead_letters;

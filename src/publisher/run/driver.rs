@@ -113,7 +113,8 @@ impl Reader {
     fn start(batches: Batches) -> Reader {
         let stopper = batches.stopper();
         let (sender, events) = mpsc::channel(2);
-        std::thread::spawn(move || read_all(batches, &sender));
+        let span = tracing::Span::current();
+        std::thread::spawn(move || span.in_scope(|| read_all(batches, &sender)));
         Reader { events, stopper }
     }
 

@@ -4,6 +4,7 @@ mod driver;
 pub(super) mod machine;
 mod prepare;
 
+use std::fmt;
 use std::time::Instant;
 
 use futures_util::FutureExt;
@@ -68,6 +69,20 @@ pub struct Run<'a> {
     rerun: Rerun,
     until: BoxFuture<'a, ()>,
     watch: Box<dyn FnMut(Progress<'_>) + Send + 'a>,
+}
+
+impl fmt::Debug for Run<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs: Vec<&str> = self
+            .inputs
+            .iter()
+            .map(|input| input.name.as_str())
+            .collect();
+        f.debug_struct("Run")
+            .field("key", &self.key)
+            .field("inputs", &inputs)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Publisher {

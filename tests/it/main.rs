@@ -8,6 +8,7 @@ mod connections;
 mod dead_letters;
 mod faults;
 mod interop;
+mod layers;
 mod library;
 mod local_bus;
 mod outbox;

@@ -31,7 +31,7 @@ pub use section::parse_duration;
 pub use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
 pub use subjects::Version;
-pub(crate) use subjects::{Schemas, Subject};
+pub(crate) use subjects::{SchemaSettings, Subject};
 pub(crate) use tls::{Tls, is_tls_refusal};
 pub(crate) use tuning::is_rate;
 pub use tuning::{ConsumerSettings, ProducerSettings};
@@ -87,7 +87,7 @@ pub struct Config {
     pub(crate) pipelines: BTreeMap<String, String>,
     /// `None` only in a config that is not enabled.
     pub(crate) broker: Option<Broker>,
-    pub(crate) schemas: Schemas,
+    pub(crate) schemas: SchemaSettings,
     pub(crate) queues: Vec<Queue>,
 }
 
@@ -259,7 +259,7 @@ impl Config {
         let path = |key, default: &str| {
             Ok::<_, crate::Error>(base.join(root.at(key).text()?.unwrap_or(default.to_owned())))
         };
-        let schemas = Schemas::read(
+        let schemas = SchemaSettings::read(
             amqp.at("schemas"),
             base,
             variables,

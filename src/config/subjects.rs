@@ -11,7 +11,7 @@ use crate::avro::Framing;
 use crate::error::{Error, Result, error};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Schemas {
+pub(crate) struct SchemaSettings {
     pub directory: PathBuf,
     pub registry: Option<Registry>,
     pub subjects: BTreeMap<String, Subject>,
@@ -116,19 +116,19 @@ impl Subject {
     }
 }
 
-impl Schemas {
+impl SchemaSettings {
     pub(super) fn read(
         section: Section<'_>,
         base: &Path,
         variables: Variables<'_>,
         must_state_framing: bool,
-    ) -> Result<Schemas> {
+    ) -> Result<SchemaSettings> {
         let section = section
             .with_keys(&[&["directory", "subjects"][..], &Registry::KEYS, &Tls::KEYS].concat())?;
         let subject = |(key, subject): (&str, _)| {
             Ok((key.to_owned(), Subject::read(subject, must_state_framing)?))
         };
-        Ok(Schemas {
+        Ok(SchemaSettings {
             directory: base.join(
                 section
                     .at("directory")

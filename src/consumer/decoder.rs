@@ -12,7 +12,9 @@ use crate::avro::{Frame, Resolution, decode};
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::model::message::{Header, Headers, Message};
-use crate::registry::{Activity, Lookup, REFRESH, Registered, Schemas, context_of, refusal_status};
+use crate::registry::{
+    Activity, Lookup, REFRESH, Registered, SchemaFinder, context_of, refusal_status,
+};
 use crate::support::names::excerpt;
 use crate::value::{Context, Conventions, InputSettings};
 
@@ -38,7 +40,7 @@ pub struct Decoded {
 
 /// Decodes bodies in either framing, from any producer.
 pub struct Decoder {
-    schemas: Arc<Schemas>,
+    schemas: Arc<SchemaFinder>,
     /// The configured subjects, in which a bare fingerprint is looked for.
     configured: Vec<Lookup>,
     reader: Option<Version>,
@@ -86,7 +88,7 @@ impl Decoder {
             .filter_map(|entry| Some(Lookup::Version(entry.subject.clone()?, entry.version?)))
             .collect();
         Ok(Decoder {
-            schemas: Arc::new(Schemas::new(config, may_store)?),
+            schemas: Arc::new(SchemaFinder::new(config, may_store)?),
             configured,
             reader: None,
             known: HashMap::default(),

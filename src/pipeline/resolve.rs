@@ -14,7 +14,7 @@ use super::properties::Properties;
 use crate::config::{Config, Subject, Version};
 use crate::error::{Result, error};
 use crate::model::outcome::Skip;
-use crate::registry::{Lookup, REFRESH, Registered, Schemas, is_rule_refusal};
+use crate::registry::{Lookup, REFRESH, Registered, SchemaFinder, is_rule_refusal};
 use crate::support::names::{excerpt, suggestion};
 use crate::value::Lean;
 
@@ -54,7 +54,7 @@ struct Slot {
 pub(crate) struct Resolver {
     pub config: Config,
     pub(crate) library: Library,
-    pub(crate) schemas: Schemas,
+    pub(crate) schemas: SchemaFinder,
     properties: HashMap<String, Properties>,
     purpose: Use,
     slots: HashMap<String, Slot>,
@@ -77,7 +77,7 @@ impl Resolver {
         })?;
         Ok(Arc::new(Resolver {
             library,
-            schemas: Schemas::new(&config, purpose == Use::Publish)?,
+            schemas: SchemaFinder::new(&config, purpose == Use::Publish)?,
             properties: subjects.iter().map(compile).collect::<Result<_>>()?,
             slots: subjects.keys().map(slot).collect(),
             purpose,

@@ -31,7 +31,7 @@ pub(crate) const REFRESH: Duration = Duration::from_secs(300);
 const REMEMBERED_IDS: usize = 1000;
 
 /// The config's registry, or else its directory.
-pub(crate) struct Schemas {
+pub(crate) struct SchemaFinder {
     directory: Directory,
     remote: Option<Remote>,
     /// What each id of each context stood for when it was last seen.
@@ -43,9 +43,9 @@ struct Remote {
     cache: Cache,
 }
 
-impl Schemas {
+impl SchemaFinder {
     /// Unless it `may_store`, the disk cache is read but never written.
-    pub fn new(config: &Config, may_store: bool) -> Result<Schemas> {
+    pub fn new(config: &Config, may_store: bool) -> Result<SchemaFinder> {
         let mut remote = None;
         if let Some(registry) = &config.schemas.registry {
             let cache = Cache::new(&config.state_dir, registry, may_store);
@@ -54,7 +54,7 @@ impl Schemas {
                 cache,
             });
         }
-        Ok(Schemas {
+        Ok(SchemaFinder {
             directory: Directory::new(&config.schemas.directory),
             remote,
             by_id: Mutex::default(),
@@ -86,7 +86,7 @@ impl Schemas {
         }
     }
 
-    /// The subject's versions in ascending order, from where [`get`](Schemas::get) would take them.
+    /// The subject's versions in ascending order, from where [`get`](SchemaFinder::get) would take them.
     pub async fn versions(&self, subject: &str) -> Result<Vec<u32>> {
         let Some(Remote { client, cache }) = &self.remote else {
             return Ok(self.directory.versions(subject));
@@ -116,7 +116,7 @@ impl Schemas {
         Registered::parse(found).map_err(|cause| cause.at(lookup))
     }
 
-    /// The subject's versions in ascending order, from where [`get_offline`](Schemas::get_offline) would take them.
+    /// The subject's versions in ascending order, from where [`get_offline`](SchemaFinder::get_offline) would take them.
     pub fn versions_offline(&self, subject: &str) -> Vec<u32> {
         let mut versions = self.directory.versions(subject);
         versions.extend(

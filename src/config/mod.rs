@@ -21,13 +21,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub use crate::model::breaker::BreakerSettings;
+pub use crate::support::settings::parse_duration;
 pub(crate) use broker::{Broker, Node};
 pub(crate) use environment::FileKind;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
 pub(crate) use secret::Secret;
 pub(crate) use section::Section;
-pub use section::parse_duration;
 pub use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
 pub use subjects::Version;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Yaml;
 use crate::error::{Error, Result, error};
 use crate::support::names::{self, suggestion};
+use crate::support::settings::parse_duration;
 use crate::value::Value;
 
 #[derive(Clone)]
@@ -164,29 +165,4 @@ impl<'a> Section<'a> {
             .map(|text| parse_duration(&text).map_err(|cause| self.error(cause)))
             .transpose()
     }
-}
-
-/// Reads a length of time as the config and the command line write it: `500ms`, `30s`, `2m 30s`,
-/// or a number of seconds.
-pub fn parse_duration(text: &str) -> Result<Duration> {
-    const YEAR: Duration = Duration::from_secs(365 * 86_400);
-    let text = text.trim().to_ascii_lowercase();
-    let duration = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => (text.parse::<jiff::Span>().ok())
-            .and_then(|span| {
-                span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                    .ok()
-            })
-            .and_then(|duration| duration.try_into().ok()),
-    };
-    let refusal = || {
-        error!(
-            Config,
-            "expected a time of at most a year, such as 500ms, 30s or 5m, got {text:?}"
-        )
-    };
-    duration
-        .filter(|duration| *duration <= YEAR)
-        .ok_or_else(refusal)
 }

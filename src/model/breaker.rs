@@ -2,19 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::event::{Event, Events};
+use crate::support::settings::{MILLION, count, duration};
 
 /// The `circuit_breaker` section.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct BreakerSettings {
     /// The failures in a row that open the circuit.
+    #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
     pub failure_threshold: u32,
     /// How long it stays open before a probe.
+    #[serde(deserialize_with = "duration")]
     pub recovery_timeout: Duration,
     /// The probes in a row that must succeed to close it.
+    #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
     pub success_threshold: u32,
 }
 

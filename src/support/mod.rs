@@ -4,4 +4,5 @@ pub(crate) mod backoff;
 pub(crate) mod files;
 pub(crate) mod message_id;
 pub(crate) mod names;
+pub(crate) mod settings;
 pub(crate) mod sqlite;

@@ -41,6 +41,8 @@ pub struct Input {
     pub(crate) seed: MessageId,
     /// Its last bytes, unless it is a pipe. They can show that none of it should be sent.
     tail: Vec<u8>,
+    /// It is known to be UTF-8, so `input.encoding` does not apply to it.
+    is_utf8: bool,
 }
 
 const TAIL_BYTES: usize = 128;
@@ -78,6 +80,7 @@ impl Input {
         Ok(Input {
             name,
             seed: MessageId::random(),
+            is_utf8: false,
             origin: Origin::Path(path.to_owned(), size),
             tail,
         })
@@ -88,6 +91,7 @@ impl Input {
         Input {
             name: "standard input".to_owned(),
             seed: MessageId::random(),
+            is_utf8: false,
             origin: Origin::StandardInput,
             tail: Vec::new(),
         }
@@ -101,6 +105,7 @@ impl Input {
         Input {
             name: name.to_owned(),
             seed: MessageId::random(),
+            is_utf8: false,
             origin: Origin::Reader(Box::new(reader), None),
             tail: Vec::new(),
         }
@@ -113,6 +118,7 @@ impl Input {
             tail: bytes.as_ref()[size.saturating_sub(TAIL_BYTES)..].to_vec(),
             name: name.to_owned(),
             seed: MessageId::random(),
+            is_utf8: false,
             origin: Origin::Reader(Box::new(io::Cursor::new(bytes)), Some(size as u64)),
         }
     }
@@ -123,6 +129,15 @@ impl Input {
     pub fn with_ids_from(self, name: &str) -> Input {
         Input {
             seed: MessageId(xxhash_rust::xxh3::xxh3_128(name.as_bytes()).to_be_bytes()),
+            ..self
+        }
+    }
+
+    /// Reads it as UTF-8, whatever `input.encoding` says.
+    #[cfg(feature = "server")]
+    pub(crate) fn always_utf8(self) -> Input {
+        Input {
+            is_utf8: true,
             ..self
         }
     }

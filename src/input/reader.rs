@@ -80,7 +80,12 @@ impl Reader {
     ) -> Result<Reader> {
         let size = input.size();
         let tail = std::mem::take(&mut input.tail);
-        let mut buffer = Buffer::new(input.open(stopper)?, settings.text_encoding()?, size);
+        let encoding = if input.is_utf8 {
+            None
+        } else {
+            settings.text_encoding()?
+        };
+        let mut buffer = Buffer::new(input.open(stopper)?, encoding, size);
         match detect::form(&mut buffer, columns)? {
             Form::Lines => Ok(Reader::new(
                 buffer,

@@ -6,10 +6,14 @@ use crate::error::{Result, error};
 use crate::model::message::{Header, Headers, Route};
 use crate::support::names::excerpt;
 
-/// Among a binding's headers this is no header, but says how the others are matched.
+/// The longest topic or queue name that AMQP can carry.
+const NAME_BYTES: usize = 255;
+
+/// In a binding, this name is not a header to look for. It says how the others are matched.
 pub(crate) const MATCH_HEADER: &str = "x-match";
 
-/// How many of a binding's headers a message must have. Those that start with `x-` count like any other.
+/// How many of a binding's headers a message must have. Those that start with `x-` count like any
+/// other.
 pub(crate) enum Matching {
     All,
     Any,
@@ -18,10 +22,13 @@ pub(crate) enum Matching {
 impl Matching {
     /// `None` if the binding's `x-match` is not one that RabbitMQ knows.
     pub fn of(wanted: &Headers) -> Option<Matching> {
-        match wanted.get(MATCH_HEADER).map(Header::as_str) {
-            None | Some(Some("all" | "all-with-x")) => Some(Matching::All),
-            Some(Some("any" | "any-with-x")) => Some(Matching::Any),
-            Some(_) => None,
+        let Some(mode) = wanted.get(MATCH_HEADER) else {
+            return Some(Matching::All);
+        };
+        match mode.as_str()? {
+            "all" | "all-with-x" => Some(Matching::All),
+            "any" | "any-with-x" => Some(Matching::Any),
+            _ => None,
         }
     }
 }
@@ -38,59 +45,46 @@ pub(crate) enum Binding {
 impl Binding {
     /// `=` is another way to write `*`, and `+` to write `#`.
     pub fn topic(pattern: &str) -> Result<Binding> {
-        let words: Vec<&str> = (pattern.split('.'))
-            .map(|word| match word {
+        let mut words = Vec::new();
+        for word in pattern.split('.') {
+            words.push(match word {
                 "=" => "*",
                 "+" => "#",
                 word => word,
-            })
-            .collect();
-        let plain: Vec<&str> = words
-            .iter()
-            .map(|word| {
-                if matches!(*word, "*" | "#") {
-                    "x"
-                } else {
-                    word
-                }
-            })
-            .collect();
-        check_topic(&plain.join(".")).map_err(|_| {
-            error!(
+            });
+        }
+        let is_valid = |word: &&str| matches!(*word, "*" | "#") || is_plain_word(word);
+        if pattern.len() > NAME_BYTES || !words.iter().all(is_valid) {
+            return Err(error!(
                 Config,
                 "{:?} is not a topic pattern: {TOPIC_RULE}",
                 excerpt(pattern)
-            )
-        })?;
+            ));
+        }
         Ok(Binding::Topic(words.join(".")))
     }
 
+    /// Whether a queue with this binding gets the messages of a route.
     pub fn takes(&self, route: &Route) -> bool {
         match self {
-            Binding::Headers(wanted) => {
-                let mut headers = wanted.iter().filter(|(name, _)| *name != MATCH_HEADER);
-                let is_there =
-                    |(name, value): (&String, &Header)| route.headers.get(name) == Some(value);
-                match Matching::of(wanted) {
-                    Some(Matching::Any) => headers.any(is_there),
-                    _ => headers.all(is_there),
-                }
-            }
-            Binding::Topic(pattern) => matches(pattern, &route.routing_key),
+            Binding::Headers(wanted) => headers_match(wanted, &route.headers),
+            Binding::Topic(pattern) => topic_matches(pattern, &route.routing_key),
         }
     }
 }
 
-const TOPIC_RULE: &str = "expected words joined by dots, at most 255 bytes, with no spaces, and wildcards only as whole words of a pattern";
+const TOPIC_RULE: &str = "expected words joined by dots, at most 255 bytes, with no spaces, and \
+                          wildcards only as whole words of a pattern";
 
-/// A topic that can be published to has no wildcards.
+/// Whether it is a word of a topic, and not a wildcard.
+fn is_plain_word(word: &str) -> bool {
+    let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || c == '*' || c == '#';
+    !matches!(word, "" | "=" | "+") && !word.contains(is_forbidden)
+}
+
+/// Checks a topic that is to be published to, which cannot have wildcards.
 pub(crate) fn check_topic(topic: &str) -> Result<()> {
-    let is_word = |word: &str| {
-        !matches!(word, "" | "=" | "+")
-            && !word
-                .contains(|c: char| c.is_whitespace() || c.is_control() || matches!(c, '*' | '#'))
-    };
-    if topic.len() > 255 || !topic.split('.').all(is_word) {
+    if topic.len() > NAME_BYTES || !topic.split('.').all(is_plain_word) {
         return Err(error!(
             Config,
             "{:?} is not a topic: {TOPIC_RULE}",
@@ -101,7 +95,7 @@ pub(crate) fn check_topic(topic: &str) -> Result<()> {
 }
 
 pub(crate) fn check_queue_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.len() > 255 || name.contains(char::is_control) {
+    if name.is_empty() || name.len() > NAME_BYTES || name.contains(char::is_control) {
         return Err(error!(
             Config,
             "{:?} is not a queue's name: expected 1 to 255 bytes of text",
@@ -111,29 +105,37 @@ pub(crate) fn check_queue_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Follows every way through the pattern at once, so many `#`s cost no more than one.
-pub(crate) fn matches(pattern: &str, topic: &str) -> bool {
+fn headers_match(wanted: &Headers, headers: &Headers) -> bool {
+    let mut conditions = wanted.iter().filter(|(name, _)| *name != MATCH_HEADER);
+    let is_met = |(name, value): (&String, &Header)| headers.get(name) == Some(value);
+    match Matching::of(wanted) {
+        Some(Matching::Any) => conditions.any(is_met),
+        Some(Matching::All) | None => conditions.all(is_met),
+    }
+}
+
+/// Whether a topic fits a pattern. It does not backtrack, so many `#`s cost no more than one.
+pub(crate) fn topic_matches(pattern: &str, topic: &str) -> bool {
     let words: Vec<&str> = if topic.is_empty() {
         Vec::new()
     } else {
         topic.split('.').collect()
     };
-    // Whether the pattern so far can cover exactly the first so many words.
+    // `covers[n]` says whether the parts read so far can match exactly the first `n` words.
     let mut covers = vec![false; words.len() + 1];
     covers[0] = true;
     for part in pattern.split('.') {
         if part == "#" {
-            let first = covers
-                .iter()
-                .position(|covered| *covered)
-                .unwrap_or(covers.len());
-            covers[first..].fill(true);
-        } else {
-            for count in (0..covers.len()).rev() {
-                covers[count] =
-                    count > 0 && covers[count - 1] && (part == "*" || part == words[count - 1]);
+            if let Some(fewest) = covers.iter().position(|covered| *covered) {
+                covers[fewest..].fill(true);
             }
+            continue;
         }
+        // Any other part takes exactly one more word.
+        for (index, word) in words.iter().enumerate().rev() {
+            covers[index + 1] = covers[index] && (part == "*" || part == *word);
+        }
+        covers[0] = false;
     }
     covers[words.len()]
 }

@@ -12,13 +12,13 @@ use crate::support::settings::{MILLION, count, duration};
 #[serde(default)]
 #[non_exhaustive]
 pub struct BreakerSettings {
-    /// The failures in a row that open the circuit.
+    /// How many consecutive failures open the circuit.
     #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
     pub failure_threshold: u32,
     /// How long it stays open before a probe.
     #[serde(deserialize_with = "duration")]
     pub recovery_timeout: Duration,
-    /// The probes in a row that must succeed to close it.
+    /// How many consecutive probes must succeed to close it.
     #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
     pub success_threshold: u32,
 }
@@ -46,42 +46,52 @@ pub enum Circuit {
     HalfOpen,
 }
 
+#[derive(Clone, Copy)]
+enum State {
+    /// It counts consecutive failures.
+    Closed {
+        failures: u32,
+    },
+    Open {
+        since: Instant,
+    },
+    /// It counts consecutive successes.
+    HalfOpen {
+        successes: u32,
+    },
+}
+
 pub(crate) struct Breaker {
     settings: BreakerSettings,
+    /// What it guards, for events.
     name: String,
     events: Events,
-    circuit: Circuit,
-    /// Failures in a row while closed; successes in a row while half open.
-    streak: u32,
-    /// When the circuit opened, while it is open.
-    opened_at: Option<Instant>,
+    state: State,
 }
 
 impl Breaker {
     pub fn new(settings: &BreakerSettings, name: &str, events: &Events) -> Breaker {
-        metrics::gauge!("avropub_open_circuits").increment(0);
-        let (settings, name, events) = (settings.clone(), name.to_owned(), events.clone());
+        // This makes the metric appear before any circuit has opened.
+        open_circuits().increment(0);
         Breaker {
-            settings,
-            name,
-            events,
-            circuit: Circuit::Closed,
-            streak: 0,
-            opened_at: None,
+            settings: settings.clone(),
+            name: name.to_owned(),
+            events: events.clone(),
+            state: State::Closed { failures: 0 },
         }
     }
 
+    /// The circuit's state. An open one becomes half open here, once its recovery time has passed.
     pub fn circuit(&mut self, now: Instant) -> Circuit {
-        if self
-            .opened_at
-            .is_some_and(|time| now.duration_since(time) >= self.settings.recovery_timeout)
-        {
-            self.change(Circuit::HalfOpen, None);
+        self.recover(now);
+        match self.state {
+            State::Closed { .. } => Circuit::Closed,
+            State::Open { .. } => Circuit::Open,
+            State::HalfOpen { .. } => Circuit::HalfOpen,
         }
-        self.circuit
     }
 
-    /// How many of `most` things may be under way at once.
+    /// How many calls may be in flight at once, if a closed circuit allows `most`.
     pub fn allowance(&mut self, most: usize, now: Instant) -> usize {
         match self.circuit(now) {
             Circuit::Closed => most,
@@ -91,50 +101,65 @@ impl Breaker {
     }
 
     pub fn succeed(&mut self) {
-        match self.circuit {
-            Circuit::Closed => self.streak = 0,
-            Circuit::Open => {}
-            Circuit::HalfOpen if self.streak + 1 >= self.settings.success_threshold => {
-                self.change(Circuit::Closed, None)
+        match &mut self.state {
+            State::Closed { failures } => *failures = 0,
+            State::Open { .. } => {}
+            State::HalfOpen { successes } => {
+                *successes += 1;
+                if *successes >= self.settings.success_threshold {
+                    self.state = State::Closed { failures: 0 };
+                    open_circuits().decrement(1);
+                    let name = self.name.clone();
+                    self.events.emit(Event::CircuitClosed { name });
+                }
             }
-            Circuit::HalfOpen => self.streak += 1,
         }
     }
 
     pub fn fail(&mut self, now: Instant) {
-        match self.circuit(now) {
-            Circuit::Closed if self.streak + 1 < self.settings.failure_threshold => {
-                self.streak += 1
+        self.recover(now);
+        match &mut self.state {
+            State::Closed { failures } => {
+                *failures += 1;
+                if *failures >= self.settings.failure_threshold {
+                    self.state = State::Open { since: now };
+                    open_circuits().increment(1);
+                    let name = self.name.clone();
+                    self.events.emit(Event::CircuitOpened { name });
+                }
             }
-            Circuit::Open => {}
-            _ => self.change(Circuit::Open, Some(now)),
+            State::Open { .. } => {}
+            State::HalfOpen { .. } => {
+                self.state = State::Open { since: now };
+                // The log has said that the circuit is open, so a failed probe is not logged.
+                let name = self.name.clone();
+                self.events.hand_on(Event::CircuitOpened { name });
+            }
         }
     }
 
-    fn change(&mut self, circuit: Circuit, opened_at: Option<Instant>) {
-        let (was, name) = (
-            std::mem::replace(&mut self.circuit, circuit),
-            self.name.clone(),
-        );
-        (self.streak, self.opened_at) = (0, opened_at);
-        let open = |circuit| f64::from(circuit != Circuit::Closed);
-        metrics::gauge!("avropub_open_circuits").increment(open(circuit) - open(was));
-        match circuit {
-            // A probe that fails is no news for the log.
-            Circuit::Open => self
-                .events
-                .tell(Event::CircuitOpened { name }, was != Circuit::HalfOpen),
-            Circuit::HalfOpen => self.events.emit(Event::CircuitHalfOpened { name }),
-            Circuit::Closed => self.events.emit(Event::CircuitClosed { name }),
+    fn recover(&mut self, now: Instant) {
+        if let State::Open { since } = self.state
+            && now.duration_since(since) >= self.settings.recovery_timeout
+        {
+            self.state = State::HalfOpen { successes: 0 };
+            let name = self.name.clone();
+            self.events.emit(Event::CircuitHalfOpened { name });
         }
     }
 }
 
 impl Drop for Breaker {
     fn drop(&mut self) {
-        metrics::gauge!("avropub_open_circuits")
-            .decrement(f64::from(self.circuit != Circuit::Closed));
+        if !matches!(self.state, State::Closed { .. }) {
+            open_circuits().decrement(1);
+        }
     }
+}
+
+/// The number of circuits that are open or half open.
+fn open_circuits() -> metrics::Gauge {
+    metrics::gauge!("avropub_open_circuits")
 }
 
 #[cfg(test)]
@@ -152,9 +177,11 @@ mod tests {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
 
-        (0..2).for_each(|_| breaker.fail(at(0)));
+        breaker.fail(at(0));
+        breaker.fail(at(0));
         breaker.succeed();
-        (0..2).for_each(|_| breaker.fail(at(0)));
+        breaker.fail(at(0));
+        breaker.fail(at(0));
         assert_eq!(breaker.allowance(9, at(0)), 9);
         breaker.fail(at(1));
         assert_eq!(breaker.allowance(9, at(5)), 0);

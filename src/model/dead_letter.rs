@@ -16,9 +16,11 @@ use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::model::message::Message;
 use crate::support::message_id::MessageId;
+use crate::support::names::excerpt;
 use crate::value::{InputSettings, Moment, Problem};
 
-/// Counts the retries of a received message, whose entry is gone by the time it fails again.
+/// This header counts the retries of a received message, because its dead letter has been removed
+/// by the time that it fails again.
 pub(crate) const RETRIES_HEADER: &str = "avropub-retries";
 
 /// Where a dead letter failed.
@@ -47,7 +49,24 @@ impl Stage {
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
-        ["read", "encode", "send", "decode", "handle"][self as usize]
+        match self {
+            Stage::Read => "read",
+            Stage::Encode => "encode",
+            Stage::Send => "send",
+            Stage::Decode => "decode",
+            Stage::Handle => "handle",
+        }
+    }
+
+    /// The kind of failure at this stage when no more is known.
+    pub(crate) fn usual_cause(self) -> CauseKind {
+        match self {
+            Stage::Read => CauseKind::Malformed,
+            Stage::Encode => CauseKind::InvalidValue,
+            Stage::Send => CauseKind::Rejected,
+            Stage::Decode => CauseKind::Undecodable,
+            Stage::Handle => CauseKind::HandlerFailed,
+        }
     }
 }
 
@@ -55,16 +74,13 @@ impl FromStr for Stage {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Stage> {
-        let found = Stage::ALL
-            .into_iter()
-            .find(|stage| stage.name().eq_ignore_ascii_case(text));
-        found.ok_or_else(|| {
-            error!(
-                Config,
-                "expected one of {}, got {text:?}",
-                Stage::ALL.map(Stage::name).join(", ")
-            )
-        })
+        for stage in Stage::ALL {
+            if stage.name().eq_ignore_ascii_case(text) {
+                return Ok(stage);
+            }
+        }
+        let names = Stage::ALL.map(Stage::name).join(", ");
+        Err(error!(Config, "expected one of {names}, got {text:?}"))
     }
 }
 
@@ -94,7 +110,8 @@ pub enum CauseKind {
     Undecodable,
     /// A handler failed on a received message.
     HandlerFailed,
-    /// A copy of a message that went back to a quorum queue, kept in case the queue's delivery limit deletes it.
+    /// A copy of a message that went back to a quorum queue, kept in case the queue's delivery
+    /// limit deletes it.
     Spare,
     /// It was damaged on disk, in the outbox or as a dead letter. A retry never sends it.
     Damaged,
@@ -141,19 +158,6 @@ impl From<CauseKind> for Cause {
     }
 }
 
-impl Stage {
-    /// The kind of failure at this stage when no more is known.
-    pub(crate) fn usual_cause(self) -> CauseKind {
-        match self {
-            Stage::Read => CauseKind::Malformed,
-            Stage::Encode => CauseKind::InvalidValue,
-            Stage::Send => CauseKind::Rejected,
-            Stage::Decode => CauseKind::Undecodable,
-            Stage::Handle => CauseKind::HandlerFailed,
-        }
-    }
-}
-
 /// A record or message that cannot succeed as it is. It serializes as `dlq list --json` prints it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -181,8 +185,10 @@ pub struct DeadLetter {
     pub(crate) payload: Payload,
 }
 
+/// What a retry starts from.
 #[derive(Clone, Debug)]
 pub(crate) enum Payload {
+    /// The text of a record that never became a message, and how it was read.
     Record(Vec<u8>, Arc<FirstRun>),
     Message(Message),
 }
@@ -206,26 +212,26 @@ impl DeadLetter {
         error: String,
         payload: Payload,
     ) -> DeadLetter {
-        let (key, time) = (key.to_owned(), Moment::now_micros());
         DeadLetter {
             id: 0,
             message_id,
-            key,
+            key: key.to_owned(),
             stage,
             cause: stage.usual_cause().into(),
             error,
             source: None,
             retries: 0,
             destination: String::new(),
-            time,
+            time: Moment::now_micros(),
             payload,
         }
     }
 
     pub(crate) fn of_message(message: Message, stage: Stage, error: String) -> DeadLetter {
+        let route = Arc::clone(&message.route);
         DeadLetter::new(
             message.id,
-            &message.route.key.clone(),
+            &route.key,
             stage,
             error,
             Payload::Message(message),
@@ -267,36 +273,30 @@ impl DeadLetter {
 
     /// The record as it was read, if it never became a message.
     pub fn record(&self) -> Option<Cow<'_, str>> {
-        if let Payload::Record(text, _) = &self.payload {
-            Some(String::from_utf8_lossy(text))
-        } else {
-            None
+        match &self.payload {
+            Payload::Record(text, _) => Some(String::from_utf8_lossy(text)),
+            Payload::Message(_) => None,
         }
     }
 
     /// The message, if there is one.
     pub fn message(&self) -> Option<&Message> {
-        if let Payload::Message(message) = &self.payload {
-            Some(message)
-        } else {
-            None
+        match &self.payload {
+            Payload::Record(..) => None,
+            Payload::Message(message) => Some(message),
         }
     }
 }
 
 impl fmt::Display for DeadLetter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.source, &self.payload) {
-            (Some(source), _) => write!(f, "{source}: {}", self.error),
-            (None, Payload::Message(message)) => {
-                write!(
-                    f,
-                    "message {}: {}",
-                    crate::support::names::excerpt(&message.wire_id()),
-                    self.error
-                )
-            }
-            (None, Payload::Record(..)) => write!(f, "a record of {}: {}", self.key, self.error),
+        let error = &self.error;
+        if let Some(source) = &self.source {
+            return write!(f, "{source}: {error}");
+        }
+        match self.message() {
+            Some(message) => write!(f, "message {}: {error}", excerpt(&message.wire_id())),
+            None => write!(f, "a record of {}: {error}", self.key),
         }
     }
 }
@@ -304,9 +304,16 @@ impl fmt::Display for DeadLetter {
 impl Serialize for DeadLetter {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut letter = json!({
-            "id": self.id, "message_id": self.message_id, "key": self.key, "stage": self.stage.name(), "error": self.error,
-            "cause": self.cause.kind.name(), "field": self.cause.field,
-            "source": self.source, "time": Moment::millisecond_text(self.time), "retries": self.retries,
+            "id": self.id,
+            "message_id": self.message_id,
+            "key": self.key,
+            "stage": self.stage.name(),
+            "error": self.error,
+            "cause": self.cause.kind.name(),
+            "field": self.cause.field,
+            "source": self.source,
+            "time": Moment::millisecond_text(self.time),
+            "retries": self.retries,
             "destination": self.destination,
         });
         match &self.payload {

@@ -1,16 +1,18 @@
-//! PMSG, an envelope for one message. A stream is envelopes end to end.
+//! PMSG, an envelope for one message. A PMSG stream is a sequence of envelopes.
 //!
 //! All integers are big-endian: `PMSG`, the format version 1 (u8), an id (u64), microseconds since
 //! 1970 (u64), then the topic, the headers as a JSON object, and the body, each as a u32 length and
 //! its bytes.
 
+use std::fmt;
 use std::io::{self, BufRead, Read, Write};
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::model::message::{Headers, Message, PerRoute};
 
-const START: &[u8; 5] = b"PMSG\x01";
+const MAGIC: [u8; 4] = *b"PMSG";
+const VERSION: u8 = 1;
 
 /// One message in a PMSG stream.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,61 +32,51 @@ pub struct Envelope {
 impl Envelope {
     /// Reads the next envelope. `None` is the end of the stream.
     pub fn read(stream: &mut impl BufRead) -> Result<Option<Envelope>> {
-        let broken = |cause: io::Error| match cause.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                error!(Input, "the PMSG stream ends inside an envelope")
-            }
-            _ => error!(Input, "{cause}"),
-        };
-        if stream.fill_buf().map_err(broken)?.is_empty() {
+        if stream.fill_buf().map_err(read_error)?.is_empty() {
             return Ok(None);
         }
-        match array::<5>(stream).map_err(broken)? {
-            start if start == *START => {}
-            [b'P', b'M', b'S', b'G', version] => {
-                return Err(error!(
-                    Input,
-                    "expected PMSG format version 1, got {version}"
-                ));
-            }
-            _ => return Err(error!(Input, "expected an envelope that starts with PMSG")),
+        let [magic @ .., version] = read_array::<5>(stream)?;
+        if magic != MAGIC {
+            return Err(error!(Input, "expected an envelope that starts with PMSG"));
         }
-        let id = u64::from_be_bytes(array(stream).map_err(broken)?);
-        let timestamp = u64::from_be_bytes(array(stream).map_err(broken)?);
-        let topic = part(stream, limits::MIB).map_err(broken)?;
-        let headers = part(stream, limits::MIB).map_err(broken)?;
+        if version != VERSION {
+            return Err(error!(
+                Input,
+                "expected PMSG format version {VERSION}, got {version}"
+            ));
+        }
+        let id = u64::from_be_bytes(read_array(stream)?);
+        let timestamp = u64::from_be_bytes(read_array(stream)?);
+        let topic = String::from_utf8(read_part(stream, limits::MIB)?)
+            .map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))?;
+        let headers = parse_headers(&read_part(stream, limits::MIB)?)?;
+        let body = read_part(stream, limits::MESSAGE_BYTES)?;
         Ok(Some(Envelope {
             id,
             timestamp,
-            topic: String::from_utf8(topic)
-                .map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))?,
-            headers: serde_json::from_slice(if headers.is_empty() { b"{}" } else { &headers })
-                .map_err(|_| {
-                    error!(
-                        Input,
-                        "an envelope's headers are not a JSON object of text, numbers and booleans"
-                    )
-                })?,
-            body: part(stream, limits::MESSAGE_BYTES).map_err(broken)?,
+            topic,
+            headers,
+            body,
         }))
     }
 
     /// Writes the envelope.
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        write(
-            out,
-            self.id,
-            self.timestamp,
-            &middle(&self.topic, &self.headers),
-            &self.body,
-        )
+        let topic_and_headers = encode_topic_and_headers(&self.topic, &self.headers);
+        write_envelope(out, self.id, self.timestamp, &topic_and_headers, &self.body)
     }
 }
 
 /// Writes messages as a PMSG stream.
 pub struct EnvelopeWriter<W> {
     out: W,
-    middle: PerRoute<Vec<u8>>,
+    topic_and_headers: PerRoute<Vec<u8>>,
+}
+
+impl<W> fmt::Debug for EnvelopeWriter<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EnvelopeWriter").finish_non_exhaustive()
+    }
 }
 
 impl<W: Write> EnvelopeWriter<W> {
@@ -92,76 +84,101 @@ impl<W: Write> EnvelopeWriter<W> {
     pub fn new(out: W) -> Self {
         EnvelopeWriter {
             out,
-            middle: PerRoute::default(),
+            topic_and_headers: PerRoute::default(),
         }
     }
 
     /// Writes one message's envelope.
     pub fn write(&mut self, message: &Message) -> io::Result<()> {
-        let middle = self.middle.get(&message.route, |route| {
-            middle(route.topic(), &route.headers)
+        let topic_and_headers = self.topic_and_headers.get(&message.route, |route| {
+            encode_topic_and_headers(route.topic(), &route.headers)
         });
         let id = (u128::from_be_bytes(message.id.0) >> 64) as u64;
-        write(
+        let timestamp = message.time.unsigned_abs();
+        write_envelope(
             &mut self.out,
             id,
-            message.time.unsigned_abs(),
-            middle,
+            timestamp,
+            topic_and_headers,
             &message.body,
         )
     }
 
-    /// Flushes what it writes to.
+    /// Flushes the underlying writer.
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
 }
 
-/// The topic and the headers, with their lengths.
-fn middle(topic: &str, headers: &Headers) -> Vec<u8> {
+/// The topic and the headers, each after its length.
+fn encode_topic_and_headers(topic: &str, headers: &Headers) -> Vec<u8> {
     let headers = serde_json::to_vec(headers).unwrap_or_default();
-    [
-        &(topic.len() as u32).to_be_bytes(),
-        topic.as_bytes(),
-        &(headers.len() as u32).to_be_bytes(),
-        &headers,
-    ]
-    .concat()
+    let mut encoded = Vec::with_capacity(8 + topic.len() + headers.len());
+    for part in [topic.as_bytes(), &headers] {
+        encoded.extend((part.len() as u32).to_be_bytes());
+        encoded.extend_from_slice(part);
+    }
+    encoded
 }
 
-fn write(
+fn write_envelope(
     out: &mut impl Write,
     id: u64,
     timestamp: u64,
-    middle: &[u8],
+    topic_and_headers: &[u8],
     body: &[u8],
 ) -> io::Result<()> {
-    let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-    out.write_all(START)?;
+    let body_length = u32::try_from(body.len()).map_err(io::Error::other)?;
+    out.write_all(&MAGIC)?;
+    out.write_all(&[VERSION])?;
     out.write_all(&id.to_be_bytes())?;
     out.write_all(&timestamp.to_be_bytes())?;
-    out.write_all(middle)?;
-    out.write_all(&length.to_be_bytes())?;
+    out.write_all(topic_and_headers)?;
+    out.write_all(&body_length.to_be_bytes())?;
     out.write_all(body)
 }
 
-fn array<const N: usize>(stream: &mut impl Read) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    stream.read_exact(&mut bytes).map(|()| bytes)
+fn parse_headers(json: &[u8]) -> Result<Headers> {
+    if json.is_empty() {
+        return Ok(Headers::new());
+    }
+    serde_json::from_slice(json).map_err(|_| {
+        error!(
+            Input,
+            "an envelope's headers are not a JSON object of text, numbers and booleans"
+        )
+    })
 }
 
-/// Memory is taken as bytes arrive, and not on the word of the length.
-fn part(stream: &mut impl Read, limit: usize) -> io::Result<Vec<u8>> {
-    let length = u32::from_be_bytes(array(stream)?) as usize;
+fn read_array<const N: usize>(stream: &mut impl Read) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    stream.read_exact(&mut bytes).map_err(read_error)?;
+    Ok(bytes)
+}
+
+/// Reads a length and that many bytes. The length may be false, so memory is allocated only as the
+/// bytes arrive.
+fn read_part(stream: &mut impl Read, limit: usize) -> Result<Vec<u8>> {
+    let length = u32::from_be_bytes(read_array(stream)?) as usize;
     if length > limit {
-        return Err(io::Error::other(format!(
-            "a part of an envelope is larger than {} MiB",
-            limit / limits::MIB
-        )));
+        let limit = limit / limits::MIB;
+        return Err(error!(
+            Input,
+            "a part of an envelope is larger than {limit} MiB"
+        ));
     }
     let mut bytes = Vec::with_capacity(length.min(64 * 1024));
-    if stream.take(length as u64).read_to_end(&mut bytes)? < length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
+    let mut part = stream.take(length as u64);
+    part.read_to_end(&mut bytes).map_err(read_error)?;
+    if bytes.len() < length {
+        return Err(read_error(io::ErrorKind::UnexpectedEof.into()));
     }
     Ok(bytes)
+}
+
+fn read_error(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => error!(Input, "the PMSG stream ends inside an envelope"),
+        _ => error!(Input, "{cause}").caused_by(cause),
+    }
 }

@@ -1,4 +1,4 @@
-//! What happens along the way, for the log and for the application's handler.
+//! Events: failures and changes of state, which go to the log and to the application's handler.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,7 +7,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use crate::model::dead_letter::{DeadLetter, Stage};
 use crate::support::message_id::MessageId;
 
-/// The events that may wait for a slow handler. Later ones are dropped, and counted in a metric.
+/// How many events may wait for a slow handler. Later ones are dropped, and counted in a metric.
 const BACKLOG: usize = 4096;
 
 /// Something that an application may want to count or raise an alarm about.
@@ -21,7 +21,8 @@ pub enum Event {
         /// Where it came from and what is wrong.
         reason: String,
     },
-    /// An attempt to send failed. The messages are sent again or held, unless the broker refused one for good.
+    /// An attempt to send failed. The messages are sent again or held, unless the broker refused
+    /// one for good.
     SendFailed {
         /// What happened.
         reason: String,
@@ -36,7 +37,7 @@ pub enum Event {
         /// What happened.
         reason: String,
     },
-    /// A worker's handler has failed on a message as often as it may.
+    /// A worker's handler has failed on a message, and has no retries left.
     HandlerFailed {
         /// The queue that the message came from.
         queue: String,
@@ -62,23 +63,25 @@ pub enum Event {
         /// The broker or the worker that it guards.
         name: String,
     },
-    /// A circuit closed: all is well again.
+    /// A circuit closed, so work goes through again.
     CircuitClosed {
         /// The broker or the worker that it guards.
         name: String,
     },
 }
 
+/// Where events go: always to the log, and to the application's handler if it has one.
 #[derive(Clone, Default)]
-pub(crate) struct Events(Option<SyncSender<Event>>);
+pub(crate) struct Events {
+    handler: Option<SyncSender<Event>>,
+}
 
 impl fmt::Debug for Events {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.is_some() {
-            "<handler>"
-        } else {
-            "<no handler>"
-        })
+        match self.handler {
+            Some(_) => f.write_str("<handler>"),
+            None => f.write_str("<no handler>"),
+        }
     }
 }
 
@@ -93,10 +96,12 @@ impl Events {
                 }
             }
         });
-        Events(Some(sender))
+        Events {
+            handler: Some(sender),
+        }
     }
 
-    /// Logs the event and hands it on.
+    /// Logs the event, and gives it to the handler.
     pub fn emit(&self, event: Event) {
         match &event {
             Event::SendFailed { reason } => tracing::warn!(event = "send_failed", "{reason}"),
@@ -120,12 +125,14 @@ impl Events {
                     "the circuit of {name} is closed again"
                 )
             }
+            // The dead letter that follows is logged instead.
             Event::EncodeFailed { .. } | Event::HandlerFailed { .. } => {}
         }
         self.hand_on(event);
     }
 
-    /// Every failure is an event, but the log gets only what `is_news`.
+    /// Gives the event to the handler, and logs it only if it `is_news`, so that a failure which
+    /// repeats does not fill the log.
     pub fn tell(&self, event: Event, is_news: bool) {
         if is_news {
             self.emit(event)
@@ -134,43 +141,36 @@ impl Events {
         }
     }
 
-    /// Hands on an event that the log has, or will have, in other words.
+    /// Gives the event to the handler, and logs it only at the debug level.
     pub fn hand_on(&self, event: Event) {
         tracing::debug!(?event);
-        if self
-            .0
-            .as_ref()
-            .is_some_and(|handler| handler.try_send(event).is_err())
+        if let Some(handler) = &self.handler
+            && handler.try_send(event).is_err()
         {
             metrics::counter!("avropub_events_dropped_total").increment(1);
         }
     }
 
-    /// The events of a dead letter that has just been stored.
+    /// Reports a dead letter that has just been stored: first its failure, then the letter itself.
     pub fn dead_lettered(&self, letter: &DeadLetter) {
-        let (key, reason) = (letter.key.clone(), letter.to_string());
-        match letter.stage {
-            Stage::Read | Stage::Decode => self.hand_on(Event::ReadFailed {
-                reason: reason.clone(),
-            }),
-            Stage::Encode => self.hand_on(Event::EncodeFailed {
-                key,
-                reason: reason.clone(),
-            }),
-            Stage::Send => self.hand_on(Event::SendFailed {
-                reason: reason.clone(),
-            }),
-            Stage::Handle => self.hand_on(Event::HandlerFailed {
-                queue: key,
-                reason: reason.clone(),
-            }),
-        }
+        self.hand_on(failure_of(letter));
         metrics::counter!("avropub_dead_lettered_total", "stage" => letter.stage.name())
             .increment(1);
         self.emit(Event::DeadLettered {
             message_id: letter.message_id,
             stage: letter.stage,
-            reason,
+            reason: letter.to_string(),
         });
+    }
+}
+
+fn failure_of(letter: &DeadLetter) -> Event {
+    let key = letter.key.clone();
+    let reason = letter.to_string();
+    match letter.stage {
+        Stage::Read | Stage::Decode => Event::ReadFailed { reason },
+        Stage::Encode => Event::EncodeFailed { key, reason },
+        Stage::Send => Event::SendFailed { reason },
+        Stage::Handle => Event::HandlerFailed { queue: key, reason },
     }
 }

@@ -1,4 +1,5 @@
-//! The things that publishers, consumers and stores pass around: messages, outcomes, dead letters and events.
+//! The things that publishers, consumers and stores pass around: messages, outcomes, dead letters
+//! and events.
 
 pub(crate) mod binding;
 pub(crate) mod breaker;

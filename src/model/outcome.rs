@@ -90,13 +90,16 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        self.reason()
-            .map_or(Ok(()), |reason| write!(f, ": {reason}"))
+        if let Some(reason) = self.reason() {
+            write!(f, ": {reason}")?;
+        }
+        Ok(())
     }
 }
 
 /// Why a record was skipped.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Skip {
     /// The config says `enabled: false`.
     Disabled,
@@ -139,19 +142,21 @@ impl Counts {
     /// Counts one more record.
     pub fn add(&mut self, outcome: &Outcome) {
         self.read += 1;
-        *match outcome {
-            Outcome::Confirmed { .. } => &mut self.confirmed,
-            Outcome::Held { .. } => &mut self.held,
-            Outcome::Dead { .. } => &mut self.dead,
-            Outcome::Skipped(_) => &mut self.skipped,
-        } += 1;
+        match outcome {
+            Outcome::Confirmed { .. } => self.confirmed += 1,
+            Outcome::Held { .. } => self.held += 1,
+            Outcome::Dead { .. } => self.dead += 1,
+            Outcome::Skipped(_) => self.skipped += 1,
+        }
     }
 }
 
 impl<'a> FromIterator<&'a Outcome> for Counts {
     fn from_iter<I: IntoIterator<Item = &'a Outcome>>(outcomes: I) -> Counts {
         let mut counts = Counts::default();
-        outcomes.into_iter().for_each(|outcome| counts.add(outcome));
+        for outcome in outcomes {
+            counts.add(outcome);
+        }
         counts
     }
 }

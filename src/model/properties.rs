@@ -1,11 +1,12 @@
-//! A message's AMQP properties, and what is kept of a received message so that it can be sent again unchanged.
+//! A message's AMQP properties, and what is kept of a received message so that it can be sent again
+//! unchanged.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-/// The AMQP properties of a message, other than its id and headers. One that it does not have is `None`, and is left
-/// out of the JSON form. Text that is not UTF-8 is given in hex.
+/// The AMQP properties of a message, other than its id and headers. One that it does not have is
+/// `None`, and is left out of the JSON form. Text that is not UTF-8 is given in hex.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -19,7 +20,8 @@ pub struct Properties {
     /// 2 for a persistent message, and 1 for a transient one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery_mode: Option<u8>,
-    /// The priority as AMQP counts it, where a higher number is more urgent. See also [`Priority`](crate::Priority).
+    /// The priority as AMQP counts it, where a higher number is more urgent. See also
+    /// [`Priority`](crate::Priority).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<u8>,
     /// What ties a reply to its request.
@@ -53,7 +55,8 @@ pub struct Properties {
 #[serde(default)]
 pub(crate) struct Received {
     pub properties: Properties,
-    /// The headers whose types a [`Header`](crate::Header) cannot tell, each in AMQP's encoding and then base64.
+    /// The headers whose types a [`Header`](crate::Header) cannot tell, each in AMQP's encoding and
+    /// then base64.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub encoded_headers: BTreeMap<String, String>,
     /// Those of its id, properties and header names that are the hex of bytes that were not UTF-8.

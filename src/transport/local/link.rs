@@ -33,7 +33,7 @@ impl Queue {
     fn takes(&self, route: &Route) -> bool {
         let takes = |binding: &Binding| match binding {
             Binding::Topic(pattern) if self.watches => {
-                crate::model::binding::matches(pattern, route.topic())
+                crate::model::binding::topic_matches(pattern, route.topic())
             }
             _ => binding.takes(route),
         };

@@ -2,6 +2,9 @@
 
 // A module imports only from those listed below it.
 
+#[cfg(feature = "server")]
+pub mod server;
+
 pub mod tools;
 
 pub mod worker;

@@ -1,9 +1,7 @@
-//! What a publish is answered with.
+//! The answer to a publish.
 
 use std::borrow::Cow;
 
-use avropub::model::{Counts, MessageId};
-use avropub::{Encoded, Outcome, Result};
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};
@@ -13,6 +11,10 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::refusal::{Refusal, internal};
+use crate::error::Result;
+use crate::model::outcome::{Counts, Outcome};
+use crate::pipeline::Encoded;
+use crate::support::message_id::MessageId;
 
 /// How many records ended in each outcome.
 #[derive(Clone, Copy, Serialize, ToSchema)]
@@ -30,32 +32,26 @@ pub struct Tally {
 }
 
 impl From<Counts> for Tally {
-    fn from(
-        Counts {
-            read,
-            confirmed,
-            held,
-            dead,
-            skipped,
-        }: Counts,
-    ) -> Tally {
+    fn from(counts: Counts) -> Tally {
         Tally {
-            read,
-            confirmed,
-            held,
-            dead,
-            skipped,
+            read: counts.read,
+            confirmed: counts.confirmed,
+            held: counts.held,
+            dead: counts.dead,
+            skipped: counts.skipped,
         }
     }
 }
 
 impl Tally {
-    /// The worst outcome decides.
+    /// The worst outcome decides the status.
     pub fn status(self) -> StatusCode {
-        match self {
-            Tally { dead: 1.., .. } => StatusCode::UNPROCESSABLE_ENTITY,
-            Tally { held: 1.., .. } => StatusCode::ACCEPTED,
-            _ => StatusCode::OK,
+        if self.dead > 0 {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else if self.held > 0 {
+            StatusCode::ACCEPTED
+        } else {
+            StatusCode::OK
         }
     }
 }
@@ -65,7 +61,8 @@ impl Tally {
 pub struct Published<'a> {
     #[serde(flatten)]
     counts: Tally,
-    /// Only with status 507: the records that could be neither sent nor stored. `read` leaves them out.
+    /// Only with status 507: the records that could be neither sent nor stored. `read` leaves them
+    /// out.
     #[serde(skip_serializing_if = "Option::is_none")]
     refused: Option<u64>,
     /// Where the messages go.
@@ -78,7 +75,8 @@ pub struct Published<'a> {
     /// In a dry run, the records that gave a message. As none is sent, they count as skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     valid: Option<u64>,
-    /// In a dry run, the first messages as a consumer reads them: `message_id`, `subject`, `version`, `headers`, `value`.
+    /// In a dry run, the first messages as a consumer reads them: `message_id`, `subject`,
+    /// `version`, `headers` and `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     preview: Option<Vec<Box<RawValue>>>,
@@ -97,32 +95,40 @@ struct RecordOutcome<'a> {
     reason: Option<Cow<'a, str>>,
 }
 
-impl<'a> Published<'a> {
-    /// `counts` are those of the outcomes.
-    pub fn new(
-        outcomes: &'a [Result<Outcome>],
-        counts: Counts,
-        destination: &'a str,
-    ) -> Published<'a> {
-        let describe = |outcome: &'a Result<Outcome>| match outcome {
+impl<'a> RecordOutcome<'a> {
+    fn of(outcome: &'a Result<Outcome>) -> RecordOutcome<'a> {
+        match outcome {
             Ok(outcome) => RecordOutcome {
                 outcome: outcome.name(),
                 message_id: outcome.message_id(),
                 reason: outcome.reason().map(Cow::Borrowed),
             },
-            Err(cause) => RecordOutcome {
-                outcome: "refused",
-                message_id: None,
-                reason: Some(cause.to_string().into()),
-            },
-        };
-        let records = outcomes.iter().map(describe).collect();
-        let refused = Some(outcomes.len() as u64 - counts.read).filter(|refused| *refused > 0);
+            Err(cause) => RecordOutcome::without_id("refused", cause.to_string()),
+        }
+    }
+
+    fn without_id(outcome: &'a str, reason: impl Into<Cow<'a, str>>) -> RecordOutcome<'a> {
+        RecordOutcome {
+            outcome,
+            message_id: None,
+            reason: Some(reason.into()),
+        }
+    }
+}
+
+impl<'a> Published<'a> {
+    /// `counts` are those of the outcomes that are not errors.
+    pub fn new(
+        outcomes: &'a [Result<Outcome>],
+        counts: Counts,
+        destination: &'a str,
+    ) -> Published<'a> {
+        let refused = outcomes.len() as u64 - counts.read;
         Published {
             counts: counts.into(),
-            refused,
+            refused: (refused > 0).then_some(refused),
             destination,
-            records,
+            records: outcomes.iter().map(RecordOutcome::of).collect(),
             dry_run: None,
             valid: None,
             preview: None,
@@ -134,38 +140,36 @@ impl<'a> Published<'a> {
         preview: Vec<Box<RawValue>>,
         destination: &'a str,
     ) -> Published<'a> {
-        let describe = |record: &'a Encoded| {
-            let (outcome, reason) = match record {
+        let mut records = Vec::with_capacity(encoded.len());
+        let mut valid = 0;
+        let mut dead = 0;
+        for record in encoded {
+            records.push(match record {
                 Encoded::Message(_) => {
-                    ("skipped", "it is valid, and a dry run sends nothing".into())
+                    valid += 1;
+                    RecordOutcome::without_id("skipped", "it is valid, and a dry run sends nothing")
                 }
-                Encoded::Invalid(letter) => ("dead", letter.to_string().into()),
-                Encoded::Skipped(skip) => ("skipped", skip.reason().into()),
-            };
-            RecordOutcome {
-                outcome,
-                message_id: None,
-                reason: Some(reason),
-            }
-        };
-        let count = |fits: fn(&&Encoded) -> bool| encoded.iter().filter(fits).count() as u64;
-        let (read, dead) = (
-            encoded.len() as u64,
-            count(|record| matches!(record, Encoded::Invalid(_))),
-        );
+                Encoded::Invalid(letter) => {
+                    dead += 1;
+                    RecordOutcome::without_id("dead", letter.to_string())
+                }
+                Encoded::Skipped(skip) => RecordOutcome::without_id("skipped", skip.reason()),
+            });
+        }
+        let read = encoded.len() as u64;
         Published {
-            counts: Counts {
+            counts: Tally {
                 read,
+                confirmed: 0,
+                held: 0,
                 dead,
                 skipped: read - dead,
-                ..Counts::default()
-            }
-            .into(),
+            },
             refused: None,
             destination,
-            records: encoded.iter().map(describe).collect(),
+            records,
             dry_run: Some(true),
-            valid: Some(count(|record| matches!(record, Encoded::Message(_)))),
+            valid: Some(valid),
             preview: Some(preview),
         }
     }
@@ -176,34 +180,50 @@ impl<'a> Published<'a> {
     }
 
     pub fn reply(&self) -> Result<Reply, Refusal> {
-        let mut json = Vec::with_capacity(256 + 80 * self.records.len());
-        serde_json::to_writer(&mut json, self).map_err(internal)?;
-        let status = self
-            .refused
-            .map_or(self.counts.status(), |_| StatusCode::INSUFFICIENT_STORAGE);
+        let status = match self.refused {
+            Some(_) => StatusCode::INSUFFICIENT_STORAGE,
+            None => self.counts.status(),
+        };
+        let effect = if self.has_accepted() {
+            Effect::Accepted
+        } else {
+            Effect::Nothing
+        };
         Ok(Reply {
             status,
-            json: json.into(),
-            accepted: self.has_accepted(),
+            json: serde_json::to_vec(self).map_err(internal)?.into(),
+            effect,
         })
     }
 }
 
-/// An answer as it is sent, and kept for a repeat.
+/// An answer as it is sent, and as it is stored for a repeat.
 pub struct Reply {
     pub status: StatusCode,
     pub json: Bytes,
-    /// Whether anything was sent or stored.
-    pub accepted: bool,
+    pub effect: Effect,
+}
+
+/// What a call did.
+#[derive(PartialEq)]
+pub enum Effect {
+    /// It sent or stored at least one record.
+    Accepted,
+    /// It sent and stored nothing.
+    Nothing,
+    /// It repeated an earlier call, and got that call's answer.
+    Replayed,
 }
 
 impl IntoResponse for Reply {
     fn into_response(self) -> Response {
-        (
-            self.status,
-            [(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
-            Body::from(self.json),
-        )
-            .into_response()
+        let mut response = Response::new(Body::from(self.json));
+        *response.status_mut() = self.status;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.effect == Effect::Replayed {
+            headers.insert("idempotent-replayed", HeaderValue::from_static("true"));
+        }
+        response
     }
 }

@@ -1,176 +1,197 @@
-//! Receives a request's body, within bounds on its type, its size, its time and the memory of all bodies.
+//! Receives a request's body, within limits on its type, size and time, and on total memory.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use avropub::config::ServerSettings;
 use axum::body::{Body, HttpBody};
+use axum::extract::Request;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::guard::text;
+use super::guard::header_text;
 use super::refusal::Refusal;
+use crate::config::ServerSettings;
+use crate::limits::MIB;
 
-const MIB: usize = 1024 * 1024;
 /// Each record costs memory and a line of the answer, however short it is.
-const MOST_RECORDS: usize = 100_000;
+const MAX_RECORDS: usize = 100_000;
 /// How many bodies of the largest size, or with the most records, may be in memory at once.
 const LARGEST_AT_ONCE: usize = 8;
 
+/// The limits on bodies, and the memory that all of them share.
 pub struct Bodies {
-    most: usize,
+    max_bytes: usize,
     timeout: Duration,
-    /// A permit for each byte, and for each record.
-    bytes: Arc<Semaphore>,
-    records: Arc<Semaphore>,
+    /// Has a permit for each byte.
+    byte_pool: Arc<Semaphore>,
+    /// Has a permit for each record.
+    record_pool: Arc<Semaphore>,
 }
 
-/// What a body and its records take of the memory for all. It is kept until the call is answered.
-pub struct Room {
+pub struct Received {
+    pub bytes: Vec<u8>,
+    pub reservation: Reservation,
+}
+
+impl Bodies {
+    pub fn new(settings: &ServerSettings) -> Bodies {
+        let max_bytes = settings.max_body_mib * MIB;
+        Bodies {
+            max_bytes,
+            timeout: settings.client_timeout,
+            byte_pool: pool_for(max_bytes),
+            record_pool: pool_for(MAX_RECORDS),
+        }
+    }
+
+    /// Reads the whole body, which must have one of the content `types`.
+    ///
+    /// None of them may be a type that an HTML form can send. A browser sends those to another
+    /// site without asking it first.
+    pub async fn receive(&self, request: Request, types: &[&str]) -> Result<Received, Refusal> {
+        check_content_type(request.headers(), types)?;
+        check_not_compressed(request.headers())?;
+        let body = request.into_body();
+        let declared_size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        self.check_size(declared_size)?;
+        match tokio::time::timeout(self.timeout, self.collect(body)).await {
+            Ok(received) => received,
+            Err(_) => Err(Refusal::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!(
+                    "the body did not arrive within {:?} (server.client_timeout)",
+                    self.timeout
+                ),
+            )),
+        }
+    }
+
+    async fn collect(&self, body: Body) -> Result<Received, Refusal> {
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
+        let mut reservation = Reservation {
+            bytes: Share::of(&self.byte_pool),
+            records: Share::of(&self.record_pool),
+        };
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(Refusal::unreadable_body)?;
+            self.check_size(bytes.len() + chunk.len())?;
+            // Only what has arrived is reserved, so a client cannot take memory with a header.
+            reservation.bytes.grow(chunk.len())?;
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(Received { bytes, reservation })
+    }
+
+    fn check_size(&self, size: usize) -> Result<(), Refusal> {
+        if size <= self.max_bytes {
+            return Ok(());
+        }
+        let reason = format!(
+            "a body may have at most {} MiB (server.max_body_mib); send it in parts",
+            self.max_bytes / MIB
+        );
+        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason))
+    }
+}
+
+fn pool_for(max_per_body: usize) -> Arc<Semaphore> {
+    let permits = max_per_body.saturating_mul(LARGEST_AT_ONCE);
+    Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)))
+}
+
+/// What one body and its records take of the shared memory. Keep it until the call is answered.
+pub struct Reservation {
     bytes: Share,
     records: Share,
 }
 
-impl Room {
+impl Reservation {
     pub fn add_records(&mut self, count: usize) -> Result<(), Refusal> {
-        if self
-            .records
-            .taken
-            .as_ref()
-            .map_or(0, OwnedSemaphorePermit::num_permits)
-            + count
-            > MOST_RECORDS
-        {
-            let why = format!("a body may have at most {MOST_RECORDS} records; send it in parts");
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        if self.records.size() + count > MAX_RECORDS {
+            let reason = format!("a body may have at most {MAX_RECORDS} records; send it in parts");
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
         self.records.grow(count)
     }
 }
 
+/// Permits from one pool, which go back when this is dropped.
 struct Share {
     pool: Arc<Semaphore>,
-    taken: Option<OwnedSemaphorePermit>,
+    permits: Option<OwnedSemaphorePermit>,
 }
 
 impl Share {
     fn of(pool: &Arc<Semaphore>) -> Share {
         Share {
             pool: Arc::clone(pool),
-            taken: None,
+            permits: None,
         }
     }
 
-    /// It never waits: calls that each held a part and waited for more would block each other.
+    fn size(&self) -> usize {
+        match &self.permits {
+            Some(permits) => permits.num_permits(),
+            None => 0,
+        }
+    }
+
+    /// It never waits, because calls that each held a part and waited for more would deadlock.
     fn grow(&mut self, count: usize) -> Result<(), Refusal> {
-        let more =
-            Arc::clone(&self.pool).try_acquire_many_owned(count.try_into().unwrap_or(u32::MAX));
-        let more =
-            more.map_err(|_| Refusal::unavailable("too many large requests are under way"))?;
-        match &mut self.taken {
-            Some(taken) => taken.merge(more),
-            none => *none = Some(more),
+        let count = u32::try_from(count).unwrap_or(u32::MAX);
+        let Ok(more) = Arc::clone(&self.pool).try_acquire_many_owned(count) else {
+            return Err(Refusal::unavailable(
+                "too many large requests are under way",
+            ));
+        };
+        match &mut self.permits {
+            Some(permits) => permits.merge(more),
+            None => self.permits = Some(more),
         }
         Ok(())
     }
 }
 
-impl Bodies {
-    pub fn new(settings: &ServerSettings) -> Bodies {
-        let most = settings.max_body_mib * MIB;
-        let pool = |most: usize| {
-            Semaphore::new(
-                most.saturating_mul(LARGEST_AT_ONCE)
-                    .min(Semaphore::MAX_PERMITS),
-            )
-            .into()
-        };
-        Bodies {
-            most,
-            timeout: settings.client_timeout,
-            bytes: pool(most),
-            records: pool(MOST_RECORDS),
+fn check_content_type(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal> {
+    let header = header_text(headers, CONTENT_TYPE).unwrap_or_default();
+    let (given, parameters) = header.split_once(';').unwrap_or((header, ""));
+    if !is_one_of(given, types) {
+        let expected = types.join(" or ");
+        return Err(unsupported(format!(
+            "expected the Content-Type {expected}, got {given:?}"
+        )));
+    }
+    for parameter in parameters.split(';') {
+        if let Some((name, charset)) = parameter.split_once('=')
+            && is_one_of(name, &["charset"])
+            && !is_one_of(&charset.replace('"', ""), &["utf-8", "utf8", "us-ascii"])
+        {
+            return Err(unsupported(format!(
+                "expected a body in UTF-8, got the charset {charset}"
+            )));
         }
     }
+    Ok(())
+}
 
-    /// `types` must hold none that a form can send: a browser asks before it sends another site any other.
-    pub async fn receive(
-        &self,
-        headers: &HeaderMap,
-        body: Body,
-        types: &[&str],
-    ) -> Result<(Vec<u8>, Room), Refusal> {
-        check_type(headers, types)
-            .map_err(|why| Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why))?;
-        self.check_size(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX))?;
-        tokio::time::timeout(self.timeout, self.collect(body))
-            .await
-            .unwrap_or_else(|_| {
-                let why = format!(
-                    "the body did not arrive within {:?} (server.client_timeout)",
-                    self.timeout
-                );
-                Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, why))
-            })
-    }
-
-    async fn collect(&self, body: Body) -> Result<(Vec<u8>, Room), Refusal> {
-        let (mut parts, mut bytes) = (body.into_data_stream(), Vec::new());
-        let mut room = Room {
-            bytes: Share::of(&self.bytes),
-            records: Share::of(&self.records),
-        };
-        while let Some(part) = parts.next().await {
-            let part = part
-                .map_err(|cause| Refusal::bad_request(format!("cannot read the body: {cause}")))?;
-            self.check_size(bytes.len() + part.len())?;
-            // Room is taken for what has arrived, so that a promised length costs nothing.
-            room.bytes.grow(part.len())?;
-            bytes.extend_from_slice(&part);
-        }
-        Ok((bytes, room))
-    }
-
-    fn check_size(&self, size: usize) -> Result<(), Refusal> {
-        if size <= self.most {
-            return Ok(());
-        }
-        let why = format!(
-            "a body may have at most {} MiB (server.max_body_mib); send it in parts",
-            self.most / MIB
-        );
-        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why))
+fn check_not_compressed(headers: &HeaderMap) -> Result<(), Refusal> {
+    match header_text(headers, CONTENT_ENCODING) {
+        Some(encoding) if !is_one_of(encoding, &["identity"]) => Err(unsupported(format!(
+            "expected a body that is not compressed, got the Content-Encoding {encoding:?}"
+        ))),
+        _ => Ok(()),
     }
 }
 
-fn check_type(headers: &HeaderMap, types: &[&str]) -> Result<(), String> {
-    let is_one_of = |text: &str, known: &[&str]| {
-        known
-            .iter()
-            .any(|one| one.eq_ignore_ascii_case(text.trim()))
-    };
-    let mut parts = text(headers, CONTENT_TYPE).unwrap_or_default().split(';');
-    let given = parts.next().unwrap_or_default();
-    if !is_one_of(given, types) {
-        return Err(format!(
-            "expected the Content-Type {}, got {given:?}",
-            types.join(" or ")
-        ));
-    }
-    let charset = parts
-        .filter_map(|part| part.split_once('='))
-        .find(|(name, _)| is_one_of(name, &["charset"]));
-    if let Some((_, name)) = charset
-        .filter(|(_, name)| !is_one_of(&name.replace('"', ""), &["utf-8", "utf8", "us-ascii"]))
-    {
-        return Err(format!("expected a body in UTF-8, got the charset {name}"));
-    }
-    match text(headers, CONTENT_ENCODING).filter(|encoding| !is_one_of(encoding, &["identity"])) {
-        Some(encoding) => Err(format!(
-            "expected a body that is not compressed, got the Content-Encoding {encoding:?}"
-        )),
-        None => Ok(()),
-    }
+fn is_one_of(text: &str, names: &[&str]) -> bool {
+    names
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(text.trim()))
+}
+
+fn unsupported(reason: String) -> Refusal {
+    Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason)
 }

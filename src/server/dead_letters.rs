@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use avropub::Filter;
-use avropub::model::DeadLetter;
-use avropub::publisher::Retried;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, Request, State};
@@ -13,11 +10,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Service;
 use super::answer::Tally;
 use super::refusal::{Refusal, internal};
+use super::service::Service;
+use crate::model::dead_letter::DeadLetter;
+use crate::store::Filter;
 
-const LONGEST_PAGE: usize = 1000;
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -42,6 +42,35 @@ pub struct Listing {
     error: Option<String>,
 }
 
+impl Listing {
+    fn page_size(&self) -> Result<usize, Refusal> {
+        match self.limit {
+            None => Ok(DEFAULT_PAGE_SIZE),
+            Some(limit @ 1..=MAX_PAGE_SIZE) => Ok(limit),
+            Some(_) => Err(Refusal::bad_request(format!(
+                "limit: expected 1 to {MAX_PAGE_SIZE}"
+            ))),
+        }
+    }
+
+    /// The filter for all pages, which leaves `after` out.
+    fn into_filter(self) -> Result<Filter, Refusal> {
+        let choice = Choice {
+            ids: self.ids.as_deref().map(parse_ids).transpose()?,
+            key: self.key,
+            stage: self.stage,
+            error: self.error,
+            all: false,
+        };
+        choice.into_filter()
+    }
+}
+
+fn parse_ids(text: &str) -> Result<Vec<i64>, Refusal> {
+    let ids: Result<Vec<i64>, _> = text.split(',').map(str::parse).collect();
+    ids.map_err(|_| Refusal::bad_request("ids: expected numbers with commas between them"))
+}
+
 /// Which dead letters to act on: those that fit every part that is given, or else `all`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -61,46 +90,49 @@ pub struct Choice {
 }
 
 impl Choice {
-    fn filter(self) -> Result<Filter, Refusal> {
+    /// Reads the body of a retry or a purge. It must make a choice, so that a bare request never
+    /// touches everything.
+    async fn receive(service: &Service, request: Request) -> Result<Filter, Refusal> {
+        let body = service
+            .bodies
+            .receive(request, &["application/json"])
+            .await?;
+        // Serde would also take an array for a struct, so the body is read as an object first.
+        let object: Map<String, Value> =
+            serde_json::from_slice(&body.bytes).map_err(Refusal::unreadable_body)?;
+        let choice = Choice::deserialize(object).map_err(Refusal::unreadable_body)?;
+        match (choice.has_conditions(), choice.all) {
+            (true, false) | (false, true) => choice.into_filter(),
+            _ => Err(Refusal::bad_request(
+                r#"give either some of ids, key, stage and error, or {"all": true}"#,
+            )),
+        }
+    }
+
+    fn has_conditions(&self) -> bool {
+        self.ids.is_some() || self.key.is_some() || self.stage.is_some() || self.error.is_some()
+    }
+
+    fn into_filter(self) -> Result<Filter, Refusal> {
         // These would pick nothing, which is more likely a caller's mistake than its wish.
         if self.ids.as_ref().is_some_and(Vec::is_empty) || self.error.as_deref() == Some("") {
             return Err(Refusal::bad_request("`ids` and `error` cannot be empty"));
         }
-        let stage = self.stage.map(|stage| stage.parse()).transpose();
-        let stage = stage.map_err(|cause| Refusal::bad_request(format!("stage: {cause}")))?;
         let mut filter = Filter {
             key: self.key,
-            stage,
             error: self.error,
             ..Filter::default()
         };
-        if let Some(ids) = self.ids {
-            // To a caller this is a number like any other, which no dead letter has.
-            filter.ids = ids.into_iter().filter(|id| *id != Filter::ANY_ID).collect();
+        if let Some(name) = self.stage {
+            let invalid = |cause| Refusal::bad_request(format!("stage: {cause}"));
+            filter.stage = Some(name.parse().map_err(invalid)?);
+        }
+        if let Some(mut ids) = self.ids {
+            // To a caller, the store's wildcard is just a number that no dead letter has.
+            ids.retain(|id| *id != Filter::ANY_ID);
+            filter.ids = ids;
         }
         Ok(filter)
-    }
-
-    /// A choice must be made, so that a bare request never touches everything.
-    async fn receive(service: &Service, request: Request) -> Result<Filter, Refusal> {
-        let (head, body) = request.into_parts();
-        let (bytes, _room) = service
-            .bodies
-            .receive(&head.headers, body, &["application/json"])
-            .await?;
-        let choice = serde_json::from_slice::<Map<_, _>>(&bytes).and_then(Choice::deserialize);
-        let choice = choice
-            .map_err(|cause| Refusal::bad_request(format!("cannot read the body: {cause}")))?;
-        let is_narrowed = choice.ids.is_some()
-            || choice.key.is_some()
-            || choice.stage.is_some()
-            || choice.error.is_some();
-        if is_narrowed == choice.all {
-            return Err(Refusal::bad_request(
-                r#"give either some of ids, key, stage and error, or {"all": true}"#,
-            ));
-        }
-        choice.filter()
     }
 }
 
@@ -131,6 +163,13 @@ struct Letter {
     content: Map<String, Value>,
 }
 
+impl Letter {
+    fn of(letter: &DeadLetter) -> Result<Letter, Refusal> {
+        let json = serde_json::to_value(letter).map_err(internal)?;
+        serde_json::from_value(json).map_err(internal)
+    }
+}
+
 #[derive(Default, Serialize, ToSchema)]
 pub struct Page {
     /// Oldest first. A page of large ones may be shorter than the limit.
@@ -150,52 +189,27 @@ pub async fn list(
     State(service): State<Arc<Service>>,
     listing: Result<Query<Listing>, QueryRejection>,
 ) -> Result<Json<Page>, Refusal> {
-    let Query(Listing {
-        after,
-        limit,
-        ids,
-        key,
-        stage,
-        error,
-    }) = listing?;
-    let limit = Some(limit.unwrap_or(100)).filter(|limit| (1..=LONGEST_PAGE).contains(limit));
-    let limit = limit
-        .ok_or_else(|| Refusal::bad_request(format!("limit: expected 1 to {LONGEST_PAGE}")))?;
-    let ids = ids
-        .map(|ids| ids.split(',').map(str::parse).collect())
-        .transpose();
-    let ids =
-        ids.map_err(|_| Refusal::bad_request("ids: expected numbers with commas between them"))?;
-    let filter = Choice {
-        ids,
-        key,
-        stage,
-        error,
-        all: false,
-    }
-    .filter()?;
+    let Query(listing) = listing?;
+    let page_size = listing.page_size()?;
+    let after = listing.after;
+    let mut filter = listing.into_filter()?;
     let Some(store) = service.publisher.store() else {
         return Ok(Json(Page::default()));
     };
 
-    let past = |after| Filter {
-        after,
-        ..filter.clone()
-    };
-    let letters = store.dead_letters(&past(after), limit).await?;
-    let next = match letters.last() {
-        Some(last) if !store.dead_letters(&past(last.id), 1).await?.is_empty() => Some(last.id),
-        _ => None,
-    };
-    let show = |letter: &DeadLetter| {
-        serde_json::to_value(letter)
-            .and_then(serde_json::from_value)
-            .map_err(internal)
-    };
-    let dead_letters = letters.iter().map(show).collect::<Result<_, _>>()?;
+    let total = store.count_dead_letters(&filter).await?;
+    filter.after = after;
+    let letters = store.dead_letters(&filter, page_size).await?;
+    let mut next = None;
+    if let Some(last) = letters.last() {
+        filter.after = last.id;
+        if !store.dead_letters(&filter, 1).await?.is_empty() {
+            next = Some(last.id);
+        }
+    }
     Ok(Json(Page {
-        dead_letters,
-        total: store.count_dead_letters(&filter).await?,
+        dead_letters: letters.iter().map(Letter::of).collect::<Result<_, _>>()?,
+        total,
         next,
     }))
 }
@@ -205,51 +219,46 @@ pub async fn list(
 pub struct RetryOutcome {
     #[serde(flatten)]
     counts: Tally,
-    /// Those that were left alone, as they are for a destination that this config does not send to.
+    /// Those that were left alone, because this config does not send to their destination.
     elsewhere: u64,
     /// Why some were skipped, when the config was the reason.
     skipped_because: Option<String>,
-    /// Why it did not go on to the end. The counts leave out those that it did not get to.
+    /// Why it stopped early. The counts leave out those that it did not get to.
     stopped_because: Option<String>,
 }
 
 /// Retry dead letters
 ///
 /// They keep their message ids. A record goes through the template that the service has now.
-#[utoipa::path(post, path = "/v1/dead-letters/retry", tag = "dead letters", request_body = Choice, responses(
-    (status = 200, description = "None is held or dead.", body = RetryOutcome),
-    (status = 202, description = "Some are held, and none is dead.", body = RetryOutcome),
-    (status = 422, description = "Some are dead again.", body = RetryOutcome),
-    (status = 502, description = "The broker refuses the service's login. Nothing was done.", body = Refusal),
-))]
+#[utoipa::path(post, path = "/v1/dead-letters/retry", tag = "dead letters", request_body = Choice,
+    responses(
+        (status = 200, body = RetryOutcome, description = "None is held or dead."),
+        (status = 202, body = RetryOutcome, description = "Some are held, and none is dead."),
+        (status = 422, body = RetryOutcome, description = "Some are dead again."),
+        (status = 502, body = Refusal,
+            description = "The broker refuses the service's login. Nothing was done."),
+    ),
+)]
 pub async fn retry(
     State(service): State<Arc<Service>>,
     request: Request,
 ) -> Result<(StatusCode, Json<RetryOutcome>), Refusal> {
     let filter = Choice::receive(&service, request).await?;
-    let _alone = service.tending.lock().await;
-    let Retried {
-        counts,
-        elsewhere,
-        skip,
-        stop,
-        ..
-    } = service.publisher.retry_dead_letters(&filter).await?;
-    tracing::info!("retried dead letters: {counts}");
-    let (counts, skipped_because) = (
-        Tally::from(counts),
-        skip.map(|skip| skip.reason().to_owned()),
-    );
-    let stopped_because = stop.map(|cause| cause.to_string());
-    Ok((
-        counts.status(),
-        Json(RetryOutcome {
-            counts,
-            elsewhere,
-            skipped_because,
-            stopped_because,
-        }),
-    ))
+    let call = retry_matching(Arc::clone(&service), filter);
+    let outcome = service.calls.run(call).await?;
+    Ok((outcome.counts.status(), Json(outcome)))
+}
+
+async fn retry_matching(service: Arc<Service>, filter: Filter) -> Result<RetryOutcome, Refusal> {
+    let _only_one = service.changing_dead_letters.lock().await;
+    let retried = service.publisher.retry_dead_letters(&filter).await?;
+    tracing::info!("retried dead letters: {}", retried.counts);
+    Ok(RetryOutcome {
+        counts: retried.counts.into(),
+        elsewhere: retried.elsewhere,
+        skipped_because: retried.skip.map(|skip| skip.reason().to_owned()),
+        stopped_because: retried.stop.map(|cause| cause.to_string()),
+    })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -259,19 +268,25 @@ pub struct Purged {
 }
 
 /// Delete dead letters
-#[utoipa::path(post, path = "/v1/dead-letters/purge", tag = "dead letters", request_body = Choice, responses(
-    (status = 200, description = "They are gone.", body = Purged),
-))]
+#[utoipa::path(post, path = "/v1/dead-letters/purge", tag = "dead letters", request_body = Choice,
+    responses((status = 200, body = Purged, description = "They are gone.")),
+)]
 pub async fn purge(
     State(service): State<Arc<Service>>,
     request: Request,
 ) -> Result<Json<Purged>, Refusal> {
     let filter = Choice::receive(&service, request).await?;
+    let call = purge_matching(Arc::clone(&service), filter);
+    let purged = service.calls.run(call).await?;
+    Ok(Json(Purged { purged }))
+}
+
+async fn purge_matching(service: Arc<Service>, filter: Filter) -> Result<u64, Refusal> {
     let Some(store) = service.publisher.store() else {
-        return Ok(Json(Purged { purged: 0 }));
+        return Ok(0);
     };
-    let _alone = service.tending.lock().await;
+    let _only_one = service.changing_dead_letters.lock().await;
     let purged = store.purge_dead_letters(&filter).await?;
     tracing::info!("purged {purged} dead letter(s)");
-    Ok(Json(Purged { purged }))
+    Ok(purged)
 }

@@ -1,38 +1,62 @@
 //! Who may call: the bearer token, and the checks that keep other sites' pages out.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
-use avropub::config::ServerSettings;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 
 use super::refusal::Refusal;
-use super::{Service, page, sha256};
+use super::sha256;
+use crate::config::ServerSettings;
+use crate::error::{Result, error};
 
-pub struct Guard {
-    /// Digests are compared, so that the time it takes tells nothing of the token.
-    token_digest: Option<String>,
-    hosts: Vec<String>,
+/// A token shorter than this can be guessed.
+const SHORT_TOKEN: usize = 16;
+
+/// Refuses an empty token, and warns of a short one.
+pub fn check_token(settings: &ServerSettings) -> Result<()> {
+    let Some(token) = settings.token() else {
+        return Ok(());
+    };
+    if token.is_empty() {
+        return Err(error!(
+            Config,
+            "server.token is empty; give a token, or remove the key to serve without one"
+        ));
+    }
+    if token.len() < SHORT_TOKEN {
+        tracing::warn!(
+            "server.token is short enough to be guessed; `openssl rand -hex 32` gives a good one"
+        );
+    }
+    Ok(())
 }
 
-pub async fn check(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
-    let is_page = request.method() == Method::GET && request.uri().path() == "/";
-    match service.guard.admit(request.headers(), is_page) {
-        Ok(()) => next.run(request).await,
-        // A browser cannot put a token in its address bar. The page holds no data, and asks for one.
-        Err(refusal) if is_page && refusal.status() == StatusCode::UNAUTHORIZED => (
-            refusal.status(),
-            [("www-authenticate", "Bearer")],
-            page::page().await,
-        )
-            .into_response(),
-        Err(refusal) => refusal.into_response(),
+/// What a request asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    /// The page, which holds no data.
+    Page,
+    Api,
+}
+
+impl Target {
+    /// In a nested router, axum has already removed the prefix from the path.
+    pub fn of(request: &Request) -> Target {
+        if request.method() == Method::GET && request.uri().path() == "/" {
+            Target::Page
+        } else {
+            Target::Api
+        }
     }
+}
+
+pub struct Guard {
+    /// Digests are compared, so that the time that it takes tells nothing about the token.
+    token_digest: Option<String>,
+    hosts: Vec<String>,
 }
 
 impl Guard {
@@ -43,44 +67,53 @@ impl Guard {
         }
     }
 
-    fn admit(&self, headers: &HeaderMap, is_page: bool) -> Result<(), Refusal> {
-        let forbidden = |why: &str| Err(Refusal::new(StatusCode::FORBIDDEN, why));
-        let host = text(headers, HOST).unwrap_or_default();
-        // A site can point its own name at this machine, and is then the same origin. It has no token, though.
-        if self.token_digest.is_none() && !is_loopback(host) && !self.is_listed(host) {
-            return forbidden(
-                "the Host header names another site; call localhost, or list the name in server.hosts",
-            );
+    pub fn admit(&self, request: &Request, target: Target) -> Result<(), Refusal> {
+        let headers = request.headers();
+        let host = host_of(request);
+        self.check_host(host)?;
+        self.check_origin(headers, host)?;
+        // A link to the page from another site is harmless.
+        if target == Target::Api {
+            check_fetch_site(headers)?;
         }
-        let is_ours = |origin: &str| {
-            origin
-                .split_once("://")
-                .is_some_and(|(_, site)| site.eq_ignore_ascii_case(host) || self.is_listed(site))
+        self.check_bearer(headers)
+    }
+
+    /// Stops DNS rebinding, in which a site points its own name at this machine to become the same
+    /// origin. Such a site does not have the token, so with a token any host is fine.
+    fn check_host(&self, host: &str) -> Result<(), Refusal> {
+        if self.token_digest.is_some() || is_loopback(host) || self.is_listed(host) {
+            return Ok(());
+        }
+        Err(forbidden(
+            "the Host header names another site; call localhost, or list the name in server.hosts",
+        ))
+    }
+
+    fn check_origin(&self, headers: &HeaderMap, host: &str) -> Result<(), Refusal> {
+        let Some(origin) = header_text(headers, ORIGIN) else {
+            return Ok(());
         };
-        if !text(headers, ORIGIN).is_none_or(is_ours) {
-            return forbidden(
-                "the Origin header names another site; if that is your proxy, list it in server.hosts",
-            );
-        }
-        // Images and scripts are fetched with no Origin. A link to the page is harmless.
-        if !is_page
-            && !matches!(
-                text(headers, "sec-fetch-site"),
-                None | Some("same-origin" | "none")
-            )
+        if let Some((_scheme, site)) = origin.split_once("://")
+            && (site.eq_ignore_ascii_case(host) || self.is_listed(site))
         {
-            return forbidden("another site's page may not call this service");
+            return Ok(());
         }
+        Err(forbidden(
+            "the Origin header names another site; if that is your proxy, list it in server.hosts",
+        ))
+    }
+
+    fn check_bearer(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let Some(expected) = &self.token_digest else {
             return Ok(());
         };
-        let given = text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let why = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, token)) if sha256(token.trim().as_bytes()) == *expected => return Ok(()),
+        let reason = match bearer_token(headers) {
+            Some(token) if sha256(token.as_bytes()) == *expected => return Ok(()),
             Some(_) => "the bearer token is wrong",
             None => "a token is needed; send it as `Authorization: Bearer TOKEN`",
         };
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, why))
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, reason))
     }
 
     fn is_listed(&self, site: &str) -> bool {
@@ -90,21 +123,46 @@ impl Guard {
     }
 }
 
+/// Browsers fetch images and scripts with no `Origin`, but they do send `Sec-Fetch-Site`.
+fn check_fetch_site(headers: &HeaderMap) -> Result<(), Refusal> {
+    match header_text(headers, "sec-fetch-site") {
+        None | Some("same-origin" | "none") => Ok(()),
+        Some(_) => Err(forbidden("another site's page may not call this service")),
+    }
+}
+
+fn forbidden(reason: &str) -> Refusal {
+    Refusal::new(StatusCode::FORBIDDEN, reason)
+}
+
 /// A header's value. One that is not ASCII is given as empty, which passes no check.
-pub fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
-    headers
-        .get(name)
-        .map(|value| value.to_str().unwrap_or_default())
+pub fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    let value = headers.get(name)?;
+    Some(value.to_str().unwrap_or_default())
+}
+
+/// HTTP/2, which an application's server may speak, has the host in the URI and not in a header.
+fn host_of(request: &Request) -> &str {
+    if let Some(host) = header_text(request.headers(), HOST) {
+        return host;
+    }
+    request.uri().authority().map_or("", Authority::as_str)
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header_text(headers, AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn is_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
-    })
+    let Ok(authority) = host.parse::<Authority>() else {
+        return false;
+    };
+    let name = authority.host().trim_matches(['[', ']']);
+    match name.parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => name.eq_ignore_ascii_case("localhost"),
+    }
 }
 
 #[cfg(test)]

@@ -4,116 +4,142 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use avropub::Store;
-use avropub::store::Answer;
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::answer::Reply;
+use super::answer::{Effect, Reply};
+use super::guard::header_text;
 use super::refusal::{Refusal, internal};
-use super::{guard, lock};
+use super::{lock, telemetry};
+use crate::store::{Answer, Store};
 
-const LONGEST_KEY: usize = 255;
+const MAX_KEY_LENGTH: usize = 255;
+/// A stored answer is the digits of its status, and then its body.
+const STATUS_DIGITS: usize = 3;
 
 type Turn = Arc<tokio::sync::Mutex<()>>;
-/// An answer under its name. The sender is dropped when the commit is over.
-type Keep = ((String, Answer), oneshot::Sender<()>);
 
 pub struct Idempotency {
     store: Store,
     life: Duration,
-    /// The names that calls are using now. Calls with one name take turns.
+    /// The names that calls are using now. Calls with the same name take turns.
     turns: Mutex<HashMap<String, Turn>>,
-    keeper: mpsc::UnboundedSender<Keep>,
+    /// The answers that the next commit will store.
+    pending: Mutex<Vec<Pending>>,
+    /// Held by the call that is committing.
+    committing: tokio::sync::Mutex<()>,
 }
 
-/// What a call's answer is kept under, if it has an idempotency key. Each schema key has its own names.
-pub fn name(schema_key: &str, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
-    match guard::text(headers, "idempotency-key") {
-        Some(key) if key.is_empty() || key.len() > LONGEST_KEY => Err(Refusal::bad_request(
-            format!("expected an Idempotency-Key of 1 to {LONGEST_KEY} ASCII characters"),
-        )),
-        key => Ok(key.map(|key| format!("{schema_key}\n{key}"))),
+struct Pending {
+    name: String,
+    answer: Answer,
+    /// Dropped when the commit is over.
+    committed: oneshot::Sender<()>,
+}
+
+/// The name that a call's answer is stored under, if the call has an idempotency key. Each schema
+/// key has its own names.
+pub fn answer_name(schema_key: &str, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+    let Some(key) = header_text(headers, "idempotency-key") else {
+        return Ok(None);
+    };
+    if key.is_empty() || key.len() > MAX_KEY_LENGTH {
+        return Err(Refusal::bad_request(format!(
+            "expected an Idempotency-Key of 1 to {MAX_KEY_LENGTH} ASCII characters"
+        )));
     }
+    Ok(Some(format!("{schema_key}\n{key}")))
 }
 
 impl Idempotency {
     pub fn new(store: Store, life: Duration) -> Idempotency {
-        let (keeper, waiting) = mpsc::unbounded_channel();
-        tokio::spawn(keep(store.clone(), life, waiting));
         Idempotency {
             store,
             life,
             turns: Mutex::default(),
-            keeper,
+            pending: Mutex::default(),
+            committing: tokio::sync::Mutex::default(),
         }
     }
 
-    /// Runs `call` unless `name` has an answer. What it answers is on disk when this returns.
-    /// If the future is dropped, the call may have been made and its answer not kept.
+    /// Runs `call` unless `name` has an answer. The answer is on disk when this returns.
+    ///
+    /// The future must run to its end, because it may be storing other calls' answers too.
     pub async fn once(
         &self,
-        name: String,
+        name: &str,
         digest: String,
         call: impl Future<Output = Result<Reply, Refusal>>,
-    ) -> Result<Response, Refusal> {
-        let place = Place::take(&self.turns, &name);
+    ) -> Result<Reply, Refusal> {
+        let place = Place::take(&self.turns, name);
         let _turn = place.turn.lock().await;
-        match self.store.answer(&name, self.life).await? {
-            Some(first) if first.digest == digest => replay(first),
-            Some(_) => Err(Refusal::new(
-                StatusCode::CONFLICT,
-                "this Idempotency-Key was used with another body",
-            )),
-            None => {
-                let reply = call.await?;
-                if reply.accepted {
-                    let bytes = [reply.status.as_str().as_bytes(), &reply.json].concat();
-                    let (done, kept) = oneshot::channel();
-                    let _ = self
-                        .keeper
-                        .send(((name.clone(), Answer { digest, bytes }), done));
-                    let _ = kept.await;
-                }
-                Ok(reply.into_response())
+        if let Some(first) = self.store.answer(name, self.life).await? {
+            if first.digest != digest {
+                return Err(Refusal::new(
+                    StatusCode::CONFLICT,
+                    "this Idempotency-Key was used with another body",
+                ));
             }
+            return replay(first);
+        }
+        let reply = call.await?;
+        if reply.effect == Effect::Accepted {
+            let bytes = [reply.status.as_str().as_bytes(), &reply.json].concat();
+            self.store_answer(name, Answer { digest, bytes }).await;
+        }
+        Ok(reply)
+    }
+
+    /// A group commit: one call stores every answer that is pending, and the others wait for it.
+    async fn store_answer(&self, name: &str, answer: Answer) {
+        let (committed, by_another_call) = oneshot::channel();
+        lock(&self.pending).push(Pending {
+            name: name.to_owned(),
+            answer,
+            committed,
+        });
+        tokio::select! {
+            biased;
+            _ = by_another_call => {}
+            _only_one = self.committing.lock() => self.commit_pending().await,
         }
     }
-}
 
-/// A kept answer is the three digits of its status, and then its body.
-fn replay(answer: Answer) -> Result<Response, Refusal> {
-    let mut json = Bytes::from(answer.bytes);
-    let status = StatusCode::from_bytes(&json.split_to(json.len().min(3))).map_err(internal)?;
-    metrics::counter!("avropub_http_replays_total").increment(1);
-    Ok((
-        [("idempotent-replayed", "true")],
-        Reply {
-            status,
-            json,
-            accepted: true,
-        },
-    )
-        .into_response())
-}
-
-/// Answers that come in during a commit share the next one.
-async fn keep(store: Store, life: Duration, mut waiting: mpsc::UnboundedReceiver<Keep>) {
-    let mut group = Vec::new();
-    while waiting.recv_many(&mut group, usize::MAX).await > 0 {
-        let (answers, _callers): (Vec<_>, Vec<_>) = group.drain(..).unzip();
-        // Their records are safe, and the callers must hear that: a refusal would make them send again.
-        if let Err(cause) = store.keep_answers(answers, life).await {
+    async fn commit_pending(&self) {
+        // Calls whose messages were confirmed together with this one's can still join.
+        tokio::task::yield_now().await;
+        let group = std::mem::take(&mut *lock(&self.pending));
+        let mut answers = Vec::with_capacity(group.len());
+        let mut waiting_calls = Vec::with_capacity(group.len());
+        for pending in group {
+            answers.push((pending.name, pending.answer));
+            waiting_calls.push(pending.committed);
+        }
+        // The records are safe even if this fails, and a refusal would have them sent again.
+        if let Err(cause) = self.store.keep_answers(answers, self.life).await {
             tracing::error!(
-                "cannot keep the answers to idempotency keys, so a repeat would publish again: {cause}"
+                "cannot keep the answers to idempotency keys, so a repeat would publish again: \
+                 {cause}"
             );
         }
+        drop(waiting_calls);
     }
 }
 
-/// A place in the queue for a name. The last to leave takes the name away.
+fn replay(answer: Answer) -> Result<Reply, Refusal> {
+    let mut json = Bytes::from(answer.bytes);
+    let digits = json.split_to(json.len().min(STATUS_DIGITS));
+    let status = StatusCode::from_bytes(&digits).map_err(internal)?;
+    telemetry::count_replay();
+    Ok(Reply {
+        status,
+        json,
+        effect: Effect::Replayed,
+    })
+}
+
+/// A place in the queue for a name. The last call to leave removes the name.
 struct Place<'a> {
     turns: &'a Mutex<HashMap<String, Turn>>,
     name: &'a str,
@@ -133,10 +159,10 @@ impl<'a> Place<'a> {
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut turns = lock(self.turns);
+        // This reference is given up under the lock, so that the count below cannot be stale.
         drop(std::mem::take(&mut self.turn));
-        if turns
-            .get(self.name)
-            .is_some_and(|turn| Arc::strong_count(turn) == 1)
+        if let Some(turn) = turns.get(self.name)
+            && Arc::strong_count(turn) == 1
         {
             turns.remove(self.name);
         }
@@ -150,11 +176,13 @@ mod tests {
     #[test]
     fn a_name_is_shared_while_it_is_in_use_and_then_forgotten() {
         let turns = Mutex::default();
-        let (first, second) = (Place::take(&turns, "a"), Place::take(&turns, "a"));
+        let first = Place::take(&turns, "a");
+        let second = Place::take(&turns, "a");
         drop(first);
         let third = Place::take(&turns, "a");
         assert!(Arc::ptr_eq(&second.turn, &third.turn));
-        drop((second, third));
+        drop(second);
+        drop(third);
         assert!(lock(&turns).is_empty());
     }
 }

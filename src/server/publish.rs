@@ -1,10 +1,7 @@
 //! `POST /v1/publish/{key}`.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use avropub::pipeline::Batches;
-use avropub::{Encoded, Encoder, ErrorKind, Input, Skip};
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
@@ -14,34 +11,39 @@ use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, RefOr, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::answer::{Published, Reply};
-use super::body::Room;
+use super::body::{Received, Reservation};
 use super::refusal::{Refusal, internal};
-use super::{Service, idempotency, lock, sha256};
+use super::service::Service;
+use super::{idempotency, sha256};
+use crate::error::ErrorKind;
+use crate::input::Input;
+use crate::model::outcome::Skip;
+use crate::pipeline::{Batches, Encoded, Encoder};
 
-/// The readers find the form from the content, so the type only has to be one of these.
-const TYPES: [&str; 5] = [
+/// The format is detected from the content, so the type only has to be one of these.
+const CONTENT_TYPES: [&str; 5] = [
     "application/json",
     "application/x-ndjson",
     "application/jsonl",
     "text/csv",
     "text/tab-separated-values",
 ];
-/// A body up to this size takes less time to work on than to hand to another thread and back.
-const SMALL_BODY: usize = 32 * 1024;
+/// A body up to this size takes less time to encode than to hand to another thread and back.
+const SMALL_BODY: u64 = 32 * 1024;
 /// How many messages a dry run shows.
 const PREVIEWS: usize = 10;
 
-// A misspelt `dry_run` must not publish.
+// Unknown parameters are refused, so that a misspelt `dry_run` does not publish.
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Options {
+pub struct Parameters {
     /// Send and store nothing: say what is wrong with each record, and show the first messages.
     #[serde(default)]
     dry_run: bool,
 }
 
-/// Stands for a JSON body in the OpenAPI document. A record's keys are its template's business.
+/// Stands for a JSON body in the OpenAPI document. The template decides a record's keys.
 enum Records {}
 
 impl ToSchema for Records {}
@@ -59,154 +61,186 @@ impl PartialSchema for Records {
 
 /// Publish records under a schema key
 ///
-/// The body is one JSON record, a JSON array, JSON Lines, CSV or TSV, in UTF-8. All of it is read before any of it is sent.
+/// The body is one JSON record, a JSON array, JSON Lines, CSV or TSV, in UTF-8. All of it is read
+/// before any of it is sent.
 #[utoipa::path(post, path = "/v1/publish/{key}", tag = "publish",
     params(
-        ("key" = String, Path, description = "A schema key of the config.", example = "volume_tracking"),
-        Options,
+        ("key" = String, Path, example = "volume_tracking",
+            description = "A schema key of the config."),
+        Parameters,
         ("Idempotency-Key" = Option<String>, Header, nullable = false, pattern = "^[ -~]{1,255}$",
-            description = "A repeat with the same value and body gets the first answer, and publishes nothing."),
+            description = "A repeat with the same value and body gets the first answer, and \
+                           publishes nothing."),
     ),
     request_body(description = "The records.", content(
-        (Records = "application/json"), (String = "application/x-ndjson"), (String = "application/jsonl"),
-        (String = "text/csv"), (String = "text/tab-separated-values"),
+        (Records = "application/json"),
+        (String = "application/x-ndjson"),
+        (String = "application/jsonl"),
+        (String = "text/csv"),
+        (String = "text/tab-separated-values"),
     )),
     responses(
-        (status = 200, description = "Every record is confirmed, or skipped on purpose.", body = Published),
-        (status = 202, description = "Some are held on disk, and none is dead. Do not send them again.", body = Published),
-        (status = 404, description = "The key, its subject, its version or its builder is not configured.", body = Refusal),
-        (status = 409, description = "The idempotency key was used with another body.", body = Refusal),
-        (status = 422, description = "Some are dead letters. The others went on.", body = Published),
-        (status = 507, description = "Storing failed part of the way. Send only the refused records again, under a new idempotency key.", body = Published),
+        (status = 200, body = Published,
+            description = "Every record is confirmed, or skipped on purpose."),
+        (status = 202, body = Published,
+            description = "Some are held on disk, and none is dead. Do not send them again."),
+        (status = 404, body = Refusal,
+            description = "The key, its subject, its version or its builder is not configured."),
+        (status = 409, body = Refusal,
+            description = "The idempotency key was used with another body."),
+        (status = 422, body = Published,
+            description = "Some are dead letters. The others went on."),
+        (status = 507, body = Published,
+            description = "Storing failed part of the way. Send only the refused records again, \
+                           under a new idempotency key."),
     ),
 )]
 pub async fn publish(
     State(service): State<Arc<Service>>,
-    key: Result<Path<String>, PathRejection>,
-    options: Result<Query<Options>, QueryRejection>,
+    captures: Result<Path<Vec<String>>, PathRejection>,
+    parameters: Result<Query<Parameters>, QueryRejection>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let (Path(key), Query(options), (head, body)) = (key?, options?, request.into_parts());
-    let name = idempotency::name(&key, &head.headers)?;
-    let (bytes, room) = service.bodies.receive(&head.headers, body, &TYPES).await?;
-    if bytes.trim_ascii().is_empty() {
+    // An application's prefix may capture path segments too. The key is the last one.
+    let Path(mut captures) = captures?;
+    let key = captures.pop().unwrap_or_default();
+    let Query(parameters) = parameters?;
+    let answer_name = idempotency::answer_name(&key, request.headers())?;
+    let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
+    if body.bytes.trim_ascii().is_empty() {
         return Err(Refusal::bad_request(
             "the body is empty; expected JSON, JSON Lines, CSV or TSV",
         ));
     }
-    let Some(name) = name.filter(|_| !options.dry_run) else {
-        let encoder = if options.dry_run {
-            dry_run_encoder(&service).await?
-        } else {
-            service.publisher.encoder()
-        };
-        let (records, _room) = encode(&encoder, &key, Input::bytes("body", bytes), room).await?;
-        let reply = match options.dry_run {
-            true => preview(&service, &key, records).await,
-            false => send(&service, &key, records).await,
-        };
-        return reply.map(Reply::into_response);
+
+    let call = Call {
+        service: Arc::clone(&service),
+        key,
     };
-    // On a task of its own, nothing that the client does can come between the publish and the keeping of its answer.
-    let call = tokio::spawn(async move {
-        let digest = sha256(&bytes);
-        // With the digest in them, a key that is used again after its time cannot give an old id to another record.
-        let input = Input::bytes("body", bytes).with_ids_from(&format!("{name}\n{digest}"));
-        let first_time = async {
-            let (records, _room) = encode(&service.publisher.encoder(), &key, input, room).await?;
-            send(&service, &key, records).await
-        };
-        match &service.idempotency {
-            Some(idempotency) => idempotency.once(name, digest, first_time).await,
-            None => first_time.await.map(Reply::into_response),
+    let reply = match answer_name {
+        _ if parameters.dry_run => call.dry_run(body).await?,
+        Some(name) => service.calls.run(call.publish_once(name, body)).await?,
+        None => service.calls.run(call.publish(body)).await?,
+    };
+    Ok(reply.into_response())
+}
+
+/// One call for one schema key.
+struct Call {
+    service: Arc<Service>,
+    key: String,
+}
+
+/// The records of a body, and the memory that is reserved for them.
+struct EncodedBody {
+    records: Vec<Encoded>,
+    _reservation: Reservation,
+}
+
+impl Call {
+    async fn publish(self, body: Received) -> Result<Reply, Refusal> {
+        self.send(input_of(body.bytes), body.reservation).await
+    }
+
+    /// Publishes unless an answer is stored under `name`.
+    async fn publish_once(self, name: String, body: Received) -> Result<Reply, Refusal> {
+        let digest = sha256(&body.bytes);
+        // The ids depend on the body too. Otherwise a key that is used again after it has expired
+        // would give an old id to a new record.
+        let input = input_of(body.bytes).with_ids_from(&format!("{name}\n{digest}"));
+        let send = self.send(input, body.reservation);
+        match &self.service.idempotency {
+            Some(idempotency) => idempotency.once(&name, digest, send).await,
+            None => send.await,
         }
-    });
-    call.await.map_err(internal)?
-}
-
-async fn dry_run_encoder(service: &Service) -> avropub::Result<Encoder> {
-    let config = service.publisher.config();
-    if config.enabled {
-        return Ok(service.publisher.encoder());
     }
-    service
-        .dry_run_encoder
-        .get_or_try_init(|| async { Encoder::dry_run(config.clone()) })
-        .await
-        .cloned()
-}
 
-async fn encode(
-    encoder: &Encoder,
-    key: &str,
-    input: Input,
-    room: Room,
-) -> Result<(Vec<Encoded>, Room), Refusal> {
-    let is_small = input.size().is_some_and(|size| size <= SMALL_BODY as u64);
-    let batches = encoder.read(key, vec![input]).await?;
-    if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
-        return Err(Refusal::new(StatusCode::NOT_FOUND, &**reason));
+    async fn send(&self, input: Input, reservation: Reservation) -> Result<Reply, Refusal> {
+        let service = &self.service;
+        let publisher = &service.publisher;
+        let encoded = self.encode(publisher.encoder(), input, reservation).await?;
+        let hold_after = Some(service.settings().hold_after);
+        let outcomes = publisher
+            .publish_encoded(encoded.records, hold_after)
+            .await?;
+
+        let counts = outcomes.iter().flatten().collect();
+        let published = Published::new(&outcomes, counts, service.keys.destination(&self.key));
+        if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
+            if cause.kind() == ErrorKind::Store {
+                service.note_store_failure(cause);
+            }
+            if !published.has_accepted() {
+                return Err(cause.clone().into());
+            }
+        }
+        service.add_answered(counts);
+        published.reply()
     }
-    match is_small {
-        true => read_all(batches, room),
-        false => tokio::task::spawn_blocking(|| read_all(batches, room))
+
+    async fn dry_run(self, body: Received) -> Result<Reply, Refusal> {
+        let encoder = self.service.dry_run_encoder().await?;
+        let input = input_of(body.bytes);
+        let encoded = self.encode(encoder, input, body.reservation).await?;
+
+        let mut decoder = self.service.decoder.lock().await;
+        let mut previews = Vec::new();
+        for record in &encoded.records {
+            if previews.len() == PREVIEWS {
+                break;
+            }
+            if let Encoded::Message(message) = record {
+                previews.push(decoder.preview(message).await?);
+            }
+        }
+        let destination = self.service.keys.destination(&self.key);
+        Published::dry_run(&encoded.records, previews, destination).reply()
+    }
+
+    async fn encode(
+        &self,
+        encoder: Encoder,
+        input: Input,
+        reservation: Reservation,
+    ) -> Result<EncodedBody, Refusal> {
+        let is_small = input.size().is_some_and(|size| size <= SMALL_BODY);
+        let batches = encoder.read(&self.key, vec![input]).await?;
+        if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, reason.to_string()));
+        }
+        if is_small {
+            return read_all(batches, reservation);
+        }
+        tokio::task::spawn_blocking(|| read_all(batches, reservation))
             .await
-            .map_err(internal)?,
+            .map_err(internal)?
     }
 }
 
-fn read_all(batches: Batches, mut room: Room) -> Result<(Vec<Encoded>, Room), Refusal> {
+/// `input.encoding` describes the site's files. Applied to a caller's UTF-8, it would garble it.
+fn input_of(bytes: Vec<u8>) -> Input {
+    Input::bytes("body", bytes).always_utf8()
+}
+
+fn read_all(batches: Batches, mut reservation: Reservation) -> Result<EncodedBody, Refusal> {
     let mut records = Vec::new();
     for batch in batches {
-        let batch = batch.map_err(|cause| match records.first() {
-            // No dead letter is stored that could say what was wrong.
-            Some(Encoded::Invalid(first)) => Refusal::from(cause).and(first),
-            _ => cause.into(),
-        })?;
-        room.add_records(batch.records.len())?;
+        let batch = match batch {
+            Ok(batch) => batch,
+            Err(cause) => {
+                let refusal = Refusal::from(cause);
+                // A refused call stores no dead letters, so the first one's error is given here.
+                if let Some(Encoded::Invalid(first)) = records.first() {
+                    return Err(refusal.and(first));
+                }
+                return Err(refusal);
+            }
+        };
+        reservation.add_records(batch.records.len())?;
         records.extend(batch.records);
     }
-    Ok((records, room))
-}
-
-async fn send(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
-    let hold_after = service.publisher.config().server.hold_after;
-    let (outcomes, destination) = (
-        service
-            .publisher
-            .publish_encoded(records, Some(hold_after))
-            .await?,
-        service.keys.destination(key),
-    );
-    let counts = outcomes.iter().flatten().collect();
-    let published = Published::new(&outcomes, counts, &destination);
-    if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
-        let last = (cause.kind() == ErrorKind::Store)
-            .then(|| lock(&service.store_failed).replace(Instant::now()));
-        if last
-            .is_some_and(|last| last.is_none_or(|last| last.elapsed() > super::status::UNREADY_FOR))
-        {
-            tracing::error!("records are being refused: {cause}");
-        }
-        if !published.has_accepted() {
-            return Err(cause.clone().into());
-        }
-    }
-    *lock(&service.answered) += counts;
-    published.reply()
-}
-
-async fn preview(service: &Service, key: &str, records: Vec<Encoded>) -> Result<Reply, Refusal> {
-    let (mut decoder, mut previews) = (service.decoder.lock().await, Vec::new());
-    let messages = records.iter().filter_map(|record| {
-        if let Encoded::Message(message) = record {
-            Some(message)
-        } else {
-            None
-        }
-    });
-    for message in messages.take(PREVIEWS).collect::<Vec<_>>() {
-        previews.push(decoder.preview(message).await?);
-    }
-    Published::dry_run(&records, previews, &service.keys.destination(key)).reply()
+    Ok(EncodedBody {
+        records,
+        _reservation: reservation,
+    })
 }

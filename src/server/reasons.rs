@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use avropub::Filter;
-use avropub::model::{CauseKind, DeadLetter};
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Service;
 use super::refusal::Refusal;
+use super::service::Service;
+use crate::model::dead_letter::{CauseKind, DeadLetter};
+use crate::store::Filter;
 
-/// The page asks often, so the work is bounded: this many pages of the store, of this length.
-const PAGES: usize = 10;
-const PAGE: usize = 1000;
+/// The operators' page calls this route often, so it reads only this many pages of the store.
+const MAX_PAGES: usize = 10;
+const PAGE_SIZE: usize = 1000;
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Reasons {
@@ -55,12 +55,16 @@ struct Group {
 
 impl Group {
     fn of(letter: &DeadLetter) -> Group {
+        let error = match letter.cause.kind {
+            CauseKind::Unknown => Some(letter.error.clone()),
+            _ => None,
+        };
         Group {
             key: letter.key.clone(),
             stage: letter.stage.name(),
             cause: letter.cause.kind,
             field: letter.cause.field.as_deref().map(without_positions),
-            error: (letter.cause.kind == CauseKind::Unknown).then(|| letter.error.clone()),
+            error,
         }
     }
 }
@@ -75,8 +79,8 @@ pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons
     };
     let mut groups = BTreeMap::new();
     let mut rest = Filter::default();
-    for _ in 0..PAGES {
-        let letters = store.dead_letters(&rest, PAGE).await?;
+    for _ in 0..MAX_PAGES {
+        let letters = store.dead_letters(&rest, PAGE_SIZE).await?;
         let Some(last) = letters.last() else { break };
         rest.after = last.id;
         for letter in letters {
@@ -107,7 +111,8 @@ pub async fn reasons(State(service): State<Arc<Service>>) -> Result<Json<Reasons
 fn without_positions(field: &str) -> String {
     let mut path = String::new();
     for character in field.chars() {
-        if !(character.is_ascii_digit() && path.ends_with('[')) {
+        let is_position = character.is_ascii_digit() && path.ends_with('[');
+        if !is_position {
             path.push(character);
         }
     }

@@ -1,6 +1,7 @@
 //! An answer that says why a request was not carried out.
 
-use avropub::ErrorKind;
+use std::fmt::Display;
+
 use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
@@ -9,12 +10,14 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::error::{Error, ErrorKind};
+
 /// Why a request was not carried out.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Refusal {
     #[serde(skip)]
     status: StatusCode,
-    /// What is wrong, in words.
+    /// What is wrong.
     error: String,
 }
 
@@ -30,6 +33,10 @@ impl Refusal {
         Refusal::new(StatusCode::BAD_REQUEST, error)
     }
 
+    pub fn unreadable_body(cause: impl Display) -> Refusal {
+        Refusal::bad_request(format!("cannot read the body: {cause}"))
+    }
+
     /// The same request may succeed later.
     pub fn unavailable(error: impl Into<String>) -> Refusal {
         Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error)
@@ -39,8 +46,8 @@ impl Refusal {
         self.status
     }
 
-    /// Adds to its words.
-    pub fn and(self, more: impl std::fmt::Display) -> Refusal {
+    /// Adds a clause to the message.
+    pub fn and(self, more: impl Display) -> Refusal {
         Refusal {
             error: format!("{}; {more}", self.error),
             ..self
@@ -50,23 +57,24 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let advice = match self.status {
-            StatusCode::SERVICE_UNAVAILABLE => Some([(RETRY_AFTER, HeaderValue::from_static("2"))]),
-            StatusCode::UNAUTHORIZED => {
-                Some([(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))])
-            }
-            _ => None,
-        };
-        (self.status, advice, Json(self)).into_response()
+        let status = self.status;
+        let mut response = (status, Json(self)).into_response();
+        let headers = response.headers_mut();
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            headers.insert(RETRY_AFTER, HeaderValue::from_static("2"));
+        } else if status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
     }
 }
 
-impl From<avropub::Error> for Refusal {
-    fn from(cause: avropub::Error) -> Refusal {
+impl From<Error> for Refusal {
+    fn from(cause: Error) -> Refusal {
         let status = match cause.kind() {
             ErrorKind::Input => StatusCode::BAD_REQUEST,
             ErrorKind::MissingConfig => StatusCode::NOT_FOUND,
-            // Unlike an outage this does not pass, so the caller is not told to try again soon.
+            // This does not pass by itself, so the caller is not told to try again soon.
             ErrorKind::Login => StatusCode::BAD_GATEWAY,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
@@ -76,9 +84,11 @@ impl From<avropub::Error> for Refusal {
 
 impl From<QueryRejection> for Refusal {
     fn from(cause: QueryRejection) -> Refusal {
-        let words = std::error::Error::source(&cause)
-            .map_or_else(|| cause.body_text(), ToString::to_string);
-        Refusal::bad_request(format!("cannot read the query: {words}"))
+        let reason = match std::error::Error::source(&cause) {
+            Some(source) => source.to_string(),
+            None => cause.body_text(),
+        };
+        Refusal::bad_request(format!("cannot read the query: {reason}"))
     }
 }
 
@@ -89,10 +99,10 @@ impl From<PathRejection> for Refusal {
 }
 
 /// A fault of the service's own, such as a task that has died.
-pub fn internal(cause: impl std::fmt::Display) -> Refusal {
+pub fn internal(cause: impl Display) -> Refusal {
     tracing::error!("a request failed: {cause}");
     Refusal::new(
         StatusCode::INTERNAL_SERVER_ERROR,
-        "the service failed; its log says how",
+        "the service failed; its log says why",
     )
 }

@@ -1,23 +1,22 @@
-//! `/v1/status` and the health checks.
+//! `/v1/status`, `/metrics` and the health checks.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use avropub::Filter;
-use avropub::config::Version;
-use avropub::model::Circuit;
-use avropub::publisher::TroubleKind;
 use axum::Json;
 use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::answer::Tally;
 use super::refusal::Refusal;
-use super::{Service, lock};
-
-/// How long a failure to store counts against readiness. It must lapse, since only a call can show that it is over.
-pub const UNREADY_FOR: Duration = Duration::from_secs(5);
+use super::service::Service;
+use super::telemetry;
+use crate::config::Version;
+use crate::model::breaker::Circuit;
+use crate::publisher::TroubleKind;
+use crate::store::Filter;
 
 /// How the service is doing.
 #[derive(Serialize, ToSchema)]
@@ -35,7 +34,8 @@ pub struct Status {
     circuit: Circuit,
     /// What last went wrong, until sending works again.
     trouble: Option<String>,
-    /// The kind of that trouble: `outage`, `alarm`, `login`, `destination`, `nack`, `store` or `locked`.
+    /// The kind of that trouble: `outage`, `alarm`, `login`, `destination`, `nack`, `store` or
+    /// `locked`.
     #[schema(value_type = Option<String>)]
     trouble_kind: Option<TroubleKind>,
     /// The messages confirmed since the start, those from the outbox included.
@@ -87,31 +87,16 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         Some(store) => store.count_dead_letters(&Filter::default()).await?,
         None => 0,
     };
-    let (config, status) = (service.publisher.config(), service.publisher.status());
-    let (trouble, trouble_kind) = match service.check_state_dir().await {
-        Ok(()) => (status.trouble, status.trouble_kind),
-        Err(cause) => (Some(cause.to_string()), Some(TroubleKind::Store)),
-    };
-    let encoder = service.publisher.encoder();
-    let schema_key = |(key, subject, version): (&str, Option<&str>, Option<Version>)| SchemaKey {
-        key: key.to_owned(),
-        subject: subject.map(str::to_owned),
-        version: version.map(|version| match version {
-            Version::Number(number) => number.into(),
-            Version::Latest => version.to_string().into(),
-        }),
-        resolved_version: service.keys.version(key),
-        passed_over: encoder.passed_over(key).map(|newer| PassedOver {
-            version: newer.newest,
-            reason: newer.reason,
-        }),
-        destination: service.keys.destination(key).to_string(),
-        problem: service.keys.problem(key),
-    };
-    let elsewhere = status
-        .held_elsewhere
-        .into_iter()
-        .map(|(destination, held)| HeldElsewhere { destination, held });
+    let config = service.publisher.config();
+    let mut status = service.publisher.status();
+    if let Err(cause) = service.check_state_dir().await {
+        status.trouble = Some(cause.to_string());
+        status.trouble_kind = Some(TroubleKind::Store);
+    }
+    let mut held_elsewhere = Vec::new();
+    for (destination, held) in status.held_elsewhere {
+        held_elsewhere.push(HeldElsewhere { destination, held });
+    }
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
         uptime_seconds: service.started.elapsed().as_millis() as f64 / 1000.0,
@@ -119,20 +104,60 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         destination: config.destination(None),
         connected: status.connected,
         circuit: status.circuit,
-        trouble,
-        trouble_kind,
+        trouble: status.trouble,
+        trouble_kind: status.trouble_kind,
         confirmed: status.confirmed,
         held: status.held,
-        held_elsewhere: elsewhere.collect(),
+        held_elsewhere,
         dead_letters,
-        answered: (*lock(&service.answered)).into(),
-        schema_keys: config.schema_keys().map(schema_key).collect(),
+        answered: service.answered().into(),
+        schema_keys: schema_keys(&service),
     }))
+}
+
+fn schema_keys(service: &Service) -> Vec<SchemaKey> {
+    let encoder = service.publisher.encoder();
+    let mut keys = Vec::new();
+    for (key, entry) in &service.publisher.config().schemas.subjects {
+        let version = entry.version.map(|version| match version {
+            Version::Number(number) => number.into(),
+            Version::Latest => "latest".into(),
+        });
+        let passed_over = encoder.passed_over(key).map(|newer| PassedOver {
+            version: newer.newest,
+            reason: newer.reason,
+        });
+        keys.push(SchemaKey {
+            key: key.clone(),
+            subject: entry.subject.clone(),
+            version,
+            resolved_version: service.keys.version(key),
+            passed_over,
+            destination: service.keys.destination(key).to_owned(),
+            problem: service.keys.problem(key),
+        });
+    }
+    keys
+}
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "status", responses(
+    (status = 200, body = String, content_type = "text/plain",
+        description = "Prometheus's text format."),
+))]
+pub async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    telemetry::set_connected(service.publisher.status().connected);
+    // The route exists only if there is a way to render.
+    let text = service.render_metrics.as_ref().map(|render| render());
+    (
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        text.unwrap_or_default(),
+    )
 }
 
 /// Whether the process answers
 #[utoipa::path(get, path = "/healthz", tag = "status", responses(
-    (status = 200, description = "It does.", body = String, content_type = "text/plain"),
+    (status = 200, body = String, content_type = "text/plain", description = "It does."),
 ))]
 pub async fn healthz() -> &'static str {
     "ok\n"
@@ -140,16 +165,18 @@ pub async fn healthz() -> &'static str {
 
 /// Whether records can be accepted
 ///
-/// A broker that is down does not count, since messages are then held. A refused login does, as it does not pass by itself.
+/// The service stays ready while the broker is down, because messages are then held. A refused
+/// login makes it unready, because that does not pass by itself.
 #[utoipa::path(get, path = "/readyz", tag = "status", responses(
-    (status = 200, description = "They can.", body = String, content_type = "text/plain"),
-    (status = 503, description = "The state directory is gone or has just failed, the broker refuses the login, or no schema key can be used.", body = Refusal),
+    (status = 200, body = String, content_type = "text/plain", description = "They can."),
+    (status = 503, body = Refusal,
+        description = "The state directory is gone or has just failed, the broker refuses the \
+                       login, no schema key can be used, or the service has been stopped."),
 ))]
 pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
-    // Anyone may ask, so the words name nothing of the config.
-    let has_just_failed =
-        lock(&service.store_failed).is_some_and(|failed| failed.elapsed() < UNREADY_FOR);
-    if has_just_failed || service.check_state_dir().await.is_err() {
+    // This route needs no token, so its refusals name nothing from the config.
+    service.calls.check_open()?;
+    if service.has_just_failed_to_store() || service.check_state_dir().await.is_err() {
         return Err(Refusal::unavailable(
             "records cannot be stored; the log says why",
         ));
@@ -159,12 +186,7 @@ pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str,
             "the broker refuses the login; /v1/status says why",
         ));
     }
-    if service.publisher.config().enabled
-        && service
-            .keys
-            .names()
-            .all(|key| service.keys.problem(key).is_some())
-    {
+    if service.publisher.config().enabled && !service.keys.any_is_usable() {
         return Err(Refusal::unavailable(
             "no schema key can be used; /v1/status says why",
         ));

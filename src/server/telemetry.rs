@@ -1,71 +1,55 @@
-//! `/metrics`: the library's metrics and the service's own, for Prometheus.
+//! The service's own metrics. They go to whichever recorder the application has installed.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandle};
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 
-use super::Service;
-
-const BUCKET_SECONDS: [f64; 13] = [
-    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0,
-];
-/// Each is shown from the start, as a rate misses the first step of a series that appears with it.
-const COUNTERS: [(&str, &str); 5] = [
-    ("avropub_published_total", "Messages accepted from callers."),
-    (
-        "avropub_delivered_total",
-        "Messages that the broker confirmed.",
-    ),
-    ("avropub_held_total", "Messages put in the outbox."),
-    (
-        "avropub_dropped_total",
-        "Messages that the broker had no queue for.",
-    ),
-    (
-        "avropub_http_replays_total",
-        "Calls answered from their idempotency key.",
-    ),
-];
-
-#[derive(Clone)]
-pub struct Telemetry(PrometheusHandle);
-
-impl Telemetry {
-    /// Whatever is recorded before this is lost.
-    pub fn install() -> Result<Telemetry, BuildError> {
-        let handle = PrometheusBuilder::new()
-            .set_buckets(&BUCKET_SECONDS)?
-            .install_recorder()?;
-        for (name, meaning) in COUNTERS {
-            metrics::describe_counter!(name, meaning);
-            metrics::counter!(name).increment(0);
-        }
-        metrics::describe_counter!(
-            "avropub_http_requests_total",
-            "Requests, by route and status."
-        );
-        metrics::describe_histogram!(
-            "avropub_http_request_seconds",
-            "The time from a request's head to its answer."
-        );
-        metrics::describe_gauge!(
-            "avropub_broker_connected",
-            "1 while there is a connection to the broker."
-        );
-        Ok(Telemetry(handle))
+/// Describes the metrics, and starts the counters that have no labels.
+pub fn describe() {
+    let counters = [
+        ("avropub_published_total", "Messages accepted from callers."),
+        (
+            "avropub_delivered_total",
+            "Messages that the broker confirmed.",
+        ),
+        ("avropub_held_total", "Messages put in the outbox."),
+        (
+            "avropub_dropped_total",
+            "Messages that the broker had no queue for.",
+        ),
+        (
+            "avropub_http_replays_total",
+            "Calls answered from their idempotency key.",
+        ),
+    ];
+    for (name, description) in counters {
+        describe_counter!(name, description);
+        // Prometheus's `rate` misses the first increment of a series that was not at zero before.
+        counter!(name).increment(0);
     }
+    describe_counter!(
+        "avropub_http_requests_total",
+        "Requests, by route and status."
+    );
+    describe_histogram!(
+        "avropub_http_request_seconds",
+        "The time from a request's head to its answer."
+    );
+    describe_gauge!(
+        "avropub_broker_connected",
+        "1 while there is a connection to the broker."
+    );
+}
 
-    /// A histogram keeps every sample until it is folded into its buckets, which must not wait for a scrape.
-    pub async fn keep_up(self) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            self.0.run_upkeep();
-        }
-    }
+pub fn set_connected(is_connected: bool) {
+    gauge!("avropub_broker_connected").set(f64::from(is_connected));
+}
+
+pub fn count_replay() {
+    counter!("avropub_http_replays_total").increment(1);
 }
 
 /// Counts and times a request. Its label is the route's pattern, so callers cannot add series.
@@ -76,10 +60,10 @@ pub struct Timing {
 
 impl Timing {
     pub fn begin(request: &Request) -> Timing {
-        let route = request
-            .extensions()
-            .get::<MatchedPath>()
-            .map_or("other", MatchedPath::as_str);
+        let route = match request.extensions().get::<MatchedPath>() {
+            Some(pattern) => pattern.as_str(),
+            None => "other",
+        };
         Timing {
             route: route.into(),
             began: Instant::now(),
@@ -87,23 +71,10 @@ impl Timing {
     }
 
     pub fn end(self, status: StatusCode) {
-        let (Timing { route, began }, status) = (self, status.as_str().to_owned());
-        metrics::histogram!("avropub_http_request_seconds", "route" => Arc::clone(&route))
-            .record(began.elapsed());
-        metrics::counter!("avropub_http_requests_total", "route" => route, "status" => status)
+        histogram!("avropub_http_request_seconds", "route" => Arc::clone(&self.route))
+            .record(self.began.elapsed());
+        let status = status.as_str().to_owned();
+        counter!("avropub_http_requests_total", "route" => self.route, "status" => status)
             .increment(1);
     }
-}
-
-/// Metrics for Prometheus
-#[utoipa::path(get, path = "/metrics", tag = "status", responses(
-    (status = 200, description = "Prometheus's text format.", body = String, content_type = "text/plain"),
-))]
-pub async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    ::metrics::gauge!("avropub_broker_connected")
-        .set(f64::from(service.publisher.status().connected));
-    (
-        [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
-        service.telemetry.0.render(),
-    )
 }

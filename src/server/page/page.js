@@ -49,12 +49,17 @@ function fill(node, items, draw) {
 
 class Unauthorized extends Error {}
 
-/** The answer's text. Paths are relative, so that a proxy may put the service under any path. */
+/** Where the service is. An application or a proxy may put it under any prefix, with or without a final slash. */
+const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
+/** One site may have several services, each with its own token. */
+const TOKEN_ITEM = `avropub-token ${BASE}`;
+
+/** Returns the answer's text. */
 async function callForText(path, body) {
-  const token = sessionStorage.getItem("avropub-token");
+  const token = sessionStorage.getItem(TOKEN_ITEM);
   const headers = { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { "Content-Type": "application/json" }) };
   const signal = body ? undefined : AbortSignal.timeout(10000);
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body, signal });
+  const response = await fetch(BASE + path, { method: body ? "POST" : "GET", headers, body, signal });
   const text = await response.text();
   if (response.ok || response.status === 422) return text;
   const isOurs = response.headers.get("Content-Type") === "application/json";
@@ -289,15 +294,15 @@ function showFailure(error) {
 }
 
 function askForToken() {
-  byId("sign-in-problem").textContent = sessionStorage.getItem("avropub-token") ? "That token is not the service's." : "";
-  sessionStorage.removeItem("avropub-token");
+  byId("sign-in-problem").textContent = sessionStorage.getItem(TOKEN_ITEM) ? "That token is not the service's." : "";
+  sessionStorage.removeItem(TOKEN_ITEM);
   main.hidden = byId("offline").hidden = true;
   byId("sign-in").hidden = false;
   byId("token").focus();
   return new Promise((resolve) => {
     byId("sign-in").onsubmit = (event) => {
       event.preventDefault();
-      sessionStorage.setItem("avropub-token", byId("token").value.trim());
+      sessionStorage.setItem(TOKEN_ITEM, byId("token").value.trim());
       byId("sign-in").reset();
       resolve();
     };

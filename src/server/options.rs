@@ -1,0 +1,45 @@
+//! What an application decides about its server, beyond the config.
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(super) type RenderMetrics = Arc<dyn Fn() -> String + Send + Sync>;
+
+/// What an application decides about its server. The other settings are in the config.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub(super) render_metrics: Option<RenderMetrics>,
+    pub(super) allows_no_token: bool,
+}
+
+impl Options {
+    /// Adds the route `/metrics`, which answers with the text that `render` returns.
+    ///
+    /// `render` should give Prometheus's text format. Install the `metrics` recorder before
+    /// opening the publisher, because earlier measurements are lost.
+    #[must_use]
+    pub fn metrics(mut self, render: impl Fn() -> String + Send + Sync + 'static) -> Options {
+        self.render_metrics = Some(Arc::new(render));
+        self
+    }
+
+    /// Lets a mounted server start without `server.token`.
+    ///
+    /// Use it only if the application authenticates callers itself, or listens on loopback alone.
+    /// A token in the config is still checked. [`Standalone`](super::Standalone) ignores this
+    /// option, because it knows its own address.
+    #[must_use]
+    pub fn allow_no_token(mut self) -> Options {
+        self.allows_no_token = true;
+        self
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("metrics", &self.render_metrics.is_some())
+            .field("allow_no_token", &self.allows_no_token)
+            .finish()
+    }
+}

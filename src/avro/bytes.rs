@@ -6,7 +6,7 @@ use num_bigint::{BigInt, Sign};
 
 use super::binary::{Bytes, write_bytes, write_long};
 use super::scalar::uuid;
-use super::schema::{Fixed, Holds, Type};
+use super::schema::{BinaryKind, Fixed, Type};
 use crate::limits;
 use crate::value::{BytesEncoding, Checked, Context, Number, Problem, Value};
 
@@ -18,7 +18,7 @@ pub(super) const DURATION_KEYS: [&str; 3] = ["months", "days", "millis"];
 /// `None` if the value does not fit. The caller checks the size of a `fixed`.
 pub(super) fn of<'a>(
     fixed: Option<&Fixed>,
-    holds: Holds,
+    holds: BinaryKind,
     value: Value<'a>,
     context: Context<'a>,
 ) -> Checked<Option<&'a [u8]>> {
@@ -26,7 +26,7 @@ pub(super) fn of<'a>(
     let bytes = match (holds, value) {
         (_, Value::Cell("")) => None,
         (
-            Holds::Bytes | Holds::InvalidDecimal,
+            BinaryKind::Bytes | BinaryKind::InvalidDecimal,
             Value::Object([(BASE64_KEY, Value::Text(text) | Value::Cell(text))]),
         ) => BASE64_STANDARD.decode(text).ok(),
         (
@@ -35,26 +35,26 @@ pub(super) fn of<'a>(
                 [(DECIMAL_KEY, Value::Text(text) | Value::Cell(text) | Value::Number(text))],
             ),
         ) => Number::parse(text)?.and_then(|number| decimal(fixed, holds, number)),
-        (Holds::Uuid, _) => match uuid(value) {
+        (BinaryKind::Uuid, _) => match uuid(value) {
             Some((_, uuid)) => Some(uuid.as_bytes().to_vec()),
             None => spelled(encoding, value)?.filter(|bytes| bytes.len() == 16),
         },
-        (Holds::Duration, _) => match value.unpacked(context.arena) {
+        (BinaryKind::Duration, _) => match value.unpacked(context.arena) {
             Value::Object(members) => duration(members, context)?,
             _ => spelled(encoding, value)?,
         },
         (_, Value::Text(_) | Value::Cell(_)) if encoding != BytesEncoding::Text => {
             spelled(encoding, value)?.filter(|bytes| is_valid(holds, bytes))
         }
-        (Holds::Decimal { .. } | Holds::BigDecimal, _) => value
+        (BinaryKind::Decimal { .. } | BinaryKind::BigDecimal, _) => value
             .number(context)?
             .and_then(|number| decimal(fixed, holds, number)),
-        (Holds::InvalidDecimal, _) | (Holds::Bytes, Value::Number(_)) => None,
-        (Holds::Bytes, Value::Cell(cell)) => match bytea(cell)? {
+        (BinaryKind::InvalidDecimal, _) | (BinaryKind::Bytes, Value::Number(_)) => None,
+        (BinaryKind::Bytes, Value::Cell(cell)) => match bytea(cell)? {
             Some(bytes) => Some(bytes),
             None => return Ok(Some(cell.as_bytes())),
         },
-        (Holds::Bytes, _) => return Ok(value.text(context.arena).map(str::as_bytes)),
+        (BinaryKind::Bytes, _) => return Ok(value.text(context.arena).map(str::as_bytes)),
     };
     Ok(bytes.map(|bytes| &*context.arena.alloc_slice_copy(&bytes)))
 }
@@ -68,8 +68,10 @@ pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) ->
     };
     let plain_form = match holds {
         _ if latin1(text).is_none() => return Ok(()),
-        Holds::Bytes if !text.is_ascii() => r#"{"$base64": "..."}"#,
-        Holds::Decimal { .. } | Holds::BigDecimal => r#"the number as {"$decimal": "12.50"}"#,
+        BinaryKind::Bytes if !text.is_ascii() => r#"{"$base64": "..."}"#,
+        BinaryKind::Decimal { .. } | BinaryKind::BigDecimal => {
+            r#"the number as {"$decimal": "12.50"}"#
+        }
         _ => return Ok(()),
     };
     Err(Problem::new(format!(
@@ -155,14 +157,14 @@ fn bytea(cell: &str) -> Checked<Option<Vec<u8>>> {
 }
 
 /// Whether bytes that were given as they are make a value of the logical type.
-fn is_valid(holds: Holds, bytes: &[u8]) -> bool {
+fn is_valid(holds: BinaryKind, bytes: &[u8]) -> bool {
     match holds {
-        Holds::Decimal { precision, .. } => {
+        BinaryKind::Decimal { precision, .. } => {
             let unscaled = BigInt::from_signed_bytes_be(bytes);
             let is_countable = unscaled.bits() <= 4 * limits::DIGITS as u64;
             !bytes.is_empty() && is_countable && unscaled.magnitude().to_string().len() <= precision
         }
-        Holds::BigDecimal => {
+        BinaryKind::BigDecimal => {
             let mut rest = Bytes(bytes);
             rest.sized().is_ok_and(|unscaled| !unscaled.is_empty())
                 && rest.int().is_ok()
@@ -173,9 +175,9 @@ fn is_valid(holds: Holds, bytes: &[u8]) -> bool {
 }
 
 /// `None` if the type is no decimal, or would lose one of the number's digits.
-fn decimal(fixed: Option<&Fixed>, holds: Holds, number: Number<'_>) -> Option<Vec<u8>> {
+fn decimal(fixed: Option<&Fixed>, holds: BinaryKind, number: Number<'_>) -> Option<Vec<u8>> {
     match holds {
-        Holds::Decimal { precision, scale } => {
+        BinaryKind::Decimal { precision, scale } => {
             let scale = scale as i64;
             let (_, digits) = number.shifted(scale);
             if number.scale() > scale || digits > precision {
@@ -187,7 +189,7 @@ fn decimal(fixed: Option<&Fixed>, holds: Holds, number: Number<'_>) -> Option<Ve
             bytes.splice(..0, std::iter::repeat_n(sign, padding));
             Some(bytes)
         }
-        Holds::BigDecimal => {
+        BinaryKind::BigDecimal => {
             let mut bytes = Vec::new();
             write_bytes(&mut bytes, &unscaled(number, number.written_scale()));
             write_long(&mut bytes, number.written_scale());

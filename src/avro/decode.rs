@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::binary::Bytes;
 use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS};
 use super::encode::Writer;
-use super::schema::{Holds, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Schema, Type, TypeId};
 use super::time;
 use crate::limits;
 use crate::value::{Checked, Context, Problem, Value};
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
         }
         // Text under the tag of a `bytes` or `fixed` would pass for Avro's JSON encoding, which means another value.
         let tagged = match (&schema[*branch], value) {
-            (Type::Binary(_, Holds::Bytes), Value::Text(text)) => self.base64(text.as_bytes()),
+            (Type::Binary(_, BinaryKind::Bytes), Value::Text(text)) => self.base64(text.as_bytes()),
             (Type::Binary(_, holds), Value::Text(_)) if holds.is_decimal() => {
                 self.object(DECIMAL_KEY, value)
             }
@@ -206,24 +206,24 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn binary(&self, holds: Holds, bytes: &'a [u8]) -> Checked<Value<'a>> {
+    fn binary(&self, holds: BinaryKind, bytes: &'a [u8]) -> Checked<Value<'a>> {
         let mut rest = Bytes(bytes);
         Ok(match holds {
-            Holds::Bytes => match str::from_utf8(bytes) {
+            BinaryKind::Bytes => match str::from_utf8(bytes) {
                 Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
                     Value::Text(text)
                 }
                 _ => self.base64(bytes),
             },
-            Holds::InvalidDecimal => self.base64(bytes),
-            Holds::Uuid => {
+            BinaryKind::InvalidDecimal => self.base64(bytes),
+            BinaryKind::Uuid => {
                 let uuid = Uuid::from_slice(bytes)
                     .map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
                 Value::Text(self.keep(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())))
             }
-            Holds::Decimal { scale, .. } => self.decimal(bytes, scale as i64)?,
-            Holds::BigDecimal => self.decimal(rest.sized()?, rest.int()?)?,
-            Holds::Duration => {
+            BinaryKind::Decimal { scale, .. } => self.decimal(bytes, scale as i64)?,
+            BinaryKind::BigDecimal => self.decimal(rest.sized()?, rest.int()?)?,
+            BinaryKind::Duration => {
                 let mut members = DURATION_KEYS.map(|key| (key, Value::Null));
                 for (_, count) in &mut members {
                     *count = self.integer(u32::from_le_bytes(rest.array()?).into());

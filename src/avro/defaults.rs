@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::binary::{write_bytes, write_long};
 use super::json::Json;
-use super::schema::{Fixed, Holds, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Fixed, Schema, Type, TypeId};
 use crate::limits;
 
 /// Defaults as the schema gives them, by record and field position.
@@ -141,7 +141,7 @@ impl DefaultWriter<'_> {
         None
     }
 
-    fn binary(&mut self, fixed: Option<&Fixed>, holds: Holds, text: &str) -> Option<()> {
+    fn binary(&mut self, fixed: Option<&Fixed>, holds: BinaryKind, text: &str) -> Option<()> {
         // By the specification "0.00" is the bytes 30 2E 30 30, which is 8083333.60 and surely not what was meant.
         if holds.is_decimal() && (text.is_empty() || is_written_in_digits(text)) {
             return None;

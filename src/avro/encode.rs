@@ -1,7 +1,7 @@
 //! Writes a value as a type: records, arrays and maps here, the rest in the sibling modules.
 
 use super::binary::{write_bytes, write_long};
-use super::schema::{Field, Holds, Record, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
 use super::union::Trials;
 use crate::limits;
 use crate::support::names::excerpt;
@@ -64,7 +64,7 @@ impl<'a> Writer<'a> {
     /// A quoted cell is text if the type can hold that text.
     fn settle_quoted(&self, id: TypeId, quoted: &Quoted<'a>) -> Value<'a> {
         let holds_text = |id: &TypeId| match &self.schema[*id] {
-            Type::String | Type::Binary(None, Holds::Bytes) => true,
+            Type::String | Type::Binary(None, BinaryKind::Bytes) => true,
             Type::Enum(symbols) => symbols.index.find(quoted.text).is_some(),
             _ => false,
         };

@@ -24,4 +24,4 @@ pub(crate) use encode::Writer;
 pub(crate) use framing::{Frame, Framing};
 pub(crate) use json::is_same_json;
 pub(crate) use resolve::Resolution;
-pub(crate) use schema::{Field, Holds, Record, Schema, Type, TypeId};
+pub(crate) use schema::{BinaryKind, Field, Record, Schema, Type, TypeId};

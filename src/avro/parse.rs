@@ -9,7 +9,7 @@ use apache_avro::schema::{
 };
 
 use super::dialect::{Dialect, INVALID_PRECISION, Role, invalid, unescape};
-use super::schema::{Clock, Enum, Field, Fixed, Holds, Record, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Clock, Enum, Field, Fixed, Record, Schema, Type, TypeId};
 use super::{canonical, defaults};
 use crate::error::{Error, Result, error};
 use crate::limits;
@@ -115,13 +115,13 @@ impl<'a> Table<'a> {
             Parsed::Float => Type::Float,
             Parsed::Double => Type::Double,
             Parsed::String => Type::String,
-            Parsed::Bytes => Type::Binary(None, Holds::Bytes),
-            Parsed::Fixed(schema) => fixed(schema, Holds::Bytes)?,
-            Parsed::Duration(schema) => fixed(schema, Holds::Duration)?,
+            Parsed::Bytes => Type::Binary(None, BinaryKind::Bytes),
+            Parsed::Fixed(schema) => fixed(schema, BinaryKind::Bytes)?,
+            Parsed::Duration(schema) => fixed(schema, BinaryKind::Duration)?,
             Parsed::Uuid(UuidSchema::String) => Type::UuidText,
-            Parsed::Uuid(UuidSchema::Bytes) => Type::Binary(None, Holds::Uuid),
-            Parsed::Uuid(UuidSchema::Fixed(schema)) => fixed(schema, Holds::Uuid)?,
-            Parsed::BigDecimal => Type::Binary(None, Holds::BigDecimal),
+            Parsed::Uuid(UuidSchema::Bytes) => Type::Binary(None, BinaryKind::Uuid),
+            Parsed::Uuid(UuidSchema::Fixed(schema)) => fixed(schema, BinaryKind::Uuid)?,
+            Parsed::BigDecimal => Type::Binary(None, BinaryKind::BigDecimal),
             Parsed::Decimal(schema) => decimal(schema)?,
             Parsed::Date => Type::Time(Clock::Date, NANOS_PER_DAY),
             Parsed::TimeMillis => Type::Time(Clock::TimeOfDay, MILLI),
@@ -220,8 +220,8 @@ fn decimal(schema: &DecimalSchema) -> Result<Type> {
         ));
     }
     let holds = match schema.precision.get() {
-        INVALID_PRECISION => Holds::InvalidDecimal,
-        precision => Holds::Decimal {
+        INVALID_PRECISION => BinaryKind::InvalidDecimal,
+        precision => BinaryKind::Decimal {
             precision,
             scale: schema.scale,
         },
@@ -232,7 +232,7 @@ fn decimal(schema: &DecimalSchema) -> Result<Type> {
     }
 }
 
-fn fixed(schema: &FixedSchema, holds: Holds) -> Result<Type> {
+fn fixed(schema: &FixedSchema, holds: BinaryKind) -> Result<Type> {
     let name = unescape(schema.name.as_ref());
     if schema.size > limits::RECORD_BYTES {
         return Err(error!(

@@ -1,7 +1,7 @@
 //! Avro's schema resolution: rewrites a datum of one schema as a datum of another.
 
 use super::binary::{Bytes, write_bytes, write_long};
-use super::schema::{Field, Holds, Record, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
 use crate::limits;
 use crate::value::{Checked, Problem};
 
@@ -55,7 +55,7 @@ impl Resolution<'_> {
             // The same count or digits in another unit or scale would be another value.
             (Type::Time(a, x), Type::Time(b, y)) => (a, x) == (b, y),
             (Type::Binary(_, a), Type::Binary(_, b))
-                if a != b && *a != Holds::Bytes && *b != Holds::Bytes =>
+                if a != b && *a != BinaryKind::Bytes && *b != BinaryKind::Bytes =>
             {
                 false
             }

@@ -29,7 +29,7 @@ pub(crate) enum Type {
     /// A string with the logical type `uuid`.
     UuidText,
     /// `bytes`, or `fixed` when it has a name and a size.
-    Binary(Option<Fixed>, Holds),
+    Binary(Option<Fixed>, BinaryKind),
     /// A count of days, or of units of so many nanoseconds.
     Time(Clock, i64),
     Enum(Enum),
@@ -47,7 +47,7 @@ pub(crate) struct Fixed {
 
 /// The logical type of `bytes` or `fixed`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Holds {
+pub(crate) enum BinaryKind {
     Bytes,
     Decimal {
         precision: usize,
@@ -60,11 +60,11 @@ pub(crate) enum Holds {
     Duration,
 }
 
-impl Holds {
+impl BinaryKind {
     pub fn is_decimal(self) -> bool {
         matches!(
             self,
-            Holds::Decimal { .. } | Holds::BigDecimal | Holds::InvalidDecimal
+            BinaryKind::Decimal { .. } | BinaryKind::BigDecimal | BinaryKind::InvalidDecimal
         )
     }
 }
@@ -203,19 +203,19 @@ impl Schema {
             Type::Float => "a number within ±3.4e38 (float)".into(),
             Type::Double => "a number within ±1.7e308 (double)".into(),
             Type::String => "text (string)".into(),
-            Type::UuidText | Type::Binary(_, Holds::Uuid) => "a UUID".into(),
-            Type::Binary(None, Holds::Bytes) => r#"text or {"$base64": "..."} (bytes)"#.into(),
-            Type::Binary(Some(fixed), Holds::Bytes) => format!("exactly {} bytes (fixed)", fixed.size),
-            Type::Binary(_, Holds::Decimal { precision, scale }) => {
+            Type::UuidText | Type::Binary(_, BinaryKind::Uuid) => "a UUID".into(),
+            Type::Binary(None, BinaryKind::Bytes) => r#"text or {"$base64": "..."} (bytes)"#.into(),
+            Type::Binary(Some(fixed), BinaryKind::Bytes) => format!("exactly {} bytes (fixed)", fixed.size),
+            Type::Binary(_, BinaryKind::Decimal { precision, scale }) => {
                 format!("a decimal of at most {precision} digits, {scale} of them after the point")
             }
-            Type::Binary(_, Holds::BigDecimal) => "a decimal".into(),
-            Type::Binary(_, Holds::InvalidDecimal) => concat!(
+            Type::Binary(_, BinaryKind::BigDecimal) => "a decimal".into(),
+            Type::Binary(_, BinaryKind::InvalidDecimal) => concat!(
                 r#"bytes as {"$base64": "..."} or as input.bytes says, since the schema's decimal is not valid "#,
                 "(logicalType, precision and scale go inside the type, with the scale at most the precision)"
             )
             .into(),
-            Type::Binary(_, Holds::Duration) => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
+            Type::Binary(_, BinaryKind::Duration) => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
             Type::Time(Clock::Date, _) => "a date such as 2026-08-25".into(),
             Type::Time(Clock::TimeOfDay, _) => "a time of day such as 12:29:30".into(),
             Type::Time(Clock::Timestamp, _) => "a timestamp such as 2026-08-25T12:29:30Z".into(),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::binary::write_long;
 use super::bytes::{self, DECIMAL_KEY};
 use super::encode::Writer;
-use super::schema::{Holds, Type, TypeId};
+use super::schema::{BinaryKind, Type, TypeId};
 use crate::support::names;
 use crate::value::{Checked, Member, Number, Problem, Value};
 
@@ -58,7 +58,7 @@ const OTHER_KIND: u8 = 5;
 
 /// How far a type is from a value's own kind, or `None` if it cannot hold that kind at all.
 fn distance(ty: &Type, value: Value<'_>) -> Option<u8> {
-    use Holds::{BigDecimal, Bytes, Decimal, Duration, InvalidDecimal, Uuid};
+    use BinaryKind::{BigDecimal, Bytes, Decimal, Duration, InvalidDecimal, Uuid};
     Some(match (value, ty) {
         (Value::Null | Value::Cell(""), Type::Null) => 0,
         (Value::Cell(""), Type::String) => 1,
@@ -126,7 +126,7 @@ fn number_distance(ty: &Type, digits: &str) -> u8 {
     let double_is_exact = || digits.len() <= 15 || is_written(format!("{:e}", double()));
     match ty {
         Type::Int | Type::Long => u8::from(!is_whole) * 2,
-        Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal) => u8::from(is_whole),
+        Type::Binary(_, BinaryKind::Decimal { .. } | BinaryKind::BigDecimal) => u8::from(is_whole),
         Type::Double if double_is_exact() => u8::from(is_whole),
         Type::Float if f64::from(double() as f32) == double() && double_is_exact() => {
             u8::from(is_whole)

@@ -43,13 +43,13 @@ impl Builders {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Library {
+pub(crate) struct Pipelines {
     pipelines: Vec<String>,
     pub all: Vec<Builders>,
 }
 
-impl Library {
-    pub fn load(config: &Config) -> Result<Library> {
+impl Pipelines {
+    pub fn load(config: &Config) -> Result<Pipelines> {
         let mut texts: BTreeMap<String, (String, String)> = BTreeMap::new();
         // With no directory there are no builders, which is missing config and so a skip.
         let entries = config
@@ -94,7 +94,7 @@ impl Library {
                 .iter()
                 .map(|(name, text)| (name.clone(), (format!("pipeline {name}"), text.clone()))),
         );
-        let mut library = Library::default();
+        let mut library = Pipelines::default();
         for (name, (place, text)) in texts {
             library
                 .add(&name, &place, &text, config)

@@ -19,7 +19,7 @@ pub use batches::{Batch, Batches};
 pub use choice::PassedOver;
 pub(crate) use compiled::Scratch;
 pub(crate) use record_encoder::RecordEncoder;
-pub(crate) use resolve::{Resolver, Target, Use};
+pub(crate) use resolve::{Mode, Resolver, Target};
 
 use crate::config::Config;
 use crate::error::Result;
@@ -57,13 +57,13 @@ pub struct Encoder(pub(crate) Arc<Resolver>);
 impl Encoder {
     /// Loads the pipelines. A mistake in a template is an error here.
     pub fn open(config: Config) -> Result<Encoder> {
-        Resolver::new(config, Use::Encode).map(Encoder)
+        Resolver::new(config, Mode::Encode).map(Encoder)
     }
 
     /// Like [`open`](Encoder::open), but it also refuses what a publisher would: a schema id that
     /// was made up locally, when the config names a real broker. It encodes even if the config is not enabled.
     pub fn dry_run(config: Config) -> Result<Encoder> {
-        Resolver::new(config, Use::DryRun).map(Encoder)
+        Resolver::new(config, Mode::DryRun).map(Encoder)
     }
 
     /// The newer version that a key with `version: latest` does not use, if there was one when its schema was last

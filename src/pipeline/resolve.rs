@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
 use super::RecordEncoder;
-use super::builders::{Builder, Builders, Library};
+use super::builders::{Builder, Builders, Pipelines};
 use super::choice::{Chosen, Misfit, PassedOver, Reach};
 use super::compiled::{Compiled, Purpose};
 use super::properties::Properties;
@@ -29,7 +29,7 @@ pub(crate) enum Target {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Use {
+pub(crate) enum Mode {
     Encode,
     DryRun,
     Publish,
@@ -53,31 +53,31 @@ struct Slot {
 
 pub(crate) struct Resolver {
     pub config: Config,
-    pub(crate) library: Library,
+    pub(crate) pipelines: Pipelines,
     pub(crate) schemas: SchemaFinder,
     properties: HashMap<String, Properties>,
-    purpose: Use,
+    purpose: Mode,
     slots: HashMap<String, Slot>,
 }
 
 impl Resolver {
-    pub fn new(config: Config, purpose: Use) -> Result<Arc<Resolver>> {
+    pub fn new(config: Config, purpose: Mode) -> Result<Arc<Resolver>> {
         let subjects = &config.schemas.subjects;
         let compile = |(key, subject): (&String, &Subject)| {
             Ok((key.clone(), Properties::compile(&config, key, subject)?))
         };
         let slot = |key: &String| (key.clone(), Slot::default());
         // A config that is switched off must open, whatever state its pipelines are in.
-        let library = Library::load(&config).or_else(|cause| {
-            if config.enabled || purpose != Use::Publish {
+        let pipelines = Pipelines::load(&config).or_else(|cause| {
+            if config.enabled || purpose != Mode::Publish {
                 Err(cause)
             } else {
-                Ok(Library::default())
+                Ok(Pipelines::default())
             }
         })?;
         Ok(Arc::new(Resolver {
-            library,
-            schemas: SchemaFinder::new(&config, purpose == Use::Publish)?,
+            pipelines,
+            schemas: SchemaFinder::new(&config, purpose == Mode::Publish)?,
             properties: subjects.iter().map(compile).collect::<Result<_>>()?,
             slots: subjects.keys().map(slot).collect(),
             purpose,
@@ -148,7 +148,7 @@ impl Resolver {
 
     /// Asks the source of schemas now. `pipeline` takes the place of the subject's own, and is missing config if it has gone.
     pub async fn resolve(&self, key: &str, pipeline: Option<&str>) -> Result<Target> {
-        if !self.config.enabled && self.purpose != Use::DryRun {
+        if !self.config.enabled && self.purpose != Mode::DryRun {
             return Ok(Target::Skip(Skip::Disabled));
         }
         let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
@@ -174,7 +174,7 @@ impl Resolver {
             .broker
             .as_ref()
             .is_some_and(|broker| !broker.is_local());
-        if compiled.has_made_up_id() && self.purpose != Use::Encode && has_real_broker {
+        if compiled.has_made_up_id() && self.purpose != Mode::Encode && has_real_broker {
             let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
             return Err(error!(
                 Config,
@@ -224,7 +224,7 @@ impl Resolver {
             )));
         };
         let builders = self
-            .library
+            .pipelines
             .find(key, pipeline.or(entry.pipeline.as_deref()));
         Ok(match (&entry.subject, entry.version) {
             (None, _) => Err(format!("amqp.schemas.subjects.{key} has no subject")),

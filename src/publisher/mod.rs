@@ -29,7 +29,7 @@ pub use status::{Flushed, Status, TroubleKind};
 use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
 use crate::model::outcome::{Outcome, Skip};
-use crate::pipeline::{Encoded, Encoder, Resolver, Use};
+use crate::pipeline::{Encoded, Encoder, Mode, Resolver};
 use crate::store::Store;
 use crate::transport;
 
@@ -79,7 +79,7 @@ impl Publisher {
                 "max_in_flight must be at least 1, and the rate from 0.001 to 1e9 messages a second"
             ));
         }
-        let resolver = Resolver::new(config, Use::Publish)?;
+        let resolver = Resolver::new(config, Mode::Publish)?;
         let engine = if resolver.config.enabled {
             Some(Engine::start(&resolver.config).await?)
         } else {

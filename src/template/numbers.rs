@@ -6,7 +6,7 @@
 use super::helpers::Helper;
 use super::node::Each;
 use super::{Node, Scope};
-use crate::avro::{Holds, Schema, Type, TypeId};
+use crate::avro::{BinaryKind, Schema, Type, TypeId};
 use crate::value::{BytesEncoding, Checked, Number, Value};
 
 pub(super) fn is_decimal(text: &str) -> bool {
@@ -133,7 +133,7 @@ fn is_numeric(ty: &Type) -> bool {
             | Type::Long
             | Type::Float
             | Type::Double
-            | Type::Binary(_, Holds::Decimal { .. } | Holds::BigDecimal)
+            | Type::Binary(_, BinaryKind::Decimal { .. } | BinaryKind::BigDecimal)
     )
 }
 

@@ -81,7 +81,7 @@ impl Resolver {
     /// Every builder of every pipeline, compiled, or the finding that says why it is not.
     pub(super) async fn compile_all(&self) -> Vec<(&Builder, Result<Compiled, Finding>)> {
         let mut all = Vec::new();
-        for builders in &self.library.all {
+        for builders in &self.pipelines.all {
             let entry = self.config.schemas.subjects.get(&builders.key);
             for (own, builder) in &builders.by_version {
                 let Some(subject) = entry.and_then(|entry| entry.subject.clone()) else {

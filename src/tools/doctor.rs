@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::config::{Config, Registry, Version};
-use crate::pipeline::{Resolver, Target, Use};
+use crate::pipeline::{Mode, Resolver, Target};
 use crate::publisher::Publisher;
 use crate::registry::is_rule_refusal;
 use crate::store::{Filter, Store};
@@ -29,7 +29,7 @@ impl Publisher {
 }
 
 async fn schemas(config: &Config) -> Vec<Finding> {
-    let resolver = Resolver::new(config.clone(), Use::DryRun);
+    let resolver = Resolver::new(config.clone(), Mode::DryRun);
     let mut findings = vec![Finding::new(
         "config and pipelines",
         resolver.as_ref().map(drop),

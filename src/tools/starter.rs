@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bumpalo::Bump;
 
-use crate::avro::{Field, Holds, Schema, Type, TypeId, Writer, decode, write_long};
+use crate::avro::{BinaryKind, Field, Schema, Type, TypeId, Writer, decode, write_long};
 use crate::error::{Result, error};
 use crate::limits;
 use crate::registry::{Bundle, Directory, Entry, Registered};
@@ -188,10 +188,10 @@ fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> 
             return None;
         }
         Type::Null => {}
-        Type::Binary(Some(fixed), Holds::InvalidDecimal) => {
+        Type::Binary(Some(fixed), BinaryKind::InvalidDecimal) => {
             writer.out.resize(start + fixed.size, 0)
         }
-        Type::Binary(None, Holds::InvalidDecimal) => writer.out.extend_from_slice(b"\x02\x00"),
+        Type::Binary(None, BinaryKind::InvalidDecimal) => writer.out.extend_from_slice(b"\x02\x00"),
         Type::Enum(symbols) => writer.out.push(symbols.symbols.first().map(|_| 0)?),
         ty @ (Type::Array(inner) | Type::Map(inner)) => {
             writer.out.extend_from_slice(if matches!(ty, Type::Map(_)) {

@@ -1,7 +1,8 @@
-//! Avro's binary primitives.
+//! Writes and reads Avro's binary primitives.
 
 use crate::value::{Checked, Problem};
 
+/// Writes an `int` or a `long`, which are zigzag-encoded with seven bits to a byte.
 #[inline]
 pub(crate) fn write_long(out: &mut Vec<u8>, value: i64) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
@@ -12,38 +13,65 @@ pub(crate) fn write_long(out: &mut Vec<u8>, value: i64) {
     out.push(rest as u8);
 }
 
+/// Writes a `bytes` or a `string`: its length, then its content.
 #[inline]
-pub(crate) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(super) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write_long(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
 }
 
-/// The unread part of a datum.
-pub(super) struct Bytes<'a>(pub &'a [u8]);
+/// Starts an array or a map whose entries are all in one block. An empty one has no block.
+#[inline]
+pub(super) fn start_entries(out: &mut Vec<u8>, count: usize) {
+    if count > 0 {
+        write_long(out, count as i64);
+    }
+}
 
-impl<'a> Bytes<'a> {
-    #[inline]
-    pub fn take(&mut self, count: usize) -> Checked<&'a [u8]> {
-        self.0
-            .split_off(..count)
-            .ok_or_else(|| Problem::new("the body ends too soon"))
+/// Ends an array or a map.
+#[inline]
+pub(super) fn end_entries(out: &mut Vec<u8>) {
+    out.push(0);
+}
+
+/// Reads a datum from front to back.
+pub(super) struct Cursor<'a> {
+    unread: &'a [u8],
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(datum: &'a [u8]) -> Self {
+        Cursor { unread: datum }
     }
 
-    pub fn array<const N: usize>(&mut self) -> Checked<[u8; N]> {
-        Ok(self.take(N)?.try_into().unwrap_or([0; N]))
+    /// The number of bytes that have not been read.
+    pub fn remaining(&self) -> usize {
+        self.unread.len()
+    }
+
+    #[inline]
+    pub fn take(&mut self, count: usize) -> Checked<&'a [u8]> {
+        self.unread.split_off(..count).ok_or_else(ends_too_soon)
+    }
+
+    pub fn take_array<const N: usize>(&mut self) -> Checked<[u8; N]> {
+        let (array, rest) = self.unread.split_first_chunk().ok_or_else(ends_too_soon)?;
+        self.unread = rest;
+        Ok(*array)
     }
 
     #[inline]
     pub fn long(&mut self) -> Checked<i64> {
-        let mut sum = 0u64;
+        let mut zigzag = 0u64;
         for shift in (0..64).step_by(7) {
             let byte = self.take(1)?[0];
+            // The tenth byte has room for only one more bit.
             if shift == 63 && byte > 1 {
                 break;
             }
-            sum |= u64::from(byte & 0x7f) << shift;
+            zigzag |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Ok((sum >> 1) as i64 ^ -((sum & 1) as i64));
+                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
             }
         }
         Err(Problem::new("an integer has more than 64 bits"))
@@ -51,20 +79,55 @@ impl<'a> Bytes<'a> {
 
     pub fn int(&mut self) -> Checked<i64> {
         let value = self.long()?;
-        i32::try_from(value)
-            .map(i64::from)
-            .map_err(|_| Problem::new(format!("{value} is too large for an int")))
+        if i32::try_from(value).is_err() {
+            return Err(Problem::new(format!("{value} is too large for an int")));
+        }
+        Ok(value)
+    }
+
+    pub fn float(&mut self) -> Checked<f32> {
+        self.take_array().map(f32::from_le_bytes)
+    }
+
+    pub fn double(&mut self) -> Checked<f64> {
+        self.take_array().map(f64::from_le_bytes)
     }
 
     #[inline]
-    pub fn sized(&mut self) -> Checked<&'a [u8]> {
-        let length =
-            usize::try_from(self.long()?).map_err(|_| Problem::new("a length is negative"))?;
-        self.take(length)
+    pub fn bytes(&mut self) -> Checked<&'a [u8]> {
+        match usize::try_from(self.long()?) {
+            Ok(length) => self.take(length),
+            Err(_) => Err(Problem::new("a length is negative")),
+        }
     }
 
     #[inline]
-    pub fn text(&mut self) -> Checked<&'a str> {
-        str::from_utf8(self.sized()?).map_err(|_| Problem::new("a string is not UTF-8"))
+    pub fn string(&mut self) -> Checked<&'a str> {
+        str::from_utf8(self.bytes()?).map_err(|_| Problem::new("a string is not UTF-8"))
     }
+
+    /// Reads the position of one of `count` symbols or branches. `noun` names them in the error.
+    #[inline]
+    pub fn position(&mut self, count: usize, noun: &str) -> Checked<usize> {
+        let number = self.long()?;
+        match usize::try_from(number) {
+            Ok(position) if position < count => Ok(position),
+            _ => Err(Problem::new(format!("there is no {noun} number {number}"))),
+        }
+    }
+
+    /// Reads the head of a block of an array or a map, and returns how many entries the block has.
+    /// A block with none is the last.
+    pub fn block_length(&mut self) -> Checked<u64> {
+        let count = self.long()?;
+        if count < 0 {
+            // The block's size in bytes follows, which only a reader that skips the block needs.
+            self.long()?;
+        }
+        Ok(count.unsigned_abs())
+    }
+}
+
+fn ends_too_soon() -> Problem {
+    Problem::new("the body ends too soon")
 }

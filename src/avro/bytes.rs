@@ -1,56 +1,58 @@
-//! Turns a value into the content of a `bytes` or `fixed`: plain bytes, a decimal, a UUID or a duration.
+//! Turns a value into the content of a `bytes` or a `fixed`: plain bytes, a decimal, a UUID or a
+//! duration.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use num_bigint::{BigInt, Sign};
+use uuid::Uuid;
 
-use super::binary::{Bytes, write_bytes, write_long};
-use super::scalar::uuid;
+use super::binary::{Cursor, write_bytes, write_long};
 use super::schema::{BinaryKind, Fixed, Type};
 use crate::limits;
-use crate::value::{BytesEncoding, Checked, Context, Number, Problem, Value};
+use crate::value::{BytesEncoding, Checked, Context, Member, Number, Problem, Value};
 
-/// The keys of the objects that spell bytes and a decimal, whatever `input.bytes` says.
+/// The only key of an object that gives bytes in base64, whatever `input.bytes` says.
 pub(super) const BASE64_KEY: &str = "$base64";
+/// The only key of an object that gives a decimal by its digits, whatever `input.bytes` says.
 pub(super) const DECIMAL_KEY: &str = "$decimal";
+/// The parts of a duration, in the order in which they are stored.
 pub(super) const DURATION_KEYS: [&str; 3] = ["months", "days", "millis"];
 
-/// `None` if the value does not fit. The caller checks the size of a `fixed`.
-pub(super) fn of<'a>(
+const UUID_BYTES: usize = 16;
+
+/// The bytes that a value gives, or `None` if it does not fit. The caller checks the size of a
+/// `fixed`.
+pub(super) fn content<'a>(
     fixed: Option<&Fixed>,
-    holds: BinaryKind,
+    kind: BinaryKind,
     value: Value<'a>,
     context: Context<'a>,
 ) -> Checked<Option<&'a [u8]>> {
+    use Value::{Cell, Object, Text};
     let encoding = context.conventions.bytes;
-    let bytes = match (holds, value) {
-        (_, Value::Cell("")) => None,
+    let bytes = match (kind, value) {
+        (_, Cell("")) => None,
         (
             BinaryKind::Bytes | BinaryKind::InvalidDecimal,
-            Value::Object([(BASE64_KEY, Value::Text(text) | Value::Cell(text))]),
+            Object([(BASE64_KEY, Text(text) | Cell(text))]),
         ) => BASE64_STANDARD.decode(text).ok(),
-        (
-            _,
-            Value::Object(
-                [(DECIMAL_KEY, Value::Text(text) | Value::Cell(text) | Value::Number(text))],
-            ),
-        ) => Number::parse(text)?.and_then(|number| decimal(fixed, holds, number)),
-        (BinaryKind::Uuid, _) => match uuid(value) {
-            Some((_, uuid)) => Some(uuid.as_bytes().to_vec()),
-            None => spelled(encoding, value)?.filter(|bytes| bytes.len() == 16),
-        },
-        (BinaryKind::Duration, _) => match value.unpacked(context.arena) {
-            Value::Object(members) => duration(members, context)?,
-            _ => spelled(encoding, value)?,
-        },
-        (_, Value::Text(_) | Value::Cell(_)) if encoding != BytesEncoding::Text => {
-            spelled(encoding, value)?.filter(|bytes| is_valid(holds, bytes))
+        (_, Object([(DECIMAL_KEY, Text(digits) | Cell(digits) | Value::Number(digits))])) => {
+            Number::parse(digits)?.and_then(|number| decimal(fixed, kind, number))
         }
-        (BinaryKind::Decimal { .. } | BinaryKind::BigDecimal, _) => value
-            .number(context)?
-            .and_then(|number| decimal(fixed, holds, number)),
+        (BinaryKind::Uuid, _) => uuid(encoding, value)?,
+        (BinaryKind::Duration, _) => match value.unpacked(context.arena) {
+            Object(members) => duration(members, context)?,
+            _ => decode_text(encoding, value)?,
+        },
+        (_, Text(_) | Cell(_)) if encoding != BytesEncoding::Text => {
+            decode_text(encoding, value)?.filter(|bytes| is_valid(kind, bytes))
+        }
+        (BinaryKind::Decimal { .. } | BinaryKind::BigDecimal, _) => {
+            let number = value.number(context)?;
+            number.and_then(|number| decimal(fixed, kind, number))
+        }
         (BinaryKind::InvalidDecimal, _) | (BinaryKind::Bytes, Value::Number(_)) => None,
-        (BinaryKind::Bytes, Value::Cell(cell)) => match bytea(cell)? {
+        (BinaryKind::Bytes, Cell(cell)) => match postgres_bytea(cell)? {
             Some(bytes) => Some(bytes),
             None => return Ok(Some(cell.as_bytes())),
         },
@@ -59,15 +61,16 @@ pub(super) fn of<'a>(
     Ok(bytes.map(|bytes| &*context.arena.alloc_slice_copy(&bytes)))
 }
 
-/// Refuses text under a union's tag if Avro's JSON encoding gives it another value than plain JSON does.
+/// Refuses text under a union's tag if it means one value in Avro's JSON encoding and another in
+/// plain JSON.
 pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) -> Checked<()> {
-    let (Type::Binary(_, holds), Value::Text(text), BytesEncoding::Text) =
-        (ty, value, context.conventions.bytes)
-    else {
+    let (Type::Binary(_, kind), Value::Text(text)) = (ty, value) else {
         return Ok(());
     };
-    let plain_form = match holds {
-        _ if latin1(text).is_none() => return Ok(()),
+    if context.conventions.bytes != BytesEncoding::Text || decode_latin1(text).is_none() {
+        return Ok(());
+    }
+    let plain_form = match kind {
         BinaryKind::Bytes if !text.is_ascii() => r#"{"$base64": "..."}"#,
         BinaryKind::Decimal { .. } | BinaryKind::BigDecimal => {
             r#"the number as {"$decimal": "12.50"}"#
@@ -82,111 +85,111 @@ pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) ->
     )))
 }
 
-/// The bytes that text spells in the input's encoding. `None` if the value is not text, or no encoding is set.
-fn spelled(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<u8>>> {
+/// Decodes text as `input.bytes` says. It gives `None` if the value is not text, or if the setting
+/// is `text`.
+fn decode_text(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<u8>>> {
     let (Value::Text(text) | Value::Cell(text)) = value else {
         return Ok(None);
     };
-    let (bytes, name) = match encoding {
+    let expected = |name| Problem::expected(format_args!("{name}, as input.bytes says"), value);
+    let bytes = match encoding {
         BytesEncoding::Text => return Ok(None),
-        // Databases break long base64 into lines.
-        BytesEncoding::Base64 => (
-            BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok(),
-            "base64",
-        ),
+        BytesEncoding::Base64 => {
+            // Databases break long base64 into lines.
+            let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
+            decoded.map_err(|_| expected("base64"))?
+        }
         BytesEncoding::Hex if matches!(value, Value::Cell("0x")) => {
             return Err(Problem::new(
                 "0x may be no bytes or null, as --binary-as-hex prints both so; select HEX(column)",
             ));
         }
-        BytesEncoding::Hex => (
-            hex(text
-                .strip_prefix("0x")
-                .or(text.strip_prefix("\\x"))
-                .unwrap_or(text)),
-            "hex",
-        ),
-        BytesEncoding::Latin1 => (latin1(text), "latin1"),
+        BytesEncoding::Hex => {
+            let after_prefix = text.strip_prefix("0x").or(text.strip_prefix("\\x"));
+            decode_hex(after_prefix.unwrap_or(text)).ok_or_else(|| expected("hex"))?
+        }
+        BytesEncoding::Latin1 => decode_latin1(text).ok_or_else(|| expected("latin1"))?,
     };
-    match bytes {
-        Some(bytes) => Ok(Some(bytes)),
-        None => Err(Problem::expected(
-            format_args!("{name}, as input.bytes says"),
-            value,
-        )),
-    }
+    Ok(Some(bytes))
 }
 
-fn latin1(text: &str) -> Option<Vec<u8>> {
+/// Takes each character for one byte.
+pub(super) fn decode_latin1(text: &str) -> Option<Vec<u8>> {
     text.chars().map(|c| u8::try_from(c).ok()).collect()
 }
 
-fn hex(digits: &str) -> Option<Vec<u8>> {
-    let byte = |pair: &[u8]| {
+fn decode_hex(digits: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(digits.len() / 2);
+    for pair in digits.as_bytes().chunks(2) {
         let [high, low] = *pair else { return None };
-        u8::try_from(char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?).ok()
-    };
-    digits.as_bytes().chunks(2).map(byte).collect()
+        let byte = char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?;
+        bytes.push(byte as u8);
+    }
+    Some(bytes)
 }
 
-/// The bytes of a cell that is PostgreSQL's `\xdeadbeef`. Other spellings that databases have for bytes are refused.
-fn bytea(cell: &str) -> Checked<Option<Vec<u8>>> {
-    if let Some(bytes) = cell.strip_prefix("\\x").and_then(hex) {
+/// The bytes of a cell in PostgreSQL's hex format, such as `\xdeadbeef`, or `None` for plain text.
+/// The other ways in which databases print bytes could be text too, so they are refused.
+fn postgres_bytea(cell: &str) -> Checked<Option<Vec<u8>>> {
+    if let Some(bytes) = cell.strip_prefix("\\x").and_then(decode_hex) {
         return Ok(Some(bytes));
     }
-    let is_escape = |after: &str| {
-        matches!(
-            after.as_bytes(),
-            [b'\\', ..] | [b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..]
-        )
-    };
-    let advice = if cell.strip_prefix("0x").and_then(hex).is_some() {
+    let advice = if cell.strip_prefix("0x").and_then(decode_hex).is_some() {
         "may be hex or text; for hex set input.bytes or --bytes to hex"
-    } else if cell
-        .match_indices('\\')
-        .any(|(at, _)| is_escape(&cell[at + 1..]))
-    {
+    } else if has_postgres_escape(cell) {
         "may be PostgreSQL's escape format or text; export it with bytea_output = hex"
     } else {
         return Ok(None);
     };
-    Err(Problem::new(format!(
-        "{} {advice}",
-        Value::Cell(cell).excerpt()
-    )))
+    let shown = Value::Cell(cell).excerpt();
+    Err(Problem::new(format!("{shown} {advice}")))
 }
 
-/// Whether bytes that were given as they are make a value of the logical type.
-fn is_valid(holds: BinaryKind, bytes: &[u8]) -> bool {
-    match holds {
+/// Whether a backslash is followed by another, or by a byte in octal.
+fn has_postgres_escape(cell: &str) -> bool {
+    cell.match_indices('\\').any(|(position, _)| {
+        let after = &cell.as_bytes()[position + 1..];
+        matches!(
+            after,
+            [b'\\', ..] | [b'0'..=b'3', b'0'..=b'7', b'0'..=b'7', ..]
+        )
+    })
+}
+
+/// Whether bytes that the input gave directly are a value of the logical type.
+fn is_valid(kind: BinaryKind, bytes: &[u8]) -> bool {
+    match kind {
         BinaryKind::Decimal { precision, .. } => {
             let unscaled = BigInt::from_signed_bytes_be(bytes);
-            let is_countable = unscaled.bits() <= 4 * limits::DIGITS as u64;
-            !bytes.is_empty() && is_countable && unscaled.magnitude().to_string().len() <= precision
+            // Printing a huge number is slow, so it is ruled out before its digits are counted.
+            if bytes.is_empty() || unscaled.bits() > 4 * limits::DIGITS as u64 {
+                return false;
+            }
+            unscaled.magnitude().to_string().len() <= precision
         }
         BinaryKind::BigDecimal => {
-            let mut rest = Bytes(bytes);
-            rest.sized().is_ok_and(|unscaled| !unscaled.is_empty())
-                && rest.int().is_ok()
-                && rest.0.is_empty()
+            let mut cursor = Cursor::new(bytes);
+            let has_digits = cursor.bytes().is_ok_and(|unscaled| !unscaled.is_empty());
+            let has_scale = cursor.int().is_ok();
+            has_digits && has_scale && cursor.remaining() == 0
         }
         _ => true,
     }
 }
 
-/// `None` if the type is no decimal, or would lose one of the number's digits.
-fn decimal(fixed: Option<&Fixed>, holds: BinaryKind, number: Number<'_>) -> Option<Vec<u8>> {
-    match holds {
+/// It gives `None` if the type is not a decimal, or would lose one of the number's digits.
+fn decimal(fixed: Option<&Fixed>, kind: BinaryKind, number: Number<'_>) -> Option<Vec<u8>> {
+    match kind {
         BinaryKind::Decimal { precision, scale } => {
             let scale = scale as i64;
-            let (_, digits) = number.shifted(scale);
-            if number.scale() > scale || digits > precision {
+            let (_, digit_count) = number.shifted(scale);
+            if number.scale() > scale || digit_count > precision {
                 return None;
             }
             let mut bytes = unscaled(number, scale);
-            let sign = if bytes[0] < 0x80 { 0 } else { 0xff };
-            let padding = fixed.map_or(0, |fixed| fixed.size.saturating_sub(bytes.len()));
-            bytes.splice(..0, std::iter::repeat_n(sign, padding));
+            if let Some(fixed) = fixed {
+                extend_sign(&mut bytes, fixed.size);
+            }
             Some(bytes)
         }
         BinaryKind::BigDecimal => {
@@ -199,28 +202,45 @@ fn decimal(fixed: Option<&Fixed>, holds: BinaryKind, number: Number<'_>) -> Opti
     }
 }
 
+/// Pads a big-endian number in two's complement to at least `size` bytes.
+fn extend_sign(bytes: &mut Vec<u8>, size: usize) {
+    let filler = if bytes[0] < 0x80 { 0 } else { 0xff };
+    let padding = size.saturating_sub(bytes.len());
+    bytes.splice(..0, std::iter::repeat_n(filler, padding));
+}
+
 /// `number × 10^scale` in two's complement, in as few bytes as hold it.
 fn unscaled(number: Number<'_>, scale: i64) -> Vec<u8> {
-    let digits: Vec<u8> = number.shifted(scale).0.map(|digit| digit - b'0').collect();
+    let (ascii_digits, _) = number.shifted(scale);
+    let digits: Vec<u8> = ascii_digits.map(|digit| digit - b'0').collect();
     let sign = if number.is_negative() {
         Sign::Minus
     } else {
         Sign::Plus
     };
-    BigInt::from_radix_be(sign, &digits, 10)
-        .unwrap_or_default()
-        .to_signed_bytes_be()
+    let integer = BigInt::from_radix_be(sign, &digits, 10).unwrap_or_default();
+    integer.to_signed_bytes_be()
 }
 
-fn duration<'a>(members: &[(&str, Value<'a>)], context: Context<'a>) -> Checked<Option<Vec<u8>>> {
-    let mut parts = [[0; 4]; 3];
+/// Takes a UUID as it is usually written, or else its bytes as `input.bytes` says.
+fn uuid(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<u8>>> {
+    if let Value::Text(text) | Value::Cell(text) = value
+        && let Ok(uuid) = Uuid::try_parse(text.trim())
+    {
+        return Ok(Some(uuid.as_bytes().to_vec()));
+    }
+    Ok(decode_text(encoding, value)?.filter(|bytes| bytes.len() == UUID_BYTES))
+}
+
+/// A part that the object leaves out is zero.
+fn duration<'a>(members: &[Member<'a>], context: Context<'a>) -> Checked<Option<Vec<u8>>> {
+    let mut parts = [[0; 4]; DURATION_KEYS.len()];
     for (key, value) in members {
-        let position = DURATION_KEYS.iter().position(|known| known == key);
-        let count = value
-            .number(context)?
-            .and_then(Number::to_i64)
-            .and_then(|count| u32::try_from(count).ok());
-        let (Some(position), Some(count)) = (position, count) else {
+        let whole = value.number(context)?.and_then(Number::to_i64);
+        let Some(Ok(count)) = whole.map(u32::try_from) else {
+            return Ok(None);
+        };
+        let Some(position) = DURATION_KEYS.iter().position(|known| known == key) else {
             return Ok(None);
         };
         parts[position] = count.to_le_bytes();

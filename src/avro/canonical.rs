@@ -2,99 +2,118 @@
 //!
 //! apache-avro's own form keeps parts of logical types, so its fingerprints match nobody else's.
 
-use super::schema::{Schema, Type, TypeId};
+use super::schema::{Enum, Record, Schema, Type, TypeId};
 use crate::error::{Result, error};
 use crate::limits;
 
+/// Each union is a level too, so a schema may be deeper than its values.
+const MOST_LEVELS: usize = 2 * limits::DEPTH;
+
 pub(super) fn form(schema: &Schema) -> Result<String> {
-    let mut out = String::new();
-    write(
+    let mut printer = Printer {
         schema,
-        schema.root,
-        &mut vec![false; schema.types.len()],
-        &mut out,
-        0,
-    )?;
-    Ok(out)
+        is_defined: vec![false; schema.types.len()],
+        out: String::new(),
+    };
+    printer.print(schema.root, 0)?;
+    Ok(printer.out)
 }
 
-/// Names and symbols are written as they are, with no escaping, because Java does so.
-fn write(
-    schema: &Schema,
-    id: TypeId,
-    defined: &mut [bool],
-    out: &mut String,
-    depth: usize,
-) -> Result<()> {
-    if depth > 2 * limits::DEPTH {
-        return Err(error!(
-            Schema,
-            "the schema is nested more than {} levels deep",
-            2 * limits::DEPTH
-        ));
-    }
-    let (ty, name) = (&schema[id], schema[id].name());
-    let first = !std::mem::replace(&mut defined[id], true);
-    match ty {
-        Type::Binary(Some(fixed), _) if first => {
-            *out += &format!(
-                r#"{{"name":"{name}","type":"fixed","size":{}}}"#,
-                fixed.size
-            )
-        }
-        Type::Enum(symbols) if first => {
-            let symbols: Vec<String> = symbols
-                .symbols
-                .iter()
-                .map(|symbol| format!("\"{symbol}\""))
-                .collect();
-            *out += &format!(
-                r#"{{"name":"{name}","type":"enum","symbols":[{}]}}"#,
-                symbols.join(",")
-            );
-        }
-        Type::Record(record) if first => {
-            *out += &format!(r#"{{"name":"{name}","type":"record","fields":["#);
-            for (index, field) in record.fields.iter().enumerate() {
-                *out += &format!(
-                    r#"{}{{"name":"{}","type":"#,
-                    if index > 0 { "," } else { "" },
-                    field.name
-                );
-                write(schema, field.ty, defined, out, depth + 1)?;
-                *out += "}";
-            }
-            *out += "]}";
-        }
-        Type::Array(inner) | Type::Map(inner) => {
-            let key = if matches!(ty, Type::Array(_)) {
-                "items"
-            } else {
-                "values"
-            };
-            *out += &format!(r#"{{"type":"{name}","{key}":"#);
-            write(schema, *inner, defined, out, depth + 1)?;
-            *out += "}";
-        }
-        Type::Union(branches) => {
-            *out += "[";
-            for (index, branch) in branches.iter().enumerate() {
-                *out += if index > 0 { "," } else { "" };
-                write(schema, *branch, defined, out, depth + 1)?;
-            }
-            *out += "]";
-        }
-        _ => *out += &format!("\"{name}\""),
-    }
-    Ok(())
+/// Names and symbols are printed as they are, with no escaping, because Java does so.
+struct Printer<'a> {
+    schema: &'a Schema,
+    /// For each type, whether it has been printed. After that, a named type is just its name.
+    is_defined: Vec<bool>,
+    out: String,
 }
 
-/// CRC-64-AVRO.
+impl Printer<'_> {
+    fn print(&mut self, id: TypeId, depth: usize) -> Result<()> {
+        if depth > MOST_LEVELS {
+            return Err(error!(
+                Schema,
+                "the schema is nested more than {MOST_LEVELS} levels deep"
+            ));
+        }
+        let ty = &self.schema[id];
+        let name = ty.name();
+        let is_first_use = !self.is_defined[id];
+        self.is_defined[id] = true;
+        match ty {
+            Type::Binary(Some(fixed), _) if is_first_use => {
+                let size = fixed.size;
+                self.out += &format!(r#"{{"name":"{name}","type":"fixed","size":{size}}}"#);
+            }
+            Type::Enum(enumeration) if is_first_use => self.print_enum(enumeration),
+            Type::Record(record) if is_first_use => self.print_record(record, depth)?,
+            Type::Array(item_type) => {
+                self.out += r#"{"type":"array","items":"#;
+                self.print(*item_type, depth + 1)?;
+                self.out += "}";
+            }
+            Type::Map(value_type) => {
+                self.out += r#"{"type":"map","values":"#;
+                self.print(*value_type, depth + 1)?;
+                self.out += "}";
+            }
+            Type::Union(branches) => {
+                self.out += "[";
+                for (index, branch) in branches.iter().enumerate() {
+                    self.separate(index);
+                    self.print(*branch, depth + 1)?;
+                }
+                self.out += "]";
+            }
+            _ => self.out += &format!("\"{name}\""),
+        }
+        Ok(())
+    }
+
+    fn print_enum(&mut self, enumeration: &Enum) {
+        let name = &enumeration.name;
+        self.out += &format!(r#"{{"name":"{name}","type":"enum","symbols":["#);
+        for (index, symbol) in enumeration.symbols.iter().enumerate() {
+            self.separate(index);
+            self.out += &format!("\"{symbol}\"");
+        }
+        self.out += "]}";
+    }
+
+    fn print_record(&mut self, record: &Record, depth: usize) -> Result<()> {
+        self.out += &format!(r#"{{"name":"{}","type":"record","fields":["#, record.name);
+        for (index, field) in record.fields.iter().enumerate() {
+            self.separate(index);
+            self.out += &format!(r#"{{"name":"{}","type":"#, field.name);
+            self.print(field.ty, depth + 1)?;
+            self.out += "}";
+        }
+        self.out += "]}";
+        Ok(())
+    }
+
+    /// Prints the comma that goes before each item of a list but the first.
+    fn separate(&mut self, index: usize) {
+        if index > 0 {
+            self.out += ",";
+        }
+    }
+}
+
+/// The CRC-64-AVRO of a canonical form.
 pub(super) fn fingerprint(form: &str) -> u64 {
-    const EMPTY: u64 = 0xc15d_213a_a4d7_a795;
-    let step = |sum: u64, _| (sum >> 1) ^ (EMPTY & (sum & 1).wrapping_neg());
-    form.bytes()
-        .fold(EMPTY, |sum, byte| (0..8).fold(sum ^ u64::from(byte), step))
+    const POLYNOMIAL: u64 = 0xc15d_213a_a4d7_a795;
+    let mut crc = POLYNOMIAL;
+    for byte in form.bytes() {
+        crc ^= u64::from(byte);
+        for _ in 0..8 {
+            let low_bit = crc & 1;
+            crc >>= 1;
+            if low_bit == 1 {
+                crc ^= POLYNOMIAL;
+            }
+        }
+    }
+    crc
 }
 
 #[cfg(test)]
@@ -104,8 +123,10 @@ mod tests {
     #[test]
     fn the_form_drops_logical_types_and_writes_full_names_once() {
         let text = r#"{"type": "record", "name": "R", "namespace": "n", "doc": "d", "fields": [
-            {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}, "default": 0},
-            {"name": "m", "type": {"type": "fixed", "name": "M", "size": 4, "logicalType": "decimal", "precision": 4}},
+            {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"},
+             "default": 0},
+            {"name": "m", "type": {"type": "fixed", "name": "M", "size": 4,
+                                   "logicalType": "decimal", "precision": 4}},
             {"name": "again", "type": ["null", "M", {"type": "map", "values": "R"}]}]}"#;
         assert_eq!(
             form(&Schema::parse(text, &[]).unwrap()).unwrap(),

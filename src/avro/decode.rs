@@ -1,22 +1,25 @@
-//! Reads a datum into the plain forms that the encoder takes, so that it encodes to the same bytes.
+//! Reads a datum into the plain forms that the encoder takes, so that encoding the result gives the
+//! same bytes.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 use num_bigint::{BigInt, Sign};
 use uuid::Uuid;
 
-use super::binary::Bytes;
+use super::binary::Cursor;
 use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS};
 use super::encode::Writer;
-use super::schema::{BinaryKind, Schema, Type, TypeId};
+use super::schema::{BinaryKind, Record, Schema, Type, TypeId};
 use super::time;
 use crate::limits;
-use crate::value::{Checked, Context, Problem, Value};
+use crate::value::{Checked, Context, Problem, Value, check_room};
 
-/// The values that a datum may hold beyond a few for each of its bytes. A null takes no bytes, so
-/// a short datum could otherwise claim an endless list.
+/// A datum may hold this many values, and [`VALUES_PER_BYTE`] more for each of its bytes. A null
+/// takes no bytes, so a short datum could otherwise claim an endless list.
 const FREE_VALUES: usize = 1_000_000;
+const VALUES_PER_BYTE: usize = 4;
 
 /// Reads the whole of `datum`.
 pub(crate) fn decode<'a>(
@@ -24,14 +27,15 @@ pub(crate) fn decode<'a>(
     datum: &'a [u8],
     context: Context<'a>,
 ) -> Checked<Value<'a>> {
-    let budget = FREE_VALUES + 4 * datum.len();
     let mut reader = Reader {
-        bytes: Bytes(datum),
-        budget,
+        schema,
+        arena: context.arena,
+        cursor: Cursor::new(datum),
+        values_left: FREE_VALUES + VALUES_PER_BYTE * datum.len(),
         writer: Writer::new(schema, context, Vec::new()),
     };
     let value = reader.read(schema.root, 0)?;
-    match reader.bytes.0.len() {
+    match reader.cursor.remaining() {
         0 => Ok(value),
         left => Err(Problem::new(format!(
             "{left} bytes are left over after the value"
@@ -40,227 +44,239 @@ pub(crate) fn decode<'a>(
 }
 
 struct Reader<'a> {
-    bytes: Bytes<'a>,
-    budget: usize,
-    /// Says whether a union's value needs a tag to be encoded as it was.
+    schema: &'a Schema,
+    arena: &'a Bump,
+    cursor: Cursor<'a>,
+    values_left: usize,
+    /// Says whether a union's value needs a tag in order to be encoded as the same branch.
     writer: Writer<'a>,
 }
 
 impl<'a> Reader<'a> {
-    fn keep(&self, text: &str) -> &'a str {
-        self.writer.context.arena.alloc_str(text)
-    }
-
-    fn integer(&self, value: i64) -> Value<'a> {
-        Value::Number(self.keep(itoa::Buffer::new().format(value)))
-    }
-
-    fn object(&self, key: &'a str, value: Value<'a>) -> Value<'a> {
-        Value::Object(self.writer.context.arena.alloc([(key, value)]))
-    }
-
-    fn base64(&self, bytes: &[u8]) -> Value<'a> {
-        self.object(
-            BASE64_KEY,
-            Value::Text(self.keep(&BASE64_STANDARD.encode(bytes))),
-        )
-    }
-
-    /// JSON has no number for NaN and infinity, so they become text.
-    fn float<F: zmij::Float + Into<f64> + Copy>(&self, value: F) -> Value<'a> {
-        match value.into() {
-            f64::INFINITY => Value::Text("Infinity"),
-            f64::NEG_INFINITY => Value::Text("-Infinity"),
-            other if other.is_nan() => Value::Text("NaN"),
-            _ => Value::Number(self.keep(zmij::Buffer::new().format_finite(value))),
-        }
-    }
-
     fn read(&mut self, id: TypeId, depth: usize) -> Checked<Value<'a>> {
-        self.budget = self
-            .budget
-            .checked_sub(1)
-            .ok_or_else(|| Problem::new("it claims more values than its bytes can hold"))?;
-        let (ty, arena) = (&self.writer.schema[id], self.writer.context.arena);
-        if depth >= limits::DEPTH && matches!(ty, Type::Record(_) | Type::Array(_) | Type::Map(_)) {
-            return Err(Problem::new(format!(
-                "it is nested more than {} levels deep",
-                limits::DEPTH
-            )));
-        }
+        let ty = &self.schema[id];
+        self.count_value(ty, depth)?;
+        let arena = self.arena;
         Ok(match ty {
             Type::Null => Value::Null,
-            Type::Boolean => match self.bytes.array()? {
-                [byte @ (0 | 1)] => Value::bool(byte == 1),
+            Type::Boolean => match self.cursor.take_array()? {
+                [0] => Value::bool(false),
+                [1] => Value::bool(true),
                 [byte] => return Err(Problem::new(format!("{byte} is not a boolean"))),
             },
-            Type::Int => self.bytes.int().map(|value| self.integer(value))?,
-            Type::Long => self.bytes.long().map(|value| self.integer(value))?,
-            Type::Float => self
-                .bytes
-                .array()
-                .map(|bytes| self.float(f32::from_le_bytes(bytes)))?,
-            Type::Double => self
-                .bytes
-                .array()
-                .map(|bytes| self.float(f64::from_le_bytes(bytes)))?,
-            Type::String | Type::UuidText => Value::Text(self.bytes.text()?),
-            Type::Binary(None, holds) => self
-                .bytes
-                .sized()
-                .and_then(|bytes| self.binary(*holds, bytes))?,
-            Type::Binary(Some(fixed), holds) => self
-                .bytes
-                .take(fixed.size)
-                .and_then(|bytes| self.binary(*holds, bytes))?,
-            Type::Time(clock, unit) => {
-                let count = if ty.name() == "int" {
-                    self.bytes.int()?
+            Type::Int => integer(self.cursor.int()?, arena),
+            Type::Long => integer(self.cursor.long()?, arena),
+            Type::Float => float(self.cursor.float()?, arena),
+            Type::Double => float(self.cursor.double()?, arena),
+            Type::String | Type::UuidText => Value::Text(self.cursor.string()?),
+            Type::Binary(None, kind) => binary(*kind, self.cursor.bytes()?, arena)?,
+            Type::Binary(Some(fixed), kind) => binary(*kind, self.cursor.take(fixed.size)?, arena)?,
+            Type::Time(kind, unit) => {
+                let count = if ty.is_stored_as_int() {
+                    self.cursor.int()?
                 } else {
-                    self.bytes.long()?
+                    self.cursor.long()?
                 };
-                match time::moment(*clock, *unit, count) {
+                match time::from_count(*kind, *unit, count) {
                     Some(moment) => Value::Text(moment.text(arena)),
-                    None => self.integer(count),
+                    None => integer(count, arena),
                 }
             }
-            Type::Enum(symbols) => Value::Text(self.pick(&symbols.symbols, "symbol")?.1),
-            Type::Array(inner) => Value::List(self.blocks(|reader, index| {
-                reader
-                    .read(*inner, depth + 1)
-                    .map_err(|problem| problem.in_item(index))
-            })?),
-            Type::Map(inner) => Value::Object(self.blocks(|reader, _| {
-                let key = reader.bytes.text()?;
-                Ok((
-                    key,
-                    reader
-                        .read(*inner, depth + 1)
-                        .map_err(|problem| problem.in_field(key))?,
-                ))
-            })?),
-            Type::Record(record) => {
-                let mut members = ArenaVec::with_capacity_in(record.fields.len(), arena);
-                for field in &record.fields {
-                    let value = self
-                        .read(field.ty, depth + 1)
-                        .map_err(|problem| problem.in_field(&field.name))?;
-                    members.push((field.name.as_str(), value));
-                }
-                Value::Object(members.into_bump_slice())
+            Type::Enum(enumeration) => {
+                let symbols = &enumeration.symbols;
+                Value::Text(&symbols[self.cursor.position(symbols.len(), "symbol")?])
             }
+            Type::Array(item_type) => self.array(*item_type, depth)?,
+            Type::Map(value_type) => self.map(*value_type, depth)?,
+            Type::Record(record) => self.record(record, depth)?,
             Type::Union(branches) => self.union(id, branches, depth)?,
         })
     }
 
+    /// Counts the next value against the limits on the number of values and on their depth.
+    #[inline]
+    fn count_value(&mut self, ty: &Type, depth: usize) -> Checked<()> {
+        if self.values_left == 0 {
+            return Err(Problem::new(
+                "it claims more values than its bytes can hold",
+            ));
+        }
+        self.values_left -= 1;
+        if depth >= limits::DEPTH && ty.is_container() {
+            let most = limits::DEPTH;
+            return Err(Problem::new(format!(
+                "it is nested more than {most} levels deep"
+            )));
+        }
+        Ok(())
+    }
+
+    fn array(&mut self, item_type: TypeId, depth: usize) -> Checked<Value<'a>> {
+        let items = self.entries(|reader, index| {
+            let item = reader.read(item_type, depth + 1);
+            item.map_err(|problem| problem.in_item(index))
+        })?;
+        Ok(Value::List(items))
+    }
+
+    fn map(&mut self, value_type: TypeId, depth: usize) -> Checked<Value<'a>> {
+        let members = self.entries(|reader, _| {
+            let key = reader.cursor.string()?;
+            match reader.read(value_type, depth + 1) {
+                Ok(value) => Ok((key, value)),
+                Err(problem) => Err(problem.in_field(key)),
+            }
+        })?;
+        Ok(Value::Object(members))
+    }
+
+    /// Reads every block of an array or a map. `read_entry` is given the index of each entry.
+    fn entries<T>(
+        &mut self,
+        mut read_entry: impl FnMut(&mut Self, usize) -> Checked<T>,
+    ) -> Checked<&'a [T]> {
+        let mut entries = Vec::new();
+        loop {
+            let count = self.cursor.block_length()?;
+            if count == 0 {
+                return Ok(self.arena.alloc_slice_fill_iter(entries));
+            }
+            for _ in 0..count {
+                entries.push(read_entry(self, entries.len())?);
+                // The entries take their room twice when they are copied into the arena.
+                check_room(self.arena, 2 * size_of_val(entries.as_slice()))?;
+            }
+        }
+    }
+
+    fn record(&mut self, record: &'a Record, depth: usize) -> Checked<Value<'a>> {
+        let mut members = ArenaVec::with_capacity_in(record.fields.len(), self.arena);
+        for field in &record.fields {
+            match self.read(field.ty, depth + 1) {
+                Ok(value) => members.push((field.name.as_str(), value)),
+                Err(problem) => return Err(problem.in_field(&field.name)),
+            }
+        }
+        Ok(Value::Object(members.into_bump_slice()))
+    }
+
+    /// The value is given a tag only if the encoder would take another branch without one.
     fn union(&mut self, id: TypeId, branches: &'a [TypeId], depth: usize) -> Checked<Value<'a>> {
-        let schema = self.writer.schema;
-        let (position, branch) = self.pick(branches, "union branch")?;
-        let value = self.read(*branch, depth)?;
-        let has_no_rival = branches
-            .iter()
-            .all(|other| other == branch || matches!(schema[*other], Type::Null));
-        let is_plain =
-            matches!(value, Value::Null) || (has_no_rival && !matches!(value, Value::Object([_])));
-        if is_plain || self.writer.takes_branch(id, branches, value, position) {
+        let schema = self.schema;
+        let position = self.cursor.position(branches.len(), "union branch")?;
+        let branch = branches[position];
+        let value = self.read(branch, depth)?;
+        if matches!(value, Value::Null) {
             return Ok(value);
         }
-        // Text under the tag of a `bytes` or `fixed` would pass for Avro's JSON encoding, which means another value.
-        let tagged = match (&schema[*branch], value) {
-            (Type::Binary(_, BinaryKind::Bytes), Value::Text(text)) => self.base64(text.as_bytes()),
-            (Type::Binary(_, holds), Value::Text(_)) if holds.is_decimal() => {
-                self.object(DECIMAL_KEY, value)
+
+        let is_rival = |other: &TypeId| *other != branch && !matches!(schema[*other], Type::Null);
+        let looks_tagged = matches!(value, Value::Object([_]));
+        let may_be_mistaken = looks_tagged || branches.iter().any(is_rival);
+        if !may_be_mistaken || self.writer.takes_branch(id, branches, value, position) {
+            return Ok(value);
+        }
+
+        // Text under the tag of a `bytes` or a `fixed` would pass for Avro's JSON encoding, in
+        // which it means another value.
+        let content = match (&schema[branch], value) {
+            (Type::Binary(_, BinaryKind::Bytes), Value::Text(text)) => {
+                base64(text.as_bytes(), self.arena)
+            }
+            (Type::Binary(_, kind), Value::Text(_)) if kind.is_decimal() => {
+                under_key(DECIMAL_KEY, value, self.arena)
             }
             _ => value,
         };
-        Ok(self.object(schema[*branch].name(), tagged))
+        Ok(under_key(schema[branch].name(), content, self.arena))
     }
+}
 
-    fn pick<T>(&mut self, options: &'a [T], what: &str) -> Checked<(usize, &'a T)> {
-        let index = self.bytes.long()?;
-        let found = usize::try_from(index)
-            .ok()
-            .and_then(|position| Some((position, options.get(position)?)));
-        found.ok_or_else(|| Problem::new(format!("there is no {what} number {index}")))
+fn integer(value: i64, arena: &Bump) -> Value<'_> {
+    Value::Number(arena.alloc_str(itoa::Buffer::new().format(value)))
+}
+
+/// JSON has no number for NaN and infinity, so they become text.
+fn float<F: zmij::Float + Into<f64> + Copy>(value: F, arena: &Bump) -> Value<'_> {
+    match value.into() {
+        f64::INFINITY => Value::Text("Infinity"),
+        f64::NEG_INFINITY => Value::Text("-Infinity"),
+        other if other.is_nan() => Value::Text("NaN"),
+        _ => Value::Number(arena.alloc_str(zmij::Buffer::new().format_finite(value))),
     }
+}
 
-    fn blocks<T>(
-        &mut self,
-        mut entry: impl FnMut(&mut Self, usize) -> Checked<T>,
-    ) -> Checked<&'a [T]> {
-        let arena = self.writer.context.arena;
-        let mut entries = Vec::new();
-        loop {
-            let count = self.bytes.long()?;
-            if count == 0 {
-                return Ok(arena.alloc_slice_fill_iter(entries));
-            }
-            if count < 0 {
-                // The block's size in bytes, which only a reader that skips it needs.
-                self.bytes.long()?;
-            }
-            for _ in 0..count.unsigned_abs() {
-                entries.push(entry(self, entries.len())?);
-                crate::value::check_room(arena, 2 * size_of_val(entries.as_slice()))?;
-            }
+/// An object with one member.
+fn under_key<'a>(key: &'a str, value: Value<'a>, arena: &'a Bump) -> Value<'a> {
+    Value::Object(arena.alloc([(key, value)]))
+}
+
+fn base64<'a>(bytes: &[u8], arena: &'a Bump) -> Value<'a> {
+    let text = arena.alloc_str(&BASE64_STANDARD.encode(bytes));
+    under_key(BASE64_KEY, Value::Text(text), arena)
+}
+
+/// The value of the content of a `bytes` or a `fixed`.
+fn binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
+    let mut cursor = Cursor::new(bytes);
+    Ok(match kind {
+        BinaryKind::Bytes => match str::from_utf8(bytes) {
+            Ok(text) if is_printable(text) => Value::Text(text),
+            _ => base64(bytes, arena),
+        },
+        BinaryKind::InvalidDecimal => base64(bytes, arena),
+        BinaryKind::Uuid => {
+            let Ok(uuid) = Uuid::from_slice(bytes) else {
+                return Err(Problem::new("a UUID does not have 16 bytes"));
+            };
+            let mut buffer = Uuid::encode_buffer();
+            Value::Text(arena.alloc_str(uuid.hyphenated().encode_lower(&mut buffer)))
         }
-    }
-
-    fn binary(&self, holds: BinaryKind, bytes: &'a [u8]) -> Checked<Value<'a>> {
-        let mut rest = Bytes(bytes);
-        Ok(match holds {
-            BinaryKind::Bytes => match str::from_utf8(bytes) {
-                Ok(text) if !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => {
-                    Value::Text(text)
-                }
-                _ => self.base64(bytes),
-            },
-            BinaryKind::InvalidDecimal => self.base64(bytes),
-            BinaryKind::Uuid => {
-                let uuid = Uuid::from_slice(bytes)
-                    .map_err(|_| Problem::new("a UUID does not have 16 bytes"))?;
-                Value::Text(self.keep(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())))
-            }
-            BinaryKind::Decimal { scale, .. } => self.decimal(bytes, scale as i64)?,
-            BinaryKind::BigDecimal => self.decimal(rest.sized()?, rest.int()?)?,
-            BinaryKind::Duration => {
-                let mut members = DURATION_KEYS.map(|key| (key, Value::Null));
-                for (_, count) in &mut members {
-                    *count = self.integer(u32::from_le_bytes(rest.array()?).into());
-                }
-                Value::Object(self.writer.context.arena.alloc(members))
-            }
-        })
-    }
-
-    /// Text, because most JSON readers would round a number.
-    fn decimal(&self, bytes: &[u8], scale: i64) -> Checked<Value<'a>> {
-        let unscaled = BigInt::from_signed_bytes_be(bytes);
-        if unscaled.bits() > 8 * limits::DIGITS as u64
-            || scale.unsigned_abs() > 2 * limits::DIGITS as u64
-        {
-            return Err(Problem::new(format!(
-                "a decimal has more than {} digits",
-                limits::DIGITS
-            )));
+        BinaryKind::Decimal { scale, .. } => decimal(bytes, scale as i64, arena)?,
+        BinaryKind::BigDecimal => {
+            let unscaled = cursor.bytes()?;
+            let scale = cursor.int()?;
+            decimal(unscaled, scale, arena)?
         }
-        let (sign, digits) = (
-            if unscaled.sign() == Sign::Minus {
-                "-"
-            } else {
-                ""
-            },
-            unscaled.magnitude().to_string(),
-        );
-        let text = match usize::try_from(scale) {
-            Ok(0) => format!("{sign}{digits}"),
-            Ok(scale) => {
-                let digits = format!("{digits:0>width$}", width = scale + 1);
-                let (whole, fraction) = digits.split_at(digits.len() - scale);
-                format!("{sign}{whole}.{fraction}")
+        BinaryKind::Duration => {
+            let mut members = DURATION_KEYS.map(|key| (key, Value::Null));
+            for (_, value) in &mut members {
+                let count = u32::from_le_bytes(cursor.take_array()?);
+                *value = integer(count.into(), arena);
             }
-            Err(_) => format!("{sign}{digits}e{}", -scale),
-        };
-        Ok(Value::Text(self.keep(&text)))
+            Value::Object(arena.alloc(members))
+        }
+    })
+}
+
+fn is_printable(text: &str) -> bool {
+    text.chars().all(|c| !c.is_control() || c.is_whitespace())
+}
+
+/// A decimal becomes text, because most JSON readers would round a number.
+fn decimal<'a>(unscaled: &[u8], scale: i64, arena: &'a Bump) -> Checked<Value<'a>> {
+    let unscaled = BigInt::from_signed_bytes_be(unscaled);
+    let most = limits::DIGITS as u64;
+    if unscaled.bits() > 8 * most || scale.unsigned_abs() > 2 * most {
+        return Err(Problem::new(format!(
+            "a decimal has more than {most} digits"
+        )));
     }
+    let sign = if unscaled.sign() == Sign::Minus {
+        "-"
+    } else {
+        ""
+    };
+    let digits = unscaled.magnitude().to_string();
+    let text = match scale {
+        ..0 => format!("{sign}{digits}e{}", -scale),
+        0 => format!("{sign}{digits}"),
+        1.. => {
+            let places = scale as usize;
+            let padded = format!("{digits:0>width$}", width = places + 1);
+            let (whole, fraction) = padded.split_at(padded.len() - places);
+            format!("{sign}{whole}.{fraction}")
+        }
+    };
+    Ok(Value::Text(arena.alloc_str(&text)))
 }

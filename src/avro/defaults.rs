@@ -1,66 +1,81 @@
-//! Encodes field defaults, which schemas write in their own JSON form: by the carrying type, with
-//! bytes as Latin-1 text and unions untagged.
+//! Encodes the defaults of fields.
+//!
+//! Schemas write defaults in a JSON form of their own. A logical type is written as the type that
+//! it is stored as, bytes are Latin-1 text, and a union's value has no tag.
 
 use std::collections::BTreeMap;
 
-use super::binary::{write_bytes, write_long};
+use super::binary::{end_entries, start_entries, write_bytes, write_long};
+use super::bytes::decode_latin1;
 use super::json::Json;
 use super::schema::{BinaryKind, Fixed, Schema, Type, TypeId};
 use crate::limits;
 
-/// Defaults as the schema gives them, by record and field position.
-pub(super) type Declared<'a> = BTreeMap<(TypeId, usize), &'a Json>;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FieldId {
+    pub record: TypeId,
+    pub position: usize,
+}
 
-/// Gives each field that declares a default either its encoding or the reason why it cannot be used.
-pub(super) fn encode_all(schema: &mut Schema, declared: &Declared<'_>) {
+/// The defaults as the schema's text gives them.
+pub(super) type DeclaredDefaults<'a> = BTreeMap<FieldId, &'a Json>;
+
+/// Gives each field that declares a default either its encoding or the reason why it is unusable.
+pub(super) fn encode_all(schema: &mut Schema, declared: &DeclaredDefaults<'_>) {
     // Defaults may use other defaults, so a small schema could ask for endless work.
     let mut budget = limits::SCHEMA_BYTES;
-    for (&(id, position), default) in declared {
-        let Type::Record(record) = &schema[id] else {
+    for (id, default) in declared {
+        let Type::Record(record) = &schema[id.record] else {
             continue;
         };
-        let ty = record.fields[position].ty;
+        let ty = record.fields[id.position].ty;
         let mut writer = DefaultWriter {
             schema,
             declared,
             out: Vec::new(),
             budget: &mut budget,
         };
-        let encoded = writer.write(ty, default, 0).map(|()| writer.out);
-        let unusable = encoded.is_none().then(|| why_unusable(schema, ty, default));
-        if let Type::Record(record) = &mut schema.types[id] {
-            record.fields[position].default = encoded;
-            record.fields[position].unusable_default = unusable;
+        let encoded = match writer.write(ty, default, 0) {
+            Some(()) => Ok(writer.out),
+            None => Err(why_unusable(schema, ty, default)),
+        };
+        if let Type::Record(record) = &mut schema.types[id.record] {
+            let field = &mut record.fields[id.position];
+            match encoded {
+                Ok(bytes) => field.default = Some(bytes),
+                Err(reason) => field.unusable_default = Some(reason),
+            }
         }
     }
 }
 
 fn why_unusable(schema: &Schema, ty: TypeId, default: &Json) -> String {
     let is_decimal =
-        |branch: &TypeId| matches!(schema[*branch], Type::Binary(_, holds) if holds.is_decimal());
-    if schema.branches(ty).iter().any(is_decimal) && *default != Json::Null {
-        return format!(
-            "its default {default} is unusable, as a decimal's default must spell its bytes, not its digits"
-        );
-    }
-    format!("its default {default} is unusable, as it does not fit the field's type")
+        |id: &TypeId| matches!(schema[*id], Type::Binary(_, kind) if kind.is_decimal());
+    let reason = if schema.branches(ty).iter().any(is_decimal) && *default != Json::Null {
+        "a decimal's default must spell its bytes, not its digits"
+    } else {
+        "it does not fit the field's type"
+    };
+    format!("its default {default} is unusable, as {reason}")
 }
 
+/// Each of its methods gives `None` if the default does not fit the type, or the budget runs out.
 struct DefaultWriter<'a> {
     schema: &'a Schema,
-    declared: &'a Declared<'a>,
+    declared: &'a DeclaredDefaults<'a>,
     out: Vec<u8>,
+    /// How many more values and bytes of text the schema's defaults may take.
     budget: &'a mut usize,
 }
 
 impl DefaultWriter<'_> {
-    /// `None` if the default does not fit the type.
     fn write(&mut self, id: TypeId, json: &Json, depth: usize) -> Option<()> {
         let cost = match json {
             Json::Text(text) | Json::Number(text) => 1 + text.len(),
             _ => 1,
         };
-        *self.budget = self.budget.checked_sub(cost)?;
+        self.spend(cost)?;
         if depth >= limits::DEPTH {
             return None;
         }
@@ -70,7 +85,7 @@ impl DefaultWriter<'_> {
             (Type::Boolean, Json::Bool(value)) => self.out.push((*value).into()),
             (Type::Int | Type::Long | Type::Time(..), Json::Number(digits)) => {
                 let value = whole_number(digits)?;
-                if ty.name() == "int" && i32::try_from(value).is_err() {
+                if !ty.has_room_for(value) {
                     return None;
                 }
                 write_long(&mut self.out, value);
@@ -90,33 +105,37 @@ impl DefaultWriter<'_> {
             (Type::String | Type::UuidText, Json::Text(text)) => {
                 write_bytes(&mut self.out, text.as_bytes())
             }
-            (Type::Binary(fixed, holds), Json::Text(text)) => {
-                self.binary(fixed.as_ref(), *holds, text)?
+            (Type::Binary(fixed, kind), Json::Text(text)) => {
+                self.binary(fixed.as_ref(), *kind, text)?
             }
-            (Type::Enum(symbols), Json::Text(text)) => {
-                write_long(&mut self.out, symbols.index.exact(text)? as i64)
+            (Type::Enum(enumeration), Json::Text(text)) => {
+                write_long(&mut self.out, enumeration.index.exact(text)? as i64)
             }
             (Type::Array(inner), Json::List(items)) => {
-                self.start_block(items.len());
+                start_entries(&mut self.out, items.len());
                 for item in items {
                     self.write(*inner, item, depth + 1)?;
                 }
-                self.out.push(0);
+                end_entries(&mut self.out);
             }
             (Type::Map(inner), Json::Object(members)) => {
-                self.start_block(members.len());
+                start_entries(&mut self.out, members.len());
                 for (key, value) in members {
-                    *self.budget = self.budget.checked_sub(key.len())?;
+                    self.spend(key.len())?;
                     write_bytes(&mut self.out, key.as_bytes());
                     self.write(*inner, value, depth + 1)?;
                 }
-                self.out.push(0);
+                end_entries(&mut self.out);
             }
             (Type::Record(record), Json::Object(members)) => {
                 for (position, field) in record.fields.iter().enumerate() {
-                    let value = members
-                        .get(&field.name)
-                        .or(self.declared.get(&(id, position)).copied())?;
+                    let value = match members.get(&field.name) {
+                        Some(given) => given,
+                        None => self.declared.get(&FieldId {
+                            record: id,
+                            position,
+                        })?,
+                    };
                     self.write(field.ty, value, depth + 1)?;
                 }
             }
@@ -126,7 +145,8 @@ impl DefaultWriter<'_> {
         Some(())
     }
 
-    /// The first branch that takes the default as it is written, or else the first that takes it at all.
+    /// Writes the first branch that takes the default as it is written, or else the first that
+    /// takes it at all.
     fn union(&mut self, branches: &[TypeId], json: &Json, depth: usize) -> Option<()> {
         let mut candidates: Vec<(usize, TypeId)> = branches.iter().copied().enumerate().collect();
         candidates.sort_by_key(|(_, branch)| needs_conversion(&self.schema[*branch], json));
@@ -141,15 +161,13 @@ impl DefaultWriter<'_> {
         None
     }
 
-    fn binary(&mut self, fixed: Option<&Fixed>, holds: BinaryKind, text: &str) -> Option<()> {
-        // By the specification "0.00" is the bytes 30 2E 30 30, which is 8083333.60 and surely not what was meant.
-        if holds.is_decimal() && (text.is_empty() || is_written_in_digits(text)) {
+    fn binary(&mut self, fixed: Option<&Fixed>, kind: BinaryKind, text: &str) -> Option<()> {
+        // By the specification "0.00" is the bytes 30 2E 30 30. That is 8083333.60, which is surely
+        // not what was meant.
+        if kind.is_decimal() && (text.is_empty() || is_written_in_digits(text)) {
             return None;
         }
-        let bytes: Vec<u8> = text
-            .chars()
-            .map(|c| u8::try_from(c).ok())
-            .collect::<Option<_>>()?;
+        let bytes = decode_latin1(text)?;
         match fixed {
             None => write_bytes(&mut self.out, &bytes),
             Some(fixed) if bytes.len() == fixed.size => self.out.extend(bytes),
@@ -158,14 +176,14 @@ impl DefaultWriter<'_> {
         Some(())
     }
 
-    fn start_block(&mut self, length: usize) {
-        if length > 0 {
-            write_long(&mut self.out, length as i64);
-        }
+    fn spend(&mut self, cost: usize) -> Option<()> {
+        *self.budget = self.budget.checked_sub(cost)?;
+        Some(())
     }
 }
 
-/// Whether the type would take the default only as another kind of value: `"0.0"` as a double, or `1.0` as a long.
+/// Whether the type would take the default only as another kind of value, as a double takes `"0.0"`
+/// and a long takes `1.0`.
 fn needs_conversion(ty: &Type, json: &Json) -> bool {
     match (ty, json) {
         (Type::Float | Type::Double, Json::Text(_)) => true,
@@ -188,10 +206,9 @@ fn whole_number(number: &str) -> Option<i64> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let fraction = fraction.trim_end_matches('0');
     let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
-    let shift = exponent
-        .parse::<i32>()
-        .ok()?
-        .checked_sub(fraction.len().try_into().ok()?)?;
+    let exponent: i32 = exponent.parse().ok()?;
+    let places = i32::try_from(fraction.len()).ok()?;
+    let shift = exponent.checked_sub(places)?;
     let power = 10_i128.checked_pow(shift.unsigned_abs())?;
     let value = match shift {
         0.. => digits.checked_mul(power)?,

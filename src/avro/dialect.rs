@@ -1,14 +1,17 @@
-//! Rewrites the schemas that Java reads, and that registries serve, in the strict form that apache-avro parses.
+//! Rewrites the schemas that Java reads, and that registries serve, in the strict form that
+//! apache-avro parses.
 //!
-//! apache-avro can be made lenient about names only for the whole process, which a library must not do. So each
-//! name is resolved here by Java's rules and handed over in a spelling that passes. Defaults and aliases, which
-//! apache-avro also checks more strictly than Java, stay behind in [`Definition`].
+//! apache-avro can be made lenient about names only for the whole process, which a library must not
+//! do. So each name is resolved here by Java's rules and handed over in a spelling that passes.
+//! Defaults and aliases, which apache-avro also checks more strictly than Java, stay behind in
+//! [`Definition`].
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
 use super::json::Json;
+use super::type_names::{ESCAPED, escape, full_name, type_name, without_namespace};
 use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::support::names::{excerpt, suggestion};
@@ -16,9 +19,8 @@ use crate::support::names::{excerpt, suggestion};
 const PRIMITIVES: [&str; 8] = [
     "null", "boolean", "int", "long", "float", "double", "bytes", "string",
 ];
-/// Starts a name that is spelled in hexadecimal.
-const ESCAPED: &str = "_hex_";
-/// Marks a decimal that is not validly declared. apache-avro would drop it, and keeps no attribute of `bytes`.
+/// The precision that marks a decimal that is not validly declared. apache-avro would take such a
+/// type for plain `bytes`, and keeps no other attribute that could carry the mark.
 pub(super) const INVALID_PRECISION: usize = u32::MAX as usize;
 
 /// A named type. In its `shape` every named type, also one defined there, is `{"ref": full name}`.
@@ -43,7 +45,8 @@ pub(super) struct Dialect {
 /// Which text is being read.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    /// Two references may bring different versions of one type. As in Confluent's registry, the first stands.
+    /// Two references may bring different versions of one type. As in Confluent's registry, the
+    /// first one is used.
     Reference,
     Schema,
 }
@@ -52,36 +55,38 @@ pub(super) enum Role {
 struct Scope<'a> {
     role: Role,
     namespace: &'a str,
-    /// Whether the field or the wrapper around this type says that it is a decimal, where that has no effect.
+    /// Whether the field or the wrapper around this type has a decimal's attributes, which have no
+    /// effect there.
     has_stray_decimal: bool,
 }
 
 impl Dialect {
     pub fn add(&mut self, text: &str, role: Role) -> Result<()> {
-        let root = self.read(
-            &Json::parse(text)?,
-            Scope {
-                role,
-                namespace: "",
-                has_stray_decimal: false,
-            },
-        )?;
+        let scope = Scope {
+            role,
+            namespace: "",
+            has_stray_decimal: false,
+        };
+        let root = self.read(&Json::parse(text)?, scope)?;
         self.roots.push(root);
         Ok(())
     }
 
-    /// One record with a field for each text, so that they see each other's names. The last is the schema.
+    /// One record with a field for each text, so that the texts see each other's names. The last
+    /// field is the schema.
     pub fn strict(&self) -> Result<Value> {
         let mut written = HashSet::new();
         let mut fields = Vec::new();
         for (position, root) in self.roots.iter().enumerate() {
-            fields.push(json!({"name": format!("part{position}"), "type": self.inline(root, &mut written, 0)?}));
+            let ty = self.inline(root, &mut written, 0)?;
+            fields.push(json!({"name": format!("part{position}"), "type": ty}));
         }
         // No escaped name looks like this one, so it is never taken.
         Ok(json!({"type": "record", "name": format!("{ESCAPED}parts"), "fields": fields}))
     }
 
-    /// Defines each named type where it is first used, as Java lets a name be used before its definition.
+    /// Defines each named type where it is first used, because Java lets a name be used before its
+    /// definition.
     fn inline<'a>(
         &'a self,
         shape: &'a Value,
@@ -123,10 +128,10 @@ impl Dialect {
         }
     }
 
-    /// A misspelt primitive has been given the enclosing namespace, so the nearest name is sought without it.
+    /// The error for a name that is never defined. A misspelt primitive has been given the
+    /// enclosing namespace, so primitives are compared with the name alone.
     fn undefined(&self, name: &str) -> Error {
-        let short_name = name.rsplit('.').next().unwrap_or_default();
-        let mut nearest = suggestion(short_name, PRIMITIVES);
+        let mut nearest = suggestion(without_namespace(name), PRIMITIVES);
         if nearest.is_empty() {
             nearest = suggestion(name, self.definitions.keys().map(String::as_str));
         }
@@ -162,19 +167,15 @@ impl Dialect {
             Some(name) => Ok(self.read_name(name, schema, scope)),
             // Java refuses a type that is wrapped in another, but other implementations serve it.
             None => {
-                let has_stray_decimal = scope.has_stray_decimal || means_decimal(schema);
-                self.read(
-                    kind,
-                    Scope {
-                        has_stray_decimal,
-                        ..scope
-                    },
-                )
+                let mut scope = scope;
+                scope.has_stray_decimal |= means_decimal(schema);
+                self.read(kind, scope)
             }
         }
     }
 
-    /// A primitive, or the use of a named type. A short name is in the enclosing namespace, or else in none.
+    /// Reads a primitive, or the use of a named type. A short name is in the enclosing namespace,
+    /// or else in none.
     fn read_name(&self, name: &str, schema: &Json, scope: Scope<'_>) -> Value {
         if PRIMITIVES.contains(&name) {
             return with_logical_type(json!({"type": name}), schema, scope);
@@ -202,7 +203,7 @@ impl Dialect {
             Some("enum") => enum_shape(schema, &place)?,
             Some("fixed") => fixed_shape(schema, &place, scope)?,
             _ => {
-                let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
+                let (namespace, _) = name.rsplit_once('.').unwrap_or_default();
                 let mut fields = Vec::new();
                 for field in list(required(schema, "fields", &place)?, "fields", &place)? {
                     fields.push(self.read_field(field, &place, Scope { namespace, ..scope })?);
@@ -218,7 +219,9 @@ impl Dialect {
             defaults,
         };
         match self.definitions.get(&name) {
-            None => drop(self.definitions.insert(name.clone(), definition)),
+            None => {
+                self.definitions.insert(name.clone(), definition);
+            }
             Some(first) if *first == definition || scope.role == Role::Reference => {}
             Some(_) => {
                 return Err(invalid(format!(
@@ -271,13 +274,14 @@ fn fixed_shape(schema: &Json, place: &str, scope: Scope<'_>) -> Result<Value> {
     ))
 }
 
-/// Adds the logical type of `schema` to a primitive or a fixed. apache-avro decides whether it applies to it.
+/// Adds the logical type of `schema` to a primitive or a fixed. apache-avro decides whether it
+/// applies.
 fn with_logical_type(mut shape: Value, schema: &Json, scope: Scope<'_>) -> Value {
     let logical_type = schema.text_at("logicalType");
     let is_binary = shape["type"] == "bytes" || shape["type"] == "fixed";
     let has_other_meaning = matches!(logical_type, Some("big-decimal" | "uuid" | "duration"));
     if is_binary && !has_other_meaning && (scope.has_stray_decimal || means_decimal(schema)) {
-        let (precision, scale) = valid_decimal(schema).unwrap_or((INVALID_PRECISION, 0));
+        let Decimal { precision, scale } = valid_decimal(schema).unwrap_or(Decimal::INVALID);
         shape["logicalType"] = "decimal".into();
         shape["precision"] = precision.into();
         shape["scale"] = scale.into();
@@ -287,16 +291,35 @@ fn with_logical_type(mut shape: Value, schema: &Json, scope: Scope<'_>) -> Value
     shape
 }
 
-/// The precision and the scale, if Java would take the type for a decimal.
-fn valid_decimal(schema: &Json) -> Option<(usize, usize)> {
-    let precision = schema.get("precision")?.as_count()? as usize;
-    let scale = schema.get("scale").map_or(Some(0), Json::as_count)? as usize;
-    let is_valid =
-        schema.text_at("logicalType") == Some("decimal") && precision > 0 && scale <= precision;
-    is_valid.then_some((precision, scale))
+struct Decimal {
+    precision: usize,
+    scale: usize,
 }
 
-/// Whether a type or a field has any of a decimal's attributes, be they valid there or not.
+impl Decimal {
+    const INVALID: Decimal = Decimal {
+        precision: INVALID_PRECISION,
+        scale: 0,
+    };
+}
+
+/// It gives `None` unless Java would take the type for a decimal.
+fn valid_decimal(schema: &Json) -> Option<Decimal> {
+    if schema.text_at("logicalType") != Some("decimal") {
+        return None;
+    }
+    let precision = schema.get("precision")?.as_count()? as usize;
+    let scale = match schema.get("scale") {
+        Some(scale) => scale.as_count()? as usize,
+        None => 0,
+    };
+    if precision == 0 || scale > precision {
+        return None;
+    }
+    Some(Decimal { precision, scale })
+}
+
+/// Whether a type or a field has any of a decimal's attributes, valid there or not.
 fn means_decimal(schema: &Json) -> bool {
     let names_decimal = |key| {
         schema
@@ -308,49 +331,6 @@ fn means_decimal(schema: &Json) -> bool {
         || names_decimal("connect.name")
         || has_count("precision")
         || has_count("scale")
-}
-
-/// A name with a dot is full already, and one that starts with its only dot has no namespace.
-fn full_name(name: &str, namespace: &str) -> String {
-    match name.rsplit_once('.') {
-        Some(("", short)) => short.to_owned(),
-        None if !namespace.is_empty() => format!("{namespace}.{name}"),
-        _ => name.to_owned(),
-    }
-}
-
-/// A full name as apache-avro takes it. A leading dot keeps it out of the enclosing namespace.
-fn type_name(full_name: &str) -> Value {
-    let parts: Vec<String> = full_name.split('.').map(escape).collect();
-    let dot = if parts.len() == 1 { "." } else { "" };
-    format!("{dot}{}", parts.join(".")).into()
-}
-
-/// A name as it is if the specification allows it, and else in hexadecimal.
-fn escape(name: &str) -> String {
-    let is_allowed = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_allowed && !name.starts_with(ESCAPED) {
-        return name.to_owned();
-    }
-    let digits: String = name.bytes().map(|byte| format!("{byte:02x}")).collect();
-    format!("{ESCAPED}{digits}")
-}
-
-/// The schema's own spelling of a name, a full name or a symbol that apache-avro gives back.
-pub(super) fn unescape(name: &str) -> String {
-    let unescape_part = |part: &str| {
-        let Some(digits) = part.strip_prefix(ESCAPED) else {
-            return part.to_owned();
-        };
-        let byte = |start| u8::from_str_radix(digits.get(start..start + 2)?, 16).ok();
-        let bytes: Vec<u8> = (0..digits.len()).step_by(2).filter_map(byte).collect();
-        String::from_utf8_lossy(&bytes).into_owned()
-    };
-    name.split('.')
-        .map(unescape_part)
-        .collect::<Vec<_>>()
-        .join(".")
 }
 
 fn aliases(schema: &Json, place: &str) -> Result<Vec<String>> {

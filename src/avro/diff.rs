@@ -1,10 +1,10 @@
-//! What differs between two schemas, and whether each can read the other's messages.
-
-use std::collections::HashSet;
+//! Lists what differs between two schemas.
 
 use serde::Serialize;
 
-use crate::avro::{Record, Resolution, Schema, Type, TypeId};
+use super::compatibility::incompatibilities;
+use super::schema::{Enum, Record, Schema, Type, TypeId};
+use super::type_pairs::{Place, TypePair, label, walk};
 
 /// How a newer schema differs from an older one. Doc strings and layout do not count.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -18,7 +18,8 @@ pub struct Difference {
     pub removed: Vec<String>,
     /// Types, defaults and the order of fields.
     pub changed: Vec<String>,
-    /// Enum symbols whose index moved. Read with the wrong version, each silently becomes another.
+    /// Enum symbols whose index moved. A reader that uses the wrong version silently takes each of
+    /// them for another symbol.
     pub moved_symbols: Vec<String>,
     /// Why the newer cannot read all that the older wrote. Empty if it is backward compatible.
     pub breaks_backward: Vec<String>,
@@ -36,241 +37,141 @@ impl Difference {
     }
 
     pub(crate) fn between(name: String, old: &Schema, new: &Schema) -> Difference {
-        let (breaks_backward, breaks_forward) = (
-            unreadable(Resolution {
-                writer: old,
-                reader: new,
-            }),
-            unreadable(Resolution {
-                writer: new,
-                reader: old,
-            }),
-        );
-        let mut difference = Difference {
+        let difference = Difference {
             name,
-            breaks_backward,
-            breaks_forward,
+            breaks_backward: incompatibilities(old, new),
+            breaks_forward: incompatibilities(new, old),
             ..Difference::default()
         };
-        walk(old.root, new.root, |place, a, b, next| {
-            difference.compare((old, a), (new, b), place, next)
-        });
-        difference
+        let mut comparison = Comparison {
+            old,
+            new,
+            difference,
+        };
+        walk(old, new, |pair| comparison.types(pair));
+        comparison.difference
     }
+}
 
-    fn compare(
-        &mut self,
-        (old, a): (&Schema, TypeId),
-        (new, b): (&Schema, TypeId),
-        place: &str,
-        next: &mut Next,
-    ) {
-        let (before, after) = (label(old, a), label(new, b));
+struct Comparison<'a> {
+    old: &'a Schema,
+    new: &'a Schema,
+    difference: Difference,
+}
+
+impl Comparison<'_> {
+    /// Compares the types at one place, and returns the places inside it.
+    fn types(&mut self, pair: &TypePair) -> Vec<TypePair> {
+        let before = label(self.old, pair.from);
+        let after = label(self.new, pair.to);
         if before != after {
-            self.changed
-                .push(format!("{}: {before} to {after}", shown(place)));
+            self.note_change(&pair.place, &format!("{before} to {after}"));
         }
-        let (olds, news) = (old.branches(a), new.branches(b));
-        let pairs = olds
-            .iter()
-            .flat_map(|a| news.iter().map(move |b| (&old[*a], &new[*b])));
-        for pair in
-            pairs.filter(|(a, b)| a.name() == b.name() || (olds.len(), news.len()) == (1, 1))
-        {
-            match pair {
-                (Type::Record(a), Type::Record(b)) => {
-                    self.compare_fields((old, a), (new, b), place, next)
+
+        // The branches of unions are paired by their names. Two single types are compared even if
+        // one has been renamed.
+        let old_branches = self.old.branches(pair.from);
+        let new_branches = self.new.branches(pair.to);
+        let are_single = old_branches.len() == 1 && new_branches.len() == 1;
+        let mut inner_pairs = Vec::new();
+        for &old in &old_branches {
+            for &new in &new_branches {
+                if are_single || self.old[old].name() == self.new[new].name() {
+                    inner_pairs.extend(self.contents(&pair.place, old, new));
                 }
-                (Type::Array(a), Type::Array(b)) | (Type::Map(a), Type::Map(b)) => {
-                    next.push((format!("{place}[]"), *a, *b))
-                }
-                (Type::Enum(a), Type::Enum(b)) => {
-                    let symbol = |symbol: &String| format!("{}: the symbol {symbol}", shown(place));
-                    self.added.extend(
-                        b.symbols
-                            .iter()
-                            .filter(|name| a.index.exact(name).is_none())
-                            .map(symbol),
-                    );
-                    for (from, name) in a.symbols.iter().enumerate() {
-                        match b.index.exact(name) {
-                            None => self.removed.push(symbol(name)),
-                            Some(to) if to != from => self
-                                .moved_symbols
-                                .push(format!("{} moved from index {from} to {to}", symbol(name))),
-                            Some(_) => {}
-                        }
-                    }
-                    if a.default.map(|at| &a.symbols[at]) != b.default.map(|at| &b.symbols[at]) {
-                        self.changed
-                            .push(format!("{}: the enum's default", shown(place)));
-                    }
-                }
-                _ => {}
             }
         }
+        inner_pairs
     }
 
-    fn compare_fields(
-        &mut self,
-        (old, a): (&Schema, &Record),
-        (new, b): (&Schema, &Record),
-        place: &str,
-        next: &mut Next,
-    ) {
-        let mut positions = Vec::new();
-        for field in &b.fields {
-            let path = inside(place, &field.name);
-            let Some(position) = a.index.exact(&field.name) else {
-                self.added.push(format!(
-                    "{path} ({}{})",
-                    label(new, field.ty),
-                    if field.default.is_some() {
-                        ", with a default"
-                    } else {
-                        ""
-                    }
-                ));
+    /// Compares what two types hold, and returns the places inside them. Neither is a union.
+    fn contents(&mut self, place: &Place, old: TypeId, new: TypeId) -> Vec<TypePair> {
+        match (&self.old[old], &self.new[new]) {
+            (Type::Record(old), Type::Record(new)) => self.fields(place, old, new),
+            (&Type::Array(from), &Type::Array(to)) | (&Type::Map(from), &Type::Map(to)) => {
+                vec![TypePair {
+                    place: place.entries(),
+                    from,
+                    to,
+                }]
+            }
+            (Type::Enum(old), Type::Enum(new)) => {
+                self.symbols(place, old, new);
+                Vec::new()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn symbols(&mut self, place: &Place, old: &Enum, new: &Enum) {
+        let difference = &mut self.difference;
+        for symbol in &new.symbols {
+            if old.index.exact(symbol).is_none() {
+                difference
+                    .added
+                    .push(format!("{place}: the symbol {symbol}"));
+            }
+        }
+        for (from, symbol) in old.symbols.iter().enumerate() {
+            match new.index.exact(symbol) {
+                None => difference
+                    .removed
+                    .push(format!("{place}: the symbol {symbol}")),
+                Some(to) if to == from => {}
+                Some(to) => difference.moved_symbols.push(format!(
+                    "{place}: the symbol {symbol} moved from index {from} to {to}"
+                )),
+            }
+        }
+        let old_default = old.default.map(|position| &old.symbols[position]);
+        let new_default = new.default.map(|position| &new.symbols[position]);
+        if old_default != new_default {
+            self.note_change(place, "the enum's default");
+        }
+    }
+
+    /// Compares two records' fields, and returns those that both have.
+    fn fields(&mut self, record_place: &Place, old: &Record, new: &Record) -> Vec<TypePair> {
+        let mut shared = Vec::new();
+        let mut old_positions = Vec::new();
+        for field in &new.fields {
+            let place = record_place.field(&field.name);
+            let Some(old_position) = old.index.exact(&field.name) else {
+                let ty = label(self.new, field.ty);
+                self.difference.added.push(match field.default {
+                    Some(_) => format!("{place} ({ty}, with a default)"),
+                    None => format!("{place} ({ty})"),
+                });
                 continue;
             };
-            let former = &a.fields[position];
-            match (&former.default, &field.default) {
-                (None, Some(_)) => self.changed.push(format!("{path}: it now has a default")),
-                (Some(_), None) => self
-                    .changed
-                    .push(format!("{path}: it no longer has a default")),
-                (before, after) if before != after => {
-                    self.changed.push(format!("{path}: its default"))
-                }
+            let old_field = &old.fields[old_position];
+            match (&old_field.default, &field.default) {
+                (None, Some(_)) => self.note_change(&place, "it now has a default"),
+                (Some(_), None) => self.note_change(&place, "it no longer has a default"),
+                (before, after) if before != after => self.note_change(&place, "its default"),
                 _ => {}
             }
-            positions.push(position);
-            next.push((path, former.ty, field.ty));
+            old_positions.push(old_position);
+            shared.push(TypePair {
+                place,
+                from: old_field.ty,
+                to: field.ty,
+            });
         }
-        let gone = a
-            .fields
-            .iter()
-            .filter(|field| b.index.exact(&field.name).is_none());
-        self.removed.extend(
-            gone.map(|field| format!("{} ({})", inside(place, &field.name), label(old, field.ty))),
-        );
-        if !positions.is_sorted() {
-            self.changed
-                .push(format!("{}: the order of its fields", shown(place)));
-        }
-    }
-}
-
-/// The pairs of types that are still to be visited, each with its place.
-type Next = Vec<(String, TypeId, TypeId)>;
-
-/// Visits each pair once, so a recursive type ends.
-fn walk(a: TypeId, b: TypeId, mut visit: impl FnMut(&str, TypeId, TypeId, &mut Next)) {
-    let (mut stack, mut seen) = (vec![(String::new(), a, b)], HashSet::new());
-    while let Some((place, a, b)) = stack.pop() {
-        let mut next = Vec::new();
-        if seen.insert((a, b)) {
-            visit(&place, a, b, &mut next);
-        }
-        stack.extend(next.into_iter().rev());
-    }
-}
-
-/// Why the reader could fail on something that the writer may write.
-fn unreadable(resolution: Resolution<'_>) -> Vec<String> {
-    let (Resolution { writer, reader }, mut reasons) = (resolution, Vec::new());
-    walk(writer.root, reader.root, |place, written, read, next| {
-        for from in writer.branches(written) {
-            match (
-                &writer[from],
-                resolution.branch(from, read).map(|(_, to)| &reader[to]),
-            ) {
-                (_, None) => reasons.push(format!(
-                    "{}: {} cannot be read as {}",
-                    shown(place),
-                    label(writer, from),
-                    label(reader, read)
-                )),
-                (Type::Array(a), Some(Type::Array(b))) | (Type::Map(a), Some(Type::Map(b))) => {
-                    next.push((format!("{place}[]"), *a, *b))
-                }
-                (Type::Enum(a), Some(Type::Enum(b))) if b.default.is_none() => {
-                    let unknown = a
-                        .symbols
-                        .iter()
-                        .filter(|symbol| b.index.exact(symbol).is_none());
-                    reasons.extend(unknown.map(|symbol| {
-                        format!("{}: the reader lacks the symbol {symbol}", shown(place))
-                    }));
-                }
-                (Type::Record(a), Some(Type::Record(b))) => {
-                    for field in &b.fields {
-                        match Resolution::source(a, field) {
-                            Some(source) => next.push((
-                                inside(place, &field.name),
-                                a.fields[source].ty,
-                                field.ty,
-                            )),
-                            None if field.default.is_none() => reasons.push(format!(
-                                "{}: it is not written, and has no default",
-                                inside(place, &field.name)
-                            )),
-                            None => {}
-                        }
-                    }
-                }
-                _ => {}
+        for field in &old.fields {
+            if new.index.exact(&field.name).is_none() {
+                let place = record_place.field(&field.name);
+                let ty = label(self.old, field.ty);
+                self.difference.removed.push(format!("{place} ({ty})"));
             }
         }
-    });
-    reasons
-}
-
-fn inside(place: &str, field: &str) -> String {
-    if place.is_empty() {
-        field.to_owned()
-    } else {
-        format!("{place}.{field}")
-    }
-}
-
-fn shown(place: &str) -> &str {
-    if place.is_empty() {
-        "the schema"
-    } else {
-        place
-    }
-}
-
-/// A type in a few words, which differ if it does, leaving aside what it holds.
-fn label(schema: &Schema, id: TypeId) -> String {
-    match &schema[id] {
-        Type::Union(branches) => {
-            format!(
-                "[{}]",
-                branches
-                    .iter()
-                    .map(|branch| label(schema, *branch))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+        if !old_positions.is_sorted() {
+            self.note_change(record_place, "the order of its fields");
         }
-        ty @ Type::Time(clock, unit) => {
-            format!(
-                "{} ({clock:?}, in units of {:?})",
-                ty.name(),
-                std::time::Duration::from_nanos(unit.unsigned_abs())
-            )
-        }
-        ty @ Type::Binary(fixed, holds) => format!(
-            "{} ({holds:?}{})",
-            ty.name(),
-            fixed
-                .as_ref()
-                .map(|fixed| format!(", size {}", fixed.size))
-                .unwrap_or_default()
-        ),
-        Type::UuidText => "string (Uuid)".into(),
-        ty => ty.name().to_owned(),
+        shared
+    }
+
+    fn note_change(&mut self, place: &Place, change: &str) {
+        self.difference.changed.push(format!("{place}: {change}"));
     }
 }

@@ -1,13 +1,14 @@
-//! Writes a value as a type: records, arrays and maps here, the rest in the sibling modules.
+//! Writes a value as a type. Records, arrays and maps are written here, and the other types in
+//! `scalar` and `union`.
 
-use super::binary::{write_bytes, write_long};
+use super::binary::{end_entries, start_entries, write_bytes};
 use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
-use super::union::Trials;
+use super::trials::Trials;
 use crate::limits;
 use crate::support::names::excerpt;
-use crate::value::{Checked, Context, Member, Problem, Quoted, Value};
+use crate::value::{Checked, Context, Member, Problem, Quoted, Value, check_room};
 
-/// Appends the values of one record to `out`. After a problem, `out` holds a part of a datum.
+/// Appends the values of one record to `out`. After a problem, `out` holds only part of a datum.
 pub(crate) struct Writer<'a> {
     pub schema: &'a Schema,
     pub context: Context<'a>,
@@ -29,22 +30,52 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn write(&mut self, id: TypeId, value: Value<'a>) -> Checked<()> {
         let ty = &self.schema[id];
-        self.trials.note(ty, value);
+        self.trials.note_value(ty, value);
         let fits = match (ty, value) {
             (Type::String, Value::Text(text) | Value::Cell(text)) => {
                 write_bytes(&mut self.out, text.as_bytes());
                 true
             }
             (_, Value::Quoted(quoted)) => return self.write_quoted(id, quoted),
-            (Type::Union(branches), _) => return self.union(id, branches, value),
-            (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => self.container(ty, value)?,
-            _ => self.scalar(ty, value)?,
+            (Type::Union(branches), _) => return self.write_union(id, branches, value),
+            _ if ty.is_container() => self.write_container(ty, value)?,
+            _ => self.write_scalar(ty, value)?,
         };
         if fits {
             Ok(())
         } else {
             Err(self.misfit(id, value))
         }
+    }
+
+    /// Writes the value of a record's field, or the field's default if the value is absent.
+    #[inline(always)]
+    pub fn write_field(&mut self, field: &Field, value: Value<'a>) -> Checked<()> {
+        match &field.default {
+            Some(default) if self.is_absent(field, value) => {
+                self.trials.note_default();
+                self.out.extend_from_slice(default);
+                Ok(())
+            }
+            None if field.unusable_default.is_some() && self.is_absent(field, value) => {
+                let why = field.why_required();
+                Err(Problem::new(format!("the field is required, and {why}")))
+            }
+            _ => self.write(field.ty, value),
+        }
+    }
+
+    /// Refuses a message that has outgrown the limit. Defaults and templates can make a message far
+    /// larger than its record.
+    #[inline]
+    pub fn check_size(&self) -> Checked<()> {
+        if self.out.len() > limits::MESSAGE_BYTES {
+            let most = limits::MESSAGE_BYTES / limits::MIB;
+            return Err(Problem::new(format!(
+                "the message is larger than {most} MiB"
+            )));
+        }
+        Ok(())
     }
 
     /// The problem of a value that the type does not take.
@@ -56,16 +87,31 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// An empty cell counts as absent where it can be neither null nor text.
+    #[inline]
+    fn is_absent(&self, field: &Field, value: Value<'a>) -> bool {
+        let value = match value {
+            Value::Quoted(quoted) => self.read_quoted(field.ty, quoted),
+            other => other,
+        };
+        match value {
+            Value::Absent(_) => true,
+            Value::Cell("") => !field.takes_empty_cell,
+            _ => false,
+        }
+    }
+
+    /// This is a function of its own so that `write`, which it calls, can be inlined.
     #[inline(never)]
     fn write_quoted(&mut self, id: TypeId, quoted: &Quoted<'a>) -> Checked<()> {
-        self.write(id, self.settle_quoted(id, quoted))
+        self.write(id, self.read_quoted(id, quoted))
     }
 
     /// A quoted cell is text if the type can hold that text.
-    fn settle_quoted(&self, id: TypeId, quoted: &Quoted<'a>) -> Value<'a> {
+    fn read_quoted(&self, id: TypeId, quoted: &Quoted<'a>) -> Value<'a> {
         let holds_text = |id: &TypeId| match &self.schema[*id] {
             Type::String | Type::Binary(None, BinaryKind::Bytes) => true,
-            Type::Enum(symbols) => symbols.index.find(quoted.text).is_some(),
+            Type::Enum(enumeration) => enumeration.index.find(quoted.text).is_some(),
             _ => false,
         };
         let is_text = match &self.schema[id] {
@@ -79,131 +125,95 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Writes the value of a record's field, or the field's default if there is none.
-    #[inline(always)]
-    pub fn field(&mut self, field: &Field, value: Value<'a>) -> Checked<()> {
-        let is_absent = || match value {
-            Value::Absent(_) => true,
-            Value::Cell(text) => !field.takes_empty_cell && text.is_empty(),
-            Value::Quoted(quoted) => match self.settle_quoted(field.ty, quoted) {
-                Value::Cell("") => !field.takes_empty_cell,
-                settled => matches!(settled, Value::Absent(_)),
-            },
-            _ => false,
-        };
-        match &field.default {
-            Some(default) if is_absent() => {
-                self.trials.note_default();
-                self.out.extend_from_slice(default);
-                Ok(())
-            }
-            None if field.unusable_default.is_some() && is_absent() => Err(Problem::new(format!(
-                "the field is required, and {}",
-                field.why_required()
-            ))),
-            _ => self.write(field.ty, value),
-        }
-    }
-
-    /// Defaults and templates can make a message far larger than its record.
-    #[inline]
-    pub fn check_size(&self) -> Checked<()> {
-        if self.out.len() > limits::MESSAGE_BYTES {
-            return Err(Problem::new(format!(
-                "the message is larger than {} MiB",
-                limits::MESSAGE_BYTES / limits::MIB
-            )));
-        }
-        Ok(())
-    }
-
-    /// Returns false if the value is not of the container's kind.
-    pub(super) fn container(&mut self, ty: &'a Type, value: Value<'a>) -> Checked<bool> {
-        let value = if let Type::Array(_) = ty {
-            value.for_list()
-        } else {
-            value
+    /// Returns false, with nothing written, if the value is not of the container's kind.
+    pub(super) fn write_container(&mut self, ty: &'a Type, value: Value<'a>) -> Checked<bool> {
+        let value = match ty {
+            Type::Array(_) => value.for_list(),
+            _ => value,
         };
         match (ty, value.unpacked(self.context.arena)) {
-            (Type::Record(record), Value::Object(members)) => self.record(record, members)?,
-            (Type::Array(inner), Value::List(items)) => {
-                self.block(items.iter().enumerate(), |writer, (index, item)| {
-                    writer
-                        .write(*inner, *item)
-                        .map_err(|problem| problem.in_item(index))
-                })?
-            }
-            (Type::Map(inner), Value::Object(members)) => {
-                self.block(members.iter(), |writer, (key, value)| {
-                    write_bytes(&mut writer.out, key.as_bytes());
-                    writer
-                        .write(*inner, *value)
-                        .map_err(|problem| problem.in_field(key))
-                })?
+            (Type::Record(record), Value::Object(members)) => self.write_record(record, members)?,
+            (Type::Array(item_type), Value::List(items)) => self.write_array(*item_type, items)?,
+            (Type::Map(value_type), Value::Object(members)) => {
+                self.write_map(*value_type, members)?
             }
             _ => return Ok(false),
         }
         Ok(true)
     }
 
-    /// Writes the entries of an array or a map as one block.
-    pub fn block<I: ExactSizeIterator>(
-        &mut self,
-        entries: I,
-        mut write: impl FnMut(&mut Self, I::Item) -> Checked<()>,
-    ) -> Checked<()> {
-        if entries.len() > 0 {
-            write_long(&mut self.out, entries.len() as i64);
-        }
-        for entry in entries {
-            write(self, entry)?;
+    fn write_array(&mut self, item_type: TypeId, items: &[Value<'a>]) -> Checked<()> {
+        start_entries(&mut self.out, items.len());
+        for (index, item) in items.iter().enumerate() {
+            self.write(item_type, *item)
+                .map_err(|problem| problem.in_item(index))?;
             self.check_size()?;
         }
-        self.out.push(0);
+        end_entries(&mut self.out);
         Ok(())
     }
 
-    fn record(&mut self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<()> {
-        let in_order = members.len() == record.fields.len()
-            && members
-                .iter()
-                .zip(&record.fields)
-                .all(|((key, _), field)| *key == field.name);
-        let members = if in_order {
+    fn write_map(&mut self, value_type: TypeId, members: &[Member<'a>]) -> Checked<()> {
+        start_entries(&mut self.out, members.len());
+        for (key, value) in members {
+            write_bytes(&mut self.out, key.as_bytes());
+            self.write(value_type, *value)
+                .map_err(|problem| problem.in_field(key))?;
+            self.check_size()?;
+        }
+        end_entries(&mut self.out);
+        Ok(())
+    }
+
+    fn write_record(&mut self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<()> {
+        let members = if is_in_field_order(record, members) {
             members
         } else {
-            self.arrange(record, members)?
+            self.put_in_field_order(record, members)?
         };
         for (field, (_, value)) in record.fields.iter().zip(members) {
-            self.field(field, *value)
+            self.write_field(field, *value)
                 .map_err(|problem| problem.in_field(&field.name))?;
         }
         Ok(())
     }
 
-    /// One member for each field, in the fields' order. No key may be left over.
-    fn arrange(&self, record: &'a Record, members: &'a [Member<'a>]) -> Checked<&'a [Member<'a>]> {
-        crate::value::check_room(self.context.arena, 0)?;
-        let absent = record
-            .fields
-            .iter()
-            .map(|field| ("", Value::Absent(&field.name)));
-        let arranged = self.context.arena.alloc_slice_fill_iter(absent);
+    /// Gives one member for each field. It is an error if a key names no field, or if two keys name
+    /// the same one.
+    fn put_in_field_order(
+        &self,
+        record: &'a Record,
+        members: &'a [Member<'a>],
+    ) -> Checked<&'a [Member<'a>]> {
+        check_room(self.context.arena, 0)?;
+        // A field has an empty key until a member is found for it.
+        let absent = |field: &'a Field| ("", Value::Absent(&field.name));
+        let ordered = self
+            .context
+            .arena
+            .alloc_slice_fill_iter(record.fields.iter().map(absent));
         for &(key, value) in members {
-            let position = record
-                .index
-                .find(key)
-                .ok_or_else(|| record.lacks(key, true))?;
-            let (earlier, _) = std::mem::replace(&mut arranged[position], (key, value));
-            if !earlier.is_empty() {
-                let text = format!(
+            let Some(position) = record.index.find(key) else {
+                return Err(record.unknown_field(key, &record.suggest_field(key)));
+            };
+            let (earlier_key, _) = ordered[position];
+            if !earlier_key.is_empty() {
+                let problem = Problem::new(format!(
                     "both {:?} and {:?} are given for it",
-                    excerpt(earlier),
+                    excerpt(earlier_key),
                     excerpt(key)
-                );
-                return Err(Problem::new(text).in_field(&record.fields[position].name));
+                ));
+                return Err(problem.in_field(&record.fields[position].name));
             }
+            ordered[position] = (key, value);
         }
-        Ok(arranged)
+        Ok(ordered)
     }
+}
+
+/// Whether the keys are exactly the record's fields, in their order.
+#[inline]
+fn is_in_field_order(record: &Record, members: &[Member<'_>]) -> bool {
+    let mut pairs = members.iter().zip(&record.fields);
+    members.len() == record.fields.len() && pairs.all(|((key, _), field)| *key == field.name)
 }

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::binary::{Bytes, write_bytes};
+use super::binary::{Cursor, write_bytes};
 use super::schema::{Schema, Type};
 use crate::error::{Error, Result, error};
 use crate::support::names::alike;
+
+const CONFLUENT_MARKER: &[u8] = &[0];
+const SINGLE_OBJECT_MARKER: &[u8] = &[0xc3, 0x01];
 
 /// How a message's body names its schema.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,18 +25,20 @@ impl FromStr for Framing {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let known = [
-            ("confluent", Framing::Confluent),
-            ("single-object", Framing::SingleObject),
-        ];
-        let found = known.into_iter().find(|(name, _)| alike(text, name));
-        found
-            .map(|(_, framing)| framing)
-            .ok_or_else(|| error!(Config, "expected confluent or single-object, got {text:?}"))
+        if alike(text, "confluent") {
+            Ok(Framing::Confluent)
+        } else if alike(text, "single-object") {
+            Ok(Framing::SingleObject)
+        } else {
+            Err(error!(
+                Config,
+                "expected confluent or single-object, got {text:?}"
+            ))
+        }
     }
 }
 
-/// The start of one body.
+/// The start of one body, which names its schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Frame {
     Id(u32),
@@ -43,28 +48,33 @@ pub(crate) enum Frame {
 impl Frame {
     pub fn bytes(self) -> Vec<u8> {
         match self {
-            Frame::Id(id) => [&[0][..], &id.to_be_bytes()].concat(),
+            Frame::Id(id) => [CONFLUENT_MARKER, &id.to_be_bytes()].concat(),
             Frame::Fingerprint(fingerprint) => {
-                [&[0xc3, 0x01][..], &fingerprint.to_le_bytes()].concat()
+                [SINGLE_OBJECT_MARKER, &fingerprint.to_le_bytes()].concat()
             }
         }
     }
 
-    /// The frame and the datum of a body.
+    /// Splits a body into its frame and what follows it.
     pub fn split(body: &[u8]) -> Result<(Frame, &[u8])> {
-        match body {
-            [0, rest @ ..] => rest.split_first_chunk().map(|(id, datum)| (Frame::Id(u32::from_be_bytes(*id)), datum)),
-            [0xc3, 0x01, rest @ ..] => {
-                rest.split_first_chunk().map(|(sum, datum)| (Frame::Fingerprint(u64::from_le_bytes(*sum)), datum))
-            }
-            _ => None,
+        if let Some(after_marker) = body.strip_prefix(CONFLUENT_MARKER)
+            && let Some((id, rest)) = after_marker.split_first_chunk()
+        {
+            return Ok((Frame::Id(u32::from_be_bytes(*id)), rest));
         }
-        .ok_or_else(|| {
-            error!(Decode, "the body starts with neither a Confluent frame (00) nor a single-object frame (C3 01)")
-        })
+        if let Some(after_marker) = body.strip_prefix(SINGLE_OBJECT_MARKER)
+            && let Some((fingerprint, rest)) = after_marker.split_first_chunk()
+        {
+            return Ok((Frame::Fingerprint(u64::from_le_bytes(*fingerprint)), rest));
+        }
+        Err(error!(
+            Decode,
+            "the body starts with neither a Confluent frame (00) nor a single-object frame (C3 01)"
+        ))
     }
 
-    /// Confluent's serializers send a top-level `bytes` with no length in front, whatever its logical type.
+    /// Whether the datum goes without its length. Confluent's serializers send a top-level `bytes`
+    /// so, whatever its logical type.
     pub fn omits_length(self, schema: &Schema) -> bool {
         matches!(
             (self, &schema[schema.root]),
@@ -84,7 +94,8 @@ impl Frame {
 
     /// Takes the length off the `bytes` datum that starts at `start`.
     pub fn remove_length(body: &mut Vec<u8>, start: usize) {
-        let length = Bytes(&body[start..]).sized().map_or(0, <[u8]>::len);
-        body.drain(start..body.len() - length);
+        let content = Cursor::new(&body[start..]).bytes().unwrap_or_default();
+        let content_start = body.len() - content.len();
+        body.drain(start..content_start);
     }
 }

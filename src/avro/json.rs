@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result, error};
 use crate::limits;
+use crate::support::names::excerpt;
 
 /// A JSON value whose numbers keep their text, so that a default loses no digit.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,13 +41,11 @@ impl Json {
             Some(b't' | b'f') => Json::Bool(read(text)?),
             Some(b'"') => Json::Text(read(text)?),
             Some(b'[') => {
-                let items: Vec<&RawValue> = read(text)?;
-                Json::List(
-                    items
-                        .into_iter()
-                        .map(|item| Json::from_raw(item, depth + 1))
-                        .collect::<Result<_>>()?,
-                )
+                let mut items = Vec::new();
+                for item in read::<Vec<&RawValue>>(text)? {
+                    items.push(Json::from_raw(item, depth + 1)?);
+                }
+                Json::List(items)
             }
             Some(b'{') => {
                 let mut members = BTreeMap::new();
@@ -74,7 +73,8 @@ impl Json {
         }
     }
 
-    /// The member of an object, if it is text. Java ignores a `namespace` or a `logicalType` that is not.
+    /// The member of an object, if it is text. Java ignores a `namespace` or a `logicalType` that
+    /// is anything else.
     pub fn text_at(&self, key: &str) -> Option<&str> {
         self.get(key)?.as_text()
     }
@@ -94,8 +94,8 @@ impl fmt::Display for Json {
         match self {
             Json::Null => f.write_str("null"),
             Json::Bool(value) => write!(f, "{value}"),
-            Json::Number(digits) => f.write_str(&crate::support::names::excerpt(digits)),
-            Json::Text(text) => write!(f, "{:?}", crate::support::names::excerpt(text)),
+            Json::Number(digits) => f.write_str(&excerpt(digits)),
+            Json::Text(text) => write!(f, "{:?}", excerpt(text)),
             Json::List(items) => f.write_str(if items.is_empty() { "[]" } else { "[...]" }),
             Json::Object(members) => f.write_str(if members.is_empty() { "{}" } else { "{...}" }),
         }
@@ -104,23 +104,19 @@ impl fmt::Display for Json {
 
 /// Whether two schemas differ in nothing but layout, comments and the order of keys.
 pub(crate) fn is_same_json(a: &str, b: &str) -> bool {
-    matches!((Json::parse(a), Json::parse(b)), (Ok(a), Ok(b)) if a == b)
+    match (Json::parse(a), Json::parse(b)) {
+        (Ok(a), Ok(b)) => a == b,
+        _ => false,
+    }
 }
 
 fn read<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|cause| syntax_error(text, cause))
 }
 
-/// The parser's message, with the likely cause if the text was pasted from a web page or a document.
+/// The parser's message, with the likely cause if the text was pasted from a page or a document.
 fn syntax_error(text: &str, cause: serde_json::Error) -> Error {
-    let line = text
-        .lines()
-        .nth(cause.line().saturating_sub(1))
-        .unwrap_or_default();
-    let hint = match line
-        .get(cause.column().saturating_sub(1)..)
-        .and_then(|rest| rest.chars().next())
-    {
+    let hint = match character_at(text, cause.line(), cause.column()) {
         Some('\u{a0}') => "; that is a no-break space, where JSON needs a plain one",
         Some('“' | '”' | '‘' | '’' | '\'') => "; JSON needs straight double quotes",
         Some('`') => "; remove the ``` lines, which are Markdown",
@@ -129,34 +125,31 @@ fn syntax_error(text: &str, cause: serde_json::Error) -> Error {
     error!(Schema, "the schema is not JSON: {cause}{hint}").caused_by(cause)
 }
 
-/// The text with spaces in place of its `//` and `/* */` comments, so that errors keep their line and column.
+/// Lines and columns count from 1, and a column counts bytes.
+fn character_at(text: &str, line: usize, column: usize) -> Option<char> {
+    let line = text.lines().nth(line.saturating_sub(1))?;
+    line.get(column.saturating_sub(1)..)?.chars().next()
+}
+
+/// The text with spaces in place of its `//` and `/* */` comments, so that errors keep their line
+/// and column.
 fn without_comments(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(start) = rest.find(['"', '/']) {
         plain.push_str(&rest[..start]);
         rest = &rest[start..];
-        let length = match comment_length(rest) {
-            Some(length) => {
-                plain.extend(
-                    rest[..length]
-                        .bytes()
-                        .map(|byte| if byte == b'\n' { '\n' } else { ' ' }),
-                );
-                length
+        if rest.starts_with('"') {
+            let (string, after) = rest.split_at(string_length(rest));
+            plain.push_str(string);
+            rest = after;
+        } else if let Some(length) = comment_length(rest) {
+            let (comment, after) = rest.split_at(length);
+            for byte in comment.bytes() {
+                plain.push(if byte == b'\n' { '\n' } else { ' ' });
             }
-            None => {
-                let length = if rest.starts_with('"') {
-                    string_length(rest)
-                } else {
-                    1
-                };
-                plain.push_str(&rest[..length]);
-                length
-            }
-        };
-        rest = &rest[length..];
-        if length == 1 {
+            rest = after;
+        } else {
             // A stray slash or a comment that never ends is not JSON. The parser says where it is.
             break;
         }
@@ -179,7 +172,10 @@ fn string_length(text: &str) -> usize {
     while let Some((position, byte)) = bytes.next() {
         match byte {
             b'"' => return position + 1,
-            b'\\' => drop(bytes.next()),
+            b'\\' => {
+                // The escaped character may be a quote.
+                bytes.next();
+            }
             _ => {}
         }
     }

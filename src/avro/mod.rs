@@ -1,12 +1,20 @@
 //! Avro: schemas, and values to and from their binary form.
+//!
+//! - A schema's text goes through `json`, `dialect` and `parse` to become a [`Schema`].
+//! - Encoding starts in `encode`, which hands each kind of type to `scalar`, `bytes`, `time` or
+//!   `union`. A value is refused if it would have to change to fit.
+//! - `decode` reads a datum, and `resolve` rewrites one for another version of its schema.
+//! - `diff` and `compatibility` compare two versions.
 
 mod binary;
 mod bytes;
 mod canonical;
+mod compatibility;
 mod decode;
 mod defaults;
 mod dialect;
 mod diff;
+mod distance;
 mod encode;
 mod framing;
 mod json;
@@ -15,6 +23,9 @@ mod resolve;
 mod scalar;
 mod schema;
 mod time;
+mod trials;
+mod type_names;
+mod type_pairs;
 mod union;
 
 pub(crate) use binary::write_long;

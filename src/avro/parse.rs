@@ -8,8 +8,13 @@ use apache_avro::schema::{
     DecimalSchema, EnumSchema, FixedSchema, InnerDecimalSchema, RecordSchema, UuidSchema,
 };
 
-use super::dialect::{Dialect, INVALID_PRECISION, Role, invalid, unescape};
-use super::schema::{BinaryKind, Clock, Enum, Field, Fixed, Record, Schema, Type, TypeId};
+use super::defaults::{DeclaredDefaults, FieldId};
+use super::dialect::{Dialect, INVALID_PRECISION, Role, invalid};
+use super::schema::{
+    BinaryKind, Enum, Field, Fixed, MICROSECOND, MILLISECOND, NANOSECOND, Record, Schema, TimeKind,
+    Type, TypeId,
+};
+use super::type_names::{unescape, without_namespace};
 use super::{canonical, defaults};
 use crate::error::{Error, Result, error};
 use crate::limits;
@@ -17,7 +22,8 @@ use crate::support::names::{Index, excerpt};
 use crate::value::NANOS_PER_DAY;
 
 impl Schema {
-    /// `references` are the schemas that define the names it uses, each after those that it uses.
+    /// `references` are the schemas that define the names that `text` uses. Each comes after those
+    /// that it uses itself.
     pub fn parse(text: &str, references: &[&str]) -> Result<Schema> {
         let mut dialect = Dialect::default();
         for reference in references {
@@ -27,6 +33,7 @@ impl Schema {
         let parsed = Parsed::parse(dialect.strict()?).map_err(explain)?;
 
         let mut table = Table::new(&dialect);
+        // The texts were parsed as the fields of one record, and the last is the schema itself.
         let mut root = 0;
         if let Parsed::Record(parts) = &parsed {
             for part in &parts.fields {
@@ -63,12 +70,13 @@ fn explain(cause: apache_avro::Error) -> Error {
     invalid(why).caused_by(cause)
 }
 
+/// The table of types while it is being built.
 struct Table<'a> {
     dialect: &'a Dialect,
     types: Vec<Type>,
     names: HashMap<String, TypeId>,
     aliases: foldhash::HashMap<TypeId, Vec<String>>,
-    defaults: defaults::Declared<'a>,
+    defaults: DeclaredDefaults<'a>,
 }
 
 impl<'a> Table<'a> {
@@ -78,25 +86,29 @@ impl<'a> Table<'a> {
             types: Vec::new(),
             names: HashMap::new(),
             aliases: foldhash::HashMap::default(),
-            defaults: defaults::Declared::new(),
+            defaults: DeclaredDefaults::new(),
         }
     }
 
-    /// Adds a type, and for a named one all that was kept from apache-avro.
+    /// Adds a type. A named one gets back the aliases and defaults that apache-avro was not shown.
     fn add(&mut self, ty: Type) -> TypeId {
         let id = self.types.len();
-        let is_named = matches!(
-            ty,
-            Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)
-        );
-        if is_named && let Some(definition) = self.dialect.definitions.get(ty.name()) {
+        if ty.is_named()
+            && let Some(definition) = self.dialect.definitions.get(ty.name())
+        {
             self.names.insert(ty.name().to_owned(), id);
-            let short = |alias: &String| alias.rsplit('.').next().unwrap_or_default().to_owned();
+            let short_name = |alias: &String| without_namespace(alias).to_owned();
             self.aliases
-                .insert(id, definition.aliases.iter().map(short).collect());
+                .insert(id, definition.aliases.iter().map(short_name).collect());
             for (position, default) in definition.defaults.iter().enumerate() {
                 if let Some(default) = default {
-                    self.defaults.insert((id, position), default);
+                    self.defaults.insert(
+                        FieldId {
+                            record: id,
+                            position,
+                        },
+                        default,
+                    );
                 }
             }
         }
@@ -104,9 +116,8 @@ impl<'a> Table<'a> {
         id
     }
 
+    /// Adds a type that apache-avro has parsed, and the types inside it.
     fn lower(&mut self, parsed: &Parsed) -> Result<TypeId> {
-        const MILLI: i64 = 1_000_000;
-        const MICRO: i64 = 1000;
         let ty = match parsed {
             Parsed::Null => Type::Null,
             Parsed::Boolean => Type::Boolean,
@@ -123,33 +134,32 @@ impl<'a> Table<'a> {
             Parsed::Uuid(UuidSchema::Fixed(schema)) => fixed(schema, BinaryKind::Uuid)?,
             Parsed::BigDecimal => Type::Binary(None, BinaryKind::BigDecimal),
             Parsed::Decimal(schema) => decimal(schema)?,
-            Parsed::Date => Type::Time(Clock::Date, NANOS_PER_DAY),
-            Parsed::TimeMillis => Type::Time(Clock::TimeOfDay, MILLI),
-            Parsed::TimeMicros => Type::Time(Clock::TimeOfDay, MICRO),
-            Parsed::TimestampMillis => Type::Time(Clock::Timestamp, MILLI),
-            Parsed::TimestampMicros => Type::Time(Clock::Timestamp, MICRO),
-            Parsed::TimestampNanos => Type::Time(Clock::Timestamp, 1),
-            Parsed::LocalTimestampMillis => Type::Time(Clock::LocalTimestamp, MILLI),
-            Parsed::LocalTimestampMicros => Type::Time(Clock::LocalTimestamp, MICRO),
-            Parsed::LocalTimestampNanos => Type::Time(Clock::LocalTimestamp, 1),
+            Parsed::Date => Type::Time(TimeKind::Date, NANOS_PER_DAY),
+            Parsed::TimeMillis => Type::Time(TimeKind::TimeOfDay, MILLISECOND),
+            Parsed::TimeMicros => Type::Time(TimeKind::TimeOfDay, MICROSECOND),
+            Parsed::TimestampMillis => Type::Time(TimeKind::Timestamp, MILLISECOND),
+            Parsed::TimestampMicros => Type::Time(TimeKind::Timestamp, MICROSECOND),
+            Parsed::TimestampNanos => Type::Time(TimeKind::Timestamp, NANOSECOND),
+            Parsed::LocalTimestampMillis => Type::Time(TimeKind::LocalTimestamp, MILLISECOND),
+            Parsed::LocalTimestampMicros => Type::Time(TimeKind::LocalTimestamp, MICROSECOND),
+            Parsed::LocalTimestampNanos => Type::Time(TimeKind::LocalTimestamp, NANOSECOND),
             Parsed::Enum(schema) => Type::Enum(enumeration(schema)),
             Parsed::Array(schema) => Type::Array(self.lower(&schema.items)?),
             Parsed::Map(schema) => Type::Map(self.lower(&schema.types)?),
-            Parsed::Union(schema) => Type::Union(
-                schema
-                    .variants()
-                    .iter()
-                    .map(|branch| self.lower(branch))
-                    .collect::<Result<_>>()?,
-            ),
+            Parsed::Union(schema) => {
+                let mut branches = Vec::new();
+                for branch in schema.variants() {
+                    branches.push(self.lower(branch)?);
+                }
+                Type::Union(branches)
+            }
             Parsed::Record(schema) => return self.record(schema),
             Parsed::Ref { name } => {
                 let name = unescape(name.as_ref());
-                return self
-                    .names
-                    .get(&name)
-                    .copied()
-                    .ok_or_else(|| error!(Schema, "the type {name} is not defined"));
+                return match self.names.get(&name) {
+                    Some(id) => Ok(*id),
+                    None => Err(error!(Schema, "the type {name} is not defined")),
+                };
             }
         };
         Ok(self.add(ty))
@@ -171,15 +181,8 @@ impl<'a> Table<'a> {
         let mut fields = Vec::new();
         for (name, field) in names.into_iter().zip(&schema.fields) {
             let ty = self.lower(&field.schema)?;
-            let branches = if let Type::Union(branches) = &self.types[ty] {
-                branches
-            } else {
-                &[ty][..]
-            };
             fields.push(Field {
-                takes_empty_cell: branches
-                    .iter()
-                    .any(|branch| matches!(self.types[*branch], Type::Null | Type::String)),
+                takes_empty_cell: self.takes_empty_cell(ty),
                 name,
                 aliases: field.aliases.clone(),
                 ty,
@@ -191,6 +194,14 @@ impl<'a> Table<'a> {
             record.fields = fields;
         }
         Ok(id)
+    }
+
+    fn takes_empty_cell(&self, id: TypeId) -> bool {
+        match &self.types[id] {
+            Type::Null | Type::String => true,
+            Type::Union(branches) => branches.iter().any(|id| self.takes_empty_cell(*id)),
+            _ => false,
+        }
     }
 }
 
@@ -219,7 +230,7 @@ fn decimal(schema: &DecimalSchema) -> Result<Type> {
             limits::DIGITS
         ));
     }
-    let holds = match schema.precision.get() {
+    let kind = match schema.precision.get() {
         INVALID_PRECISION => BinaryKind::InvalidDecimal,
         precision => BinaryKind::Decimal {
             precision,
@@ -227,12 +238,12 @@ fn decimal(schema: &DecimalSchema) -> Result<Type> {
         },
     };
     match &schema.inner {
-        InnerDecimalSchema::Bytes => Ok(Type::Binary(None, holds)),
-        InnerDecimalSchema::Fixed(schema) => fixed(schema, holds),
+        InnerDecimalSchema::Bytes => Ok(Type::Binary(None, kind)),
+        InnerDecimalSchema::Fixed(schema) => fixed(schema, kind),
     }
 }
 
-fn fixed(schema: &FixedSchema, holds: BinaryKind) -> Result<Type> {
+fn fixed(schema: &FixedSchema, kind: BinaryKind) -> Result<Type> {
     let name = unescape(schema.name.as_ref());
     if schema.size > limits::RECORD_BYTES {
         return Err(error!(
@@ -246,6 +257,6 @@ fn fixed(schema: &FixedSchema, holds: BinaryKind) -> Result<Type> {
             name,
             size: schema.size,
         }),
-        holds,
+        kind,
     ))
 }

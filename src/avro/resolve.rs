@@ -1,7 +1,9 @@
-//! Avro's schema resolution: rewrites a datum of one schema as a datum of another.
+//! Avro's schema resolution, which rewrites a datum of one schema as a datum of another.
+//!
+//! Throughout, `from` is a type of the writer's schema and `to` is a type of the reader's.
 
-use super::binary::{Bytes, write_bytes, write_long};
-use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
+use super::binary::{Cursor, write_bytes, write_long};
+use super::schema::{BinaryKind, Enum, Field, Record, Schema, Type, TypeId};
 use crate::limits;
 use crate::value::{Checked, Problem};
 
@@ -11,137 +13,116 @@ pub(crate) struct Resolution<'a> {
     pub reader: &'a Schema,
 }
 
+/// One branch of the reader's type. A type that is not a union is its own only branch.
+pub(super) struct Branch {
+    pub position: usize,
+    pub ty: TypeId,
+}
+
+/// Whether the entries of a container have keys.
+#[derive(Clone, Copy, PartialEq)]
+enum Container {
+    Array,
+    Map,
+}
+
 impl Resolution<'_> {
     /// `datum` must have been decoded with the writer's schema, which bounds its depth and length.
     pub fn rewrite(self, datum: &[u8]) -> Checked<Vec<u8>> {
         let mut out = Vec::with_capacity(datum.len());
-        self.value(
-            self.writer.root,
-            self.reader.root,
-            &mut Bytes(datum),
-            &mut out,
-        )
-        .map(|()| out)
+        let mut cursor = Cursor::new(datum);
+        self.value(self.writer.root, self.reader.root, &mut cursor, &mut out)?;
+        Ok(out)
     }
 
-    /// The reader's branch for a writer's type that is not a union: the same type, else one it is promoted to.
-    pub fn branch(self, from: TypeId, to: TypeId) -> Option<(usize, TypeId)> {
-        let branches = self.reader.branches(to);
-        let find = |fits: &dyn Fn(TypeId) -> bool| {
-            branches
-                .iter()
-                .copied()
-                .enumerate()
-                .find(|(_, branch)| fits(*branch))
-        };
-        find(&|to| self.writer[from].name() == self.reader[to].name() && self.matches(from, to))
-            .or_else(|| find(&|to| self.matches(from, to)))
+    /// The branch of `to` that reads `from`, which is not a union. A branch of the same type is
+    /// preferred to one that needs a promotion.
+    pub(super) fn reader_branch(self, from: TypeId, to: TypeId) -> Option<Branch> {
+        let mut promoted = None;
+        for (position, ty) in self.reader.branches(to).into_iter().enumerate() {
+            if self.writer[from].name() == self.reader[ty].name() && self.can_read(from, ty) {
+                return Some(Branch { position, ty });
+            }
+            if promoted.is_none() && self.can_read(from, ty) {
+                promoted = Some(Branch { position, ty });
+            }
+        }
+        promoted
     }
 
-    /// Whether two types that are not unions match, leaving aside what they hold.
-    fn matches(self, from: TypeId, to: TypeId) -> bool {
-        let short = |ty: &'_ Type| ty.name().rsplit('.').next().unwrap_or_default().to_owned();
-        let (written, read) = (&self.writer[from], &self.reader[to]);
-        let is_named_alike = || {
-            short(written) == short(read)
-                || self
-                    .reader
-                    .aliases
-                    .get(&to)
-                    .is_some_and(|aliases| aliases.contains(&short(written)))
-        };
+    /// Whether `to` can read `from`, leaving aside their fields and entries. Neither is a union.
+    fn can_read(self, from: TypeId, to: TypeId) -> bool {
+        let written = &self.writer[from];
+        let read = &self.reader[to];
+        if changes_meaning(written, read) {
+            return false;
+        }
         match (written, read) {
-            (Type::Record(_), Type::Record(_)) | (Type::Enum(_), Type::Enum(_)) => is_named_alike(),
-            // The same count or digits in another unit or scale would be another value.
-            (Type::Time(a, x), Type::Time(b, y)) => (a, x) == (b, y),
-            (Type::Binary(_, a), Type::Binary(_, b))
-                if a != b && *a != BinaryKind::Bytes && *b != BinaryKind::Bytes =>
-            {
-                false
+            (Type::Record(_), Type::Record(_)) | (Type::Enum(_), Type::Enum(_)) => {
+                self.names_match(from, to)
             }
-            // Text that is promoted to bytes is not the bytes of a decimal.
-            (Type::String | Type::UuidText, Type::Binary(_, holds)) if holds.is_decimal() => false,
-            (Type::Binary(Some(a), _), Type::Binary(Some(b), _)) => {
-                a.size == b.size && is_named_alike()
+            (Type::Binary(Some(written), _), Type::Binary(Some(read), _)) => {
+                written.size == read.size && self.names_match(from, to)
             }
-            (Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _), _)
-            | (_, Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)) => false,
-            _ => {
-                let names = (written.name(), read.name());
-                names.0 == names.1
-                    || matches!(
-                        names,
-                        ("int", "long")
-                            | ("int" | "long", "float")
-                            | ("int" | "long" | "float", "double")
-                            | ("string", "bytes")
-                            | ("bytes", "string")
-                    )
-            }
+            _ if written.is_named() || read.is_named() => false,
+            _ => written.name() == read.name() || is_promotion(written.name(), read.name()),
         }
     }
 
-    /// The writer's field that a reader's field takes its value from.
-    pub fn source(written: &Record, field: &Field) -> Option<usize> {
-        [&field.name]
-            .into_iter()
-            .chain(&field.aliases)
-            .find_map(|name| written.index.exact(name))
+    /// Whether the reader's type has the writer's name, or an alias for it, in any namespace.
+    fn names_match(self, from: TypeId, to: TypeId) -> bool {
+        let name = self.writer[from].short_name();
+        if name == self.reader[to].short_name() {
+            return true;
+        }
+        match self.reader.aliases.get(&to) {
+            Some(aliases) => aliases.iter().any(|alias| alias == name),
+            None => false,
+        }
     }
 
     fn value(
         self,
-        from: TypeId,
+        mut from: TypeId,
         to: TypeId,
-        bytes: &mut Bytes<'_>,
+        cursor: &mut Cursor<'_>,
         out: &mut Vec<u8>,
     ) -> Checked<()> {
-        let broken = || Problem::new("the datum does not fit its schema");
-        let from = match &self.writer[from] {
-            Type::Union(branches) => *branches.get(bytes.long()? as usize).ok_or_else(broken)?,
-            _ => from,
-        };
-        let Some((position, branch)) = self.branch(from, to) else {
+        if let Type::Union(branches) = &self.writer[from] {
+            from = branches[cursor.position(branches.len(), "union branch")?];
+        }
+        let Some(branch) = self.reader_branch(from, to) else {
             return Err(Problem::new(format!(
                 "it was written as {}, and the reader expects {}",
                 self.writer.describe(from),
                 self.reader.describe(to)
             )));
         };
-        if branch != to {
-            write_long(out, position as i64);
+        if let Type::Union(_) = self.reader[to] {
+            write_long(out, branch.position as i64);
         }
-        match (&self.writer[from], &self.reader[branch]) {
+        match (&self.writer[from], &self.reader[branch.ty]) {
             (Type::Null, _) => {}
-            (Type::Boolean, _) => out.extend(bytes.take(1)?),
-            (Type::Float, Type::Double) => {
-                out.extend(f64::from(f32::from_le_bytes(bytes.array()?)).to_le_bytes())
+            (Type::Boolean, _) => out.extend(cursor.take(1)?),
+            (Type::Float, Type::Double) => out.extend(f64::from(cursor.float()?).to_le_bytes()),
+            (Type::Float, _) => out.extend(cursor.take(size_of::<f32>())?),
+            (Type::Double, _) => out.extend(cursor.take(size_of::<f64>())?),
+            (_, Type::Float) => out.extend((cursor.long()? as f32).to_le_bytes()),
+            (_, Type::Double) => out.extend((cursor.long()? as f64).to_le_bytes()),
+            (Type::Int | Type::Long | Type::Time(..), _) => write_long(out, cursor.long()?),
+            (Type::Binary(Some(fixed), _), _) => out.extend(cursor.take(fixed.size)?),
+            (Type::Enum(written), Type::Enum(read)) => symbol(written, read, cursor, out)?,
+            (Type::Array(from), Type::Array(to)) => {
+                self.entries(Container::Array, *from, *to, cursor, out)?;
             }
-            (Type::Float, _) => out.extend(bytes.take(4)?),
-            (Type::Double, _) => out.extend(bytes.take(8)?),
-            (_, Type::Float) => out.extend((bytes.long()? as f32).to_le_bytes()),
-            (_, Type::Double) => out.extend((bytes.long()? as f64).to_le_bytes()),
-            (Type::Int | Type::Long | Type::Time(..), _) => write_long(out, bytes.long()?),
-            (Type::Binary(Some(fixed), _), _) => out.extend(bytes.take(fixed.size)?),
-            (Type::Enum(written), Type::Enum(read)) => {
-                let symbol = written
-                    .symbols
-                    .get(bytes.long()? as usize)
-                    .ok_or_else(broken)?;
-                let position = read.index.exact(symbol).or(read.default);
-                write_long(
-                    out,
-                    position.ok_or_else(|| {
-                        Problem::new(format!("the reader has no symbol {symbol}, and no default"))
-                    })? as i64,
-                );
+            (Type::Map(from), Type::Map(to)) => {
+                self.entries(Container::Map, *from, *to, cursor, out)?;
             }
-            (Type::Array(from), Type::Array(to)) => self.blocks(*from, *to, false, bytes, out)?,
-            (Type::Map(from), Type::Map(to)) => self.blocks(*from, *to, true, bytes, out)?,
             (Type::Record(written), Type::Record(read)) => {
-                self.record(written, read, bytes, out)?
+                self.record(written, read, cursor, out)?
             }
-            _ => write_bytes(out, bytes.sized()?),
+            // Only `string` and `bytes` are left, and they are stored alike.
+            _ => write_bytes(out, cursor.bytes()?),
         }
         if out.len() > limits::MESSAGE_BYTES {
             return Err(Problem::new("with the reader's defaults it is too large"));
@@ -149,75 +130,128 @@ impl Resolution<'_> {
         Ok(())
     }
 
-    fn blocks(
+    fn entries(
         self,
+        container: Container,
         from: TypeId,
         to: TypeId,
-        has_keys: bool,
-        bytes: &mut Bytes<'_>,
+        cursor: &mut Cursor<'_>,
         out: &mut Vec<u8>,
     ) -> Checked<()> {
         loop {
-            let count = bytes.long()?;
-            write_long(out, count.saturating_abs());
-            match count {
-                0 => return Ok(()),
-                ..0 => drop(bytes.long()?),
-                _ => {}
+            let count = cursor.block_length()?;
+            write_long(out, count as i64);
+            if count == 0 {
+                return Ok(());
             }
-            for _ in 0..count.unsigned_abs() {
-                if has_keys {
-                    write_bytes(out, bytes.sized()?);
+            for _ in 0..count {
+                if container == Container::Map {
+                    write_bytes(out, cursor.bytes()?);
                 }
-                self.value(from, to, bytes, out)?;
+                self.value(from, to, cursor, out)?;
             }
         }
     }
 
+    /// The fields arrive in the writer's order, and are kept until they can go out in the reader's.
     fn record(
         self,
         written: &Record,
         read: &Record,
-        bytes: &mut Bytes<'_>,
+        cursor: &mut Cursor<'_>,
         out: &mut Vec<u8>,
     ) -> Checked<()> {
-        let mut targets = vec![None; written.fields.len()];
-        for (position, field) in read.fields.iter().enumerate() {
-            if let Some(source) = Resolution::source(written, field).filter(|source| {
-                targets[*source].is_none() || written.fields[*source].name == field.name
-            }) {
-                targets[source] = Some(position);
-            }
-        }
         let mut values: Vec<Option<Vec<u8>>> = vec![None; read.fields.len()];
-        for (field, target) in written.fields.iter().zip(targets) {
-            let rewritten = match target {
-                Some(position) => self.value(
-                    field.ty,
-                    read.fields[position].ty,
-                    bytes,
-                    values[position].insert(Vec::new()),
-                ),
-                None => Resolution {
-                    reader: self.writer,
-                    ..self
+        for (field, target) in written.fields.iter().zip(target_fields(written, read)) {
+            let result = match target {
+                Some(position) => {
+                    let value = values[position].insert(Vec::new());
+                    self.value(field.ty, read.fields[position].ty, cursor, value)
                 }
-                .value(field.ty, field.ty, bytes, &mut Vec::new()),
+                None => self.skip(field.ty, cursor),
             };
-            rewritten.map_err(|problem| problem.in_field(&field.name))?;
+            result.map_err(|problem| problem.in_field(&field.name))?;
         }
         for (field, value) in read.fields.iter().zip(&values) {
-            let missing = || {
-                Problem::new("it was not written, and the reader has no default for it")
-                    .in_field(&field.name)
+            let Some(bytes) = value.as_ref().or(field.default.as_ref()) else {
+                let text = "it was not written, and the reader has no default for it";
+                return Err(Problem::new(text).in_field(&field.name));
             };
-            out.extend(
-                value
-                    .as_ref()
-                    .or(field.default.as_ref())
-                    .ok_or_else(missing)?,
-            );
+            out.extend(bytes);
         }
         Ok(())
     }
+
+    /// Reads past a value, by rewriting it for its own schema and dropping the result.
+    fn skip(self, from: TypeId, cursor: &mut Cursor<'_>) -> Checked<()> {
+        let unchanged = Resolution {
+            writer: self.writer,
+            reader: self.writer,
+        };
+        unchanged.value(from, from, cursor, &mut Vec::new())
+    }
+}
+
+/// Whether the same stored count or bytes would be another value to the reader.
+fn changes_meaning(written: &Type, read: &Type) -> bool {
+    match (written, read) {
+        (Type::Time(written_kind, written_unit), Type::Time(read_kind, read_unit)) => {
+            written_kind != read_kind || written_unit != read_unit
+        }
+        (Type::Binary(_, BinaryKind::Bytes), Type::Binary(..))
+        | (Type::Binary(..), Type::Binary(_, BinaryKind::Bytes)) => false,
+        (Type::Binary(_, written_kind), Type::Binary(_, read_kind)) => written_kind != read_kind,
+        // Text that is promoted to bytes is not the bytes of a decimal.
+        (Type::String | Type::UuidText, Type::Binary(_, read_kind)) => read_kind.is_decimal(),
+        _ => false,
+    }
+}
+
+/// Whether the specification lets one primitive be read as another.
+fn is_promotion(written: &str, read: &str) -> bool {
+    match written {
+        "int" => matches!(read, "long" | "float" | "double"),
+        "long" => matches!(read, "float" | "double"),
+        "float" => read == "double",
+        "string" => read == "bytes",
+        "bytes" => read == "string",
+        _ => false,
+    }
+}
+
+fn symbol(written: &Enum, read: &Enum, cursor: &mut Cursor<'_>, out: &mut Vec<u8>) -> Checked<()> {
+    let symbol = &written.symbols[cursor.position(written.symbols.len(), "symbol")?];
+    let Some(position) = read.index.exact(symbol).or(read.default) else {
+        return Err(Problem::new(format!(
+            "the reader has no symbol {symbol}, and no default"
+        )));
+    };
+    write_long(out, position as i64);
+    Ok(())
+}
+
+/// The position of the writer's field that gives a reader's field its value.
+pub(super) fn source_field(written: &Record, field: &Field) -> Option<usize> {
+    if let Some(position) = written.index.exact(&field.name) {
+        return Some(position);
+    }
+    field
+        .aliases
+        .iter()
+        .find_map(|alias| written.index.exact(alias))
+}
+
+/// For each of the writer's fields, the position of the reader's field that takes its value. If two
+/// want the same value, the one with that name wins over one with an alias.
+fn target_fields(written: &Record, read: &Record) -> Vec<Option<usize>> {
+    let mut targets = vec![None; written.fields.len()];
+    for (position, field) in read.fields.iter().enumerate() {
+        let Some(source) = source_field(written, field) else {
+            continue;
+        };
+        if targets[source].is_none() || written.fields[source].name == field.name {
+            targets[source] = Some(position);
+        }
+    }
+    targets
 }

@@ -1,6 +1,7 @@
 //! Writes a value as a type that holds no other types. Nothing is changed to make it fit.
 
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::binary::{write_bytes, write_long};
 use super::encode::Writer;
@@ -10,57 +11,74 @@ use crate::value::{Checked, Context, Number, Value};
 
 impl<'a> Writer<'a> {
     /// Returns false, with nothing written, if the value does not fit.
-    pub(super) fn scalar(&mut self, ty: &Type, value: Value<'a>) -> Checked<bool> {
-        let (out, context) = (&mut self.out, self.context);
-        let written = match ty {
-            Type::Null => matches!(value, Value::Null | Value::Cell("")).then_some(()),
-            Type::Boolean => value.boolean().map(|value| out.push(value.into())),
-            Type::Int | Type::Long => (value.number(context)?.and_then(Number::to_i64))
-                .filter(|value| matches!(ty, Type::Long) || i32::try_from(*value).is_ok())
-                .map(|value| write_long(out, value)),
-            Type::Float => (float_text(value, context)?.and_then(|text| text.parse::<f32>().ok()))
-                .filter(|value| value.is_finite())
-                .map(|value| out.extend(value.to_le_bytes())),
-            Type::Double => (float_text(value, context)?.and_then(|text| text.parse::<f64>().ok()))
-                .filter(|value| value.is_finite())
-                .map(|value| out.extend(value.to_le_bytes())),
-            Type::String => value
-                .text(context.arena)
-                .map(|text| write_bytes(out, text.as_bytes())),
-            Type::UuidText => match value {
-                Value::Text(text) | Value::Cell(text) if is_plain_uuid(text) => {
-                    write_bytes(out, text.as_bytes());
-                    Some(())
-                }
-                _ => uuid(value).map(|(text, uuid)| match text.len() {
-                    36 => write_bytes(out, text.as_bytes()),
-                    _ => write_bytes(
-                        out,
-                        uuid.hyphenated()
-                            .encode_lower(&mut Uuid::encode_buffer())
-                            .as_bytes(),
-                    ),
-                }),
+    pub(super) fn write_scalar(&mut self, ty: &Type, value: Value<'a>) -> Checked<bool> {
+        let context = self.context;
+        let out = &mut self.out;
+        match ty {
+            Type::Null => return Ok(matches!(value, Value::Null | Value::Cell(""))),
+            Type::Boolean => match value.boolean() {
+                Some(boolean) => out.push(boolean.into()),
+                None => return Ok(false),
             },
-            Type::Enum(symbols) => {
-                symbol(symbols, value).map(|index| write_long(out, index as i64))
+            Type::Int | Type::Long => match value.number(context)?.and_then(Number::to_i64) {
+                Some(integer) if ty.has_room_for(integer) => write_long(out, integer),
+                _ => return Ok(false),
+            },
+            Type::Float => match float_digits(value, context)?.map(str::parse::<f32>) {
+                Some(Ok(float)) if float.is_finite() => out.extend(float.to_le_bytes()),
+                _ => return Ok(false),
+            },
+            Type::Double => match float_digits(value, context)?.map(str::parse::<f64>) {
+                Some(Ok(double)) if double.is_finite() => out.extend(double.to_le_bytes()),
+                _ => return Ok(false),
+            },
+            Type::String => match value.text(context.arena) {
+                Some(text) => write_bytes(out, text.as_bytes()),
+                None => return Ok(false),
+            },
+            Type::UuidText => match hyphenated_uuid(value, context) {
+                Some(text) => write_bytes(out, text.as_bytes()),
+                None => return Ok(false),
+            },
+            Type::Enum(enumeration) => match symbol_position(enumeration, value) {
+                Some(position) => write_long(out, position as i64),
+                None => return Ok(false),
+            },
+            Type::Time(kind, unit) => match time::to_count(*kind, *unit, value, context)? {
+                Some(count) => write_long(out, count),
+                None => return Ok(false),
+            },
+            Type::Binary(None, kind) => match bytes::content(None, *kind, value, context)? {
+                Some(content) => write_bytes(out, content),
+                None => return Ok(false),
+            },
+            Type::Binary(Some(fixed), kind) => {
+                match bytes::content(Some(fixed), *kind, value, context)? {
+                    Some(content) if content.len() == fixed.size => out.extend_from_slice(content),
+                    _ => return Ok(false),
+                }
             }
-            Type::Time(clock, unit) => {
-                time::count(*clock, *unit, value, context)?.map(|count| write_long(out, count))
-            }
-            Type::Binary(fixed, holds) => bytes::of(fixed.as_ref(), *holds, value, context)?
-                .and_then(|bytes| match fixed {
-                    None => {
-                        write_bytes(out, bytes);
-                        Some(())
-                    }
-                    Some(fixed) => {
-                        (bytes.len() == fixed.size).then(|| out.extend_from_slice(bytes))
-                    }
-                }),
-            Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Union(_) => None,
-        };
-        Ok(written.is_some())
+            Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Union(_) => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+/// The number that a value is or spells, in the form that Rust's float parser reads.
+#[inline(always)]
+fn float_digits<'a>(value: Value<'a>, context: Context<'a>) -> Checked<Option<&'a str>> {
+    match value {
+        Value::Number(digits) => Ok(Some(digits)),
+        // The usual cell is in that form already, so it is not parsed twice.
+        Value::Cell(text)
+            if context.conventions.knows_decimal_point() && is_short_decimal(text) =>
+        {
+            Ok(Some(text))
+        }
+        _ => {
+            let number = value.approximate().number(context)?;
+            Ok(number.map(|number| number.text))
+        }
     }
 }
 
@@ -69,56 +87,51 @@ fn is_short_decimal(text: &str) -> bool {
     text.len() < 32 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'))
 }
 
-#[inline(always)]
-fn float_text<'a>(value: Value<'a>, context: Context<'a>) -> Checked<Option<&'a str>> {
-    match value {
-        Value::Number(text) => Ok(Some(text)),
-        // The float's own parser will read it as we would.
-        Value::Cell(text)
-            if context.conventions.knows_decimal_point() && is_short_decimal(text) =>
-        {
-            Ok(Some(text))
-        }
-        _ => Ok(value
-            .approximate()
-            .number(context)?
-            .map(|number| number.text)),
-    }
-}
-
-/// Text that is written as it stands needs checking, which is far quicker than parsing.
+/// A UUID with its hyphens. One that is written so keeps its letter case.
 #[inline]
-fn is_plain_uuid(text: &str) -> bool {
-    let Ok(bytes) = <&[u8; 36]>::try_from(text.as_bytes()) else {
-        return false;
-    };
-    let digits: u8 = bytes
-        .iter()
-        .map(|byte| u8::from(byte.is_ascii_hexdigit()))
-        .sum();
-    digits == 32 && [8, 13, 18, 23].iter().all(|at| bytes[*at] == b'-')
-}
-
-pub(super) fn uuid(value: Value<'_>) -> Option<(&str, Uuid)> {
+fn hyphenated_uuid<'a>(value: Value<'a>, context: Context<'a>) -> Option<&'a str> {
     let (Value::Text(text) | Value::Cell(text)) = value else {
         return None;
     };
     let text = text.trim();
-    Some((text, Uuid::try_parse(text).ok()?))
+    if is_hyphenated_uuid(text) {
+        return Some(text);
+    }
+    let uuid = Uuid::try_parse(text).ok()?;
+    let buffer = context.arena.alloc([0; Hyphenated::LENGTH]);
+    Some(uuid.hyphenated().encode_lower(buffer))
 }
 
-/// The symbol's position. Case and spacing may differ, as long as only one symbol is meant.
 #[inline]
-fn symbol(symbols: &Enum, value: Value<'_>) -> Option<usize> {
+fn is_hyphenated_uuid(text: &str) -> bool {
+    const HYPHEN_POSITIONS: [usize; 4] = [8, 13, 18, 23];
+    let Ok(bytes) = <&[u8; Hyphenated::LENGTH]>::try_from(text.as_bytes()) else {
+        return false;
+    };
+    // A sum has no early exit, so the compiler checks many bytes at once.
+    let digit_count: u8 = bytes
+        .iter()
+        .map(|byte| u8::from(byte.is_ascii_hexdigit()))
+        .sum();
+    digit_count == 32
+        && HYPHEN_POSITIONS
+            .iter()
+            .all(|position| bytes[*position] == b'-')
+}
+
+/// The text may differ from its symbol in case and spacing, as long as it matches only one.
+#[inline]
+fn symbol_position(enumeration: &Enum, value: Value<'_>) -> Option<usize> {
     let (Value::Text(text) | Value::Cell(text)) = value else {
         return None;
     };
-    if let Some(position) = symbols.index.exact(text) {
+    if let Some(position) = enumeration.index.exact(text) {
         return Some(position);
     }
-    // A sign at either end, as in the blood group `A-`, is not spacing.
-    symbols
-        .index
-        .find(text)
-        .filter(|_| !text.trim().starts_with('-') && !text.trim().ends_with('-'))
+    // A hyphen at either end, as in the blood group `A-`, is a sign and not spacing.
+    let trimmed = text.trim();
+    if trimmed.starts_with('-') || trimmed.ends_with('-') {
+        return None;
+    }
+    enumeration.index.find(text)
 }

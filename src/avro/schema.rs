@@ -2,10 +2,17 @@
 
 use foldhash::HashMap;
 
+use super::type_names::without_namespace;
 use crate::support::names::{self, Index, excerpt, suggestion};
 use crate::value::Problem;
 
+/// The position of a type in its schema's table.
 pub(crate) type TypeId = usize;
+
+// The units that a time type can count in, as numbers of nanoseconds.
+pub(super) const NANOSECOND: i64 = 1;
+pub(super) const MICROSECOND: i64 = 1000;
+pub(super) const MILLISECOND: i64 = 1_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Schema {
@@ -13,7 +20,7 @@ pub(crate) struct Schema {
     /// The other names of named types, without their namespaces.
     pub(super) aliases: HashMap<TypeId, Vec<String>>,
     pub root: TypeId,
-    /// CRC-64-AVRO of the Parsing Canonical Form.
+    /// The CRC-64-AVRO of the Parsing Canonical Form.
     pub fingerprint: u64,
 }
 
@@ -30,8 +37,8 @@ pub(crate) enum Type {
     UuidText,
     /// `bytes`, or `fixed` when it has a name and a size.
     Binary(Option<Fixed>, BinaryKind),
-    /// A count of days, or of units of so many nanoseconds.
-    Time(Clock, i64),
+    /// A date or a time, stored as a count of some unit. The number is that unit in nanoseconds.
+    Time(TimeKind, i64),
     Enum(Enum),
     Array(TypeId),
     Map(TypeId),
@@ -54,7 +61,8 @@ pub(crate) enum BinaryKind {
         scale: usize,
     },
     BigDecimal,
-    /// Plainly meant as a decimal, but not validly declared as one. Readers disagree on what its bytes mean.
+    /// A type that is plainly meant as a decimal, but is not validly declared as one. Readers
+    /// disagree on what its bytes mean.
     InvalidDecimal,
     Uuid,
     Duration,
@@ -69,8 +77,9 @@ impl BinaryKind {
     }
 }
 
+/// What a date or time type stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Clock {
+pub(crate) enum TimeKind {
     Date,
     TimeOfDay,
     Timestamp,
@@ -81,7 +90,7 @@ pub(crate) enum Clock {
 pub(crate) struct Enum {
     pub name: String,
     pub symbols: Vec<String>,
-    /// What a reader takes an unknown symbol for. It plays no part in encoding.
+    /// The position of the symbol that a reader takes an unknown one for. Encoding never uses it.
     pub default: Option<usize>,
     pub index: Index,
 }
@@ -94,20 +103,18 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// The problem of a key that names none of its fields. Finding the nearest takes time, so it can be left out.
-    pub fn lacks(&self, key: &str, with_nearest: bool) -> Problem {
-        let nearest = suggestion(
-            key,
-            self.fields
-                .iter()
-                .map(|field| field.name.as_str())
-                .filter(|_| with_nearest),
-        );
+    /// The problem of a key that names none of its fields. `hint` follows it, and may be empty.
+    pub fn unknown_field(&self, key: &str, hint: &str) -> Problem {
+        let name = &self.name;
         Problem::new(format!(
-            "the schema's {} has no field {:?}{nearest}",
-            self.name,
+            "the schema's {name} has no field {:?}{hint}",
             excerpt(key)
         ))
+    }
+
+    /// A hint that names the field nearest to `key`, if one is near. It looks at every field.
+    pub fn suggest_field(&self, key: &str) -> String {
+        suggestion(key, self.fields.iter().map(|field| field.name.as_str()))
     }
 }
 
@@ -169,31 +176,36 @@ impl Schema {
         }
     }
 
-    /// The one type beside null that a value can have, if there is just one.
+    /// The one type other than null that a value can have, if there is just one.
     pub fn only_branch(&self, id: TypeId) -> Option<TypeId> {
-        let mut real = self
-            .branches(id)
-            .into_iter()
-            .filter(|branch| !matches!(self[*branch], Type::Null));
-        real.next().filter(|_| real.next().is_none())
+        let mut branches = self.branches(id);
+        branches.retain(|branch| !matches!(self[*branch], Type::Null));
+        match branches[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
-    /// The branch that a tag names: in full, or without its namespace if only one has that name.
+    /// The position of the branch that a tag names. The tag is the branch's full name, or its name
+    /// without the namespace if no other branch has that.
     pub fn tagged(&self, branches: &[TypeId], tag: &str) -> Option<usize> {
-        let names = || {
-            branches
-                .iter()
-                .map(|branch| self[*branch].name())
-                .enumerate()
-        };
-        let mut short = names().filter(|(_, name)| name.rsplit('.').next() == Some(tag));
-        let found = names()
-            .find(|(_, name)| *name == tag)
-            .or_else(|| short.next().filter(|_| short.next().is_none()));
-        found.map(|(position, _)| position)
+        if let Some(position) = branches.iter().position(|id| self[*id].name() == tag) {
+            return Some(position);
+        }
+        let mut found = None;
+        for (position, branch) in branches.iter().enumerate() {
+            if self[*branch].short_name() != tag {
+                continue;
+            }
+            if found.is_some() {
+                return None;
+            }
+            found = Some(position);
+        }
+        found
     }
 
-    /// What a value of the type looks like, to follow the word "expected".
+    /// What a value of the type looks like, in words that follow "expected".
     pub fn describe(&self, id: TypeId) -> String {
         match &self[id] {
             Type::Null => "null".into(),
@@ -203,43 +215,61 @@ impl Schema {
             Type::Float => "a number within ±3.4e38 (float)".into(),
             Type::Double => "a number within ±1.7e308 (double)".into(),
             Type::String => "text (string)".into(),
-            Type::UuidText | Type::Binary(_, BinaryKind::Uuid) => "a UUID".into(),
-            Type::Binary(None, BinaryKind::Bytes) => r#"text or {"$base64": "..."} (bytes)"#.into(),
-            Type::Binary(Some(fixed), BinaryKind::Bytes) => format!("exactly {} bytes (fixed)", fixed.size),
-            Type::Binary(_, BinaryKind::Decimal { precision, scale }) => {
-                format!("a decimal of at most {precision} digits, {scale} of them after the point")
-            }
-            Type::Binary(_, BinaryKind::BigDecimal) => "a decimal".into(),
-            Type::Binary(_, BinaryKind::InvalidDecimal) => concat!(
-                r#"bytes as {"$base64": "..."} or as input.bytes says, since the schema's decimal is not valid "#,
-                "(logicalType, precision and scale go inside the type, with the scale at most the precision)"
-            )
-            .into(),
-            Type::Binary(_, BinaryKind::Duration) => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
-            Type::Time(Clock::Date, _) => "a date such as 2026-08-25".into(),
-            Type::Time(Clock::TimeOfDay, _) => "a time of day such as 12:29:30".into(),
-            Type::Time(Clock::Timestamp, _) => "a timestamp such as 2026-08-25T12:29:30Z".into(),
-            Type::Time(Clock::LocalTimestamp, _) => "a timestamp with no zone, such as 2026-08-25T12:29:30".into(),
-            Type::Enum(symbols) => format!("one of {}", names::list(&symbols.symbols)),
+            Type::UuidText => "a UUID".into(),
+            Type::Binary(fixed, kind) => describe_binary(fixed.as_ref(), *kind),
+            Type::Time(kind, _) => describe_time(*kind).into(),
+            Type::Enum(enumeration) => format!("one of {}", names::list(&enumeration.symbols)),
             Type::Array(_) => "a list (array)".into(),
             Type::Map(_) => "an object (map)".into(),
             Type::Record(record) => format!("an object (record {})", record.name),
             Type::Union(branches) if branches.is_empty() => "nothing, as the union is empty".into(),
-            Type::Union(branches) => branches.iter().map(|id| self.describe(*id)).collect::<Vec<_>>().join(" or "),
+            Type::Union(branches) => {
+                let each: Vec<String> = branches.iter().map(|id| self.describe(*id)).collect();
+                each.join(" or ")
+            }
         }
     }
 }
 
+fn describe_binary(fixed: Option<&Fixed>, kind: BinaryKind) -> String {
+    match kind {
+        BinaryKind::Bytes => match fixed {
+            Some(fixed) => format!("exactly {} bytes (fixed)", fixed.size),
+            None => r#"text or {"$base64": "..."} (bytes)"#.into(),
+        },
+        BinaryKind::Decimal { precision, scale } => {
+            format!("a decimal of at most {precision} digits, {scale} of them after the point")
+        }
+        BinaryKind::BigDecimal => "a decimal".into(),
+        BinaryKind::InvalidDecimal => concat!(
+            r#"bytes as {"$base64": "..."} or as input.bytes says, "#,
+            "since the schema's decimal is not valid (logicalType, precision and scale go inside ",
+            "the type, with the scale at most the precision)"
+        )
+        .into(),
+        BinaryKind::Uuid => "a UUID".into(),
+        BinaryKind::Duration => r#"a duration: {"months": 0, "days": 0, "millis": 0}"#.into(),
+    }
+}
+
+fn describe_time(kind: TimeKind) -> &'static str {
+    match kind {
+        TimeKind::Date => "a date such as 2026-08-25",
+        TimeKind::TimeOfDay => "a time of day such as 12:29:30",
+        TimeKind::Timestamp => "a timestamp such as 2026-08-25T12:29:30Z",
+        TimeKind::LocalTimestamp => "a timestamp with no zone, such as 2026-08-25T12:29:30",
+    }
+}
+
 impl Type {
-    /// The full name of a named type, else the name of the type that carries it. It is also the
-    /// type's tag in a union.
+    /// The full name of a named type, or else the name of the type that it is stored as. This is
+    /// also the type's tag in a union.
     pub fn name(&self) -> &str {
         match self {
             Type::Null => "null",
             Type::Boolean => "boolean",
-            Type::Int | Type::Time(Clock::Date, _) | Type::Time(Clock::TimeOfDay, 1_000_000) => {
-                "int"
-            }
+            Type::Int => "int",
+            Type::Time(..) if self.is_stored_as_int() => "int",
             Type::Long | Type::Time(..) => "long",
             Type::Float => "float",
             Type::Double => "double",
@@ -252,5 +282,43 @@ impl Type {
             | Type::Enum(Enum { name, .. })
             | Type::Record(Record { name, .. }) => name,
         }
+    }
+
+    /// Its [name](Type::name) without the namespace.
+    pub(super) fn short_name(&self) -> &str {
+        without_namespace(self.name())
+    }
+
+    /// Whether it is a record, an enum or a fixed.
+    pub(super) fn is_named(&self) -> bool {
+        matches!(
+            self,
+            Type::Record(_) | Type::Enum(_) | Type::Binary(Some(_), _)
+        )
+    }
+
+    #[inline]
+    pub(super) fn is_container(&self) -> bool {
+        matches!(self, Type::Record(_) | Type::Array(_) | Type::Map(_))
+    }
+
+    pub fn is_record_or_map(&self) -> bool {
+        matches!(self, Type::Record(_) | Type::Map(_))
+    }
+
+    #[inline]
+    pub(super) fn is_stored_as_int(&self) -> bool {
+        matches!(
+            self,
+            Type::Int
+                | Type::Time(TimeKind::Date, _)
+                | Type::Time(TimeKind::TimeOfDay, MILLISECOND)
+        )
+    }
+
+    /// Whether a type that is stored as an `int` or a `long` has the bits for this integer.
+    #[inline]
+    pub(super) fn has_room_for(&self, integer: i64) -> bool {
+        !self.is_stored_as_int() || i32::try_from(integer).is_ok()
     }
 }

@@ -74,7 +74,7 @@ impl Plan {
             Plan::Bytes(bytes) => writer.out.extend_from_slice(bytes),
             Plan::Value(node, ty) => {
                 let written = scope.eval(node).and_then(|value| match field {
-                    Some(field) => writer.field(field, value),
+                    Some(field) => writer.write_field(field, value),
                     None => writer.write(*ty, value),
                 });
                 written.map_err(|problem| problem.read_from(node.source()))?;
@@ -89,7 +89,7 @@ impl Plan {
                         && let Some(value) = path.in_place(scope)
                     {
                         writer
-                            .field(field, value)
+                            .write_field(field, value)
                             .map_err(|problem| problem.read_from(node.source()))
                     } else {
                         plan.write_part(Some(field), scope, writer)
@@ -285,9 +285,14 @@ impl<'a> Compiler<'a> {
         for (key, node) in entries {
             match record.index.exact(key) {
                 Some(position) => nodes[position] = Some(node),
-                None => self
-                    .mistakes
-                    .push(record.lacks(key, self.mistakes.len() < LISTED)),
+                None => self.mistakes.push(record.unknown_field(
+                    key,
+                    &if self.mistakes.len() < LISTED {
+                        record.suggest_field(key)
+                    } else {
+                        String::new()
+                    },
+                )),
             }
         }
         let plan = |(field, node): (&Field, Option<&Node>)| {

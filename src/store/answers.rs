@@ -6,6 +6,7 @@ use rusqlite::Connection;
 
 use super::{Store, Write, checksum};
 use crate::error::Result;
+use crate::support::sqlite::SqlResult;
 use crate::value::Moment;
 
 /// What was answered to a request, so that a repeat of it can get the same.
@@ -29,16 +30,19 @@ enum Found {
     Damaged,
 }
 
-fn oldest(life: Duration) -> i64 {
+/// The time, in microseconds since 1970, up to which answers have expired.
+fn expired_until(life: Duration) -> i64 {
     Moment::now_micros().saturating_sub(life.as_micros().try_into().unwrap_or(i64::MAX))
 }
 
 impl Store {
-    /// The answer that was kept under `name` less than `life` ago. One that has been damaged is forgotten.
+    /// The answer that was kept under `name` less than `life` ago. One that has been damaged is
+    /// forgotten.
     pub async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
         let wanted = name.to_owned();
         let found = self.watch(move |connection, inner| {
-            // An answer may say that messages are held, which is untrue once their directory is gone.
+            // An answer may say that messages are held, which is untrue once their directory is
+            // gone.
             inner.database.check_in_place()?;
             find(connection, &wanted, life)
         });
@@ -65,16 +69,23 @@ impl Store {
     pub async fn keep_answers(&self, answers: Vec<(String, Answer)>, life: Duration) -> Result<()> {
         self.write(Write::Add, move |transaction, _| {
             let now = Moment::now_micros();
-            let oldest = oldest(life);
-            // More go than come, but never a whole day's at once, which would stall the outbox.
-            let forget = "DELETE FROM answers WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)";
-            transaction.prepare_cached(forget)?.execute((oldest, answers.len() as i64 + 100))?;
+            let expired = expired_until(life);
+            // More are deleted than added, but never a whole day's at once, which would stall the
+            // outbox.
+            let mut delete = transaction.prepare_cached(
+                "DELETE FROM answers
+                 WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)",
+            )?;
+            delete.execute((expired, answers.len() as i64 + 100))?;
             let mut insert = transaction.prepare_cached(
-                "INSERT INTO answers (name, digest, answer, time, checksum) VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4, checksum = ?5 WHERE time <= ?6",
+                "INSERT INTO answers (name, digest, answer, time, checksum)
+                 VALUES (?1, ?2, ?3, ?4, ?5)
+                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4, checksum = ?5
+                 WHERE time <= ?6",
             )?;
             for (name, answer) in &answers {
-                insert.execute((name, &answer.digest, &answer.bytes, now, answer.checksum(name), oldest))?;
+                let checksum = answer.checksum(name);
+                insert.execute((name, &answer.digest, &answer.bytes, now, checksum, expired))?;
             }
             Ok(())
         })
@@ -82,11 +93,11 @@ impl Store {
     }
 }
 
-fn find(connection: &Connection, name: &str, life: Duration) -> Result<Found> {
+fn find(connection: &Connection, name: &str, life: Duration) -> SqlResult<Found> {
     let mut statement = connection.prepare_cached(
         "SELECT digest, answer, checksum FROM answers WHERE name = ? AND time > ?",
     )?;
-    let mut rows = statement.query((name, oldest(life)))?;
+    let mut rows = statement.query((name, expired_until(life)))?;
     let Some(row) = rows.next()? else {
         return Ok(Found::Nothing);
     };
@@ -94,11 +105,9 @@ fn find(connection: &Connection, name: &str, life: Duration) -> Result<Found> {
         digest: checksum::text(row, 0)?.unwrap_or_default(),
         bytes: checksum::bytes(row, 1)?.to_vec(),
     };
-    Ok(
-        if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) {
-            Found::Sound(answer)
-        } else {
-            Found::Damaged
-        },
-    )
+    if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) {
+        Ok(Found::Sound(answer))
+    } else {
+        Ok(Found::Damaged)
+    }
 }

@@ -3,15 +3,16 @@
 use rusqlite::Connection;
 
 use super::dead_letters::{LETTERS, read_letter};
-use super::outbox::{ROW_COLUMNS, read_row};
+use super::outbox_rows::{ROW_COLUMNS, read_row};
 use super::{Inner, Store};
 use crate::error::{Result, error};
 use crate::model::dead_letter::CauseKind;
 use crate::model::message::RouteReader;
-use crate::support::sqlite;
+use crate::support::sqlite::{self, SqlResult};
 
 impl Store {
-    /// Checks the structure of the databases, and every held message and dead letter. It changes nothing.
+    /// Checks the structure of the databases, and every held message and dead letter. It changes
+    /// nothing.
     pub(crate) async fn check(&self) -> Result<()> {
         let bus = self.0.directory.join("bus.db");
         self.read(|connection, inner| {
@@ -19,11 +20,13 @@ impl Store {
             let held = damaged_held(connection, inner)?;
             let dead = damaged_letters(connection)?;
             if held + dead > 0 {
-                return Err(error!(
+                let damage = error!(
                     Store,
-                    "{held} held message(s) and {dead} dead letter(s) are damaged, and will never be sent; check the disk, \
-                     find them with `avropub outbox list` and `avropub dlq list`, publish their records again, and purge them"
-                ));
+                    "{held} held message(s) and {dead} dead letter(s) are damaged, and will never \
+                     be sent; check the disk, find them with `avropub outbox list` and \
+                     `avropub dlq list`, publish their records again, and purge them"
+                );
+                return Err(damage.into());
             }
             Ok(())
         })
@@ -32,7 +35,7 @@ impl Store {
     }
 }
 
-fn damaged_held(connection: &Connection, inner: &Inner) -> Result<u64> {
+fn damaged_held(connection: &Connection, inner: &Inner) -> SqlResult<u64> {
     let mut statement = connection.prepare(&format!(
         "SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane"
     ))?;
@@ -40,18 +43,22 @@ fn damaged_held(connection: &Connection, inner: &Inner) -> Result<u64> {
     let mut routes = RouteReader::default();
     let mut damaged = 0;
     while let Some(row) = rows.next()? {
-        damaged += u64::from(read_row(row, inner, &mut routes)?.is_damaged);
+        if read_row(row, inner, &mut routes)?.is_damaged {
+            damaged += 1;
+        }
     }
     Ok(damaged)
 }
 
-fn damaged_letters(connection: &Connection) -> Result<u64> {
+fn damaged_letters(connection: &Connection) -> SqlResult<u64> {
     let mut statement = connection.prepare(LETTERS)?;
     let mut rows = statement.query([])?;
     let mut routes = RouteReader::default();
     let mut damaged = 0;
     while let Some(row) = rows.next()? {
-        damaged += u64::from(read_letter(row, &mut routes)?.cause.kind == CauseKind::Damaged);
+        if read_letter(row, &mut routes)?.cause.kind == CauseKind::Damaged {
+            damaged += 1;
+        }
     }
     Ok(damaged)
 }

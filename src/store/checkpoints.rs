@@ -1,26 +1,16 @@
 //! How far a run has come in each of its files, so that another can go on from there.
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::PoisonError;
+use std::time::Duration;
 
-use rusqlite::{OptionalExtension, Transaction, params};
-use serde::{Deserialize, Serialize};
+use rusqlite::{OptionalExtension, params};
 
-use super::rerun::{Decision, Earlier, Progress, Rerun, Start};
-use super::run_lock::{self, RunLock};
-use super::{Inner, Store, Write, checksum, destinations, held_files, json_list, last_id};
-use crate::error::{Result, error};
-use crate::input::snapshot::Snapshot;
+use super::{Store, Write, checksum, held_files, last_id};
+use crate::error::Result;
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::blocking;
-use crate::value::{InputSettings, Moment};
+use crate::value::Moment;
 
-/// A finished file is remembered this long, in microseconds, so that resuming it sends nothing.
-const REMEMBERED: i64 = 30 * 86_400 * 1_000_000;
-
-/// The checkpoints of one path and schema key, for a list of destinations.
-const OF_FILE: &str = "path = ?1 AND key = ?2 AND destination IN (SELECT value FROM json_each(?3))";
+/// A run that starts this soon after the store was opened is taken to be what it was opened for.
+const JUST_OPENED: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Checkpoint {
@@ -32,7 +22,7 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    fn checksum(&self, now: i64) -> i64 {
+    pub(super) fn checksum(&self, now: i64) -> i64 {
         checksum::of(&[
             &self.seed.0,
             &self.settled.to_le_bytes(),
@@ -42,87 +32,30 @@ impl Checkpoint {
     }
 }
 
-/// How a run reads its files. It is stored as JSON.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct ReadSettings {
-    pub pipeline: String,
-    pub input: InputSettings,
-}
-
-pub(crate) struct FileToSend {
-    pub path: PathBuf,
-    /// The seed to use if the file is sent from its start.
-    pub seed: MessageId,
-}
-
-/// Where a run starts in each of its files.
-pub(crate) struct BegunFiles {
-    pub files: Vec<BegunFile>,
-    pub lock: RunLock,
-}
-
-pub(crate) struct BegunFile {
-    pub checkpoint: Checkpoint,
-    /// The `@now` of the file's records.
-    pub now: i64,
-    /// The content that the checkpoint is for.
-    pub snapshot: Snapshot,
-    /// Whether the run goes on from an earlier one whose messages are still held.
-    pub has_held: bool,
-    decision: Decision,
-}
-
 impl Store {
-    /// Reads the files, and finds or makes the checkpoint that each starts from.
-    ///
-    /// All are written at once, so that a later run never takes a file that this one did not reach for one that an
-    /// older run finished.
-    pub(crate) async fn begin_files(
-        &self,
-        key: &str,
-        files: Vec<FileToSend>,
-        settings: ReadSettings,
-        rerun: Rerun,
-    ) -> Result<BegunFiles> {
-        let files = blocking(move || identify(files)).await?;
-        let key = key.to_owned();
-        let begun = self.write(Write::Update, move |transaction, inner| {
-            Beginning::new(transaction, inner, &key, &settings)?.begin(&files, rerun)
-        });
-        let begun = begun.await??;
-        let mut held_at_open = self
-            .0
-            .held_at_open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        for file in &begun.files {
-            held_at_open.remove(&file.checkpoint.seed);
-            file.decision.log();
-        }
-        Ok(begun)
-    }
-
     /// From now on a file counts as held only while the outbox really has messages of it.
     pub(crate) fn forget_held_at_open(&self) {
-        self.0
-            .held_at_open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clear();
+        self.0.held_at_open().clear();
     }
 
-    /// Whether the store was opened so recently that a run which starts now is what it was opened for.
+    /// Whether the store was opened so recently that a run which starts now is what it was opened
+    /// for.
     pub(crate) fn was_just_opened(&self) -> bool {
-        self.0.opened_at.elapsed() < std::time::Duration::from_secs(30)
+        self.0.opened_at.elapsed() < JUST_OPENED
     }
 
-    /// A checkpoint that another run has replaced meanwhile stays replaced.
+    /// Stores a run's progress. It does nothing if another run has replaced the checkpoint
+    /// meanwhile.
     pub(crate) async fn save_checkpoint(&self, checkpoint: Checkpoint) -> Result<()> {
         self.write(Write::Update, move |transaction, _| {
-            let mut select = transaction.prepare_cached("SELECT now FROM checkpoints WHERE seed = ?")?;
-            let Some(now) = select.query_row([checkpoint.seed.0], |row| row.get(0)).optional()? else { return Ok(()) };
-            let sql = "UPDATE checkpoints SET settled = ?, finished = ?, checksum = ?, outbox_through = ?, time = ?
+            let sql = "SELECT now FROM checkpoints WHERE seed = ?";
+            let mut select = transaction.prepare_cached(sql)?;
+            let found = select.query_row([checkpoint.seed.0], |row| row.get(0));
+            let Some(now) = found.optional()? else {
+                return Ok(());
+            };
+            let sql = "UPDATE checkpoints
+                       SET settled = ?, finished = ?, checksum = ?, outbox_through = ?, time = ?
                        WHERE seed = ?";
             transaction.prepare_cached(sql)?.execute(params![
                 checkpoint.settled as i64,
@@ -148,268 +81,5 @@ impl Store {
             Ok(false)
         })
         .await
-    }
-}
-
-/// A file with what its checkpoint is found by.
-struct Identified {
-    /// Its path as the user gave it.
-    shown: String,
-    /// Its full path, and its turn if the run names it more than once.
-    name: String,
-    snapshot: Snapshot,
-    seed: MessageId,
-}
-
-fn identify(files: Vec<FileToSend>) -> Result<Vec<Identified>> {
-    let mut turns = HashMap::<String, u32>::new();
-    let mut identified = Vec::new();
-    for FileToSend { path, seed } in files {
-        let shown = path.display().to_string();
-        let snapshot = Snapshot::take(&path)?;
-        let full = path
-            .canonicalize()
-            .map_err(|cause| error!(Input, "cannot read {shown}: {cause}").caused_by(cause))?;
-        let full = full.display().to_string();
-        let turn = turns.entry(full.clone()).or_default();
-        *turn += 1;
-        let name = if *turn == 1 {
-            full
-        } else {
-            format!("{full}\n{turn}")
-        };
-        identified.push(Identified {
-            shown,
-            name,
-            snapshot,
-            seed,
-        });
-    }
-    Ok(identified)
-}
-
-/// A file's stored checkpoint. One from format version 1 has no `now` and no `run`.
-struct Stored {
-    checkpoint: Checkpoint,
-    now: Option<i64>,
-    run: Option<i64>,
-    has_held: bool,
-    earlier: Earlier,
-}
-
-/// The transaction in which a run takes over or replaces its files' checkpoints.
-struct Beginning<'a> {
-    transaction: &'a Transaction<'a>,
-    inner: &'a Inner,
-    key: &'a str,
-    settings: &'a ReadSettings,
-    /// The destinations that count as this run's, as a JSON list.
-    reached: String,
-    live_runs: HashSet<i64>,
-    lock: RunLock,
-    time: i64,
-}
-
-impl<'a> Beginning<'a> {
-    fn new(
-        transaction: &'a Transaction<'a>,
-        inner: &'a Inner,
-        key: &'a str,
-        settings: &'a ReadSettings,
-    ) -> Result<Beginning<'a>> {
-        let cannot_lock =
-            |cause| error!(Store, "cannot take the run's lock: {cause}").caused_by(cause);
-        let lock = RunLock::take(&inner.directory).map_err(cannot_lock)?;
-        let live_runs = run_lock::live_runs(&inner.directory).map_err(cannot_lock)?;
-        let reached = json_list(&destinations::reached(transaction, &inner.config, key)?);
-        Ok(Beginning {
-            transaction,
-            inner,
-            key,
-            settings,
-            reached,
-            live_runs,
-            lock,
-            time: Moment::now_micros(),
-        })
-    }
-
-    /// The inner error is a file's refusal, which changes no checkpoint. The outer one is the database's.
-    fn begin(self, files: &[Identified], rerun: Rerun) -> Result<Result<BegunFiles>> {
-        self.forget_old()?;
-        let stored = files
-            .iter()
-            .map(|file| self.stored(file))
-            .collect::<Result<Vec<_>>>()?;
-        let left_undone = stored
-            .iter()
-            .flatten()
-            .filter(|stored| stored.earlier.is_left_undone());
-        let runs_to_complete: HashSet<i64> = left_undone.filter_map(|stored| stored.run).collect();
-
-        let mut decisions = Vec::new();
-        for (file, stored) in files.iter().zip(&stored) {
-            let run = stored.as_ref().and_then(|stored| stored.run);
-            let completes_run = run.is_some_and(|run| runs_to_complete.contains(&run));
-            match rerun.decide(
-                &file.shown,
-                stored.as_ref().map(|stored| stored.earlier),
-                completes_run,
-            ) {
-                Ok(decision) => decisions.push(decision),
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-        }
-
-        let mut begun = Vec::new();
-        for ((file, stored), decision) in files.iter().zip(stored).zip(decisions) {
-            begun.push(match stored {
-                Some(stored) if decision.start == Start::AtCheckpoint => {
-                    self.take_over(file, stored, decision)?
-                }
-                _ => self.replace(file, decision)?,
-            });
-        }
-        Ok(Ok(BegunFiles {
-            files: begun,
-            lock: self.lock,
-        }))
-    }
-
-    fn forget_old(&self) -> Result<()> {
-        let sql = "DELETE FROM checkpoints WHERE finished AND time < ?
-                   AND NOT EXISTS (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
-        self.transaction.execute(sql, [self.time - REMEMBERED])?;
-        Ok(())
-    }
-
-    fn stored(&self, file: &Identified) -> Result<Option<Stored>> {
-        let sql = format!("SELECT * FROM checkpoints WHERE {OF_FILE} ORDER BY time DESC");
-        let mut statement = self.transaction.prepare_cached(&sql)?;
-        let mut rows = statement.query((&file.name, self.key, &self.reached))?;
-        let Some(row) = rows.next()? else {
-            return Ok(None);
-        };
-
-        let checkpoint = Checkpoint {
-            seed: checksum::message_id(row, "seed")?.unwrap_or(MessageId::NIL),
-            settled: checksum::integer(row, "settled")?.cast_unsigned(),
-            finished: checksum::integer(row, "finished")? != 0,
-        };
-        let now = row.get_ref("now")?.as_i64().ok();
-        let run = row.get_ref("run")?.as_i64().ok();
-        let has_held = self.was_held_at_open(checkpoint.seed)
-            || held_files::has_held(self.transaction, checkpoint.seed)?;
-        let progress = if checkpoint.finished {
-            if has_held {
-                Progress::Held
-            } else {
-                Progress::Delivered
-            }
-        } else if run.is_some_and(|run| self.live_runs.contains(&run)) {
-            Progress::UnderWay
-        } else {
-            Progress::Unfinished
-        };
-        let have_settings_changed = match checksum::text(row, "settings")? {
-            Some(json) => {
-                serde_json::from_str::<ReadSettings>(&json).ok().as_ref() != Some(self.settings)
-            }
-            None => false,
-        };
-        let earlier = Earlier {
-            progress,
-            settled: checkpoint.settled,
-            has_file_changed: checksum::bytes(row, "digest")? != file.snapshot.digest().as_bytes(),
-            have_settings_changed,
-            is_purged: checksum::integer(row, "purged")? != 0,
-            is_damaged: !checksum::agrees(
-                row.get_ref("checksum")?,
-                checkpoint.checksum(now.unwrap_or_default()),
-            ),
-        };
-        Ok(Some(Stored {
-            checkpoint,
-            now,
-            run,
-            has_held,
-            earlier,
-        }))
-    }
-
-    fn was_held_at_open(&self, seed: MessageId) -> bool {
-        self.inner
-            .held_at_open
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(&seed)
-    }
-
-    fn settings_json(&self) -> String {
-        serde_json::to_string(self.settings).unwrap_or_default()
-    }
-
-    fn take_over(
-        &self,
-        file: &Identified,
-        stored: Stored,
-        decision: Decision,
-    ) -> Result<BegunFile> {
-        let Stored {
-            checkpoint,
-            has_held,
-            ..
-        } = stored;
-        let now = stored.now.unwrap_or(self.time);
-        let sql = "UPDATE checkpoints SET now = ?, checksum = ?, settings = ?, run = ?, purged = 0 WHERE seed = ?";
-        let values = (
-            now,
-            checkpoint.checksum(now),
-            self.settings_json(),
-            self.lock.id,
-            checkpoint.seed.0,
-        );
-        self.transaction.prepare_cached(sql)?.execute(values)?;
-        Ok(BegunFile {
-            checkpoint,
-            now,
-            snapshot: file.snapshot.clone(),
-            has_held,
-            decision,
-        })
-    }
-
-    fn replace(&self, file: &Identified, decision: Decision) -> Result<BegunFile> {
-        let delete = format!("DELETE FROM checkpoints WHERE {OF_FILE}");
-        self.transaction
-            .prepare_cached(&delete)?
-            .execute((&file.name, self.key, &self.reached))?;
-        let checkpoint = Checkpoint {
-            seed: file.seed,
-            settled: 0,
-            finished: false,
-        };
-        let insert = "INSERT OR REPLACE INTO checkpoints
-                          (seed, destination, key, path, digest, time, now, settings, run, outbox_after, checksum)
-                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7, ?8, ?9, ?10)";
-        self.transaction.prepare_cached(insert)?.execute(params![
-            checkpoint.seed.0,
-            destinations::id(self.transaction, &self.inner.destination_of_key(self.key))?,
-            self.key,
-            file.name,
-            file.snapshot.digest(),
-            self.time,
-            self.settings_json(),
-            self.lock.id,
-            last_id(self.transaction, "outbox")?,
-            checkpoint.checksum(self.time),
-        ])?;
-        Ok(BegunFile {
-            checkpoint,
-            now: self.time,
-            snapshot: file.snapshot.clone(),
-            has_held: false,
-            decision,
-        })
     }
 }

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::model::dead_letter::{Cause, CauseKind, DeadLetter, Payload, Stage};
 use crate::model::message::{Message, RouteReader};
 use crate::support::message_id::MessageId;
+use crate::support::sqlite::SqlResult;
 
 /// A filter's condition, on the parameters that [`with_filter`] gives.
 const MATCHES: &str =
@@ -38,7 +39,8 @@ pub(crate) struct Listed {
     pub is_reachable: bool,
 }
 
-/// A dead letter as it was when it was read. One that fails again keeps its number and gets a later time.
+/// A dead letter as it was when it was read. One that fails again keeps its number and gets a later
+/// time.
 #[derive(Clone, Copy)]
 pub(crate) struct Revision {
     id: i64,
@@ -57,14 +59,11 @@ impl Revision {
 impl Store {
     /// Up to `limit` dead letters, oldest first. A page of large ones may be shorter.
     pub async fn dead_letters(&self, filter: &Filter, limit: usize) -> Result<Vec<DeadLetter>> {
-        Ok(self
-            .dead_letters_with_reach(filter, limit)
-            .await?
-            .into_iter()
-            .map(|listed| listed.letter)
-            .collect())
+        let page = self.dead_letters_with_reach(filter, limit).await?;
+        Ok(page.into_iter().map(|listed| listed.letter).collect())
     }
 
+    /// The same, and says of each letter whether this config sends to its destination.
     pub(crate) async fn dead_letters_with_reach(
         &self,
         filter: &Filter,
@@ -116,8 +115,8 @@ impl Store {
 
     /// Deletes dead letters, and returns how many. Those that are added meanwhile stay.
     ///
-    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or its future is
-    /// dropped, some may be gone.
+    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or
+    /// its future is dropped, some may be gone.
     pub async fn purge_dead_letters(&self, filter: &Filter) -> Result<u64> {
         let last = self
             .read(|connection, _| last_id(connection, "dead_letters"))
@@ -142,7 +141,8 @@ impl Store {
         Ok(purged)
     }
 
-    /// Removes dead letters that have been retried. One that has failed again since it was read stays.
+    /// Removes dead letters that have been retried. One that has failed again since it was read
+    /// stays.
     pub(crate) async fn remove_retried(&self, retried: Vec<Revision>) -> Result<()> {
         self.write(Write::Remove, move |transaction, _| {
             let mut delete =
@@ -156,11 +156,13 @@ impl Store {
     }
 }
 
-/// Deletes the first letters that fit the filter and have a number up to `last`. Returns their numbers.
-fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Result<Vec<i64>> {
+/// Deletes the first letters that fit the filter and have a number up to `last`. Returns their
+/// numbers.
+fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
     let mut statement = transaction.prepare_cached(&format!(
         "DELETE FROM dead_letters WHERE id IN
-             (SELECT id FROM dead_letters WHERE {MATCHES} AND id <= {last} ORDER BY id LIMIT {PURGE_ROWS})
+             (SELECT id FROM dead_letters WHERE {MATCHES} AND id <= {last}
+              ORDER BY id LIMIT {PURGE_ROWS})
          RETURNING id"
     ))?;
     let ids = with_filter(filter, |values| {
@@ -169,7 +171,8 @@ fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Resu
     Ok(ids.collect::<Result<_, _>>()?)
 }
 
-/// The columns that a retry sends or encodes, which are those that the checksum covers. A null is empty or 0.
+/// The columns that a retry sends or encodes, which are those that the checksum covers. A null is
+/// empty or 0.
 struct Content<'a> {
     message_id: MessageId,
     key: &'a [u8],
@@ -196,7 +199,7 @@ pub(super) fn insert(
     transaction: &Transaction<'_>,
     inner: &Inner,
     letters: &[DeadLetter],
-) -> Result<()> {
+) -> SqlResult<()> {
     let mut last: Option<(Destination, i64)> = None;
     for letter in letters {
         let destination = match &letter.payload {
@@ -213,13 +216,21 @@ pub(super) fn insert(
     Ok(())
 }
 
-fn insert_one(transaction: &Transaction<'_>, letter: &DeadLetter, destination: i64) -> Result<()> {
+fn insert_one(
+    transaction: &Transaction<'_>,
+    letter: &DeadLetter,
+    destination: i64,
+) -> SqlResult<()> {
     let message = letter.message();
     let route = message.map(|message| message.route.to_json());
     let message_time = message.map(|message| message.time);
-    let (first_run, payload) = match &letter.payload {
-        Payload::Record(text, first_run) => (serde_json::to_string(&**first_run).ok(), text),
-        Payload::Message(message) => (None, &message.body),
+    let first_run = match &letter.payload {
+        Payload::Record(_, first_run) => serde_json::to_string(&**first_run).ok(),
+        Payload::Message(_) => None,
+    };
+    let payload = match &letter.payload {
+        Payload::Record(text, _) => text,
+        Payload::Message(message) => &message.body,
     };
     let content = Content {
         message_id: letter.message_id,
@@ -230,13 +241,17 @@ fn insert_one(transaction: &Transaction<'_>, letter: &DeadLetter, destination: i
         payload,
     };
     let mut statement = transaction.prepare_cached(
-        "INSERT INTO dead_letters (id, destination, message_id, key, stage, cause, field, error, source, time, retries,
-             first_run, route, message_time, payload, checksum)
-         VALUES (:id, :destination, :message_id, :key, :stage, :cause, :field, :error, :source, :time, :retries,
-             :first_run, :route, :message_time, :payload, :checksum)
-         ON CONFLICT (id) DO UPDATE SET destination = :destination, stage = :stage, cause = :cause, field = :field,
-             error = :error, source = coalesce(:source, source), time = max(:time, time + 1), retries = retries + 1,
-             first_run = :first_run, route = :route, message_time = :message_time, payload = :payload, checksum = :checksum",
+        "INSERT INTO dead_letters
+             (id, destination, message_id, key, stage, cause, field, error, source,
+              time, retries, first_run, route, message_time, payload, checksum)
+         VALUES
+             (:id, :destination, :message_id, :key, :stage, :cause, :field, :error, :source,
+              :time, :retries, :first_run, :route, :message_time, :payload, :checksum)
+         ON CONFLICT (id) DO UPDATE SET
+             destination = :destination, stage = :stage, cause = :cause, field = :field,
+             error = :error, source = coalesce(:source, source), time = max(:time, time + 1),
+             retries = retries + 1, first_run = :first_run, route = :route,
+             message_time = :message_time, payload = :payload, checksum = :checksum",
     )?;
     statement.execute(named_params! {
         ":id": earlier_failure(transaction, letter, payload)?,
@@ -259,18 +274,19 @@ fn insert_one(transaction: &Transaction<'_>, letter: &DeadLetter, destination: i
     Ok(())
 }
 
-/// The number of the stored letter that this one is a new failure of. It has the same message id and key, and either
-/// the same payload or the record that has now become a message. A damaged message never replaces a sound letter.
+/// The number of the stored letter that this one is a new failure of. It has the same message id
+/// and key, and either the same payload or the record that has now become a message. A damaged
+/// message never replaces a sound letter.
 fn earlier_failure(
     transaction: &Transaction<'_>,
     letter: &DeadLetter,
     payload: &[u8],
-) -> Result<Option<i64>> {
+) -> SqlResult<Option<i64>> {
     if letter.cause.kind == CauseKind::Damaged {
         return Ok(None);
     }
-    let sql =
-        "SELECT id FROM dead_letters WHERE message_id = ?1 AND key = ?2 AND (payload = ?3 OR (?4 AND route IS NULL))
+    let sql = "SELECT id FROM dead_letters
+               WHERE message_id = ?1 AND key = ?2 AND (payload = ?3 OR (?4 AND route IS NULL))
                ORDER BY payload = ?3 DESC";
     let values = (
         letter.message_id.0,
@@ -284,8 +300,9 @@ fn earlier_failure(
         .optional()?)
 }
 
-/// Reads a row of [`LETTERS`]. A damaged one gives what is left of it, with the cause [`CauseKind::Damaged`].
-pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> Result<DeadLetter> {
+/// Reads a row of [`LETTERS`]. A damaged one gives what is left of it, with the cause
+/// [`CauseKind::Damaged`].
+pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<DeadLetter> {
     let stored_id = checksum::message_id(row, "message_id")?;
     let content = Content {
         message_id: stored_id.unwrap_or(MessageId::NIL),

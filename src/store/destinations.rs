@@ -2,13 +2,13 @@
 
 use rusqlite::{Connection, Row, Transaction};
 
-use super::json_list;
 use crate::config::Config;
 use crate::config::destination::Destination;
-use crate::error::{Result, error};
+use crate::error::error;
+use crate::support::sqlite::{SqlResult, json_list};
 
 /// The destination's number. It is added if it is new.
-pub(super) fn id(transaction: &Transaction<'_>, destination: &Destination) -> Result<i64> {
+pub(super) fn id(transaction: &Transaction<'_>, destination: &Destination) -> SqlResult<i64> {
     let sql = "INSERT INTO destinations (hosts, vhost, exchange, is_stream) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
     let values = (
@@ -23,7 +23,7 @@ pub(super) fn id(transaction: &Transaction<'_>, destination: &Destination) -> Re
 }
 
 /// Reads the columns `hosts`, `vhost`, `exchange` and `is_stream`.
-pub(super) fn read(row: &Row<'_>) -> Result<Destination> {
+pub(super) fn read(row: &Row<'_>) -> SqlResult<Destination> {
     let hosts = serde_json::from_str(&row.get::<_, String>("hosts")?)
         .map_err(|cause| error!(Store, "a destination is damaged: {cause}").caused_by(cause))?;
     Ok(Destination {
@@ -35,7 +35,7 @@ pub(super) fn read(row: &Row<'_>) -> Result<Destination> {
 }
 
 /// The numbers of the stored destinations to which the config sends a schema key.
-pub(super) fn reached(connection: &Connection, config: &Config, key: &str) -> Result<Vec<i64>> {
+pub(super) fn reached(connection: &Connection, config: &Config, key: &str) -> SqlResult<Vec<i64>> {
     let mut statement = connection.prepare("SELECT * FROM destinations")?;
     let mut rows = statement.query([])?;
     let mut ids = Vec::new();

@@ -1,7 +1,7 @@
 //! Picks held messages or dead letters.
 
-use super::json_list;
 use crate::model::dead_letter::Stage;
+use crate::support::sqlite::json_list;
 
 /// Picks held messages or dead letters. An entry must fit every part, and the default picks all.
 ///
@@ -13,7 +13,8 @@ use crate::model::dead_letter::Stage;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Filter {
-    /// Only the entries with these numbers, so an empty list picks none. The default is `[Filter::ANY_ID]`.
+    /// Only the entries with these numbers, so an empty list picks none. The default is
+    /// `[Filter::ANY_ID]`.
     pub ids: Vec<i64>,
     /// Only this schema key, or for received messages, this queue.
     pub key: Option<String>,
@@ -38,16 +39,20 @@ impl Default for Filter {
 }
 
 impl Filter {
-    /// As the only item of [`ids`](Filter::ids), it stands for every number. No entry has it: their numbers start at 1.
+    /// As the only item of [`ids`](Filter::ids), it stands for every number. No entry has it: their
+    /// numbers start at 1.
     pub const ANY_ID: i64 = i64::MIN;
 
     /// Whether it asks for what only a dead letter has, so that no held message fits.
-    pub(super) fn is_of_failures(&self) -> bool {
+    pub(super) fn is_for_dead_letters(&self) -> bool {
         self.stage.is_some() || self.error.is_some()
     }
 
     pub(super) fn picks_all(&self) -> bool {
-        self.id_list().is_none() && self.key.is_none() && !self.is_of_failures() && self.after == 0
+        self.id_list().is_none()
+            && self.key.is_none()
+            && !self.is_for_dead_letters()
+            && self.after == 0
     }
 
     /// The ids as a JSON list for SQL, or null for all.

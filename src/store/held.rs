@@ -3,15 +3,19 @@
 use rusqlite::{Row, Transaction};
 use serde::ser::SerializeStruct;
 
-use super::outbox::{self, ROW_COLUMNS};
+use super::outbox_rows::{self, ROW_COLUMNS};
 use super::{Filter, PURGE_ROWS, Store, Write, destinations, held_files, last_id, page};
 use crate::error::Result;
 use crate::model::message::{Message, RouteReader};
+use crate::support::sqlite::SqlResult;
 use crate::value::Moment;
 
-/// The held messages that fit a filter, whose `after`, `key` and id list are the first three parameters.
-const MATCHING: &str = "outbox CROSS JOIN lanes ON lanes.id = lane CROSS JOIN destinations ON destinations.id = destination
-    WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))";
+/// The held messages that fit a filter, whose `after`, `key` and id list are the first three
+/// parameters.
+const MATCHING: &str = "outbox CROSS JOIN lanes ON lanes.id = lane
+    CROSS JOIN destinations ON destinations.id = destination
+    WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2)
+    AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))";
 
 /// A message in the outbox. It serializes as `outbox list --json` prints it.
 #[derive(Clone, Debug)]
@@ -25,7 +29,7 @@ pub struct HeldMessage {
     pub destination: String,
     /// Whether this config sends there.
     pub reachable: bool,
-    /// Whether it has been damaged on disk. It then becomes a dead letter in place of being sent.
+    /// Whether it has been damaged on disk. It then becomes a dead letter instead of being sent.
     pub damaged: bool,
     /// The message.
     pub message: Message,
@@ -51,17 +55,18 @@ impl serde::Serialize for HeldMessage {
 impl Store {
     /// Up to `limit` held messages, oldest first. A page of large messages may be shorter.
     pub async fn held(&self, filter: &Filter, limit: usize) -> Result<Vec<HeldMessage>> {
-        if filter.is_of_failures() {
+        if filter.is_for_dead_letters() {
             return Ok(Vec::new());
         }
         let filter = filter.clone();
         self.read(move |connection, inner| {
             let mut statement = connection.prepare_cached(&format!(
-                "SELECT {ROW_COLUMNS}, hosts, vhost, exchange, is_stream FROM {MATCHING} ORDER BY outbox.id"
+                "SELECT {ROW_COLUMNS}, hosts, vhost, exchange, is_stream
+                 FROM {MATCHING} ORDER BY outbox.id"
             ))?;
             let mut routes = RouteReader::default();
             let read = |row: &Row<'_>| {
-                let held = outbox::read_row(row, inner, &mut routes)?;
+                let held = outbox_rows::read_row(row, inner, &mut routes)?;
                 let key: String = row.get("key")?;
                 let destination = destinations::read(row)?;
                 Ok(HeldMessage {
@@ -73,18 +78,20 @@ impl Store {
                     message: held.message,
                 })
             };
-            let rows = statement.query_and_then((filter.after, &filter.key, filter.id_list()), read)?;
+            let values = (filter.after, &filter.key, filter.id_list());
+            let rows = statement.query_and_then(values, read)?;
             page(rows.take(limit), |held| held.message.body.len())
         })
         .await
     }
 
-    /// Deletes held messages without sending them, and returns how many. Messages that are held meanwhile stay.
+    /// Deletes held messages without sending them, and returns how many. Messages that are held
+    /// meanwhile stay.
     ///
-    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or its future is
-    /// dropped, some may be gone.
+    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or
+    /// its future is dropped, some may be gone.
     pub async fn purge_held(&self, filter: &Filter) -> Result<u64> {
-        if filter.is_of_failures() {
+        if filter.is_for_dead_letters() {
             return Ok(0);
         }
         let last = self
@@ -117,8 +124,9 @@ impl Store {
     }
 }
 
-/// Deletes the first messages that fit the filter and have a number up to `last`. Returns their numbers, in order.
-fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Result<Vec<i64>> {
+/// Deletes the first messages that fit the filter and have a number up to `last`. Returns their
+/// numbers, in order.
+fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
     let sql =
         format!("SELECT outbox.id FROM {MATCHING} AND outbox.id <= ?4 ORDER BY outbox.id LIMIT ?5");
     let mut statement = transaction.prepare_cached(&sql)?;
@@ -132,6 +140,6 @@ fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> Resu
     let ids = statement
         .query_map(values, |row| row.get(0))?
         .collect::<Result<Vec<i64>, _>>()?;
-    outbox::remove(transaction, &ids)?;
+    outbox_rows::remove(transaction, &ids)?;
     Ok(ids)
 }

@@ -1,6 +1,7 @@
 //! Finds the files that have messages in the outbox.
 //!
-//! A held message does not say which file it came from, but its id was drawn from the seed of that file's checkpoint.
+//! A held message does not say which file it came from, but its id was drawn from the seed of that
+//! file's checkpoint.
 
 use std::collections::HashSet;
 
@@ -8,13 +9,14 @@ use rusqlite::{Connection, Transaction};
 use uuid::Uuid;
 
 use super::checksum;
-use crate::error::Result;
 use crate::support::message_id::MessageId;
+use crate::support::sqlite::SqlResult;
 
 /// The seeds of all the checkpoints that have held messages.
-pub(super) fn all(connection: &Connection) -> Result<HashSet<MessageId>> {
+pub(super) fn all(connection: &Connection) -> SqlResult<HashSet<MessageId>> {
     let sql = "SELECT seed FROM checkpoints
-               WHERE EXISTS (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
+               WHERE EXISTS
+                   (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
     let mut statement = connection.prepare(sql)?;
     let mut rows = statement.query([])?;
     let mut seeds = HashSet::new();
@@ -29,7 +31,7 @@ pub(super) fn all(connection: &Connection) -> Result<HashSet<MessageId>> {
 }
 
 /// Whether the outbox has a message of the checkpoint with this seed.
-pub(super) fn has_held(connection: &Connection, seed: MessageId) -> Result<bool> {
+pub(super) fn has_held(connection: &Connection, seed: MessageId) -> SqlResult<bool> {
     // The outbox drains from its oldest end, so a search from the newest ends soonest.
     let sql = "SELECT message_id FROM outbox
                WHERE id > (SELECT outbox_after FROM checkpoints WHERE seed = ?1)
@@ -49,7 +51,7 @@ pub(super) fn has_held(connection: &Connection, seed: MessageId) -> Result<bool>
 pub(super) fn mark_purged(
     transaction: &Transaction<'_>,
     held_before: &HashSet<MessageId>,
-) -> Result<()> {
+) -> SqlResult<()> {
     for &seed in held_before {
         if !has_held(transaction, seed)? {
             transaction.execute("UPDATE checkpoints SET purged = 1 WHERE seed = ?", [seed.0])?;
@@ -60,14 +62,15 @@ pub(super) fn mark_purged(
 
 /// Whether `id` is `seed.nth(index)` for some index.
 ///
-/// Each half of a drawn id is SplitMix64 of that half of the seed, which can be undone. The low half gives the index,
-/// and the high half confirms it.
+/// Each half of a drawn id is SplitMix64 of that half of the seed, which can be undone. The low
+/// half gives the index, and the high half confirms it.
 fn is_drawn_from(id: MessageId, seed: MessageId) -> bool {
     /// The inverse of SplitMix64's increment, modulo 2^64.
     const INCREMENT_INVERSE: u64 = 0xf1de_83e1_9937_733d;
     let (_, id_low) = Uuid::from_bytes(id.0).as_u64_pair();
     let (_, seed_low) = Uuid::from_bytes(seed.0).as_u64_pair();
-    // The UUID's variant has replaced the top two bits of the low half, so each of their values is tried.
+    // The UUID's variant has replaced the top two bits of the low half, so each of their values is
+    // tried.
     (0..4_u64).any(|top_bits| {
         let mixed = (top_bits << 62) | (id_low & (u64::MAX >> 2));
         let index = unmix(mixed)
@@ -93,7 +96,10 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn an_id_is_traced_to_its_own_seed_alone(seed: [u8; 16], other: [u8; 16], index: u64) {

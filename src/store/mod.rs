@@ -1,6 +1,8 @@
-//! What outlives a process: the outbox, the dead letters, the checkpoints and a service's answers, in `state.db`.
+//! What outlives a process: the outbox, the dead letters, the checkpoints and a service's answers,
+//! in `state.db`.
 
 mod answers;
+mod beginning;
 mod check;
 mod checkpoints;
 mod checksum;
@@ -10,6 +12,7 @@ mod filter;
 mod held;
 mod held_files;
 mod outbox;
+mod outbox_rows;
 mod permissions;
 mod rerun;
 mod retarget;
@@ -18,15 +21,17 @@ mod run_lock;
 mod spares;
 
 use std::collections::HashSet;
+use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use rusqlite::{Connection, Transaction};
 
 pub use answers::Answer;
-pub(crate) use checkpoints::{BegunFiles, Checkpoint, FileToSend, ReadSettings};
+pub(crate) use beginning::{BegunFiles, FileToSend, ReadSettings};
+pub(crate) use checkpoints::Checkpoint;
 pub(crate) use dead_letters::{Listed, Revision};
 pub use filter::Filter;
 pub use held::HeldMessage;
@@ -42,7 +47,7 @@ use crate::error::{Result, error};
 use crate::model::message::Route;
 use crate::support::files;
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::{Database, Migrations, blocking};
+use crate::support::sqlite::{Database, Migrations, SqlResult, blocking};
 
 const MIGRATIONS: Migrations = &[include_str!("v1.sql"), include_str!("v2.sql")];
 const DATABASE_FILE: &str = "state.db";
@@ -57,6 +62,14 @@ const PURGE_ROWS: i64 = 1000;
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("directory", &self.0.directory)
+            .finish_non_exhaustive()
+    }
+}
+
 struct Inner {
     database: Database,
     /// A second connection, for quick reads that must not wait for a write.
@@ -67,8 +80,9 @@ struct Inner {
     directory: PathBuf,
     /// The outbox's lock file, kept open for the case that its path is gone.
     outbox_lock: File,
-    /// The seeds of the files that had held messages when the store was opened. A publisher starts to send those at
-    /// once, so a rerun could otherwise find them gone and send its file a second time.
+    /// The seeds of the files that had held messages when the store was opened. A publisher starts
+    /// to send those at once, so a rerun could otherwise find them gone and send its file a second
+    /// time.
     held_at_open: Mutex<HashSet<MessageId>>,
     opened_at: Instant,
 }
@@ -105,6 +119,12 @@ impl Inner {
         })
     }
 
+    fn held_at_open(&self) -> MutexGuard<'_, HashSet<MessageId>> {
+        self.held_at_open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn destination_of_key(&self, key: &str) -> Destination {
         Destination::of(&self.config, Some(key))
     }
@@ -131,7 +151,8 @@ enum Write {
     Add,
     /// It changes what is stored, or moves it to another table.
     Update,
-    /// It only deletes. It promises nothing about the disk, so it also works once the state directory is gone.
+    /// It only deletes. It promises nothing about the disk, so it also works once the state
+    /// directory is gone.
     Remove,
 }
 
@@ -145,14 +166,15 @@ impl Store {
     /// Fails if the state directory has been deleted, moved or replaced since the store was opened.
     /// Nothing can be stored from then on, because no later process would find it.
     pub async fn check_in_place(&self) -> Result<()> {
-        self.watch(|_, inner| inner.database.check_in_place()).await
+        self.watch(|_, inner| Ok(inner.database.check_in_place()?))
+            .await
     }
 
-    /// One transaction. On a full disk `work` may be run again after a rollback.
+    /// Runs `work` in one transaction. On a full disk `work` may be run again after a rollback.
     async fn write<T: Send + 'static>(
         &self,
         write: Write,
-        work: impl Fn(&Transaction<'_>, &Inner) -> Result<T> + Send + 'static,
+        work: impl Fn(&Transaction<'_>, &Inner) -> SqlResult<T> + Send + 'static,
     ) -> Result<T> {
         self.read(move |connection, inner| {
             let commit = || {
@@ -171,18 +193,19 @@ impl Store {
         .await
     }
 
+    /// Runs `work` on the main connection, after any write that is under way.
     async fn read<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection, &Inner) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection, &Inner) -> SqlResult<T> + Send + 'static,
     ) -> Result<T> {
         let inner = Arc::clone(&self.0);
         blocking(move || inner.database.read(|connection| work(connection, &inner))).await
     }
 
-    /// A quick read, which never waits for a write.
+    /// Runs a quick read on the second connection, so that it never waits for a write.
     async fn watch<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection, &Inner) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Connection, &Inner) -> SqlResult<T> + Send + 'static,
     ) -> Result<T> {
         let inner = Arc::clone(&self.0);
         blocking(move || inner.watcher.read(|connection| work(connection, &inner))).await
@@ -190,17 +213,18 @@ impl Store {
 
     /// Gives the space of what was removed back to the file system.
     pub(crate) async fn shrink(&self) {
-        if let Err(cause) = self
-            .read(|connection, inner| inner.room.shrink(connection))
-            .await
-        {
+        let shrunk = self.read(|connection, inner| inner.room.shrink(connection));
+        if let Err(cause) = shrunk.await {
             tracing::debug!("cannot shrink {cause}");
         }
     }
 }
 
 /// Collects rows until they take 1 MiB.
-fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) -> Result<Vec<T>> {
+fn page<T>(
+    rows: impl Iterator<Item = SqlResult<T>>,
+    size: impl Fn(&T) -> usize,
+) -> SqlResult<Vec<T>> {
     let mut page = Vec::new();
     let mut bytes = 0;
     for row in rows {
@@ -214,12 +238,8 @@ fn page<T>(rows: impl Iterator<Item = Result<T>>, size: impl Fn(&T) -> usize) ->
     Ok(page)
 }
 
-fn json_list<T: serde::Serialize>(items: &[T]) -> String {
-    serde_json::to_string(items).unwrap_or_default()
-}
-
 /// The highest id that a table has given out, or 0. Later rows get higher ones.
-fn last_id(connection: &Connection, table: &str) -> Result<i64> {
+fn last_id(connection: &Connection, table: &str) -> SqlResult<i64> {
     let sql = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?";
     Ok(connection
         .prepare_cached(sql)?

@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::support::files;
 use crate::support::sqlite;
 
-/// The state directory may be one that the user also keeps other things in, so only our own files are touched.
+/// The state directory may be one that the user also keeps other things in, so only our own files
+/// are touched.
 pub(super) fn restrict_existing(directory: &Path) {
     sqlite::restrict(&directory.join("bus.db"));
     files::restrict(&directory.join(super::OUTBOX_LOCK_FILE));

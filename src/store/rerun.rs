@@ -45,7 +45,8 @@ impl Earlier {
         matches!(self.progress, Progress::Held | Progress::Delivered)
     }
 
-    /// Whether the earlier run left work undone in this file. Running the same command again then completes that run.
+    /// Whether the earlier run left work undone in this file. Running the same command again then
+    /// completes that run.
     pub fn is_left_undone(&self) -> bool {
         let is_undelivered = self.progress == Progress::Held || self.is_purged;
         !self.is_finished() || (is_undelivered && !self.has_file_changed)
@@ -90,7 +91,8 @@ impl Decision {
 }
 
 impl Rerun {
-    /// `completes_run` says that the earlier run left work undone in this file or in another that is named now.
+    /// `completes_run` says that the earlier run left work undone in this file or in another that
+    /// is named now.
     pub(super) fn decide(
         self,
         name: &str,
@@ -100,7 +102,8 @@ impl Rerun {
         let Some(earlier) = earlier else {
             if self == Rerun::Resume {
                 let note = format!(
-                    "{name} has no earlier run to this destination, so it starts from its first record"
+                    "{name} has no earlier run to this destination, so it starts from its first \
+                     record"
                 );
                 return Ok(Decision::noted(Start::Over, note));
             }
@@ -112,7 +115,8 @@ impl Rerun {
         {
             return Err(error!(
                 Input,
-                "another run is sending {name} now; wait for it to end, or give --restart to send it a second time"
+                "another run is sending {name} now; wait for it to end, or give --restart to send \
+                 it a second time"
             ));
         }
         match self {
@@ -156,7 +160,8 @@ fn auto(name: &str, earlier: Earlier, completes_run: bool) -> Decision {
         }
         Progress::Unfinished | Progress::UnderWay => {
             format!(
-                "an unfinished run of {name} had settled {settled} records, so this one goes on from there"
+                "an unfinished run of {name} had settled {settled} records, so this one goes on \
+                 from there"
             )
         }
     };
@@ -180,7 +185,8 @@ fn resume(name: &str, earlier: Earlier) -> Result<Decision> {
         let settled = earlier.settled;
         return Err(error!(
             Input,
-            "cannot resume {name}: it has changed since the run that settled {settled} of its records"
+            "cannot resume {name}: it has changed since the run that settled {settled} of its \
+             records"
         ));
     }
     let note =

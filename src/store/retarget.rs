@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::Transaction;
+use rusqlite::{Params, Transaction};
 
-use super::outbox::lane_id;
+use super::outbox_rows::lane_id;
 use super::{Inner, Store, Write, checksum, destinations};
 use crate::config::destination::Destination;
 use crate::error::{Result, error};
 use crate::model::message::Route;
+use crate::support::sqlite::SqlResult;
 
 /// What [`Store::retarget`] moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -57,12 +58,14 @@ impl Store {
     }
 }
 
-fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> Result<Vec<Source>> {
+fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> SqlResult<Vec<Source>> {
     let mut statement = transaction.prepare(
         "SELECT * FROM destinations JOIN
-         (SELECT destination, key FROM lanes WHERE EXISTS (SELECT 1 FROM outbox WHERE lane = lanes.id)
+         (SELECT destination, key FROM lanes
+          WHERE EXISTS (SELECT 1 FROM outbox WHERE lane = lanes.id)
           UNION SELECT destination, key FROM dead_letters
-          UNION SELECT destination, key FROM checkpoints WHERE NOT finished) ON destination = id",
+          UNION SELECT destination, key FROM checkpoints WHERE NOT finished)
+         ON destination = id",
     )?;
     let mut rows = statement.query([])?;
     let mut sources = Vec::new();
@@ -79,6 +82,7 @@ fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> Result<Vec<Sour
     Ok(sources)
 }
 
+/// Refuses to move things from several brokers at once, unless the user has said which.
 fn check_one_broker(sources: &[Source]) -> Result<()> {
     let brokers: BTreeSet<_> = sources
         .iter()
@@ -98,22 +102,28 @@ fn check_one_broker(sources: &[Source]) -> Result<()> {
     ))
 }
 
-fn check_schema_ids(transaction: &Transaction<'_>, inner: &Inner, source: &Source) -> Result<()> {
+/// Refuses to move messages with the local bus's made-up schema ids to a real broker.
+fn check_schema_ids(
+    transaction: &Transaction<'_>,
+    inner: &Inner,
+    source: &Source,
+) -> SqlResult<()> {
+    if inner.config.uses_local_bus() {
+        return Ok(());
+    }
     let is_made_up =
         "destination = ?1 AND key = ?2 AND iif(json_valid(route), route ->> 'made_up_id', 0)";
-    let sql = format!(
-        "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE {is_made_up} UNION SELECT 1 FROM dead_letters WHERE {is_made_up}"
-    );
-    if !inner.config.uses_local_bus()
-        && transaction
-            .prepare(&sql)?
-            .exists((source.destination_id, &source.key))?
-    {
-        return Err(error!(
+    let mut statement = transaction.prepare(&format!(
+        "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE {is_made_up}
+         UNION SELECT 1 FROM dead_letters WHERE {is_made_up}"
+    ))?;
+    if statement.exists((source.destination_id, &source.key))? {
+        let refusal = error!(
             Config,
-            "messages of the local bus name schema ids that no registry gave, so they cannot go to a real broker; \
-             purge them, and publish their records again"
-        ));
+            "messages of the local bus name schema ids that no registry gave, so they cannot go \
+             to a real broker; purge them, and publish their records again"
+        );
+        return Err(refusal.into());
     }
     Ok(())
 }
@@ -123,7 +133,7 @@ fn move_key(
     inner: &Inner,
     source: &Source,
     moved: &mut Retargeted,
-) -> Result<()> {
+) -> SqlResult<()> {
     let key = source.key.as_str();
     let old = source.destination_id;
     let new = destinations::id(transaction, &inner.destination_of_key(key))?;
@@ -142,10 +152,7 @@ fn move_key(
             ..Route::default()
         };
         let new_lane = lane_id(transaction, inner, &route)?;
-        let ids = transaction
-            .prepare("SELECT id FROM outbox WHERE lane = ?")?
-            .query_map([lane], |row| row.get(0))?
-            .collect();
+        let ids = select_ids(transaction, "SELECT id FROM outbox WHERE lane = ?", [lane])?;
         reroute(transaction, "outbox", ids, exchange)?;
         moved.held += transaction.execute(
             "UPDATE outbox SET lane = ? WHERE lane = ?",
@@ -154,10 +161,7 @@ fn move_key(
     }
 
     let sql = "SELECT id FROM dead_letters WHERE destination = ? AND key = ?";
-    let ids = transaction
-        .prepare(sql)?
-        .query_map((old, key), |row| row.get(0))?
-        .collect();
+    let ids = select_ids(transaction, sql, (old, key))?;
     reroute(transaction, "dead_letters", ids, exchange)?;
     let sql = "UPDATE dead_letters SET destination = ? WHERE destination = ? AND key = ?";
     moved.dead_letters += transaction.execute(sql, (new, old, key))? as u64;
@@ -168,13 +172,24 @@ fn move_key(
     Ok(())
 }
 
-/// Puts another exchange in the routes of some rows. A row that was damaged before still fails its checksum.
+fn select_ids(
+    transaction: &Transaction<'_>,
+    sql: &str,
+    values: impl Params,
+) -> SqlResult<Vec<i64>> {
+    let mut statement = transaction.prepare(sql)?;
+    let ids = statement.query_map(values, |row| row.get(0))?;
+    Ok(ids.collect::<Result<_, _>>()?)
+}
+
+/// Puts another exchange in the routes of some rows. A row that was damaged before still fails its
+/// checksum.
 fn reroute(
     transaction: &Transaction<'_>,
     table: &str,
-    ids: rusqlite::Result<Vec<i64>>,
+    ids: Vec<i64>,
     exchange: &str,
-) -> Result<()> {
+) -> SqlResult<()> {
     // A message that goes straight to a queue keeps the default exchange.
     let mut select = transaction.prepare(&format!(
         "SELECT route, json_set(route, '$.exchange', ?1), checksum FROM {table}
@@ -183,7 +198,7 @@ fn reroute(
     let mut update = transaction.prepare(&format!(
         "UPDATE {table} SET route = CAST(? AS TEXT), checksum = ? WHERE id = ?"
     ))?;
-    for id in ids? {
+    for id in ids {
         let mut rows = select.query((exchange, id))?;
         let Some(row) = rows.next()? else { continue };
         let old_route = checksum::bytes(row, 0)?;
@@ -196,8 +211,9 @@ fn reroute(
 }
 
 /// Counts every lane anew.
-fn recount(transaction: &Transaction<'_>) -> Result<()> {
+fn recount(transaction: &Transaction<'_>) -> SqlResult<()> {
     let sql = "UPDATE lanes SET (depth, bytes) =
-               (SELECT count(*), coalesce(sum(octet_length(route) + octet_length(body)), 0) FROM outbox WHERE lane = lanes.id)";
+               (SELECT count(*), coalesce(sum(octet_length(route) + octet_length(body)), 0)
+                FROM outbox WHERE lane = lanes.id)";
     Ok(transaction.execute_batch(sql)?)
 }

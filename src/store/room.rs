@@ -1,9 +1,10 @@
 //! Keeps room on the disk to empty the store, however full the disk gets.
 //!
-//! SQLite needs room to delete, too: each change first goes to the write-ahead log, and the log can only be reused once
-//! its new pages have been moved into the database. So a file of filler, the reserve, holds the room for both. A commit
-//! that makes the database larger is refused unless the reserve can grow with it, and a write that drains the store
-//! may delete the reserve when it finds the disk full.
+//! SQLite needs room to delete, too: each change first goes to the write-ahead log, and the log can
+//! only be reused once its new pages have been moved into the database. So a file of filler, the
+//! reserve, holds the room for both. A commit that makes the database larger is refused unless the
+//! reserve can grow with it, and a write that drains the store may delete the reserve when it finds
+//! the disk full.
 
 use std::error::Error as _;
 use std::fs;
@@ -16,6 +17,7 @@ use super::Write;
 use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::support::files;
+use crate::support::sqlite::SqlResult;
 
 /// The most that one commit of a drain or a purge is expected to write to the log.
 const LARGEST_COMMIT: u64 = 8 * limits::MIB as u64;
@@ -41,27 +43,31 @@ impl Room {
 
     /// Opens the database, for which SQLite needs a little room as well.
     pub fn open<T>(&self, open: impl Fn() -> Result<T>) -> Result<T> {
-        let result = open();
-        if lacks_room(&result) && fs::remove_file(&self.reserve).is_ok() {
-            open()
-        } else {
-            result
+        match open() {
+            Err(cause) if is_disk_full(&cause) && self.delete_reserve() => open(),
+            result => result,
         }
     }
 
-    /// Runs `work` in a transaction and commits it. If the disk is full, it makes what room it may and tries again.
+    /// Returns whether that has freed any room.
+    fn delete_reserve(&self) -> bool {
+        fs::remove_file(&self.reserve).is_ok()
+    }
+
+    /// Runs `work` in a transaction and commits it. If the disk is full, it makes what room it may
+    /// and tries again.
     pub fn commit<T>(
         &self,
         connection: &Connection,
         write: Write,
-        work: impl Fn(&Transaction<'_>) -> Result<T>,
-    ) -> Result<T> {
+        work: impl Fn(&Transaction<'_>) -> SqlResult<T>,
+    ) -> SqlResult<T> {
         let mut result = self.commit_once(connection, &work);
         if lacks_room(&result) {
             restart_log(connection);
             result = self.commit_once(connection, &work);
         }
-        if lacks_room(&result) && write != Write::Add && fs::remove_file(&self.reserve).is_ok() {
+        if lacks_room(&result) && write != Write::Add && self.delete_reserve() {
             restart_log(connection);
             result = self.commit_once(connection, &work);
             self.refill(connection);
@@ -72,8 +78,8 @@ impl Room {
     fn commit_once<T>(
         &self,
         connection: &Connection,
-        work: impl Fn(&Transaction<'_>) -> Result<T>,
-    ) -> Result<T> {
+        work: impl Fn(&Transaction<'_>) -> SqlResult<T>,
+    ) -> SqlResult<T> {
         let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
         let size_before = database_size(&transaction)?;
         let result = work(&transaction)?;
@@ -96,7 +102,7 @@ impl Room {
     }
 
     /// Gives the database's free pages, and the reserve that they needed, back to the file system.
-    pub fn shrink(&self, connection: &Connection) -> Result<()> {
+    pub fn shrink(&self, connection: &Connection) -> SqlResult<()> {
         let free_pages = pragma(connection, "freelist_count")?;
         if free_pages <= SPARE_PAGES {
             return Ok(());
@@ -117,7 +123,8 @@ impl Room {
         Ok(())
     }
 
-    /// The reserve that a database of this size needs. No commit changes more than the whole database.
+    /// The reserve that a database of this size needs. No commit changes more than the whole
+    /// database.
     fn needed(&self, size: u64) -> u64 {
         let only_in_log = size.saturating_sub(length(&self.database));
         only_in_log + size.min(LARGEST_COMMIT) + OVERHEAD
@@ -148,12 +155,12 @@ fn length(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
-fn pragma(connection: &Connection, name: &str) -> Result<i64> {
+fn pragma(connection: &Connection, name: &str) -> SqlResult<i64> {
     Ok(connection.pragma_query_value(None, name, |row| row.get(0))?)
 }
 
 /// In bytes, including the pages that are only in the log so far.
-fn database_size(connection: &Connection) -> Result<u64> {
+fn database_size(connection: &Connection) -> SqlResult<u64> {
     Ok((pragma(connection, "page_count")? * pragma(connection, "page_size")?).unsigned_abs())
 }
 
@@ -172,9 +179,17 @@ fn file_size_limit() -> Option<u64> {
     None
 }
 
-/// Whether it failed on a full disk, a quota or a limit on a file's size. SQLite calls the last two failed writes.
-fn lacks_room<T>(result: &Result<T, Error>) -> bool {
-    let Some(source) = result.as_ref().err().and_then(Error::source) else {
+fn lacks_room<T>(result: &SqlResult<T>) -> bool {
+    match result {
+        Ok(_) => false,
+        Err(cause) => is_disk_full(cause.as_error()),
+    }
+}
+
+/// Whether the cause is a full disk, a quota or a limit on a file's size. SQLite reports the last
+/// two as failed writes.
+fn is_disk_full(error: &Error) -> bool {
+    let Some(source) = error.source() else {
         return false;
     };
     if let Some(cause) = source.downcast_ref::<io::Error>() {

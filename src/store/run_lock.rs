@@ -1,6 +1,8 @@
-//! Tells a run that is under way from one that has died, by a file lock that the system releases with its process.
+//! Tells a run that is under way from one that has died, by a file lock that the system releases
+//! with its process.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,7 +17,8 @@ pub(crate) struct RunLock {
 }
 
 impl RunLock {
-    /// This and [`live_runs`] are only called inside a write transaction, so no two processes are in them at once.
+    /// This and [`live_runs`] are only called inside a write transaction, so no two processes are
+    /// in them at once.
     pub(super) fn take(state_dir: &Path) -> io::Result<RunLock> {
         let directory = state_dir.join("runs");
         files::create_private_dir(&directory)?;
@@ -42,11 +45,7 @@ pub(super) fn live_runs(state_dir: &Path) -> io::Result<HashSet<i64>> {
     let mut live = HashSet::new();
     for entry in state_dir.join("runs").read_dir()? {
         let entry = entry?;
-        let name = entry.file_name();
-        let Some(id) = name
-            .to_str()
-            .and_then(|name| name.strip_suffix(".lock")?.parse().ok())
-        else {
+        let Some(id) = run_id(&entry.file_name()) else {
             continue;
         };
         if files::try_lock(&entry.path())?.is_some() {
@@ -56,4 +55,9 @@ pub(super) fn live_runs(state_dir: &Path) -> io::Result<HashSet<i64>> {
         }
     }
     Ok(live)
+}
+
+/// The id in a lock file's name.
+fn run_id(file_name: &OsStr) -> Option<i64> {
+    file_name.to_str()?.strip_suffix(".lock")?.parse().ok()
 }

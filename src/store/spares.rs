@@ -1,4 +1,5 @@
-//! Spares: copies of received messages, kept as dead letters in case their queue's delivery limit deletes them.
+//! Spares: copies of received messages, kept as dead letters in case their queue's delivery limit
+//! deletes them.
 
 use super::dead_letters::{self, LETTERS, read_letter};
 use super::{DATABASE_FILE, Store, Write, destinations};

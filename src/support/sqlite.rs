@@ -13,6 +13,9 @@ use crate::support::files::{self, FileId};
 /// How long another process's write is waited for.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Fewer free pages than this are kept for reuse.
+const SPARE_PAGES: i64 = 4096;
+
 /// The steps from each format version to the next; the first makes version 1. A step that has
 /// been released never changes.
 pub(crate) type Migrations = &'static [&'static str];
@@ -32,9 +35,34 @@ struct OpenedFile {
     id: FileId,
 }
 
-impl From<rusqlite::Error> for Error {
-    fn from(cause: rusqlite::Error) -> Error {
-        error!(Store, "{cause}").caused_by(cause)
+/// The error of work on a connection, in which `?` takes both SQLite's errors and our own.
+///
+/// It exists because a conversion from `rusqlite::Error` to [`Error`] would put rusqlite in the
+/// public API. [`Database::read`] and [`Database::write`] unwrap it.
+#[derive(Clone, Debug)]
+pub(crate) struct SqlError(Error);
+
+pub(crate) type SqlResult<T> = Result<T, SqlError>;
+
+impl SqlError {
+    pub fn as_error(&self) -> &Error {
+        &self.0
+    }
+
+    fn in_file(self, path: &Path) -> Error {
+        self.0.at(path.display())
+    }
+}
+
+impl From<rusqlite::Error> for SqlError {
+    fn from(cause: rusqlite::Error) -> SqlError {
+        SqlError(error!(Store, "{cause}").caused_by(cause))
+    }
+}
+
+impl From<Error> for SqlError {
+    fn from(cause: Error) -> SqlError {
+        SqlError(cause)
     }
 }
 
@@ -55,7 +83,7 @@ impl Database {
         };
         create_private(path).map_err(cannot_open)?;
         restrict(path);
-        let connection = connect(path, migrations).map_err(|cause| cause.at(path.display()))?;
+        let connection = connect(path, migrations).map_err(|cause| cause.in_file(path))?;
 
         let absolute = std::path::absolute(path).map_err(cannot_open)?;
         let mut opened = Vec::new();
@@ -72,18 +100,19 @@ impl Database {
         })))
     }
 
-    /// It blocks: on the disk, and on any other use of this connection. It never waits for another process.
-    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    /// Runs `work` on the connection. It blocks on the disk and on other users of this connection,
+    /// but a read never waits for another process.
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> SqlResult<T>) -> Result<T> {
         let connection = self
             .0
             .connection
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        work(&connection).map_err(|cause| cause.at(self.0.path.display()))
+        work(&connection).map_err(|cause| cause.in_file(&self.0.path))
     }
 
-    /// One transaction, which is on disk when this returns. It blocks.
-    pub fn write<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T> {
+    /// Runs `work` in one transaction, which is on disk when this returns. It blocks.
+    pub fn write<T>(&self, work: impl FnOnce(&Transaction<'_>) -> SqlResult<T>) -> Result<T> {
         self.read(|connection| {
             let transaction =
                 Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
@@ -94,11 +123,12 @@ impl Database {
         })
     }
 
-    /// Fails if the path no longer leads to the files that are open. A commit to those would still succeed, but no
-    /// other process would ever see it.
+    /// Fails if the path no longer leads to the files that are open. A commit to those would still
+    /// succeed, but no other process would ever see it.
     pub fn check_in_place(&self) -> Result<()> {
+        let problem = "it has been deleted or replaced while in use, so nothing can be stored \
+                       until avropub is restarted";
         for file in &self.0.opened {
-            let problem = "it has been deleted or replaced while in use, so nothing can be stored until avropub is restarted";
             match FileId::of(&file.path) {
                 Ok(id) if id == file.id => {}
                 Ok(_) => return Err(error!(Store, "{problem}")),
@@ -116,9 +146,9 @@ impl Database {
     /// Gives the space of deleted rows back to the file system. It blocks.
     pub fn shrink(&self) {
         let shrunk = self.read(|connection| {
-            if connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))?
-                > 4096
-            {
+            let free_pages: i64 =
+                connection.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+            if free_pages > SPARE_PAGES {
                 connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
             }
             Ok(())
@@ -129,7 +159,8 @@ impl Database {
     }
 }
 
-/// Runs blocking work off the runtime's threads. Once polled, it goes on even if the future is dropped.
+/// Runs blocking work off the runtime's threads. Once polled, it goes on even if the future is
+/// dropped.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -137,6 +168,11 @@ pub(crate) async fn blocking<T: Send + 'static>(
         Ok(result) => result,
         Err(cause) => Err(error!(Store, "{cause}").caused_by(cause)),
     }
+}
+
+/// A list as JSON, for a column or for `json_each`.
+pub(crate) fn json_list<T: serde::Serialize>(items: &[T]) -> String {
+    serde_json::to_string(items).unwrap_or_default()
 }
 
 /// Makes an existing database, its log and its shared-memory file private to their owner.
@@ -147,17 +183,19 @@ pub(crate) fn restrict(path: &Path) {
 }
 
 /// Has SQLite check every page and index.
-pub(crate) fn check_structure(connection: &Connection) -> Result<()> {
+pub(crate) fn check_structure(connection: &Connection) -> SqlResult<()> {
     let verdict: String =
         connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
     if verdict == "ok" {
         return Ok(());
     }
-    Err(error!(
+    let damage = error!(
         Store,
-        "the file is damaged ({}); stop avropub, and restore it from a backup or rebuild it with `sqlite3 FILE .recover`",
+        "the file is damaged ({}); stop avropub, and restore it from a backup or rebuild it with \
+         `sqlite3 FILE .recover`",
         verdict.replace('\n', " ")
-    ))
+    );
+    Err(damage.into())
 }
 
 /// Checks the structure of a database that may not exist. It blocks.
@@ -170,7 +208,7 @@ pub(crate) fn check_file(path: &Path) -> Result<()> {
         connection.busy_timeout(BUSY_TIMEOUT)?;
         check_structure(&connection)
     };
-    check().map_err(|cause| cause.at(path.display()))
+    check().map_err(|cause| cause.in_file(path))
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -179,10 +217,12 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Creates the file if there is none. SQLite gives the log and the shared-memory file the same permissions.
+/// Creates the file if there is none. SQLite gives the log and the shared-memory file the same
+/// permissions.
 fn create_private(path: &Path) -> io::Result<()> {
-    // Closing any handle to a file drops all the locks that SQLite has on it in this process. So an existing file is
-    // never opened here, and no other thread goes on to use a new one before its handle is closed.
+    // Closing any handle to a file drops all the locks that SQLite has on it in this process. So an
+    // existing file is never opened here, and no other thread goes on to use a new one before its
+    // handle is closed.
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
     match files::private_options().create_new(true).open(path) {
@@ -191,7 +231,7 @@ fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
-fn connect(path: &Path, migrations: Migrations) -> Result<Connection> {
+fn connect(path: &Path, migrations: Migrations) -> SqlResult<Connection> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(48);
@@ -201,9 +241,13 @@ fn connect(path: &Path, migrations: Migrations) -> Result<Connection> {
         when_not_busy(|| connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL"))?;
     }
     when_not_busy(|| connection.execute_batch("PRAGMA journal_mode = WAL"))?;
-    // Temporary files would hold users' records outside the state directory, and need room on a full disk.
-    connection
-        .execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY")?;
+    // Temporary files would hold users' records outside the state directory, and need room on a
+    // full disk.
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL;
+         PRAGMA journal_size_limit = 16777216;
+         PRAGMA temp_store = MEMORY",
+    )?;
     // Another process may have migrated the file meanwhile. This read also opens the log.
     if when_not_busy(|| version(&connection))? != migrations.len() {
         migrate(&mut connection, migrations)?;
@@ -229,7 +273,7 @@ fn check_version(found: usize, migrations: Migrations) -> Result<()> {
 }
 
 /// Takes all the steps that are left in one transaction.
-fn migrate(connection: &mut Connection, migrations: Migrations) -> Result<()> {
+fn migrate(connection: &mut Connection, migrations: Migrations) -> SqlResult<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let found = version(&transaction)?;
     check_version(found, migrations)?;

@@ -215,7 +215,7 @@ async fn broker(config: &Config) -> Vec<Finding> {
                 .into_iter()
                 .flatten()
                 .filter(|found| seen.insert(found.clone()))
-                .map(|(name, result)| Finding::new(name, result)),
+                .map(|check| Finding::new(check.name, check.result)),
         );
     }
     findings

@@ -1,4 +1,4 @@
-//! Picks the node of a broker to connect to.
+//! Connects to the first of a broker's nodes that answers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,13 +10,14 @@ use super::{Fault, FaultKind};
 use crate::config::{Broker, Node};
 use crate::error::Result;
 
-/// How long one node may take to let us in, or to answer one call.
+/// How long one node may take to accept a connection, or to answer one call.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Failover {
     nodes: Vec<Node>,
     pub tls: Option<TlsConnector>,
-    /// The node to try first: the one after the last that was used, since that one may have failed.
+    /// The index of the node to try first. It follows the node that was used last, because a new
+    /// connection usually means that that one has failed.
     next: AtomicUsize,
 }
 
@@ -30,7 +31,7 @@ impl Failover {
         })
     }
 
-    /// Tries each node once, until one lets us in.
+    /// Tries each node once, until `dial` succeeds.
     pub async fn dial<'a, T, F: Future<Output = Result<T, Fault>>>(
         &'a self,
         dial: impl Fn(&'a Node) -> F,
@@ -53,13 +54,14 @@ impl Failover {
     }
 }
 
-/// The gravest of the nodes' faults, with the reasons of them all in an order that does not vary.
+/// Gives the most serious of the nodes' faults, with all their reasons. The reasons are sorted, so
+/// that the same outage always has the same text and is logged once.
 fn combine(mut faults: Vec<Fault>) -> Fault {
     faults.sort_by(|a, b| a.reason.cmp(&b.reason));
     let reasons: Vec<&str> = faults.iter().map(|fault| fault.reason.as_str()).collect();
     let reason = reasons.join("; ");
     match faults.into_iter().max_by_key(|fault| fault.kind) {
-        Some(gravest) => Fault { reason, ..gravest },
+        Some(worst) => Fault { reason, ..worst },
         None => FaultKind::Unavailable.because("the config names no broker"),
     }
 }

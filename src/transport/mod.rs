@@ -1,78 +1,89 @@
-//! How messages reach a broker and come back from it. Every transport keeps the same promises.
+//! The traits through which publishers and consumers use a broker, and what each must promise.
+//!
+//! There are three transports: `amqp`, `stream` and `local`. To add another:
+//!
+//! 1. Make a folder beside those, and implement [`Transport`], [`Link`] for sending and [`Inbox`]
+//!    for receiving. `local` is the smallest example. Keep the client library inside that folder.
+//! 2. Accept its URL scheme in `src/config/broker.rs`, and choose it in `open.rs`.
+//! 3. Add it to `Kind` and `on_each_bus!` in `tests/it/support/bus.rs`, which runs the shared
+//!    scenarios on it. `tests/it/faults.rs` shows the faults that it must survive.
+//!
+//! A transport only reports what happened. Retries, reconnection, the outbox and dead letters
+//! belong to the publisher and the consumer.
 
 mod amqp;
+mod check;
 mod failover;
-mod inbox;
+mod fault;
+mod listen;
 pub(crate) mod local;
 mod network;
+mod open;
 mod stream;
+mod verdict;
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 
-pub use inbox::Offset;
-pub(crate) use inbox::{Feed, Inbox, Incoming, Listen, Pace};
+pub(crate) use check::Check;
+pub(crate) use fault::{Fault, FaultKind};
+pub use listen::Offset;
+pub(crate) use listen::{Feed, Incoming, Listen, Pace};
+pub(crate) use open::open;
+pub(crate) use verdict::Verdict;
 
-use crate::config::Config;
-use crate::error::{Error, ErrorKind, Result, Source};
-use crate::model::message::{Message, Route};
+use crate::model::message::Message;
 
-pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
-    let broker = config.broker()?;
-    Ok(match (broker.is_local(), broker.is_stream()) {
-        (true, _) => Arc::new(local::LocalBus::new(config)),
-        (_, true) => Arc::new(stream::Stream::new(broker)?),
-        _ => Arc::new(amqp::Amqp::new(broker, &config.queues)?),
-    })
-}
-
-/// A future that may fail for reasons of the broker.
+/// A future that may fail because of the broker.
 pub(crate) type Attempt<'a, T> = BoxFuture<'a, Result<T, Fault>>;
 
-/// The name of something that was examined, and what is wrong with it.
-pub(crate) type Check = (String, Result<(), String>);
-
+/// One kind of broker. Every call completes or fails in bounded time, whatever the broker does.
 pub(crate) trait Transport: Send + Sync {
-    /// Opens a link for sending. It ends in bounded time.
+    /// Opens a connection for sending.
     fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>>;
 
-    /// Starts receiving. It ends in bounded time.
+    /// Opens a connection for receiving.
     fn listen(self: Arc<Self>, listen: Listen) -> Attempt<'static, Box<dyn Inbox>>;
 
-    /// Declares the config's exchange and queues, and says what it declared.
+    /// Declares the config's exchange and queues, and describes each in a line. It can be repeated.
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>>;
 
-    /// Looks at what publishing to `exchanges` needs, and changes nothing.
+    /// Checks what publishing to `exchanges` needs, for `doctor`. It changes nothing.
     fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>>;
 }
 
-/// One connection's stream of messages and verdicts. After a fault it is of no further use.
+/// One connection for sending.
+///
+/// Every message that is sent gets exactly one [`Verdict`], in the order of sending, from either
+/// `poll_verdicts` or `abort`. After a fault, only `abort` is called.
 pub(crate) trait Link: Send {
-    /// Queues messages, in order. They go out while verdicts are waited for.
+    /// Queues messages, in order. It does not block: they go out while verdicts are polled for.
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>);
 
-    /// Waits for a change of state, or for the verdicts on some of the oldest messages, which it adds in order of sending.
+    /// Is ready once it has appended verdicts on some of the oldest messages, or its state has
+    /// changed.
     fn poll_verdicts(
         &mut self,
         context: &mut Context<'_>,
         verdicts: &mut Vec<Verdict>,
     ) -> Poll<Result<(), Fault>>;
 
-    /// Gives up, with a verdict for every message that still lacks one.
+    /// Drops the connection, and gives a verdict for every message that still lacks one.
     fn abort(self: Box<Self>) -> Vec<Verdict>;
 
     fn state(&self) -> LinkState {
         LinkState::Ready
     }
 
-    /// Says goodbye, in bounded time.
+    /// Closes the connection cleanly, in bounded time.
     fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async {})
     }
 }
 
+/// Whether a [`Link`] can send.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LinkState {
     Ready,
@@ -81,82 +92,39 @@ pub(crate) enum LinkState {
     Closed,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
-    /// With the number of queues reached, where that is known.
-    Confirmed(Option<u32>),
-    /// The broker did not take it this time.
-    Nacked,
-    /// No queue is bound for it.
-    Unroutable(String),
-    /// It will not be taken as it is.
-    Refused(String),
-    /// It may or may not have arrived.
-    Unknown,
-}
+/// One connection for receiving.
+///
+/// A message that has not been acknowledged when the inbox is closed or dropped, or when its
+/// process dies, goes back to its queue.
+pub(crate) trait Inbox: Send {
+    /// Gives the next messages. Nothing is lost if the future is dropped.
+    ///
+    /// It asks the broker for at most `most`, but gives all that the broker has pushed. With
+    /// [`Pace::Fetch`] it gives none if the queue is empty; otherwise it waits for one. If `most`
+    /// is 0, it only waits for what is pushed.
+    fn next(&mut self, most: usize) -> Attempt<'_, Vec<Incoming>>;
 
-impl Verdict {
-    fn unroutable(route: &Route) -> Verdict {
-        let subject = route
-            .headers
-            .get("subject")
-            .and_then(|subject| subject.as_str());
-        let subject = subject
-            .map(|subject| format!(" and subject {subject:?}"))
-            .unwrap_or_default();
-        Verdict::Unroutable(format!(
-            "unroutable: no queue is bound to the exchange {:?} for routing key {:?}{subject}",
-            route.exchange, route.routing_key
-        ))
+    /// Acknowledges the messages with these tags, and no others.
+    fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()>;
+
+    /// Gives messages back to their queue.
+    fn requeue(&mut self, tags: Vec<u64>) -> Attempt<'_, ()>;
+
+    /// Lets more messages come although the prefetch is used up. It is for a caller that is still
+    /// handling all of them and wants another.
+    fn make_room(&mut self) -> Attempt<'_, ()> {
+        Box::pin(async { Ok(()) })
     }
-}
 
-#[derive(Clone, Debug)]
-pub(crate) struct Fault {
-    pub kind: FaultKind,
-    pub reason: String,
-    pub source: Option<Source>,
-}
-
-impl Fault {
-    /// Records the underlying error. It must not hold a secret, as `Debug` prints it.
-    pub fn caused_by(self, source: impl std::error::Error + Send + Sync + 'static) -> Fault {
-        Fault {
-            source: Some(Arc::new(source)),
-            ..self
-        }
+    /// Whether a quorum queue on this broker keeps the order of messages that are given back.
+    fn keeps_quorum_order(&self) -> bool {
+        true
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum FaultKind {
-    /// It may pass by itself.
-    Unavailable,
-    /// The broker closed the channel over something in one message, and does not say which.
-    BadMessage,
-    /// The exchange or queue that was named is missing or forbidden.
-    BadName,
-    /// The login, the vhost or TLS was refused.
-    Denied,
-}
+    /// Takes no more messages, and gives those that were on their way, in bounded time.
+    fn stop(&mut self) -> BoxFuture<'_, Vec<Incoming>>;
 
-impl FaultKind {
-    pub fn because(self, reason: impl ToString) -> Fault {
-        Fault {
-            kind: self,
-            reason: reason.to_string(),
-            source: None,
-        }
-    }
-}
-
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Error {
-        let kind = if fault.kind == FaultKind::Denied {
-            ErrorKind::Login
-        } else {
-            ErrorKind::Broker
-        };
-        kind.error(fault.reason).with_source(fault.source)
-    }
+    /// Closes a stopped inbox in bounded time. If it succeeds, the broker has every
+    /// acknowledgement.
+    fn close(self: Box<Self>) -> Attempt<'static, ()>;
 }

@@ -19,10 +19,11 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-/// The runtime that serves every broker's socket and heartbeats. It has one thread, and lasts as long as the process.
+/// The runtime that serves every broker's socket and heartbeats. It has one thread, and lasts as
+/// long as the process.
 ///
-/// On the application's runtime a busy task would hold up heartbeats, and lapin's thread would panic if that runtime
-/// ended first.
+/// On the application's runtime a busy task would hold up heartbeats, and lapin's thread would
+/// panic if that runtime ended first.
 pub(super) fn runtime() -> io::Result<Handle> {
     static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
     let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
@@ -39,7 +40,8 @@ pub(super) fn runtime() -> io::Result<Handle> {
     Ok(handle)
 }
 
-/// Does `work` in the caller's task, so that the sockets which it opens belong to the network [`runtime`].
+/// Polls `work` in the caller's task, but makes the sockets that it opens belong to the network
+/// [`runtime`].
 pub(super) async fn on_runtime<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let runtime = runtime()?;
     let mut work = pin!(work);
@@ -102,7 +104,7 @@ pub(super) fn wrong_protocol(address: &str, protocol: &str) -> Fault {
     ))
 }
 
-/// Why a peer is given up that has missed two heartbeats in a row.
+/// The reason for dropping a peer that has missed two heartbeats.
 pub(super) fn silence(heartbeat_seconds: u16) -> String {
     format!(
         "it has been silent for {} s",

@@ -1,25 +1,28 @@
-//! The deliveries that are not acknowledged, and the fewest frames that acknowledge some. Time is passed in.
+//! The deliveries that are not acknowledged, and the fewest frames that acknowledge some. Time is
+//! passed in.
 
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use lapin::protocol::basic::Ack;
 
-/// A channel passes so many acknowledgements on to a quorum queue, and holds further ones back until
-/// those are on disk. It drops them if it is closed first, and no reply tells when they have gone.
+/// A channel passes this many acknowledgements on to a quorum queue, and holds further ones back
+/// until those are on disk. It drops them if it is closed first, and no reply says when they have
+/// gone.
 const PASSED_ON: usize = 32;
+/// How long the queue is given to write a burst of acknowledgements to disk.
 const COMMIT: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Acks {
-    /// In order.
+    /// The tags of the deliveries, in ascending order.
     unacked: VecDeque<u64>,
-    /// When the last few were sent.
+    /// When each of the last [`PASSED_ON`] acknowledgements was sent.
     recent: VecDeque<Instant>,
 }
 
 impl Acks {
-    /// Tags come out of order only while two subscriptions overlap.
+    /// Adds a delivery. Tags come out of order only while two subscriptions overlap.
     pub fn expect(&mut self, tag: u64) {
         let position = self.unacked.partition_point(|known| *known < tag);
         self.unacked.insert(position, tag);
@@ -35,46 +38,52 @@ impl Acks {
         self.unacked.iter().copied().collect()
     }
 
-    /// The oldest go in one frame. The broker passes on one acknowledgement for each frame, or for each message that was fetched.
+    /// The frames that acknowledge `tags`. One frame covers those that are older than every other
+    /// delivery, and each of the rest gets a frame of its own.
     pub fn frames(&mut self, mut tags: Vec<u64>, were_fetched: bool, now: Instant) -> Vec<Ack> {
         tags.sort_unstable();
-        let oldest = tags
-            .iter()
-            .zip(&self.unacked)
-            .take_while(|(tag, unacked)| tag == unacked)
-            .count();
-        self.unacked.drain(..oldest);
-        if oldest < tags.len() {
+        let pairs = tags.iter().zip(&self.unacked);
+        let oldest_count = pairs.take_while(|(tag, unacked)| tag == unacked).count();
+        let (oldest, others) = tags.split_at(oldest_count);
+
+        self.unacked.drain(..oldest_count);
+        if !others.is_empty() {
             self.unacked
-                .retain(|tag| tags[oldest..].binary_search(tag).is_err());
+                .retain(|tag| others.binary_search(tag).is_err());
         }
-        let ack = |(position, tag): (usize, &u64)| Ack {
-            delivery_tag: *tag,
-            multiple: position < oldest,
+
+        let mut frames = Vec::new();
+        if let Some(&delivery_tag) = oldest.last() {
+            frames.push(Ack {
+                delivery_tag,
+                multiple: true,
+            });
+        }
+        for &delivery_tag in others {
+            frames.push(Ack {
+                delivery_tag,
+                multiple: false,
+            });
+        }
+
+        // The channel passes on one acknowledgement for each frame, or for each fetched message.
+        let passed_on = if were_fetched {
+            tags.len()
+        } else {
+            frames.len()
         };
-        let frames: Vec<_> = tags
-            .iter()
-            .enumerate()
-            .skip(oldest.saturating_sub(1))
-            .map(ack)
-            .collect();
-        self.recent.extend(std::iter::repeat_n(
-            now,
-            if were_fetched {
-                tags.len()
-            } else {
-                frames.len()
-            },
-        ));
-        self.recent
-            .drain(..self.recent.len().saturating_sub(PASSED_ON));
+        self.recent.extend(std::iter::repeat_n(now, passed_on));
+        let too_old = self.recent.len().saturating_sub(PASSED_ON);
+        self.recent.drain(..too_old);
         frames
     }
 
-    /// When the channel may be closed, if the broker could still be holding some back.
+    /// When the channel may be closed, if the broker could still be holding acknowledgements back.
     pub fn settled_at(&self) -> Option<Instant> {
-        let (first, last) = (*self.recent.front()?, *self.recent.back()?);
-        (self.recent.len() == PASSED_ON && last < first + COMMIT).then_some(last + COMMIT)
+        let first = *self.recent.front()?;
+        let last = *self.recent.back()?;
+        let was_burst = self.recent.len() == PASSED_ON && last < first + COMMIT;
+        if was_burst { Some(last + COMMIT) } else { None }
     }
 }
 
@@ -82,27 +91,35 @@ impl Acks {
 mod tests {
     use super::*;
 
+    fn up_to(delivery_tag: u64) -> Ack {
+        Ack {
+            delivery_tag,
+            multiple: true,
+        }
+    }
+
+    fn only(delivery_tag: u64) -> Ack {
+        Ack {
+            delivery_tag,
+            multiple: false,
+        }
+    }
+
     #[test]
     fn a_frame_covers_no_message_that_is_unfinished_and_only_a_burst_delays_the_close() {
-        let (mut acks, now) = (Acks::default(), Instant::now());
-        (1..=40).for_each(|tag| acks.expect(tag));
-        let mut sent = |tags: &[u64]| -> Vec<_> {
-            acks.frames(tags.to_vec(), true, now)
-                .iter()
-                .map(|ack| (ack.delivery_tag, ack.multiple))
-                .collect()
-        };
-        assert_eq!(sent(&[4, 2, 1]), [(2, true), (4, false)]);
-        assert_eq!(sent(&[6]), [(6, false)]);
-        assert_eq!(sent(&[3, 5, 7]), [(7, true)]);
-        assert_eq!(
-            (acks.unacked(), acks.settled_at()),
-            ((8..=40).collect(), None)
-        );
+        let now = Instant::now();
+        let mut acks = Acks::default();
+        for tag in 1..=40 {
+            acks.expect(tag);
+        }
+        assert_eq!(acks.frames(vec![4, 2, 1], true, now), [up_to(2), only(4)]);
+        assert_eq!(acks.frames(vec![6], true, now), [only(6)]);
+        assert_eq!(acks.frames(vec![3, 5, 7], true, now), [up_to(7)]);
+        assert_eq!(acks.unacked(), Vec::from_iter(8..=40));
+        assert_eq!(acks.settled_at(), None);
+
         acks.frames((8..=40).collect(), true, now);
-        assert_eq!(
-            (acks.unacked(), acks.settled_at()),
-            (Vec::new(), Some(now + COMMIT))
-        );
+        assert!(acks.unacked().is_empty());
+        assert_eq!(acks.settled_at(), Some(now + COMMIT));
     }
 }

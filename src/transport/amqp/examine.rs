@@ -14,17 +14,19 @@ use super::topology::{find_exchange, find_queue};
 use crate::config::Queue;
 use crate::transport::{Check, Fault};
 
-const ALARM: &str = "a memory or disk alarm blocks publishing; free memory or disk on the broker, or let consumers drain its queues";
+const ALARM: &str = "a memory or disk alarm blocks publishing; free memory or disk on the \
+                     broker, or let consumers drain its queues";
 
 pub(super) async fn examine(
     mut session: Session,
     exchanges: &[String],
     queues: &[Queue],
 ) -> Result<Vec<Check>, Fault> {
-    // The queues come first, because a blocked connection answers nothing once it has tried to publish.
-    let mut of_queues = Vec::new();
+    // The queues come first, because a blocked connection answers nothing once it has tried to
+    // publish.
+    let mut queue_checks = Vec::new();
     for queue in queues {
-        of_queues.push(check_queue(&mut session, &queue.name).await?);
+        queue_checks.push(check_queue(&mut session, &queue.name).await?);
     }
     let mut checks = Vec::new();
     for exchange in exchanges {
@@ -36,24 +38,25 @@ pub(super) async fn examine(
         // This only brings out an alarm, so a refusal does not matter.
         let _ = try_publishing(&session, "").await;
     }
-    checks.extend(of_queues);
+    checks.extend(queue_checks);
     let alarms = if session.connection.status().blocked() {
         Err(ALARM.into())
     } else {
         Ok(())
     };
-    checks.push(("alarms".into(), alarms));
+    checks.push(Check::new("alarms", alarms));
     Ok(checks)
 }
 
-/// A publisher needs no permission on a queue, so an account that may not look at one has not failed.
+/// A publisher needs no permission on a queue, so an account that may not look at one has not
+/// failed.
 async fn check_queue(session: &mut Session, queue: &str) -> Result<Check, Fault> {
     let check = match find_queue(session, queue).await {
-        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::ACCESSREFUSED) => (
+        Err(fault) if reply_code(&fault) == Some(AMQPSoftError::ACCESSREFUSED) => Check::new(
             format!("queue {queue} (not checked, as this account may not look at it)"),
             Ok(()),
         ),
-        found => (format!("queue {queue}"), explain(found)?),
+        found => Check::new(format!("queue {queue}"), explain(found.map(drop))?),
     };
     session.reopen_channel().await?;
     Ok(check)
@@ -65,7 +68,8 @@ async fn check_exchange(session: &mut Session, exchange: &str) -> Result<Check, 
     } else {
         format!("exchange {exchange}")
     };
-    // Under an alarm a try at publishing tells nothing, so a missing exchange is looked for first where that is allowed.
+    // Under an alarm a try at publishing tells nothing, so a missing exchange is looked for first
+    // where that is allowed.
     let found = if exchange.is_empty() {
         Ok(())
     } else {
@@ -79,10 +83,11 @@ async fn check_exchange(session: &mut Session, exchange: &str) -> Result<Check, 
     if !session.connection.status().blocked() {
         session.reopen_channel().await?;
     }
-    Ok((label, explain(result)?))
+    Ok(Check::new(label, explain(result)?))
 }
 
-/// The outer error is a fault of the connection, and the inner one says what would mend the broker's refusal.
+/// The outer error is a fault of the connection, and the inner one is the broker's refusal, with
+/// advice.
 fn explain(result: Result<(), Fault>) -> Result<Result<(), String>, Fault> {
     let Err(fault) = result else {
         return Ok(Ok(()));
@@ -98,8 +103,8 @@ fn explain(result: Result<(), Fault>) -> Result<Result<(), String>, Fault> {
 
 /// Publishes an empty message in a transaction, and rolls that back, so that no queue gets it.
 ///
-/// This needs only the permission to write. It also brings out an alarm, which RabbitMQ announces to a connection
-/// only when that begins to publish.
+/// This needs only the permission to write. It also brings out an alarm, which RabbitMQ announces
+/// to a connection only when that begins to publish.
 async fn try_publishing(session: &Session, exchange: &str) -> Result<(), Fault> {
     let channel = &session.channel;
     let mut events = pin!(session.connection.events_listener());

@@ -5,23 +5,28 @@ use std::io;
 use lapin::ErrorKind;
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 
-use super::socket::NotAmqp;
 use crate::config::Node;
 use crate::error::root_cause;
 use crate::transport::failover::login_refused;
 use crate::transport::{Fault, FaultKind, network};
 
-/// Why a node did not let us in.
+/// The socket's error for bytes that are not AMQP frames.
+#[derive(Debug, thiserror::Error)]
+#[error("the peer does not speak AMQP 0-9-1")]
+pub(super) struct NotAmqp;
+
+/// Why a connection to a node could not be opened.
 ///
-/// The broker gives one code both for a vhost that we may not use and for a connection limit. If the same settings
-/// `were_admitted` before, it is taken for the limit, which passes.
+/// The broker gives one code both for a vhost that we may not use and for a connection limit. If
+/// the same settings `were_admitted` before, it is taken for the limit, which passes.
 pub(super) fn on_connect(node: &Node, were_admitted: bool, cause: lapin::Error) -> Fault {
     let address = node.address();
     let fault = match cause.kind() {
         ErrorKind::ProtocolError(error) => match error.kind() {
             AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) => login_refused(node),
             AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED) if !were_admitted => {
-                let (vhost, words) = (&node.vhost, error.get_message());
+                let vhost = &node.vhost;
+                let words = error.get_message();
                 FaultKind::Denied.because(format!(
                     "the broker at {address} refused the vhost {vhost:?}: {words}"
                 ))
@@ -61,7 +66,8 @@ pub(super) fn on_channel(address: &str, heartbeat: u16, cause: lapin::Error) -> 
     fault.caused_by(cause)
 }
 
-/// The code with which the broker refused a call and closed the channel, if that is what the fault is.
+/// The code with which the broker refused a call and closed the channel, if that is what the fault
+/// is.
 pub(super) fn reply_code(fault: &Fault) -> Option<AMQPSoftError> {
     let cause: &lapin::Error = fault.source.as_deref()?.downcast_ref()?;
     let ErrorKind::ProtocolError(error) = cause.kind() else {

@@ -1,7 +1,7 @@
 //! Headers, to and from AMQP's tables.
 //!
-//! A [`Header`] has four types and AMQP has many more. A received header is shown as the nearest of the four, and its
-//! own encoding is kept beside it, so that it is sent again exactly as it came.
+//! A [`Header`] has four types and AMQP has many more. A received header is shown as the nearest of
+//! the four, and its own encoding is kept beside it, so that it is sent again exactly as it came.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -24,7 +24,8 @@ pub(super) fn table(headers: &Headers) -> Result<FieldTable, String> {
     Ok(table)
 }
 
-/// The headers of a received message. Those that have not been changed or removed since have their own types again.
+/// The headers of a received message. Those that have not been changed or removed since have their
+/// own types again.
 pub(super) fn table_as_received(
     headers: &Headers,
     received: &Received,
@@ -37,7 +38,8 @@ pub(super) fn table_as_received(
         let value =
             decode(encoded).ok_or_else(|| format!("its stored header {name:?} is damaged"))?;
         let is_unchanged = match (headers.get(name), shown_as(&value)) {
-            // Reading a float from stored JSON can move its last digit, and nothing here changes one on purpose.
+            // Reading a float from stored JSON can move its last digit, and nothing here changes
+            // one on purpose.
             (Some(Header::Float(_)), Some(Header::Float(_))) => true,
             (now, at_first) => now == at_first.as_ref(),
         };

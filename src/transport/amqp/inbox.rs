@@ -3,24 +3,24 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use futures_util::future::{BoxFuture, try_join_all};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use lapin::Consumer;
 use lapin::message::{BasicGetMessage, Delivery};
-use lapin::options::{BasicAckOptions, BasicNackOptions, QueueDeclareOptions};
+use lapin::options::{BasicAckOptions, BasicNackOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use tokio::time::timeout;
 
 use super::acks::Acks;
-use super::giving_back::give_back_in_order;
+use super::giving_back::{give_back_in_order, requeue};
 use super::names::name;
 use super::prefetch::{Occasion, Prefetch};
 use super::properties::DeliveryReader;
 use super::session::Session;
-use super::topology::{bind, find_queue};
+use super::topology::{declare_temporary_queue, find_queue};
 use crate::limits;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Offset, Pace};
 
@@ -28,8 +28,9 @@ use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen,
 /// trickle at a time would cost more than decoding them, so a flow waits this long for more.
 const LINGER: Duration = Duration::from_millis(4);
 const TRICKLE_BYTES: usize = 32 * 1024;
-/// How long the next of a run of counted messages is waited for. The whole run is handed on together, so that all of
-/// it can be saved before a handler gets the first, which may crash the process.
+/// How long the next of a run of counted messages is waited for. The whole run is handed on
+/// together, so that all of it can be saved before a handler gets the first, which may crash the
+/// process.
 const COUNTED_GAP: Duration = Duration::from_millis(50);
 /// How long the next of the last messages before the limit is waited for.
 const LAST_GAP: Duration = Duration::from_millis(500);
@@ -55,8 +56,9 @@ pub(super) struct AmqpInbox {
     /// Whether its messages have had positions in a stream.
     is_stream: bool,
     reader: DeliveryReader,
-    /// Messages that have come and are not handed out yet, and the size of their bodies. They are kept here, like the
-    /// fetches that are under way, so that nothing is lost when a wait is given up.
+    /// Messages that have come and are not handed out yet, and the size of their bodies. They are
+    /// kept here, like the fetches that are under way, so that nothing is lost when a wait is given
+    /// up.
     arrived: Vec<Incoming>,
     arrived_bytes: usize,
     /// Whether the last messages came several at once. One that comes alone is not made to linger.
@@ -76,19 +78,7 @@ impl AmqpInbox {
         let queue = match &listen.from {
             Feed::Queue(queue) => name(queue)?,
             Feed::Temporary { binding, .. } => {
-                let exclusive = QueueDeclareOptions {
-                    exclusive: true,
-                    ..Default::default()
-                };
-                let queue = session
-                    .call(session.channel.queue_declare(
-                        "".into(),
-                        exclusive,
-                        FieldTable::default(),
-                    ))
-                    .await?;
-                bind(&session, queue.name().as_str(), exchange, binding).await?;
-                queue.name().clone()
+                declare_temporary_queue(&session, exchange, binding).await?
             }
         };
         // Subscribing finds a missing queue too, and needs no more than the right to read.
@@ -119,30 +109,20 @@ impl AmqpInbox {
     }
 
     async fn subscribe(&mut self, prefetch: u16) -> Result<Consumer, Fault> {
-        let session = &self.session;
-        session
-            .call(session.channel.basic_qos(prefetch, Default::default()))
-            .await?;
+        let channel = &self.session.channel;
+        let qos = channel.basic_qos(prefetch, Default::default());
+        self.session.call(qos).await?;
+        let queue = self.queue.clone();
         let arguments = stream_arguments(self.listen.offset);
-        session
-            .call(session.channel.basic_consume(
-                self.queue.clone(),
-                "".into(),
-                Default::default(),
-                arguments,
-            ))
-            .await
+        let consume = channel.basic_consume(queue, "".into(), Default::default(), arguments);
+        self.session.call(consume).await
     }
 
     /// Ends a subscription, and takes in what was on its way. Returns how many messages that was.
     async fn cancel(&mut self, consumer: Consumer) -> Result<usize, Fault> {
-        self.session
-            .call(
-                self.session
-                    .channel
-                    .basic_cancel(consumer.tag(), Default::default()),
-            )
-            .await?;
+        let channel = &self.session.channel;
+        let cancel = channel.basic_cancel(consumer.tag(), Default::default());
+        self.session.call(cancel).await?;
         let deliveries: Vec<_> = self.session.call(consumer.try_collect()).await?;
         let count = deliveries.len();
         for delivery in deliveries {
@@ -184,8 +164,9 @@ impl AmqpInbox {
         let mut new = self.subscribe(size).await?;
         let mut first = None;
         if self.prefetch.needs_trial() {
-            // On a queue with a single active consumer, cancelling the old one would hand the queue to a standby.
-            // There the new one gets nothing, so the old one is given up only once the new one has had a message.
+            // On a queue with a single active consumer, cancelling the old one would hand the queue
+            // to a standby. There the new one gets nothing, so the old one is given up only once
+            // the new one has had a message.
             let Ok(delivery) = timeout(TRIAL, new.try_next()).await else {
                 self.consumer = Some(old);
                 let late_messages = self.cancel(new).await?;
@@ -209,7 +190,9 @@ impl AmqpInbox {
         let incoming = self.reader.read(delivery);
         if let Some(next) = incoming.next_offset() {
             self.is_stream = true;
-            self.listen.offset = self.listen.offset.and(Some(next));
+            if self.listen.offset.is_some() {
+                self.listen.offset = Some(next);
+            }
         }
         self.prefetch.arrived(incoming.message.body.len());
         self.arrived_bytes += incoming.message.body.len();
@@ -223,7 +206,8 @@ impl AmqpInbox {
         self.accept(delivery);
     }
 
-    /// Takes in all that has been pushed. It is ready if that was anything, or if the subscription has ended.
+    /// Takes in all that has been pushed. It is ready if that was anything, or if the subscription
+    /// has ended.
     fn poll_pushed(&mut self, context: &mut Context<'_>) -> Poll<()> {
         let mut news = Poll::Pending;
         while let Some(consumer) = &mut self.consumer {
@@ -251,7 +235,8 @@ impl AmqpInbox {
         waited.is_ok() && self.consumer.is_some()
     }
 
-    /// A fault waits until the messages that came before it are handed out.
+    /// Waits until a batch of pushed messages has arrived. A fault is reported only once the
+    /// messages that came before it have been handed out.
     async fn wait_for_pushed(&mut self, most: usize) -> Result<(), Fault> {
         if self.arrived.is_empty() {
             poll_fn(|context| self.poll_pushed(context)).await;
@@ -266,16 +251,17 @@ impl AmqpInbox {
             ));
         }
         self.take_pushed();
-        let is_trickle = self.arrived.len() < most.min(self.prefetch.size().into()) / 2
-            && self.arrived_bytes < TRICKLE_BYTES;
+        let batch = most.min(self.prefetch.size().into());
+        let is_trickle = self.arrived.len() < batch / 2 && self.arrived_bytes < TRICKLE_BYTES;
         if is_trickle && self.has_backlog && self.listen.pace == Pace::Flow {
             tokio::time::sleep(LINGER).await;
             self.take_pushed();
         }
-        while self.last_is_counted()
-            && !self.prefetch.is_used_up()
-            && self.more_comes_within(COUNTED_GAP).await
-        {}
+        while self.last_is_counted() && !self.prefetch.is_used_up() {
+            if !self.more_comes_within(COUNTED_GAP).await {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -283,7 +269,8 @@ impl AmqpInbox {
         self.arrived.last().is_some_and(Incoming::is_counted)
     }
 
-    /// It stops at a counted message, so that those are taken one at a time.
+    /// Fetches up to `most` messages. It stops at a counted message, so that those are taken one at
+    /// a time.
     async fn fetch(&mut self, most: usize) -> Result<(), Fault> {
         let start = Instant::now();
         loop {
@@ -295,7 +282,8 @@ impl AmqpInbox {
                 }
                 self.start_fetches(self.fetches.min(most - self.arrived.len()));
             }
-            if !self.finish_fetch().await? && self.fetching.is_empty() {
+            let got_message = self.finish_fetch().await?;
+            if !got_message && self.fetching.is_empty() {
                 return Ok(());
             }
         }
@@ -350,8 +338,8 @@ impl AmqpInbox {
         result
     }
 
-    /// Each acknowledgement lets the broker push another message. Those that would take it past the limit wait until
-    /// the last wanted message has come and the subscription is cancelled.
+    /// Each acknowledgement lets the broker push another message. Those that would take it past the
+    /// limit wait until the last wanted message has come and the subscription is cancelled.
     async fn acknowledge(&mut self, mut tags: Vec<u64>) -> Result<(), Fault> {
         self.check_channel()?;
         self.change_prefetch(Occasion::Acknowledging).await?;
@@ -359,7 +347,11 @@ impl AmqpInbox {
             let excess = self.prefetch.split_off_excess(&mut tags);
             if !excess.is_empty() {
                 self.send_acks(tags).await?;
-                while !self.prefetch.is_at_limit() && self.more_comes_within(LAST_GAP).await {}
+                while !self.prefetch.is_at_limit() {
+                    if !self.more_comes_within(LAST_GAP).await {
+                        break;
+                    }
+                }
                 self.prefetch.stop_guarding_limit();
                 tags = excess;
             }
@@ -370,19 +362,39 @@ impl AmqpInbox {
         self.send_acks(tags).await
     }
 
+    /// Closing the channel gives messages back too. This does it first where that keeps their order
+    /// or their delivery count.
+    async fn give_back_unacked(&mut self) -> Result<(), Fault> {
+        let unacked = self.acks.unacked();
+        let Some(&last) = unacked.last() else {
+            return Ok(());
+        };
+        if self.listen.pace == Pace::Fetch && unacked.len() > 1 && self.keeps_quorum_order() {
+            return give_back_in_order(&self.session, &self.queue, &unacked).await;
+        }
+        // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery
+        // limit.
+        if !self.is_stream && self.session.version() >= [4, 3] {
+            let options = BasicNackOptions {
+                multiple: true,
+                requeue: true,
+            };
+            let nack = self.session.channel.basic_nack(last, options);
+            self.session.call(nack).await?;
+        }
+        Ok(())
+    }
+
     async fn send_acks(&mut self, tags: Vec<u64>) -> Result<(), Fault> {
         self.prefetch.vacate(&tags);
-        let frames = self
-            .acks
-            .frames(tags, self.listen.pace == Pace::Fetch, Instant::now());
+        let were_fetched = self.listen.pace == Pace::Fetch;
+        let frames = self.acks.frames(tags, were_fetched, Instant::now());
         let channel = &self.session.channel;
         let acks = frames.iter().map(|ack| {
-            channel.basic_ack(
-                ack.delivery_tag,
-                BasicAckOptions {
-                    multiple: ack.multiple,
-                },
-            )
+            let options = BasicAckOptions {
+                multiple: ack.multiple,
+            };
+            channel.basic_ack(ack.delivery_tag, options)
         });
         self.session.call(try_join_all(acks)).await?;
         Ok(())
@@ -399,11 +411,10 @@ fn stream_arguments(offset: Option<Offset>) -> FieldTable {
         Some(Offset::At(position)) => {
             AMQPValue::LongLongInt(position.try_into().unwrap_or(i64::MAX))
         }
-        Some(Offset::Since(time)) => AMQPValue::Timestamp(
-            time.duration_since(std::time::UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_secs(),
-        ),
+        Some(Offset::Since(time)) => {
+            let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+            AMQPValue::Timestamp(since_1970.as_secs())
+        }
     };
     arguments.insert("x-stream-offset".into(), value);
     arguments
@@ -434,18 +445,8 @@ impl Inbox for AmqpInbox {
             self.check_channel()?;
             self.prefetch.vacate(&tags);
             self.acks.forget(&tags);
-            let channel = &self.session.channel;
-            let options = BasicNackOptions {
-                multiple: false,
-                requeue: true,
-            };
-            let sent = self
-                .session
-                .call(try_join_all(
-                    tags.iter().map(|tag| channel.basic_nack(*tag, options)),
-                ))
-                .await;
-            self.note(sent).map(drop)
+            let sent = requeue(&self.session, &tags).await;
+            self.note(sent)
         })
     }
 
@@ -484,22 +485,7 @@ impl Inbox for AmqpInbox {
             if let Some(settled) = self.acks.settled_at() {
                 tokio::time::sleep_until(settled.into()).await;
             }
-            let unacked = self.acks.unacked();
-            if self.listen.pace == Pace::Fetch && unacked.len() > 1 && self.keeps_quorum_order() {
-                give_back_in_order(&self.session, &self.queue, &unacked).await?;
-            } else if let Some(last) = unacked
-                .last()
-                .filter(|_| !self.is_stream && self.session.version() >= [4, 3])
-            {
-                // Since RabbitMQ 4.3 a nack, unlike a closed channel, does not count toward a delivery limit.
-                let options = BasicNackOptions {
-                    multiple: true,
-                    requeue: true,
-                };
-                self.session
-                    .call(self.session.channel.basic_nack(*last, options))
-                    .await?;
-            }
+            self.give_back_unacked().await?;
             self.session.close().await
         })
     }

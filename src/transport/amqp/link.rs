@@ -19,7 +19,8 @@ use super::session::Session;
 use crate::model::message::{Message, PerRoute, Route};
 use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
-/// Confirms are read a burst at a time, because waking for each one would double the cost of a message.
+/// Confirms are read a burst at a time, because waking for each one would double the cost of a
+/// message.
 const BURST_MESSAGES: usize = 256;
 /// How long the confirms that have come may wait for the rest of their burst.
 const BURST_WAIT: Duration = Duration::from_millis(50);
@@ -65,13 +66,10 @@ impl Sent {
 impl AmqpLink {
     pub async fn open(session: Session) -> Result<AmqpLink, Fault> {
         let events = session.connection.events_listener().boxed();
-        session
-            .call(
-                session
-                    .channel
-                    .confirm_select(ConfirmSelectOptions::default()),
-            )
-            .await?;
+        let select = session
+            .channel
+            .confirm_select(ConfirmSelectOptions::default());
+        session.call(select).await?;
         Ok(AmqpLink {
             session,
             events,
@@ -87,10 +85,11 @@ impl AmqpLink {
     /// The message is queued when its confirm is first polled.
     fn publish(&mut self, message: &Message) -> Sent {
         let route = Arc::clone(&message.route);
-        let outgoing = match self
+        let terms = &self.session.terms;
+        let outgoing = self
             .outgoing
-            .get(&route, |route| Outgoing::new(route, &self.session.terms))
-        {
+            .get(&route, |route| Outgoing::new(route, terms));
+        let outgoing = match outgoing {
             Ok(outgoing) => outgoing,
             Err(reason) => {
                 let confirm = Confirm::Settled(Verdict::Refused(reason.clone()));
@@ -159,7 +158,8 @@ impl AmqpLink {
         }
     }
 
-    /// Of a closed channel's errors only some carry the broker's reason, so the most telling one is kept.
+    /// Of a closed channel's errors only some carry the broker's reason, so the most specific one
+    /// is kept.
     fn fail(&mut self, cause: lapin::Error) {
         let is_about_state = matches!(cause.kind(), lapin::ErrorKind::InvalidChannelState(..));
         let fault = self.session.fault(cause);
@@ -185,7 +185,8 @@ impl AmqpLink {
         if self.sent.is_empty() {
             return 0;
         }
-        // Waiting for no more than half of what is in flight keeps the broker busy with the other half.
+        // Waiting for no more than half of what is in flight keeps the broker busy with the other
+        // half.
         let end = *self.burst_end.get_or_insert_with(|| {
             self.burst_deadline
                 .as_mut()
@@ -204,7 +205,8 @@ impl AmqpLink {
         settled
     }
 
-    /// Marks the messages that were returned. It must follow the reading of their confirms, so that none is missed.
+    /// Marks the messages that were returned. It must follow the reading of their confirms, so that
+    /// none is missed.
     fn read_returns(&mut self) {
         while let Ok(returned) = self.session.returns.try_recv() {
             if let Some(position) = self.position_of(&returned) {
@@ -257,7 +259,8 @@ impl Link for AmqpLink {
         if self.fault.is_some() {
             self.read_all_confirms();
         }
-        // A link that closes while it is idle has failed no message, so that is only a change of state.
+        // A link that closes while it is idle has failed no message, so that is only a change of
+        // state.
         if let Some(fault) = &self.fault
             && !self.sent.is_empty()
         {

@@ -1,8 +1,9 @@
 //! Rewrites what lapin's parser would refuse in a frame from the broker.
 //!
-//! RabbitMQ passes on any bytes as an id, a routing key or a header's name, but lapin ends the connection over one
-//! that is not UTF-8. One such message would stop its queue for good, so the name is marked and put into hex
-//! first. When such a message is sent again, the name is turned back into its bytes.
+//! RabbitMQ passes on any bytes as an id, a routing key or a header's name, but lapin ends the
+//! connection over one that is not UTF-8. One such message would stop its queue for good, so the
+//! name is marked and put into hex first. When such a message is sent again, the name is turned
+//! back into its bytes.
 
 use lapin::protocol::constants::{FRAME_END, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD};
 use lapin::protocol::{basic, channel, connection};
@@ -16,7 +17,8 @@ pub(super) const HEARTBEAT: [u8; FRAME_OVERHEAD] = [FRAME_HEARTBEAT, 0, 0, 0, 0,
 /// A content header's class, weight and body size, which come before its properties.
 pub(super) const BEFORE_PROPERTIES: usize = 12;
 
-/// What comes before the hex of a name. Unicode keeps these two characters for a program's internal use.
+/// What comes before the hex of a name. Unicode keeps these two characters for a program's internal
+/// use.
 pub(super) const BINARY_MARK: &str = "\u{fffe}\u{ffff}";
 /// The bytes of a name whose marked hex fits a short string. Any more are cut off.
 const BINARY_NAME_BYTES: usize = (255 - BINARY_MARK.len()) / 2;
@@ -66,7 +68,8 @@ const PROPERTIES: [Field; 14] = [
     Name,
 ];
 
-/// Gives what takes the place of a short string, in at most 255 bytes, or `None` if the string stays.
+/// Gives what takes the place of a short string, in at most 255 bytes, or `None` if the string
+/// stays.
 type Rewrite = fn(&[u8]) -> Option<Vec<u8>>;
 
 /// Appends a frame from the broker to `out`, mended where it must be.
@@ -347,10 +350,11 @@ mod tests {
         let sound = header_frame(&properties("~"));
         assert_eq!(mended(&sound), sound);
         let mut binary = sound.clone();
-        binary[FRAME_START..]
-            .iter_mut()
-            .filter(|byte| **byte == b'~')
-            .for_each(|byte| *byte = 0xff);
+        for byte in &mut binary[FRAME_START..] {
+            if *byte == b'~' {
+                *byte = 0xff;
+            }
+        }
         assert_eq!(
             read_properties(&mended(&binary)),
             properties(&format!("{BINARY_MARK}ff"))
@@ -396,7 +400,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
         fn a_damaged_frame_stays_one_frame(at: prop::sample::Index, byte: u8) {

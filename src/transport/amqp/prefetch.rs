@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use crate::limits;
 use crate::transport::Pace;
 
-/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow starts with few
-/// messages, and then asks for as many as would take [`FLOW_BYTES`].
+/// RabbitMQ limits what it pushes by count alone, and lapin takes all of it into memory. So a flow
+/// starts with few messages, and then asks for as many as would take [`FLOW_BYTES`].
 const FIRST_SIZE: u16 = 16;
 const LARGEST_SIZE: u16 = 1000;
 const FLOW_BYTES: usize = 16 * limits::MIB;
@@ -28,15 +28,18 @@ pub(super) enum Occasion {
 pub(super) struct Prefetch {
     size: u16,
     follows_message_size: bool,
-    /// The unacknowledged deliveries of the current subscription. The broker pushes while they are fewer than `size`.
+    /// The unacknowledged deliveries of the current subscription. The broker pushes while they are
+    /// fewer than `size`.
     occupied: BTreeSet<u64>,
     /// How many more messages are wanted.
     left: u64,
+    /// Whether acknowledgements are held back to keep the broker from pushing more than `left`.
     guards_limit: bool,
     /// The count and the size of the bodies since the size was last looked at.
     seen_messages: usize,
     seen_bytes: usize,
-    /// Whether the queue has served two subscriptions at once, and so has no single active consumer.
+    /// Whether the queue has served two subscriptions at once, and so has no single active
+    /// consumer.
     is_shared: bool,
     next_trial: Option<Instant>,
     trial_pause: Duration,
@@ -98,7 +101,8 @@ impl Prefetch {
         self.left == 0
     }
 
-    /// Takes out of `tags` those whose acknowledgement would let the broker push more than is wanted.
+    /// Takes out of `tags` those whose acknowledgement would let the broker push more than is
+    /// wanted.
     pub fn split_off_excess(&self, tags: &mut Vec<u64>) -> Vec<u64> {
         let mut allowed = self.left.saturating_sub(self.credit());
         let mut excess = Vec::new();
@@ -118,7 +122,8 @@ impl Prefetch {
         excess
     }
 
-    /// If the last wanted messages are slow to come, acknowledgements must not go on waiting for them.
+    /// If the last wanted messages are slow to come, acknowledgements must not go on waiting for
+    /// them.
     pub fn stop_guarding_limit(&mut self) {
         self.guards_limit = false;
     }
@@ -136,13 +141,18 @@ impl Prefetch {
         }
         let fitting = self.fitting_size();
         let allowed = within(fitting, self.left);
-        let must_grow =
-            is_used_up && (occasion == Occasion::MoreIsWanted || allowed / WORTHWHILE >= self.size);
-        let must_shrink = fitting <= self.size / WORTHWHILE;
-        (must_grow || must_shrink).then_some(allowed)
+        let is_much_too_small = allowed / WORTHWHILE >= self.size;
+        let is_much_too_large = fitting <= self.size / WORTHWHILE;
+        let must_grow = is_used_up && (is_much_too_small || occasion == Occasion::MoreIsWanted);
+        if must_grow || is_much_too_large {
+            Some(allowed)
+        } else {
+            None
+        }
     }
 
-    /// How many of the latest messages take [`FLOW_BYTES`]. It is the present size until that many have been seen.
+    /// How many of the latest messages take [`FLOW_BYTES`]. It is the present size until that many
+    /// have been seen.
     fn fitting_size(&mut self) -> u16 {
         if self.seen_messages < self.size.into() {
             return self.size;
@@ -176,11 +186,10 @@ impl Prefetch {
     }
 }
 
-/// A prefetch of 0 would mean no limit at all.
+/// Lowers a prefetch to the number of messages that are wanted, but not to 0, which means no limit.
 fn within(size: u16, limit: u64) -> u16 {
-    u16::try_from(limit)
-        .map_or(size, |limit| size.min(limit))
-        .max(1)
+    let limit = u16::try_from(limit).unwrap_or(u16::MAX);
+    size.min(limit).max(1)
 }
 
 #[cfg(test)]
@@ -196,7 +205,8 @@ mod tests {
 
     #[test]
     fn a_flow_grows_for_small_messages_and_shrinks_for_large_ones() {
-        let (mut prefetch, now) = (Prefetch::new(Pace::Flow, u64::MAX), Instant::now());
+        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX);
+        let now = Instant::now();
         push(&mut prefetch, 0..15, 100);
         assert_eq!(prefetch.better_size(Occasion::Acknowledging, now), None);
         push(&mut prefetch, 15..16, 100);
@@ -214,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_failed_trial_is_repeated_ever_less_often() {
-        let (mut prefetch, start) = (Prefetch::new(Pace::Flow, u64::MAX), Instant::now());
+        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX);
+        let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
         push(&mut prefetch, 0..16, 100);
         prefetch.trial_failed(0, at(0));
@@ -247,7 +258,8 @@ mod tests {
 
         let mut prefetch = Prefetch::new(Pace::Push(4), 6);
         push(&mut prefetch, 0..3, 100);
-        // One more may come already, so two acknowledgements bring the last two. Tag 9 is of an earlier subscription.
+        // One more may come already, so two acknowledgements bring the last two. Tag 9 is of an
+        // earlier subscription.
         let mut tags = vec![0, 1, 2, 9];
         assert_eq!(prefetch.split_off_excess(&mut tags), [2]);
         assert_eq!(tags, [0, 1, 9]);

@@ -10,9 +10,8 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use super::headers;
 use super::mend::BINARY_MARK;
 use super::names::{readable, remember_if_binary, short, short_as_received};
-use crate::model::message::{Header, Message, PERSISTENT, Priority, Route};
-use crate::model::properties::Properties;
-use crate::model::properties::Received;
+use crate::model::message::{Header, Headers, Message, PERSISTENT, Priority, Route};
+use crate::model::properties::{Properties, Received};
 use crate::support::message_id::MessageId;
 use crate::transport::Incoming;
 use crate::value::Moment;
@@ -42,7 +41,8 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    /// The error is why the route cannot be sent. Properties that are larger than a frame would end the connection.
+    /// The error is why the route cannot be sent. Properties that are larger than a frame would end
+    /// the connection.
     pub fn new(route: &Route, terms: &Terms) -> Result<Outgoing, String> {
         let shared = match &route.received {
             Some(received) => as_received(route, received, terms)?,
@@ -83,69 +83,41 @@ impl Outgoing {
     }
 }
 
-/// Sets a property if there is a value for it.
-fn with<T>(
-    properties: BasicProperties,
-    set: fn(BasicProperties, T) -> BasicProperties,
-    value: Option<T>,
-) -> BasicProperties {
-    match value {
-        Some(value) => set(properties, value),
-        None => properties,
-    }
-}
-
+/// The properties of a message that was made here.
 fn of_our_own(route: &Route) -> Result<BasicProperties, String> {
-    let text = |text: &Option<String>| text.as_deref().map(short).transpose();
     let mut table = headers::table(&route.headers)?;
-    if let Some(priority) = route.priority
-        && Priority::from_wire(priority.to_wire()) != priority
-    {
-        table.insert(
-            PRIORITY_HEADER.into(),
-            AMQPValue::LongLongInt(priority.get().into()),
-        );
+    let mut all = BasicProperties::default().with_delivery_mode(PERSISTENT);
+    if let Some(priority) = route.priority {
+        all = all.with_priority(priority.to_wire());
+        if Priority::from_wire(priority.to_wire()) != priority {
+            let number = AMQPValue::LongLongInt(priority.get().into());
+            table.insert(PRIORITY_HEADER.into(), number);
+        }
     }
-    let expiration = route.expiration.map(|millis| millis.to_string());
-    let mut all = BasicProperties::default()
-        .with_delivery_mode(PERSISTENT)
-        .with_headers(table);
-    all = with(
-        all,
-        BasicProperties::with_content_type,
-        text(&route.content_type)?,
-    );
-    all = with(
-        all,
-        BasicProperties::with_priority,
-        route.priority.map(Priority::to_wire),
-    );
-    all = with(
-        all,
-        BasicProperties::with_correlation_id,
-        text(&route.correlation_id)?,
-    );
-    all = with(all, BasicProperties::with_expiration, text(&expiration)?);
-    all = with(
-        all,
-        BasicProperties::with_message_id,
-        text(&route.foreign_id)?,
-    );
-    Ok(all)
+    if let Some(content_type) = &route.content_type {
+        all = all.with_content_type(short(content_type)?);
+    }
+    if let Some(id) = &route.correlation_id {
+        all = all.with_correlation_id(short(id)?);
+    }
+    if let Some(millis) = route.expiration {
+        all = all.with_expiration(short(&millis.to_string())?);
+    }
+    if let Some(id) = &route.foreign_id {
+        all = all.with_message_id(short(id)?);
+    }
+    Ok(all.with_headers(table))
 }
 
-/// A message is sent again with the properties that it came with, except for two that move to headers. With its
-/// `expiration` the broker could delete the only copy unseen, and it refuses a `user_id` that is another account's.
+/// A message is sent again with the properties that it came with, except for two that move to
+/// headers. With its `expiration` the broker could delete the only copy unseen, and it refuses a
+/// `user_id` that is another account's.
 fn as_received(
     route: &Route,
     received: &Received,
     terms: &Terms,
 ) -> Result<BasicProperties, String> {
-    let text = |text: &Option<String>| {
-        text.as_deref()
-            .map(|text| short_as_received(text, received))
-            .transpose()
-    };
+    let restore = |text: &str| short_as_received(text, received);
     let original = &received.properties;
     let mut table = headers::table_as_received(&route.headers, received)?;
     if let Some(expiration) = &original.expiration {
@@ -155,59 +127,50 @@ fn as_received(
         );
     }
     let mut all = BasicProperties::default();
-    match &original.user_id {
-        Some(user) if terms.user.as_ref() == Some(user) => all = all.with_user_id(short(user)?),
-        Some(user) => drop(table.insert(
-            USER_ID_HEADER.into(),
-            AMQPValue::LongString(user.as_str().into()),
-        )),
-        None => {}
+    if let Some(user) = &original.user_id {
+        if terms.user.as_ref() == Some(user) {
+            all = all.with_user_id(short(user)?);
+        } else {
+            table.insert(
+                USER_ID_HEADER.into(),
+                AMQPValue::LongString(user.as_str().into()),
+            );
+        }
     }
-    all = all.with_headers(table);
-    all = with(
-        all,
-        BasicProperties::with_content_type,
-        text(&original.content_type)?,
-    );
-    all = with(
-        all,
-        BasicProperties::with_content_encoding,
-        text(&original.content_encoding)?,
-    );
-    all = with(
-        all,
-        BasicProperties::with_delivery_mode,
-        original.delivery_mode,
-    );
-    all = with(all, BasicProperties::with_priority, original.priority);
-    all = with(
-        all,
-        BasicProperties::with_correlation_id,
-        text(&original.correlation_id)?,
-    );
-    all = with(
-        all,
-        BasicProperties::with_reply_to,
-        text(&original.reply_to)?,
-    );
-    all = with(
-        all,
-        BasicProperties::with_message_id,
-        text(&route.foreign_id)?,
-    );
-    all = with(all, BasicProperties::with_timestamp, original.timestamp);
-    all = with(
-        all,
-        BasicProperties::with_type,
-        text(&original.message_type)?,
-    );
-    all = with(all, BasicProperties::with_app_id, text(&original.app_id)?);
-    all = with(
-        all,
-        BasicProperties::with_cluster_id,
-        text(&original.cluster_id)?,
-    );
-    Ok(all)
+    if let Some(content_type) = &original.content_type {
+        all = all.with_content_type(restore(content_type)?);
+    }
+    if let Some(content_encoding) = &original.content_encoding {
+        all = all.with_content_encoding(restore(content_encoding)?);
+    }
+    if let Some(delivery_mode) = original.delivery_mode {
+        all = all.with_delivery_mode(delivery_mode);
+    }
+    if let Some(priority) = original.priority {
+        all = all.with_priority(priority);
+    }
+    if let Some(correlation_id) = &original.correlation_id {
+        all = all.with_correlation_id(restore(correlation_id)?);
+    }
+    if let Some(reply_to) = &original.reply_to {
+        all = all.with_reply_to(restore(reply_to)?);
+    }
+    if let Some(message_id) = &route.foreign_id {
+        all = all.with_message_id(restore(message_id)?);
+    }
+    if let Some(timestamp) = original.timestamp {
+        all = all.with_timestamp(timestamp);
+    }
+    if let Some(message_type) = &original.message_type {
+        all = all.with_type(restore(message_type)?);
+    }
+    if let Some(app_id) = &original.app_id {
+        all = all.with_app_id(restore(app_id)?);
+    }
+    if let Some(cluster_id) = &original.cluster_id {
+        all = all.with_cluster_id(restore(cluster_id)?);
+    }
+    Ok(all.with_headers(table))
 }
 
 /// Turns lapin's deliveries into ours. Neighbours with the same route share it.
@@ -236,17 +199,10 @@ impl DeliveryReader {
             .message_id()
             .as_ref()
             .map(|id| readable(id).to_owned());
-        let seconds = properties
-            .timestamp()
-            .and_then(|seconds| i64::try_from(seconds).ok());
-        let time = seconds
-            .and_then(|seconds| seconds.checked_mul(1_000_000))
-            .unwrap_or_else(Moment::now_micros);
+        let time = sent_at(&properties).unwrap_or_else(Moment::now_micros);
         // An id is no part of a route, unless the route must remember that it is binary.
-        if properties
-            .message_id()
-            .as_ref()
-            .is_some_and(|id| !id.as_str().starts_with(BINARY_MARK))
+        if let Some(id) = properties.message_id()
+            && !id.as_str().starts_with(BINARY_MARK)
         {
             properties = properties.with_message_id(ShortString::default());
         }
@@ -288,13 +244,18 @@ impl DeliveryReader {
     }
 }
 
+/// The `timestamp` property, in microseconds since 1970.
+fn sent_at(properties: &BasicProperties) -> Option<i64> {
+    let seconds = (*properties.timestamp())?;
+    i64::try_from(seconds).ok()?.checked_mul(1_000_000)
+}
+
 fn read_route(exchange: &ShortString, routing_key: &ShortString, from: &BasicProperties) -> Route {
     let mut received = Received::default();
-    let headers = from
-        .headers()
-        .as_ref()
-        .map(|table| headers::read(table, &mut received))
-        .unwrap_or_default();
+    let headers = match from.headers() {
+        Some(table) => headers::read(table, &mut received),
+        None => Headers::new(),
+    };
     if let Some(id) = from.message_id() {
         remember_if_binary(id, &mut received);
     }
@@ -330,7 +291,8 @@ fn read_route(exchange: &ShortString, routing_key: &ShortString, from: &BasicPro
     }
 }
 
-/// The header counts only if it agrees with the property, since it may have been copied from another message.
+/// The header counts only if it agrees with the property, since it may have been copied from
+/// another message.
 fn read_priority(wire: u8, header: Option<&Header>) -> Priority {
     if let Some(Header::Int(number)) = header
         && let Ok(number) = u8::try_from(*number)

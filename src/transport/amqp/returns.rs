@@ -1,8 +1,9 @@
 //! Reads the messages that the broker returns as unroutable, and says which message each one is.
 //!
-//! lapin gives the oldest return to whichever confirm settles next, so an unroutable message can get a clean confirm.
-//! Returns are therefore taken out of the stream before lapin sees them. The broker sends a return before that
-//! message's confirm, so by the time lapin resolves a confirm, the return has been read.
+//! lapin gives the oldest return to whichever confirm settles next, so an unroutable message can
+//! get a clean confirm. Returns are therefore taken out of the stream before lapin sees them. The
+//! broker sends a return before that message's confirm, so by the time lapin resolves a confirm,
+//! the return has been read.
 
 use std::io;
 
@@ -13,8 +14,8 @@ use lapin::types::{FieldTable, ShortString};
 use tokio::sync::mpsc::UnboundedSender;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::faults::NotAmqp;
 use super::mend::{BEFORE_PROPERTIES, Frame};
-use super::socket::NotAmqp;
 
 /// A message that the broker could not route.
 pub(super) struct Returned {
@@ -22,7 +23,8 @@ pub(super) struct Returned {
     headers: FieldTable,
 }
 
-/// A return has no delivery tag, and ids may repeat, so a message is known by all of these and by its headers.
+/// A return has no delivery tag, and ids may repeat, so a message is known by all of these and by
+/// its headers.
 pub(super) fn fingerprint(
     exchange: &ShortString,
     routing_key: &ShortString,
@@ -39,14 +41,17 @@ pub(super) fn fingerprint(
         id.as_bytes(),
         body,
     ];
-    parts
-        .iter()
-        .fold(0, |seed, part| xxh3_64_with_seed(part, seed))
+    let mut hash = 0;
+    for part in parts {
+        hash = xxh3_64_with_seed(part, hash);
+    }
+    hash
 }
 
 impl Returned {
-    /// Picks its own among the messages that have its fingerprint, given their positions and headers, oldest first.
-    /// Of messages that are alike in every way, the oldest is taken to be the one.
+    /// Picks its own among the messages that have its fingerprint, given their positions and
+    /// headers, oldest first. Of messages that are alike in every way, the oldest is taken to be
+    /// the one.
     pub fn pick(&self, candidates: impl Iterator<Item = (usize, FieldTable)>) -> Option<usize> {
         let mut best = None;
         let mut fewest_differences = usize::MAX;
@@ -63,10 +68,12 @@ impl Returned {
         best
     }
 
-    /// The number of headers in which it differs from a message that was sent with these. This need not be 0 for
-    /// its own message, because the broker removes `BCC` and can be set to add headers.
+    /// The number of headers in which it differs from a message that was sent with these. This need
+    /// not be 0 for its own message, because the broker removes `BCC` and can be set to add
+    /// headers.
     fn differences(&self, sent: &FieldTable) -> usize {
-        let (sent, returned) = (sent.inner(), self.headers.inner());
+        let sent = sent.inner();
+        let returned = self.headers.inner();
         let changed = sent
             .iter()
             .filter(|(name, value)| returned.get(*name) != Some(value))
@@ -79,7 +86,8 @@ impl Returned {
     }
 }
 
-/// Puts a return together from its frames. They come in a row, since a connection publishes on one channel.
+/// Puts a return together from its frames. They come in a row, since a connection publishes on one
+/// channel.
 pub(super) struct ReturnReader {
     finished: UnboundedSender<Returned>,
     unfinished: Option<Unfinished>,
@@ -125,7 +133,8 @@ impl ReturnReader {
                     .split_at_checked(BEFORE_PROPERTIES)
                     .ok_or_else(malformed)?;
                 message.body_size = start.last_chunk().copied().map(u64::from_be_bytes);
-                message.properties = basic::parse_properties(rest).map_err(|_| malformed())?.1;
+                let (_, properties) = basic::parse_properties(rest).map_err(|_| malformed())?;
+                message.properties = properties;
             }
             (FRAME_BODY, Some(message)) => message.body.extend_from_slice(payload),
             _ => return Ok(false),
@@ -138,12 +147,9 @@ impl ReturnReader {
     }
 }
 
-fn is_return(method: &[u8]) -> bool {
-    method.starts_with(
-        [basic::CLASS_ID, basic::Return::METHOD_ID]
-            .map(u16::to_be_bytes)
-            .as_flattened(),
-    )
+fn is_return(payload: &[u8]) -> bool {
+    let class_and_method = [basic::CLASS_ID, basic::Return::METHOD_ID].map(u16::to_be_bytes);
+    payload.starts_with(class_and_method.as_flattened())
 }
 
 impl Unfinished {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use lapin::protocol::constants::REPLY_SUCCESS;
 use lapin::uri::{AMQPAuthority, AMQPUri, AMQPUserInfo, SASLMechanism};
@@ -43,18 +43,22 @@ impl Session {
     /// lapin's own recovery stays off, because it fails the pending confirms and resends nothing.
     pub async fn open(node: &Node, tls: Option<&TlsConnector>) -> lapin::Result<Session> {
         let state = Arc::new(SocketState::default());
-        let hangup = Hangup(Arc::clone(&state));
+        let hangup = Hangup {
+            socket: Arc::clone(&state),
+        };
         let (returned, returns) = mpsc::unbounded_channel();
-        // lapin can miss a failure of its own first attempt to connect, and then waits for ever. So it is given a
-        // socket that is open already.
+        // lapin can miss a failure of its own first attempt to connect, and then waits for ever. So
+        // it is given a socket that is open already.
         let socket =
             network::on_runtime(Socket::open(node, tls, Arc::clone(&state), returned)).await?;
         let socket = Mutex::new(Some(socket));
-        let connect =
-            async move |_, _| match socket.lock().ok().and_then(|mut socket| socket.take()) {
+        let connect = async move |_, _| {
+            let unused = socket.lock().unwrap_or_else(PoisonError::into_inner).take();
+            match unused {
                 Some(socket) => Ok(lapin::AsyncTcpStream::Plain(socket)),
                 None => Err(io::Error::from(io::ErrorKind::NotConnected).into()),
-            };
+            }
+        };
         let properties = ConnectionProperties::default()
             .with_connection_name("avropub".into())
             .with_client_property("product".into(), "avropub".into())
@@ -65,7 +69,11 @@ impl Session {
         let heartbeat = connection.configuration().heartbeat();
         let terms = Terms {
             frame_max: connection.configuration().frame_max() as usize,
-            user: (!node.external_auth).then(|| node.username.clone()),
+            user: if node.external_auth {
+                None
+            } else {
+                Some(node.username.clone())
+            },
         };
         let peer = Peer {
             address: node.address().into(),
@@ -92,8 +100,8 @@ impl Session {
         faults::on_channel(&self.peer.address, self.peer.heartbeat, cause)
     }
 
-    /// Waits for a call's reply. It gives up when the broker has sent nothing but heartbeats for [`TIMEOUT`], so a
-    /// reply that is behind large messages on a slow link is waited for.
+    /// Waits for a call's reply. It gives up when the broker has sent nothing but heartbeats for
+    /// [`TIMEOUT`], so a reply that is behind large messages on a slow link is waited for.
     pub fn call<T, F: Future<Output = lapin::Result<T>>>(
         &self,
         call: F,
@@ -157,6 +165,8 @@ fn uri(node: &Node) -> AMQPUri {
     };
     uri.query.heartbeat = Some(node.heartbeat);
     uri.query.frame_max = Some(limits::MIB as u32);
-    uri.query.auth_mechanism = node.external_auth.then_some(SASLMechanism::External);
+    if node.external_auth {
+        uri.query.auth_mechanism = Some(SASLMechanism::External);
+    }
     uri
 }

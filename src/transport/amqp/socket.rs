@@ -1,5 +1,6 @@
-//! The socket that lapin is given. It passes frames on in both directions, and keeps from lapin the two things that it
-//! gets wrong: names that are not UTF-8 (see [`mend`]), and returned messages (see [`returns`](super::returns)).
+//! The socket that lapin is given. It passes frames on in both directions, and keeps from lapin the
+//! two things that it gets wrong: names that are not UTF-8 (see [`mend`]), and returned messages
+//! (see [`returns`](super::returns)).
 
 use std::io;
 use std::net::{Shutdown, SocketAddr};
@@ -21,6 +22,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite as _};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_rustls::TlsConnector;
 
+use super::faults::NotAmqp;
 use super::mend::{self, Frame};
 use super::returns::{ReturnReader, Returned};
 use crate::config::{Node, is_tls_refusal};
@@ -52,20 +54,19 @@ impl SocketState {
     }
 }
 
-/// Shuts the connection down when it is dropped. lapin would wait for ever on a peer that is blocked or silent.
-pub(super) struct Hangup(pub Arc<SocketState>);
+/// Shuts the connection down when it is dropped. lapin would wait for ever on a peer that is
+/// blocked or silent.
+pub(super) struct Hangup {
+    pub socket: Arc<SocketState>,
+}
 
 impl Drop for Hangup {
     fn drop(&mut self) {
-        if let Some(tcp) = self.0.tcp.get() {
+        if let Some(tcp) = self.socket.tcp.get() {
             let _ = tcp.shutdown(Shutdown::Both);
         }
     }
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("the peer does not speak AMQP 0-9-1")]
-pub(super) struct NotAmqp;
 
 pub(super) struct Socket {
     stream: Box<dyn Duplex>,
@@ -82,8 +83,8 @@ pub(super) struct Socket {
     greeting: Greeting,
 }
 
-/// lapin starts to read before it is ready to report a failure, such as a refusal of our certificate. So reading waits
-/// until it has written its greeting.
+/// lapin starts to read before it is ready to report a failure, such as a refusal of our
+/// certificate. So reading waits until it has written its greeting.
 enum Greeting {
     Awaited { reader: Option<Waker> },
     Written,
@@ -154,7 +155,8 @@ impl Socket {
         })
     }
 
-    /// Reads once from the broker, and gives the number of bytes. That is 0 at the end of the stream.
+    /// Reads once from the broker, and gives the number of bytes. That is 0 at the end of the
+    /// stream.
     fn poll_fill(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         self.partial.reserve(READ_BYTES);
         let count = match ready!(pin!(self.stream.read_buf(&mut self.partial)).poll(context)) {
@@ -162,15 +164,15 @@ impl Socket {
             Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => 0,
             other => other?,
         };
-        if self.partial.len() != mend::FRAME_OVERHEAD || self.partial[0] != FRAME_HEARTBEAT {
+        if self.partial != mend::HEARTBEAT {
             self.state.received.fetch_add(count as u64, Relaxed);
         }
         self.pass_on_frames()?;
         Poll::Ready(Ok(count))
     }
 
-    /// Sends what lapin has written. A write fails if the broker has refused our certificate and hung up, and then
-    /// the reason is still waiting to be read.
+    /// Sends what lapin has written. A write fails if the broker has refused our certificate and
+    /// hung up, and then the reason is still waiting to be read.
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Err(failure) = ready!(self.unsent.poll_send(&mut self.stream, context)) else {
             return Poll::Ready(Ok(()));
@@ -221,9 +223,8 @@ fn next_frame<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<Frame<'a>>> {
 
 /// The version that the broker states in its first frame.
 fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
-    let (_, AMQPClass::Connection(connection::AMQPMethod::Start(start))) =
-        parse_class(frame.payload()).ok()?
-    else {
+    let (_, method) = parse_class(frame.payload()).ok()?;
+    let AMQPClass::Connection(connection::AMQPMethod::Start(start)) = method else {
         return None;
     };
     let AMQPValue::LongString(version) = start.server_properties.inner().get("version")? else {
@@ -231,7 +232,9 @@ fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
     };
     let version = version.to_string();
     let mut numbers = version.split('.');
-    Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
+    let major = numbers.next()?.parse().ok()?;
+    let minor = numbers.next()?.parse().ok()?;
+    Some([major, minor])
 }
 
 impl AsyncRead for Socket {
@@ -252,13 +255,14 @@ impl AsyncRead for Socket {
             }
             match ready!(self.poll_fill(context)) {
                 Ok(0) => return Poll::Ready(Ok(0)),
-                // lapin measures the broker's silence by what it reads. A return, or part of a frame on a slow link,
-                // is not silence, so a heartbeat stands in for it.
+                // lapin measures the broker's silence by what it reads. A return, or part of a
+                // frame on a slow link, is not silence, so a heartbeat stands in for it.
                 Ok(_) if self.frames.is_empty() && self.state.version.get().is_some() => {
                     self.frames.extend(mend::HEARTBEAT);
                 }
                 Ok(_) => {}
-                // lapin drops what it has read and not parsed when a read fails. This pause lets it parse first.
+                // lapin drops what it has read and not parsed when a read fails. This pause lets it
+                // parse first.
                 Err(failure) => {
                     self.failure = Some(failure);
                     context.waker().wake_by_ref();
@@ -288,7 +292,8 @@ impl AsyncWrite for Socket {
         }
         ready!(self.poll_send(context))?;
         self.unsent.add(bytes)?;
-        // lapin now tells its callers that these frames are sent, so the system gets what it can take at once.
+        // lapin now tells its callers that these frames are sent, so the system gets what it can
+        // take at once.
         let _ = self.poll_send(context)?;
         Poll::Ready(Ok(bytes.len()))
     }
@@ -312,7 +317,8 @@ pub(super) fn lapin_runtime() -> io::Result<Runtime<RuntimeParts<Tokio, SocketRe
     )))
 }
 
-/// lapin takes the type of its stream from its reactor, so this one names [`Socket`]. It opens none itself.
+/// lapin takes the type of its stream from its reactor, so this one names [`Socket`]. It opens none
+/// itself.
 #[derive(Clone, Debug)]
 pub(super) struct SocketReactor(Tokio);
 

@@ -3,7 +3,7 @@
 use lapin::ExchangeKind;
 use lapin::options::{ExchangeDeclareOptions, QueueBindOptions, QueueDeclareOptions};
 use lapin::protocol::AMQPSoftError;
-use lapin::types::FieldTable;
+use lapin::types::{FieldTable, ShortString};
 
 use super::faults::reply_code;
 use super::headers;
@@ -14,7 +14,8 @@ use crate::model::binding::{Binding, MATCH_HEADER, Matching};
 use crate::model::message::{Header, Headers};
 use crate::transport::{Fault, FaultKind};
 
-/// From this version on, quorum queues have priorities, and a delivery limit unless they are told otherwise.
+/// From this version on, quorum queues have priorities, and a delivery limit unless they are told
+/// otherwise.
 const RABBITMQ_4: [u32; 2] = [4, 0];
 
 /// What the config wants on the broker.
@@ -66,21 +67,23 @@ impl Topology {
     }
 
     fn exchange_kind(&self) -> Result<ExchangeKind, Fault> {
-        let bindings: Vec<&Binding> = self
-            .queues
-            .iter()
-            .flat_map(|queue| &queue.bindings)
-            .collect();
-        match bindings
-            .iter()
-            .filter(|binding| matches!(binding, Binding::Topic(_)))
-            .count()
-        {
-            0 => Ok(ExchangeKind::Headers),
-            by_topic if by_topic == bindings.len() => Ok(ExchangeKind::Topic),
-            _ => Err(FaultKind::BadName.because(
+        let mut by_headers = false;
+        let mut by_topic = false;
+        for binding in self.queues.iter().flat_map(|queue| &queue.bindings) {
+            match binding {
+                Binding::Headers(_) => by_headers = true,
+                Binding::Topic(_) => by_topic = true,
+            }
+        }
+        if by_headers && by_topic {
+            return Err(FaultKind::BadName.because(
                 "a RabbitMQ exchange routes by headers or by topic, and amqp.queues has both",
-            )),
+            ));
+        }
+        if by_topic {
+            Ok(ExchangeKind::Topic)
+        } else {
+            Ok(ExchangeKind::Headers)
         }
     }
 
@@ -105,7 +108,8 @@ impl Topology {
             Err(fault) if reply_code(&fault).is_none() => return Err(fault),
             Err(fault) => fault,
         };
-        // The broker refuses to declare one that differs, one of its own, or one that this account may only use.
+        // The broker refuses to declare one that differs, one of its own, or one that this account
+        // may only use.
         session.reopen_channel().await?;
         match find_exchange(session, &self.exchange).await {
             Ok(()) => Ok(Exchange::Different),
@@ -113,16 +117,19 @@ impl Topology {
         }
     }
 
-    /// Refuses an exchange that would not honour the bindings, and so would give a queue messages that are not its own.
+    /// Refuses an exchange that would not honour the bindings, and so would give a queue messages
+    /// that are not its own.
     ///
-    /// AMQP cannot ask for an exchange's type, but only a headers exchange refuses a binding with an unknown `x-match`.
+    /// AMQP cannot ask for an exchange's type, but only a headers exchange refuses a binding with
+    /// an unknown `x-match`.
     async fn check_routing(
         &self,
         session: &mut Session,
         queue: &str,
         wanted: &ExchangeKind,
     ) -> Result<(), Fault> {
-        let (queue, exchange) = (name(queue)?, name(&self.exchange)?);
+        let queue = name(queue)?;
+        let exchange = name(&self.exchange)?;
         let probe = table(&Headers::from([(
             MATCH_HEADER.into(),
             Header::from("probe"),
@@ -138,23 +145,23 @@ impl Topology {
         );
         let routes_by_headers = match session.call(bind).await {
             Ok(()) => {
-                session
-                    .call(
-                        session
-                            .channel
-                            .queue_unbind(queue, exchange, key.into(), probe),
-                    )
-                    .await?;
+                let unbind = session
+                    .channel
+                    .queue_unbind(queue, exchange, key.into(), probe);
+                session.call(unbind).await?;
                 false
             }
             Err(fault) if reply_code(&fault) == Some(AMQPSoftError::PRECONDITIONFAILED) => true,
             Err(fault) => return Err(fault),
         };
         session.reopen_channel().await?;
-        let mismatch = match (routes_by_headers, *wanted == ExchangeKind::Headers) {
-            (true, false) => "routes by headers, and amqp.queues binds by topic",
-            (false, true) => "does not route by headers, and amqp.queues binds by headers",
-            _ => return Ok(()),
+        if routes_by_headers == (*wanted == ExchangeKind::Headers) {
+            return Ok(());
+        }
+        let mismatch = if routes_by_headers {
+            "routes by headers, and amqp.queues binds by topic"
+        } else {
+            "does not route by headers, and amqp.queues binds by headers"
         };
         Err(FaultKind::BadName.because(format!(
             "the exchange {:?} exists and {mismatch}",
@@ -163,10 +170,10 @@ impl Topology {
     }
 }
 
-/// Says what was declared, or that nothing was.
+/// Declares a queue unless it exists, and describes what it did.
 async fn declare_queue(session: &mut Session, queue: &Queue) -> Result<String, Fault> {
     match find_queue(session, &queue.name).await {
-        Ok(()) => return Ok("exists, and is left as it is".into()),
+        Ok(_) => return Ok("exists, and is left as it is".into()),
         Err(fault) if reply_code(&fault) == Some(AMQPSoftError::NOTFOUND) => {
             session.reopen_channel().await?
         }
@@ -185,13 +192,10 @@ async fn declare_queue(session: &mut Session, queue: &Queue) -> Result<String, F
         ..Default::default()
     };
     let arguments = table(&queue_arguments(queue, kind, version))?;
-    session
-        .call(
-            session
-                .channel
-                .queue_declare(name(&queue.name)?, durable, arguments),
-        )
-        .await?;
+    let declare = session
+        .channel
+        .queue_declare(name(&queue.name)?, durable, arguments);
+    session.call(declare).await?;
     if lacks_priorities {
         Ok(format!(
             "{}; quorum queues have no priorities before RabbitMQ 4",
@@ -208,7 +212,8 @@ fn queue_arguments(queue: &Queue, kind: QueueKind, version: [u32; 2]) -> Headers
     if kind == QueueKind::Classic && queue.priorities {
         arguments.insert("x-max-priority".into(), Header::Int(9));
     }
-    // The default limit deletes a message that has been given back 21 times. Before version 4 there is none.
+    // The default limit deletes a message that has been given back 21 times. Before version 4 there
+    // is none.
     if kind == QueueKind::Quorum && version >= RABBITMQ_4 {
         arguments.insert("x-delivery-limit".into(), Header::Int(-1));
     }
@@ -232,22 +237,36 @@ pub(super) async fn find_exchange(session: &Session, exchange: &str) -> Result<(
 }
 
 /// Asks whether a queue exists. A refusal closes the channel.
-pub(super) async fn find_queue(session: &Session, queue: &str) -> Result<(), Fault> {
+pub(super) async fn find_queue(session: &Session, queue: &str) -> Result<lapin::Queue, Fault> {
     let passive = QueueDeclareOptions {
         passive: true,
         ..Default::default()
     };
-    session
-        .call(
-            session
-                .channel
-                .queue_declare(name(queue)?, passive, FieldTable::default()),
-        )
-        .await
-        .map(drop)
+    let ask = session
+        .channel
+        .queue_declare(name(queue)?, passive, FieldTable::default());
+    session.call(ask).await
 }
 
-pub(super) async fn bind(
+/// Declares and binds a queue that is deleted when the connection ends. Returns its name.
+pub(super) async fn declare_temporary_queue(
+    session: &Session,
+    exchange: &str,
+    binding: &Binding,
+) -> Result<ShortString, Fault> {
+    let exclusive = QueueDeclareOptions {
+        exclusive: true,
+        ..Default::default()
+    };
+    let declare = session
+        .channel
+        .queue_declare("".into(), exclusive, FieldTable::default());
+    let queue = session.call(declare).await?;
+    bind(session, queue.name().as_str(), exchange, binding).await?;
+    Ok(queue.name().clone())
+}
+
+async fn bind(
     session: &Session,
     queue: &str,
     exchange: &str,
@@ -257,7 +276,8 @@ pub(super) async fn bind(
         return Err(FaultKind::BadName
             .because("nothing can be bound to the default exchange; set amqp.broker.exchange"));
     }
-    let (queue, exchange) = (name(queue)?, name(exchange)?);
+    let queue = name(queue)?;
+    let exchange = name(exchange)?;
     let channel = &session.channel;
     let bind = |pattern, arguments| {
         session.call(channel.queue_bind(
@@ -275,7 +295,8 @@ pub(super) async fn bind(
     let arguments = binding_arguments(wanted);
     bind("".into(), table(&arguments)?).await?;
     if arguments != *wanted {
-        // The same binding without our `x-match` ignores the `x-` headers, so it must not stay beside this one.
+        // The same binding without our `x-match` ignores the `x-` headers, so it must not stay
+        // beside this one.
         session
             .call(channel.queue_unbind(queue.clone(), exchange.clone(), "".into(), table(wanted)?))
             .await?;

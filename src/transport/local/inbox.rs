@@ -1,103 +1,52 @@
 //! Receives from a queue of the local bus. Every call to SQLite runs on a blocking thread.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use rusqlite::{OptionalExtension, Transaction};
+use rusqlite::{OptionalExtension, Row, Transaction};
 
+use super::subscriptions::Lease;
 use super::{LocalBus, attempt};
 use crate::error::{Result, error};
 use crate::limits;
+use crate::model::binding::Binding;
 use crate::model::message::{Message, RouteReader};
 use crate::support::message_id::MessageId;
 use crate::support::names;
-use crate::support::sqlite::Database;
+use crate::support::sqlite::{Database, SqlResult, json_list};
 use crate::transport::{Attempt, Fault, Feed, Inbox, Incoming, Listen, Pace};
 use crate::value::Moment;
 
-/// An idle subscriber looks for messages ever less often, down to this.
-const LONGEST_NAP: Duration = Duration::from_millis(100);
-/// How often a subscriber looks for dead ones whose messages it could take over.
-const REAP_EVERY: Duration = Duration::from_secs(1);
+/// An idle subscriber's pause between polls starts at the first of these, and doubles up to the
+/// second.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// How often a subscriber looks for dead subscribers, whose messages go back to the queue.
+const CLEAN_EVERY: Duration = Duration::from_secs(1);
+/// No more messages are taken at once when their bodies have reached this size.
+const BATCH_BYTES: usize = 4 * limits::MIB;
 
 pub(super) struct LocalInbox {
-    subscription: Arc<Subscription>,
+    subscriber: Arc<Subscriber>,
     pace: Pace,
-    /// Kept here, so that what it took is not lost when a wait for it is given up.
+    /// The take that is running. It is kept here, so that its messages are not lost when the future
+    /// of `next` is dropped.
     taking: Option<Attempt<'static, Vec<Incoming>>>,
-    reap_at: Instant,
-}
-
-struct Subscription {
-    bus: LocalBus,
-    database: Database,
-    id: i64,
-    queue: i64,
-    name: String,
-    _lock: File,
+    clean_at: Instant,
 }
 
 impl LocalInbox {
     pub fn open(bus: &LocalBus, listen: &Listen) -> Result<LocalInbox> {
-        let from = &listen.from;
-        let database = bus.open()?;
-        // A take or an ack that a power cut undoes only means another delivery.
-        database
-            .read(|connection| Ok(connection.pragma_update(None, "synchronous", "NORMAL")?))?;
-        let name = match from {
-            Feed::Queue(name) => name.clone(),
-            Feed::Temporary { .. } => format!("temporary-{}", MessageId::random()),
-        };
-        let begun = database.write(|transaction| {
-            if let Feed::Temporary { binding, watches } = from {
-                let sql = "INSERT INTO queues (name, bindings, watches) VALUES (?, ?, ?)";
-                transaction.execute(
-                    sql,
-                    (&name, serde_json::json!([binding]).to_string(), watches),
-                )?;
-            }
-            let Some(queue) = transaction
-                .query_row("SELECT id FROM queues WHERE name = ?", [&name], |row| {
-                    row.get(0)
-                })
-                .optional()?
-            else {
-                return Ok(None);
-            };
-            let (id, lock) = bus.begin(transaction, &name)?;
-            transaction.execute(
-                "UPDATE queues SET owner = ? WHERE id = ? AND ?",
-                (id, queue, matches!(from, Feed::Temporary { .. })),
-            )?;
-            Ok(Some((id, queue, lock)))
-        })?;
-        let Some((id, queue, lock)) = begun else {
-            let known = names::list(bus.queues.iter().map(|queue| &queue.name));
-            return Err(error!(
-                Broker,
-                "the local bus has no queue {:?}; amqp.queues has: {known}",
-                names::excerpt(&name)
-            ));
-        };
-        let subscription = Arc::new(Subscription {
-            bus: bus.clone(),
-            database,
-            id,
-            queue,
-            name,
-            _lock: lock,
-        });
         Ok(LocalInbox {
-            subscription,
+            subscriber: Arc::new(Subscriber::open(bus, &listen.from)?),
             pace: listen.pace,
             taking: None,
-            reap_at: Instant::now(),
+            clean_at: Instant::now(),
         })
     }
 
-    /// Finishes the take that is under way, or else takes up to `most` messages.
+    /// Finishes the take that is running, or else takes up to `most` messages.
     async fn take(&mut self, most: usize) -> Result<Vec<Incoming>, Fault> {
         let taking = match self.taking.take() {
             Some(taking) => taking,
@@ -110,95 +59,17 @@ impl LocalInbox {
 
     fn start_taking(&mut self, most: usize) -> Attempt<'static, Vec<Incoming>> {
         let now = Instant::now();
-        let must_reap = self.reap_at <= now;
-        if must_reap {
-            self.reap_at = now + REAP_EVERY;
+        let must_clean = self.clean_at <= now;
+        if must_clean {
+            self.clean_at = now + CLEAN_EVERY;
         }
-        let subscription = Arc::clone(&self.subscription);
+        let subscriber = Arc::clone(&self.subscriber);
         attempt(move || {
-            if must_reap {
-                subscription
-                    .bus
-                    .reap(&subscription.database, Some(&subscription.name))?;
+            if must_clean {
+                subscriber.remove_dead_subscribers()?;
             }
-            // Looking first spares an idle subscriber the write lock.
-            if !subscription.has_any()? {
-                return Ok(Vec::new());
-            }
-            subscription
-                .database
-                .write(|transaction| subscription.take(transaction, most))
+            subscriber.take(most)
         })
-    }
-}
-
-impl Subscription {
-    fn has_any(&self) -> Result<bool> {
-        self.database.read(|connection| {
-            Ok(connection
-                .prepare_cached("SELECT 1 FROM messages WHERE queue = ? AND taken_by = 0")?
-                .exists([self.queue])?)
-        })
-    }
-
-    fn take(&self, transaction: &Transaction<'_>, most: usize) -> Result<Vec<Incoming>> {
-        let (mut taken, mut expired, mut bytes, mut routes) =
-            (Vec::new(), Vec::new(), 0, RouteReader::default());
-        let mut statement = transaction.prepare_cached(
-            "SELECT id, redelivered, message_id, time, route, body, expires < ?2 FROM messages WHERE queue = ?1 AND taken_by = 0 ORDER BY priority, id",
-        )?;
-        let mut rows = statement.query((self.queue, Moment::now_micros()))?;
-        while let Some(row) = rows
-            .next()?
-            .filter(|_| taken.len() < most && bytes < 4 * limits::MIB)
-        {
-            if row.get::<_, Option<bool>>(6)? == Some(true) {
-                expired.push(row.get::<_, i64>(0)?.unsigned_abs());
-                continue;
-            }
-            let route = routes.read(row.get_ref(4)?.as_str().unwrap_or_default())?;
-            let message = Message {
-                id: MessageId(row.get(2)?),
-                time: row.get(3)?,
-                route,
-                body: row.get(5)?,
-            };
-            bytes += message.body.len();
-            let (tag, id) = (
-                row.get::<_, i64>(0)?.unsigned_abs(),
-                Some(message.wire_id()),
-            );
-            taken.push(Incoming {
-                tag,
-                id,
-                redelivered: row.get(1)?,
-                message,
-            });
-        }
-        drop(rows);
-        self.delete(transaction, &expired)?;
-        let tags: Vec<u64> = taken.iter().map(|incoming| incoming.tag).collect();
-        let sql = "UPDATE messages SET taken_by = ? WHERE id IN (SELECT value FROM json_each(?))";
-        transaction
-            .prepare_cached(sql)?
-            .execute((self.id, serde_json::json!(tags).to_string()))?;
-        Ok(taken)
-    }
-
-    fn delete(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
-        let sql = "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))";
-        transaction
-            .prepare_cached(sql)?
-            .execute([serde_json::json!(tags).to_string()])?;
-        Ok(())
-    }
-
-    fn requeue(&self, transaction: &Transaction<'_>, tags: &[u64]) -> Result<()> {
-        let sql = "UPDATE messages SET taken_by = 0, redelivered = 1 WHERE id IN (SELECT value FROM json_each(?))";
-        transaction
-            .prepare_cached(sql)?
-            .execute([serde_json::json!(tags).to_string()])?;
-        Ok(())
     }
 }
 
@@ -209,34 +80,26 @@ impl Inbox for LocalInbox {
                 // Nothing is ever pushed here.
                 return std::future::pending().await;
             }
-            let mut nap = Duration::from_millis(1);
+            let mut pause = FIRST_PAUSE;
             loop {
                 let taken = self.take(most).await?;
                 if !taken.is_empty() || self.pace == Pace::Fetch {
                     return Ok(taken);
                 }
-                tokio::time::sleep(nap).await;
-                nap = LONGEST_NAP.min(nap * 2);
+                tokio::time::sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 2);
             }
         })
     }
 
     fn ack(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
-        let subscription = Arc::clone(&self.subscription);
-        attempt(move || {
-            subscription
-                .database
-                .write(|transaction| subscription.delete(transaction, &tags))
-        })
+        let subscriber = Arc::clone(&self.subscriber);
+        attempt(move || subscriber.ack(&tags))
     }
 
     fn requeue(&mut self, tags: Vec<u64>) -> Attempt<'_, ()> {
-        let subscription = Arc::clone(&self.subscription);
-        attempt(move || {
-            subscription
-                .database
-                .write(|transaction| subscription.requeue(transaction, &tags))
-        })
+        let subscriber = Arc::clone(&self.subscriber);
+        attempt(move || subscriber.requeue(&tags))
     }
 
     fn stop(&mut self) -> BoxFuture<'_, Vec<Incoming>> {
@@ -250,14 +113,188 @@ impl Inbox for LocalInbox {
     }
 
     fn close(self: Box<Self>) -> Attempt<'static, ()> {
-        let subscription = self.subscription;
-        attempt(move || {
-            let Subscription {
-                bus, database, id, ..
-            } = &*subscription;
-            database.write(|transaction| bus.end(transaction, *id))?;
-            database.shrink();
+        let subscriber = self.subscriber;
+        attempt(move || subscriber.close())
+    }
+}
+
+/// The blocking side of an inbox. A message's tag is the id of its row.
+struct Subscriber {
+    bus: LocalBus,
+    database: Database,
+    lease: Lease,
+    queue_id: i64,
+    queue_name: String,
+}
+
+impl Subscriber {
+    fn open(bus: &LocalBus, from: &Feed) -> Result<Subscriber> {
+        let database = bus.open()?;
+        // If a power cut undoes a take or an ack, the message is only delivered again.
+        database
+            .read(|connection| Ok(connection.pragma_update(None, "synchronous", "NORMAL")?))?;
+        match from {
+            Feed::Queue(name) => Subscriber::to_queue(bus, database, name),
+            Feed::Temporary { binding, watches } => {
+                Subscriber::to_temporary_queue(bus, database, binding, *watches)
+            }
+        }
+    }
+
+    fn to_queue(bus: &LocalBus, database: Database, name: &str) -> Result<Subscriber> {
+        let queue_id = find_queue(bus, &database, name)?;
+        let lease = database.write(|transaction| bus.add_subscription(transaction, name))?;
+        Ok(Subscriber {
+            bus: bus.clone(),
+            database,
+            lease,
+            queue_id,
+            queue_name: name.to_owned(),
+        })
+    }
+
+    fn to_temporary_queue(
+        bus: &LocalBus,
+        database: Database,
+        binding: &Binding,
+        watches: bool,
+    ) -> Result<Subscriber> {
+        let queue_name = format!("temporary-{}", MessageId::random());
+        database.write(|transaction| {
+            let lease = bus.add_subscription(transaction, &queue_name)?;
+            let sql = "INSERT INTO queues (name, bindings, watches, owner) VALUES (?, ?, ?, ?)";
+            transaction.execute(sql, (&queue_name, json_list(&[binding]), watches, lease.id))?;
+            Ok(Subscriber {
+                bus: bus.clone(),
+                database: database.clone(),
+                lease,
+                queue_id: transaction.last_insert_rowid(),
+                queue_name,
+            })
+        })
+    }
+
+    fn remove_dead_subscribers(&self) -> Result<usize> {
+        self.bus
+            .remove_dead_subscriptions(&self.database, Some(&self.queue_name))
+    }
+
+    fn take(&self, most: usize) -> Result<Vec<Incoming>> {
+        // Reading first means that an idle subscriber never takes the write lock.
+        let has_any = self.database.read(|connection| {
+            let sql = "SELECT 1 FROM messages WHERE queue = ? AND taken_by = 0";
+            Ok(connection.prepare_cached(sql)?.exists([self.queue_id])?)
+        })?;
+        if !has_any {
+            return Ok(Vec::new());
+        }
+        self.database.write(|transaction| {
+            let Head { messages, expired } = self.read_head(transaction, most)?;
+            let sql = "DELETE FROM messages WHERE id IN (SELECT value FROM json_each(?))";
+            transaction
+                .prepare_cached(sql)?
+                .execute([json_list(&expired)])?;
+
+            let tags: Vec<u64> = messages.iter().map(|incoming| incoming.tag).collect();
+            let sql = "UPDATE messages SET taken_by = ?
+                       WHERE id IN (SELECT value FROM json_each(?))";
+            transaction
+                .prepare_cached(sql)?
+                .execute((self.lease.id, json_list(&tags)))?;
+            Ok(messages)
+        })
+    }
+
+    fn read_head(&self, transaction: &Transaction<'_>, most: usize) -> SqlResult<Head> {
+        let mut statement = transaction.prepare_cached(
+            "SELECT id, redelivered, message_id, time, route, body, expires FROM messages
+             WHERE queue = ? AND taken_by = 0 ORDER BY priority, id",
+        )?;
+        let mut rows = statement.query([self.queue_id])?;
+        let now = Moment::now_micros();
+        let mut routes = RouteReader::default();
+        let mut head = Head::default();
+        let mut bytes = 0;
+        while head.messages.len() < most && bytes < BATCH_BYTES {
+            let Some(row) = rows.next()? else { break };
+            let expires: Option<i64> = row.get(6)?;
+            if expires.is_some_and(|time| time < now) {
+                head.expired.push(row.get(0)?);
+            } else {
+                let incoming = read_message(row, &mut routes)?;
+                bytes += incoming.message.body.len();
+                head.messages.push(incoming);
+            }
+        }
+        Ok(head)
+    }
+
+    fn ack(&self, tags: &[u64]) -> Result<()> {
+        self.change_taken("DELETE FROM messages", tags)
+    }
+
+    fn requeue(&self, tags: &[u64]) -> Result<()> {
+        self.change_taken("UPDATE messages SET taken_by = 0, redelivered = 1", tags)
+    }
+
+    /// Runs a statement on the messages with these tags.
+    fn change_taken(&self, statement: &str, tags: &[u64]) -> Result<()> {
+        let sql = format!("{statement} WHERE id IN (SELECT value FROM json_each(?))");
+        self.database.write(|transaction| {
+            transaction
+                .prepare_cached(&sql)?
+                .execute([json_list(tags)])?;
             Ok(())
         })
     }
+
+    fn close(&self) -> Result<()> {
+        self.database
+            .write(|transaction| self.bus.remove_subscription(transaction, self.lease.id))?;
+        self.database.shrink();
+        Ok(())
+    }
+}
+
+/// The first messages of a queue that nobody has taken.
+#[derive(Default)]
+struct Head {
+    messages: Vec<Incoming>,
+    /// The rows among them whose time to live has passed.
+    expired: Vec<i64>,
+}
+
+/// Reads a row of the query in [`Subscriber::read_head`].
+fn read_message(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<Incoming> {
+    let row_id: i64 = row.get(0)?;
+    let route_json = row.get_ref(4)?.as_str().unwrap_or_default();
+    let message = Message {
+        id: MessageId(row.get(2)?),
+        time: row.get(3)?,
+        route: routes.read(route_json)?,
+        body: row.get(5)?,
+    };
+    Ok(Incoming {
+        tag: row_id.unsigned_abs(),
+        id: Some(message.wire_id()),
+        redelivered: row.get(1)?,
+        message,
+    })
+}
+
+fn find_queue(bus: &LocalBus, database: &Database, name: &str) -> Result<i64> {
+    let found = database.read(|connection| {
+        let sql = "SELECT id FROM queues WHERE name = ?";
+        Ok(connection
+            .query_row(sql, [name], |row| row.get(0))
+            .optional()?)
+    })?;
+    found.ok_or_else(|| {
+        let known = names::list(bus.queues.iter().map(|queue| &queue.name));
+        error!(
+            Broker,
+            "the local bus has no queue {:?}; amqp.queues has: {known}",
+            names::excerpt(name)
+        )
+    })
 }

@@ -5,41 +5,25 @@ use std::task::{Context, Poll, ready};
 use rusqlite::Transaction;
 
 use super::{LocalBus, attempt};
-use crate::error::{Result, error};
-use crate::model::binding::Binding;
-use crate::model::message::{Message, PerRoute, Route};
-use crate::support::sqlite::Database;
+use crate::error::error;
+use crate::model::binding::{Binding, topic_matches};
+use crate::model::message::{Message, PerRoute, Priority, Route};
+use crate::support::sqlite::{Database, SqlResult};
 use crate::transport::{Attempt, Fault, Link, Verdict};
 use crate::value::Moment;
 
 pub(super) struct LocalLink {
     database: Database,
     bus: LocalBus,
-    /// What arrives during one commit goes into the next.
+    /// The messages that arrive during one commit go into the next.
     waiting: Vec<Message>,
-    committing: Option<(usize, Attempt<'static, Vec<Verdict>>)>,
+    commit: Option<Commit>,
 }
 
-struct Queue {
-    id: i64,
-    name: String,
-    bindings: Vec<Binding>,
-    priorities: bool,
-    watches: bool,
-}
-
-impl Queue {
-    /// The default exchange reaches a queue by its name, as on RabbitMQ. A watcher sees topics as envelopes name them.
-    fn takes(&self, route: &Route) -> bool {
-        let takes = |binding: &Binding| match binding {
-            Binding::Topic(pattern) if self.watches => {
-                crate::model::binding::topic_matches(pattern, route.topic())
-            }
-            _ => binding.takes(route),
-        };
-        (route.exchange.is_empty() && route.routing_key == self.name)
-            || (!route.direct && self.bindings.iter().any(takes))
-    }
+/// A transaction that is running on a blocking thread.
+struct Commit {
+    message_count: usize,
+    verdicts: Attempt<'static, Vec<Verdict>>,
 }
 
 impl LocalLink {
@@ -48,24 +32,24 @@ impl LocalLink {
             database,
             bus,
             waiting: Vec::new(),
-            committing: None,
+            commit: None,
         }
     }
 
+    /// Starts to commit the waiting messages, unless a commit is running.
     fn commit_waiting(&mut self) {
-        if self.committing.is_none() && !self.waiting.is_empty() {
-            let (database, bus, messages) = (
-                self.database.clone(),
-                self.bus.clone(),
-                std::mem::take(&mut self.waiting),
-            );
-            self.committing = Some((
-                messages.len(),
-                attempt(move || {
-                    database.write(|transaction| deliver(transaction, &bus, &messages))
-                }),
-            ));
+        if self.commit.is_some() || self.waiting.is_empty() {
+            return;
         }
+        let database = self.database.clone();
+        let bus = self.bus.clone();
+        let messages = std::mem::take(&mut self.waiting);
+        self.commit = Some(Commit {
+            message_count: messages.len(),
+            verdicts: attempt(move || {
+                database.write(|transaction| deliver(transaction, &bus, &messages))
+            }),
+        });
     }
 }
 
@@ -80,91 +64,133 @@ impl Link for LocalLink {
         context: &mut Context<'_>,
         verdicts: &mut Vec<Verdict>,
     ) -> Poll<Result<(), Fault>> {
-        let Some((_, commit)) = &mut self.committing else {
+        let Some(commit) = &mut self.commit else {
             return Poll::Pending;
         };
-        verdicts.extend(ready!(commit.as_mut().poll(context))?);
-        self.committing = None;
+        verdicts.extend(ready!(commit.verdicts.as_mut().poll(context))?);
+        self.commit = None;
         self.commit_waiting();
         Poll::Ready(Ok(()))
     }
 
     fn abort(self: Box<Self>) -> Vec<Verdict> {
-        vec![Verdict::Unknown; self.committing.map_or(0, |(count, _)| count) + self.waiting.len()]
+        let committing = self.commit.map_or(0, |commit| commit.message_count);
+        vec![Verdict::Unknown; committing + self.waiting.len()]
+    }
+}
+
+/// A row of the table `queues`.
+struct StoredQueue {
+    id: i64,
+    name: String,
+    bindings: Vec<Binding>,
+    has_priorities: bool,
+    /// It gets copies for `tail`, and does not count as a route.
+    watches: bool,
+}
+
+impl StoredQueue {
+    fn takes(&self, route: &Route) -> bool {
+        // As on RabbitMQ, the default exchange reaches a queue by its name.
+        if route.exchange.is_empty() && route.routing_key == self.name {
+            return true;
+        }
+        if route.direct {
+            return false;
+        }
+        self.bindings.iter().any(|binding| match binding {
+            // A watcher matches a message with no routing key by its subject.
+            Binding::Topic(pattern) if self.watches => topic_matches(pattern, route.topic()),
+            _ => binding.takes(route),
+        })
+    }
+
+    /// The number by which the queue sorts a message, lowest first.
+    fn rank(&self, route: &Route) -> u8 {
+        if !self.has_priorities {
+            return 0;
+        }
+        // As on RabbitMQ, a message with no priority comes last.
+        route.priority.unwrap_or(Priority::BACKGROUND).get()
+    }
+}
+
+/// What the messages of one route share.
+struct Routing<'a> {
+    route_json: String,
+    queues: Vec<&'a StoredQueue>,
+}
+
+impl Routing<'_> {
+    fn verdict(&self, route: &Route) -> Verdict {
+        let reached = self.queues.iter().filter(|queue| !queue.watches).count();
+        if reached == 0 {
+            Verdict::unroutable(route)
+        } else {
+            Verdict::Confirmed(Some(reached as u32))
+        }
     }
 }
 
 /// The queues that can take messages. The temporary queue of a dead process is not among them.
-fn queues(transaction: &Transaction<'_>, bus: &LocalBus) -> Result<Vec<Queue>> {
-    let mut statement = transaction
-        .prepare_cached("SELECT id, name, bindings, priorities, watches, owner FROM queues")?;
-    let (mut rows, mut queues) = (statement.query([])?, Vec::new());
+fn live_queues(transaction: &Transaction<'_>, bus: &LocalBus) -> SqlResult<Vec<StoredQueue>> {
+    let mut statement = transaction.prepare_cached("SELECT * FROM queues")?;
+    let mut rows = statement.query([])?;
+    let mut queues = Vec::new();
     while let Some(row) = rows.next()? {
-        if row
-            .get::<_, Option<i64>>(5)?
-            .is_none_or(|owner| bus.is_alive(owner))
+        if let Some(owner) = row.get("owner")?
+            && !bus.is_alive(owner)
         {
-            let bindings = serde_json::from_str(&row.get::<_, String>(2)?)
-                .map_err(|cause| error!(Store, "a queue is damaged: {cause}"))?;
-            queues.push(Queue {
-                id: row.get(0)?,
-                name: row.get(1)?,
-                bindings,
-                priorities: row.get(3)?,
-                watches: row.get(4)?,
-            });
+            continue;
         }
+        let bindings: String = row.get("bindings")?;
+        queues.push(StoredQueue {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            bindings: serde_json::from_str(&bindings)
+                .map_err(|cause| error!(Store, "a queue is damaged: {cause}"))?,
+            has_priorities: row.get("priorities")?,
+            watches: row.get("watches")?,
+        });
     }
     Ok(queues)
 }
 
+/// Adds each message to every queue that takes it.
 fn deliver(
     transaction: &Transaction<'_>,
     bus: &LocalBus,
     messages: &[Message],
-) -> Result<Vec<Verdict>> {
-    let (queues, now, mut routes) = (
-        queues(transaction, bus)?,
-        Moment::now_micros(),
-        PerRoute::default(),
-    );
-    let sql = "INSERT INTO messages (queue, priority, expires, message_id, time, route, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
-    let mut insert = transaction.prepare_cached(sql)?;
-    let deliver = |message: &Message| {
-        let (route, takers) = routes.get(&message.route, |route| {
-            (
-                route.to_json(),
-                queues
-                    .iter()
-                    .filter(|queue| queue.takes(route))
-                    .collect::<Vec<_>>(),
-            )
+) -> SqlResult<Vec<Verdict>> {
+    let queues = live_queues(transaction, bus)?;
+    let now = Moment::now_micros();
+    let mut insert = transaction.prepare_cached(
+        "INSERT INTO messages (queue, priority, expires, message_id, time, route, body)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    let mut routings = PerRoute::default();
+    let mut verdicts = Vec::with_capacity(messages.len());
+    for message in messages {
+        let route = &message.route;
+        let routing = routings.get(route, |route| Routing {
+            route_json: route.to_json(),
+            queues: queues.iter().filter(|queue| queue.takes(route)).collect(),
         });
-        let expires = message
-            .route
+        let expires = route
             .expiration
             .map(|millis| now + i64::from(millis) * 1000);
-        for queue in takers {
-            // As on RabbitMQ, a message with no priority comes last in a queue that has them.
-            let priority = if queue.priorities {
-                message.route.priority.map_or(9, |priority| priority.get())
-            } else {
-                0
-            };
+        for queue in &routing.queues {
             insert.execute((
                 queue.id,
-                priority,
+                queue.rank(route),
                 expires,
                 message.id.0,
                 message.time,
-                route,
+                &routing.route_json,
                 &message.body,
             ))?;
         }
-        Ok(match takers.iter().filter(|queue| !queue.watches).count() {
-            0 => Verdict::unroutable(&message.route),
-            reached => Verdict::Confirmed(Some(reached as u32)),
-        })
-    };
-    messages.iter().map(deliver).collect()
+        verdicts.push(routing.verdict(route));
+    }
+    Ok(verdicts)
 }

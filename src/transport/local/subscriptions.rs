@@ -3,6 +3,7 @@
 //! A subscription holds a file lock, which the system releases however its process ends.
 
 use std::fs::File;
+use std::io;
 use std::path::PathBuf;
 
 use rusqlite::{Connection, Transaction};
@@ -10,7 +11,7 @@ use rusqlite::{Connection, Transaction};
 use super::LocalBus;
 use crate::error::{Result, error};
 use crate::support::files;
-use crate::support::sqlite::Database;
+use crate::support::sqlite::{Database, SqlResult};
 use crate::value::Moment;
 
 /// One subscription to the local bus.
@@ -31,86 +32,120 @@ pub struct SubscriptionInfo {
     pub unacked: i64,
 }
 
+/// A new subscription's number, and the locked file that keeps it alive.
+pub(super) struct Lease {
+    pub id: i64,
+    _lock: File,
+}
+
 impl LocalBus {
-    fn lock_path(&self, id: i64) -> PathBuf {
-        self.state_dir
-            .join("subscriptions")
-            .join(format!("{id}.lock"))
+    fn lock_directory(&self) -> PathBuf {
+        self.state_dir.join("subscriptions")
     }
 
-    /// A shared lock, so that two who ask at once do not take each other for the owner.
+    fn lock_path(&self, id: i64) -> PathBuf {
+        self.lock_directory().join(format!("{id}.lock"))
+    }
+
+    /// Whether a process still holds a subscription's lock.
     pub(super) fn is_alive(&self, id: i64) -> bool {
         match File::open(self.lock_path(id)) {
+            // The lock is shared, so that two who ask at once do not take each other for the owner.
             Ok(file) => file.try_lock_shared().is_err(),
-            Err(cause) => cause.kind() != std::io::ErrorKind::NotFound,
+            Err(cause) => cause.kind() != io::ErrorKind::NotFound,
         }
     }
 
-    /// The subscription lives as long as the file that is returned with its id.
-    pub(super) fn begin(&self, transaction: &Transaction<'_>, queue: &str) -> Result<(i64, File)> {
+    pub(super) fn add_subscription(
+        &self,
+        transaction: &Transaction<'_>,
+        queue: &str,
+    ) -> SqlResult<Lease> {
         let sql = "INSERT INTO subscriptions (queue, pid, time) VALUES (?, ?, ?) RETURNING id";
-        let id = transaction.query_row(
-            sql,
-            (queue, std::process::id(), Moment::now_micros()),
-            |row| row.get(0),
-        )?;
-        let path = self.lock_path(id);
-        let lock = files::create_private_dir(&self.state_dir.join("subscriptions"))
-            .and_then(|()| files::try_lock(&path));
-        Ok((
-            id,
-            lock.ok()
-                .flatten()
-                .ok_or_else(|| error!(Store, "cannot lock {}", path.display()))?,
-        ))
+        let values = (queue, std::process::id(), Moment::now_micros());
+        let id = transaction.query_row(sql, values, |row| row.get(0))?;
+        let lock = self.lock(id).map_err(|cause| {
+            let path = self.lock_path(id);
+            error!(Store, "cannot lock {}: {cause}", path.display()).caused_by(cause)
+        })?;
+        Ok(Lease { id, _lock: lock })
     }
 
-    /// Gives back what it had taken, and deletes its temporary queue.
-    pub(super) fn end(&self, transaction: &Transaction<'_>, id: i64) -> Result<()> {
+    fn lock(&self, id: i64) -> io::Result<File> {
+        files::create_private_dir(&self.lock_directory())?;
+        match files::try_lock(&self.lock_path(id))? {
+            Some(file) => Ok(file),
+            None => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+
+    /// Gives back the messages that a subscription had taken, and deletes its temporary queue.
+    pub(super) fn remove_subscription(
+        &self,
+        transaction: &Transaction<'_>,
+        id: i64,
+    ) -> SqlResult<()> {
+        // Naming every queue lets SQLite use the index, which starts with the queue.
         for sql in [
             "DELETE FROM messages WHERE queue IN (SELECT id FROM queues WHERE owner = ?1)",
             "DELETE FROM queues WHERE owner = ?1",
-            "UPDATE messages SET taken_by = 0, redelivered = 1 WHERE queue IN (SELECT id FROM queues) AND taken_by = ?1",
+            "UPDATE messages SET taken_by = 0, redelivered = 1
+             WHERE queue IN (SELECT id FROM queues) AND taken_by = ?1",
             "DELETE FROM subscriptions WHERE id = ?1",
         ] {
             transaction.execute(sql, [id])?;
         }
+        // Ids are not reused, so a file that stays behind does no harm.
         let _ = std::fs::remove_file(self.lock_path(id));
         Ok(())
     }
 
-    pub(super) fn list(&self, connection: &Connection) -> Result<Vec<SubscriptionInfo>> {
+    pub(super) fn list_subscriptions(
+        &self,
+        connection: &Connection,
+    ) -> SqlResult<Vec<SubscriptionInfo>> {
         let mut statement = connection.prepare_cached(
             "SELECT id, queue, pid, time,
-                 (SELECT count(*) FROM messages WHERE queue IN (SELECT id FROM queues) AND taken_by = subscriptions.id)
+                 (SELECT count(*) FROM messages
+                  WHERE queue IN (SELECT id FROM queues) AND taken_by = subscriptions.id) AS unacked
              FROM subscriptions ORDER BY id",
         )?;
-        let rows = statement.query_map([], |row| {
-            let (id, since) = (row.get(0)?, Moment::millisecond_text(row.get(3)?));
-            Ok(SubscriptionInfo {
+        let mut rows = statement.query([])?;
+        let mut subscriptions = Vec::new();
+        while let Some(row) = rows.next()? {
+            let id = row.get("id")?;
+            subscriptions.push(SubscriptionInfo {
                 id,
-                queue: row.get(1)?,
-                pid: row.get(2)?,
-                since,
+                queue: row.get("queue")?,
+                pid: row.get("pid")?,
+                since: Moment::millisecond_text(row.get("time")?),
                 alive: self.is_alive(id),
-                unacked: row.get(4)?,
-            })
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+                unacked: row.get("unacked")?,
+            });
+        }
+        Ok(subscriptions)
     }
 
-    /// Ends the dead subscriptions of one queue, or of all. It writes only if there are any.
-    pub(super) fn reap(&self, database: &Database, queue: Option<&str>) -> Result<usize> {
-        let mut dead = database.read(|connection| self.list(connection))?;
-        dead.retain(|subscription| {
-            !subscription.alive && queue.is_none_or(|queue| queue == subscription.queue)
-        });
-        if !dead.is_empty() {
-            database.write(|transaction| {
-                dead.iter()
-                    .try_for_each(|subscription| self.end(transaction, subscription.id))
-            })?;
+    /// Removes the dead subscriptions of one queue, or with `None` of all, and returns how many. It
+    /// takes the write lock only if there are any.
+    pub(super) fn remove_dead_subscriptions(
+        &self,
+        database: &Database,
+        queue: Option<&str>,
+    ) -> Result<usize> {
+        let mut dead = database.read(|connection| self.list_subscriptions(connection))?;
+        dead.retain(|subscription| !subscription.alive);
+        if let Some(queue) = queue {
+            dead.retain(|subscription| subscription.queue == queue);
         }
-        Ok(dead.len())
+        if dead.is_empty() {
+            return Ok(0);
+        }
+        database.write(|transaction| {
+            for subscription in &dead {
+                self.remove_subscription(transaction, subscription.id)?;
+            }
+            Ok(dead.len())
+        })
     }
 }

@@ -41,17 +41,15 @@ impl Connection {
     }
 
     async fn log_in(&mut self, node: &Node) -> Result<(), Fault> {
-        self.call(PeerPropertiesCommand::new(
-            0,
-            [("connection_name".into(), "avropub".into())].into(),
-        ))
-        .await?;
+        let properties = [("connection_name".into(), "avropub".into())];
+        self.call(PeerPropertiesCommand::new(0, properties.into()))
+            .await?;
         self.call(SaslHandshakeCommand::new(0)).await?;
         let login = if node.external_auth {
             SaslAuthenticateCommand::new(0, "EXTERNAL".into(), Vec::new())
         } else {
-            let proof = format!("\0{}\0{}", node.username, node.password.0);
-            SaslAuthenticateCommand::new(0, "PLAIN".into(), proof.into_bytes())
+            let credentials = format!("\0{}\0{}", node.username, node.password.0);
+            SaslAuthenticateCommand::new(0, "PLAIN".into(), credentials.into_bytes())
         };
         match self.command(login).await? {
             ResponseCode::Ok => Ok(()),
@@ -59,6 +57,7 @@ impl Connection {
         }
     }
 
+    /// Accepts the broker's frame size, and sets the heartbeat.
     async fn tune(&mut self, node: &Node) -> Result<(), Fault> {
         let ResponseKind::Tunes(offer) = poll_fn(|context| self.poll_reply(context)).await? else {
             return Err(self.unexpected_reply());
@@ -74,39 +73,31 @@ impl Connection {
     }
 
     async fn open_vhost(&mut self, node: &Node) -> Result<(), Fault> {
-        let ResponseKind::Open(opened) = self.call(OpenCommand::new(0, node.vhost.clone())).await?
-        else {
+        let request = OpenCommand::new(0, node.vhost.clone());
+        let ResponseKind::Open(opened) = self.call(request).await? else {
             return Err(self.unexpected_reply());
         };
         let address = &self.socket.address;
+        let vhost = &node.vhost;
         match opened.code() {
             ResponseCode::Ok => {}
             ResponseCode::AccessRefused | ResponseCode::VirtualHostAccessFailure => {
-                let reason = format!(
-                    "the broker at {address} refused access to the vhost {:?}",
-                    node.vhost
-                );
-                return Err(FaultKind::Denied.because(reason));
+                return Err(FaultKind::Denied.because(format!(
+                    "the broker at {address} refused access to the vhost {vhost:?}"
+                )));
             }
             code => {
-                let reason = format!(
-                    "the broker at {address} says of the vhost {:?}: {code:?}",
-                    node.vhost
-                );
-                return Err(FaultKind::Unavailable.because(reason));
+                return Err(FaultKind::Unavailable.because(format!(
+                    "the broker at {address} says of the vhost {vhost:?}: {code:?}"
+                )));
             }
         }
-        let property = |name: &str| {
-            opened
-                .connection_properties
-                .get(name)
-                .map_or("", String::as_str)
-        };
-        self.advertised = format!(
-            "{}:{}",
-            property("advertised_host"),
-            property("advertised_port")
-        );
+        let properties = &opened.connection_properties;
+        if let Some(host) = properties.get("advertised_host")
+            && let Some(port) = properties.get("advertised_port")
+        {
+            self.advertised = format!("{host}:{port}");
+        }
         Ok(())
     }
 
@@ -117,7 +108,7 @@ impl Connection {
         self.socket.send(frame);
     }
 
-    /// Makes one call at a time, so correlation ids are not needed.
+    /// Sends a request and waits for its reply. Calls never overlap, so every correlation id is 0.
     pub async fn call(&mut self, request: impl Into<Request>) -> Result<ResponseKind, Fault> {
         self.send(request);
         poll_fn(|context| self.poll_reply(context)).await
@@ -131,20 +122,22 @@ impl Connection {
         }
     }
 
-    /// What the broker's code says about a stream.
+    /// Turns the broker's reply code about a stream into a fault, unless it is `Ok`.
     pub fn check(&self, code: &ResponseCode, stream: &str) -> Result<(), Fault> {
         let address = &self.socket.address;
-        Err(match code {
-            ResponseCode::Ok => return Ok(()),
-            ResponseCode::StreamDoesNotExist => FaultKind::BadName.because(format!(
-                "the broker at {address} does not have the stream {stream:?}; `avropub setup` creates it"
-            )),
-            ResponseCode::AccessRefused => {
-                FaultKind::BadName.because(format!("the broker at {address} refused access to the stream {stream:?}"))
-            }
-            other => FaultKind::Unavailable
-                .because(format!("the broker at {address} says of the stream {stream:?}: {other:?}")),
-        })
+        match code {
+            ResponseCode::Ok => Ok(()),
+            ResponseCode::StreamDoesNotExist => Err(FaultKind::BadName.because(format!(
+                "the broker at {address} does not have the stream {stream:?}; \
+                 `avropub setup` creates it"
+            ))),
+            ResponseCode::AccessRefused => Err(FaultKind::BadName.because(format!(
+                "the broker at {address} refused access to the stream {stream:?}"
+            ))),
+            other => Err(FaultKind::Unavailable.because(format!(
+                "the broker at {address} says of the stream {stream:?}: {other:?}"
+            ))),
+        }
     }
 
     pub fn unexpected_reply(&self) -> Fault {

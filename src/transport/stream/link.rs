@@ -10,20 +10,24 @@ use rabbitmq_stream_protocol::commands::close::CloseRequest;
 use rabbitmq_stream_protocol::{ResponseCode, ResponseKind};
 
 use super::connection::Connection;
-use super::wire::{self, FRAME_START, Shared};
+use super::sections::RouteSections;
+use super::wire::{self, FRAME_START};
 use crate::model::message::{Message, PerRoute};
 use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
-/// A consumer that starts inside a batch is sent all of it, so batches stay modest.
+/// A consumer that starts inside a batch is sent all of it, so batches are kept small.
 const BATCH_MESSAGES: u16 = 500;
-/// A batch is confirmed only when all of it has arrived, so this also bounds the wait for a confirm on a slow link.
+/// A batch is confirmed only when all of it has arrived, so this also bounds the wait for a confirm
+/// on a slow link.
 const BATCH_BYTES: usize = 128 * 1024;
-/// AMQP consumers get a message's headers in one frame, of 128 KiB by default. Larger ones would stop them there for good.
+/// AMQP consumers get a message's headers in one frame, of 128 KiB by default. Larger headers would
+/// stop them at that message for good.
 const HEADER_BYTES: usize = 120 * 1024;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct StreamLink {
     connection: Connection,
-    shared: PerRoute<Shared>,
+    sections: PerRoute<RouteSections>,
     batches: Batches,
     /// Why the connection has ended, if it has.
     fault: Option<Fault>,
@@ -40,7 +44,8 @@ struct Batches {
     in_frame: u16,
 }
 
-/// A message that is refused here is a batch of its own.
+/// The messages of one publish frame. A message that is refused without being sent is a batch too,
+/// so that its verdict comes in order.
 struct Batch {
     messages: u16,
     verdict: Option<Verdict>,
@@ -51,11 +56,11 @@ impl Batches {
         self.in_frame < BATCH_MESSAGES && self.frame.len() + size <= frame_max.min(BATCH_BYTES)
     }
 
-    fn add(&mut self, message: &Message, shared: &Shared) {
+    fn add(&mut self, message: &Message, sections: &RouteSections) {
         if self.in_frame == 0 {
             wire::start_frame(&mut self.frame, self.first_id + self.sent.len() as u64);
         }
-        shared.write(message, &mut self.frame);
+        sections.write(message, &mut self.frame);
         self.in_frame += 1;
     }
 
@@ -78,22 +83,20 @@ impl Batches {
     }
 
     fn confirm(&mut self, publishing_id: u64) {
-        let position = publishing_id
-            .checked_sub(self.first_id)
-            .and_then(|position| usize::try_from(position).ok());
-        if let Some(batch) = position.and_then(|position| self.sent.get_mut(position)) {
+        if let Some(position) = publishing_id.checked_sub(self.first_id)
+            && let Ok(position) = usize::try_from(position)
+            && let Some(batch) = self.sent.get_mut(position)
+        {
             batch.verdict.get_or_insert(Verdict::Confirmed(None));
         }
     }
 
     /// Gives out the verdicts of the oldest batches, up to the first that has none.
     fn take_verdicts(&mut self, verdicts: &mut Vec<Verdict>) {
-        while let Some(Batch {
-            messages,
-            verdict: Some(verdict),
-        }) = self.sent.front()
+        while let Some(batch) = self.sent.front()
+            && let Some(verdict) = &batch.verdict
         {
-            verdicts.extend(repeat_n(verdict.clone(), usize::from(*messages)));
+            verdicts.extend(repeat_n(verdict.clone(), batch.messages.into()));
             self.sent.pop_front();
             self.first_id += 1;
         }
@@ -104,7 +107,7 @@ impl StreamLink {
     pub fn new(connection: Connection) -> StreamLink {
         StreamLink {
             connection,
-            shared: PerRoute::default(),
+            sections: PerRoute::default(),
             batches: Batches::default(),
             fault: None,
         }
@@ -114,7 +117,8 @@ impl StreamLink {
     fn read(&mut self, context: &mut Context<'_>) -> Result<(), Fault> {
         while let Poll::Ready(reply) = self.connection.poll_reply(context) {
             let ResponseKind::PublishConfirm(confirm) = reply? else {
-                // This is an error or a change of leader. Connecting again finds out whether it will pass.
+                // This is an error or a change of leader. Connecting again finds out whether it
+                // will pass.
                 let address = &self.connection.socket.address;
                 return Err(FaultKind::Unavailable
                     .because(format!("the stream is no longer available at {address}")));
@@ -128,8 +132,8 @@ impl StreamLink {
 }
 
 /// Why a message cannot go to a stream, if it cannot.
-fn refusal(message: &Message, shared: &Shared, frame_max: usize) -> Option<String> {
-    let size = FRAME_START + shared.size(message);
+fn refusal(message: &Message, sections: &RouteSections, frame_max: usize) -> Option<String> {
+    let size = FRAME_START + sections.size(message);
     if message.route.direct {
         let queue = &message.route.routing_key;
         Some(format!(
@@ -139,10 +143,10 @@ fn refusal(message: &Message, shared: &Shared, frame_max: usize) -> Option<Strin
         Some(format!(
             "too large: it takes {size} bytes, and the broker's stream frames hold {frame_max}"
         ))
-    } else if shared.headers_size() > HEADER_BYTES {
+    } else if sections.headers_size() > HEADER_BYTES {
         Some(format!(
             "too large: its headers take {} bytes, and may take {HEADER_BYTES}",
-            shared.headers_size()
+            sections.headers_size()
         ))
     } else {
         None
@@ -153,8 +157,8 @@ impl Link for StreamLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
         let frame_max = self.connection.frame_max;
         for message in messages {
-            let shared = self.shared.get(&message.route, Shared::of);
-            if let Some(reason) = refusal(message, shared, frame_max) {
+            let sections = self.sections.get(&message.route, RouteSections::of);
+            if let Some(reason) = refusal(message, sections, frame_max) {
                 self.batches.flush(&self.connection);
                 self.batches.sent.push_back(Batch {
                     messages: 1,
@@ -162,10 +166,10 @@ impl Link for StreamLink {
                 });
                 continue;
             }
-            if !self.batches.has_room(shared.size(message), frame_max) {
+            if !self.batches.has_room(sections.size(message), frame_max) {
                 self.batches.flush(&self.connection);
             }
-            self.batches.add(message, shared);
+            self.batches.add(message, sections);
         }
         self.batches.flush(&self.connection);
     }
@@ -179,7 +183,8 @@ impl Link for StreamLink {
         if self.fault.is_none() {
             self.fault = self.read(context).err();
         }
-        // A link that closes while it is idle has failed no message, so that is only a change of state.
+        // A link that closes while it is idle has failed no message, so that is only a change of
+        // state.
         if let Some(fault) = &self.fault
             && !self.batches.sent.is_empty()
         {
@@ -197,10 +202,8 @@ impl Link for StreamLink {
     fn abort(self: Box<Self>) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
         for batch in self.batches.sent {
-            verdicts.extend(repeat_n(
-                batch.verdict.unwrap_or(Verdict::Unknown),
-                batch.messages.into(),
-            ));
+            let verdict = batch.verdict.unwrap_or(Verdict::Unknown);
+            verdicts.extend(repeat_n(verdict, batch.messages.into()));
         }
         verdicts
     }
@@ -215,10 +218,9 @@ impl Link for StreamLink {
 
     fn close(mut self: Box<Self>) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let goodbye =
-                self.connection
-                    .call(CloseRequest::new(0, ResponseCode::Ok, "done".into()));
-            drop(tokio::time::timeout(Duration::from_secs(1), goodbye).await);
+            let request = CloseRequest::new(0, ResponseCode::Ok, "done".into());
+            // Every message has its verdict, so a failure here loses nothing.
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.connection.call(request)).await;
         })
     }
 }

@@ -5,6 +5,7 @@
 
 mod connection;
 mod link;
+mod sections;
 mod socket;
 mod wire;
 
@@ -16,6 +17,7 @@ use rabbitmq_stream_protocol::commands::metadata::MetadataCommand;
 use rabbitmq_stream_protocol::{ResponseCode, ResponseKind};
 
 use connection::Connection;
+use link::StreamLink;
 
 use super::amqp::Amqp;
 use super::failover::{Failover, TIMEOUT, no_answer};
@@ -26,6 +28,7 @@ use crate::error::Result;
 pub(super) struct Stream {
     name: String,
     nodes: Failover,
+    /// The same nodes at their AMQP ports, for receiving.
     amqp: Arc<Amqp>,
 }
 
@@ -47,44 +50,40 @@ impl Stream {
         Connection::open(node, self.nodes.tls.as_ref()).await
     }
 
-    /// The node that leads the stream, unless that is the one at hand. A stream that is missing is a fault.
-    async fn other_leader(
+    /// The node that leads the stream, or `None` if that is `node` itself or is not known. It
+    /// fails with [`FaultKind::BadName`] if the stream does not exist.
+    async fn find_leader(
         &self,
         connection: &mut Connection,
         node: &Node,
     ) -> Result<Option<Node>, Fault> {
-        let reply = connection
-            .call(MetadataCommand::new(0, vec![self.name.clone()]))
-            .await?;
-        let ResponseKind::Metadata(metadata) = reply else {
+        let request = MetadataCommand::new(0, vec![self.name.clone()]);
+        let ResponseKind::Metadata(metadata) = connection.call(request).await? else {
             return Err(connection.unexpected_reply());
         };
-        let stream = metadata
-            .stream_metadata
-            .first()
-            .ok_or_else(|| connection.unexpected_reply())?;
+        let Some(stream) = metadata.stream_metadata.first() else {
+            return Err(connection.unexpected_reply());
+        };
         connection.check(&stream.code, &self.name)?;
-        let Some(leader) = metadata
-            .brokers
-            .iter()
-            .find(|broker| broker.reference == stream.leader_reference)
+        let mut brokers = metadata.brokers.iter();
+        let Some(leader) = brokers.find(|broker| broker.reference == stream.leader_reference)
         else {
             return Ok(None);
         };
         if connection.advertised == format!("{}:{}", leader.host, leader.port) {
             return Ok(None);
         }
-        Ok(leader
-            .port
-            .try_into()
-            .ok()
-            .map(|port| node.at(&leader.host, port)))
+        let Ok(port) = u16::try_from(leader.port) else {
+            return Ok(None);
+        };
+        Ok(Some(node.at(&leader.host, port)))
     }
 
+    /// Connects to the stream's leader if it can, and otherwise to `node`, which passes messages
+    /// on.
     async fn open_publisher(&self, node: &Node) -> Result<Connection, Fault> {
         let mut connection = self.open(node).await?;
-        // Any node passes messages on to the leader, so one that cannot be reached from here only costs a hop.
-        if let Some(leader) = self.other_leader(&mut connection, node).await? {
+        if let Some(leader) = self.find_leader(&mut connection, node).await? {
             match tokio::time::timeout(TIMEOUT / 3, self.open(&leader)).await {
                 Ok(Ok(direct)) => connection = direct,
                 _ => tracing::debug!(
@@ -99,16 +98,10 @@ impl Stream {
     }
 
     async fn declare_publisher(&self, connection: &mut Connection) -> Result<(), Fault> {
-        match connection
-            .command(DeclarePublisherCommand::new(
-                0,
-                wire::PUBLISHER,
-                None,
-                self.name.clone(),
-            ))
-            .await?
-        {
-            // A connection's first publisher, which has no name, is given this code for no other reason.
+        let request = DeclarePublisherCommand::new(0, wire::PUBLISHER, None, self.name.clone());
+        match connection.command(request).await? {
+            // For a connection's first publisher, which has no name, this code can only mean an
+            // alarm.
             ResponseCode::PreconditionFailed => Err(FaultKind::Unavailable.because(format!(
                 "a disk alarm blocks publishing to the broker at {}; free disk space there",
                 connection.socket.address
@@ -117,47 +110,34 @@ impl Stream {
         }
     }
 
-    /// Says what was created, or that nothing was.
+    /// Creates the stream unless it exists, and describes what it did.
     async fn create(&self, node: &Node) -> Result<String, Fault> {
+        let name = &self.name;
         let mut connection = self.open(node).await?;
-        match self.other_leader(&mut connection, node).await {
-            Ok(_) => {
-                return Ok(format!(
-                    "stream {} (exists, and is left as it is)",
-                    self.name
-                ));
-            }
+        match self.find_leader(&mut connection, node).await {
+            Ok(_) => return Ok(format!("stream {name} (exists, and is left as it is)")),
             Err(missing) if missing.kind == FaultKind::BadName => {}
             Err(fault) => return Err(fault),
         }
-        match connection
-            .command(CreateStreamCommand::new(
-                0,
-                self.name.clone(),
-                Default::default(),
-            ))
-            .await?
-        {
+        let request = CreateStreamCommand::new(0, name.clone(), Default::default());
+        match connection.command(request).await? {
             ResponseCode::StreamAlreadyExists => {}
             ResponseCode::PreconditionFailed => {
-                let name = &self.name;
-                let reason = format!(
+                return Err(FaultKind::BadName.because(format!(
                     "the broker cannot create the stream {name:?}; a queue may have that name"
-                );
-                return Err(FaultKind::BadName.because(reason));
+                )));
             }
-            code => connection.check(&code, &self.name)?,
+            code => connection.check(&code, name)?,
         }
-        Ok(format!("stream {}", self.name))
+        Ok(format!("stream {name}"))
     }
 }
 
 impl Transport for Stream {
     fn connect(self: Arc<Self>) -> Attempt<'static, Box<dyn Link>> {
         Box::pin(async move {
-            Ok(Box::new(link::StreamLink::new(
-                self.nodes.dial(|node| self.open_publisher(node)).await?,
-            )) as _)
+            let connection = self.nodes.dial(|node| self.open_publisher(node)).await?;
+            Ok(Box::new(StreamLink::new(connection)) as Box<dyn Link>)
         })
     }
 
@@ -166,19 +146,22 @@ impl Transport for Stream {
     }
 
     fn set_up(self: Arc<Self>) -> Attempt<'static, Vec<String>> {
-        Box::pin(async move { Ok(vec![self.nodes.dial(|node| self.create(node)).await?]) })
+        Box::pin(async move {
+            let line = self.nodes.dial(|node| self.create(node)).await?;
+            Ok(vec![line])
+        })
     }
 
-    fn examine(self: Arc<Self>, _: Vec<String>) -> Attempt<'static, Vec<Check>> {
+    fn examine(self: Arc<Self>, _exchanges: Vec<String>) -> Attempt<'static, Vec<Check>> {
         Box::pin(async move {
             let mut connection = self.nodes.dial(|node| self.open(node)).await?;
-            let declared =
-                tokio::time::timeout(TIMEOUT, self.declare_publisher(&mut connection)).await;
-            let declared = declared.unwrap_or_else(|_| Err(no_answer(&connection.socket.address)));
-            Ok(vec![(
-                format!("stream {}", self.name),
-                declared.map_err(|fault| fault.reason),
-            )])
+            let declaring = self.declare_publisher(&mut connection);
+            let declared = match tokio::time::timeout(TIMEOUT, declaring).await {
+                Ok(declared) => declared,
+                Err(_) => Err(no_answer(&connection.socket.address)),
+            };
+            let result = declared.map_err(|fault| fault.reason);
+            Ok(vec![Check::new(format!("stream {}", self.name), result)])
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The socket of a stream connection: whole frames in and out, and heartbeats.
 //!
-//! A task on the network runtime does the reading and writing, so heartbeats go on while the application is busy.
+//! A task on the network runtime does the reading and writing, so heartbeats go on while the
+//! application is busy.
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use crate::error::root_cause;
 use crate::limits;
 use crate::transport::{Fault, network};
 
-/// No reply to a publisher comes near this, so a larger one is another protocol's.
+/// No reply to a publisher is nearly this large, so a larger size means another protocol.
 const LARGEST_REPLY: usize = limits::MIB;
 /// A frame's size, the command Heartbeat, and its version.
 const HEARTBEAT: [u8; 8] = [0, 0, 0, 4, 0, 0x17, 0, 1];
@@ -123,16 +124,17 @@ impl Pump {
         to_write: UnboundedReceiver<Vec<u8>>,
     ) -> Result<(), Ending> {
         let tcp = network::connect(&self.node).await?;
-        let (reader, writer) =
-            tokio::io::split(network::secure(tcp, &self.node, tls.as_ref()).await?);
-        // A failed write is left for the reader to notice, since what the peer sent first may say why it hung up.
+        let stream = network::secure(tcp, &self.node, tls.as_ref()).await?;
+        let (reader, writer) = tokio::io::split(stream);
+        // A failed write is left for the reader to notice, since what the peer sent first may say
+        // why it hung up.
         tokio::select! {
             result = self.read_frames(BufReader::new(reader)) => result,
             Ok(()) = self.write_frames(writer, to_write) => Ok(()),
         }
     }
 
-    /// With heartbeats turned off, their period never passes.
+    /// The heartbeat interval. If heartbeats are turned off, it is too long ever to pass.
     fn heartbeat(&self) -> Duration {
         match self.node.heartbeat {
             0 => Duration::from_secs(u32::MAX.into()),
@@ -142,14 +144,13 @@ impl Pump {
 
     async fn read_frames(&self, mut reader: impl AsyncRead + Unpin) -> Result<(), Ending> {
         loop {
-            let Ok(frame) =
-                tokio::time::timeout(self.heartbeat() * 2, read_frame(&mut reader)).await
-            else {
-                return Err(io::Error::new(
+            let reading = tokio::time::timeout(self.heartbeat() * 2, read_frame(&mut reader));
+            let Ok(frame) = reading.await else {
+                let reason = network::silence(self.node.heartbeat);
+                return Err(Ending::Failed(io::Error::new(
                     io::ErrorKind::TimedOut,
-                    network::silence(self.node.heartbeat),
-                )
-                .into());
+                    reason,
+                )));
             };
             let frame = frame?;
             if frame != HEARTBEAT {

@@ -1,0 +1,340 @@
+//! Begins a run: takes over or replaces the checkpoint of each of its files, in one transaction.
+//!
+//! `rerun.rs` has the rules for choosing between the two.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use rusqlite::{Transaction, params};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoints::Checkpoint;
+use super::rerun::{Decision, Earlier, Progress, Rerun, Start};
+use super::run_lock::{self, RunLock};
+use super::{Inner, Store, Write, checksum, destinations, held_files, last_id};
+use crate::error::{Result, error};
+use crate::input::snapshot::Snapshot;
+use crate::support::message_id::MessageId;
+use crate::support::sqlite::{SqlResult, blocking, json_list};
+use crate::value::{InputSettings, Moment};
+
+/// A finished file is remembered this long, in microseconds, so that resuming it sends nothing.
+const REMEMBERED: i64 = 30 * 86_400 * 1_000_000;
+
+/// The checkpoints of one path and schema key, for a list of destinations.
+const OF_FILE: &str = "path = ?1 AND key = ?2 AND destination IN (SELECT value FROM json_each(?3))";
+
+/// How a run reads its files. It is stored as JSON.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ReadSettings {
+    pub pipeline: String,
+    pub input: InputSettings,
+}
+
+pub(crate) struct FileToSend {
+    pub path: PathBuf,
+    /// The seed to use if the file is sent from its start.
+    pub seed: MessageId,
+}
+
+/// Where a run starts in each of its files.
+pub(crate) struct BegunFiles {
+    pub files: Vec<BegunFile>,
+    pub lock: RunLock,
+}
+
+pub(crate) struct BegunFile {
+    pub checkpoint: Checkpoint,
+    /// The `@now` of the file's records.
+    pub now: i64,
+    /// The content that the checkpoint is for.
+    pub snapshot: Snapshot,
+    /// Whether the run goes on from an earlier one whose messages are still held.
+    pub has_held: bool,
+    decision: Decision,
+}
+
+impl Store {
+    /// Reads the files, and finds or makes the checkpoint that each starts from.
+    ///
+    /// All are written at once, so that a later run never takes a file that this one did not reach
+    /// for one that an older run finished.
+    pub(crate) async fn begin_files(
+        &self,
+        key: &str,
+        files: Vec<FileToSend>,
+        settings: ReadSettings,
+        rerun: Rerun,
+    ) -> Result<BegunFiles> {
+        let files = blocking(move || identify(files)).await?;
+        let key = key.to_owned();
+        let begun = self.write(Write::Update, move |transaction, inner| {
+            Beginning::new(transaction, inner, &key, &settings)?.begin(&files, rerun)
+        });
+        let begun = begun.await??;
+        let mut held_at_open = self.0.held_at_open();
+        for file in &begun.files {
+            held_at_open.remove(&file.checkpoint.seed);
+            file.decision.log();
+        }
+        Ok(begun)
+    }
+}
+
+/// A file with what its checkpoint is found by.
+struct Identified {
+    /// Its path as the user gave it.
+    shown: String,
+    /// Its full path. If the run names the file more than once, the later ones are numbered.
+    name: String,
+    snapshot: Snapshot,
+    seed: MessageId,
+}
+
+fn identify(files: Vec<FileToSend>) -> Result<Vec<Identified>> {
+    let mut turns = HashMap::<String, u32>::new();
+    let mut identified = Vec::new();
+    for FileToSend { path, seed } in files {
+        let shown = path.display().to_string();
+        let snapshot = Snapshot::take(&path)?;
+        let full = path
+            .canonicalize()
+            .map_err(|cause| error!(Input, "cannot read {shown}: {cause}").caused_by(cause))?;
+        let full = full.display().to_string();
+        let turn = turns.entry(full.clone()).or_default();
+        *turn += 1;
+        let name = if *turn == 1 {
+            full
+        } else {
+            format!("{full}\n{turn}")
+        };
+        identified.push(Identified {
+            shown,
+            name,
+            snapshot,
+            seed,
+        });
+    }
+    Ok(identified)
+}
+
+/// A file's stored checkpoint. One from format version 1 has no `now` and no `run`.
+struct Stored {
+    checkpoint: Checkpoint,
+    now: Option<i64>,
+    run: Option<i64>,
+    has_held: bool,
+    earlier: Earlier,
+}
+
+/// The transaction in which a run takes over or replaces its files' checkpoints.
+struct Beginning<'a> {
+    transaction: &'a Transaction<'a>,
+    inner: &'a Inner,
+    key: &'a str,
+    settings: &'a ReadSettings,
+    /// The destinations that count as this run's, as a JSON list.
+    reached: String,
+    live_runs: HashSet<i64>,
+    lock: RunLock,
+    time: i64,
+}
+
+impl<'a> Beginning<'a> {
+    fn new(
+        transaction: &'a Transaction<'a>,
+        inner: &'a Inner,
+        key: &'a str,
+        settings: &'a ReadSettings,
+    ) -> SqlResult<Beginning<'a>> {
+        let cannot_lock =
+            |cause| error!(Store, "cannot take the run's lock: {cause}").caused_by(cause);
+        let lock = RunLock::take(&inner.directory).map_err(cannot_lock)?;
+        let live_runs = run_lock::live_runs(&inner.directory).map_err(cannot_lock)?;
+        let reached = json_list(&destinations::reached(transaction, &inner.config, key)?);
+        Ok(Beginning {
+            transaction,
+            inner,
+            key,
+            settings,
+            reached,
+            live_runs,
+            lock,
+            time: Moment::now_micros(),
+        })
+    }
+
+    /// The inner error is a file's refusal, which changes no checkpoint. The outer one is the
+    /// database's.
+    fn begin(self, files: &[Identified], rerun: Rerun) -> SqlResult<Result<BegunFiles>> {
+        self.forget_old()?;
+        let stored = files
+            .iter()
+            .map(|file| self.stored(file))
+            .collect::<SqlResult<Vec<_>>>()?;
+        let mut runs_to_complete = HashSet::new();
+        for stored in stored.iter().flatten() {
+            if stored.earlier.is_left_undone() {
+                runs_to_complete.extend(stored.run);
+            }
+        }
+
+        let mut decisions = Vec::new();
+        for (file, stored) in files.iter().zip(&stored) {
+            let run = stored.as_ref().and_then(|stored| stored.run);
+            let completes_run = run.is_some_and(|run| runs_to_complete.contains(&run));
+            let earlier = stored.as_ref().map(|stored| stored.earlier);
+            match rerun.decide(&file.shown, earlier, completes_run) {
+                Ok(decision) => decisions.push(decision),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+
+        let mut begun = Vec::new();
+        for ((file, stored), decision) in files.iter().zip(stored).zip(decisions) {
+            begun.push(match stored {
+                Some(stored) if decision.start == Start::AtCheckpoint => {
+                    self.take_over(file, stored, decision)?
+                }
+                _ => self.replace(file, decision)?,
+            });
+        }
+        Ok(Ok(BegunFiles {
+            files: begun,
+            lock: self.lock,
+        }))
+    }
+
+    fn forget_old(&self) -> SqlResult<()> {
+        let sql = "DELETE FROM checkpoints WHERE finished AND time < ?
+                   AND NOT EXISTS
+                       (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
+        self.transaction.execute(sql, [self.time - REMEMBERED])?;
+        Ok(())
+    }
+
+    fn stored(&self, file: &Identified) -> SqlResult<Option<Stored>> {
+        let sql = format!("SELECT * FROM checkpoints WHERE {OF_FILE} ORDER BY time DESC");
+        let mut statement = self.transaction.prepare_cached(&sql)?;
+        let mut rows = statement.query((&file.name, self.key, &self.reached))?;
+        let Some(row) = rows.next()? else {
+            return Ok(None);
+        };
+
+        let checkpoint = Checkpoint {
+            seed: checksum::message_id(row, "seed")?.unwrap_or(MessageId::NIL),
+            settled: checksum::integer(row, "settled")?.cast_unsigned(),
+            finished: checksum::integer(row, "finished")? != 0,
+        };
+        let now = row.get_ref("now")?.as_i64().ok();
+        let run = row.get_ref("run")?.as_i64().ok();
+        let was_held_at_open = self.inner.held_at_open().contains(&checkpoint.seed);
+        let has_held = was_held_at_open || held_files::has_held(self.transaction, checkpoint.seed)?;
+        let progress = if checkpoint.finished {
+            if has_held {
+                Progress::Held
+            } else {
+                Progress::Delivered
+            }
+        } else if run.is_some_and(|run| self.live_runs.contains(&run)) {
+            Progress::UnderWay
+        } else {
+            Progress::Unfinished
+        };
+        let have_settings_changed = match checksum::text(row, "settings")? {
+            Some(json) => {
+                serde_json::from_str::<ReadSettings>(&json).ok().as_ref() != Some(self.settings)
+            }
+            None => false,
+        };
+        let earlier = Earlier {
+            progress,
+            settled: checkpoint.settled,
+            has_file_changed: checksum::bytes(row, "digest")? != file.snapshot.digest().as_bytes(),
+            have_settings_changed,
+            is_purged: checksum::integer(row, "purged")? != 0,
+            is_damaged: !checksum::agrees(
+                row.get_ref("checksum")?,
+                checkpoint.checksum(now.unwrap_or_default()),
+            ),
+        };
+        Ok(Some(Stored {
+            checkpoint,
+            now,
+            run,
+            has_held,
+            earlier,
+        }))
+    }
+
+    fn settings_json(&self) -> String {
+        serde_json::to_string(self.settings).unwrap_or_default()
+    }
+
+    fn take_over(
+        &self,
+        file: &Identified,
+        stored: Stored,
+        decision: Decision,
+    ) -> SqlResult<BegunFile> {
+        let Stored {
+            checkpoint,
+            has_held,
+            ..
+        } = stored;
+        let now = stored.now.unwrap_or(self.time);
+        let sql = "UPDATE checkpoints SET now = ?, checksum = ?, settings = ?, run = ?, purged = 0
+                   WHERE seed = ?";
+        let values = (
+            now,
+            checkpoint.checksum(now),
+            self.settings_json(),
+            self.lock.id,
+            checkpoint.seed.0,
+        );
+        self.transaction.prepare_cached(sql)?.execute(values)?;
+        Ok(BegunFile {
+            checkpoint,
+            now,
+            snapshot: file.snapshot.clone(),
+            has_held,
+            decision,
+        })
+    }
+
+    fn replace(&self, file: &Identified, decision: Decision) -> SqlResult<BegunFile> {
+        let delete = format!("DELETE FROM checkpoints WHERE {OF_FILE}");
+        self.transaction
+            .prepare_cached(&delete)?
+            .execute((&file.name, self.key, &self.reached))?;
+        let checkpoint = Checkpoint {
+            seed: file.seed,
+            settled: 0,
+            finished: false,
+        };
+        let insert = "INSERT OR REPLACE INTO checkpoints
+                          (seed, destination, key, path, digest, time, now, settings, run,
+                           outbox_after, checksum)
+                      VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7, ?8, ?9, ?10)";
+        self.transaction.prepare_cached(insert)?.execute(params![
+            checkpoint.seed.0,
+            destinations::id(self.transaction, &self.inner.destination_of_key(self.key))?,
+            self.key,
+            file.name,
+            file.snapshot.digest(),
+            self.time,
+            self.settings_json(),
+            self.lock.id,
+            last_id(self.transaction, "outbox")?,
+            checkpoint.checksum(self.time),
+        ])?;
+        Ok(BegunFile {
+            checkpoint,
+            now: self.time,
+            snapshot: file.snapshot.clone(),
+            has_held: false,
+            decision,
+        })
+    }
+}

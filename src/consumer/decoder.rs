@@ -1,42 +1,30 @@
 //! Finds the schema that a body names, and decodes the body to JSON.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bumpalo::Bump;
 use foldhash::HashMap;
 use serde_json::value::RawValue;
 
-use super::Delivery;
-use crate::avro::{Frame, Resolution, decode};
+use super::decoded::{Decoded, to_json};
+use super::delivery::Delivery;
+use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::model::message::{Header, Headers, Message};
-use crate::registry::{
-    Activity, Lookup, REFRESH, Registered, SchemaFinder, context_of, refusal_status,
-};
+use crate::registry::{Lookup, REFRESH, Registered, SchemaFinder, context_of, refusal_status};
 use crate::support::names::excerpt;
-use crate::value::{Context, Conventions, InputSettings};
 
 /// How soon a schema that was missing, or that a body disagrees with, is asked for again.
-const DOUBT: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Producers choose what is looked up, so the cache is emptied at this size.
-const CACHED: usize = 1000;
+const CACHE_ENTRIES: usize = 1000;
+/// The longest subject that is looked up.
 const SUBJECT_BYTES: usize = 1000;
-/// How many other schemas are asked for, to learn whether the registry refuses one schema or the whole account.
+/// How many other schemas are asked for, to learn whether the registry refuses one schema or the
+/// whole account.
 const PROBES: usize = 3;
-
-/// A decoded body.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Decoded {
-    /// The subject of the schema that wrote it, if that is known.
-    pub subject: Option<String>,
-    /// The version of the schema that wrote it, if that is known.
-    pub version: Option<u32>,
-    /// The value as JSON, in the forms that templates take.
-    pub json: String,
-}
 
 /// Decodes bodies in either framing, from any producer.
 pub struct Decoder {
@@ -47,6 +35,15 @@ pub struct Decoder {
     known: HashMap<Key, Known>,
 }
 
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder")
+            .field("reader", &self.reader)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A cached answer of the registry.
 struct Known {
     answer: Result<Arc<Registered>>,
     asked: Instant,
@@ -59,10 +56,14 @@ struct Writer {
     subject: Option<String>,
 }
 
+/// What a schema is looked up by.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key {
     Lookup(Lookup),
-    Fingerprint(u64, Option<String>),
+    Fingerprint {
+        fingerprint: u64,
+        subject: Option<String>,
+    },
 }
 
 impl Key {
@@ -71,7 +72,10 @@ impl Key {
         let subject = subject.map(str::to_owned);
         match frame {
             Frame::Id(id) => Key::Lookup(Lookup::Id(id, subject)),
-            Frame::Fingerprint(fingerprint) => Key::Fingerprint(fingerprint, subject),
+            Frame::Fingerprint(fingerprint) => Key::Fingerprint {
+                fingerprint,
+                subject,
+            },
         }
     }
 }
@@ -83,10 +87,14 @@ impl Decoder {
     }
 
     pub(super) fn new(config: &Config, may_store: bool) -> Result<Decoder> {
-        let subjects = config.schemas.subjects.values();
-        let configured = subjects
-            .filter_map(|entry| Some(Lookup::Version(entry.subject.clone()?, entry.version?)))
-            .collect();
+        let mut configured = Vec::new();
+        for entry in config.schemas.subjects.values() {
+            if let Some(subject) = &entry.subject
+                && let Some(version) = entry.version
+            {
+                configured.push(Lookup::Version(subject.clone(), version));
+            }
+        }
         Ok(Decoder {
             schemas: Arc::new(SchemaFinder::new(config, may_store)?),
             configured,
@@ -101,12 +109,15 @@ impl Decoder {
         Decoder { reader, ..self }
     }
 
-    /// The schema comes from the `subject` and `version` headers. If they name none they are taken for another
-    /// application's, and the frame decides. The error is of the kind [`ErrorKind::Decode`] when the message itself
-    /// is at fault.
+    /// Decodes one body.
+    ///
+    /// The `subject` and `version` headers name the schema. If they name none, they are taken to be
+    /// another application's, and the body's frame is used instead. The error is of the kind
+    /// [`ErrorKind::Decode`] when the message itself is at fault.
     pub async fn decode(&mut self, headers: &Headers, body: &[u8]) -> Result<Decoded> {
         let (frame, rest) = Frame::split(body)?;
-        // A registry's answer to what it cannot even parse would look like an outage, and hold up the queue.
+        // A registry's answer to what it cannot even parse would look like an outage, and hold up
+        // the queue.
         if let Frame::Id(id @ 0x8000_0000..) = frame {
             return Err(error!(
                 Decode,
@@ -118,22 +129,7 @@ impl Decoder {
             mut registered,
             subject,
         } = self.writer(headers, frame).await?;
-        let reader = match (self.reader, &subject) {
-            (None, _) => None,
-            (Some(version), Some(subject)) => Some(
-                self.get(
-                    &Key::Lookup(Lookup::Version(subject.clone(), version)),
-                    REFRESH,
-                )
-                .await?,
-            ),
-            (Some(_), None) => {
-                return Err(error!(
-                    Decode,
-                    "a reader version needs the header `subject`"
-                ));
-            }
-        };
+        let reader = self.reader_schema(subject.as_deref()).await?;
         let read = |writer: &Registered| {
             to_json(
                 writer,
@@ -144,8 +140,9 @@ impl Decoder {
         let json = match read(&registered) {
             Ok(json) => json,
             Err(cause) => {
-                // The id may have come to stand for another schema, which asking again finds and reports.
-                let fresh = self.get(&key, DOUBT).await?;
+                // The id may have come to stand for another schema, which asking again finds and
+                // reports.
+                let fresh = self.get(&key, RETRY_AFTER).await?;
                 if fresh.bundle == registered.bundle || check(frame, &fresh).is_err() {
                     return Err(cause);
                 }
@@ -160,40 +157,48 @@ impl Decoder {
         })
     }
 
+    /// The schema whose shape values are given, if a reader version is set.
+    async fn reader_schema(&mut self, subject: Option<&str>) -> Result<Option<Arc<Registered>>> {
+        let Some(version) = self.reader else {
+            return Ok(None);
+        };
+        let Some(subject) = subject else {
+            return Err(error!(
+                Decode,
+                "a reader version needs the header `subject`"
+            ));
+        };
+        let key = Key::Lookup(Lookup::Version(subject.to_owned(), version));
+        Ok(Some(self.get(&key, REFRESH).await?))
+    }
+
+    /// Finds the schema that wrote a body: by its headers, or else by its frame alone.
     async fn writer(&mut self, headers: &Headers, frame: Frame) -> Result<Writer> {
-        let subject = subject(headers);
-        let by_headers = match (&subject, headers.get("version").map(version).transpose()) {
-            (Ok(None), _) => return self.find(Key::of(frame, None), frame, None).await,
-            (Err(cause), _) => Err(cause.clone()),
-            (_, Err(cause)) => Err(cause),
-            (Ok(Some(subject)), Ok(version)) => {
-                let key = match version {
-                    Some(Version::Number(number)) => {
-                        Key::Lookup(Lookup::EvenDeleted((*subject).to_owned(), number))
-                    }
-                    _ => Key::of(frame, Some(subject)),
-                };
-                match self.find(key, frame, Some(subject)).await {
-                    Err(cause) if cause.kind() == ErrorKind::Schema => Err(cause),
-                    settled => return settled,
+        let mut context = None;
+        let headers_error = match subject(headers) {
+            Ok(None) => return self.find(Key::of(frame, None), frame, None).await,
+            Ok(Some(subject)) => {
+                context = context_of(subject);
+                match key_by_headers(headers, subject, frame) {
+                    Ok(key) => match self.find(key, frame, Some(subject)).await {
+                        Err(cause) if cause.kind() == ErrorKind::Schema => cause,
+                        found => return found,
+                    },
+                    Err(cause) => cause,
                 }
             }
+            Err(cause) => cause,
         };
-        // With this header too, the others are surely about the schema. If they name none, the message may be from
-        // another registry, whose id means something else here.
-        let are_ours = headers.get("encoder_type").and_then(Header::as_str) == Some("binary");
-        if are_ours {
-            return by_headers;
+        // With this header, the other two are surely about the schema. As they name none, the
+        // message may be from another registry, whose id would mean something else here.
+        if headers.get("encoder_type").and_then(Header::as_str) == Some("binary") {
+            return Err(headers_error);
         }
-        let context = subject.ok().flatten().and_then(context_of);
-        match (
-            self.find(Key::of(frame, context), frame, None).await,
-            by_headers,
-        ) {
-            (Err(cause), Err(first)) if cause.kind() == ErrorKind::Schema && cause != first => {
-                Err(cause.at(format_args!("{first}; and by the frame alone")))
+        match self.find(Key::of(frame, context), frame, None).await {
+            Err(cause) if cause.kind() == ErrorKind::Schema && cause != headers_error => {
+                Err(cause.at(format_args!("{headers_error}; and by the frame alone")))
             }
-            (by_frame, _) => by_frame,
+            found => found,
         }
     }
 
@@ -202,7 +207,7 @@ impl Decoder {
         let mut registered = self.get(&key, REFRESH).await?;
         if check(frame, &registered).is_err() {
             // A version's number can be used again after a delete.
-            registered = self.get(&key, DOUBT).await?;
+            registered = self.get(&key, RETRY_AFTER).await?;
             check(frame, &registered)?;
         }
         let subject = subject
@@ -217,21 +222,20 @@ impl Decoder {
 
     /// One of our own messages as `consume` would print it.
     pub async fn preview(&mut self, message: &Message) -> Result<Box<RawValue>> {
-        let (decoded, mut line) = (
-            self.decode(message.headers(), message.body()).await?,
-            Vec::new(),
-        );
+        let decoded = self.decode(message.headers(), message.body()).await?;
+        let delivery = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded);
+        let mut line = Vec::new();
         // Writing to memory cannot fail.
-        let _ = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded)
-            .write_json_line(&mut line);
+        let _ = delivery.write_json_line(&mut line);
         serde_json::from_slice(&line).map_err(|cause| error!(Decode, "{cause}"))
     }
 
-    /// An answer is used for `life`. If asking again fails, the last good schema stays.
+    /// Gives the cached schema if it is younger than `life`, and otherwise asks for it. If asking
+    /// fails, the last good schema is used.
     async fn get(&mut self, key: &Key, life: Duration) -> Result<Arc<Registered>> {
         let mut last_good = None;
         if let Some(Known { answer, asked }) = self.known.get(key) {
-            let life = if answer.is_ok() { life } else { DOUBT };
+            let life = if answer.is_ok() { life } else { RETRY_AFTER };
             if asked.elapsed() < life {
                 return answer.clone();
             }
@@ -239,15 +243,16 @@ impl Decoder {
         }
         let asked = match key {
             Key::Lookup(lookup) => self.schemas.get(lookup).await,
-            Key::Fingerprint(fingerprint, subject) => {
-                self.search(*fingerprint, subject.clone()).await
-            }
+            Key::Fingerprint {
+                fingerprint,
+                subject,
+            } => self.search(*fingerprint, subject.clone()).await,
         };
         let answer = match (asked, last_good) {
             (Ok(found), _) | (Err(_), Some(found)) => Ok(found),
             (Err(cause), None) => Err(self.classify(cause).await),
         };
-        if self.known.len() >= CACHED {
+        if self.known.len() >= CACHE_ENTRIES {
             self.known.clear();
         }
         self.known.insert(
@@ -260,12 +265,16 @@ impl Decoder {
         answer
     }
 
-    /// Redpanda answers 403 for an id that does not exist, and a proxy may refuse an odd subject. While other calls
-    /// get through, that is one message's trouble, and must not hold up its queue as wrong credentials do.
+    /// Tells a refusal of one schema from a refusal of the whole account.
+    ///
+    /// Redpanda answers 403 for an id that does not exist, and a proxy may refuse an odd subject.
+    /// While other calls get through, that is one message's trouble, and must not hold up its queue
+    /// as wrong credentials do.
     async fn classify(&self, cause: Error) -> Error {
-        let Some(status @ (403 | 404)) =
-            refusal_status(&cause).filter(|_| cause.kind() == ErrorKind::Config)
-        else {
+        if cause.kind() != ErrorKind::Config {
+            return cause;
+        }
+        let Some(status @ (403 | 404)) = refusal_status(&cause) else {
             return cause;
         };
         let working = self.known.iter().filter_map(|(key, known)| match key {
@@ -293,11 +302,8 @@ impl Decoder {
         if let Some(found) = self.schemas.find_fingerprint(fingerprint).await {
             return Ok(found);
         }
-        for lookup in subject
-            .map(|subject| Lookup::Version(subject, Version::Latest))
-            .iter()
-            .chain(&self.configured)
-        {
+        let latest = subject.map(|subject| Lookup::Version(subject, Version::Latest));
+        for lookup in latest.iter().chain(&self.configured) {
             match self.schemas.get(lookup).await {
                 Ok(found) if found.schema.fingerprint == fingerprint => return Ok(found),
                 Ok(_) => {}
@@ -311,7 +317,8 @@ impl Decoder {
         }
         Err(error!(
             Schema,
-            "no known schema has the fingerprint {fingerprint:016x}, and no headers subject and version name one"
+            "no known schema has the fingerprint {fingerprint:016x}, and the message has no \
+             `subject` and `version` headers that name one"
         ))
     }
 }
@@ -327,14 +334,26 @@ fn subject(headers: &Headers) -> Result<Option<&str>> {
     }
 }
 
-/// Python producers send the version as text.
+/// What the headers say to look up. Without a version number, the frame is looked up in the
+/// subject's context.
+fn key_by_headers(headers: &Headers, subject: &str, frame: Frame) -> Result<Key> {
+    if let Some(header) = headers.get("version")
+        && let Version::Number(number) = version(header)?
+    {
+        return Ok(Key::Lookup(Lookup::EvenDeleted(subject.to_owned(), number)));
+    }
+    Ok(Key::of(frame, Some(subject)))
+}
+
+/// Reads the `version` header, which Python producers send as text.
 fn version(header: &Header) -> Result<Version> {
     if let Header::Int(number @ 1..=0x7fff_ffff) = *header {
         return Ok(Version::Number(number as u32));
     }
-    let text = header
-        .as_str()
-        .map_or_else(|| serde_json::json!(header).to_string(), str::to_owned);
+    let text = match header {
+        Header::Text(text) => text.clone(),
+        other => serde_json::json!(other).to_string(),
+    };
     text.parse().map_err(|_| {
         error!(
             Decode,
@@ -344,6 +363,7 @@ fn version(header: &Header) -> Result<Version> {
     })
 }
 
+/// Checks that a schema is the one that the frame names.
 fn check(frame: Frame, named: &Registered) -> Result<()> {
     let name = || {
         format!(
@@ -358,7 +378,8 @@ fn check(frame: Frame, named: &Registered) -> Result<()> {
         Frame::Id(id) if named.bundle.entry.id.is_none() && !Registered::is_made_up(id) => {
             Err(error!(
                 Schema,
-                "the body names schema id {id}, and the schemas directory has no id for {} to compare; set registry_url or run `avropub schema pull`",
+                "the body names schema id {id}, and the schemas directory has no id for {} to \
+                 compare; set registry_url or run `avropub schema pull`",
                 name()
             ))
         }
@@ -370,46 +391,10 @@ fn check(frame: Frame, named: &Registered) -> Result<()> {
         )),
         Frame::Fingerprint(found) => Err(error!(
             Decode,
-            "the headers name {} (fingerprint {:016x}), but the body has the fingerprint {found:016x}",
+            "the headers name {} (fingerprint {:016x}), but the body has the fingerprint \
+             {found:016x}",
             name(),
             named.schema.fingerprint
         )),
     }
-}
-
-fn to_json(writer: &Registered, reader: Option<&Registered>, datum: &[u8]) -> Result<String> {
-    match reader.filter(|reader| reader.id() != writer.id()) {
-        None => writer.check_rules(Activity::Reading)?,
-        Some(reader) => {
-            writer.check_rules(Activity::Migrating)?;
-            reader.check_rules(Activity::Migrating)?;
-        }
-    }
-    let (arena, conventions) = (
-        Bump::with_capacity(1500),
-        Conventions::alone(&InputSettings::default())?,
-    );
-    let context = Context {
-        arena: &arena,
-        conventions: &conventions,
-    };
-    let value = decode(&writer.schema, datum, context)
-        .map_err(|problem| error!(Decode, "the body does not fit its schema: {problem}"))?;
-    let Some(reader) = reader else {
-        return Ok(value.to_json());
-    };
-    let resolved = Resolution {
-        writer: &writer.schema,
-        reader: &reader.schema,
-    }
-    .rewrite(datum);
-    let json = resolved
-        .and_then(|datum| decode(&reader.schema, &datum, context).map(|value| value.to_json()));
-    json.map_err(|problem| {
-        error!(
-            Decode,
-            "it cannot be read as version {}: {problem}",
-            reader.version()
-        )
-    })
 }

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::{Decoded, Decoder};
+use super::decoded::Decoded;
+use super::decoder::Decoder;
 use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result};
@@ -29,7 +30,7 @@ pub(crate) enum Undecodable {
 
 pub(super) enum Attempted {
     Decoded(Decoded),
-    /// With the reason. The fault is the message's own.
+    /// The message itself is at fault, for this reason.
     Undecodable(String),
     /// The registry cannot say now, so the message must wait.
     Postponed,
@@ -41,7 +42,8 @@ pub(super) struct Decoding {
     events: Events,
     /// Opens on a run of different schemas that cannot be found, which suggests the wrong registry.
     lookups: Breaker,
-    /// The schemas of that run. Each counts once, so that one producer's mistake never holds up a queue.
+    /// The schemas of that run. Each counts once, so that one producer's mistake never holds up a
+    /// queue.
     unknown: HashSet<Frame>,
     failures: u32,
     retry_at: Option<Instant>,
@@ -74,7 +76,7 @@ impl Decoding {
 
     /// When to ask again, if no message may be decoded now.
     pub fn paused_until(&mut self) -> Option<Instant> {
-        // Both kinds of pause leave their cause.
+        // Every pause has a cause in `trouble`.
         self.trouble.as_ref()?;
         let now = Instant::now();
         if self.lookups.circuit(now) == Circuit::Open {
@@ -128,8 +130,10 @@ impl Decoding {
     }
 
     fn count_unknown_schema(&mut self, message: &Message, cause: &Error) {
-        let is_new = Frame::split(&message.body).is_ok_and(|(frame, _)| self.unknown.insert(frame));
-        if !is_new {
+        let Ok((frame, _)) = Frame::split(&message.body) else {
+            return;
+        };
+        if !self.unknown.insert(frame) {
             return;
         }
         let now = Instant::now();

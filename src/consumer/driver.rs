@@ -1,5 +1,6 @@
-//! The task behind a [`Subscription`](super::Subscription). It owns the receiver, so that deliveries can be settled
-//! from anywhere, and so that what the broker pushes is looked after while the application is busy.
+//! The task behind a [`Subscription`](super::Subscription). It owns the receiver, so that
+//! deliveries can be settled from anywhere, and so that counted messages which the broker pushes
+//! get their spare copies while the application is busy.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,42 +10,16 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Delivery, End, Receipt, Receiver, idle_deadline, sleep_until};
+use super::deadline::{idle_deadline, sleep_until};
+use super::receiver::{End, Receiver};
+use super::request::{Request, Settlement};
+use super::taken::Taken;
 use crate::error::{Error, Result, error};
 
 /// The most deliveries in one answer.
 const BATCH: u64 = 250;
 /// How often a subscription that cannot be pushed to looks for messages.
 const POLL: Duration = Duration::from_millis(100);
-
-pub(super) type Requests = mpsc::UnboundedSender<Request>;
-
-pub(super) enum Request {
-    /// The answer is at least one delivery, or none at the end.
-    Next(oneshot::Sender<Result<Vec<Delivery>>>),
-    /// These have been dealt with.
-    Done(Vec<Receipt>),
-    Settle(Settlement, oneshot::Sender<Result<()>>),
-    /// Gives back all that is not settled, and then answers.
-    Close(oneshot::Sender<()>),
-}
-
-/// What the application says of one delivery.
-pub(super) enum Settlement {
-    Ack(Receipt),
-    Reject {
-        delivery: Box<Delivery>,
-        reason: String,
-    },
-    Requeue(Receipt),
-}
-
-pub(super) fn ended() -> Error {
-    error!(
-        Closed,
-        "the subscription has ended, and what it had not acknowledged has gone back to the queue"
-    )
-}
 
 /// When a subscription ends by itself.
 pub(super) struct Bounds {
@@ -60,7 +35,7 @@ pub(super) struct Driver {
     bounds: Bounds,
     dead: Arc<AtomicU64>,
     /// The caller that is waiting for deliveries.
-    waiter: Option<oneshot::Sender<Result<Vec<Delivery>>>>,
+    waiter: Option<oneshot::Sender<Result<Vec<Taken>>>>,
     idle_at: Option<Instant>,
     /// After a fetch that found nothing, when to fetch again.
     poll_at: Option<Instant>,
@@ -87,7 +62,11 @@ enum Flow {
 
 impl Driver {
     /// `dead` counts the messages that could not be decoded.
-    pub fn spawn(receiver: Receiver, bounds: Bounds, dead: Arc<AtomicU64>) -> Requests {
+    pub fn spawn(
+        receiver: Receiver,
+        bounds: Bounds,
+        dead: Arc<AtomicU64>,
+    ) -> mpsc::UnboundedSender<Request> {
         let (sender, requests) = mpsc::unbounded_channel();
         let driver = Driver {
             receiver,
@@ -130,7 +109,8 @@ impl Driver {
         }
     }
 
-    /// Waits for messages or for anything else that needs attention, and gives the waiter what has come.
+    /// Waits for messages or for anything else that needs attention, and gives the waiter what has
+    /// come.
     async fn receive(&mut self) -> End<Wake> {
         let is_asked = self.waiter.is_some() && self.poll_at.is_none();
         let wanted = if is_asked {
@@ -162,11 +142,11 @@ impl Driver {
         }
         self.bounds.limit -= received.count() as u64;
         self.dead.fetch_add(received.dead as u64, Ordering::Relaxed);
-        if received.deliveries.is_empty() {
+        if received.messages.is_empty() {
             self.start_idle_time();
         } else if let Some(waiter) = self.waiter.take() {
             self.idle_at = None;
-            let _ = waiter.send(Ok(received.deliveries));
+            let _ = waiter.send(Ok(received.messages));
         }
         received.end
     }
@@ -224,7 +204,8 @@ impl Driver {
             }
             Request::Settle(settlement, reply) => {
                 let settled = self.settle(settlement).await;
-                // Closing comes before the answer, as the process may exit once its last delivery is settled.
+                // Closing comes before the answer, as the process may exit once its last delivery
+                // is settled.
                 let flow = self.close_if_finished().await;
                 let _ = reply.send(settled);
                 flow
@@ -251,13 +232,12 @@ impl Driver {
                 } else {
                     Err(error!(
                         Broker,
-                        "the connection that the message came by is gone, so it will be delivered again"
+                        "the connection that the message came by is gone, so it will be delivered \
+                         again"
                     ))
                 }
             }
-            Settlement::Reject { delivery, reason } => {
-                self.receiver.reject(*delivery, reason).await
-            }
+            Settlement::Reject { message, reason } => self.receiver.reject(*message, reason).await,
             Settlement::Requeue(receipt) => self.receiver.requeue(receipt).await,
         }
     }
@@ -271,7 +251,7 @@ impl Driver {
     }
 
     /// The connection stays for as long as the caller has deliveries that it may still settle.
-    async fn announce_end(&mut self, waiter: oneshot::Sender<Result<Vec<Delivery>>>) -> Flow {
+    async fn announce_end(&mut self, waiter: oneshot::Sender<Result<Vec<Taken>>>) -> Flow {
         self.idle_at = None;
         self.is_lingering =
             self.failure.is_none() && !self.receiver.is_peek() && self.receiver.has_any_in_hand();
@@ -281,7 +261,11 @@ impl Driver {
         } else {
             self.close().await
         };
-        let _ = waiter.send(self.failure.take().map_or(Ok(Vec::new()), Err));
+        let answer = match self.failure.take() {
+            Some(cause) => Err(cause),
+            None => Ok(Vec::new()),
+        };
+        let _ = waiter.send(answer);
         flow
     }
 

@@ -43,11 +43,8 @@ fn route_digest(route: &Route) -> u64 {
     let mut digest = 0;
     let mut add = |part: &[u8]| digest = xxh3_64_with_seed(part, digest);
     add(route.routing_key.as_bytes());
-    add(route
-        .correlation_id
-        .as_deref()
-        .unwrap_or_default()
-        .as_bytes());
+    let correlation_id = route.correlation_id.as_deref().unwrap_or_default();
+    add(correlation_id.as_bytes());
     if let Some(received) = &route.received {
         let properties = &received.properties;
         for text in [

@@ -1,8 +1,9 @@
-//! The messages that have been taken and not yet acknowledged, through lost connections. Time is passed in.
+//! The messages that have been taken and not yet acknowledged, through lost connections. Time is
+//! passed in.
 //!
-//! A delivery tag dies with its channel, and the broker closes the channel of a handler that is slower than its
-//! `consumer_timeout`. Such a message would be handled for ever. So the ledger remembers it, and when it is delivered
-//! again, the new tag stands in for the old one.
+//! A delivery tag dies with its channel, and the broker closes the channel of a handler that is
+//! slower than its `consumer_timeout`. Such a message would be handled for ever. So the ledger
+//! remembers it, and when it is delivered again, the new tag stands in for the old one.
 
 use std::time::Instant;
 
@@ -23,7 +24,8 @@ pub(super) enum Standing {
     Delivered(u64),
     /// Its connection is gone, and the broker will deliver it again.
     Lost,
-    /// It is lost, and has been dealt with since this time. Its redelivery only needs to be acknowledged.
+    /// It is lost, and has been dealt with since this time. Its redelivery only needs to be
+    /// acknowledged.
     Owed(Instant),
     /// Its connection is gone, and it will not come again, as in a stream.
     Final,
@@ -56,10 +58,11 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    /// Enters a delivery, or matches it to the lost message that it repeats.
     pub fn admit(&mut self, tag: u64, fingerprint: Fingerprint, redelivered: bool) -> Admission {
         if !redelivered && self.owes_nameless {
-            // Returned messages come before new ones, so those went to another consumer. One that looks the same and
-            // comes later would be a different message.
+            // Returned messages come before new ones, so those went to another consumer. One that
+            // looks the same and comes later would be a different message.
             self.forget_owed(|fingerprint| !fingerprint.has_id);
             self.owes_nameless = false;
         }
@@ -67,17 +70,11 @@ impl Ledger {
             fingerprint,
             standing: Standing::Delivered(tag),
         };
-        let known = if redelivered {
-            self.awaited
-                .get(&fingerprint)
-                .and_then(|all| all.first().copied())
-        } else {
-            None
-        };
-        let Some(receipt) = known else {
+        let Some(receipt) = self.find_awaited(fingerprint, redelivered) else {
             self.last_receipt += 1;
-            self.entries.insert(Receipt(self.last_receipt), entry);
-            return Admission::New(Receipt(self.last_receipt));
+            let receipt = Receipt(self.last_receipt);
+            self.entries.insert(receipt, entry);
+            return Admission::New(receipt);
         };
         let was_done = matches!(self.remove(receipt), Some(Standing::Owed(_)));
         self.entries.insert(receipt, entry);
@@ -86,6 +83,14 @@ impl Ledger {
         } else {
             Admission::InHand(receipt)
         }
+    }
+
+    /// The entry that a delivery is the redelivery of, if there is one.
+    fn find_awaited(&self, fingerprint: Fingerprint, redelivered: bool) -> Option<Receipt> {
+        if !redelivered {
+            return None;
+        }
+        self.awaited.get(&fingerprint)?.first().copied()
     }
 
     /// `None` once it is settled.
@@ -116,10 +121,8 @@ impl Ledger {
         if self.owed_count >= MOST_OWED {
             self.forget_owed(|_| true);
         }
-        if let Some(entry) = self
-            .entries
-            .get_mut(&receipt)
-            .filter(|entry| entry.standing == Standing::Lost)
+        if let Some(entry) = self.entries.get_mut(&receipt)
+            && entry.standing == Standing::Lost
         {
             entry.standing = Standing::Owed(now);
             self.owed_count += 1;
@@ -174,7 +177,7 @@ impl Ledger {
             .any(|entry| matches!(entry.standing, Standing::Delivered(_)))
     }
 
-    /// How many messages have been owed for no longer than since `time`.
+    /// How many messages became owed at `time` or later.
     pub fn owed_since(&self, time: Instant) -> usize {
         self.entries
             .values()

@@ -1,32 +1,54 @@
 //! Receives and decodes messages.
+//!
+//! Start from [`Consumer`]. It makes a [`Subscription`], which gives each message as a
+//! [`Delivery`].
 
+// A message passes through these files, from the broker to the application:
+//
+// - `source` keeps a subscription to the broker through outages, and `position` its place in a
+//   stream.
+// - `receiver` decodes messages (`decoding`, `decoder`), and acknowledges them or gives them back.
+//   Its `ledger` lists those that are not acknowledged, and `spares` has their copies on disk.
+// - `driver` is the task that owns a receiver and serves each `request`. A worker has its own loop
+//   instead.
+// - `subscribe`, `subscription`, `stream` and `delivery` are the public API.
+
+mod deadline;
+mod decoded;
 mod decoder;
 mod decoding;
 mod delivery;
 mod driver;
 mod fingerprint;
+mod in_hand;
 mod ledger;
 mod position;
 mod receiver;
+mod request;
 mod source;
 mod spares;
 mod stream;
 mod subscribe;
 mod subscription;
+mod taken;
 
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
 pub use crate::transport::Offset;
 pub use crate::transport::local::{LocalBus, SubscriptionInfo};
-pub use decoder::{Decoded, Decoder};
+pub(crate) use deadline::{idle_deadline, sleep_until};
+pub use decoded::Decoded;
+pub use decoder::Decoder;
 pub(crate) use decoding::Undecodable;
 pub use delivery::Delivery;
 pub(crate) use ledger::Receipt;
-pub(crate) use receiver::{End, Reading, Receiver, idle_deadline, sleep_until};
+pub(crate) use receiver::{End, Reading, Receiver};
 pub use subscribe::Subscribe;
 pub use subscription::Subscription;
+pub(crate) use taken::Taken;
 
 use crate::config::Config;
 use crate::error::Result;
@@ -43,6 +65,12 @@ pub struct Consumer {
     store: Arc<OnceCell<Store>>,
 }
 
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").finish_non_exhaustive()
+    }
+}
+
 impl Consumer {
     /// It connects to nothing until a subscription starts.
     pub fn open(config: Config) -> Result<Consumer> {
@@ -53,7 +81,8 @@ impl Consumer {
         })
     }
 
-    /// Declares the exchange and `amqp.queues`, and says what they are. It can be run twice.
+    /// Declares the exchange and `amqp.queues`, and describes each in a line. What exists already
+    /// is left as it is.
     pub async fn set_up(&self) -> Result<Vec<String>> {
         Ok(Arc::clone(&self.transport).set_up().await?)
     }
@@ -66,10 +95,8 @@ impl Consumer {
 
     pub(crate) async fn store_dead_letters(&self, letters: Vec<DeadLetter>) -> Result<()> {
         let letters = Arc::new(letters);
-        self.store()
-            .await?
-            .settle(Arc::clone(&letters), Vec::new())
-            .await?;
+        let store = self.store().await?;
+        store.settle(Arc::clone(&letters), Vec::new()).await?;
         for letter in letters.iter() {
             self.config.events.dead_lettered(letter);
         }
@@ -79,10 +106,7 @@ impl Consumer {
     /// Checks that the broker has this queue, and takes no message from it.
     pub(crate) async fn check_queue(&self, name: &str) -> Result<(), Fault> {
         let listen = Listen::new(Feed::Queue(name.to_owned()), Pace::Fetch);
-        Arc::clone(&self.transport)
-            .listen(listen)
-            .await?
-            .close()
-            .await
+        let inbox = Arc::clone(&self.transport).listen(listen).await?;
+        inbox.close().await
     }
 }

@@ -1,7 +1,7 @@
 //! Where a reader of a stream goes on after it has lost its connection. Time is passed in.
 //!
-//! A stream forgets its readers, and the config need not say that a queue is one. Only the header `x-stream-offset`
-//! shows it, which a message that was copied to another kind of queue has too.
+//! A stream forgets its readers, and the config need not say that a queue is one. Only the header
+//! `x-stream-offset` shows it, which a message that was copied to another kind of queue has too.
 
 use std::time::SystemTime;
 
@@ -29,7 +29,8 @@ pub(super) struct Position {
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Take,
-    /// It shows that the queue is a stream, whose messages during an outage were passed over. Subscribe again.
+    /// It shows that the queue is a stream, whose messages during an outage were passed over.
+    /// Subscribe again.
     Rewind,
 }
 
@@ -42,7 +43,8 @@ impl Position {
         }
     }
 
-    /// Where the next subscription starts. A refusal never changes this, as a node refuses readers during an election.
+    /// Where the next subscription starts. A refusal never changes this, as a node refuses readers
+    /// during an election.
     pub fn offset(&self) -> Option<Offset> {
         match self.state {
             State::Stream(offset) | State::LikelyStream(offset) => Some(offset),
@@ -71,19 +73,29 @@ impl Position {
 
     pub fn advance(&mut self, incoming: &Incoming) -> Step {
         // A stream gives every message a position, and marks none as redelivered.
-        let next = incoming.next_offset().filter(|_| !incoming.redelivered);
-        match (self.state, next, self.began) {
-            (State::Stream(_), Some(next), _) => self.state = State::Stream(next),
-            (State::Stream(_) | State::NoStream, ..) => {}
-            (_, None, _) => self.state = State::NoStream,
-            (State::Unknown, Some(_), Some(began)) if self.has_reconnected => {
-                self.state = State::LikelyStream(Offset::Since(began));
-                return Step::Rewind;
+        let next = if incoming.redelivered {
+            None
+        } else {
+            incoming.next_offset()
+        };
+        let Some(next) = next else {
+            if !matches!(self.state, State::Stream(_)) {
+                self.state = State::NoStream;
             }
-            (State::Unknown | State::LikelyStream(_), Some(next), _) => {
-                self.state = State::LikelyStream(next)
-            }
+            return Step::Take;
+        };
+        if self.state == State::Unknown
+            && self.has_reconnected
+            && let Some(began) = self.began
+        {
+            self.state = State::LikelyStream(Offset::Since(began));
+            return Step::Rewind;
         }
+        self.state = match self.state {
+            State::Stream(_) => State::Stream(next),
+            State::Unknown | State::LikelyStream(_) => State::LikelyStream(next),
+            State::NoStream => State::NoStream,
+        };
         Step::Take
     }
 }

@@ -11,7 +11,8 @@ use crate::model::event::{Event, Events};
 use crate::support::backoff::backoff;
 use crate::transport::{Attempt, Fault, FaultKind, Feed, Inbox, Incoming, Listen, Pace, Transport};
 
-/// How long a subscription that is being opened is waited for at a stop. It may have been sent messages already.
+/// How long a subscription that is being opened is waited for at a stop. It may have been sent
+/// messages already.
 const LAST_OPENING: Duration = Duration::from_secs(1);
 
 pub(super) struct Source {
@@ -29,7 +30,8 @@ pub(super) struct Source {
 
 enum Connection {
     Closed,
-    /// Kept here, so that a wait that is given up does not drop a subscription that has been sent messages.
+    /// Kept here, so that a wait that is given up does not drop a subscription that has been sent
+    /// messages.
     Opening(Attempt<'static, Opened>),
     Open {
         inbox: Box<dyn Inbox>,
@@ -52,7 +54,7 @@ enum Opened {
 }
 
 pub(super) enum Arrival {
-    /// None means that a fetch found the queue empty.
+    /// An empty list means that a fetch found the queue empty.
     Messages(Vec<Incoming>),
     /// The subscription is of no further use, and must be hung up.
     Lost(Fault),
@@ -94,7 +96,8 @@ impl Source {
 
     /// Sets how many messages the next subscription takes in all.
     pub fn set_limit(&mut self, limit: u64) {
-        // A fetch takes only what is asked for, and a temporary queue could not be subscribed to again.
+        // A fetch takes only what is asked for, and a temporary queue could not be subscribed to
+        // again.
         if self.listen.pace != Pace::Fetch && self.queue().is_some() {
             self.listen.limit = limit;
         }
@@ -142,7 +145,8 @@ impl Source {
                     limit: listen.limit,
                     asked_at,
                 }),
-                // A stream in an election refuses an offset with the same code as a queue that is no stream.
+                // A stream in an election refuses an offset with the same code as a queue that is
+                // no stream.
                 Err(fault) if is_guess && fault.kind != FaultKind::Unavailable => {
                     fetch_one(transport, listen.from).await.map_err(|_| fault)
                 }
@@ -173,8 +177,8 @@ impl Source {
         }
     }
 
-    /// Waits for messages, and subscribes first if need be. See [`Inbox::next`] for `most`: with 0 it starts no
-    /// subscription. Nothing is lost if the future is dropped.
+    /// Waits for messages, and subscribes first if need be. See [`Inbox::next`] for `most`: with 0
+    /// it starts no subscription. Nothing is lost if the future is dropped.
     pub async fn next(&mut self, most: usize) -> Arrival {
         loop {
             match &mut self.connection {
@@ -219,7 +223,8 @@ impl Source {
         }
     }
 
-    /// A queue that was there once may be declared again, so its absence is waited out like an outage.
+    /// A queue that was there once may be declared again, so its absence is waited out like an
+    /// outage.
     fn is_final(&self, fault: &Fault) -> bool {
         match fault.kind {
             FaultKind::Denied => true,
@@ -228,6 +233,7 @@ impl Source {
         }
     }
 
+    /// Advances the position past these messages.
     fn follow(&mut self, messages: &[Incoming]) -> Step {
         // A stream can be neither fetched from nor temporary.
         if self.listen.pace != Pace::Fetch && self.queue().is_some() {

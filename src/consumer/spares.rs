@@ -1,25 +1,27 @@
 //! Spare copies of the messages that a quorum queue might delete.
 //!
-//! A quorum queue counts each time that a message goes back to it, for whatever reason, and deletes the message at its
-//! delivery limit. That limit may be as low as 1, a policy can set it, and a client cannot ask for it. Nor can a process
-//! act when it is killed. So a message that has been counted is copied to the dead-letter store as soon as it arrives,
-//! and the copy is removed once the message has been dealt with.
+//! A quorum queue counts each time that a message goes back to it, for whatever reason, and deletes
+//! the message at its delivery limit. That limit may be as low as 1, a policy can set it, and a
+//! client cannot ask for it. Nor can a process act when it is killed. So a message that has been
+//! counted is copied to the dead-letter store as soon as it arrives, and the copy is removed once
+//! the message has been dealt with.
 
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use super::Consumer;
-use super::delivery::received_letter;
 use super::fingerprint::Fingerprint;
 use super::ledger::Receipt;
+use super::taken::received_letter;
 use crate::model::dead_letter::{CauseKind, DeadLetter, Payload, Stage};
 use crate::model::message::Message;
 use crate::store::Store;
 use crate::support::message_id::MessageId;
 use crate::transport::Incoming;
 
-const REASON: &str = "a spare copy of a message that went back to its quorum queue, in case the queue's delivery \
-                      limit deletes it; it is removed when the message is handled with this state directory";
+const REASON: &str = "a spare copy of a message that went back to its quorum queue, in case the \
+                      queue's delivery limit deletes it; it is removed when the message is handled \
+                      with this state directory";
 
 pub(super) struct Spares {
     consumer: Consumer,
@@ -82,16 +84,15 @@ impl Spares {
         self.left_behind.len()
     }
 
-    /// Makes a copy, which [`save`](Spares::save) stores. Every run gives the same message's copy the same id.
+    /// Makes a copy, which [`save`](Spares::save) stores. Every run gives the same message's copy
+    /// the same id.
     pub fn add(&mut self, receipt: Receipt, fingerprint: Fingerprint, incoming: &Incoming) {
         if self.holds(receipt) {
             return;
         }
+        let digest = xxh3_128_with_seed(&fingerprint.digest.to_be_bytes(), self.seed);
+        let mut id = MessageId(digest.to_be_bytes()).nth(0);
         // Messages that are alike in every way each need a copy of their own.
-        let mut id = MessageId(
-            xxh3_128_with_seed(&fingerprint.digest.to_be_bytes(), self.seed).to_be_bytes(),
-        )
-        .nth(0);
         while !self.held_ids.insert(id) {
             id = id.nth(0);
         }
@@ -111,17 +112,19 @@ impl Spares {
         self.unsaved.push(letter.because(CauseKind::Spare));
     }
 
-    /// A failure does not stop the consumer. That would give the messages back, and handling them is safer.
+    /// Stores the new copies. A failure does not stop the consumer: that would give the messages
+    /// back, and handling them is safer.
     pub async fn save(&mut self) {
         if self.unsaved.is_empty() {
             return;
         }
         let letters = std::mem::take(&mut self.unsaved);
         let count = letters.len();
-        if let Err(cause) = async { self.consumer.store().await?.keep_spares(letters).await }.await
-        {
+        let saving = async { self.consumer.store().await?.keep_spares(letters).await };
+        if let Err(cause) = saving.await {
             tracing::error!(
-                "cannot keep spare copies of {count} message(s), which {} may delete if they go back again: {cause}",
+                "cannot keep spare copies of {count} message(s), which {} may delete if they go \
+                 back again: {cause}",
                 self.queue
             );
         }
@@ -136,10 +139,11 @@ impl Spares {
             .iter()
             .filter_map(|receipt| self.release(*receipt))
             .collect();
-        if !ids.is_empty()
-            && let Err(cause) =
-                async { self.consumer.store().await?.remove_spares(ids).await }.await
-        {
+        if ids.is_empty() {
+            return;
+        }
+        let removing = async { self.consumer.store().await?.remove_spares(ids).await };
+        if let Err(cause) = removing.await {
             tracing::warn!(
                 "cannot remove the spare copies of handled messages of {}: {cause}",
                 self.queue

@@ -6,15 +6,20 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tracing::Instrument;
 
+use super::Consumer;
+use super::decoding::Undecodable;
+use super::delivery::Delivery;
 use super::driver::Bounds;
-use super::{Consumer, Delivery, Reading, Receiver, Subscription, Undecodable};
+use super::receiver::{Reading, Receiver};
+use super::subscription::Subscription;
 use crate::config::Version;
 use crate::error::{Result, error};
 use crate::model::binding::{Binding, check_queue_name};
 use crate::model::message::Priority;
 use crate::transport::{Feed, Listen, Offset, Pace};
 
-/// A subscription that is being set up. It begins with [`start`](Subscribe::start) or [`for_each`](Subscribe::for_each).
+/// A subscription that is being set up. It begins with [`start`](Subscribe::start) or
+/// [`for_each`](Subscribe::for_each).
 #[must_use = "nothing is received until it is started"]
 pub struct Subscribe {
     consumer: Consumer,
@@ -41,13 +46,12 @@ impl fmt::Debug for Subscribe {
 impl Consumer {
     /// Reads a durable queue. A message that cannot be decoded becomes a dead letter.
     pub fn queue(&self, name: &str) -> Subscribe {
-        let subscribe = self.subscribe(
-            check_queue_name(name).map(|()| Feed::Queue(name.to_owned())),
-            Undecodable::DeadLetter,
-        );
-        Subscribe {
-            offset: self.config.is_stream(name).then_some(Offset::Next),
-            ..subscribe
+        let from = check_queue_name(name).map(|()| Feed::Queue(name.to_owned()));
+        let subscribe = self.subscribe(from, Undecodable::DeadLetter);
+        if self.config.is_stream(name) {
+            subscribe.offset(Offset::Next)
+        } else {
+            subscribe
         }
     }
 
@@ -99,7 +103,8 @@ impl Subscribe {
         Subscribe { limit, ..self }
     }
 
-    /// Ends when nothing has come for this long. With zero it never waits: it fetches what the queue holds now.
+    /// Ends when nothing has come for this long. With zero it never waits: it fetches what the
+    /// queue holds now.
     pub fn timeout(self, idle: Duration) -> Self {
         Subscribe {
             timeout: Some(idle),
@@ -148,8 +153,8 @@ impl Subscribe {
         }
     }
 
-    /// Acknowledges a message only when [`Delivery::ack`] or [`Delivery::reject`] is called for it. One that is not
-    /// settled goes back to the queue when the subscription ends.
+    /// Acknowledges a message only when [`Delivery::ack`] or [`Delivery::reject`] is called for it.
+    /// One that is not settled goes back to the queue when the subscription ends.
     pub fn manual_ack(self) -> Self {
         Subscribe {
             manual_ack: true,
@@ -157,10 +162,10 @@ impl Subscribe {
         }
     }
 
-    /// Acknowledges nothing, so the queue keeps it all. With no time-out it ends at the queue's end.
+    /// Acknowledges nothing, so the queue keeps it all. With no timeout it ends at the queue's end.
     ///
-    /// A quorum queue counts a peek toward its delivery limit. So a peek ends with an error after the first message
-    /// that such a queue has counted before.
+    /// A quorum queue counts a peek toward its delivery limit. So a peek ends with an error after
+    /// the first message that such a queue has counted before.
     pub fn peek(self) -> Self {
         let undecodable = match self.undecodable {
             Undecodable::DeadLetter => Undecodable::Show,
@@ -174,13 +179,15 @@ impl Subscribe {
         }
     }
 
-    /// Subscribes. It is an error if the broker cannot be reached now; later outages are waited out.
+    /// Subscribes. It is an error if the broker cannot be reached now; later outages are waited
+    /// out.
     pub async fn start(self) -> Result<Subscription> {
         let from = self.from?;
         // Messages that stay unacknowledged would use up a prefetch.
         let passes_over =
             self.peek || (self.priorities.is_some() && matches!(from, Feed::Queue(_)));
-        // No prefetch is small enough for a limit of 0. A stream loses nothing by a message that is pushed in vain.
+        // No prefetch is small enough for a limit of 0. A stream loses nothing by a message that is
+        // pushed in vain.
         let wants_none = self.limit == 0 && self.offset.is_none();
         let must_fetch = passes_over || wants_none || self.timeout == Some(Duration::ZERO);
         let pace = if must_fetch { Pace::Fetch } else { Pace::Flow };
@@ -205,8 +212,9 @@ impl Subscribe {
         Ok(Subscription::new(receiver, bounds, self.manual_ack))
     }
 
-    /// Calls `callback` with each message, inside its [`span`](Delivery::span), and returns how many. A message is
-    /// acknowledged only after its call has succeeded; an error ends the subscription and leaves it in the queue.
+    /// Calls `callback` with each message, inside its [`span`](Delivery::span), and returns how
+    /// many. A message is acknowledged only after its call has succeeded; an error ends the
+    /// subscription and leaves it in the queue.
     pub async fn for_each<E: fmt::Display>(
         self,
         mut callback: impl AsyncFnMut(Delivery) -> Result<(), E>,

@@ -6,31 +6,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use futures_util::Stream;
 use tokio::sync::oneshot;
 
-use super::delivery::Origin;
-use super::driver::{Bounds, Driver, Request, ended};
-use super::stream::DeliveryStream;
-use super::{Delivery, Receipt, Receiver};
+use super::delivery::Delivery;
+use super::driver::{Bounds, Driver};
+use super::ledger::Receipt;
+use super::receiver::Receiver;
+use super::request::{Origin, Request, ended};
+use super::taken::Taken;
 use crate::error::Result;
 
-/// Acknowledgements go together when the deliveries at hand run out. A slow caller's go once the oldest is this old.
+/// Acknowledgements are sent together when the messages at hand run out, or for a slow caller after
+/// this long.
 const ACK_DELAY: Duration = Duration::from_millis(100);
 
 /// Messages from a queue or a topic.
 ///
-/// Asking for more says that those given so far are dealt with, and only then are they acknowledged. So if the process
-/// dies or this is dropped, they are delivered again. With [`manual_ack`](super::Subscribe::manual_ack) each delivery
-/// is settled by a call of its own instead.
+/// A message is acknowledged when the next one is asked for, as that shows that it has been
+/// handled. So if the process dies or this is dropped, they are delivered again. With
+/// [`manual_ack`](super::Subscribe::manual_ack) each delivery is settled by a call of its own
+/// instead.
 ///
 /// A task on the runtime that started it owns the connection.
 pub struct Subscription {
     origin: Arc<Origin>,
     is_manual: bool,
-    ready: VecDeque<Delivery>,
-    /// The answer to the request for more. It is kept here, so that nothing is lost when a wait is given up.
-    asked: Option<oneshot::Receiver<Result<Vec<Delivery>>>>,
+    /// The messages that have come and are not given out yet.
+    ready: VecDeque<Taken>,
+    /// The answer to the request for more. It is kept here, so that nothing is lost when a wait is
+    /// given up.
+    asked: Option<oneshot::Receiver<Result<Vec<Taken>>>>,
     /// The deliveries that are dealt with once the caller asks for more.
     given: Vec<Receipt>,
     acked_at: Instant,
@@ -66,31 +71,25 @@ impl Subscription {
     /// The next message, or `None` at the end. No message is lost if the future is dropped.
     pub async fn next(&mut self) -> Result<Option<Delivery>> {
         let delivery = self.take().await?;
-        if !self.is_manual {
-            self.given
-                .extend(delivery.as_ref().map(|delivery| delivery.receipt));
+        if let Some(delivery) = &delivery
+            && !self.is_manual
+        {
+            self.given.push(delivery.taken.receipt);
         }
         Ok(delivery)
     }
 
-    /// The messages that are at hand, waiting for at least one. None means the end.
+    /// The messages that are at hand, waiting for at least one. An empty list means the end.
     pub async fn next_batch(&mut self) -> Result<Vec<Delivery>> {
         self.refill().await?;
         if !self.is_manual {
             self.given
-                .extend(self.ready.iter().map(|delivery| delivery.receipt));
+                .extend(self.ready.iter().map(|taken| taken.receipt));
         }
-        Ok(std::mem::take(&mut self.ready).into())
-    }
-
-    /// The messages as a stream, which ends after an error.
-    ///
-    /// A message is acknowledged once its [`Delivery`] has been dropped and the stream is polled again or has ended.
-    /// So with `buffered` and its like, keep the delivery until the work is done. What is still in hand when the stream
-    /// is dropped is delivered again, unless [`Delivery::ack`] is called for it. If concurrent work can fail, use
-    /// [`manual_ack`](super::Subscribe::manual_ack), because a failure drops its delivery too.
-    pub fn into_stream(self) -> impl Stream<Item = Result<Delivery>> + Send + Unpin {
-        DeliveryStream::new(self)
+        let all = self.ready.drain(..);
+        Ok(all
+            .map(|taken| Delivery::of_subscription(taken, &self.origin))
+            .collect())
     }
 
     /// How many messages could not be decoded and became dead letters.
@@ -114,14 +113,15 @@ impl Subscription {
 
     fn request_close(&self) -> oneshot::Receiver<()> {
         let (reply, closed) = oneshot::channel();
-        let _ = self.origin.requests.send(Request::Close(reply));
+        self.origin.send(Request::Close(reply));
         closed
     }
 
     /// Like `next`, but asking for more will not acknowledge this one.
     pub(super) async fn take(&mut self) -> Result<Option<Delivery>> {
         self.refill().await?;
-        Ok(self.ready.pop_front())
+        let taken = self.ready.pop_front();
+        Ok(taken.map(|taken| Delivery::of_subscription(taken, &self.origin)))
     }
 
     pub(super) fn is_manual(&self) -> bool {
@@ -132,9 +132,9 @@ impl Subscription {
         &self.origin
     }
 
-    /// Has a delivery that came from `take` acknowledged along with the others.
-    pub(super) fn finish(&mut self, receipt: Receipt) {
-        self.given.push(receipt);
+    /// The messages that the next acknowledgement covers. A stream adds those that it has finished.
+    pub(super) fn given(&mut self) -> &mut Vec<Receipt> {
+        &mut self.given
     }
 
     /// Keeps the last delivery that `next` gave from being acknowledged.
@@ -144,10 +144,8 @@ impl Subscription {
 
     pub(super) fn acknowledge_given(&mut self) {
         if !self.given.is_empty() {
-            let _ = self
-                .origin
-                .requests
-                .send(Request::Done(std::mem::take(&mut self.given)));
+            let handled = std::mem::take(&mut self.given);
+            self.origin.send(Request::Done(handled));
         }
         self.acked_at = Instant::now();
     }
@@ -162,19 +160,22 @@ impl Subscription {
         }
         let asked = self.asked.get_or_insert_with(|| {
             let (reply, answer) = oneshot::channel();
-            let _ = self.origin.requests.send(Request::Next(reply));
+            self.origin.send(Request::Next(reply));
             answer
         });
         let answer = asked.await.unwrap_or_else(|_| Err(ended()));
         self.asked = None;
-        self.has_ended = !answer
-            .as_ref()
-            .is_ok_and(|deliveries| !deliveries.is_empty());
-        self.ready = answer?.into();
-        for delivery in &mut self.ready {
-            delivery.origin = Some(Arc::clone(&self.origin));
+        match answer {
+            Ok(messages) => {
+                self.has_ended = messages.is_empty();
+                self.ready = messages.into();
+                Ok(())
+            }
+            Err(cause) => {
+                self.has_ended = true;
+                Err(cause)
+            }
         }
-        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use super::handling::Ending;
 use super::intake::Intake;
 use super::{Worked, Worker};
 use crate::config::{Config, ConsumerSettings};
-use crate::consumer::{Delivery, End, Receipt, Receiver, sleep_until};
+use crate::consumer::{Delivery, End, Receipt, Receiver, Taken, sleep_until};
 use crate::error::{Error, Result, error};
 use crate::model::breaker::{Breaker, Circuit};
 
@@ -96,17 +96,19 @@ impl Dispatch {
             self.receiver.stand_aside().await;
         }
         // A probe takes one message, so that no other has to go back if it fails.
-        self.receiver.set_limit(if circuit == Circuit::Closed {
-            self.intake.left()
-        } else {
-            1
-        });
-        let room = self
-            .breaker
-            .allowance(self.settings.max_in_flight, now)
-            .saturating_sub(self.running.len());
+        let limit = match circuit {
+            Circuit::Closed => self.intake.left(),
+            Circuit::Open | Circuit::HalfOpen => 1,
+        };
+        self.receiver.set_limit(limit);
+        let allowed = self.breaker.allowance(self.settings.max_in_flight, now);
+        let room = allowed.saturating_sub(self.running.len());
         let wanted = self.intake.wanted(room, now);
-        let idle_at = self.intake.idle_at().filter(|_| was_idle);
+        let idle_at = if was_idle {
+            self.intake.idle_at()
+        } else {
+            None
+        };
         let tick_at = if circuit == Circuit::Open {
             Some(now + TICK)
         } else {
@@ -128,8 +130,8 @@ impl Dispatch {
         let count = received.count();
         self.intake.took(count, Instant::now());
         self.worked.dead += received.dead as u64;
-        for delivery in received.deliveries {
-            self.begin(delivery, handle).await;
+        for taken in received.messages {
+            self.begin(taken, handle).await;
         }
 
         match received.end {
@@ -151,17 +153,18 @@ impl Dispatch {
         }
     }
 
-    async fn begin<F>(&mut self, delivery: Delivery, handle: &impl Fn(Delivery) -> F)
+    async fn begin<F>(&mut self, taken: Taken, handle: &impl Fn(Delivery) -> F)
     where
         F: Future<Output = Result<Ending>> + Send + 'static,
     {
-        let mut receipt = Some(delivery.receipt);
+        let mut receipt = Some(taken.receipt);
         if !self.settings.late_ack {
-            if !self.receiver.ack_early(delivery.receipt).await {
+            if !self.receiver.ack_early(taken.receipt).await {
                 return;
             }
             receipt = None;
         }
+        let delivery = Delivery::unsettleable(taken);
         let span = delivery.span_in(Some(self.receiver.queue()));
         let handling = handle(delivery).instrument(span);
         self.running.spawn(async move {

@@ -1,6 +1,6 @@
 //! The events that a worker sends to its feedback queue.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ const CONTEXT_IDS: [&str; 3] = ["session_id", "job_id", "workflow_id"];
 pub(super) enum Feedback<'a> {
     Start,
     Complete,
-    /// With why the message became a dead letter.
+    /// The message became a dead letter, for this reason.
     Error(&'a str),
 }
 
@@ -30,8 +30,14 @@ impl Feedback<'_> {
             Feedback::Error(_) => "error",
         };
         let time = Moment::utc(Moment::now_micros(), 1000).to_string();
-        let mut body = json!({"event": event, "worker": worker, "queue": queue, "message_id": delivery.message_id(), "time": time});
-        let fields: HashMap<String, Box<RawValue>> = delivery.value().unwrap_or_default();
+        let mut body = json!({
+            "event": event,
+            "worker": worker,
+            "queue": queue,
+            "message_id": delivery.message_id(),
+            "time": time,
+        });
+        let fields: BTreeMap<String, Box<RawValue>> = delivery.value().unwrap_or_default();
         for name in CONTEXT_IDS {
             if let Some(id) = field(&fields, name).or_else(|| header(delivery, name)) {
                 body[name] = id;
@@ -55,10 +61,10 @@ pub(super) fn route(queue: &str) -> Route {
     }
 }
 
-fn field(fields: &HashMap<String, Box<RawValue>>, name: &str) -> Option<Value> {
+fn field(fields: &BTreeMap<String, Box<RawValue>>, name: &str) -> Option<Value> {
     let (_, text) = fields.iter().find(|(key, _)| alike(key, name))?;
     let value: Value = serde_json::from_str(text.get()).ok()?;
-    (!value.is_null()).then_some(value)
+    if value.is_null() { None } else { Some(value) }
 }
 
 fn header(delivery: &Delivery, name: &str) -> Option<Value> {

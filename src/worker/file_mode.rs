@@ -13,10 +13,8 @@ use crate::consumer::{Decoded, Delivery};
 use crate::error::{Result, error};
 use crate::limits;
 use crate::model::message::{Headers, Message, Priority, Route};
-use crate::model::properties::Properties;
-use crate::model::properties::Received;
-use crate::support::files;
-use crate::support::files::read_text;
+use crate::model::properties::{Properties, Received};
+use crate::support::files::{self, read_text};
 use crate::support::message_id::MessageId;
 
 /// A message as `consume` prints it.
@@ -129,7 +127,10 @@ fn as_message(json: &str) -> Option<Printed<'_>> {
         return None;
     }
     let printed: Printed<'_> = serde_json::from_str(json).ok()?;
-    let is_message =
-        printed.value.is_some() && (printed.message_id.is_some() || printed.headers.is_some());
-    is_message.then_some(printed)
+    let has_metadata = printed.message_id.is_some() || printed.headers.is_some();
+    if printed.value.is_some() && has_metadata {
+        Some(printed)
+    } else {
+        None
+    }
 }

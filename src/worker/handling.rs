@@ -20,7 +20,8 @@ use crate::support::backoff::backoff;
 use crate::support::message_id::MessageId;
 use crate::support::names::excerpt;
 
-/// Outputs are kept in memory as messages, and published, in chunks of at most this many or this size.
+/// Outputs are kept in memory as messages, and published, in chunks of at most this many or this
+/// size.
 const CHUNK_MESSAGES: usize = 5000;
 const CHUNK_BYTES: usize = 8 * limits::MIB;
 
@@ -38,7 +39,7 @@ pub(super) struct Handling<H> {
 
 /// How a message ended. In each case all that came of it is durable, so it may be acknowledged.
 pub(super) enum Ending {
-    /// With the outcomes of its outputs.
+    /// The handler succeeded, and its outputs had these outcomes.
     Finished(Counts),
     /// It is a dead letter because the handler failed.
     Failed,
@@ -93,7 +94,7 @@ impl<H> Handling<H> {
         H: Fn(Job<T>) -> F,
         F: Future<Output = Result<Done, Failure>>,
     {
-        self.tell(Feedback::Start, &delivery).await?;
+        self.send_feedback(Feedback::Start, &delivery).await?;
         let mut tries = 0;
         loop {
             tries += 1;
@@ -115,17 +116,13 @@ impl<H> Handling<H> {
             };
             match published {
                 Ok(counts) => {
-                    self.tell(Feedback::Complete, &delivery).await?;
+                    self.send_feedback(Feedback::Complete, &delivery).await?;
                     return Ok(Ending::Finished(counts));
                 }
                 Err(Setback::Stop(cause)) => return Err(cause),
                 Err(Setback::Failed(reason)) if tries > self.consumer.config.consumer.retries => {
-                    self.dead_letter(
-                        &delivery,
-                        Stage::Handle,
-                        &format!("{reason} (tried {tries} time(s))"),
-                    )
-                    .await?;
+                    let reason = format!("{reason} (tried {tries} time(s))");
+                    self.dead_letter(&delivery, Stage::Handle, &reason).await?;
                     return Ok(Ending::Failed);
                 }
                 Err(Setback::Failed(reason)) => {
@@ -141,15 +138,15 @@ impl<H> Handling<H> {
     }
 
     async fn dead_letter(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
-        let letter = delivery
-            .clone()
-            .dead_letter(&self.queue, stage, reason.to_owned());
+        let taken = delivery.taken.clone();
+        let letter = taken.into_dead_letter(&self.queue, stage, reason.to_owned());
         self.consumer.store_dead_letters(vec![letter]).await?;
-        self.tell(Feedback::Error(reason), delivery).await
+        self.send_feedback(Feedback::Error(reason), delivery).await
     }
 
-    /// All outputs are checked before any is sent, so that a bad one fails the try with nothing published.
-    /// If they are more than one chunk, they are encoded a second time instead of being kept in memory.
+    /// All outputs are checked before any is sent, so that a bad one fails the try with nothing
+    /// published. If they are more than one chunk, they are encoded a second time instead of being
+    /// kept in memory.
     async fn publish_outputs(&self, input: &Delivery, done: &Done) -> Result<Counts, Setback> {
         for output in done.outputs() {
             output.check(&self.keys).map_err(Setback::Failed)?;
@@ -175,8 +172,8 @@ impl<H> Handling<H> {
         for key in &self.keys {
             let mut encoder = self.publisher.resolver().record_encoder(key).await?;
             for output in done.outputs_to(key) {
-                let encoded = match encoder.encode_text(output.json, &Layout::Json, seed.nth(index))
-                {
+                let id = seed.nth(index);
+                let encoded = match encoder.encode_text(output.json, &Layout::Json, id) {
                     Encoded::Invalid(letter) if pass == Pass::Check => {
                         let reason = format!(
                             "output {} does not fit {key}: {}",
@@ -215,7 +212,8 @@ impl<H> Handling<H> {
         Ok(report.counts())
     }
 
-    /// A message that is delivered again gives outputs with the same ids, so consumers can tell.
+    /// What the outputs' ids are drawn from. A message that is delivered again gives outputs with
+    /// the same ids, so that consumers can detect the duplicates.
     fn seed(&self, input: &Delivery) -> MessageId {
         let Some(id) = input.message_id() else {
             return MessageId::random();
@@ -233,7 +231,7 @@ impl<H> Handling<H> {
         MessageId(digest.digest128().to_be_bytes())
     }
 
-    async fn tell(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
+    async fn send_feedback(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
         if let Some(queue) = &self.feedback_queue {
             let body = feedback.body(&self.name, &self.queue, delivery);
             // Feedback that is held or dead is the publisher's to report.

@@ -1,4 +1,5 @@
-//! Decides how many messages a worker takes, and when it has been idle for too long. Time is passed in.
+//! Decides how many messages a worker takes, and when it has been idle for too long. Time is passed
+//! in.
 
 use std::time::{Duration, Instant};
 
@@ -88,7 +89,8 @@ impl Intake {
         self.busy_at = now;
     }
 
-    /// A poll found no message. `chance`, from 0 to 1, is how much of the jitter is added to the pause.
+    /// A poll found no message. `chance`, from 0 to 1, is how much of the jitter is added to the
+    /// pause.
     pub fn found_empty(&mut self, chance: f64, now: Instant) {
         let Some(polling) = self.polling else { return };
         let jitter = Duration::try_from_secs_f64(polling.jitter.as_secs_f64() * chance)

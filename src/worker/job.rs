@@ -1,5 +1,6 @@
 //! What a handler is given, and how it is run once.
 
+use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ pub struct Job<T> {
     pub attempt: u32,
 }
 
-/// Runs a handler once. Its error, a panic and a time-out are all failures.
+/// Runs a handler once. Its error, a panic and a timeout are all failures.
 pub(super) async fn attempt<F: Future<Output = Result<Done, Failure>>>(
     handle: impl FnOnce() -> F,
     timeout: Option<Duration>,
@@ -38,15 +39,16 @@ pub(super) async fn attempt<F: Future<Output = Result<Done, Failure>>>(
     match ended {
         Ok(Ok(done)) => done.checked(),
         Ok(Err(failure)) => Err(failure.to_string()),
-        Err(panic) => {
-            let text = panic
-                .downcast_ref::<&str>()
-                .copied()
-                .or(panic.downcast_ref::<String>().map(String::as_str));
-            Err(format!(
-                "the handler panicked: {}",
-                text.unwrap_or("with no message")
-            ))
-        }
+        Err(panic) => Err(format!("the handler panicked: {}", panic_message(&*panic))),
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    if let Some(text) = panic.downcast_ref::<&str>() {
+        text
+    } else if let Some(text) = panic.downcast_ref::<String>() {
+        text
+    } else {
+        "with no message"
     }
 }

@@ -8,6 +8,7 @@ mod intake;
 mod job;
 mod outputs;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ use crate::model::outcome::Counts;
 use crate::publisher::Publisher;
 use crate::transport::{FaultKind, Feed, Listen, Offset, Pace};
 
-/// Asking for messages now and then, in place of having them pushed.
+/// Asking for messages now and then instead of having them pushed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Polling {
     /// The pause after a poll that found the queue empty.
@@ -44,8 +45,8 @@ pub struct Polling {
 pub struct Worked {
     /// The messages whose handler succeeded, and that were acknowledged.
     pub finished: u64,
-    /// The messages whose handler succeeded after their connection was lost, and that did not come back to this worker
-    /// to be acknowledged. The broker delivers them again.
+    /// The messages whose handler succeeded after their connection was lost, and that did not come
+    /// back to this worker to be acknowledged. The broker delivers them again.
     pub unacknowledged: u64,
     /// The messages that became dead letters.
     pub dead: u64,
@@ -71,6 +72,15 @@ pub struct Worker {
     until: BoxFuture<'static, ()>,
 }
 
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker")
+            .field("queue", &self.queue)
+            .field("keys", &self.keys)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Worker {
     /// A worker for this queue.
     pub fn new(queue: &str) -> Worker {
@@ -88,7 +98,7 @@ impl Worker {
         }
     }
 
-    /// Its name in feedback and events, in place of the queue's name and the process's id.
+    /// Sets its name in feedback and events. The default is the queue's name and the process id.
     pub fn name(self, name: &str) -> Self {
         Worker {
             name: Some(name.to_owned()),
@@ -133,21 +143,22 @@ impl Worker {
         }
     }
 
-    /// Ends when it has had nothing to do for this long. With zero it handles what the queue holds, and then ends.
-    pub fn idle_timeout(self, idle: Duration) -> Self {
-        let fetching = Polling {
-            interval: Duration::from_millis(10),
-            jitter: Duration::ZERO,
-            batch: usize::MAX,
-        };
-        Worker {
-            idle: Some(idle),
-            polling: self.polling.or(idle.is_zero().then_some(fetching)),
-            ..self
+    /// Ends when it has had nothing to do for this long. With zero it handles what the queue holds,
+    /// and then ends.
+    pub fn idle_timeout(mut self, idle: Duration) -> Self {
+        self.idle = Some(idle);
+        // Only a fetch can show that the queue is empty.
+        if idle.is_zero() && self.polling.is_none() {
+            self.polling = Some(Polling {
+                interval: Duration::from_millis(10),
+                jitter: Duration::ZERO,
+                batch: usize::MAX,
+            });
         }
+        self
     }
 
-    /// Polls, in place of having messages pushed.
+    /// Polls instead of having messages pushed.
     pub fn poll(self, polling: Polling) -> Self {
         Worker {
             polling: Some(polling),
@@ -155,7 +166,8 @@ impl Worker {
         }
     }
 
-    /// Takes no more messages once `stop` completes, such as on SIGTERM, and finishes those it has begun.
+    /// Takes no more messages once `stop` completes, such as on SIGTERM, and finishes those it has
+    /// begun.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
         Worker {
             until: Box::pin(stop),
@@ -163,11 +175,12 @@ impl Worker {
         }
     }
 
-    /// Runs until its limit, its idle time-out or `until`. It waits out outages of the broker.
+    /// Runs until its limit, its idle timeout or `until`. It waits out outages of the broker.
     ///
     /// With late acks a message is acknowledged only once its outputs are confirmed or held, or it
-    /// is stored as a dead letter. If the future is dropped, unfinished messages are delivered again.
-    /// The error is for what is wrong from the start; what goes wrong later is in [`Worked::stop`].
+    /// is stored as a dead letter. If the future is dropped, unfinished messages are delivered
+    /// again. The error is for what is wrong from the start; what goes wrong later is in
+    /// [`Worked::stop`].
     pub async fn run<T, F, H>(self, config: Config, handler: H) -> Result<Worked>
     where
         T: DeserializeOwned + Send + 'static,
@@ -220,11 +233,10 @@ impl Worker {
             Ok(_) if self.polling.is_some() => Pace::Fetch,
             Ok(prefetch) => Pace::Push(prefetch),
         };
-        let offset = config.is_stream(&self.queue).then_some(Offset::Next);
-        let listen = Listen {
-            offset,
-            ..Listen::new(Feed::Queue(self.queue.clone()), pace)
-        };
+        let mut listen = Listen::new(Feed::Queue(self.queue.clone()), pace);
+        if config.is_stream(&self.queue) {
+            listen.offset = Some(Offset::Next);
+        }
         let reading = Reading {
             undecodable: Undecodable::DeadLetter,
             reader: self.reader,

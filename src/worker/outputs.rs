@@ -20,7 +20,8 @@ pub struct Done {
     scratch: Vec<u8>,
 }
 
-/// Neighbouring records for the same keys. They share one buffer, so that millions take no more room than their text.
+/// Neighbouring records for the same keys. They share one buffer, so that millions take no more
+/// room than their text.
 #[derive(Debug)]
 struct Run {
     /// `None` for every key of the worker.

@@ -7,12 +7,14 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use super::Consumer;
+use super::deadline::sleep_until;
 use super::decoding::{Attempted, Decoding, Undecodable};
 use super::fingerprint::Fingerprints;
 use super::ledger::{Admission, Ledger, Receipt};
 use super::source::{Arrival, Source};
 use super::spares::Spares;
-use super::{Consumer, Delivery};
+use super::taken::Taken;
 use crate::config::{QueueKind, Version};
 use crate::error::{Error, Result, error};
 use crate::model::dead_letter::Stage;
@@ -21,27 +23,6 @@ use crate::transport::{Fault, Feed, Incoming, Listen, Pace};
 
 /// How often a caller that has all that the prefetch allows in hand tries again to get more room.
 const ROOM_TICK: Duration = Duration::from_millis(500);
-/// How long a time-out of zero waits for the broker and the registry to answer.
-const ANSWER_TIME: Duration = Duration::from_secs(10);
-
-/// When an idle time-out that starts at `start` runs out. `None` means never.
-pub(crate) fn idle_deadline(start: Instant, idle: Duration) -> Option<Instant> {
-    // Timers count in milliseconds and round up, which must not overflow either.
-    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    match idle {
-        Duration::ZERO => Some(start + ANSWER_TIME),
-        _ if idle > CENTURY => None,
-        _ => start.checked_add(idle),
-    }
-}
-
-/// With no time it never completes.
-pub(crate) async fn sleep_until(time: Option<Instant>) {
-    match time {
-        Some(time) => tokio::time::sleep_until(time.into()).await,
-        None => std::future::pending().await,
-    }
-}
 
 /// Which messages are taken, and how they are decoded.
 pub(crate) struct Reading {
@@ -54,8 +35,8 @@ pub(crate) struct Reading {
 }
 
 /// What one call of [`Receiver::receive`] brought. `W` is what its `until` gives.
-pub(crate) struct Received<W> {
-    pub deliveries: Vec<Delivery>,
+pub(crate) struct Batch<W> {
+    pub messages: Vec<Taken>,
     /// How many messages became dead letters.
     pub dead: usize,
     pub end: End<W>,
@@ -73,17 +54,17 @@ pub(crate) enum End<W> {
     Failed(Error),
 }
 
-impl<W> Received<W> {
-    fn nothing(end: End<W>) -> Received<W> {
-        Received {
-            deliveries: Vec::new(),
+impl<W> Batch<W> {
+    fn nothing(end: End<W>) -> Batch<W> {
+        Batch {
+            messages: Vec::new(),
             dead: 0,
             end,
         }
     }
 
     pub fn count(&self) -> usize {
-        self.deliveries.len() + self.dead
+        self.messages.len() + self.dead
     }
 }
 
@@ -107,8 +88,8 @@ pub(crate) struct Receiver {
     passed_over: Vec<Receipt>,
     /// Messages that need nothing but an acknowledgement.
     due: Vec<Receipt>,
-    /// A message that went back to the queue. None is taken until the registry is ready for this one, so that an
-    /// outage does not use up their deliveries.
+    /// A message that went back to the queue. None is taken until the registry is ready for this
+    /// one, so that an outage does not use up their deliveries.
     canary: Option<Message>,
     /// How many more deliveries and dead letters the caller wants in all.
     limit: u64,
@@ -119,7 +100,8 @@ impl Receiver {
         if listen.pace == Pace::Fetch && listen.offset.is_some() {
             return Err(error!(
                 Config,
-                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no polling, no priorities and no time-out of zero"
+                "a stream keeps its messages and cannot be fetched from, so it takes no peek, no \
+                 polling, no priorities and no timeout of zero"
             ));
         }
         let config = &consumer.config;
@@ -157,7 +139,8 @@ impl Receiver {
         self.limit = limit;
     }
 
-    /// Looks at what earlier runs gave back to the queue. Call it before the first [`receive`](Receiver::receive).
+    /// Looks at what earlier runs gave back to the queue. Call it before the first
+    /// [`receive`](Receiver::receive).
     pub async fn recall(&mut self) -> Result<()> {
         if !self.source.redelivers() {
             return Ok(());
@@ -178,7 +161,8 @@ impl Receiver {
         }
     }
 
-    /// Subscribes now, with one try. If messages must wait for the registry, it only checks that it could.
+    /// Subscribes now, with one try. If messages must wait for the registry, it only checks that it
+    /// could.
     pub async fn connect(&mut self) -> Result<()> {
         self.recall().await?;
         if self.canary.is_some() {
@@ -195,7 +179,8 @@ impl Receiver {
             self.release().await;
             return Err(error!(
                 Config,
-                "before RabbitMQ 4 a quorum queue does not take messages back in order, so a peek at it needs a limit of 1"
+                "before RabbitMQ 4 a quorum queue does not take messages back in order, so a peek \
+                 at it needs a limit of 1"
             ));
         }
         Ok(())
@@ -204,43 +189,47 @@ impl Receiver {
     fn peek_refusal(&self) -> Error {
         error!(
             Broker,
-            "{queue} is a quorum queue, and another peek could use up the delivery limit of messages that went back to \
-             it before. Consume the queue, or once those messages are gone run \
-             `avropub dlq purge --key {queue} --error 'spare copy'`",
+            "{queue} is a quorum queue, and another peek could use up the delivery limit of \
+             messages that went back to it before. Consume the queue, or once those messages are \
+             gone run `avropub dlq purge --key {queue} --error 'spare copy'`",
             queue = self.queue()
         )
     }
 
-    /// Why messages may be waiting that could not be received. Silence for such a reason is not an empty queue.
+    /// Why messages may be waiting that could not be received. Silence for such a reason is not an
+    /// empty queue.
     pub fn hindrance(&self) -> Option<Error> {
         if self.backlog.is_empty() && self.canary.is_none() {
             return self.source.hindrance();
         }
-        let late = || {
-            error!(
+        match self.decoding.trouble() {
+            Some(cause) => Some(cause.clone()),
+            None => Some(error!(
                 Broker,
                 "the time ran out while a message's schema was being fetched"
-            )
-        };
-        Some(self.decoding.trouble().cloned().unwrap_or_else(late))
+            )),
+        }
     }
 
-    /// Waits for up to `most` messages, dead ones included, or for `until`. The future must not be dropped.
+    /// Waits for up to `most` messages, dead ones included, or for `until`. The future must not be
+    /// dropped.
     ///
-    /// With a `most` of 0 it only looks after what the broker pushes. Call it so whenever there is nothing else to do.
+    /// If `most` is 0, it only takes in what the broker pushes, so that spare copies are made. Call
+    /// it that way whenever no message is wanted.
     pub async fn receive<W>(
         &mut self,
         most: usize,
         mut until: Pin<&mut impl Future<Output = W>>,
-    ) -> Received<W> {
+    ) -> Batch<W> {
         loop {
             // A queue that is never empty must not keep `until` from being seen.
             if let Poll::Ready(reason) = futures_util::poll!(&mut until) {
-                return Received::nothing(End::Interrupted(reason));
+                return Batch::nothing(End::Interrupted(reason));
             }
             self.acknowledge_due().await;
 
-            // Messages that are at hand come first. While they wait for the registry, no others are asked for.
+            // Messages that are at hand come first. While they wait for the registry, no others are
+            // asked for.
             let has_waiting = !self.backlog.is_empty() || self.canary.is_some();
             let mut wanted = 0;
             let mut wake_at = None;
@@ -248,32 +237,34 @@ impl Receiver {
                 wake_at = self.decoding.paused_until();
                 if wake_at.is_none() {
                     match self.decode_waiting(most, until.as_mut()).await {
-                        Some(received) => return received,
+                        Some(batch) => return batch,
                         None => continue,
                     }
                 }
             } else if most > 0 {
                 if self.is_peek && self.spares.holds_any() {
-                    return Received::nothing(End::Failed(self.peek_refusal()));
+                    return Batch::nothing(End::Failed(self.peek_refusal()));
                 }
                 self.prepare_for_more().await;
                 wanted = most;
-                wake_at = (self.ledger.unfinished() > 0).then(|| Instant::now() + ROOM_TICK);
+                if self.ledger.unfinished() > 0 {
+                    wake_at = Some(Instant::now() + ROOM_TICK);
+                }
             }
 
             let arrival = tokio::select! {
                 biased;
                 arrival = self.source.next(wanted) => arrival,
-                reason = &mut until => return Received::nothing(End::Interrupted(reason)),
+                reason = &mut until => return Batch::nothing(End::Interrupted(reason)),
                 () = sleep_until(wake_at) => continue,
             };
             match arrival {
                 Arrival::Messages(messages) if messages.is_empty() => {
-                    return Received::nothing(End::Empty);
+                    return Batch::nothing(End::Empty);
                 }
                 Arrival::Messages(messages) => self.admit(messages).await,
                 Arrival::Lost(fault) => self.lose_connection(fault).await,
-                Arrival::Refused(cause) => return Received::nothing(End::Failed(cause)),
+                Arrival::Refused(cause) => return Batch::nothing(End::Failed(cause)),
             }
         }
     }
@@ -292,7 +283,8 @@ impl Receiver {
         }
     }
 
-    /// Enters messages in the ledger. Those that their queue might delete are on disk when this returns.
+    /// Enters messages in the ledger. Those that their queue might delete are on disk when this
+    /// returns.
     async fn admit(&mut self, messages: Vec<Incoming>) {
         for incoming in messages {
             let fingerprint = self.fingerprints.of(&incoming);
@@ -325,72 +317,81 @@ impl Receiver {
             .is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
     }
 
-    /// Decodes the canary, or else the backlog as far as a message that must wait. `None` if there is nothing to report.
+    /// Decodes the canary, or else the backlog as far as a message that must wait. `None` if there
+    /// is nothing to report.
     async fn decode_waiting<W>(
         &mut self,
         most: usize,
         mut until: Pin<&mut impl Future<Output = W>>,
-    ) -> Option<Received<W>> {
+    ) -> Option<Batch<W>> {
         if let Some(canary) = &self.canary {
             match race(self.decoding.is_ready_for(canary), until).await {
                 Ok(true) => self.canary = None,
                 Ok(false) => {}
-                Err(reason) => return Some(Received::nothing(End::Interrupted(reason))),
+                Err(reason) => return Some(Batch::nothing(End::Interrupted(reason))),
             }
             return None;
         }
 
-        let mut received = Received::nothing(End::Messages);
+        let mut batch = Batch::nothing(End::Messages);
         let mut undecodable = Vec::new();
-        while received.deliveries.len() + undecodable.len() < most
+        while batch.messages.len() + undecodable.len() < most
             && self.decoding.paused_until().is_none()
         {
             let Some(next) = self.backlog.front() else {
                 break;
             };
-            let decoded =
-                match race(self.decoding.decode(&next.incoming.message), until.as_mut()).await {
-                    Ok(Attempted::Decoded(decoded)) => Ok(decoded),
-                    Ok(Attempted::Undecodable(reason)) => Err(reason),
-                    Ok(Attempted::Postponed) => break,
-                    Err(reason) => {
-                        received.end = End::Interrupted(reason);
-                        break;
-                    }
-                };
+            let decoding = self.decoding.decode(&next.incoming.message);
+            let decoded = match race(decoding, until.as_mut()).await {
+                Ok(Attempted::Decoded(decoded)) => Ok(decoded),
+                Ok(Attempted::Undecodable(reason)) => Err(reason),
+                Ok(Attempted::Postponed) => break,
+                Err(reason) => {
+                    batch.end = End::Interrupted(reason);
+                    break;
+                }
+            };
             let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else {
                 break;
             };
             let is_dead = decoded.is_err() && self.decoding.undecodable == Undecodable::DeadLetter;
-            let delivery = Delivery::received(incoming, decoded, receipt);
+            let taken = Taken {
+                id: incoming.id,
+                message: incoming.message,
+                decoded,
+                redelivered: incoming.redelivered,
+                receipt,
+            };
             if is_dead {
-                undecodable.push(delivery);
+                undecodable.push(taken);
             } else {
-                received.deliveries.push(delivery);
+                batch.messages.push(taken);
             }
         }
 
         let dead = undecodable.len();
         match self.store_undecodable(undecodable).await {
-            Ok(()) => received.dead = dead,
+            Ok(()) => batch.dead = dead,
             // What `until` gave is of no use to a caller that must stop.
-            Err(cause) => received.end = End::Failed(cause),
+            Err(cause) => batch.end = End::Failed(cause),
         }
-        let is_news = received.count() > 0 || !matches!(received.end, End::Messages);
-        is_news.then_some(received)
+        if batch.count() == 0 && matches!(batch.end, End::Messages) {
+            return None;
+        }
+        Some(batch)
     }
 
     /// Stores dead letters, and only then acknowledges their messages.
-    async fn store_undecodable(&mut self, deliveries: Vec<Delivery>) -> Result<()> {
-        if deliveries.is_empty() {
+    async fn store_undecodable(&mut self, messages: Vec<Taken>) -> Result<()> {
+        if messages.is_empty() {
             return Ok(());
         }
         let mut receipts = Vec::new();
         let mut letters = Vec::new();
-        for delivery in deliveries {
-            let reason = delivery.decoded().err().unwrap_or_default().to_owned();
-            receipts.push(delivery.receipt);
-            letters.push(delivery.dead_letter(self.queue(), Stage::Decode, reason));
+        for taken in messages {
+            let reason = taken.decoded.clone().err().unwrap_or_default();
+            receipts.push(taken.receipt);
+            letters.push(taken.into_dead_letter(self.queue(), Stage::Decode, reason));
         }
         self.consumer.store_dead_letters(letters).await?;
         self.ack(&receipts).await;
@@ -405,7 +406,7 @@ impl Receiver {
     }
 }
 
-/// The error is what `until` gave, if it completed first.
+/// Runs `work` until it or `until` completes. The error is what `until` gave.
 async fn race<T, W>(
     work: impl Future<Output = T>,
     until: Pin<&mut impl Future<Output = W>>,

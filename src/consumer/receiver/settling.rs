@@ -2,26 +2,28 @@
 
 use std::time::{Duration, Instant};
 
-use super::Receiver;
-use crate::consumer::Delivery;
+use super::{Receiver, Waiting};
 use crate::consumer::ledger::{Receipt, Standing};
 use crate::consumer::source::Arrival;
+use crate::consumer::taken::Taken;
 use crate::error::{Result, error};
 use crate::model::dead_letter::Stage;
 use crate::model::event::Event;
 use crate::support::backoff::backoff;
 use crate::transport::Fault;
 
-/// The most further tries of an acknowledgement, however high `consumer.retries` is.
+/// The most retries of an acknowledgement, however high `consumer.retries` is.
 const ACK_RETRIES: u32 = 5;
-/// At its end a receiver waits this long for the redelivery of messages that it has dealt with and could not acknowledge.
+/// At its end a receiver waits this long for the redelivery of messages that it has dealt with and
+/// could not acknowledge.
 const RECLAIM_TIME: Duration = Duration::from_secs(3);
 /// A message that has been owed for longer than this has gone to another consumer.
 const RECLAIM_AGE: Duration = Duration::from_secs(30);
 
 impl Receiver {
-    /// Acknowledges messages that have been dealt with. Returns false, after an event, if the connection of some is
-    /// gone. Those are acknowledged, and not handed out, if the broker delivers them here again.
+    /// Acknowledges messages that have been dealt with. Returns false, after an event, if the
+    /// connection of some is gone. Those are acknowledged, and not handed out, if the broker
+    /// delivers them here again.
     pub async fn ack(&mut self, receipts: &[Receipt]) -> bool {
         let failure = self.send_acks(receipts).await.err();
         let now = Instant::now();
@@ -41,7 +43,8 @@ impl Receiver {
         lost == 0
     }
 
-    /// Acknowledges a message before it is handled. Returns false if it must not be handled, as it will come again.
+    /// Acknowledges a message before it is handled. Returns false if it must not be handled, as it
+    /// will come again.
     pub async fn ack_early(&mut self, receipt: Receipt) -> bool {
         let failure = self.send_acks(&[receipt]).await.err();
         if self.ledger.remove(receipt) == Some(Standing::Lost) {
@@ -65,7 +68,7 @@ impl Receiver {
         matches!(self.ledger.standing(receipt), Some(Standing::Owed(_)))
     }
 
-    /// After a failure, the connection is lost.
+    /// Sends acknowledgements, with retries. If they all fail, it drops the connection.
     async fn send_acks(&mut self, receipts: &[Receipt]) -> Result<(), Fault> {
         let tags = self.tags(receipts);
         if tags.is_empty() {
@@ -101,13 +104,13 @@ impl Receiver {
     }
 
     fn report_lost(&self, count: usize, failure: Option<Fault>) {
-        let cause = failure.map_or_else(
-            || "the connection that they came by is gone".to_owned(),
-            |fault| fault.reason,
-        );
+        let cause = match &failure {
+            Some(fault) => fault.reason.as_str(),
+            None => "the connection that they came by is gone",
+        };
         let reason = format!(
-            "cannot acknowledge {count} message(s) of {}, so they will be delivered again: {cause}. \
-             A handler that is slower than the broker's consumer_timeout causes this too",
+            "cannot acknowledge {count} message(s) of {}, so they will be delivered again: \
+             {cause}. A handler that is slower than the broker's consumer_timeout causes this too",
             self.queue()
         );
         self.consumer
@@ -117,17 +120,16 @@ impl Receiver {
     }
 
     /// Stores a message as a dead letter, and then acknowledges it.
-    pub async fn reject(&mut self, delivery: Delivery, reason: String) -> Result<()> {
+    pub async fn reject(&mut self, taken: Taken, reason: String) -> Result<()> {
         let Some(queue) = self.source.queue() else {
             return Err(error!(
                 Config,
                 "a message of a topic cannot be a dead letter, as it has no queue to return to"
             ));
         };
-        let receipt = delivery.receipt;
-        self.consumer
-            .store_dead_letters(vec![delivery.dead_letter(queue, Stage::Handle, reason)])
-            .await?;
+        let receipt = taken.receipt;
+        let letter = taken.into_dead_letter(queue, Stage::Handle, reason);
+        self.consumer.store_dead_letters(vec![letter]).await?;
         self.ack(&[receipt]).await;
         Ok(())
     }
@@ -153,7 +155,8 @@ impl Receiver {
         }
     }
 
-    /// If this fails, the connection is dropped, which gives them back too.
+    /// Gives messages back to their queue. If that fails, it drops the connection, which does the
+    /// same.
     async fn give_back(&mut self, receipts: &[Receipt]) {
         let tags = self.tags(receipts);
         self.forget(receipts);
@@ -198,15 +201,13 @@ impl Receiver {
         self.give_back(&unhanded).await;
     }
 
-    /// Lets other consumers have the messages that are waiting here, unless their queue has counted some already.
-    /// Those are kept, because each further return would bring them nearer to being deleted.
+    /// Lets other consumers have the messages that are waiting here, unless their queue has counted
+    /// some already. Those are kept, because each further return would bring them nearer to being
+    /// deleted.
     pub async fn stand_aside(&mut self) {
         self.stop().await;
-        if !self
-            .backlog
-            .iter()
-            .any(|waiting| self.spares.holds(waiting.receipt))
-        {
+        let has_spare = |waiting: &Waiting| self.spares.holds(waiting.receipt);
+        if !self.backlog.iter().any(has_spare) {
             self.release().await;
         }
     }
@@ -229,7 +230,7 @@ impl Receiver {
         self.forget_connection();
     }
 
-    /// A backlog that will not be delivered again is kept.
+    /// Voids every delivery tag. The backlog is dropped if the broker will deliver it again.
     pub(super) fn forget_connection(&mut self) {
         let redelivers = self.source.redelivers();
         if redelivers {
@@ -250,14 +251,15 @@ impl Receiver {
         let spares = self.spares.left_behind();
         if spares > 0 {
             tracing::warn!(
-                "{spares} message(s) went back to the quorum queue {} once more, and its delivery limit may delete \
-                 them; the dead-letter store has spare copies",
+                "{spares} message(s) went back to the quorum queue {} once more, and its delivery \
+                 limit may delete them; the dead-letter store has spare copies",
                 self.queue()
             );
         }
     }
 
-    /// Subscribes once more, to acknowledge the messages that were dealt with after their connection was lost.
+    /// Subscribes once more, to acknowledge the messages that were dealt with after their
+    /// connection was lost.
     async fn reclaim(&mut self) {
         let start = Instant::now();
         let recently = start.checked_sub(RECLAIM_AGE).unwrap_or(start);
@@ -267,9 +269,8 @@ impl Receiver {
         }
         self.source.set_limit(left as u64);
         while left > 0 {
-            match tokio::time::timeout_at((start + RECLAIM_TIME).into(), self.source.next(left))
-                .await
-            {
+            let deadline = (start + RECLAIM_TIME).into();
+            match tokio::time::timeout_at(deadline, self.source.next(left)).await {
                 Ok(Arrival::Messages(messages)) if !messages.is_empty() => {
                     left = left.saturating_sub(messages.len());
                     self.admit(messages).await;

@@ -1,16 +1,15 @@
-//! Where messages go. All that is stored is tied to one, and is never sent to another.
+//! Where messages go. A stored message is tied to its destination, and is never sent to another.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::config::Config;
+use super::Config;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Destination {
-    /// Each `host:port`, in order of their text. None means the local bus.
+    /// The `host:port` of each node, sorted. The local bus has none.
     pub hosts: Vec<String>,
     pub vhost: String,
-    /// For a stream, its name.
+    /// The exchange, or the name of the stream.
     pub exchange: String,
     pub is_stream: bool,
 }
@@ -20,52 +19,53 @@ impl fmt::Display for Destination {
         if self.hosts.is_empty() {
             return f.write_str("the local bus");
         }
-        let (scheme, kind) = if self.is_stream {
-            ("rabbitmq-stream", "stream")
+        let hosts = self.hosts.join(",");
+        let Destination {
+            vhost, exchange, ..
+        } = self;
+        if self.is_stream {
+            write!(
+                f,
+                "rabbitmq-stream://{hosts} (vhost {vhost:?}, stream {exchange:?})"
+            )
         } else {
-            ("amqp", "exchange")
-        };
-        write!(
-            f,
-            "{scheme}://{} (vhost {:?}, {kind} {:?})",
-            self.hosts.join(","),
-            self.vhost,
-            self.exchange
-        )
+            write!(f, "amqp://{hosts} (vhost {vhost:?}, exchange {exchange:?})")
+        }
     }
 }
 
 impl Destination {
-    /// Where a config sends the messages of a schema key, or with no key, the broker with its own exchange.
+    /// Where a config sends the messages of a schema key. With no key, it is the broker with its
+    /// own exchange.
     pub fn of(config: &Config, key: Option<&str>) -> Destination {
-        let nodes = config.broker.iter().flat_map(|broker| &broker.nodes);
-        Destination {
-            hosts: nodes
-                .clone()
-                .map(|node| node.address())
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
-            vhost: nodes
-                .map(|node| node.vhost.clone())
-                .next()
-                .unwrap_or_default(),
+        let mut destination = Destination {
+            hosts: Vec::new(),
+            vhost: String::new(),
             exchange: config.exchange_of(key.unwrap_or_default()).to_owned(),
-            is_stream: config
-                .broker
-                .as_ref()
-                .is_some_and(|broker| broker.is_stream()),
+            is_stream: false,
+        };
+        if let Some(broker) = &config.broker
+            && let Some(first) = broker.nodes.first()
+        {
+            destination.hosts = broker.nodes.iter().map(|node| node.address()).collect();
+            destination.hosts.sort();
+            destination.hosts.dedup();
+            destination.vhost = first.vhost.clone();
+            destination.is_stream = broker.is_stream();
         }
+        destination
     }
 
-    /// Whether the config still sends this key's messages here. Any shared host of a failover list makes it the same broker.
+    /// Whether the config still sends this key's messages here. Two failover lists that share a
+    /// host are the same broker.
     pub fn is_reached(&self, config: &Config, key: &str) -> bool {
         let now = Destination::of(config, Some(key));
-        let is_local = self.hosts.is_empty() && now.hosts.is_empty();
-        let shares_host = self.hosts.iter().any(|host| now.hosts.contains(host));
-        is_local
-            || (shares_host
-                && (&self.vhost, &self.exchange, self.is_stream)
-                    == (&now.vhost, &now.exchange, now.is_stream))
+        if self.hosts.is_empty() {
+            return now.hosts.is_empty();
+        }
+        self.hosts.iter().any(|host| now.hosts.contains(host))
+            && self.vhost == now.vhost
+            && self.exchange == now.exchange
+            && self.is_stream == now.is_stream
     }
 }

@@ -1,6 +1,7 @@
 //! Picks the section of a file that applies to an environment.
 
-use super::{Section, Yaml};
+use super::section::Section;
+use super::yaml::Yaml;
 use crate::error::{Error, Result, error};
 use crate::support::names::{self, excerpt};
 
@@ -13,27 +14,16 @@ pub(crate) struct FileKind {
 }
 
 impl FileKind {
-    /// The file itself, or its section for `environment`. It is an error if the file is partly the one and
-    /// partly the other, since either part would be ignored.
+    /// The file's section for `environment`, or the whole file if it has no such sections. A file
+    /// that mixes the two forms is an error, since one part would be ignored.
     pub fn select<'a>(&self, file: &'a Yaml, environment: Option<&str>) -> Result<Section<'a>> {
-        let is_flat = (self.is_complete)(file);
-        let mut sections = Vec::new();
-        for (name, entry) in file
-            .entries()
-            .filter(|(name, entry)| !(self.is_own)(name, entry))
-        {
-            // Beside a flat file's own keys, a map may be the host application's, or be there to hold anchors.
-            let is_chosen = Some(name) == environment && self.first_own_key(entry).is_some();
-            if is_chosen || (!is_flat && (self.is_complete)(entry)) {
-                sections.push(name);
-            }
-        }
         let root = Section::root(file);
+        let sections = self.environments(file, environment);
         if sections.is_empty() {
             return Ok(root);
         }
         if let Some(key) = self.first_own_key(file) {
-            return Err(beside_sections(key, &sections));
+            return Err(key_outside_sections(key, &sections));
         }
         let sections = names::list(sections);
         match environment {
@@ -44,9 +34,29 @@ impl FileKind {
             )),
             None => Err(error!(
                 Config,
-                "it has a section for each environment ({sections}); pick one with --env or AVROPUB_ENV"
+                "it has a section for each environment ({sections}); \
+                 pick one with --env or AVROPUB_ENV"
             )),
         }
+    }
+
+    /// The top-level keys that name environments.
+    fn environments<'a>(&self, file: &'a Yaml, chosen: Option<&str>) -> Vec<&'a str> {
+        // In a file that is complete by itself, other maps may be the host application's, or only
+        // hold anchors. There, only the environment that was asked for counts.
+        let is_flat = (self.is_complete)(file);
+        let mut found = Vec::new();
+        for (name, entry) in file.entries() {
+            if (self.is_own)(name, entry) {
+                continue;
+            }
+            let is_chosen = Some(name) == chosen && self.first_own_key(entry).is_some();
+            let stands_alone = !is_flat && (self.is_complete)(entry);
+            if is_chosen || stands_alone {
+                found.push(name);
+            }
+        }
+        found
     }
 
     fn first_own_key<'a>(&self, map: &'a Yaml) -> Option<&'a str> {
@@ -56,11 +66,11 @@ impl FileKind {
     }
 }
 
-pub(super) fn beside_sections(key: &str, sections: &[&str]) -> Error {
+pub(super) fn key_outside_sections(key: &str, sections: &[&str]) -> Error {
     error!(
         Config,
-        "{} is at the top of a file that has a section for each environment ({}); move it into the sections, \
-         which can share it with an anchor",
+        "{} is at the top of a file that has a section for each environment ({}); \
+         move it into the sections, which can share it with an anchor",
         excerpt(key),
         names::list(sections)
     )

@@ -1,22 +1,27 @@
 //! `amqp.queues`: the queues that `setup` declares and that the local bus always has.
 
-use super::{Section, Yaml};
+use serde::Deserialize;
+
+use super::deserialize;
+use super::section::Section;
+use super::table::table;
 use crate::error::Result;
-use crate::model::binding::{Binding, MATCH_HEADER, Matching};
-use crate::model::message::{Header, Headers};
+use crate::model::binding::{Binding, MATCH_HEADER, Matching, check_queue_name};
+use crate::model::message::Headers;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Queue {
     pub name: String,
     pub bindings: Vec<Binding>,
     pub kind: QueueKind,
-    /// Whether the config names the kind, which is otherwise the default.
+    /// False if `kind` is only the default.
     pub is_kind_given: bool,
     pub priorities: bool,
     pub arguments: Headers,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum QueueKind {
     Classic,
     /// The default, because on RabbitMQ 4 only its confirms mean that a message is on disk.
@@ -35,81 +40,64 @@ impl QueueKind {
     }
 }
 
-pub(super) fn read(section: &Section<'_>) -> Result<Vec<Queue>> {
-    section
-        .entries()?
-        .into_iter()
-        .map(|(name, queue)| read_queue(name, queue))
-        .collect()
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct QueueKeys {
+    bind: Vec<BindingKeys>,
+    #[serde(rename = "type")]
+    kind: Option<QueueKind>,
+    priorities: bool,
+    #[serde(deserialize_with = "table")]
+    arguments: Headers,
 }
 
-fn read_queue(name: &str, section: Section<'_>) -> Result<Queue> {
-    let section = section.with_keys(&["bind", "type", "priorities", "arguments"])?;
-    crate::model::binding::check_queue_name(name).map_err(|cause| section.error(cause))?;
-    let kinds = [QueueKind::Classic, QueueKind::Quorum, QueueKind::Stream];
-    let kind = section
-        .at("type")
-        .read("classic, quorum or stream", |text| {
-            kinds
-                .into_iter()
-                .find(|kind| kind.name().eq_ignore_ascii_case(text))
-        })?;
-    let priorities = section.at("priorities").flag()?.unwrap_or(false);
-    if priorities && kind == Some(QueueKind::Stream) {
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum BindingKeys {
+    Headers(#[serde(deserialize_with = "table")] Headers),
+    Topic(String),
+}
+
+pub(super) fn read(section: &Section<'_>) -> Result<Vec<Queue>> {
+    let mut queues = Vec::new();
+    for (name, queue) in section.entries()? {
+        queues.push(read_queue(name, &queue)?);
+    }
+    Ok(queues)
+}
+
+fn read_queue(name: &str, section: &Section<'_>) -> Result<Queue> {
+    let keys: QueueKeys = deserialize::read(section)?;
+    check_queue_name(name).map_err(|cause| section.error(cause))?;
+    if keys.priorities && keys.kind == Some(QueueKind::Stream) {
         return Err(section.error("a stream has no priorities"));
     }
-    let arguments = read_table(&section.at("arguments"))?;
-    if arguments.contains_key("x-queue-type") {
-        return Err(section
-            .at("arguments")
-            .error("give the queue's `type` in place of x-queue-type"));
+    if keys.arguments.contains_key("x-queue-type") {
+        let message = "give the queue's `type` in place of x-queue-type";
+        return Err(section.at("arguments").error(message));
+    }
+    let mut bindings = Vec::new();
+    for (binding, place) in keys.bind.into_iter().zip(section.at("bind").items()) {
+        bindings.push(check_binding(binding, &place)?);
     }
     Ok(Queue {
         name: name.to_owned(),
-        bindings: section
-            .at("bind")
-            .items()
-            .into_iter()
-            .map(read_binding)
-            .collect::<Result<_>>()?,
-        kind: kind.unwrap_or_default(),
-        is_kind_given: kind.is_some(),
-        priorities,
-        arguments,
+        bindings,
+        kind: keys.kind.unwrap_or_default(),
+        is_kind_given: keys.kind.is_some(),
+        priorities: keys.priorities,
+        arguments: keys.arguments,
     })
 }
 
-fn read_binding(section: Section<'_>) -> Result<Binding> {
-    let section = section.with_keys(&["headers", "topic"])?;
-    match (section.at("topic").yaml.text(), section.yaml.get("headers")) {
-        (Some(pattern), None) => {
-            Binding::topic(pattern).map_err(|cause| section.at("topic").error(cause))
+fn check_binding(binding: BindingKeys, place: &Section<'_>) -> Result<Binding> {
+    match binding {
+        BindingKeys::Topic(pattern) => {
+            Binding::topic(&pattern).map_err(|cause| place.at("topic").error(cause))
         }
-        (None, Some(_)) => {
-            let headers = read_table(&section.at("headers"))?;
-            match Matching::of(&headers) {
-                Some(_) => Ok(Binding::Headers(headers)),
-                None => Err(section
-                    .at("headers")
-                    .at(MATCH_HEADER)
-                    .expected("all or any")),
-            }
-        }
-        _ => Err(section.error("expected either headers or topic")),
+        BindingKeys::Headers(headers) => match Matching::of(&headers) {
+            Some(_) => Ok(Binding::Headers(headers)),
+            None => Err(place.at("headers").at(MATCH_HEADER).expected("all or any")),
+        },
     }
-}
-
-/// Reads a binding's headers, or the arguments of a queue or an exchange.
-pub(super) fn read_table(section: &Section<'_>) -> Result<Headers> {
-    let mut table = Headers::new();
-    for (name, value) in section.entries()? {
-        let header = match value.yaml {
-            Yaml::Bool(value) => Header::Bool(*value),
-            Yaml::Number(digits) => Header::number(digits),
-            Yaml::Text(text) => Header::Text(text.clone()),
-            _ => return Err(value.expected("text, a number, true or false")),
-        };
-        table.insert(name.to_owned(), header);
-    }
-    Ok(table)
 }

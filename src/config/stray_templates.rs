@@ -1,18 +1,11 @@
 //! Refuses `{{x}}` where nothing would fill it in, so that it is never sent as it is written.
 
-use super::{Section, Yaml};
+use super::section::Section;
+use super::subjects::TEMPLATE_KEYS;
+use super::yaml::Yaml;
 use crate::error::Result;
 
-/// The keys of a subject whose values are templates.
-const SUBJECT_TEMPLATES: [&str; 5] = [
-    "routing_key",
-    "correlation_id",
-    "priority",
-    "expiration",
-    "headers",
-];
-
-/// Checks a config before its variables are expanded, as a variable may hold a password with any characters.
+/// Checks a config. Its variables must not be expanded yet, since a password may hold `{{`.
 pub(super) fn check_config(root: &Section<'_>) -> Result<()> {
     check_keys(root)?;
     check_values(root, &mut Vec::new())
@@ -21,7 +14,11 @@ pub(super) fn check_config(root: &Section<'_>) -> Result<()> {
 /// Checks the keys of maps, at every depth.
 pub(crate) fn check_keys(section: &Section<'_>) -> Result<()> {
     match section.yaml {
-        Yaml::List(_) => section.items().iter().try_for_each(check_keys),
+        Yaml::List(_) => {
+            for item in section.items() {
+                check_keys(&item)?;
+            }
+        }
         Yaml::Map(_) => {
             for (key, value) in section.entries()? {
                 if looks_like_template(key) {
@@ -29,35 +26,42 @@ pub(crate) fn check_keys(section: &Section<'_>) -> Result<()> {
                 }
                 check_keys(&value)?;
             }
-            Ok(())
         }
-        _ => Ok(()),
+        _ => {}
     }
+    Ok(())
 }
 
 /// `keys` lead from the top of the config to `section`.
 fn check_values<'a>(section: &Section<'a>, keys: &mut Vec<&'a str>) -> Result<()> {
     if let ["amqp", "schemas", "subjects", _, key] = keys[..]
-        && SUBJECT_TEMPLATES.contains(&key)
+        && TEMPLATE_KEYS.contains(&key)
     {
         return Ok(());
     }
     match section.yaml {
-        Yaml::Text(text) if looks_like_template(text) => Err(section.error(format!(
-            "this value cannot be a template; only a subject's {} can. For a value from the environment, write ${{VAR}}",
-            SUBJECT_TEMPLATES.join(", ")
-        ))),
-        Yaml::List(_) => section.items().iter().try_for_each(|item| check_values(item, keys)),
+        Yaml::Text(text) if looks_like_template(text) => {
+            return Err(section.error(format!(
+                "this value cannot be a template; only a subject's {} can. \
+                 For a value from the environment, write ${{VAR}}",
+                TEMPLATE_KEYS.join(", ")
+            )));
+        }
+        Yaml::List(_) => {
+            for item in section.items() {
+                check_values(&item, keys)?;
+            }
+        }
         Yaml::Map(_) => {
             for (key, value) in section.entries()? {
                 keys.push(key);
                 check_values(&value, keys)?;
                 keys.pop();
             }
-            Ok(())
         }
-        _ => Ok(()),
+        _ => {}
     }
+    Ok(())
 }
 
 fn looks_like_template(text: &str) -> bool {

@@ -1,6 +1,11 @@
+//! Tests of whole configs, loaded from text with variables of the test's own.
+
 use std::time::Duration;
 
 use super::*;
+use crate::model::binding::Binding;
+use crate::model::message::Header;
+use crate::value::DateOrder;
 
 fn load(text: &str, environment: Option<&str>, variables: &[(&str, &str)]) -> Result<Config> {
     let lookup = |name: &str| {
@@ -23,7 +28,7 @@ fn nodes(broker: &str, variables: &[(&str, &str)]) -> Vec<String> {
         format!(
             "{}:{}@{} {} tls={}",
             node.username,
-            node.password.0,
+            node.password.expose(),
             node.address(),
             node.vhost,
             node.tls
@@ -96,15 +101,11 @@ fn variables_override_the_file() {
         &variables,
     )
     .unwrap();
-    assert_eq!(
-        (config.producer.wait, config.producer.send_retries),
-        (Duration::from_secs(120), 7)
-    );
+    assert_eq!(config.producer.wait, Duration::from_secs(120));
+    assert_eq!(config.producer.send_retries, 7);
     assert!(!config.consumer.late_ack);
-    assert_eq!(
-        (config.state_dir, config.pipelines_dir),
-        ("here".into(), Some("base/pipelines".into()))
-    );
+    assert_eq!(config.state_dir, Path::new("here"));
+    assert_eq!(config.pipelines_dir(), Some(Path::new("base/pipelines")));
 }
 
 const SECTIONS: &str = "
@@ -200,5 +201,156 @@ fn mistakes_name_their_key_and_never_a_secret() {
             error.contains(expected) && !error.contains("hunter2"),
             "{text}: {error}"
         );
+    }
+}
+
+/// Loads some sections beside a broker that is the local bus.
+fn load_sections(text: &str, variables: &[(&str, &str)]) -> Result<Config> {
+    load(
+        &format!("amqp: {{broker: {{url: 'local:'}}}}\n{text}"),
+        None,
+        variables,
+    )
+}
+
+#[test]
+fn text_from_a_variable_fits_any_type_and_an_empty_one_gives_the_default() {
+    let text = "
+producer: {send_retries: '${COUNT}', rate: '${RATE}', wait: '${TIME}', max_in_flight: '${EMPTY}'}
+consumer: {late_ack: '${FLAG}', retries: }
+circuit_breaker: {failure_threshold: 4.0, recovery_timeout: 1.5}
+input: {date_order: Day First, null_values: [0.10, '']}
+server: {hosts: [Lab-3, '${EMPTY}'], token: 1.50}";
+    let variables = [
+        ("COUNT", " 1_000 "),
+        ("RATE", "2.5"),
+        ("TIME", "2m 30s"),
+        ("FLAG", "Off"),
+        ("EMPTY", ""),
+    ];
+    let config = load_sections(text, &variables).unwrap();
+    assert_eq!(config.producer.send_retries, 1000);
+    assert_eq!(config.producer.rate, Some(2.5));
+    assert_eq!(config.producer.wait, Duration::from_secs(150));
+    assert_eq!(config.producer.max_in_flight, 2000);
+    assert!(!config.consumer.late_ack);
+    assert_eq!(config.consumer.retries, 3);
+    assert_eq!(config.circuit_breaker.failure_threshold, 4);
+    assert_eq!(config.circuit_breaker.recovery_timeout.as_millis(), 1500);
+    assert_eq!(config.input.date_order, Some(DateOrder::DayFirst));
+    assert_eq!(config.input.null_values.unwrap(), ["0.10", ""]);
+    assert_eq!(config.server.hosts, ["lab-3"]);
+    assert_eq!(config.server.token(), Some("1.50"));
+}
+
+#[test]
+fn an_override_is_named_in_its_error_and_null_restores_the_default() {
+    let text = "producer: {rate: 5}";
+    let config = load_sections(text, &[("AVROPUB_PRODUCER_RATE", "null")]).unwrap();
+    assert_eq!(config.producer.rate, None);
+    let error = load_sections(text, &[("AVROPUB_PRODUCER_RATE", "fast")]).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        r#"AVROPUB_PRODUCER_RATE: expected messages a second, above 0, got "fast""#
+    );
+}
+
+#[test]
+fn a_port_variable_is_checked_only_where_there_is_a_node() {
+    let variables = [("RABBITMQ_PORT", "tcp://rabbitmq:5672")];
+    assert!(nodes("{url: 'local:'}", &variables).is_empty());
+    let error = load("amqp: {broker: {host: h}}", None, &variables).unwrap_err();
+    assert!(error.to_string().starts_with("RABBITMQ_PORT: expected"));
+}
+
+#[test]
+fn a_comma_in_a_password_does_not_split_a_list_of_urls() {
+    assert_eq!(
+        nodes("{url: 'amqp://u:a,amqp1@h, amqp://u:b@i'}", &[]),
+        ["u:a,amqp1@h:5672 / tls=false", "u:b@i:5672 / tls=false"]
+    );
+}
+
+#[test]
+fn a_stream_has_a_wider_window_unless_one_is_given() {
+    let stream = "amqp: {broker: {url: 'rabbitmq-stream://h?stream=s'}}";
+    let window = |variables| {
+        load(stream, None, variables)
+            .unwrap()
+            .producer
+            .max_in_flight
+    };
+    assert_eq!(window(&[]), 10_000);
+    assert_eq!(window(&[("AVROPUB_PRODUCER_MAX_IN_FLIGHT", "2000")]), 2000);
+}
+
+#[test]
+fn tables_keep_their_types_and_an_empty_exchange_is_the_default_one() {
+    let text = "
+amqp:
+  broker: {host: h, exchange: lab}
+  schemas: {subjects: {own: {exchange: ''}, shared: {exchange: }}}
+  queues:
+    q: {type: Classic, bind: {headers: {a: 1, b: '1', c: 1.5, d: true}}}";
+    let config = load(text, None, &[]).unwrap();
+    assert_eq!(config.exchange_of("own"), "");
+    assert_eq!(config.exchange_of("shared"), "lab");
+    assert_eq!(config.queues[0].kind, QueueKind::Classic);
+    let [Binding::Headers(headers)] = &config.queues[0].bindings[..] else {
+        panic!("expected one binding by headers");
+    };
+    assert_eq!(headers["a"], Header::Int(1));
+    assert_eq!(headers["b"], Header::Text("1".into()));
+    assert_eq!(headers["c"], Header::Float(1.5));
+    assert_eq!(headers["d"], Header::Bool(true));
+}
+
+#[test]
+fn an_error_gives_the_whole_path_and_what_was_expected() {
+    for (section, expected) in [
+        (
+            "amqp: {queues: {q: {type: lazy}}}",
+            r#"amqp.queues.q.type: expected classic, quorum or stream, got "lazy""#,
+        ),
+        (
+            "amqp: {queues: {q: {bind: [{topic: a}, {topik: b}]}}}",
+            r#"amqp.queues.q.bind[1]: unknown key "topik" (did you mean "topic"?)"#,
+        ),
+        (
+            "amqp: {queues: {q: {bind: {topic: a, headers: {}}}}}",
+            "amqp.queues.q.bind: expected either headers or topic",
+        ),
+        (
+            "amqp: {queues: {q: {arguments: {a: [1]}}}}",
+            "amqp.queues.q.arguments.a: expected text, a number, true or false, got a list",
+        ),
+        (
+            "amqp: {schemas: {token: [hunter2]}}",
+            "amqp.schemas.token: expected text, got a list",
+        ),
+        (
+            "amqp: {broker: {url: ['amqp://a', 'http://u:hunter2@b']}}",
+            "amqp.broker.url[1]: expected local:, amqp(s)://host or rabbitmq-stream(+tls)://host",
+        ),
+        (
+            "server: {token: hunter 2}",
+            "server.token: expected ASCII letters, digits and punctuation, with no space",
+        ),
+        (
+            "server: {hold_after: 0s}",
+            r#"server.hold_after: expected a time above zero, got "0s""#,
+        ),
+        (
+            "consumer: {max_in_flight: -1}",
+            r#"consumer.max_in_flight: expected a whole number from 1 to 65535, got "-1""#,
+        ),
+        (
+            "circuit_breaker: {failure_treshold: 1}",
+            r#"circuit_breaker: unknown key "failure_treshold" (did you mean "failure_threshold"?)"#,
+        ),
+    ] {
+        let text = format!("test: {{enabled: false, {section}}}");
+        let error = load(&text, Some("test"), &[]).unwrap_err();
+        assert_eq!(error.to_string(), format!("test.{expected}"));
     }
 }

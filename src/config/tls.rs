@@ -5,35 +5,62 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde::Deserialize;
 
-use super::Section;
+use super::deserialize::read_part;
+use super::section::Section;
 use crate::error::{Result, error};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tls {
     ca_certificate: Option<PathBuf>,
-    /// The certificate and its key, which may be one file.
-    identity: Option<(PathBuf, PathBuf)>,
+    identity: Option<Identity>,
+}
+
+/// The files of a client certificate and its key, which may be one file.
+#[derive(Clone, Debug)]
+struct Identity {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TlsKeys {
+    ca_certificate: Option<PemPath>,
+    client_certificate: Option<PemPath>,
+    client_key: Option<PemPath>,
+}
+
+/// The path of a PEM file. A pasted key is refused here, so that no later error prints it.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct PemPath(String);
+
+impl TryFrom<String> for PemPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<PemPath, Self::Error> {
+        if text.contains("-----BEGIN") {
+            return Err("expected the path of a PEM file");
+        }
+        Ok(PemPath(text))
+    }
 }
 
 impl Tls {
-    pub(super) const KEYS: [&str; 3] = ["ca_certificate", "client_certificate", "client_key"];
-
     pub(super) fn read(section: &Section<'_>, base: &Path) -> Result<Tls> {
-        let [ca, certificate, key] = Tls::KEYS.map(|key| match section.at(key).text()? {
-            Some(text) if text.contains("-----BEGIN") => {
-                Err(section.at(key).error("expected the path of a PEM file"))
-            }
-            path => Ok(path.map(|path| base.join(path))),
-        });
-        let identity = match (certificate?, key?) {
+        let keys: TlsKeys = read_part(section, &[])?;
+        let resolve = |path: Option<PemPath>| path.map(|PemPath(path)| base.join(path));
+        let identity = match (resolve(keys.client_certificate), resolve(keys.client_key)) {
+            (None, None) => None,
             (None, Some(_)) => return Err(section.error("client_key needs client_certificate")),
-            (certificate, key) => {
-                certificate.map(|certificate| (certificate.clone(), key.unwrap_or(certificate)))
-            }
+            (Some(certificate), key) => Some(Identity {
+                key: key.unwrap_or_else(|| certificate.clone()),
+                certificate,
+            }),
         };
         Ok(Tls {
-            ca_certificate: ca?,
+            ca_certificate: resolve(keys.ca_certificate),
             identity,
         })
     }
@@ -42,10 +69,10 @@ impl Tls {
         self.identity.is_some()
     }
 
-    /// A client that trusts `ca_certificate` alone if there is one, and else the system's CAs.
+    /// A client that trusts only `ca_certificate` if there is one, and otherwise the system's CAs.
     pub fn client(&self) -> Result<rustls::ClientConfig> {
         let trusted = match &self.ca_certificate {
-            Some(path) => certificates(path)?,
+            Some(path) => read_certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
         };
         self.client_trusting(trusted)
@@ -59,58 +86,67 @@ impl Tls {
         roots.add_parsable_certificates(trusted);
         #[allow(
             deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds with no tools beyond a C compiler"
+            reason = "ring lacks post-quantum key exchange, but needs only a C compiler to build"
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|cause| error!(Config, "TLS: {cause}"))?
             .with_root_certificates(roots);
-        let Some((certificate, key_path)) = &self.identity else {
+        let Some(identity) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
-        let key = PrivateKeyDer::from_pem_slice(&read(key_path)?).map_err(|_| {
-            error!(
-                Config,
-                "{}: expected an unencrypted private key in PEM form",
-                key_path.display()
-            )
-        })?;
-        (builder.with_client_auth_cert(certificates(certificate)?, key)).map_err(|cause| {
+        let key = read_key(&identity.key)?;
+        let chain = read_certificates(&identity.certificate)?;
+        builder.with_client_auth_cert(chain, key).map_err(|cause| {
             error!(
                 Config,
                 "{} does not go with {}: {cause}",
-                key_path.display(),
-                certificate.display()
+                identity.key.display(),
+                identity.certificate.display()
             )
         })
     }
 }
 
-/// Whether an error is TLS refusing a certificate, theirs or ours, which no retry will mend.
+/// Whether an error is TLS refusing a certificate, theirs or ours. A retry would not help.
 pub(crate) fn is_tls_refusal(error: &(dyn std::error::Error + 'static)) -> bool {
-    // An I/O error's `source` skips the error that it wraps.
-    let wrapped = error
-        .downcast_ref::<std::io::Error>()
-        .and_then(std::io::Error::get_ref);
-    error.is::<rustls::Error>()
-        || wrapped.is_some_and(|inner| is_tls_refusal(inner))
-        || error.source().is_some_and(is_tls_refusal)
+    if error.is::<rustls::Error>() {
+        return true;
+    }
+    // An I/O error's `source` skips the error that it wraps, so that one is checked here.
+    if let Some(io_error) = error.downcast_ref::<std::io::Error>()
+        && let Some(wrapped) = io_error.get_ref()
+        && is_tls_refusal(wrapped)
+    {
+        return true;
+    }
+    error.source().is_some_and(is_tls_refusal)
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| error!(Config, "cannot read {}: {cause}", path.display()))
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path)
+        .map_err(|cause| error!(Config, "cannot read {}: {cause}", path.display()).caused_by(cause))
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_slice_iter(&read(path)?)
-        .collect::<Result<Vec<_>, _>>()
-        .ok();
-    found.filter(|found| !found.is_empty()).ok_or_else(|| {
+fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    PrivateKeyDer::from_pem_slice(&read_file(path)?).map_err(|_| {
         error!(
             Config,
-            "{}: expected certificates in PEM form",
+            "{}: expected an unencrypted private key in PEM form",
             path.display()
         )
     })
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_file(path)?).collect();
+    match parsed {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(error!(
+            Config,
+            "{}: expected certificates in PEM form",
+            path.display()
+        )),
+    }
 }

@@ -1,39 +1,41 @@
-//! The sections that tune sending, receiving and the circuit breaker.
+//! The `producer` and `consumer` sections, each of whose keys a variable can override.
 
+use std::fmt;
 use std::time::Duration;
 
-use super::{Section, Variables, Yaml};
-use crate::error::Result;
-use crate::model::breaker::BreakerSettings;
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, Deserializer, Unexpected, Visitor};
 
-const MANY: u64 = 1_000_000;
+use super::deserialize::{Override, keys_of, read_part, value_of};
+use super::section::Section;
+use super::variables::Variables;
+use super::yaml::Yaml;
+use crate::error::Result;
+use crate::support::settings::{MILLION, count, duration};
+
+/// The default `max_in_flight` for a stream, which is fast enough to need a wider window.
+const STREAM_MAX_IN_FLIGHT: usize = 10_000;
 
 /// The `producer` section.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct ProducerSettings {
-    /// How often a library call's message is sent again before it is held.
+    /// How many times a library call retries a message before it is held.
+    #[serde(deserialize_with = "count::<0, MILLION, _, _>")]
     pub send_retries: u32,
     /// How many messages may await their confirm.
+    #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
     pub max_in_flight: usize,
-    /// How long a broker that is in trouble is waited for before messages are held.
+    /// How long to wait for a failing broker before messages are held.
+    #[serde(deserialize_with = "duration")]
     pub wait: Duration,
-    /// The most messages a second.
+    /// The rate limit, in messages a second.
+    #[serde(deserialize_with = "rate")]
     pub rate: Option<f64>,
-    /// The size at which the outbox takes no more, in MiB.
+    /// The outbox's size limit, in MiB.
+    #[serde(deserialize_with = "count::<0, { MILLION * MILLION }, _, _>")]
     pub max_outbox_mib: u64,
-}
-
-/// The `consumer` section.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ConsumerSettings {
-    /// How many messages a worker handles at once.
-    pub max_in_flight: usize,
-    /// How often a failed handler is run again for one message.
-    pub retries: u32,
-    /// Whether a message is acknowledged after its handler, and not before.
-    pub late_ack: bool,
 }
 
 impl Default for ProducerSettings {
@@ -48,119 +50,104 @@ impl Default for ProducerSettings {
     }
 }
 
-/// Reads a section whose keys the variables `<prefix><KEY>` override.
-struct Overridden<'a> {
-    section: Section<'a>,
-    prefix: &'static str,
-    variables: Variables<'a>,
+impl ProducerSettings {
+    pub(super) fn read(
+        section: &Section<'_>,
+        variables: Variables<'_>,
+        is_stream: bool,
+    ) -> Result<Self> {
+        section.check_keys(keys_of::<Self>())?;
+        let overrides = overrides_of::<Self>("AVROPUB_PRODUCER_", variables);
+        let mut settings: Self = read_part(section, &overrides)?;
+        if is_stream && !value_of(section, "max_in_flight", &overrides).is_given() {
+            settings.max_in_flight = STREAM_MAX_IN_FLIGHT;
+        }
+        Ok(settings)
+    }
 }
 
-impl Overridden<'_> {
-    fn get<T>(
-        &self,
-        key: &str,
-        read: impl Fn(&Section<'_>) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let name = format!("{}{}", self.prefix, key.to_ascii_uppercase());
-        match (self.variables)(&name) {
-            Some(text) if text == "null" => Ok(None),
-            Some(text) => read(&Section {
-                yaml: &Yaml::Text(text),
-                path: name,
-            }),
-            None => read(&self.section.at(key)),
+/// The `consumer` section.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ConsumerSettings {
+    /// How many messages a worker handles at once.
+    #[serde(deserialize_with = "count::<1, 65_535, _, _>")]
+    pub max_in_flight: usize,
+    /// How many times a failed handler is retried for one message.
+    #[serde(deserialize_with = "count::<0, MILLION, _, _>")]
+    pub retries: u32,
+    /// Whether a message is acknowledged after its handler, and not before.
+    pub late_ack: bool,
+}
+
+impl Default for ConsumerSettings {
+    fn default() -> Self {
+        ConsumerSettings {
+            max_in_flight: 1,
+            retries: 3,
+            late_ack: true,
         }
     }
 }
 
-/// Whether so many messages a second can be paced.
+impl ConsumerSettings {
+    pub(super) fn read(section: &Section<'_>, variables: Variables<'_>) -> Result<Self> {
+        section.check_keys(keys_of::<Self>())?;
+        read_part(
+            section,
+            &overrides_of::<Self>("AVROPUB_CONSUMER_", variables),
+        )
+    }
+}
+
+/// Looks up the variable `<prefix><KEY>` for each key of `T`. One that is set to `null` restores
+/// the key's default.
+fn overrides_of<T: DeserializeOwned>(prefix: &str, variables: Variables<'_>) -> Vec<Override> {
+    let mut overrides = Vec::new();
+    for &key in keys_of::<T>() {
+        let variable = format!("{prefix}{}", key.to_ascii_uppercase());
+        let value = match variables(&variable) {
+            None => continue,
+            Some(text) if text == "null" => Yaml::Null,
+            Some(text) => Yaml::Text(text),
+        };
+        overrides.push(Override {
+            key,
+            variable,
+            value,
+        });
+    }
+    overrides
+}
+
+/// Whether so many messages a second can be a rate limit.
 pub(crate) fn is_rate(rate: &f64) -> bool {
     (0.001..=1e9).contains(rate)
 }
 
-impl ProducerSettings {
-    /// A stream takes messages so much faster that it needs a wider window.
-    pub(super) fn read(
-        section: Section<'_>,
-        variables: Variables<'_>,
-        is_stream: bool,
-    ) -> Result<Self> {
-        let section = section.with_keys(&[
-            "send_retries",
-            "max_in_flight",
-            "wait",
-            "rate",
-            "max_outbox_mib",
-        ])?;
-        let keys = Overridden {
-            section,
-            prefix: "AVROPUB_PRODUCER_",
-            variables,
-        };
-        let rate = |key: &Section<'_>| {
-            key.read("messages a second, above 0", |text| {
-                text.parse().ok().filter(is_rate)
-            })
-        };
-        let default = ProducerSettings::default();
-        Ok(ProducerSettings {
-            send_retries: keys
-                .get("send_retries", |key| key.count(0..=MANY))?
-                .unwrap_or(default.send_retries),
-            max_in_flight: keys
-                .get("max_in_flight", |key| key.count(1..=MANY))?
-                .unwrap_or(if is_stream {
-                    10_000
-                } else {
-                    default.max_in_flight
-                }),
-            wait: keys
-                .get("wait", |key| key.duration())?
-                .unwrap_or(default.wait),
-            rate: keys.get("rate", rate)?,
-            max_outbox_mib: keys
-                .get("max_outbox_mib", |key| key.count(0..=MANY * MANY))?
-                .unwrap_or(default.max_outbox_mib),
-        })
-    }
+fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    deserializer.deserialize_f64(RateVisitor).map(Some)
 }
 
-impl ConsumerSettings {
-    pub(super) fn read(section: Section<'_>, variables: Variables<'_>) -> Result<Self> {
-        let section = section.with_keys(&["max_in_flight", "retries", "late_ack"])?;
-        let keys = Overridden {
-            section,
-            prefix: "AVROPUB_CONSUMER_",
-            variables,
-        };
-        Ok(ConsumerSettings {
-            max_in_flight: keys
-                .get("max_in_flight", |key| key.count(1..=65_535))?
-                .unwrap_or(1),
-            retries: keys.get("retries", |key| key.count(0..=MANY))?.unwrap_or(3),
-            late_ack: keys.get("late_ack", |key| key.flag())?.unwrap_or(true),
-        })
-    }
-}
+struct RateVisitor;
 
-impl BreakerSettings {
-    pub(super) fn read(section: Section<'_>) -> Result<Self> {
-        let section =
-            section.with_keys(&["failure_threshold", "recovery_timeout", "success_threshold"])?;
-        let default = BreakerSettings::default();
-        Ok(BreakerSettings {
-            failure_threshold: section
-                .at("failure_threshold")
-                .count(1..=MANY)?
-                .unwrap_or(default.failure_threshold),
-            recovery_timeout: section
-                .at("recovery_timeout")
-                .duration()?
-                .unwrap_or(default.recovery_timeout),
-            success_threshold: section
-                .at("success_threshold")
-                .count(1..=MANY)?
-                .unwrap_or(default.success_threshold),
-        })
+impl Visitor<'_> for RateVisitor {
+    type Value = f64;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("messages a second, above 0")
+    }
+
+    fn visit_u64<E: de::Error>(self, rate: u64) -> Result<f64, E> {
+        self.visit_f64(rate as f64)
+    }
+
+    fn visit_f64<E: de::Error>(self, rate: f64) -> Result<f64, E> {
+        if is_rate(&rate) {
+            Ok(rate)
+        } else {
+            Err(E::invalid_value(Unexpected::Float(rate), &self))
+        }
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Section, Yaml};
-use crate::error::{Result, error};
+use super::section::Section;
+use super::yaml::Yaml;
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::limits;
 use crate::support::files::read_text;
 use crate::support::names::excerpt;
@@ -27,40 +28,43 @@ pub(crate) struct Expander<'a> {
 }
 
 impl Expander<'_> {
-    /// A copy with its keys and values expanded. What a variable or a file holds is not expanded again.
+    /// Gives a copy with its keys and values expanded. What a variable or a file holds is not
+    /// expanded again.
     pub fn expand(&self, section: &Section<'_>) -> Result<Yaml> {
         match section.yaml {
-            Yaml::Text(text) => self
-                .text(text)
-                .map(Yaml::Text)
-                .map_err(|cause| section.error(cause)),
-            Yaml::List(_) => section
-                .items()
-                .iter()
-                .map(|item| self.expand(item))
-                .collect::<Result<_>>()
-                .map(Yaml::List),
-            Yaml::Map(entries) => {
-                let mut expanded = Vec::new();
-                let mut keys = HashSet::new();
-                for (key, value) in entries {
-                    let name = key.text().unwrap_or("null");
-                    let key = self.expand(&section.child(name, key))?;
-                    if !keys.insert(key.clone()) {
-                        return Err(section.error(format!(
-                            "{:?} expands to a key that is there already",
-                            excerpt(name)
-                        )));
-                    }
-                    expanded.push((key, self.expand(&section.child(name, value))?));
+            Yaml::Text(text) => match self.text(text) {
+                Ok(expanded) => Ok(Yaml::Text(expanded)),
+                Err(cause) => Err(section.error(cause)),
+            },
+            Yaml::List(_) => {
+                let mut items = Vec::new();
+                for item in section.items() {
+                    items.push(self.expand(&item)?);
                 }
-                Ok(Yaml::Map(expanded))
+                Ok(Yaml::List(items))
             }
+            Yaml::Map(entries) => self.expand_map(section, entries),
             scalar => Ok(scalar.clone()),
         }
     }
 
-    /// No error quotes the text, which may be a password.
+    fn expand_map(&self, section: &Section<'_>, entries: &[(Yaml, Yaml)]) -> Result<Yaml> {
+        let mut expanded = Vec::new();
+        let mut seen = HashSet::new();
+        for (key, value) in entries {
+            let name = key.text().unwrap_or("null");
+            let key = self.expand(&section.child(name, key))?;
+            if !seen.insert(key.clone()) {
+                let name = excerpt(name);
+                let message = format!("{name:?} expands to a key that is there already");
+                return Err(section.error(message));
+            }
+            expanded.push((key, self.expand(&section.child(name, value))?));
+        }
+        Ok(Yaml::Map(expanded))
+    }
+
+    /// Expands one text. No error quotes it, as it may be a password.
     pub fn text(&self, text: &str) -> Result<String> {
         if text.starts_with("<%") || text.contains("<%=") {
             return Err(error!(Config, "ERB is not run here; write ${{VAR}}"));
@@ -81,6 +85,7 @@ impl Expander<'_> {
         while let Some((before, after)) = rest.split_once("${") {
             expanded += before;
             if before.ends_with('$') {
+                // `$${` is the escape for `${`, and its first `$` has just been added.
                 expanded += "{";
                 rest = after;
             } else {
@@ -94,40 +99,30 @@ impl Expander<'_> {
 
     /// The value of what stands between `${` and its `}`.
     fn value(&self, inside: &str, depth: usize) -> Result<String> {
-        let name_length = inside
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(inside.len());
-        let (name, operator) = inside.split_at(name_length);
-        if name.is_empty() {
-            return Err(unknown_form());
-        }
-        let value = (self.variables)(name);
-        let filled = value.clone().filter(|value| !value.is_empty());
-        let found = if operator.is_empty() {
-            value.ok_or_else(|| error!(Config, "the variable {name} is not set"))
-        } else if let Some(default) = operator.strip_prefix(":-") {
-            return filled.map_or_else(|| self.nested_text(default, depth + 1), Ok);
-        } else if let Some(message) = operator.strip_prefix(":?") {
-            let separator = if message.is_empty() { "" } else { ": " };
-            filled.ok_or_else(|| {
+        let if_filled = |name| (self.variables)(name).filter(|value| !value.is_empty());
+        let found = match Form::parse(inside).ok_or_else(unknown_form)? {
+            Form::Plain { name } => (self.variables)(name)
+                .ok_or_else(|| error!(Config, "the variable {name} is not set")),
+            Form::WithDefault { name, default } => match if_filled(name) {
+                Some(value) => Ok(value),
+                None => Ok(self.nested_text(default, depth + 1)?),
+            },
+            Form::Required { name, message } => if_filled(name).ok_or_else(|| {
+                let separator = if message.is_empty() { "" } else { ": " };
                 error!(
                     Config,
                     "the variable {name} is empty or not set{separator}{message}"
                 )
-            })
-        } else if let Some(path) = inside.strip_prefix("file:").filter(|path| !path.is_empty()) {
-            self.file(&self.nested_text(path, depth + 1)?)
-        } else {
-            return Err(unknown_form());
+            }),
+            Form::File { path } => self.file(&self.nested_text(path, depth + 1)?),
         };
-        if self.allows_missing {
-            Ok(found.unwrap_or_default())
-        } else {
-            found
+        match found {
+            Err(_) if self.allows_missing => Ok(String::new()),
+            found => found,
         }
     }
 
-    /// The file's content, less one final line break.
+    /// The file's content without its final line break.
     fn file(&self, path: &str) -> Result<String> {
         let path = self.base.join(path);
         let content = read_text(&path, limits::CONFIG_BYTES).map_err(|cause| {
@@ -138,7 +133,43 @@ impl Expander<'_> {
     }
 }
 
-/// The position of the `}` that closes a `${` just before `text`. A default may hold braces in pairs.
+/// What stands between `${` and its `}`.
+enum Form<'a> {
+    /// `${VAR}`
+    Plain { name: &'a str },
+    /// `${VAR:-default}`
+    WithDefault { name: &'a str, default: &'a str },
+    /// `${VAR:?message}`
+    Required { name: &'a str, message: &'a str },
+    /// `${file:PATH}`
+    File { path: &'a str },
+}
+
+impl Form<'_> {
+    fn parse(inside: &str) -> Option<Form<'_>> {
+        let name_length = inside
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(inside.len());
+        let (name, rest) = inside.split_at(name_length);
+        if name.is_empty() {
+            None
+        } else if rest.is_empty() {
+            Some(Form::Plain { name })
+        } else if let Some(default) = rest.strip_prefix(":-") {
+            Some(Form::WithDefault { name, default })
+        } else if let Some(message) = rest.strip_prefix(":?") {
+            Some(Form::Required { name, message })
+        } else {
+            match inside.strip_prefix("file:") {
+                None | Some("") => None,
+                Some(path) => Some(Form::File { path }),
+            }
+        }
+    }
+}
+
+/// The position of the `}` that closes a `${` just before `text`. A default may hold braces in
+/// pairs.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 0;
     for (position, byte) in text.bytes().enumerate() {
@@ -152,8 +183,9 @@ fn closing_brace(text: &str) -> Option<usize> {
     None
 }
 
-fn unknown_form() -> crate::Error {
-    crate::ErrorKind::Config.error(
-        "`${` must start ${VAR}, ${VAR:-default}, ${VAR:?message} or ${file:PATH}; for a plain `${`, write `$${`",
+fn unknown_form() -> Error {
+    ErrorKind::Config.error(
+        "`${` must start ${VAR}, ${VAR:-default}, ${VAR:?message} or ${file:PATH}; \
+         for a plain `${`, write `$${`",
     )
 }

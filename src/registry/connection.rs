@@ -187,18 +187,16 @@ fn settings(registry: &Registry, urls: &[Url], tls: rustls::ClientConfig) -> Res
     }
     match &registry.auth {
         None => {}
-        Some(Auth::Basic(username, password)) => {
-            builder.set_basic_authorization(
-                username,
-                password.as_ref().map(|secret| secret.0.as_str()),
-            );
+        Some(Auth::Basic { username, password }) => {
+            builder
+                .set_basic_authorization(username, password.as_ref().map(|secret| secret.expose()));
         }
         Some(Auth::Bearer(token)) => {
-            builder.set_token_authorization(token.0.trim());
+            builder.set_token_authorization(token.expose().trim());
         }
     }
     for (name, value) in &registry.headers {
-        builder.add_header(name, &value.0);
+        builder.add_header(name, value.expose());
     }
     let http = reqwest::Client::builder()
         .tls_backend_preconfigured(tls)

@@ -1,4 +1,4 @@
-//! The calls to a Confluent-compatible registry (Redpanda, Confluent or Karapace), on schema_registry_converter.
+//! The calls to a registry (Redpanda, Confluent or Karapace), through schema_registry_converter.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schema_registry_converter::async_impl::schema_registry::{
@@ -10,12 +10,15 @@ use schema_registry_converter::schema_registry_common::{
 use serde_json::{Value, json};
 
 use super::connection::{Answer, Connection, refusal_status};
-use super::exchange::{Changes, printable};
-use super::{Entry, Lookup, Reference, Source, context_of, rules};
+use super::entry::{Entry, Lookup, Reference, context_of};
+use super::middleware::{Changes, printable};
+use super::references::Source;
+use super::rules;
 use crate::config::{Registry, Version};
-use crate::error::{ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::support::names::excerpt;
 
+/// What is percent-encoded in a subject: all but the unreserved characters of a URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -30,7 +33,7 @@ pub(crate) struct Client {
 /// The registry's verdict on a schema that would be a subject's next version.
 pub(crate) enum Verdict {
     Compatible,
-    /// With the registry's reasons, if it gives any.
+    /// It holds the registry's reasons, if there are any.
     Incompatible(Vec<String>),
     /// The registry, or a proxy in front of it, does not offer the check to this account.
     Unavailable,
@@ -44,14 +47,14 @@ impl Client {
     }
 
     pub async fn subjects(&self) -> Result<Vec<String>> {
-        Ok(self
+        let what = "the list of subjects";
+        let call = self
             .connection
-            .call("the list of subjects", Changes::default(), get_all_subjects)
-            .await?
-            .value)
+            .call(what, Changes::default(), get_all_subjects);
+        Ok(call.await?.value)
     }
 
-    /// In ascending order. A subject that it does not have has no versions.
+    /// The subject's versions in ascending order. An unknown subject has none.
     pub async fn versions(&self, subject: &str) -> Result<Vec<u32>> {
         self.list_versions(subject, Changes::default()).await
     }
@@ -64,73 +67,56 @@ impl Client {
     async fn list_versions(&self, subject: &str, changes: Changes) -> Result<Vec<u32>> {
         let escaped = escape_subject(subject)?;
         let what = format!("the versions of {subject:?}");
-        match self
-            .connection
-            .call(&what, changes, |settings| {
-                get_all_versions(settings, escaped.clone())
-            })
-            .await
-        {
-            Ok(Answer {
-                value: mut versions,
-                ..
-            }) => {
-                versions.sort_unstable();
-                Ok(versions)
-            }
-            Err(cause) if cause.kind() == ErrorKind::Schema => Ok(Vec::new()),
-            Err(cause) => Err(cause),
-        }
+        let list = |settings| get_all_versions(settings, escaped.clone());
+        let mut versions = match self.connection.call(&what, changes, list).await {
+            Ok(answer) => answer.value,
+            Err(cause) if cause.kind() == ErrorKind::Schema => Vec::new(),
+            Err(cause) => return Err(cause),
+        };
+        versions.sort_unstable();
+        Ok(versions)
     }
 
-    /// Returns its id.
+    /// Registers a schema as the subject's next version, and returns its id.
     pub async fn register(&self, subject: &str, entry: &Entry) -> Result<u32> {
         let what = format!("a new version of {subject:?}");
-        let (subject, body) = (escape_subject(subject)?, request_body(entry));
-        let answer = self
-            .perform(&what, Changes::default(), SrCall::PostNew(&subject, &body))
-            .await?;
+        let subject = escape_subject(subject)?;
+        let body = request_body(entry);
+        let call = SrCall::PostNew(&subject, &body);
+        let answer = self.perform(&what, Changes::default(), call).await?;
         answer.value.id.ok_or_else(|| {
             self.connection
                 .misconfigured("gave no id for the new schema")
         })
     }
 
-    /// The version of the subject that the registry takes for this very schema, if it has one.
+    /// The version of the subject that holds this very schema, if the registry knows of one.
     pub async fn find_version(&self, subject: &str, entry: &Entry) -> Result<Option<u32>> {
         let what = format!("such schema under {subject:?}");
-        let (subject, body) = (escape_subject(subject)?, request_body(entry));
-        match self
-            .perform(
-                &what,
-                Changes::default(),
-                SrCall::PostForVersion(&subject, &body),
-            )
-            .await
-        {
+        let subject = escape_subject(subject)?;
+        let body = request_body(entry);
+        let call = SrCall::PostForVersion(&subject, &body);
+        match self.perform(&what, Changes::default(), call).await {
             Ok(answer) => Ok(answer.value.version),
             Err(cause) if is_not_offered(&cause) => Ok(None),
             Err(cause) => Err(cause),
         }
     }
 
-    /// Asks whether the subject would take this schema, whose references must be registered already.
+    /// Asks whether the subject would take this schema. Its references must be registered already.
     pub async fn check_compatibility(&self, subject: &str, entry: &Entry) -> Result<Verdict> {
         let what = format!("the compatibility of a new version of {subject:?}");
         let subject = escape_subject(subject)?;
+        // The converter would check each reference as a new version of its own subject. So it is
+        // given an empty schema, and the middleware puts the real body in its place.
         let check = |settings| {
-            is_compatible_schema(
-                settings,
-                subject.clone(),
-                SuppliedSchema::new(None, SchemaType::Avro, String::new()),
-            )
+            let empty = SuppliedSchema::new(None, SchemaType::Avro, String::new());
+            is_compatible_schema(settings, subject.clone(), empty)
         };
-        // The converter's path checks all the versions that the subject's level demands. Karapace has only the other.
-        for path in [
-            None,
-            Some(format!("/compatibility/subjects/{subject}/versions/latest")),
-        ] {
-            // The converter's own body could name references only by checking each as a new version of its subject.
+        // The converter's own path checks every version that the subject's level demands. Karapace
+        // offers only the check against the latest.
+        let against_latest = format!("/compatibility/subjects/{subject}/versions/latest");
+        for path in [None, Some(against_latest)] {
             let changes = Changes {
                 path,
                 body: Some(request_body(entry)),
@@ -138,15 +124,7 @@ impl Client {
             };
             match self.connection.call(&what, changes, check).await {
                 Ok(answer) if answer.value => return Ok(Verdict::Compatible),
-                Ok(answer) => {
-                    let messages = &parse(&answer.body)["messages"];
-                    let reasons = messages
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .filter_map(Value::as_str);
-                    return Ok(Verdict::Incompatible(reasons.map(printable).collect()));
-                }
+                Ok(answer) => return Ok(Verdict::Incompatible(reasons_in(&answer.body))),
                 Err(cause) if is_not_offered(&cause) => {}
                 Err(cause) => return Err(cause),
             }
@@ -154,7 +132,7 @@ impl Client {
         Ok(Verdict::Unavailable)
     }
 
-    /// The compatibility level that applies to a subject, such as `BACKWARD`, if this account may read it.
+    /// The subject's compatibility level, such as `BACKWARD`, if this account may read it.
     pub async fn compatibility_level(&self, subject: &str) -> Result<Option<String>> {
         let what = format!("the compatibility level of {subject:?}");
         for path in [
@@ -168,7 +146,7 @@ impl Client {
             };
             match self.perform(&what, changes, SrCall::GetLatest("")).await {
                 Ok(answer) => {
-                    if let Some(level) = parse(&answer.body)["compatibilityLevel"].as_str() {
+                    if let Some(level) = parse_json(&answer.body)["compatibilityLevel"].as_str() {
                         return Ok(Some(level.to_ascii_uppercase()));
                     }
                 }
@@ -191,91 +169,72 @@ impl Client {
     }
 
     async fn fetch(&self, lookup: &Lookup) -> Result<Answer<RawRegisteredSchema>> {
-        let what = lookup.to_string();
-        match lookup {
-            Lookup::Version(subject, Version::Latest) => {
-                self.perform(
-                    &what,
-                    Changes::default(),
-                    SrCall::GetLatest(&escape_subject(subject)?),
-                )
-                .await
-            }
-            Lookup::Version(subject, Version::Number(number)) => {
-                let subject = escape_subject(subject)?;
-                self.perform(
-                    &what,
-                    Changes::default(),
-                    SrCall::GetBySubjectAndVersion(&subject, *number),
-                )
-                .await
+        let escaped;
+        let mut changes = Changes::default();
+        let call = match lookup {
+            Lookup::Version(subject, version) => {
+                escaped = escape_subject(subject)?;
+                match version {
+                    Version::Latest => SrCall::GetLatest(&escaped),
+                    Version::Number(number) => SrCall::GetBySubjectAndVersion(&escaped, *number),
+                }
             }
             Lookup::EvenDeleted(subject, number) => {
-                let subject = escape_subject(subject)?;
-                self.perform(
-                    &what,
-                    query(WITH_DELETED),
-                    SrCall::GetBySubjectAndVersion(&subject, *number),
-                )
-                .await
+                escaped = escape_subject(subject)?;
+                changes = query(WITH_DELETED);
+                SrCall::GetBySubjectAndVersion(&escaped, *number)
             }
-            Lookup::Id(id, None) => {
-                self.perform(&what, Changes::default(), SrCall::GetById(*id))
-                    .await
+            Lookup::Id(id, subject) => {
+                if let Some(subject) = subject {
+                    let subject = utf8_percent_encode(subject, ESCAPED);
+                    changes = query(&format!("subject={subject}"));
+                }
+                SrCall::GetById(*id)
             }
-            Lookup::Id(id, Some(subject)) => {
-                let changes = query(&format!(
-                    "subject={}",
-                    utf8_percent_encode(subject, ESCAPED)
-                ));
-                self.perform(&what, changes, SrCall::GetById(*id)).await
-            }
-        }
+        };
+        self.perform(&lookup.to_string(), changes, call).await
     }
 }
 
 impl Source for Client {
     async fn entry(&self, lookup: &Lookup) -> Result<Entry> {
         let Answer { value: raw, body } = self.fetch(lookup).await?;
-        let not_a_registry = |what| {
-            self.connection
-                .misconfigured(format!("gave no {what} for {lookup}; check registry_url"))
+        let missing = |what| {
+            let reason = format!("gave no {what} for {lookup}; check registry_url");
+            self.connection.misconfigured(reason)
         };
-        if let Some(kind) = raw
-            .schema_type
-            .filter(|kind| !kind.eq_ignore_ascii_case("avro"))
+        if let Some(kind) = &raw.schema_type
+            && !kind.eq_ignore_ascii_case("avro")
         {
-            return Err(self
-                .connection
-                .lacks(format!("holds {lookup} as {}, not as Avro", excerpt(&kind))));
+            let reason = format!("holds {lookup} as {}, not as Avro", excerpt(kind));
+            return Err(self.connection.schema_error(reason));
         }
         let mut entry = Entry {
-            schema: raw.schema.ok_or_else(|| not_a_registry("schema"))?,
-            rules: rules::in_rule_set(&parse(&body)["ruleSet"]),
+            schema: raw.schema.ok_or_else(|| missing("schema"))?,
+            rules: rules::in_rule_set(&parse_json(&body)["ruleSet"]),
             ..Entry::default()
         };
         if let Lookup::Id(id, _) = lookup {
             entry.id = Some(*id);
         } else {
-            let version = raw.version.ok_or_else(|| not_a_registry("version"))?;
+            let version = raw.version.ok_or_else(|| missing("version"))?;
             if lookup.number().is_some_and(|asked| asked != version) {
-                return Err(self
-                    .connection
-                    .misconfigured(format!("gave version {version} when asked for {lookup}")));
+                let reason = format!("gave version {version} when asked for {lookup}");
+                return Err(self.connection.misconfigured(reason));
             }
             entry.subject = lookup.subject().map(str::to_owned);
             entry.version = Some(version);
-            entry.id = Some(raw.id.ok_or_else(|| not_a_registry("id"))?);
+            entry.id = Some(raw.id.ok_or_else(|| missing("id"))?);
         }
 
-        // Confluent looks through its contexts for a subject or an id that names none, and its reply says where it
-        // found it. If the entry's own subject does not show that context, its references have to.
-        let found_in = raw
-            .subject
-            .as_deref()
-            .and_then(context_of)
-            .or(lookup.subject().and_then(context_of));
-        let hidden_context = found_in.filter(|_| entry.context().is_none());
+        // Confluent searches its contexts for a subject or an id that names none, and its reply
+        // says where it found it. References are in that context too. Unless the entry's own
+        // subject shows it, it is written into each of them.
+        let mut hidden_context = None;
+        if entry.context().is_none() {
+            let in_reply = raw.subject.as_deref().and_then(context_of);
+            hidden_context = in_reply.or(lookup.subject().and_then(context_of));
+        }
         for raw in raw.references.unwrap_or_default() {
             let reference = Reference {
                 name: raw.name,
@@ -288,8 +247,20 @@ impl Source for Client {
     }
 }
 
+/// The reasons that a reply gives for an incompatibility.
+fn reasons_in(body: &[u8]) -> Vec<String> {
+    match &parse_json(body)["messages"] {
+        Value::Array(messages) => messages
+            .iter()
+            .filter_map(Value::as_str)
+            .map(printable)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
 /// Whether a call was refused in a way that says nothing against the schema that it was about.
-fn is_not_offered(cause: &crate::Error) -> bool {
+fn is_not_offered(cause: &Error) -> bool {
     matches!(refusal_status(cause), Some(403 | 404 | 405 | 501))
 }
 
@@ -300,11 +271,11 @@ fn query(pair: &str) -> Changes {
     }
 }
 
-fn parse(body: &[u8]) -> Value {
+fn parse_json(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_default()
 }
 
-/// Older Redpanda rejects keys that it does not know, so the body has the fewest.
+/// Older Redpanda rejects keys that it does not know, so the body has only those that it needs.
 fn request_body(entry: &Entry) -> String {
     let mut body = json!({"schema": entry.schema});
     if !entry.references.is_empty() {

@@ -1,4 +1,4 @@
-//! Runs a call of schema_registry_converter's client with retries and failover, and explains how it failed.
+//! Runs a call of schema_registry_converter with retries and failover, and explains its failure.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,7 +9,7 @@ use schema_registry_converter::async_impl::schema_registry::SrSettings;
 use schema_registry_converter::error::SRCError;
 use url::Url;
 
-use super::exchange::{Changes, Exchange, Failure, Refusal, layer};
+use super::middleware::{Call, Changes, Failure, Observed, Outage, Refusal, layer};
 use crate::config::{Auth, Registry};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::support::backoff::backoff;
@@ -17,14 +17,14 @@ use crate::support::backoff::backoff;
 const ATTEMPTS: u32 = 4;
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// No further attempt starts after this long.
-const PATIENCE: Duration = Duration::from_secs(8);
+const RETRY_DEADLINE: Duration = Duration::from_secs(8);
 const REDIRECTS: usize = 5;
 
 pub(super) struct Connection {
     registry: Registry,
     /// The converter always starts with its first URL, so there is a route that starts with each.
     routes: Vec<Route>,
-    /// The route whose first URL answered last.
+    /// The index of the route that starts with the URL that answered most recently.
     preferred: AtomicUsize,
 }
 
@@ -39,6 +39,12 @@ pub(super) struct Answer<T> {
     pub body: Vec<u8>,
 }
 
+/// How one round through the registry's URLs ended.
+enum Attempt<T> {
+    Finished(Result<Answer<T>>),
+    Retry(Outage),
+}
+
 /// The HTTP status with which the registry refused a call, if that is what this error is.
 pub(crate) fn refusal_status(error: &Error) -> Option<u16> {
     std::error::Error::source(error)?
@@ -48,7 +54,8 @@ pub(crate) fn refusal_status(error: &Error) -> Option<u16> {
 
 impl Connection {
     pub fn new(registry: &Registry) -> Result<Connection> {
-        // Reading the system's certificates takes longer than a whole small run.
+        // Reading the system's certificates takes longer than a whole small run, so plain HTTP
+        // does without them.
         let needs_tls = registry.urls.iter().any(|url| url.scheme() == "https");
         let tls = if needs_tls {
             registry.tls.client()?
@@ -71,15 +78,15 @@ impl Connection {
         })
     }
 
-    /// Makes a call until one of the URLs answers. `what` is what it is about, for errors.
-    pub async fn call<'a, T, Call>(
+    /// Makes a call, and retries it until one of the URLs answers. Errors name it as `what`.
+    pub async fn call<'a, T, F>(
         &'a self,
         what: &str,
         changes: Changes,
-        call: impl Fn(&'a SrSettings) -> Call,
+        call: impl Fn(&'a SrSettings) -> F,
     ) -> Result<Answer<T>>
     where
-        Call: Future<Output = Result<T, SRCError>>,
+        F: Future<Output = Result<T, SRCError>>,
     {
         let start = Instant::now();
         let mut attempts = 0;
@@ -87,94 +94,110 @@ impl Connection {
             attempts += 1;
             let first = self.preferred.load(Ordering::Relaxed);
             let route = &self.routes[first];
-            let (result, mut replies) =
-                Exchange::run(route.urls.clone(), changes.clone(), call(&route.settings)).await;
-            let outage = replies.iter().rev().find_map(|reply| match reply {
-                Err(Failure::Outage {
-                    reason,
-                    retry_after,
-                }) => Some((reason.clone(), *retry_after)),
-                _ => None,
-            });
-            let last = replies.pop();
-            let prefer_last = || {
-                self.preferred.store(
-                    (first + replies.len()) % self.routes.len(),
-                    Ordering::Relaxed,
-                )
+            let observed = Call::run(route.urls.clone(), changes.clone(), call(&route.settings));
+            let outage = match self.judge(observed.await, first, what) {
+                Attempt::Finished(result) => return result,
+                Attempt::Retry(outage) => outage,
             };
-            match (result, last, outage) {
-                (Ok(value), Some(Ok(body)), _) => {
-                    prefer_last();
-                    return Ok(Answer { value, body });
-                }
-                (_, Some(Err(Failure::Refused(refusal))), _) => {
-                    prefer_last();
-                    return Err(self.explain(&refusal, what).caused_by(refusal));
-                }
-                (_, _, Some((reason, retry_after))) => {
-                    if attempts == ATTEMPTS || start.elapsed() > PATIENCE {
-                        let place = self.registry.name();
-                        return Err(error!(
-                            Registry,
-                            "cannot reach the registry at {place} ({attempts} attempts): {reason}"
-                        ));
-                    }
-                    tokio::time::sleep(backoff(attempts).max(retry_after)).await;
-                }
-                (_, Some(Err(failure)), None) => {
-                    return Err(self.misconfigured(&failure).caused_by(failure));
-                }
-                (_, Some(Ok(_)), None) => {
-                    return Err(self.misconfigured(format!(
-                        "did not answer as a registry does for {what}; check registry_url"
-                    )));
-                }
-                (_, None, None) => {
-                    return Err(self
-                        .misconfigured("cannot be called with that username, password or token"));
-                }
+            if attempts == ATTEMPTS || start.elapsed() > RETRY_DEADLINE {
+                return Err(error!(
+                    Registry,
+                    "cannot reach the registry at {} ({attempts} attempts): {}",
+                    self.registry.name(),
+                    outage.reason
+                ));
             }
+            tokio::time::sleep(backoff(attempts).max(outage.retry_after)).await;
+        }
+    }
+
+    /// Decides what a round that started at the URL with the index `first` has come to. A URL that
+    /// answered, even with a refusal, is tried first from now on.
+    fn judge<T>(
+        &self,
+        observed: Observed<Result<T, SRCError>>,
+        first: usize,
+        what: &str,
+    ) -> Attempt<T> {
+        let Observed {
+            result,
+            mut replies,
+        } = observed;
+        let outage = replies.iter().rev().find_map(|reply| match reply {
+            Err(Failure::Outage(outage)) => Some(outage.clone()),
+            _ => None,
+        });
+        let Some(last_reply) = replies.pop() else {
+            // The converter could not even build a request.
+            let reason = "cannot be called with that username, password or token";
+            return Attempt::Finished(Err(self.misconfigured(reason)));
+        };
+        let last_url = (first + replies.len()) % self.routes.len();
+
+        let unusable = match (last_reply, result) {
+            (Ok(body), Ok(value)) => {
+                self.preferred.store(last_url, Ordering::Relaxed);
+                return Attempt::Finished(Ok(Answer { value, body }));
+            }
+            (Err(Failure::Refused(refusal)), _) => {
+                self.preferred.store(last_url, Ordering::Relaxed);
+                return Attempt::Finished(Err(self.explain(&refusal, what).caused_by(refusal)));
+            }
+            (Err(failure), _) => self.misconfigured(&failure).caused_by(failure),
+            (Ok(_), Err(_)) => self.misconfigured(format!(
+                "did not answer as a registry does for {what}; check registry_url"
+            )),
+        };
+        // If any URL was only down, it may still give a proper answer.
+        match outage {
+            Some(outage) => Attempt::Retry(outage),
+            None => Attempt::Finished(Err(unusable)),
         }
     }
 
     fn explain(&self, refusal: &Refusal, what: &str) -> Error {
         // Karapace answers 404 to a read that is denied.
-        let denied = if self.registry.auth.is_some() {
-            ", or this account may not read it"
-        } else {
-            ""
+        let or_denied = match self.registry.auth {
+            Some(_) => ", or this account may not read it",
+            None => "",
         };
+        let status = refusal.status;
         let message = refusal.message.as_deref().unwrap_or("no reason given");
-        match (refusal.status, refusal.error_code) {
-            (404, Some(40401 | 40404)) => self.lacks(format!("has no such subject{denied} ({what})")),
-            (404, Some(40402 | 40406)) => self.lacks(format!("has no such version ({what})")),
-            (404, Some(40403)) => self.lacks(format!("has no {what}{denied}")),
-            (404, _) => self
-                .misconfigured(format!("answered HTTP 404 with no registry error code for {what}; check registry_url")),
-            (status @ (401 | 403), _) => self.misconfigured(format!(
-                "refused the credentials for {what} (HTTP {status}); check username and password, or token"
+        let quoted = || format!("answered HTTP {status} for {what}: {message}");
+        match (status, refusal.error_code) {
+            (404, Some(40401 | 40404)) => {
+                self.schema_error(format!("has no such subject{or_denied} ({what})"))
+            }
+            (404, Some(40402 | 40406)) => {
+                self.schema_error(format!("has no such version ({what})"))
+            }
+            (404, Some(40403)) => self.schema_error(format!("has no {what}{or_denied}")),
+            (404, _) => self.misconfigured(format!(
+                "answered HTTP 404 with no registry error code for {what}; check registry_url"
+            )),
+            (401 | 403, _) => self.misconfigured(format!(
+                "refused the credentials for {what} (HTTP {status}); \
+                 check username and password, or token"
             )),
             (300..=399, _) => {
                 let target = refusal.redirect.as_deref().unwrap_or("another place");
                 self.misconfigured(format!(
-                    "redirects to {target}, which is not followed; set registry_url to the final address"
+                    "redirects to {target}, which is not followed; \
+                     set registry_url to the final address"
                 ))
             }
-            (status @ (400 | 409 | 414 | 422), _) => {
-                self.lacks(format!("answered HTTP {status} for {what}: {message}"))
-            }
-            (status, _) => self.misconfigured(format!("answered HTTP {status} for {what}: {message}")),
+            (400 | 409 | 414 | 422, _) => self.schema_error(quoted()),
+            _ => self.misconfigured(quoted()),
         }
     }
 
-    /// The registry is not the right one, or does not let us in.
+    /// The error for a registry that is not the right one, or that refuses this account.
     pub fn misconfigured(&self, what: impl Display) -> Error {
         ErrorKind::Config.error(format!("the registry at {} {what}", self.registry.name()))
     }
 
-    /// The registry is sound, and the trouble is with this one schema.
-    pub fn lacks(&self, what: impl Display) -> Error {
+    /// The error for a registry that works, but cannot give or take this one schema.
+    pub fn schema_error(&self, what: impl Display) -> Error {
         ErrorKind::Schema.error(format!("the registry at {} {what}", self.registry.name()))
     }
 }
@@ -215,7 +238,8 @@ fn settings(registry: &Registry, urls: &[Url], tls: rustls::ClientConfig) -> Res
     })
 }
 
-/// reqwest keeps the Authorization header from other hosts, but would show them a client certificate or our own headers.
+/// After a redirect to another host, reqwest drops the Authorization header. It would still send a
+/// client certificate and the config's own headers, so with those no such redirect is followed.
 fn redirects(registry: &Registry) -> Policy {
     let must_stay = registry.tls.has_identity() || !registry.headers.is_empty();
     Policy::custom(move |attempt| {

@@ -9,15 +9,16 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::entry::{Entry, Lookup, Reference, Registered, context_of};
+use super::references::{Source, bundle};
 use super::rules::Rule;
-use super::{Entry, Lookup, Reference, Registered, Source, bundle, context_of};
 use crate::config::Version;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
-use crate::support::files::read_text;
+use crate::support::files;
 use crate::support::names::suggestion;
 
-/// What a subject's name may hold and a folder's may not, on any system.
+/// The characters that some system forbids in a folder's name. They are percent-encoded.
 const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'/')
     .add(b'\\')
@@ -30,6 +31,7 @@ const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'>')
     .add(b'|');
 
+/// The content of `<version>.json`.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Sidecar {
@@ -39,6 +41,12 @@ struct Sidecar {
     references: Vec<Reference>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rules: Vec<Rule>,
+}
+
+/// A file that is to be written.
+pub(crate) struct NewFile {
+    pub path: PathBuf,
+    pub text: String,
 }
 
 pub(crate) struct Directory {
@@ -53,21 +61,18 @@ impl Directory {
     }
 
     fn folder(&self, subject: &str) -> PathBuf {
-        // A leading dot is encoded too, so that no subject names a parent folder.
-        let (dot, rest) = subject
-            .strip_prefix('.')
-            .map_or(("", subject), |rest| ("%2E", rest));
-        let name: String = rest
-            .chars()
-            .map(|c| {
-                if c.is_ascii() {
-                    utf8_percent_encode(&c.to_string(), UNSAFE).to_string()
-                } else {
-                    c.into()
-                }
-            })
-            .collect();
-        self.root.join(format!("{dot}{name}"))
+        let mut name = String::new();
+        for (position, c) in subject.char_indices() {
+            if position == 0 && c == '.' {
+                // A leading dot is encoded too, so that no subject names a parent folder.
+                name.push_str("%2E");
+            } else if c.is_ascii() {
+                name.extend(utf8_percent_encode(&c.to_string(), UNSAFE));
+            } else {
+                name.push(c);
+            }
+        }
+        self.root.join(name)
     }
 
     pub fn path(&self, subject: &str, version: u32) -> PathBuf {
@@ -92,23 +97,20 @@ impl Directory {
         versions
     }
 
-    /// What is in the folders of some subjects, or in the whole directory, that is neither a schema nor its sidecar.
+    /// The files that are neither a schema nor its sidecar, in the folders of some subjects, or in
+    /// the whole directory if `subjects` is empty.
     pub fn stray_files(&self, subjects: &[String]) -> Vec<PathBuf> {
         let is_visible = |name: &String| !name.starts_with('.');
-        let mut folders: Vec<PathBuf> = subjects
-            .iter()
-            .map(|subject| self.folder(subject))
-            .collect();
-        if subjects.is_empty() {
-            folders = names_in(&self.root)
-                .filter(is_visible)
-                .map(|name| self.root.join(name))
-                .collect();
-        }
-        let known: HashSet<PathBuf> = self
+        let folders: Vec<PathBuf> = if subjects.is_empty() {
+            let names = names_in(&self.root).filter(is_visible);
+            names.map(|name| self.root.join(name)).collect()
+        } else {
+            subjects.iter().map(|name| self.folder(name)).collect()
+        };
+        let subject_folders: HashSet<PathBuf> = self
             .subjects()
             .iter()
-            .map(|subject| self.folder(subject))
+            .map(|name| self.folder(name))
             .collect();
         let mut strays = Vec::new();
         for folder in folders {
@@ -120,7 +122,7 @@ impl Directory {
                 let version = version_in(&name, ".avsc").or(version_in(&name, ".json"));
                 let has_schema =
                     version.is_some_and(|version| folder.join(format!("{version}.avsc")).exists());
-                if !has_schema || !known.contains(&folder) {
+                if !has_schema || !subject_folders.contains(&folder) {
                     strays.push(folder.join(name));
                 }
             }
@@ -131,93 +133,86 @@ impl Directory {
 
     pub fn read(&self, subject: &str, version: Version) -> Result<Entry> {
         let versions = self.versions(subject);
-        let found = versions
-            .iter()
-            .rev()
-            .find(|number| [Version::Latest, Version::Number(**number)].contains(&version));
-        let Some(&number) = found else {
-            let hint = if versions.is_empty() {
-                suggestion(subject, self.subjects().iter().map(String::as_str))
-            } else {
-                String::new()
-            };
-            return Err(error!(
-                Schema,
-                "{} has no {}{hint}",
-                self.root.display(),
-                Lookup::Version(subject.to_owned(), version)
-            ));
+        let found = match version {
+            Version::Latest => versions.last(),
+            Version::Number(number) => versions.iter().find(|known| **known == number),
         };
-        let text = |path: &Path| {
-            read_text(path, limits::SCHEMA_BYTES)
-                .map_err(|cause| error!(Schema, "cannot read {}: {cause}", path.display()))
+        let Some(&number) = found else {
+            return Err(self.no_such_version(subject, version));
         };
         let path = self.path(subject, number);
-        let beside = path.with_extension("json");
-        let sidecar = match beside.exists() {
-            true => serde_json::from_str(&text(&beside)?)
-                .map_err(|cause| error!(Schema, "{}: {cause}", beside.display()))?,
-            false => Sidecar::default(),
-        };
+        let sidecar = Sidecar::read(&path.with_extension("json"))?;
         Ok(Entry {
             subject: Some(subject.to_owned()),
             version: Some(number),
             id: sidecar.id,
-            schema: text(&path)?,
+            schema: read_schema_file(&path)?,
             references: sidecar.references,
             rules: sidecar.rules,
         })
     }
 
-    /// The schema's file, and its sidecar if there is anything to put in one. A registry's single line is laid out.
-    pub fn files(&self, subject: &str, version: u32, entry: &Entry) -> Vec<(PathBuf, String)> {
+    fn no_such_version(&self, subject: &str, version: Version) -> Error {
+        let mut hint = String::new();
+        if self.versions(subject).is_empty() {
+            hint = suggestion(subject, self.subjects().iter().map(String::as_str));
+        }
+        let lookup = Lookup::Version(subject.to_owned(), version);
+        error!(Schema, "{} has no {lookup}{hint}", self.root.display())
+    }
+
+    /// The schema's file, and its sidecar if it needs one.
+    pub fn files(&self, subject: &str, version: u32, entry: &Entry) -> Vec<NewFile> {
+        // A registry gives a schema as one line, which is hard to read and to compare.
+        let text = if entry.schema.trim().contains('\n') {
+            entry.schema.clone()
+        } else {
+            pretty_json(&entry.schema) + "\n"
+        };
         let path = self.path(subject, version);
+        let mut files = vec![NewFile { path, text }];
+        files.extend(self.sidecar_file(subject, version, entry));
+        files
+    }
+
+    fn sidecar_file(&self, subject: &str, version: u32, entry: &Entry) -> Option<NewFile> {
+        if entry.id.is_none() && entry.references.is_empty() {
+            return None;
+        }
         let sidecar = Sidecar {
             id: entry.id,
             references: entry.references.clone(),
             rules: entry.rules.clone(),
         };
-        let sidecar = (entry.id.is_some() || !entry.references.is_empty())
-            .then(|| serde_json::to_string_pretty(&sidecar).unwrap_or_default() + "\n");
-        let schema = if entry.schema.trim().contains('\n') {
-            entry.schema.clone()
-        } else {
-            laid_out(&entry.schema)
-        };
-        [(path.clone(), schema)]
-            .into_iter()
-            .chain(sidecar.map(|text| (path.with_extension("json"), text)))
-            .collect()
+        Some(NewFile {
+            path: self.path(subject, version).with_extension("json"),
+            text: serde_json::to_string_pretty(&sidecar).unwrap_or_default() + "\n",
+        })
     }
 
     /// Writes a schema with its id and references.
     pub fn write(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
-        self.files(subject, version, entry)
-            .iter()
-            .try_for_each(save)
+        for file in self.files(subject, version, entry) {
+            file.save()?;
+        }
+        Ok(())
     }
 
     /// Writes the id and references of a schema that is there already.
     pub fn record(&self, subject: &str, version: u32, entry: &Entry) -> Result<()> {
-        self.files(subject, version, entry)
-            .iter()
-            .skip(1)
-            .try_for_each(save)
+        match self.sidecar_file(subject, version, entry) {
+            Some(file) => file.save(),
+            None => Ok(()),
+        }
     }
 
-    /// The first file whose schema is `wanted`.
+    /// The first file whose schema is `wanted`. Files that cannot be read are passed over.
     pub async fn search(&self, wanted: impl Fn(&Registered) -> bool) -> Option<Arc<Registered>> {
         for subject in self.subjects() {
             for version in self.versions(&subject) {
-                let found = bundle(
-                    &Files(self),
-                    &Lookup::Version(subject.clone(), Version::Number(version)),
-                )
-                .await;
-                if let Some(found) = found
-                    .and_then(Registered::parse)
-                    .ok()
-                    .filter(|found| wanted(found))
+                let read = bundle(&ByVersion(self), &Lookup::numbered(&subject, version)).await;
+                if let Ok(found) = read.and_then(Registered::parse)
+                    && wanted(&found)
                 {
                     return Some(found);
                 }
@@ -227,21 +222,38 @@ impl Directory {
     }
 }
 
-fn save((path, text): &(PathBuf, String)) -> Result<()> {
-    let saved = path
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| crate::support::files::replace(path, text.as_bytes()));
-    saved.map_err(|cause| error!(Store, "cannot write {}: {cause}", path.display()))
+impl Sidecar {
+    /// A missing file is an empty sidecar.
+    fn read(path: &Path) -> Result<Sidecar> {
+        if !path.exists() {
+            return Ok(Sidecar::default());
+        }
+        serde_json::from_str(&read_schema_file(path)?)
+            .map_err(|cause| error!(Schema, "{}: {cause}", path.display()))
+    }
 }
 
-/// JSON over many lines, with its keys in their order.
-fn laid_out(json: &str) -> String {
-    let ordered = serde_json::from_str::<serde_yaml::Value>(json).ok();
-    ordered
-        .and_then(|value| serde_json::to_string_pretty(&value).ok())
-        .unwrap_or_else(|| json.to_owned())
-        + "\n"
+impl NewFile {
+    fn save(&self) -> Result<()> {
+        let failed = |cause| error!(Store, "cannot write {}: {cause}", self.path.display());
+        if let Some(folder) = self.path.parent() {
+            std::fs::create_dir_all(folder).map_err(failed)?;
+        }
+        files::replace(&self.path, self.text.as_bytes()).map_err(failed)
+    }
+}
+
+/// Reads a schema or a sidecar.
+pub(crate) fn read_schema_file(path: &Path) -> Result<String> {
+    files::read_text(path, limits::SCHEMA_BYTES)
+        .map_err(|cause| error!(Schema, "cannot read {}: {cause}", path.display()))
+}
+
+/// Spreads JSON over many lines. It goes through YAML's value, which keeps the order of keys.
+fn pretty_json(json: &str) -> String {
+    serde_json::from_str::<serde_yaml::Value>(json)
+        .and_then(|value| serde_json::to_string_pretty(&value))
+        .unwrap_or_else(|_| json.to_owned())
 }
 
 /// The version that a file's name gives, such as 2 for `2.avsc`. `02.avsc` and `0.avsc` give none.
@@ -258,15 +270,23 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
         .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
-/// The directory as a source of versions alone, on which the search for an id is built.
-struct Files<'a>(&'a Directory);
+/// The directory as a source that knows no ids. The search for an id reads files through it, so
+/// that the search does not call itself.
+struct ByVersion<'a>(&'a Directory);
 
-impl Source for Files<'_> {
+impl Source for ByVersion<'_> {
     async fn entry(&self, lookup: &Lookup) -> Result<Entry> {
+        let ByVersion(directory) = self;
         match lookup {
-            Lookup::Version(subject, version) => self.0.read(subject, *version),
-            Lookup::EvenDeleted(subject, number) => self.0.read(subject, Version::Number(*number)),
-            Lookup::Id(..) => Err(error!(Schema, "{} has no {lookup}", self.0.root.display())),
+            Lookup::Version(subject, version) => directory.read(subject, *version),
+            Lookup::EvenDeleted(subject, number) => {
+                directory.read(subject, Version::Number(*number))
+            }
+            Lookup::Id(..) => Err(error!(
+                Schema,
+                "{} has no {lookup}",
+                directory.root.display()
+            )),
         }
     }
 }
@@ -274,7 +294,8 @@ impl Source for Files<'_> {
 impl Source for Directory {
     async fn entry(&self, lookup: &Lookup) -> Result<Entry> {
         if let Lookup::Id(id, subject) = lookup {
-            // Each context gives its own ids. As in a registry, a lookup that names none may find an id in any.
+            // Each context has its own ids. As in a registry, a lookup that names no context may
+            // find the id in any.
             let context = subject.as_deref().and_then(context_of);
             let mut found = self
                 .search(|schema| schema.id() == *id && schema.bundle.entry.context() == context)
@@ -286,6 +307,6 @@ impl Source for Directory {
                 return Ok(found.bundle.entry.clone());
             }
         }
-        Files(self).entry(lookup).await
+        ByVersion(self).entry(lookup).await
     }
 }

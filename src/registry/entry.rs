@@ -1,31 +1,36 @@
-//! A schema as a registry or a directory holds it, and the gathering of all that it refers to.
+//! A schema as a registry or a directory holds it, and the ways to ask for one.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::rules::{self, Activity, Rule};
-use crate::avro::Schema;
+use crate::avro::{Difference, Schema};
 use crate::config::Version;
-use crate::error::{Result, error};
-use crate::limits;
+use crate::error::Result;
 use crate::support::names::excerpt;
 
 /// Where made-up ids start. Messages on the local bus hold them, so they never change.
 const MADE_UP_IDS: u32 = 1 << 30;
 
+/// What a registry or a directory is asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Lookup {
+    /// A version of a subject.
     Version(String, Version),
     /// A version that may have been soft-deleted since a message or a reference named it.
     EvenDeleted(String, u32),
-    /// Ids are per context, which the subject gives if it is known.
+    /// An id, with a subject if one is known. Each context has its own ids, and the subject says
+    /// which context is meant.
     Id(u32, Option<String>),
 }
 
 impl Lookup {
+    pub fn numbered(subject: &str, number: u32) -> Lookup {
+        Lookup::Version(subject.to_owned(), Version::Number(number))
+    }
+
     pub fn subject(&self) -> Option<&str> {
         match self {
             Lookup::Version(subject, _) | Lookup::EvenDeleted(subject, _) => Some(subject),
@@ -61,7 +66,10 @@ impl fmt::Display for Lookup {
 /// The `:.prod:` of the subject `:.prod:sample`. A subject of the default context has none.
 pub(crate) fn context_of(subject: &str) -> Option<&str> {
     let name_length = subject.strip_prefix(":.")?.find(':')?;
-    Some(&subject[..name_length + ":.:".len()]).filter(|_| name_length > 0)
+    if name_length == 0 {
+        return None;
+    }
+    Some(&subject[..name_length + ":.:".len()])
 }
 
 /// One schema as a registry or a directory holds it.
@@ -83,7 +91,7 @@ impl Entry {
     }
 
     /// Its references, each with the subject under which it is really found.
-    fn qualified_references(&self) -> Vec<Reference> {
+    pub(super) fn qualified_references(&self) -> Vec<Reference> {
         self.references
             .iter()
             .map(|reference| reference.clone().in_context(self.context()))
@@ -91,6 +99,7 @@ impl Entry {
     }
 }
 
+/// Where a type that a schema uses is defined.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reference {
     pub name: String,
@@ -111,14 +120,24 @@ impl Reference {
     }
 }
 
-/// An entry with all that it refers to, each after those that it refers to itself.
+/// An entry with all that it refers to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bundle {
     pub entry: Entry,
-    /// Each reference has its context in its subject.
-    pub referenced: Vec<(Reference, Entry)>,
+    /// Each of these comes after those that it refers to itself.
+    pub referenced: Vec<Referenced>,
 }
 
+/// A schema that another one refers to. The disk cache may hold one as a list of these two fields,
+/// so their order must stay.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Referenced {
+    /// Its subject includes its context.
+    pub reference: Reference,
+    pub entry: Entry,
+}
+
+/// A parsed schema, with the bundle that it came from.
 #[derive(Debug)]
 pub(crate) struct Registered {
     pub schema: Schema,
@@ -130,7 +149,7 @@ impl Registered {
         let referenced: Vec<&str> = bundle
             .referenced
             .iter()
-            .map(|(_, entry)| entry.schema.as_str())
+            .map(|referenced| referenced.entry.schema.as_str())
             .collect();
         Ok(Arc::new(Registered {
             schema: Schema::parse(&bundle.entry.schema, &referenced)?,
@@ -138,7 +157,8 @@ impl Registered {
         }))
     }
 
-    /// The registry's id, or else one made up from the fingerprint, far above those that registries give.
+    /// The registry's id, or else one made up from the fingerprint. Made-up ids are far above
+    /// those that registries give.
     pub fn id(&self) -> u32 {
         self.bundle
             .entry
@@ -154,7 +174,13 @@ impl Registered {
         self.bundle.entry.version.unwrap_or_default()
     }
 
-    /// Fails if the registry demands that a rule is run. As in Confluent's serializers, those of references do not count.
+    /// Doc strings and layout do not count, because registries rewrite a schema's text.
+    pub fn is_same_schema(&self, other: &Registered) -> bool {
+        Difference::between(String::new(), &self.schema, &other.schema).is_empty()
+    }
+
+    /// Fails if the registry demands that a rule is run. As in Confluent's serializers, the rules
+    /// of references do not count.
     pub fn check_rules(&self, activity: Activity) -> Result<()> {
         let entry = &self.bundle.entry;
         rules::check(&entry.rules, activity).map_err(|cause| match &entry.subject {
@@ -164,82 +190,17 @@ impl Registered {
     }
 }
 
-/// Somewhere that holds entries.
-pub(crate) trait Source {
-    fn entry(&self, lookup: &Lookup) -> impl Future<Output = Result<Entry>> + Send;
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Fetches an entry and all that it refers to.
-pub(crate) async fn bundle(source: &(impl Source + Sync), lookup: &Lookup) -> Result<Bundle> {
-    complete(source, source.entry(lookup).await?).await
-}
-
-enum Step {
-    Fetch(Reference),
-    /// All that this entry refers to has been gathered.
-    Finish(Reference, Entry),
-}
-
-enum Progress {
-    Started,
-    Finished,
-}
-
-/// Fetches all that an entry refers to.
-pub(crate) async fn complete(source: &(impl Source + Sync), entry: Entry) -> Result<Bundle> {
-    let parent = entry
-        .subject
-        .as_deref()
-        .map_or("the schema".into(), |subject| {
-            format!("{:?}", excerpt(subject))
-        });
-    let lookup_of =
-        |reference: &Reference| Lookup::EvenDeleted(reference.subject.clone(), reference.version);
-    let steps_of = |entry: &Entry| {
-        entry
-            .qualified_references()
-            .into_iter()
-            .rev()
-            .map(Step::Fetch)
-    };
-    let mut referenced = Vec::new();
-    let mut progress = HashMap::new();
-    let mut stack: Vec<Step> = steps_of(&entry).collect();
-    while let Some(step) = stack.pop() {
-        let reference = match step {
-            Step::Fetch(reference) => reference,
-            Step::Finish(reference, fetched) => {
-                progress.insert(lookup_of(&reference), Progress::Finished);
-                referenced.push((reference, fetched));
-                continue;
-            }
-        };
-        let lookup = lookup_of(&reference);
-        match progress.get(&lookup) {
-            Some(Progress::Finished) => continue,
-            Some(Progress::Started) => {
-                return Err(error!(
-                    Schema,
-                    "{parent}: its references go round in a circle at {lookup}"
-                ));
-            }
-            None if progress.len() >= limits::REFERENCES => {
-                return Err(error!(
-                    Schema,
-                    "{parent} refers to more than {} schemas",
-                    limits::REFERENCES
-                ));
-            }
-            None => {}
-        }
-        let fetched = source
-            .entry(&lookup)
-            .await
-            .map_err(|cause| cause.at(format_args!("a reference of {parent}")))?;
-        let inner = steps_of(&fetched);
-        progress.insert(lookup, Progress::Started);
-        stack.push(Step::Finish(reference, fetched));
-        stack.extend(inner);
+    #[test]
+    fn a_cached_bundle_may_hold_each_referenced_schema_as_a_pair() {
+        let entry = r#"{"subject": "s", "version": 1, "id": 2, "schema": "x", "references": []}"#;
+        let reference = r#"{"name": "n", "subject": "s", "version": 1}"#;
+        let cached = format!(r#"{{"entry": {entry}, "referenced": [[{reference}, {entry}]]}}"#);
+        let bundle: Bundle = serde_json::from_str(&cached).unwrap();
+        assert_eq!(bundle.referenced[0].reference.name, "n");
+        assert_eq!(bundle.referenced[0].entry, bundle.entry);
     }
-    Ok(Bundle { entry, referenced })
 }

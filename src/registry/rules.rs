@@ -38,15 +38,17 @@ impl Rule {
     }
 }
 
-/// The enabled rules in each list of a reply's `ruleSet`: `domainRules`, `encodingRules`, `migrationRules` and any other.
+/// The enabled rules of a reply's `ruleSet`. It has the lists `domainRules`, `encodingRules` and
+/// `migrationRules`, and any other list that it gains is read too.
 pub(super) fn in_rule_set(rule_set: &Value) -> Vec<Rule> {
-    let lists = rule_set
-        .as_object()
-        .into_iter()
-        .flat_map(|lists| lists.values())
-        .filter_map(Value::as_array);
+    let Some(lists) = rule_set.as_object() else {
+        return Vec::new();
+    };
     let mut rules = Vec::new();
-    for rule in lists.flatten().filter(|rule| rule["disabled"] != true) {
+    for rule in lists.values().filter_map(Value::as_array).flatten() {
+        if rule["disabled"] == true {
+            continue;
+        }
         let text = |key: &str, default: &str| rule[key].as_str().unwrap_or(default).to_owned();
         rules.push(Rule {
             name: text("name", ""),

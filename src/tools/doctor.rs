@@ -1,108 +1,110 @@
-//! Checks everything that publishing needs, online, and says what would mend each failure.
+//! Checks everything that publishing needs, online, and says how to fix each failure.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::config::{Config, Registry, Version};
+use super::finding::Finding;
+use super::schema_sync::SchemaTools;
+use crate::config::{Config, Node, Registry, Subject, Version};
+use crate::error::{ErrorKind, Result, error};
 use crate::pipeline::{Mode, Resolver, Target};
 use crate::publisher::Publisher;
 use crate::registry::is_rule_refusal;
 use crate::store::{Filter, Store};
-use crate::tools::SchemaTools;
-use crate::tools::finding::Finding;
-use crate::transport::{self, FaultKind};
+use crate::transport::{self, Check, FaultKind};
 
 impl Publisher {
     /// Checks the pipelines, the state directory, the registry and the broker, without opening a
     /// publisher. No message reaches a queue, and nothing is declared or stored.
     pub async fn doctor(config: &Config) -> Vec<Finding> {
         if !config.enabled {
-            return vec![Finding::new(
-                "config",
-                Err("enabled is false, so every publish is skipped; set it to true"),
-            )];
+            let problem = "enabled is false, so every publish is skipped; set it to true";
+            return vec![Finding::failed("config", problem)];
         }
-        let (mut findings, of_broker) = tokio::join!(schemas(config), broker(config));
-        findings.insert(1, state(config).await);
-        findings.into_iter().chain(of_broker).collect()
+        let name = "config and pipelines";
+        let resolver = Resolver::new(config.clone(), Mode::DryRun);
+        let mut findings = vec![Finding::new(name, resolver.as_ref().map(drop))];
+        findings.push(check_state(config).await);
+        let schemas = async {
+            match &resolver {
+                Ok(resolver) => check_schemas(config, resolver).await,
+                Err(_) => Vec::new(),
+            }
+        };
+        let (of_schemas, of_broker) = tokio::join!(schemas, check_broker(config));
+        findings.extend(of_schemas);
+        findings.extend(of_broker);
+        findings
     }
 }
 
-async fn schemas(config: &Config) -> Vec<Finding> {
-    let resolver = Resolver::new(config.clone(), Mode::DryRun);
-    let mut findings = vec![Finding::new(
-        "config and pipelines",
-        resolver.as_ref().map(drop),
-    )];
-    let Ok(resolver) = resolver else {
-        return findings;
-    };
+async fn check_schemas(config: &Config, resolver: &Resolver) -> Vec<Finding> {
+    let mut findings = Vec::new();
     if let Some(registry) = &config.schemas.registry {
-        let mut drifts = None;
-        // Each node of a list is checked alone, as one that is down would else go unnoticed.
+        let mut first_comparison = None;
+        // Each URL is checked alone, because failover would hide one that is down.
         for url in &registry.urls {
             let mut alone = config.clone();
             alone.schemas.registry = Some(Registry {
                 urls: vec![url.clone()],
                 ..registry.clone()
             });
-            let compared = compare_with_directory(&alone).await;
-            let reached = compared
-                .as_ref()
-                .map(drop)
-                .map_err(|cause| match cause.kind() {
-                    crate::ErrorKind::Registry => {
-                        format!("{cause}; check registry_url, and that the registry is running")
-                    }
-                    _ => cause.to_string(),
-                });
-            findings.push(Finding::new(
-                format!("registry {}", Registry::base(url)),
-                reached,
-            ));
-            drifts = drifts.or(compared.ok());
+            let name = format!("registry {}", Registry::base(url));
+            match compare_with_directory(&alone).await {
+                Ok(comparison) => {
+                    findings.push(Finding::passed(name));
+                    first_comparison.get_or_insert(comparison);
+                }
+                Err(cause) if cause.kind() == ErrorKind::Registry => {
+                    let fix = "check registry_url, and that the registry is running";
+                    findings.push(Finding::failed(name, format!("{cause}; {fix}")));
+                }
+                Err(cause) => findings.push(Finding::failed(name, cause)),
+            }
         }
-        let Some(drifts) = drifts else {
-            return findings;
-        };
-        findings.extend(drifts);
+        match first_comparison {
+            Some(comparison) => findings.extend(comparison),
+            // No URL works, so each key would only repeat that.
+            None => return findings,
+        }
     }
-    for (key, subject, version) in config.schema_keys() {
-        let named = subject
-            .zip(version)
-            .map(|(subject, version)| format!(" ({subject}, version {version})"));
-        let name = format!("schema key {key}{}", named.unwrap_or_default());
-        let problem = match resolver.resolve(key, None).await {
-            Ok(Target::Ready(_)) => {
-                let passed_over = resolver
-                    .passed_over(key)
-                    .map(|passed_over| passed_over.to_string());
-                findings.push(Finding::passed(name, passed_over.as_slice()));
-                continue;
-            }
-            Ok(Target::Skip(skip)) => format!("its records would be skipped: {}", skip.reason()),
-            Err(cause) if cause.kind() == crate::ErrorKind::Schema && !is_rule_refusal(&cause) => {
-                format!(
-                    "{cause}; mend the subject and version, or add the schema with `avropub schema push`"
-                )
-            }
-            Err(cause) => cause.to_string(),
-        };
-        findings.push(Finding::new(name, Err(problem)));
+    for (key, entry) in &config.schemas.subjects {
+        findings.push(check_key(resolver, key, entry).await);
     }
     findings
 }
 
-/// A finding for each configured version that both the registry and the directory have. The registry is asked
-/// directly, since a publisher would fall back on its cache.
-async fn compare_with_directory(config: &Config) -> crate::Result<Vec<Finding>> {
-    const DIFFERENT: &str = "they differ; see `avropub schema diff`, and take the registry's with `avropub schema pull --force`";
+async fn check_key(resolver: &Resolver, key: &str, entry: &Subject) -> Finding {
+    let name = match (&entry.subject, entry.version) {
+        (Some(subject), Some(version)) => {
+            format!("schema key {key} ({subject}, version {version})")
+        }
+        _ => format!("schema key {key}"),
+    };
+    match resolver.resolve(key, None).await {
+        Ok(Target::Ready(_)) => Finding::passed(name).with_warnings(resolver.passed_over(key)),
+        Ok(Target::Skip(skip)) => Finding::failed(
+            name,
+            format!("its records would be skipped: {}", skip.reason()),
+        ),
+        Err(cause) if cause.kind() == ErrorKind::Schema && !is_rule_refusal(&cause) => {
+            let fix =
+                "correct the subject and version, or add the schema with `avropub schema push`";
+            Finding::failed(name, format!("{cause}; {fix}"))
+        }
+        Err(cause) => Finding::failed(name, cause),
+    }
+}
+
+/// Gives a finding for each configured version that both the registry and the directory have. The
+/// registry is asked directly, since a publisher would fall back on its cache.
+async fn compare_with_directory(config: &Config) -> Result<Vec<Finding>> {
     let tools = SchemaTools::open(config)?;
     let mut findings = Vec::new();
-    for (subject, version) in config
-        .schema_keys()
-        .filter_map(|(_, subject, version)| subject.zip(version))
-    {
+    for entry in config.schemas.subjects.values() {
+        let (Some(subject), Some(version)) = (&entry.subject, entry.version) else {
+            continue;
+        };
         let Some(difference) = tools.drift_of(subject, version).await? else {
             continue;
         };
@@ -111,112 +113,122 @@ async fn compare_with_directory(config: &Config) -> crate::Result<Vec<Finding>> 
             Version::Number(number) => format!("version {number}"),
         };
         let name = format!("{version} of {subject} in the registry and the directory");
-        findings.push(Finding::new(
-            name,
-            if difference.is_empty() {
-                Ok(())
-            } else {
-                Err(DIFFERENT)
-            },
-        ));
+        if difference.is_empty() {
+            findings.push(Finding::passed(name));
+        } else {
+            let problem = "they differ; see `avropub schema diff`, \
+                           and take the registry's with `avropub schema pull --force`";
+            findings.push(Finding::failed(name, problem));
+        }
     }
     Ok(findings)
 }
 
-async fn state(config: &Config) -> Finding {
+async fn check_state(config: &Config) -> Finding {
     let name = format!("state directory {}", config.state_dir.display());
-    let contents = async {
-        check_writable(&config.state_dir).map_err(|cause| {
-            format!("cannot write there: {cause}; mend its permissions, or set state_dir")
-        })?;
-        if !config.state_dir.join("state.db").exists() {
-            return Ok(String::new());
-        }
-        let store = Store::open(config)
-            .await
-            .map_err(|cause| cause.to_string())?;
-        store.check().await.map_err(|cause| cause.to_string())?;
-        let (lanes, dead) = (
-            store.depths().await.map_err(|cause| cause.to_string())?,
-            store
-                .count_dead_letters(&Filter::default())
-                .await
-                .unwrap_or(0),
-        );
-        match lanes.iter().find_map(|lane| lane.elsewhere.as_ref()) {
-            Some(destination) => Err(format!(
-                "messages are held for {destination}, which this config does not reach; see `avropub outbox retarget`"
-            )),
-            None => Ok(format!(
-                " ({} held, {dead} dead)",
-                lanes.iter().map(|lane| lane.depth).sum::<u64>()
-            )),
-        }
-    };
-    let contents = contents.await;
-    Finding::new(
-        name + contents.as_deref().unwrap_or_default(),
-        contents.map(drop),
-    )
+    if let Err(cause) = check_writable(&config.state_dir) {
+        let problem = format!("cannot write there: {cause}; fix its permissions, or set state_dir");
+        return Finding::failed(name, problem);
+    }
+    if !config.state_dir.join("state.db").exists() {
+        return Finding::passed(name);
+    }
+    match check_store(config).await {
+        Ok(contents) => Finding::passed(format!("{name} ({contents})")),
+        Err(cause) => Finding::failed(name, cause),
+    }
 }
 
-/// Tries the directory, or the nearest one above it that exists.
+/// Checks the state database, and describes what it holds.
+async fn check_store(config: &Config) -> Result<String> {
+    let store = Store::open(config).await?;
+    store.check().await?;
+    let mut held = 0;
+    for lane in store.depths().await? {
+        if let Some(destination) = &lane.elsewhere {
+            return Err(error!(
+                Store,
+                "messages are held for {destination}, which this config does not reach; \
+                 see `avropub outbox retarget`"
+            ));
+        }
+        held += lane.depth;
+    }
+    let dead = store.count_dead_letters(&Filter::default()).await?;
+    Ok(format!("{held} held, {dead} dead"))
+}
+
+/// Tries to write in the directory, or in the nearest one above it that exists.
 fn check_writable(directory: &Path) -> std::io::Result<()> {
     let existing = directory
         .ancestors()
         .find(|path| path.exists())
         .unwrap_or(Path::new("."));
     let probe = existing.join(format!(".avropub-probe-{:016x}", fastrand::u64(..)));
-    std::fs::write(&probe, "probe").and(std::fs::remove_file(&probe))
+    let written = std::fs::write(&probe, "probe");
+    // A write that fails can still leave an empty file.
+    let removed = std::fs::remove_file(&probe);
+    written.and(removed)
 }
 
-/// Each node of a failover list is checked alone, as one that is down would else go unnoticed.
-async fn broker(config: &Config) -> Vec<Finding> {
-    let Ok(broker) = config.broker() else {
+async fn check_broker(config: &Config) -> Vec<Finding> {
+    let Some(broker) = &config.broker else {
         return Vec::new();
     };
-    let exchanges: BTreeSet<String> = config
-        .schema_keys()
-        .map(|(key, ..)| config.exchange_of(key).to_owned())
-        .collect();
-    let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
-    for nodes in broker
-        .nodes
-        .chunks(1)
-        .chain(broker.is_local().then_some(&[][..]))
-    {
-        let mut alone = config.clone();
-        alone
-            .broker
-            .iter_mut()
-            .for_each(|broker| broker.nodes = nodes.to_vec());
-        let name = nodes.first().map_or(config.destination(None), |node| {
-            format!(
-                "broker {}: {}login and vhost",
-                node.address(),
-                if node.tls { "TLS, " } else { "" }
-            )
-        });
-        let examined = match transport::open(&alone) {
-            Err(cause) => Err(cause.to_string()),
-            Ok(transport) => {
-                transport.examine(exchanges.iter().cloned().collect()).await.map_err(|fault| match fault.kind {
-                    FaultKind::Unavailable => format!(
-                        "{}; check the host, the port, whether it needs TLS, and that RabbitMQ is running",
-                        fault.reason
-                    ),
-                    _ => fault.reason,
-                })
-            }
-        };
-        findings.push(Finding::new(name, examined.as_ref().map(drop)));
-        findings.extend(
-            examined
-                .into_iter()
-                .flatten()
-                .filter(|found| seen.insert(found.clone()))
-                .map(|check| Finding::new(check.name, check.result)),
-        );
+    let mut report = BrokerReport::default();
+    if broker.is_local() {
+        report.add(config.destination(None), examine(config).await);
     }
-    findings
+    // Each node is checked alone, because failover would hide one that is down.
+    for node in &broker.nodes {
+        let mut alone = config.clone();
+        if let Some(broker) = &mut alone.broker {
+            broker.nodes = vec![node.clone()];
+        }
+        report.add(name_of(node), examine(&alone).await);
+    }
+    report.findings
+}
+
+fn name_of(node: &Node) -> String {
+    let tls = if node.tls { "TLS, " } else { "" };
+    format!("broker {}: {tls}login and vhost", node.address())
+}
+
+/// Connects to the broker, and checks the config's exchanges and queues. The error says why it
+/// could not connect.
+async fn examine(config: &Config) -> Result<Vec<Check>, String> {
+    let mut exchanges = BTreeSet::new();
+    for key in config.schemas.subjects.keys() {
+        exchanges.insert(config.exchange_of(key).to_owned());
+    }
+    let transport = transport::open(config).map_err(|cause| cause.to_string())?;
+    let examined = transport.examine(exchanges.into_iter().collect()).await;
+    examined.map_err(|fault| match fault.kind {
+        FaultKind::Unavailable => format!(
+            "{}; check the host, the port, whether it needs TLS, and that RabbitMQ is running",
+            fault.reason
+        ),
+        _ => fault.reason,
+    })
+}
+
+/// The findings of all nodes. The nodes of a cluster share their exchanges and queues, so a finding
+/// that an earlier node gave is not repeated.
+#[derive(Default)]
+struct BrokerReport {
+    findings: Vec<Finding>,
+}
+
+impl BrokerReport {
+    fn add(&mut self, node_name: String, examined: Result<Vec<Check>, String>) {
+        self.findings
+            .push(Finding::new(node_name, examined.as_ref().map(drop)));
+        for check in examined.unwrap_or_default() {
+            let finding = Finding::new(check.name, check.result);
+            if !self.findings.contains(&finding) {
+                self.findings.push(finding);
+            }
+        }
+    }
 }

@@ -16,32 +16,43 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// It has passed or failed, as `result` says.
     pub(crate) fn new(name: impl Into<String>, result: Result<(), impl ToString>) -> Finding {
+        match result {
+            Ok(()) => Finding::passed(name),
+            Err(problem) => Finding::failed(name, problem),
+        }
+    }
+
+    pub(crate) fn passed(name: impl Into<String>) -> Finding {
         Finding {
             name: name.into(),
-            problem: result.err().map(|cause| cause.to_string()),
+            problem: None,
             skipped: None,
             warning: None,
+        }
+    }
+
+    pub(crate) fn failed(name: impl Into<String>, problem: impl ToString) -> Finding {
+        Finding {
+            problem: Some(problem.to_string()),
+            ..Finding::passed(name)
         }
     }
 
     pub(crate) fn skipped(name: impl Into<String>, why: impl ToString) -> Finding {
         Finding {
-            name: name.into(),
-            problem: None,
             skipped: Some(why.to_string()),
-            warning: None,
+            ..Finding::passed(name)
         }
     }
 
-    /// Something that works, with a line for each of its `warnings`.
-    pub(crate) fn passed(name: impl Into<String>, warnings: &[String]) -> Finding {
-        let warning = (!warnings.is_empty()).then(|| warnings.join("\n"));
-        Finding {
-            name: name.into(),
-            problem: None,
-            skipped: None,
-            warning,
+    /// Gives it a line for each of `warnings`, if there are any.
+    pub(crate) fn with_warnings(mut self, warnings: impl IntoIterator<Item: ToString>) -> Finding {
+        let lines: Vec<String> = warnings.into_iter().map(|line| line.to_string()).collect();
+        if !lines.is_empty() {
+            self.warning = Some(lines.join("\n"));
         }
+        self
     }
 }

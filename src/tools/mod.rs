@@ -1,8 +1,10 @@
-//! Tools for the people who set avropub up: checks, template tests, schema sync, and a starter for a new schema.
+//! Tools for setting avropub up: checks, template tests, schema sync, and a starter for a new
+//! schema.
 
 mod check;
 mod doctor;
 pub(crate) mod finding;
+mod sample;
 mod schema_sync;
 mod starter;
 mod template_tests;

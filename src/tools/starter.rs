@@ -2,16 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use bumpalo::Bump;
-
-use crate::avro::{BinaryKind, Field, Schema, Type, TypeId, Writer, decode, write_long};
+use super::sample::sample;
+use crate::avro::{Field, Schema, Type};
 use crate::error::{Result, error};
-use crate::limits;
-use crate::registry::{Bundle, Directory, Entry, Registered};
-use crate::support::files::read_text;
-use crate::value::{Context, Conventions, InputSettings, Value};
+use crate::registry::{Bundle, Directory, Entry, Registered, read_schema_file};
 
-/// The files that get one schema going, with a template that reads each field from a key of its name.
+/// The files that get one schema going. Its template reads each field from the record's key of the
+/// same name.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Starter {
@@ -30,108 +27,130 @@ pub struct Starter {
 }
 
 impl Starter {
-    /// For a schema in a file, as version 1 of `subject`, or else of a subject named after the file.
+    /// Makes a starter for the schema in a file, as version 1 of `subject`. With no `subject`, the
+    /// file's name is used.
     pub fn from_file(path: &Path, subject: Option<&str>) -> Result<Starter> {
-        let schema = read_text(path, limits::SCHEMA_BYTES)
-            .map_err(|cause| error!(Schema, "cannot read {}: {cause}", path.display()))?;
-        let entry = Entry {
-            version: Some(1),
-            schema,
-            ..Entry::default()
-        };
-        let registered = Registered::parse(Bundle {
-            entry,
+        let bundle = Bundle {
+            entry: Entry {
+                version: Some(1),
+                schema: read_schema_file(path)?,
+                ..Entry::default()
+            },
             referenced: Vec::new(),
-        })
-        .map_err(|cause| cause.at(path.display()))?;
-        let stem = path
+        };
+        let registered = Registered::parse(bundle).map_err(|cause| cause.at(path.display()))?;
+        // A file such as `2.avsc` is named after its version, so its type's name is used instead.
+        let file_name = path
             .file_stem()
             .and_then(|stem| stem.to_str())
             .filter(|stem| stem.parse::<u32>().is_err());
-        Starter::new(
-            subject
-                .or(stem)
-                .unwrap_or(registered.schema[registered.schema.root].name()),
-            &registered,
-        )
+        let type_name = registered.schema[registered.schema.root].name();
+        Starter::new(subject.or(file_name).unwrap_or(type_name), &registered)
     }
 
     pub(super) fn new(subject: &str, registered: &Registered) -> Result<Starter> {
-        let (schema, version) = (&registered.schema, registered.version());
-        let words: Vec<&str> = subject
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .collect();
-        let key = if words.is_empty() {
-            "messages".into()
-        } else {
-            words.join("_").to_ascii_lowercase()
-        };
-        let sample = sample(schema)?.ok_or_else(|| {
-            error!(
+        let Some(sample) = sample(&registered.schema)? else {
+            return Err(error!(
                 Schema,
                 "no value of a usual size fits the schema of {subject}"
-            )
-        })?;
-        let fields = match &schema[schema.root] {
-            Type::Record(record)
-                if !record.fields.is_empty() && record.fields.iter().all(can_be_named) =>
-            {
-                record
-                    .fields
-                    .iter()
-                    .map(|field| {
-                        format!(
-                            "\n      {}: \"{{{{{}}}}}\"",
-                            yaml_key(&field.name),
-                            template_path(&field.name)
-                        )
-                    })
-                    .collect()
-            }
-            _ => String::from(" \"{{this}}\""),
+            ));
         };
-        let pipeline = format!(
-            "# Each of the schema's fields, and the record's key that it comes from. Change the right-hand sides to fit your records.\n\
-             {}:\n  avro_schema_version_{version}:\n    fields:{fields}\n    tests:\n      - name: the sample record\n        record: {sample}\n        fields: {sample}\n",
-            yaml_key(&key)
-        );
-        let (directory, Bundle { entry, referenced }) =
-            (Directory::new(Path::new("")), &registered.bundle);
-        let all = referenced
-            .iter()
-            .map(|(reference, entry)| (reference.subject.as_str(), reference.version, entry))
-            .chain([(subject, version, entry)]);
-        let schema_files = all
-            .flat_map(|(subject, version, entry)| directory.files(subject, version, entry))
-            .collect();
+        let key = schema_key(subject);
         Ok(Starter {
-            key,
             subject: subject.to_owned(),
-            version,
-            pipeline,
+            version: registered.version(),
+            pipeline: pipeline_text(&key, registered, &sample),
             sample: sample + "\n",
-            schema_files,
+            schema_files: schema_files(subject, registered),
+            key,
         })
     }
 }
 
+/// Joins the words of a subject, so that `Lab.order-value` gives `lab_order_value`.
+fn schema_key(subject: &str) -> String {
+    let words: Vec<&str> = subject
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        "messages".into()
+    } else {
+        words.join("_").to_ascii_lowercase()
+    }
+}
+
+fn pipeline_text(key: &str, registered: &Registered, sample: &str) -> String {
+    let key = yaml_key(key);
+    let version = registered.version();
+    let fields = fields_text(&registered.schema);
+    format!(
+        "\
+# Each of the schema's fields, and the record's key that it comes from.
+# Change the right-hand sides to fit your records.
+{key}:
+  avro_schema_version_{version}:
+    fields:{fields}
+    tests:
+      - name: the sample record
+        record: {sample}
+        fields: {sample}
+"
+    )
+}
+
+/// What follows `fields:`. It is a line for each field, or else the whole record as it is.
+fn fields_text(schema: &Schema) -> String {
+    let fields = match &schema[schema.root] {
+        Type::Record(record) => &record.fields[..],
+        _ => &[],
+    };
+    if fields.is_empty() || !fields.iter().all(can_be_named) {
+        return r#" "{{this}}""#.to_owned();
+    }
+    let mut text = String::new();
+    for field in fields {
+        let template = ["{{", &template_path(&field.name), "}}"].concat();
+        text += &format!("\n      {}: \"{template}\"", yaml_key(&field.name));
+    }
+    text
+}
+
+fn schema_files(subject: &str, registered: &Registered) -> Vec<(PathBuf, String)> {
+    let directory = Directory::new(Path::new(""));
+    let mut files = Vec::new();
+    for referenced in &registered.bundle.referenced {
+        let reference = &referenced.reference;
+        files.extend(directory.files(&reference.subject, reference.version, &referenced.entry));
+    }
+    files.extend(directory.files(subject, registered.version(), &registered.bundle.entry));
+    files
+        .into_iter()
+        .map(|file| (file.path, file.text))
+        .collect()
+}
+
+/// Quotes a name that YAML might read as something other than text.
 fn yaml_key(name: &str) -> String {
-    let is_special = ["null", "true", "false"]
-        .iter()
-        .any(|word| name.eq_ignore_ascii_case(word))
+    let is_keyword = matches!(
+        name.to_ascii_lowercase().as_str(),
+        "null" | "true" | "false"
+    );
+    if is_keyword
         || name.starts_with(|c: char| c.is_ascii_digit())
-        || name.contains([' ', '.', '-']);
-    if is_special {
+        || name.contains([' ', '.', '-'])
+    {
         format!("\"{name}\"")
     } else {
         name.to_owned()
     }
 }
 
+/// Puts brackets around a name that Handlebars would not read as one key.
 fn template_path(name: &str) -> String {
     let is_plain =
         name.starts_with(|c: char| c.is_alphabetic() || c == '_') && !name.contains([' ', '.']);
+    // Handlebars cannot parse `{{elsewhere}}`.
     if is_plain && !name.starts_with("else") {
         name.to_owned()
     } else {
@@ -139,7 +158,8 @@ fn template_path(name: &str) -> String {
     }
 }
 
-/// Whether a template can name the field with no escapes. Handlebars has no way to name a key `this`.
+/// Whether a template can name the field with no escapes. Handlebars has no way to name a key
+/// `this`.
 fn can_be_named(field: &Field) -> bool {
     let name = field.name.as_str();
     !name.is_empty()
@@ -147,97 +167,4 @@ fn can_be_named(field: &Field) -> bool {
         && name
             .chars()
             .all(|c| c.is_alphanumeric() || "_-. ".contains(c))
-}
-
-/// A record with one of everything, short of going round a recursive type. It is encoded and then
-/// decoded, so that it has a tag wherever it needs one.
-fn sample(schema: &Schema) -> Result<Option<String>> {
-    let (arena, conventions) = (Bump::new(), Conventions::alone(&InputSettings::default())?);
-    let context = Context {
-        arena: &arena,
-        conventions: &conventions,
-    };
-    let mut writer = Writer::new(schema, context, Vec::new());
-    let written = write_sample(&mut writer, schema.root, &mut Vec::new());
-    Ok(written
-        .and_then(|()| decode(schema, &writer.out, context).ok())
-        .map(Value::to_json))
-}
-
-/// `open` are the records around the value.
-fn write_sample(writer: &mut Writer<'_>, id: TypeId, open: &mut Vec<TypeId>) -> Option<()> {
-    /// The first that a type takes is its sample.
-    const SCALARS: [&str; 10] = [
-        "text",
-        "1.5",
-        "2026-01-01T12:00:00Z",
-        "2026-01-01T12:00:00",
-        "2026-01-01",
-        "12:00:00",
-        "00000000-0000-4000-8000-000000000001",
-        "1",
-        "0",
-        "{}",
-    ];
-    let (schema, start) = (writer.schema, writer.out.len());
-    match &schema[id] {
-        _ if start > limits::CONFIG_BYTES / 16
-            || open.len() > limits::CONFIG_DEPTH / 4
-            || open.contains(&id) =>
-        {
-            return None;
-        }
-        Type::Null => {}
-        Type::Binary(Some(fixed), BinaryKind::InvalidDecimal) => {
-            writer.out.resize(start + fixed.size, 0)
-        }
-        Type::Binary(None, BinaryKind::InvalidDecimal) => writer.out.extend_from_slice(b"\x02\x00"),
-        Type::Enum(symbols) => writer.out.push(symbols.symbols.first().map(|_| 0)?),
-        ty @ (Type::Array(inner) | Type::Map(inner)) => {
-            writer.out.extend_from_slice(if matches!(ty, Type::Map(_)) {
-                b"\x02\x06key"
-            } else {
-                b"\x02"
-            });
-            if write_sample(writer, *inner, open).is_none() {
-                writer.out.truncate(start);
-            }
-            writer.out.push(0);
-        }
-        Type::Record(record) => {
-            open.push(id);
-            let written = record
-                .fields
-                .iter()
-                .try_for_each(|field| write_sample(writer, field.ty, open));
-            open.pop();
-            written?;
-        }
-        Type::Union(branches) => {
-            // Null comes last, or first once records are well inside each other.
-            let mut order: Vec<usize> = (0..branches.len()).collect();
-            order.sort_by_key(|position| {
-                matches!(schema[branches[*position]], Type::Null) == (open.len() < 4)
-            });
-            order.into_iter().find_map(|position| {
-                writer.out.truncate(start);
-                write_long(&mut writer.out, position as i64);
-                write_sample(writer, branches[position], open)
-            })?;
-        }
-        ty => {
-            let size = if let Type::Binary(Some(fixed), _) = ty {
-                fixed.size
-            } else {
-                0
-            };
-            let filler = &*writer.context.arena.alloc_str(&"x".repeat(size));
-            [filler]
-                .into_iter()
-                .filter(|_| size > 0)
-                .chain(SCALARS)
-                .find(|text| writer.write(id, Value::Cell(text)).is_ok())?;
-        }
-    }
-    Some(())
 }

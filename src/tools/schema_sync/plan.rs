@@ -1,27 +1,24 @@
-//! Works out what `schema push` would do with each file, and finds every obstacle before anything is registered.
+//! Works out what `schema push` would do with each file, before anything is registered.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::{Difference, SchemaTools};
+use super::compatibility::{Level, incompatible};
+use super::{SchemaTools, SubjectVersion};
 use crate::avro::is_same_json;
-use crate::config::Version;
 use crate::error::{ErrorKind, Result, error};
-use crate::registry::{Entry, Lookup, Registered, Verdict};
-
-/// The level that Confluent, Redpanda and Karapace start with.
-const DEFAULT_LEVEL: &str = "BACKWARD";
+use crate::registry::{Client, Entry, Lookup, Registered, Verdict};
 
 /// One file of the directory.
 pub(super) struct Planned {
-    pub subject: String,
-    pub version: u32,
-    /// An error of the kind [`ErrorKind::Schema`] is an obstacle.
+    pub file: SubjectVersion,
+    /// The error says why the file cannot be registered.
     pub action: Result<Action>,
 }
 
 pub(super) enum Action {
-    /// The registry has this schema as this version. The entry is the file's, with the registry's id and rules.
+    /// The registry has this schema as this version. The entry is the file's, with the registry's
+    /// id and rules.
     RecordId(Entry),
     Register(Arc<Registered>),
     /// The registry has deleted this version. Registering it again would make it the latest.
@@ -29,159 +26,148 @@ pub(super) enum Action {
 }
 
 /// A subject as it would be once the files that are planned so far were registered.
-struct Projection {
+struct History {
     /// The versions that the registry has, without those that it has deleted.
     registered: Vec<u32>,
-    /// The highest number that has been given out, be that version deleted or only planned.
+    /// The highest number that is taken, even by a version that is deleted or only planned.
     last_number: u32,
     planned: Vec<Arc<Registered>>,
 }
 
-struct Planner<'a> {
-    tools: &'a SchemaTools,
-    projections: BTreeMap<String, Projection>,
-    plan: Vec<Planned>,
+impl History {
+    async fn fetch(client: &Client, subject: &str) -> Result<History> {
+        let registered = client.versions(subject).await?;
+        let with_deleted = client.versions_with_deleted(subject).await?;
+        let last_number = registered.iter().chain(&with_deleted).copied().max();
+        Ok(History {
+            registered,
+            last_number: last_number.unwrap_or(0),
+            planned: Vec::new(),
+        })
+    }
+
+    fn next_number(&self) -> u32 {
+        self.last_number.saturating_add(1)
+    }
 }
 
 impl SchemaTools {
-    /// Plans the files of some subjects, or of all, each after what it refers to. It changes nothing.
+    /// Plans the files of some subjects, or of all, each after what it refers to. It changes
+    /// nothing.
     pub(super) async fn plan(&self, subjects: &[String]) -> Result<Vec<Planned>> {
-        self.client()?;
-        let mut planner = Planner {
-            tools: self,
-            projections: BTreeMap::new(),
-            plan: Vec::new(),
-        };
-        for (subject, version) in self.in_dependency_order(self.files(subjects)?).await {
-            let action = match planner.action(&subject, version).await {
+        let client = self.client()?;
+        let mut histories = BTreeMap::new();
+        let mut plan = Vec::new();
+        for file in self.in_dependency_order(self.files(subjects)?).await {
+            let action = self.plan_file(client, &file, &mut histories, &plan).await;
+            match action {
+                // This is trouble with the registry, and not with the file.
                 Err(cause) if cause.kind() != ErrorKind::Schema => return Err(cause),
-                action => action,
-            };
-            planner.plan.push(Planned {
-                subject,
-                version,
-                action,
-            });
+                action => plan.push(Planned { file, action }),
+            }
         }
-        Ok(planner.plan)
+        Ok(plan)
     }
 
-    /// The files and all that they need. The registry numbers versions as they come, so a version also needs the
-    /// earlier ones of its subject.
-    async fn in_dependency_order(&self, files: Vec<(String, u32)>) -> Vec<(String, u32)> {
-        let mut ordered = Vec::new();
-        let mut expanded = HashSet::new();
-        let mut placed = HashSet::new();
-        let mut stack: Vec<(String, u32)> = files.into_iter().rev().collect();
-        while let Some(file) = stack.pop() {
-            if !expanded.insert(file.clone()) {
-                if placed.insert(file.clone()) {
-                    ordered.push(file);
-                }
-                continue;
-            }
-            let (subject, version) = &file;
-            let earlier = self
-                .directory
-                .versions(subject)
-                .into_iter()
-                .filter(|other| other < version);
-            let mut needed: Vec<(String, u32)> =
-                earlier.map(|other| (subject.clone(), other)).collect();
-            // A file that cannot be read is reported when its turn comes.
-            if let Ok(local) = self.local(subject, Version::Number(*version)).await {
-                needed.extend(super::references(&local));
-            }
-            needed.retain(|other| !expanded.contains(other));
-            stack.push(file);
-            stack.extend(needed.into_iter().rev());
-        }
-        ordered
-    }
-}
-
-impl Planner<'_> {
-    async fn action(&mut self, subject: &str, version: u32) -> Result<Action> {
-        let tools = self.tools;
-        let mut projection = match self.projections.remove(subject) {
-            Some(projection) => projection,
-            None => {
-                let registered = tools.client()?.versions(subject).await?;
-                let with_deleted = tools.client()?.versions_with_deleted(subject).await?;
-                let last_number = registered
-                    .iter()
-                    .chain(&with_deleted)
-                    .copied()
-                    .max()
-                    .unwrap_or(0);
-                Projection {
-                    registered,
-                    last_number,
-                    planned: Vec::new(),
-                }
-            }
+    /// Plans one file, and adds it to the history of its subject.
+    async fn plan_file(
+        &self,
+        client: &Client,
+        file: &SubjectVersion,
+        histories: &mut BTreeMap<String, History>,
+        earlier_files: &[Planned],
+    ) -> Result<Action> {
+        let mut history = match histories.remove(&file.subject) {
+            Some(history) => history,
+            None => History::fetch(client, &file.subject).await?,
         };
-        let action = self.action_within(&projection, subject, version).await;
-        // After an obstacle, the files that follow are checked as if it had been mended.
-        projection.last_number = projection.last_number.max(version);
+        let check = FileCheck {
+            tools: self,
+            client,
+            file,
+            history: &history,
+            earlier_files,
+        };
+        let action = check.action().await;
+        // After a file that fails, the next ones are checked as if it had been fixed.
+        history.last_number = history.last_number.max(file.version);
         if let Ok(Action::Register(local)) = &action {
-            projection.planned.push(Arc::clone(local));
+            history.planned.push(Arc::clone(local));
         }
-        self.projections.insert(subject.to_owned(), projection);
+        histories.insert(file.subject.clone(), history);
         action
     }
 
-    async fn action_within(
-        &self,
-        projection: &Projection,
-        subject: &str,
-        version: u32,
-    ) -> Result<Action> {
-        let local = self.tools.local(subject, Version::Number(version)).await?;
-        let next = projection.last_number.saturating_add(1);
-        if projection.registered.contains(&version) {
-            let remote = self
-                .tools
-                .fetch(&Lookup::Version(
-                    subject.to_owned(),
-                    Version::Number(version),
-                ))
-                .await?;
-            if !super::is_same(&local, &remote) {
-                return Err(error!(
-                    Schema,
-                    "the registry has another schema as this version; save yours as version {next}, or see `avropub schema diff`"
-                ));
+    /// The files and all that they need, each after what it needs.
+    async fn in_dependency_order(&self, files: Vec<SubjectVersion>) -> Vec<SubjectVersion> {
+        let mut ordered = Vec::new();
+        let mut visited = HashSet::new();
+        let mut placed = HashSet::new();
+        let mut stack: Vec<SubjectVersion> = files.into_iter().rev().collect();
+        while let Some(file) = stack.pop() {
+            if visited.insert(file.clone()) {
+                // On its first visit a file goes back on the stack, below what it needs.
+                let mut needed = self.needed_by(&file).await;
+                needed.retain(|other| !visited.contains(other));
+                stack.push(file);
+                stack.extend(needed.into_iter().rev());
+            } else if placed.insert(file.clone()) {
+                ordered.push(file);
             }
-            let Entry { id, rules, .. } = remote.bundle.entry.clone();
-            return Ok(Action::RecordId(Entry {
-                id,
-                rules,
-                ..local.bundle.entry.clone()
-            }));
         }
-        // Not every registry lists its deleted versions, so this one is asked for by its number.
-        match self
-            .tools
-            .fetch_if_any(&Lookup::EvenDeleted(subject.to_owned(), version))
-            .await?
-        {
-            Some(deleted) if !super::is_same(&local, &deleted) => {
-                let next = next.max(version + 1);
-                return Err(error!(
-                    Schema,
-                    "the registry has withdrawn another schema with this version's number; save yours as version {next}"
-                ));
+        ordered
+    }
+
+    /// A file needs its references. The registry numbers versions as they come, so it also needs
+    /// the earlier versions of its subject.
+    async fn needed_by(&self, file: &SubjectVersion) -> Vec<SubjectVersion> {
+        let mut needed = Vec::new();
+        for version in self.directory.versions(&file.subject) {
+            if version < file.version {
+                needed.push(SubjectVersion::new(&file.subject, version));
             }
-            Some(_) => return Ok(Action::LeaveWithdrawn),
-            None if version < next => return Ok(Action::LeaveWithdrawn),
-            None if version > next => {
-                return Err(error!(
-                    Schema,
-                    "the registry would number it {next}; rename the file, or add the versions before it"
-                ));
-            }
-            None => {}
+        }
+        // A file that cannot be read is reported when its turn comes.
+        if let Ok(local) = self.read(&file.lookup()).await {
+            needed.extend(SubjectVersion::referenced_by(&local));
+        }
+        needed
+    }
+}
+
+/// Whether the registry already has all that a schema refers to. Until it does, it cannot be asked
+/// about the schema.
+#[derive(Clone, Copy, PartialEq)]
+enum References {
+    Registered,
+    OnlyPlanned,
+}
+
+/// The checks of one file.
+struct FileCheck<'a> {
+    tools: &'a SchemaTools,
+    client: &'a Client,
+    file: &'a SubjectVersion,
+    history: &'a History,
+    earlier_files: &'a [Planned],
+}
+
+impl FileCheck<'_> {
+    async fn action(&self) -> Result<Action> {
+        let local = self.tools.read(&self.file.lookup()).await?;
+        if self.history.registered.contains(&self.file.version) {
+            return self.match_registered(&local).await;
+        }
+        if self.is_withdrawn(&local).await? {
+            return Ok(Action::LeaveWithdrawn);
+        }
+        let next = self.history.next_number();
+        if self.file.version > next {
+            return Err(error!(
+                Schema,
+                "the registry would number it {next}; \
+                 rename the file, or add the versions before it"
+            ));
         }
         if !local.bundle.entry.rules.is_empty() {
             return Err(error!(
@@ -189,156 +175,143 @@ impl Planner<'_> {
                 "it has rules, which `schema push` cannot register; use the registry's own tools"
             ));
         }
-        let has_new_references = self.check_references(&local)?;
-        self.check_is_new(projection, subject, &local, has_new_references)
-            .await?;
-        self.check_compatibility(projection, subject, &local, has_new_references)
-            .await?;
+        let references = self.check_references(&local)?;
+        self.check_is_new(&local, references).await?;
+        self.check_compatibility(&local, references).await?;
         Ok(Action::Register(local))
     }
 
-    /// Returns whether any of them has yet to be registered.
-    fn check_references(&self, local: &Registered) -> Result<bool> {
-        let mut has_new = false;
-        for (subject, version) in super::references(local) {
-            let planned = self
-                .plan
-                .iter()
-                .find(|planned| planned.subject == subject && planned.version == version);
+    /// The registry has this version, so it must be the file's schema.
+    async fn match_registered(&self, local: &Registered) -> Result<Action> {
+        let remote = self.tools.fetch(&self.file.lookup()).await?;
+        if !local.is_same_schema(&remote) {
+            return Err(error!(
+                Schema,
+                "the registry has another schema as this version; \
+                 save yours as version {}, or see `avropub schema diff`",
+                self.history.next_number()
+            ));
+        }
+        Ok(Action::RecordId(Entry {
+            id: remote.bundle.entry.id,
+            rules: remote.bundle.entry.rules.clone(),
+            ..local.bundle.entry.clone()
+        }))
+    }
+
+    /// Whether the registry once had this version. It fails if that was another schema.
+    async fn is_withdrawn(&self, local: &Registered) -> Result<bool> {
+        let version = self.file.version;
+        let next = self.history.next_number();
+        // Not every registry lists its deleted versions, so this one is asked for by its number.
+        let lookup = Lookup::EvenDeleted(self.file.subject.clone(), version);
+        match self.tools.fetch_if_any(&lookup).await? {
+            Some(deleted) if local.is_same_schema(&deleted) => Ok(true),
+            Some(_) => Err(error!(
+                Schema,
+                "the registry has withdrawn another schema with this version's number; \
+                 save yours as version {}",
+                next.max(version + 1)
+            )),
+            // A version that is deleted for good leaves only a gap in the numbers.
+            None => Ok(version < next),
+        }
+    }
+
+    fn check_references(&self, local: &Registered) -> Result<References> {
+        let mut references = References::Registered;
+        for needed in SubjectVersion::referenced_by(local) {
+            let planned = self.earlier_files.iter().find(|each| each.file == needed);
             match planned.map(|planned| &planned.action) {
                 Some(Ok(Action::RecordId(_))) => {}
-                Some(Ok(Action::Register(_))) => has_new = true,
+                Some(Ok(Action::Register(_))) => references = References::OnlyPlanned,
                 Some(Ok(Action::LeaveWithdrawn)) => {
                     return Err(error!(
                         Schema,
-                        "it refers to {subject} version {version}, which the registry has withdrawn"
+                        "it refers to {needed}, which the registry has withdrawn"
                     ));
                 }
                 Some(Err(_)) | None => {
                     return Err(error!(
                         Schema,
-                        "it refers to {subject} version {version}, which cannot be registered before it"
+                        "it refers to {needed}, which cannot be registered before it"
                     ));
                 }
             }
         }
-        Ok(has_new)
+        Ok(references)
     }
 
     /// A registry makes no new version of a schema that the subject has already.
-    async fn check_is_new(
-        &self,
-        projection: &Projection,
-        subject: &str,
-        local: &Registered,
-        has_new_references: bool,
-    ) -> Result<()> {
-        let entry = &local.bundle.entry;
-        let is_twin = |other: &&Arc<Registered>| {
-            other.bundle.entry.references == entry.references
-                && is_same_json(&other.bundle.entry.schema, &entry.schema)
-        };
-        let mut twin = projection
-            .planned
-            .iter()
-            .find(is_twin)
-            .map(|twin| twin.version());
-        if twin.is_none() && !projection.registered.is_empty() && !has_new_references {
-            twin = self.tools.client()?.find_version(subject, entry).await?;
-        }
-        match twin {
-            Some(twin) => Err(error!(
+    async fn check_is_new(&self, local: &Registered, references: References) -> Result<()> {
+        match self.find_duplicate(&local.bundle.entry, references).await? {
+            Some(version) => Err(error!(
                 Schema,
-                "it is the same schema as version {twin}, so it would get no number of its own"
+                "it is the same schema as version {version}, so it would get no number of its own"
             )),
             None => Ok(()),
         }
     }
 
-    /// The registry decides where it can. It cannot while the schema needs or follows one that it does not have yet.
-    async fn check_compatibility(
-        &self,
-        projection: &Projection,
-        subject: &str,
-        local: &Registered,
-        has_new_references: bool,
-    ) -> Result<()> {
-        if projection.registered.is_empty() && projection.planned.is_empty() {
+    async fn find_duplicate(&self, entry: &Entry, references: References) -> Result<Option<u32>> {
+        for planned in &self.history.planned {
+            let other = &planned.bundle.entry;
+            if other.references == entry.references && is_same_json(&other.schema, &entry.schema) {
+                return Ok(Some(planned.version()));
+            }
+        }
+        if self.history.registered.is_empty() || references == References::OnlyPlanned {
+            return Ok(None);
+        }
+        self.client.find_version(&self.file.subject, entry).await
+    }
+
+    /// The registry decides where it can. It cannot if the schema refers to or follows one that it
+    /// does not have yet, and then the subject's level is applied here.
+    async fn check_compatibility(&self, local: &Registered, references: References) -> Result<()> {
+        let subject = &self.file.subject;
+        let History {
+            registered,
+            planned,
+            ..
+        } = self.history;
+        if registered.is_empty() && planned.is_empty() {
             return Ok(());
         }
-        let client = self.tools.client()?;
-        if projection.planned.is_empty() && !has_new_references {
-            match client
+        if planned.is_empty() && references == References::Registered {
+            match self
+                .client
                 .check_compatibility(subject, &local.bundle.entry)
                 .await?
             {
                 Verdict::Compatible => return Ok(()),
                 Verdict::Incompatible(reasons) => {
-                    return Err(error!(
-                        Schema,
-                        "the registry finds it incompatible{}",
-                        lines(&reasons)
-                    ));
+                    return Err(incompatible("the registry finds it incompatible", &reasons));
                 }
                 Verdict::Unavailable => {}
             }
         }
-        let level = client
-            .compatibility_level(subject)
-            .await?
-            .unwrap_or_else(|| DEFAULT_LEVEL.to_owned());
-        let count = if level.ends_with("_TRANSITIVE") {
-            usize::MAX
-        } else {
-            1
-        };
-        let mut earlier: Vec<Arc<Registered>> = projection
-            .planned
-            .iter()
-            .rev()
-            .take(count)
-            .cloned()
-            .collect();
-        for number in projection
-            .registered
-            .iter()
-            .rev()
-            .take(count - earlier.len())
-        {
-            earlier.push(
-                self.tools
-                    .fetch(&Lookup::Version(
-                        subject.to_owned(),
-                        Version::Number(*number),
-                    ))
-                    .await?,
-            );
-        }
-        for older in earlier {
-            let difference = Difference::between(String::new(), &older.schema, &local.schema);
-            let reasons = match level.trim_end_matches("_TRANSITIVE") {
-                "NONE" => Vec::new(),
-                "FORWARD" => difference.breaks_forward,
-                "FULL" => [difference.breaks_backward, difference.breaks_forward].concat(),
-                _ => difference.breaks_backward,
-            };
-            if !reasons.is_empty() {
-                let older = older.version();
-                return Err(error!(
-                    Schema,
-                    "it is incompatible with version {older} at the level {level}{}",
-                    lines(&reasons)
-                ));
-            }
+        let level = Level::new(self.client.compatibility_level(subject).await?);
+        for older in self.newest_versions(level.reach()).await? {
+            level.check(&older, local)?;
         }
         Ok(())
     }
-}
 
-fn lines(reasons: &[String]) -> String {
-    reasons
-        .iter()
-        .take(crate::support::names::LISTED)
-        .map(|reason| format!("\n{reason}"))
-        .collect()
+    /// At most `count` of the subject's planned and registered versions, the newest first.
+    async fn newest_versions(&self, count: usize) -> Result<Vec<Arc<Registered>>> {
+        let planned = self.history.planned.iter().rev().take(count);
+        let mut versions: Vec<Arc<Registered>> = planned.cloned().collect();
+        for number in self
+            .history
+            .registered
+            .iter()
+            .rev()
+            .take(count - versions.len())
+        {
+            let lookup = Lookup::numbered(&self.file.subject, *number);
+            versions.push(self.tools.fetch(&lookup).await?);
+        }
+        Ok(versions)
+    }
 }

@@ -2,47 +2,46 @@
 
 use std::collections::HashSet;
 
-use super::{SchemaTools, is_same};
+use super::{SchemaTools, SubjectVersion};
 use crate::config::Version;
 use crate::error::{ErrorKind, Result, error};
 use crate::registry::{Entry, Lookup, Registered, complete};
 use crate::tools::finding::Finding;
 
 impl SchemaTools {
-    /// Writes some subjects, or all the configured ones, to the directory with their ids and all
-    /// that they refer to: one version, or else every one. A file that holds another schema is
-    /// replaced only with `force`.
+    /// Writes subjects to the directory, with their ids and all that they refer to. If `subjects`
+    /// is empty, it takes all the configured ones. It takes every version, unless `only` names one.
+    /// A file that holds another schema is replaced only with `force`.
     pub async fn pull(
         &self,
         subjects: &[String],
         only: Option<Version>,
         force: bool,
     ) -> Result<Vec<Finding>> {
-        let subjects = if subjects.is_empty() {
-            self.configured().into_iter().collect()
-        } else {
-            subjects.to_vec()
+        let subjects = match subjects {
+            [] => self.configured_subjects().into_iter().collect(),
+            named => named.to_vec(),
         };
         let mut findings = Vec::new();
         let mut seen = HashSet::new();
         for subject in subjects {
             for version in self.versions_to_pull(&subject, only).await? {
-                let pulled = self
-                    .fetch(&Lookup::Version(subject.clone(), version))
-                    .await?;
-                let referenced = pulled.bundle.referenced.iter().map(|(_, entry)| entry);
+                let lookup = Lookup::Version(subject.clone(), version);
+                let pulled = self.fetch(&lookup).await?;
+                let referenced = pulled.bundle.referenced.iter().map(|each| &each.entry);
                 for entry in referenced.chain([&pulled.bundle.entry]) {
-                    let subject = entry.subject.as_deref().unwrap_or_default();
-                    let version = entry.version.unwrap_or_default();
-                    if !seen.insert((subject.to_owned(), version)) {
+                    let file = SubjectVersion {
+                        subject: entry.subject.clone().unwrap_or_default(),
+                        version: entry.version.unwrap_or_default(),
+                    };
+                    if !seen.insert(file.clone()) {
                         continue;
                     }
-                    // What is wrong with one schema is a finding. What is wrong with the disk ends the job.
-                    let name = format!("{subject} version {version}");
-                    findings.push(match self.save(subject, version, entry, force).await {
-                        Ok(done) => Finding::passed(format!("{name}: {done}"), &[]),
+                    // A problem with one schema is a finding. A problem with the disk ends the job.
+                    findings.push(match self.save(&file, entry, force).await {
+                        Ok(done) => Finding::passed(format!("{file}: {done}")),
                         Err(cause) if cause.kind() == ErrorKind::Schema => {
-                            Finding::new(name, Err(cause))
+                            Finding::failed(file.to_string(), cause)
                         }
                         Err(cause) => return Err(cause),
                     });
@@ -57,54 +56,45 @@ impl SchemaTools {
             return Ok(vec![version]);
         }
         let listed = self.client()?.versions(subject).await?;
-        // Asking for the latest of a subject with no versions gives the error that says so.
-        Ok(if listed.is_empty() {
-            vec![Version::Latest]
-        } else {
-            listed.into_iter().map(Version::Number).collect()
-        })
+        if listed.is_empty() {
+            // Asking for the latest gives the registry's own error for an unknown subject.
+            return Ok(vec![Version::Latest]);
+        }
+        Ok(listed.into_iter().map(Version::Number).collect())
     }
 
-    /// All that `entry` refers to is in the directory already.
-    async fn save(
-        &self,
-        subject: &str,
-        version: u32,
-        entry: &Entry,
-        force: bool,
-    ) -> Result<&'static str> {
-        let path = self.directory.path(subject, version);
+    /// Saves an entry, and says what was done. All that it refers to must be saved already.
+    async fn save(&self, file: &SubjectVersion, entry: &Entry, force: bool) -> Result<&str> {
+        let path = self.directory.path(&file.subject, file.version);
         if path.exists() {
-            let theirs = complete(&self.directory, entry.clone())
-                .await
-                .and_then(Registered::parse)?;
-            let file = self.directory.read(subject, Version::Number(version))?;
-            let ours = complete(
-                &self.directory,
-                Entry {
-                    references: entry.references.clone(),
-                    ..file
-                },
-            )
-            .await;
-            if ours
-                .and_then(Registered::parse)
-                .is_ok_and(|ours| is_same(&ours, &theirs))
-            {
-                return self
-                    .directory
-                    .record(subject, version, entry)
-                    .map(|()| "the same; its id is recorded");
-            } else if !force {
+            if self.holds_same_schema(file, entry).await? {
+                self.directory.record(&file.subject, file.version, entry)?;
+                return Ok("the same; its id is recorded");
+            }
+            if !force {
                 return Err(error!(
                     Schema,
-                    "{} is another schema than the registry's; see `avropub schema diff`, or replace it with --force",
+                    "{} is another schema than the registry's; \
+                     see `avropub schema diff`, or replace it with --force",
                     path.display()
                 ));
             }
         }
-        self.directory
-            .write(subject, version, entry)
-            .map(|()| "written")
+        self.directory.write(&file.subject, file.version, entry)?;
+        Ok("written")
+    }
+
+    /// Whether a file holds the registry's schema. It is read with the registry's references, since
+    /// its own may not have been recorded yet.
+    async fn holds_same_schema(&self, file: &SubjectVersion, remote: &Entry) -> Result<bool> {
+        let theirs = Registered::parse(complete(&self.directory, remote.clone()).await?)?;
+        let mut local = self
+            .directory
+            .read(&file.subject, Version::Number(file.version))?;
+        local.references = remote.references.clone();
+        let ours = complete(&self.directory, local)
+            .await
+            .and_then(Registered::parse);
+        Ok(ours.is_ok_and(|ours| ours.is_same_schema(&theirs)))
     }
 }

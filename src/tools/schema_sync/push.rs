@@ -1,118 +1,120 @@
 //! Registers the directory's schemas.
 
-use super::SchemaTools;
 use super::plan::{Action, Planned};
-use crate::config::Version;
+use super::{SchemaTools, SubjectVersion};
 use crate::error::{ErrorKind, Result};
-use crate::registry::{Entry, Lookup, Registered, refusal_status};
+use crate::registry::{Entry, Registered, refusal_status};
 use crate::tools::finding::Finding;
 
-/// Whether the files that are still to come may be registered.
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Register,
-    DryRun,
-    /// Another file has failed.
-    Blocked,
-    /// The registry has changed since it was checked.
-    Overtaken,
-}
-
 impl SchemaTools {
-    /// Registers the directory's versions of some subjects, or of all, each after what it refers to, and records
-    /// their ids. It can be run twice.
+    /// Registers the directory's versions of some subjects, or of all if `subjects` is empty, and
+    /// records their ids. Each is registered after what it refers to. It is safe to run twice.
     ///
-    /// Every file is checked first, and if one fails the checks nothing is registered. Each file has a finding,
-    /// as has anything in the directory that is passed over. An error means that nothing was registered.
+    /// Every file is checked first, and if one fails the checks, nothing is registered. There is a
+    /// finding for each file, also for one that is skipped because of its name. An error means that
+    /// nothing was registered.
     pub async fn push(&self, subjects: &[String], dry_run: bool) -> Result<Vec<Finding>> {
         let plan = self.plan(subjects).await?;
-        let mut mode = match (dry_run, plan.iter().any(|planned| planned.action.is_err())) {
-            (_, true) => Mode::Blocked,
-            (true, false) => Mode::DryRun,
-            (false, false) => Mode::Register,
+        let mut push = Push {
+            tools: self,
+            dry_run,
+            stop: None,
+            has_registered: false,
         };
-        let mut has_registered = false;
+        if plan.iter().any(|planned| planned.action.is_err()) {
+            push.stop = Some(Stop::FileFailed);
+        }
         let mut findings = Vec::new();
-        for Planned {
-            subject,
-            version,
-            action,
-        } in plan
-        {
-            let name = format!("{subject} version {version}");
-            findings.push(match (action, mode) {
-                (Err(obstacle), _) => Finding::new(name, Err(obstacle)),
-                (Ok(Action::LeaveWithdrawn), _) => Finding::skipped(
-                    name,
-                    "the registry has withdrawn this version, so it is not registered again",
-                ),
-                (Ok(Action::RecordId(entry)), _) => {
-                    let warning = if dry_run {
-                        None
-                    } else {
-                        self.record_id(&subject, version, &entry)
-                    };
-                    Finding::passed(format!("{name}: already registered"), warning.as_slice())
-                }
-                (Ok(Action::Register(_)), Mode::DryRun) => {
-                    Finding::passed(format!("{name}: would be registered"), &[])
-                }
-                (Ok(Action::Register(_)), Mode::Blocked) => {
-                    Finding::skipped(name, "not sent, as another file has failed")
-                }
-                (Ok(Action::Register(_)), Mode::Overtaken) => Finding::new(
-                    name,
-                    Err("not sent, as the registry has changed since it was checked"),
-                ),
-                (Ok(Action::Register(local)), Mode::Register) => match self
-                    .register(&subject, &local)
-                    .await
-                {
-                    Ok(id) => {
-                        has_registered = true;
-                        let warning = match self.check_number(&subject, &local, id).await {
-                            Ok(()) => self.record_id(
-                                &subject,
-                                version,
-                                &Entry {
-                                    id: Some(id),
-                                    ..local.bundle.entry.clone()
-                                },
-                            ),
-                            Err(warning) => {
-                                mode = Mode::Overtaken;
-                                Some(warning)
-                            }
-                        };
-                        Finding::passed(format!("{name}: registered"), warning.as_slice())
-                    }
-                    Err(cause) if cause.kind() == ErrorKind::Config && !has_registered => {
-                        return Err(cause);
-                    }
-                    Err(cause) => {
-                        mode = Mode::Blocked;
-                        let doubt = match refusal_status(&cause) {
-                            Some(_) => "",
-                            None => "; it is not known whether the schema arrived, so push again",
-                        };
-                        Finding::new(name, Err(format!("{cause}{doubt}")))
-                    }
-                },
-            });
+        for planned in plan {
+            findings.push(push.carry_out(planned).await?);
         }
         for path in self.directory.stray_files(subjects) {
-            let why = "passed over, as a schema's file must be <subject>/<version>.avsc, with a version from 1 up";
+            let why = "passed over, as a schema's file must be <subject>/<version>.avsc, \
+                       with a version from 1 up";
             findings.push(Finding::skipped(path.display().to_string(), why));
         }
         Ok(findings)
     }
+}
 
-    /// Returns the schema's id, also if it was registered and only the reply was lost.
-    async fn register(&self, subject: &str, local: &Registered) -> Result<u32> {
-        match self.client()?.register(subject, &local.bundle.entry).await {
+/// Why no further file is registered.
+#[derive(Clone, Copy)]
+enum Stop {
+    FileFailed,
+    /// Someone else has pushed since the checks were made.
+    RegistryChanged,
+}
+
+/// One run through a plan.
+struct Push<'a> {
+    tools: &'a SchemaTools,
+    dry_run: bool,
+    stop: Option<Stop>,
+    has_registered: bool,
+}
+
+impl Push<'_> {
+    async fn carry_out(&mut self, planned: Planned) -> Result<Finding> {
+        let Planned { file, action } = planned;
+        let name = file.to_string();
+        Ok(match action {
+            Err(obstacle) => Finding::failed(name, obstacle),
+            Ok(Action::LeaveWithdrawn) => Finding::skipped(
+                name,
+                "the registry has withdrawn this version, so it is not registered again",
+            ),
+            Ok(Action::RecordId(entry)) => Finding::passed(format!("{name}: already registered"))
+                .with_warnings(self.record_id(&file, &entry)),
+            Ok(Action::Register(local)) => match self.stop {
+                Some(Stop::FileFailed) => {
+                    Finding::skipped(name, "not sent, as another file has failed")
+                }
+                Some(Stop::RegistryChanged) => Finding::failed(
+                    name,
+                    "not sent, as the registry has changed since it was checked",
+                ),
+                None if self.dry_run => Finding::passed(format!("{name}: would be registered")),
+                None => self.register(&file, &local).await?,
+            },
+        })
+    }
+
+    async fn register(&mut self, file: &SubjectVersion, local: &Registered) -> Result<Finding> {
+        let id = match self.send(file, local).await {
+            Ok(id) => id,
+            // Once a schema is registered, an error would hide that from the caller.
+            Err(cause) if cause.kind() == ErrorKind::Config && !self.has_registered => {
+                return Err(cause);
+            }
+            Err(cause) => {
+                self.stop = Some(Stop::FileFailed);
+                let mut problem = cause.to_string();
+                if refusal_status(&cause).is_none() {
+                    problem += "; it is not known whether the schema arrived, so push again";
+                }
+                return Ok(Finding::failed(file.to_string(), problem));
+            }
+        };
+        self.has_registered = true;
+        let finding = Finding::passed(format!("{file}: registered"));
+        if let Some(warning) = self.check_number(file, id).await {
+            self.stop = Some(Stop::RegistryChanged);
+            return Ok(finding.with_warnings([warning]));
+        }
+        let entry = Entry {
+            id: Some(id),
+            ..local.bundle.entry.clone()
+        };
+        Ok(finding.with_warnings(self.record_id(file, &entry)))
+    }
+
+    /// Returns the schema's id, even if it was registered and only the reply was lost.
+    async fn send(&self, file: &SubjectVersion, local: &Registered) -> Result<u32> {
+        let client = self.tools.client()?;
+        match client.register(&file.subject, &local.bundle.entry).await {
             Err(cause) if refusal_status(&cause).is_none() => {
-                match self.remote(subject, Version::Number(local.version())).await {
-                    Ok(Some(remote)) if super::is_same(local, &remote) => Ok(remote.id()),
+                match self.tools.fetch_if_any(&file.lookup()).await {
+                    Ok(Some(remote)) if local.is_same_schema(&remote) => Ok(remote.id()),
                     _ => Err(cause),
                 }
             }
@@ -120,28 +122,33 @@ impl SchemaTools {
         }
     }
 
-    /// Someone else may have registered a version between the checks and the registration. The error is a warning.
-    async fn check_number(&self, subject: &str, local: &Registered, id: u32) -> Result<(), String> {
-        match self
-            .fetch_if_any(&Lookup::Version(
-                subject.to_owned(),
-                Version::Number(local.version()),
-            ))
-            .await
-        {
-            Ok(Some(remote)) if remote.id() == id => Ok(()),
-            Ok(_) => Err(format!(
-                "it has the id {id}, but another version number; see `avropub schema list`, and rename the file"
+    /// Returns a warning unless the schema got its file's number. Someone else may have registered
+    /// a version since the checks.
+    async fn check_number(&self, file: &SubjectVersion, id: u32) -> Option<String> {
+        match self.tools.fetch_if_any(&file.lookup()).await {
+            Ok(Some(remote)) if remote.id() == id => None,
+            Ok(_) => Some(format!(
+                "it has the id {id}, but another version number; \
+                 see `avropub schema list`, and rename the file"
             )),
-            Err(cause) => Err(format!(
+            Err(cause) => Some(format!(
                 "it has the id {id}, but its version number could not be confirmed: {cause}"
             )),
         }
     }
 
-    /// Returns a warning if the id cannot be written beside the schema.
-    fn record_id(&self, subject: &str, version: u32, entry: &Entry) -> Option<String> {
-        let failure = self.directory.record(subject, version, entry).err()?;
-        Some(format!("its id is not recorded: {failure}"))
+    /// Writes the id beside the schema, and returns a warning if it cannot.
+    fn record_id(&self, file: &SubjectVersion, entry: &Entry) -> Option<String> {
+        if self.dry_run {
+            return None;
+        }
+        match self
+            .tools
+            .directory
+            .record(&file.subject, file.version, entry)
+        {
+            Ok(()) => None,
+            Err(cause) => Some(format!("its id is not recorded: {cause}")),
+        }
     }
 }

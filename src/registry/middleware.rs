@@ -1,8 +1,8 @@
-//! The layer under schema_registry_converter's client, which sees each of its requests and replies.
+//! The middleware under schema_registry_converter's client, which sees each request and reply.
 //!
-//! The converter gives an HTTP status only in prose, drops the members of a reply that it does not know, and has no
-//! way to add a query. So each call runs with an [`Exchange`] in a task-local, from which the layer takes what to
-//! change in the request, and in which it leaves what really came back.
+//! The converter gives an HTTP status only in prose, drops the members of a reply that it does not
+//! know, and has no way to add a query. So each call runs with a [`Call`] in a task-local. The
+//! middleware takes from it what to change in the request, and leaves in it what really came back.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -21,7 +21,7 @@ const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/j
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(2);
 
 tokio::task_local! {
-    static EXCHANGE: RefCell<Exchange>;
+    static CALL: RefCell<Call>;
 }
 
 /// What to change in the request that the converter makes.
@@ -37,12 +37,8 @@ pub(super) struct Changes {
 /// Why one URL gave no usable reply.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// It may go better later.
-    #[error("{reason}")]
-    Outage {
-        reason: String,
-        retry_after: Duration,
-    },
+    #[error("{}", .0.reason)]
+    Outage(Outage),
     #[error("failed the TLS handshake: {0}")]
     Tls(String),
     #[error("sent more than {} MiB", limits::SCHEMA_BYTES / limits::MIB)]
@@ -50,6 +46,13 @@ pub(super) enum Failure {
     /// The registry's own answer, which its other URLs would repeat.
     #[error("answered HTTP {}", .0.status)]
     Refused(Refusal),
+}
+
+/// A failure that is worth a retry.
+#[derive(Clone, Debug)]
+pub(super) struct Outage {
+    pub reason: String,
+    pub retry_after: Duration,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -62,53 +65,62 @@ pub(super) struct Refusal {
     pub redirect: Option<String>,
 }
 
+/// The body that one URL answered with, or why it gave none.
+pub(super) type Reply = Result<Vec<u8>, Failure>;
+
 /// One call of the converter, which tries the registry's URLs in turn.
-pub(super) struct Exchange {
+pub(super) struct Call {
     urls: Vec<Url>,
     changes: Changes,
-    /// The body or the failure of each URL that was tried, in order.
-    replies: Vec<Result<Vec<u8>, Failure>>,
+    /// The reply of each URL that was tried, in order.
+    replies: Vec<Reply>,
 }
 
-impl Exchange {
-    /// Runs a call of the converter, whose settings have these `urls`. Gives its result and each URL's reply.
+/// What the converter returned, and the reply of each URL that it tried.
+pub(super) struct Observed<T> {
+    pub result: T,
+    pub replies: Vec<Reply>,
+}
+
+impl Call {
+    /// Runs a call of the converter, whose settings have these `urls`.
     pub async fn run<T>(
         urls: Vec<Url>,
         changes: Changes,
-        call: impl Future<Output = T>,
-    ) -> (T, Vec<Result<Vec<u8>, Failure>>) {
-        let exchange = RefCell::new(Exchange {
+        converter_call: impl Future<Output = T>,
+    ) -> Observed<T> {
+        let call = RefCell::new(Call {
             urls,
             changes,
             replies: Vec::new(),
         });
         let observed = async {
-            let result = call.await;
-            (
-                result,
-                EXCHANGE.with(|exchange| std::mem::take(&mut exchange.borrow_mut().replies)),
-            )
+            let result = converter_call.await;
+            let replies = CALL.with(|call| std::mem::take(&mut call.borrow_mut().replies));
+            Observed { result, replies }
         };
-        EXCHANGE.scope(exchange, observed).await
+        CALL.scope(call, observed).await
     }
 
-    /// Fails if an earlier URL has answered, as the converter would go on and report only the last one's outage.
+    /// Applies the changes to a request. It fails if an earlier URL has refused the call, because
+    /// the converter would go on to the next URL and report only that one's failure.
     fn prepare(&self, request: &mut Request) -> Result<(), Failure> {
         if let Some(Err(refused @ Failure::Refused(_))) = self.replies.last() {
             return Err(refused.clone());
         }
-        if let (Some(path), Some(base)) = (&self.changes.path, self.urls.get(self.replies.len())) {
-            request
-                .url_mut()
-                .set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
-            request.url_mut().set_query(None);
+        let url = request.url_mut();
+        if let Some(path) = &self.changes.path
+            && let Some(base) = self.urls.get(self.replies.len())
+        {
+            url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+            url.set_query(None);
         }
         if let Some(pair) = &self.changes.query {
-            let query = request
-                .url()
-                .query()
-                .map_or(pair.clone(), |query| format!("{query}&{pair}"));
-            request.url_mut().set_query(Some(&query));
+            let query = match url.query() {
+                Some(query) => format!("{query}&{pair}"),
+                None => pair.clone(),
+            };
+            url.set_query(Some(&query));
         }
         if let Some(body) = &self.changes.body {
             *request.body_mut() = Some(body.clone().into());
@@ -120,27 +132,27 @@ impl Exchange {
     }
 }
 
-/// The middleware. It may run only inside [`Exchange::run`].
+/// The middleware. It may run only inside [`Call::run`].
 pub(super) fn layer<'a>(
     mut request: Request,
     extensions: &'a mut http::Extensions,
     next: Next<'a>,
 ) -> BoxFuture<'a, reqwest_middleware::Result<Response>> {
     Box::pin(async move {
-        let prepared = EXCHANGE.with(|exchange| exchange.borrow().prepare(&mut request));
+        let prepared = CALL.with(|call| call.borrow().prepare(&mut request));
         prepared.map_err(reqwest_middleware::Error::middleware)?;
         let reply = match next.run(request, extensions).await {
             Ok(response) => read(response).await,
             Err(reqwest_middleware::Error::Reqwest(cause)) => Err(unreachable_registry(cause)),
             Err(other) => return Err(other),
         };
-        EXCHANGE.with(|exchange| exchange.borrow_mut().replies.push(reply.clone()));
+        CALL.with(|call| call.borrow_mut().replies.push(reply.clone()));
         let body = reply.map_err(reqwest_middleware::Error::middleware)?;
         Ok(http::Response::new(body).into())
     })
 }
 
-async fn read(mut response: Response) -> Result<Vec<u8>, Failure> {
+async fn read(mut response: Response) -> Reply {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable_registry)? {
         body.extend(chunk);
@@ -161,10 +173,10 @@ async fn read(mut response: Response) -> Result<Vec<u8>, Failure> {
                 .and_then(|seconds| seconds.parse().ok())
                 .unwrap_or(0);
             let retry_after = Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER);
-            Err(Failure::Outage {
+            Err(Failure::Outage(Outage {
                 reason: format!("HTTP {status}"),
                 retry_after,
-            })
+            }))
         }
         status => {
             // An error's body may be empty, a bare string, or lack its code.
@@ -193,8 +205,8 @@ fn unreachable_registry(cause: reqwest::Error) -> Failure {
     if is_tls_refusal(&cause) {
         return Failure::Tls(root_cause(&cause));
     }
-    Failure::Outage {
+    Failure::Outage(Outage {
         reason: root_cause(&cause.without_url()),
         retry_after: Duration::ZERO,
-    }
+    })
 }

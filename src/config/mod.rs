@@ -33,7 +33,7 @@ pub(crate) use node::Node;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
 pub(crate) use section::Section;
-pub use server::ServerSettings;
+pub(crate) use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
 pub use subjects::Version;
 pub(crate) use subjects::{SchemaSettings, Subject};
@@ -64,7 +64,8 @@ pub struct Config {
     /// When to stop trying a failing broker or handler.
     pub circuit_breaker: BreakerSettings,
     /// How `avropub serve` behaves.
-    pub server: ServerSettings,
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
+    pub(crate) server: ServerSettings,
     pub(crate) events: Events,
     pub(crate) environment: Option<String>,
     pub(crate) pipelines_dir: Option<PathBuf>,

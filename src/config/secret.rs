@@ -10,7 +10,7 @@ use crate::error::{Result, error};
 
 /// Text that no formatting shows.
 #[derive(Clone, PartialEq, Deserialize)]
-pub(crate) struct Secret(pub String);
+pub(crate) struct Secret(String);
 
 impl Secret {
     pub fn new(text: impl Into<String>) -> Secret {

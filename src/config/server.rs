@@ -14,8 +14,8 @@ use crate::support::settings::{count, duration};
 /// The `server` section.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
-pub struct ServerSettings {
+#[cfg_attr(not(feature = "server"), allow(dead_code))]
+pub(crate) struct ServerSettings {
     #[serde(deserialize_with = "token")]
     token: Option<Secret>,
     /// The names, as `name` or `name:port`, under which a proxy offers the service.
@@ -71,6 +71,7 @@ impl ServerSettings {
 
     /// The bearer token that callers must give. It can be empty only in a config that is not
     /// enabled, and the service then does not start.
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
     pub fn token(&self) -> Option<&str> {
         self.token.as_ref().map(Secret::expose)
     }

@@ -345,8 +345,8 @@ fn an_error_gives_the_whole_path_and_what_was_expected() {
             r#"consumer.max_in_flight: expected a whole number from 1 to 65535, got "-1""#,
         ),
         (
-            "circuit_breaker: {failure_treshold: 1}",
-            r#"circuit_breaker: unknown key "failure_treshold" (did you mean "failure_threshold"?)"#,
+            "circuit_breaker: {recovery_time: 1}",
+            r#"circuit_breaker: unknown key "recovery_time" (did you mean "recovery_timeout"?)"#,
         ),
     ] {
         let text = format!("test: {{enabled: false, {section}}}");

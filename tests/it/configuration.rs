@@ -45,9 +45,10 @@ fn each_form_of_variable_expands_in_values_and_keys() {
 #[test]
 fn a_file_is_read_relative_to_the_config() {
     let project = Project::shipped();
-    project.write("config/token", "a-token-from-a-file\n");
-    project.configure("server.token", "'${file:token}'");
-    assert_eq!(project.config().server.token(), Some("a-token-from-a-file"));
+    project.write("config/zone", "Europe/London\n");
+    project.configure("input.timezone", "'${file:zone}'");
+    let timezone = project.config().input.timezone;
+    assert_eq!(timezone.as_deref(), Some("Europe/London"));
 }
 
 #[test]
@@ -72,11 +73,9 @@ fn any_other_form_is_an_error_at_load_that_shows_no_secret() {
     ] {
         let project = Project::shipped();
         project.configure("server.token", &json!(value).to_string());
+        let ran = project.run("check").exits(2);
         assert!(
-            !project
-                .run("check")
-                .exits(2)
-                .says("server.token")
+            !ran.says("server.token")
                 .says(expected)
                 .err
                 .contains("hunter2")

@@ -151,7 +151,7 @@ impl Session {
 fn uri(node: &Node) -> AMQPUri {
     let userinfo = AMQPUserInfo {
         username: node.username.clone(),
-        password: node.password.0.clone(),
+        password: node.password.expose().to_owned(),
     };
     let authority = AMQPAuthority {
         userinfo,

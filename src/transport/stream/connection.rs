@@ -48,7 +48,7 @@ impl Connection {
         let login = if node.external_auth {
             SaslAuthenticateCommand::new(0, "EXTERNAL".into(), Vec::new())
         } else {
-            let credentials = format!("\0{}\0{}", node.username, node.password.0);
+            let credentials = format!("\0{}\0{}", node.username, node.password.expose());
             SaslAuthenticateCommand::new(0, "PLAIN".into(), credentials.into_bytes())
         };
         match self.command(login).await? {

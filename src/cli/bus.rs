@@ -2,16 +2,17 @@
 
 use avropub::consumer::LocalBus;
 
-use super::Global;
-use super::exit::{Ended, Exit};
-use super::terminal::{self, say};
+use super::exit::{Ended, Exit, Failure};
+use super::global::Global;
+use super::logging::say;
+use super::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List subscriptions, live and dead
+    /// List subscriptions, and whether their processes are still running
     #[command(after_help = "Example:\n  avropub bus list --json")]
     List,
-    /// Remove dead subscriptions, and give back what they had not acknowledged
+    /// Remove the subscriptions of dead processes, and requeue their unacknowledged messages
     #[command(after_help = "Example:\n  avropub bus clean")]
     Clean,
 }
@@ -19,24 +20,30 @@ pub enum Command {
 pub async fn run(global: &Global, command: Command) -> Ended {
     let bus = LocalBus::new(&global.config()?);
     match command {
-        Command::Clean => say(format_args!(
-            "removed {} dead subscription(s)",
-            bus.clean().await?
-        )),
-        Command::List => {
-            for found in bus.subscriptions().await? {
-                let state = if found.alive { "live" } else { "dead" };
-                let line = format!(
-                    "{:>6}  {state}  pid {}  since {}  {} unacknowledged  {}",
-                    found.id, found.pid, found.since, found.unacked, found.queue
-                );
-                if global.json {
-                    terminal::print_json(&found)?
-                } else {
-                    terminal::print(line)?
-                }
-            }
+        Command::List => list(global, &bus).await?,
+        Command::Clean => {
+            let count = bus.clean().await?;
+            say(format_args!("removed {count} dead subscription(s)"));
         }
     }
     Ok(Exit::Fine)
+}
+
+async fn list(global: &Global, bus: &LocalBus) -> Result<(), Failure> {
+    for subscription in bus.subscriptions().await? {
+        if global.json {
+            terminal::print_json(&subscription)?;
+            continue;
+        }
+        terminal::print(format_args!(
+            "{:>6}  {}  pid {}  since {}  {} unacknowledged  {}",
+            subscription.id,
+            if subscription.alive { "live" } else { "dead" },
+            subscription.pid,
+            subscription.since,
+            subscription.unacked,
+            subscription.queue
+        ))?;
+    }
+    Ok(())
 }

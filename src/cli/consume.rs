@@ -8,12 +8,15 @@ use avropub::consumer::{Offset, Subscribe, Subscription};
 use avropub::{Consumer, Delivery};
 
 use super::exit::{Ended, Exit, Failure};
-use super::{Global, signals, terminal};
+use super::global::Global;
+use super::logging::say;
+use super::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Consume {
+    /// The queue to read
     queue: String,
-    /// Leave the queue as it is, and stop at its end
+    /// Leave the messages in the queue, and stop at its end
     #[arg(long)]
     peek: bool,
     /// For a stream queue, where to start: first, last, next, a number, or a time
@@ -25,10 +28,12 @@ pub struct Consume {
 
 #[derive(clap::Args)]
 pub struct Tail {
-    /// A pattern for the routing key, or on the local bus for the subject of a message that has none: * is one word, # any number
+    /// A pattern for the routing key: * matches one word, and # any number of words. On the local
+    /// bus, a message with no routing key is matched by its subject
     #[arg(default_value = "#")]
     topic: String,
-    /// Allow it on RabbitMQ, where messages that no other queue takes are then confirmed and not returned
+    /// Needed on RabbitMQ. While tail runs, a message that no other queue takes is confirmed and
+    /// lost, instead of becoming a dead letter
     #[arg(long)]
     bind: bool,
     #[command(flatten)]
@@ -38,13 +43,13 @@ pub struct Tail {
 /// The arguments of every command that receives.
 #[derive(clap::Args)]
 pub struct Reading {
-    /// Stop after so many messages, dead letters included
+    /// Stop after N messages, dead letters included
     #[arg(long, value_name = "N")]
     pub limit: Option<u64>,
-    /// Stop when nothing has come for this long
+    /// Stop when no message has arrived for this long, such as 1s or 5m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub timeout: Option<Duration>,
-    /// Give every value the shape of this version of its subject, or of `latest`
+    /// Convert each message to this version of its subject, or to `latest`
     #[arg(long, value_name = "N")]
     pub reader_version: Option<Version>,
 }
@@ -57,22 +62,24 @@ pub async fn consume(global: &Global, options: Consume) -> Ended {
     if options.peek {
         subscribe = subscribe.peek();
     }
-    print(options.reading.start(subscribe).await?).await
+    let subscription = options.reading.start(subscribe).await?;
+    print(subscription).await
 }
 
 pub async fn tail(global: &Global, options: Tail) -> Ended {
     let config = global.config()?;
     if !config.uses_local_bus() && !options.bind {
         return Err(Failure::Other(
-            "on RabbitMQ tail needs a binding of its own, and while it runs a message that no other queue takes is confirmed and lost to them; give --bind to accept that, or use `consume QUEUE --peek`".into(),
+            "on RabbitMQ, tail binds a queue of its own, so while it runs a message that no other \
+             queue takes is confirmed and lost; give --bind to accept that, or use \
+             `consume QUEUE --peek`"
+                .into(),
         ));
     }
     let ready = format!("watching {} on {}", options.topic, config.destination(None));
-    let subscription = options
-        .reading
-        .start(Consumer::open(config)?.watch(&options.topic))
-        .await?;
-    terminal::say(ready);
+    let subscribe = Consumer::open(config)?.watch(&options.topic);
+    let subscription = options.reading.start(subscribe).await?;
+    say(ready);
     print(subscription).await
 }
 
@@ -91,15 +98,19 @@ impl Reading {
     }
 }
 
-/// A batch is acknowledged when the next is asked for, and so only once it is written out.
+/// Asking for a batch acknowledges the one before, so nothing is acknowledged until it is written.
 async fn print(mut subscription: Subscription) -> Ended {
     let mut out = terminal::bulk_output()?;
     let mut count = 0;
-    let stopped = loop {
+    let mut exit = Exit::Fine;
+    loop {
         let batch = match subscription.next_batch().await {
-            Ok(batch) if batch.is_empty() => break None,
+            Ok(batch) if batch.is_empty() => break,
             Ok(batch) => batch,
-            Err(cause) => break Some(Failure::from(cause).report()),
+            Err(cause) => {
+                exit = Failure::from(cause).report();
+                break;
+            }
         };
         count += batch.len();
         match write_batch(out, batch).await {
@@ -109,16 +120,20 @@ async fn print(mut subscription: Subscription) -> Ended {
                 return Err(cause.into());
             }
         }
-    };
+    }
+
     let dead = subscription.dead();
     if dead == 0 {
-        terminal::say(format_args!("{count} message(s)"));
-        return Ok(stopped.unwrap_or(Exit::Fine));
+        say(format_args!("{count} message(s)"));
+        return Ok(exit);
     }
-    terminal::say(format_args!(
+    say(format_args!(
         "{count} message(s), and {dead} dead; see `avropub dlq list`"
     ));
-    Ok(stopped.unwrap_or(Exit::Dead))
+    match exit {
+        Exit::Fine => Ok(Exit::Dead),
+        stopped => Ok(stopped),
+    }
 }
 
 /// It writes on another thread, so that a second signal is heard while the reader is slow.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::pin::pin;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,74 +10,98 @@ use avropub::{Done, Job};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, Command};
+use tokio::process::{Child, ChildStdin, Command};
 use tokio::sync::watch;
 
 use super::process_group::ProcessGroup;
 
 /// The most that a command may print for one message.
-const OUTPUT_BYTES: usize = 64 * 1024 * 1024;
+const MAX_OUTPUT_MIB: usize = 64;
 /// How much of the end of a failed command's standard error goes into the dead letter.
 const ERROR_BYTES: usize = 1000;
-/// How long a command's output is read after it has exited. A child that it left running may keep the pipe open for ever.
+/// How long a command's output is still read after it has exited. There must be a limit, because
+/// a child that it left running may keep the pipe open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-/// Runs `line` with the message on its standard input. Unless `keeps_outputs` is set, what it prints is passed on.
+const SHELL: &str = if cfg!(windows) { "cmd" } else { "sh" };
+const SHELL_FLAG: &str = if cfg!(windows) { "/C" } else { "-c" };
+
+/// What is done with a command's standard output.
+#[derive(Clone, Copy)]
+pub enum Stdout {
+    /// It is read as JSON Lines, which are the handler's outputs.
+    Outputs,
+    /// It goes to this process's standard output.
+    PassedOn,
+}
+
+/// Runs `line` with the message on its standard input.
 ///
 /// If the future is dropped, the command is killed with all that it has started.
 pub async fn execute(
     line: Arc<str>,
     job: Job<IgnoredAny>,
-    keeps_outputs: bool,
+    stdout: Stdout,
 ) -> Result<Done, avropub::worker::Failure> {
     let mut message = Vec::new();
     job.delivery.write_json_line(&mut message)?;
 
-    let (shell, flag) = if cfg!(windows) {
-        ("cmd", "/C")
-    } else {
-        ("sh", "-c")
-    };
-    let mut command = Command::new(shell);
-    command
-        .args([flag, &line])
-        .env("AVROPUB_ATTEMPT", job.attempt.to_string())
-        .kill_on_drop(true);
-    command.stdin(Stdio::piped()).stderr(Stdio::piped());
-    command.stdout(if keeps_outputs {
-        Stdio::piped()
-    } else {
-        Stdio::inherit()
-    });
-    let cannot_run = |cause| format!("cannot run {shell}: {cause}");
+    let mut command = shell_command(&line, stdout);
+    command.env("AVROPUB_ATTEMPT", job.attempt.to_string());
+    let cannot_run = |cause| format!("cannot run {SHELL}: {cause}");
     let group = ProcessGroup::start_for(&mut command).map_err(cannot_run)?;
-    let mut child = command.spawn().map_err(cannot_run)?;
+    let child = command.spawn().map_err(cannot_run)?;
+    let finished = communicate(child, &message).await?;
+    group.release().await;
 
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    if !finished.status.success() {
+        let mut reason = format!("the command ended with {}", finished.status);
+        if !finished.end_of_stderr.is_empty() {
+            reason += &format!(": {}", finished.end_of_stderr);
+        }
+        return Err(reason.into());
+    }
+    parse_outputs(&finished.stdout)
+        .map_err(|cause| format!("the command's output is not JSON Lines: {cause}").into())
+}
+
+fn shell_command(line: &str, stdout: Stdout) -> Command {
+    let mut command = Command::new(SHELL);
+    command.args([SHELL_FLAG, line]).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stderr(Stdio::piped());
+    command.stdout(match stdout {
+        Stdout::Outputs => Stdio::piped(),
+        Stdout::PassedOn => Stdio::inherit(),
+    });
+    command
+}
+
+struct Finished {
+    status: ExitStatus,
+    stdout: Vec<u8>,
+    end_of_stderr: String,
+}
+
+/// Writes the child's input and reads its output at the same time, until it has exited.
+async fn communicate(mut child: Child, input: &[u8]) -> io::Result<Finished> {
     let (announce_exit, exited) = watch::channel(false);
-    let run = async {
+    let read_stdout = read_outputs(child.stdout.take(), exited.clone());
+    let read_stderr = pass_on_errors(child.stderr.take(), exited);
+    let stdin = child.stdin.take();
+    let wait = async {
         let status = tokio::select! {
             status = child.wait() => status,
-            () = feed(stdin, &message) => child.wait().await,
+            () = feed(stdin, input) => child.wait().await,
         };
         announce_exit.send_replace(true);
         status
     };
-    let (status, printed, complaint) = tokio::try_join!(
-        run,
-        read_outputs(stdout, exited.clone()),
-        pass_on_errors(stderr, exited)
-    )?;
-    group.release().await;
-
-    if status.success() {
-        Ok(parse_outputs(&printed)
-            .map_err(|cause| format!("the command's output is not JSON Lines: {cause}"))?)
-    } else if complaint.is_empty() {
-        Err(format!("the command ended with {status}").into())
-    } else {
-        Err(format!("the command ended with {status}: {complaint}").into())
-    }
+    let (status, stdout, end_of_stderr) = tokio::try_join!(wait, read_stdout, read_stderr)?;
+    Ok(Finished {
+        status,
+        stdout,
+        end_of_stderr,
+    })
 }
 
 async fn feed(stdin: Option<ChildStdin>, message: &[u8]) {
@@ -93,10 +117,9 @@ async fn read_outputs(
 ) -> io::Result<Vec<u8>> {
     let mut printed = Vec::new();
     read_pipe(stdout, exited, |chunk| {
-        if printed.len() + chunk.len() > OUTPUT_BYTES {
+        if printed.len() + chunk.len() > MAX_OUTPUT_MIB * 1024 * 1024 {
             return Err(io::Error::other(format!(
-                "the command printed more than {} MiB",
-                OUTPUT_BYTES >> 20
+                "the command printed more than {MAX_OUTPUT_MIB} MiB"
             )));
         }
         printed.extend_from_slice(chunk);
@@ -113,7 +136,7 @@ async fn pass_on_errors(
 ) -> io::Result<String> {
     let mut end = Vec::new();
     read_pipe(stderr, exited, |chunk| {
-        // With our own standard error closed there is nobody left to tell.
+        // With our own standard error closed, there is nowhere to report that.
         let _ = io::stderr().write_all(chunk);
         end.extend_from_slice(chunk);
         end.drain(..end.len().saturating_sub(ERROR_BYTES));
@@ -123,7 +146,7 @@ async fn pass_on_errors(
     Ok(String::from_utf8_lossy(&end).trim().to_owned())
 }
 
-/// Reads until the pipe is closed, or until it is empty and the command exited [`LAST_OUTPUT`] ago.
+/// Reads until the pipe is closed, or it is empty and the command exited [`LAST_OUTPUT`] ago.
 async fn read_pipe(
     pipe: Option<impl AsyncRead + Unpin>,
     mut exited: watch::Receiver<bool>,

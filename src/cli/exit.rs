@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use avropub::model::Counts;
 use avropub::{ErrorKind, Skip};
 
-use super::terminal;
+use super::logging;
 
 pub const HELP: &str = "Exit codes:
    0  every record was confirmed, or skipped on purpose
-   1  some are dead, or a test failed
-   2  the run could not start or go on
-   3  config is missing, so nothing was sent
-  75  some are held in the outbox";
+   1  some records became dead letters, or a test failed
+   2  the command could not start or continue
+   3  the key has no subject, version or builder, so nothing was sent
+  75  some messages are held in the outbox";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -22,6 +22,8 @@ pub enum Exit {
     Stopped = 2,
     MissingConfig = 3,
     Held = 75,
+    /// What a shell reports for a command that Ctrl-C has ended.
+    SecondSignal = 130,
     /// What a shell reports for a command whose reader has gone.
     ClosedPipe = 141,
 }
@@ -35,15 +37,19 @@ impl From<Exit> for ExitCode {
 impl Exit {
     /// For a run that came to the end of its input.
     pub fn of(counts: Counts, skip: Option<&Skip>) -> Exit {
-        match (skip, counts) {
-            (Some(Skip::MissingConfig(_)), _) => Exit::MissingConfig,
-            (_, Counts { dead: 1.., .. }) => Exit::Dead,
-            (_, Counts { held: 1.., .. }) => Exit::Held,
-            _ => Exit::Fine,
+        if let Some(Skip::MissingConfig(_)) = skip {
+            Exit::MissingConfig
+        } else if counts.dead > 0 {
+            Exit::Dead
+        } else if counts.held > 0 {
+            Exit::Held
+        } else {
+            Exit::Fine
         }
     }
 }
 
+/// How a command ended.
 pub type Ended = Result<Exit, Failure>;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,20 +65,22 @@ pub enum Failure {
 impl Failure {
     /// Says what went wrong, and gives the exit code for it.
     pub fn report(self) -> Exit {
-        if matches!(&self, Failure::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe) {
-            return Exit::ClosedPipe;
+        let exit = self.exit();
+        if exit != Exit::ClosedPipe {
+            logging::error(self);
         }
-        terminal::error(&self);
+        exit
+    }
+
+    fn exit(&self) -> Exit {
         match self {
-            Failure::Library(cause) if cause.kind() == ErrorKind::MissingConfig => {
-                Exit::MissingConfig
-            }
-            Failure::Library(cause)
-                if matches!(cause.kind(), ErrorKind::Handler | ErrorKind::Decode) =>
-            {
-                Exit::Dead
-            }
-            _ => Exit::Stopped,
+            Failure::Library(cause) => match cause.kind() {
+                ErrorKind::MissingConfig => Exit::MissingConfig,
+                ErrorKind::Handler | ErrorKind::Decode => Exit::Dead,
+                _ => Exit::Stopped,
+            },
+            Failure::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Exit::ClosedPipe,
+            Failure::Output(_) | Failure::Other(_) => Exit::Stopped,
         }
     }
 }

@@ -1,6 +1,7 @@
-//! `init`.
+//! `init`: starts a project from the shipped files or from the user's own schema.
 
-use std::io::{ErrorKind, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use avropub::tools::Starter;
@@ -8,16 +9,22 @@ use avropub::{Config, SchemaTools};
 use serde_json::json;
 
 use super::exit::{Ended, Exit, Failure};
-use super::{Global, terminal};
+use super::global::{DEFAULT_CONFIG, Global};
+use super::terminal;
 
-const CONFIG: &str = "config/avropub.yml";
-
-/// Each file by its path in the repository, which is also its path in a new project.
-macro_rules! shipped {
-    ($($path:literal),+ $(,)?) => { [$(($path, include_str!(concat!("../../", $path)))),+] };
+/// A file of the repository that a new project gets, under the same path.
+struct ShippedFile {
+    path: &'static str,
+    text: &'static str,
 }
 
-const SHIPPED: [(&str, &str); 8] = shipped![
+macro_rules! shipped {
+    ($($path:literal),+ $(,)?) => {
+        [$(ShippedFile { path: $path, text: include_str!(concat!("../../", $path)) }),+]
+    };
+}
+
+const SHIPPED: [ShippedFile; 8] = shipped![
     "config/avropub.yml",
     "config/rabbitmq.yml",
     "config/pipelines/volumes.yml",
@@ -30,145 +37,194 @@ const SHIPPED: [(&str, &str); 8] = shipped![
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The project's directory
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Start from your own schema, in an .avsc file
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
-    /// Start from the latest version of this subject in the registry; with --schema, the subject to give it
+    /// Start from the latest version of this subject in the registry. With --schema, this is the
+    /// subject to give your schema
     #[arg(long, value_name = "NAME")]
     subject: Option<String>,
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
-    let (dir, own_path) = (&options.dir, options.dir.join(CONFIG));
-    let existing = match &global.config {
-        Some(_) => Some(global.config()),
-        None => own_path
-            .exists()
-            .then(|| Config::load_env(&own_path, global.env.as_deref())),
-    };
-    let starter = match (&options.schema, &options.subject) {
-        (Some(path), subject) => Some(Starter::from_file(path, subject.as_deref())?),
-        (None, Some(subject)) => Some(
-            SchemaTools::open(&existing.clone().unwrap_or_else(registry_only)?)?
-                .starter(subject)
-                .await?,
-        ),
-        (None, None) => None,
-    };
-    let next = match starter {
-        None => {
-            SHIPPED
-                .iter()
-                .try_for_each(|(path, text)| create(&dir.join(path), text))?;
-            "publish-volumes examples/aliquots.jsonl".to_owned()
-        }
-        Some(starter) => start(dir, existing.transpose()?, &starter)?,
-    };
-    if !dir.join(".gitignore").exists() {
-        create(&dir.join(".gitignore"), ".avropub/\n")?;
-    }
-    let quoted = |path: String| {
-        if path.contains(|c: char| !c.is_alphanumeric() && !"/._-".contains(c)) {
-            format!("'{}'", path.replace('\'', r"'\''"))
-        } else {
-            path
-        }
-    };
-    let enter = if dir == Path::new(".") {
-        String::new()
+    let dir = &options.dir;
+    let next_command = if let Some(path) = &options.schema {
+        let starter = Starter::from_file(path, options.subject.as_deref())?;
+        write_starter(dir, existing_config(global, dir)?.as_ref(), &starter)?
+    } else if let Some(subject) = &options.subject {
+        let config = existing_config(global, dir)?;
+        let starter = fetch_starter(config.as_ref(), subject).await?;
+        write_starter(dir, config.as_ref(), &starter)?
     } else {
-        format!("cd {} && ", quoted(dir.display().to_string()))
+        write_shipped(dir)?
     };
-    terminal::print(format_args!("\nNext: {enter}avropub {next}"))?;
+
+    let gitignore = dir.join(".gitignore");
+    if !gitignore.exists() {
+        create(&gitignore, ".avropub/\n")?;
+    }
+    if dir == Path::new(".") {
+        terminal::print(format_args!("\nNext: {next_command}"))?;
+    } else {
+        let dir = quote_for_shell(&dir.display().to_string());
+        terminal::print(format_args!("\nNext: cd {dir} && {next_command}"))?;
+    }
     Ok(Exit::Fine)
 }
 
-/// With no config yet, only the variable can name a registry.
-fn registry_only() -> avropub::Result<Config> {
-    let registry_url = std::env::var("SCHEMA_REGISTRY_URL").ok();
-    Config::from_value(
-        &json!({"enabled": false, "amqp": {"schemas": {"registry_url": registry_url, "directory": "schemas"}}}),
-    )
+/// The config that `--config` names, or else the project's own if it has one.
+fn existing_config(global: &Global, dir: &Path) -> avropub::Result<Option<Config>> {
+    if global.config.is_some() {
+        return global.config().map(Some);
+    }
+    let path = dir.join(DEFAULT_CONFIG);
+    if !path.exists() {
+        return Ok(None);
+    }
+    Config::load_env(path, global.env.as_deref()).map(Some)
 }
 
-/// Writes a starter's files, and returns the command to run next.
-fn start(dir: &Path, existing: Option<Config>, starter: &Starter) -> Result<String, Failure> {
-    let Starter { key, version, .. } = starter;
-    let (schemas, pipelines) = existing.as_ref().map_or(
-        (dir.join("schemas"), dir.join("config/pipelines")),
-        |config| {
-            (
-                config.schemas_dir().to_owned(),
-                config
-                    .pipelines_dir()
-                    .map_or(dir.join("config/pipelines"), Path::to_owned),
-            )
-        },
-    );
-    starter
-        .schema_files
-        .iter()
-        .try_for_each(|(path, text)| create(&schemas.join(path), text))?;
-    create(&pipelines.join(format!("{key}.yml")), &starter.pipeline)?;
+async fn fetch_starter(config: Option<&Config>, subject: &str) -> avropub::Result<Starter> {
+    let tools = match config {
+        Some(config) => SchemaTools::open(config)?,
+        None => SchemaTools::open(&registry_only_config()?)?,
+    };
+    tools.starter(subject).await
+}
+
+/// With no config yet, only the variable can name a registry.
+fn registry_only_config() -> avropub::Result<Config> {
+    let registry_url = std::env::var("SCHEMA_REGISTRY_URL").ok();
+    Config::from_value(&json!({
+        "enabled": false,
+        "amqp": {"schemas": {"registry_url": registry_url, "directory": "schemas"}},
+    }))
+}
+
+/// Returns the command to run next.
+fn write_shipped(dir: &Path) -> Result<String, Failure> {
+    for file in SHIPPED {
+        create(&dir.join(file.path), file.text)?;
+    }
+    Ok("avropub publish-volumes examples/aliquots.jsonl".to_owned())
+}
+
+/// Returns the command to run next. `config` is the one that the project already has, if any.
+fn write_starter(
+    dir: &Path,
+    config: Option<&Config>,
+    starter: &Starter,
+) -> Result<String, Failure> {
+    let key = &starter.key;
+    let schemas_dir = match config {
+        Some(config) => config.schemas_dir().to_owned(),
+        None => dir.join("schemas"),
+    };
+    let pipelines_dir = match config.and_then(Config::pipelines_dir) {
+        Some(path) => path.to_owned(),
+        None => dir.join("config/pipelines"),
+    };
+    for (path, text) in &starter.schema_files {
+        create(&schemas_dir.join(path), text)?;
+    }
+    create(&pipelines_dir.join(format!("{key}.yml")), &starter.pipeline)?;
     create(&dir.join(format!("examples/{key}.jsonl")), &starter.sample)?;
-    // As JSON, the names are valid YAML whatever they hold.
-    let (name, subject) = (json!(key), json!(starter.subject.replace("${", "$${")));
-    let (entry, queue) = (
-        format!("{name}: {{subject: {subject}, version: {version}}}"),
-        format!("{name}: {{bind: {{headers: {{subject: {subject}}}}}}}"),
-    );
-    match existing {
-        Some(config) if config.schema_keys().any(|(known, ..)| known == key) => {}
-        Some(_) => terminal::print(format_args!(
-            "\nThe config is left as it was. Before the next command, add to amqp.schemas.subjects:\n  {entry}\nand, for a queue, to amqp.queues:\n  {queue}"
-        ))?,
-        None => {
-            let broker = "  broker:\n    url: \"local:\" # or amqp://user:password@host/vhost\n    exchange: avropub";
-            let schemas = format!(
-                "  schemas:\n    directory: ../schemas\n    # registry_url: https://registry.example.org\n    subjects:\n      {entry}"
-            );
-            create(
-                &dir.join(CONFIG),
-                &format!("amqp:\n{broker}\n{schemas}\n  queues:\n    {queue}\n"),
-            )?;
+
+    let entries = ConfigEntries::of(starter);
+    match config {
+        None => create(&dir.join(DEFAULT_CONFIG), &entries.whole_config())?,
+        Some(config) if has_key(config, key) => {}
+        Some(_) => terminal::print(entries.instructions())?,
+    }
+    Ok(format!("avropub publish {key} examples/{key}.jsonl"))
+}
+
+fn has_key(config: &Config, key: &str) -> bool {
+    config.schema_keys().any(|(name, ..)| name == key)
+}
+
+/// The lines of YAML that a config needs for a starter.
+struct ConfigEntries {
+    subject: String,
+    queue: String,
+}
+
+impl ConfigEntries {
+    fn of(starter: &Starter) -> ConfigEntries {
+        // A JSON string is valid YAML whatever it holds.
+        let key = json!(starter.key);
+        let subject = json!(starter.subject.replace("${", "$${"));
+        let version = starter.version;
+        ConfigEntries {
+            subject: format!("{key}: {{subject: {subject}, version: {version}}}"),
+            queue: format!("{key}: {{bind: {{headers: {{subject: {subject}}}}}}}"),
         }
     }
-    Ok(format!("publish {key} examples/{key}.jsonl"))
+
+    fn whole_config(&self) -> String {
+        let ConfigEntries { subject, queue } = self;
+        format!(
+            r#"amqp:
+  broker:
+    url: "local:" # or amqp://user:password@host/vhost
+    exchange: avropub
+  schemas:
+    directory: ../schemas
+    # registry_url: https://registry.example.org
+    subjects:
+      {subject}
+  queues:
+    {queue}
+"#
+        )
+    }
+
+    fn instructions(&self) -> String {
+        let ConfigEntries { subject, queue } = self;
+        format!(
+            "
+The config is left as it was. Before the next command, add to amqp.schemas.subjects:
+  {subject}
+and, for a queue, to amqp.queues:
+  {queue}"
+        )
+    }
 }
 
-/// Never overwrites.
+/// Writes a file unless it exists, and says which it did.
 fn create(path: &Path, text: &str) -> Result<(), Failure> {
-    let folder = path
-        .parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .map_err(std::io::Error::other);
-    let verb = match folder
-        .and_then(|()| std::fs::File::create_new(path))
-        .and_then(|mut file| file.write_all(text.as_bytes()))
-    {
-        Ok(()) => "wrote",
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => "kept ",
-        Err(cause) => {
-            return Err(Failure::Other(format!(
-                "cannot write {}: {cause}",
-                path.display()
-            )));
+    let cannot_write =
+        |cause: io::Error| Failure::Other(format!("cannot write {}: {cause}", path.display()));
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent).map_err(cannot_write)?;
+    }
+    let verb = match File::create_new(path) {
+        Ok(mut file) => {
+            file.write_all(text.as_bytes()).map_err(cannot_write)?;
+            "wrote"
         }
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => "kept ",
+        Err(cause) => return Err(cannot_write(cause)),
     };
-    // The config's own paths read `config/../schemas`.
-    let inside = || {
-        Some(
-            path.canonicalize()
-                .ok()?
-                .strip_prefix(Path::new(".").canonicalize().ok()?)
-                .ok()?
-                .to_owned(),
-        )
-    };
-    Ok(terminal::print(format_args!(
-        "{verb} {}",
-        inside().as_deref().unwrap_or(path).display()
-    ))?)
+    let shown = relative_to_working_dir(path).unwrap_or_else(|| path.to_owned());
+    terminal::print(format_args!("{verb} {}", shown.display()))?;
+    Ok(())
+}
+
+/// Shortens a path such as `config/../schemas`. It is `None` outside the working directory.
+fn relative_to_working_dir(path: &Path) -> Option<PathBuf> {
+    let working_dir = Path::new(".").canonicalize().ok()?;
+    let path = path.canonicalize().ok()?;
+    Some(path.strip_prefix(working_dir).ok()?.to_owned())
+}
+
+fn quote_for_shell(word: &str) -> String {
+    let is_safe = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+    if word.chars().all(is_safe) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

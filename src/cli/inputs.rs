@@ -1,22 +1,23 @@
 //! The arguments that say what to read and how.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use avropub::input::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 use avropub::{Config, Input};
 
-use super::Global;
+use super::global::Global;
+use super::logging::say;
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// JSON, JSON Lines, CSV or TSV; none, or -, is standard input
+    /// Files of JSON, JSON Lines, CSV or TSV. With none, or with -, standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The pipeline to use, in place of the subject's own
+    /// Use this pipeline instead of the one that the config gives the key
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
-    /// The zone of times that name none, such as UTC or Europe/London
+    /// The time zone of times that have none, such as UTC or Europe/London
     #[arg(
         long,
         value_name = "ZONE",
@@ -24,13 +25,13 @@ pub struct Inputs {
         help_heading = "Input"
     )]
     timezone: Option<String>,
-    /// How to read 12/08/2024: dmy or mdy
+    /// The order of day and month in a date such as 12/08/2024: dmy or mdy
     #[arg(long, value_name = "ORDER", help_heading = "Input")]
     date_order: Option<DateOrder>,
-    /// How to read 13,258: point or comma
+    /// The decimal mark in a number such as 13,258: point or comma
     #[arg(long, value_name = "MARK", help_heading = "Input")]
     decimal_mark: Option<DecimalMark>,
-    /// The cells that mean null, with commas between, in place of NULL and \N
+    /// A comma-separated list of the cells that mean null, instead of NULL and \N
     #[arg(
         long,
         value_name = "WORDS",
@@ -42,12 +43,18 @@ pub struct Inputs {
     /// The encoding of a file that is not UTF-8 and has no byte order mark, such as windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
     encoding: Option<String>,
-    /// How to read \t and \n in a table: escape or text
+    /// What \t and \n mean in a table: escape (a tab, a line break) or text (as written)
     #[arg(long, value_name = "MEANING", help_heading = "Input")]
     backslash: Option<Backslash>,
-    /// How text spells bytes and decimals: text, base64, hex or latin1
+    /// How bytes and decimals are written as text: text, base64, hex or latin1
     #[arg(long, value_name = "ENCODING", help_heading = "Input")]
     bytes: Option<BytesEncoding>,
+}
+
+pub struct Opened {
+    pub inputs: Vec<Input>,
+    /// `None` if one of them is a pipe.
+    pub total_bytes: Option<u64>,
 }
 
 impl Inputs {
@@ -70,36 +77,45 @@ impl Inputs {
         Ok(config)
     }
 
-    /// The inputs, and their size if none is a pipe.
-    pub fn open(&self) -> avropub::Result<(Vec<Input>, Option<u64>)> {
-        let standard_input = || {
-            if io::stdin().is_terminal() {
-                super::terminal::say("reading records from the terminal; end with Ctrl-D");
-            }
-            Input::stdin()
-        };
-        let open = |path: &PathBuf| {
-            if path.as_os_str() == "-" {
-                Ok(standard_input())
+    pub fn open(&self) -> avropub::Result<Opened> {
+        let mut inputs = Vec::new();
+        for path in &self.files {
+            if is_standard_input(path) {
+                inputs.push(standard_input());
             } else {
-                Input::file(path)
+                inputs.push(Input::file(path)?);
             }
-        };
-        let inputs = if self.files.is_empty() {
-            vec![standard_input()]
-        } else {
-            self.files.iter().map(open).collect::<Result<_, _>>()?
-        };
-        let size = inputs.iter().map(Input::size).sum();
-        Ok((inputs, size))
+        }
+        if inputs.is_empty() {
+            inputs.push(standard_input());
+        }
+        let total_bytes = inputs.iter().map(Input::size).sum();
+        Ok(Opened {
+            inputs,
+            total_bytes,
+        })
     }
+}
+
+pub fn is_standard_input(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn standard_input() -> Input {
+    if io::stdin().is_terminal() {
+        say("reading records from the terminal; end with Ctrl-D");
+    }
+    Input::stdin()
 }
 
 /// The part of a summary that says which zone was assumed.
 pub fn zone_note(config: &Config, was_applied: bool) -> String {
-    let zone = config.input.timezone.as_ref().filter(|_| was_applied);
-    zone.map(|zone| format!("; times with no zone were read as {zone} (input.timezone)"))
-        .unwrap_or_default()
+    match &config.input.timezone {
+        Some(zone) if was_applied => {
+            format!("; times with no zone were read as {zone} (input.timezone)")
+        }
+        _ => String::new(),
+    }
 }
 
 /// The part of a summary that counts the lines which held no record.

@@ -1,12 +1,18 @@
-//! `outbox`.
+//! `outbox`: list, send, retarget and delete held messages.
 
 use avropub::model::Counts;
-use avropub::{Filter, Store};
+use avropub::publisher::Flushed;
+use avropub::store::HeldMessage;
+use avropub::{Config, Filter, Skip, Store};
 
 use super::exit::{Ended, Exit, Failure};
-use super::sending::{Sending, summarize, tell_outbox};
-use super::terminal::{self, say};
-use super::{Global, signals};
+use super::global::Global;
+use super::logging::{self, say};
+use super::pick::{PAGE_SIZE, Pick, by_id, report_purge};
+use super::sending::{Sending, report_outbox, summarize};
+use super::{signals, terminal};
+
+const FILTERS: [&str; 2] = ["ids", "key"];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,13 +22,14 @@ pub enum Command {
     /// Send the held messages that are for this config's broker
     #[command(after_help = "Example:\n  avropub outbox flush --wait 5m")]
     Flush(Sending),
-    /// Tie what is stored for another broker or exchange to this config's own
+    /// Move held messages, dead letters and checkpoints from another destination to this config's
     #[command(after_help = "Example:\n  avropub outbox retarget --from old-host")]
     Retarget {
-        /// Only what is stored for a destination that holds this text; needed if there are several brokers
+        /// Move only from destinations that contain this text. With several old brokers, this or
+        /// --all is needed
         #[arg(long, value_name = "TEXT")]
         from: Option<String>,
-        /// Everything that this config does not reach, whichever broker it is for
+        /// Move from every destination that this config does not send to
         #[arg(long, conflicts_with = "from")]
         all: bool,
     },
@@ -32,160 +39,118 @@ pub enum Command {
         #[command(flatten)]
         pick: Pick,
         /// Every held message
-        #[arg(long, required_unless_present_any = ["ids", "key"], conflicts_with_all = ["ids", "key"])]
+        #[arg(long, required_unless_present_any = FILTERS, conflicts_with_all = FILTERS)]
         all: bool,
     },
-}
-
-#[derive(clap::Args)]
-pub struct Pick {
-    /// Only these entries
-    #[arg(value_name = "ID", value_parser = clap::value_parser!(i64).range(1..))]
-    ids: Vec<i64>,
-    /// Only this schema key or queue
-    #[arg(long)]
-    key: Option<String>,
-}
-
-impl From<Pick> for Filter {
-    fn from(pick: Pick) -> Filter {
-        let any_id = Filter {
-            key: pick.key,
-            ..Filter::default()
-        };
-        if pick.ids.is_empty() {
-            any_id
-        } else {
-            Filter {
-                ids: pick.ids,
-                ..any_id
-            }
-        }
-    }
 }
 
 pub async fn run(global: &Global, command: Command) -> Ended {
     let config = global.config()?;
     match command {
-        Command::List(pick) => list(global, &Store::open(&config).await?, pick.into()).await?,
-        Command::Flush(sending) => return flush(global, config, &sending).await,
-        Command::Retarget { from, all } => {
-            let moved = Store::open(&config)
-                .await?
-                .retarget(from.as_deref().or(all.then_some("")))
-                .await?;
-            let (held, dead, checkpoints) = (moved.held, moved.dead_letters, moved.checkpoints);
-            say(format_args!(
-                "moved {held} held message(s), {dead} dead letter(s) and {checkpoints} checkpoint(s) to {}",
-                config.destination(None)
-            ));
-            global
-                .json
-                .then(|| terminal::print_json(&moved))
-                .transpose()?;
-        }
-        Command::Purge { pick, .. } => {
-            let store = Store::open(&config).await?;
-            let is_there = async |one: Filter| Ok(!store.held(&one, 1).await?.is_empty());
-            let filter = existing(pick.into(), "held message", is_there).await?;
-            purged(global, store.purge_held(&filter).await?, "held message(s)")?
-        }
-    }
-    Ok(Exit::Fine)
-}
-
-/// The filter, unless it names an entry that is not there.
-pub async fn existing(
-    filter: Filter,
-    what: &str,
-    is_there: impl AsyncFn(Filter) -> avropub::Result<bool>,
-) -> Result<Filter, Failure> {
-    for &id in filter.ids.iter().filter(|id| **id != Filter::ANY_ID) {
-        if !is_there(Filter {
-            ids: vec![id],
-            ..Filter::default()
-        })
-        .await?
-        {
-            return Err(Failure::Other(format!("there is no {what} {id}")));
-        }
-    }
-    Ok(filter)
-}
-
-pub fn purged(global: &Global, count: u64, what: &str) -> std::io::Result<()> {
-    say(format_args!("purged {count} {what}"));
-    if global.json {
-        terminal::print_json(&serde_json::json!({"purged": count}))
-    } else {
-        Ok(())
+        Command::List(pick) => list(global, &config, pick.filter()).await,
+        Command::Flush(sending) => flush(global, config, &sending).await,
+        // Every destination contains the empty text.
+        Command::Retarget { all: true, .. } => retarget(global, &config, Some("")).await,
+        Command::Retarget { from, .. } => retarget(global, &config, from.as_deref()).await,
+        Command::Purge { pick, .. } => purge(global, &config, &pick).await,
     }
 }
 
-async fn list(global: &Global, store: &Store, mut filter: Filter) -> Result<(), Failure> {
+async fn list(global: &Global, config: &Config, mut filter: Filter) -> Ended {
+    let store = Store::open(config).await?;
     let mut count = 0;
     loop {
-        let page = store.held(&filter, 1000).await?;
+        let page = store.held(&filter, PAGE_SIZE).await?;
         let Some(last) = page.last() else { break };
-        (filter.after, count) = (last.id, count + page.len());
-        for held in page {
-            let message = &held.message;
-            let reach = if held.reachable {
-                ""
+        filter.after = last.id;
+        count += page.len();
+        for held in &page {
+            if global.json {
+                terminal::print_json(held)?;
             } else {
-                " (not this config's)"
-            };
-            let damage = if held.damaged { " (damaged)" } else { "" };
-            match global.json {
-                true => terminal::print_json(&held)?,
-                false => terminal::print(format_args!(
-                    "{:>6}  {}  {}  priority {}  {}{reach}{damage}",
-                    held.id,
-                    message.wire_id(),
-                    held.key,
-                    message.priority().get(),
-                    held.destination
-                ))?,
+                terminal::print(describe(held))?;
             }
         }
     }
     say(format_args!("{count} held message(s)"));
-    Ok(())
+    Ok(Exit::Fine)
 }
 
-async fn flush(global: &Global, config: avropub::Config, sending: &Sending) -> Ended {
-    if !config.enabled {
-        return Err(Failure::Other(avropub::Skip::Disabled.reason().into()));
+fn describe(held: &HeldMessage) -> String {
+    let mut line = format!(
+        "{:>6}  {}  {}  priority {}  {}",
+        held.id,
+        held.message.wire_id(),
+        held.key,
+        held.message.priority().get(),
+        held.destination
+    );
+    if !held.reachable {
+        line += " (not this config's)";
     }
-    let (publisher, stop) = (sending.open(config).await?, signals::stop()?);
+    if held.damaged {
+        line += " (damaged)";
+    }
+    line
+}
+
+async fn flush(global: &Global, config: Config, sending: &Sending) -> Ended {
+    if !config.enabled {
+        return Err(Failure::Other(Skip::Disabled.reason().into()));
+    }
+    let publisher = sending.open(config).await?;
+    let stop = signals::stop()?;
     let flushed = tokio::select! {
         flushed = publisher.flush(publisher.config().producer.wait) => flushed?,
-        () = stop => Default::default(),
+        () = stop => Flushed::default(),
     };
     publisher.close().await?;
+
     let status = publisher.status();
-    let (confirmed, held, dead) = (status.confirmed, status.held, status.dead_from_outbox);
     let counts = Counts {
-        read: confirmed + held + dead,
-        confirmed,
-        held,
-        dead,
+        read: status.confirmed + status.held + status.dead_from_outbox,
+        confirmed: status.confirmed,
+        held: status.held,
+        dead: status.dead_from_outbox,
         skipped: 0,
     };
-    tell_outbox(&publisher, counts);
-    flushed.stop.iter().for_each(terminal::error);
-    summarize(
-        global,
-        &publisher,
-        counts,
-        &flushed
-            .reason
-            .map(|reason| format!("\n  held: {reason}"))
-            .unwrap_or_default(),
-    )?;
-    Ok(if flushed.stop.is_some() {
-        Exit::Stopped
-    } else {
-        Exit::of(counts, None)
-    })
+    report_outbox(&publisher, counts);
+    let mut exit = Exit::of(counts, None);
+    if let Some(cause) = flushed.stop {
+        logging::error(cause);
+        exit = Exit::Stopped;
+    }
+    let suffix = match flushed.reason {
+        Some(reason) => format!("\n  held: {reason}"),
+        None => String::new(),
+    };
+    summarize(global, &publisher, counts, &suffix)?;
+    Ok(exit)
+}
+
+async fn retarget(global: &Global, config: &Config, from: Option<&str>) -> Ended {
+    let moved = Store::open(config).await?.retarget(from).await?;
+    say(format_args!(
+        "moved {} held message(s), {} dead letter(s) and {} checkpoint(s) to {}",
+        moved.held,
+        moved.dead_letters,
+        moved.checkpoints,
+        config.destination(None)
+    ));
+    if global.json {
+        terminal::print_json(&moved)?;
+    }
+    Ok(Exit::Fine)
+}
+
+async fn purge(global: &Global, config: &Config, pick: &Pick) -> Ended {
+    let store = Store::open(config).await?;
+    for &id in &pick.ids {
+        if store.held(&by_id(id), 1).await?.is_empty() {
+            return Err(Failure::Other(format!("there is no held message {id}")));
+        }
+    }
+    let count = store.purge_held(&pick.filter()).await?;
+    report_purge(global, count, "held message(s)")?;
+    Ok(Exit::Fine)
 }

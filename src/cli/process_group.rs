@@ -10,8 +10,9 @@ mod platform {
     use rustix::process::{Pid, Signal, kill_process_group};
     use tokio::process::{Child, Command};
 
-    /// Waits for the end of its input, and then kills its group. The system closes that pipe however
-    /// this process ends, SIGKILL included. The trap lets it survive a command that signals its own group.
+    /// Waits for the end of its input, and then kills its group. The system closes that pipe
+    /// however this process ends, even by SIGKILL. The trap lets the watchdog survive a command
+    /// that signals its own group.
     const WATCHDOG: &str = "trap '' HUP INT QUIT TERM; read -r _; kill -s KILL 0";
 
     /// A process group that is killed when this is dropped or this process ends.
@@ -42,13 +43,14 @@ mod platform {
 
         /// Ends the watch once the command has exited. What it left running on purpose goes on.
         pub async fn release(mut self) {
-            // The signal is sent before the pipe is closed, so the watchdog never sees the end of its input.
+            // The watchdog is killed before its pipe is closed, so it does not kill the group.
             let _ = self.watchdog.kill().await;
         }
 
         /// `None` once the group is released.
         fn id(&self) -> Option<Pid> {
-            Pid::from_raw(self.watchdog.id()?.try_into().ok()?)
+            let id = self.watchdog.id()?;
+            Pid::from_raw(id.try_into().ok()?)
         }
     }
 
@@ -65,7 +67,7 @@ mod platform {
 mod platform {
     use tokio::process::Command;
 
-    /// There are no process groups here. A command that is given up on is killed, and its children are not.
+    /// This platform has no process groups. A command can be killed, but its children are not.
     pub struct ProcessGroup;
 
     impl ProcessGroup {

@@ -1,27 +1,25 @@
 //! `publish` and `publish-volumes`.
 
-use avropub::model::Counts;
+use avropub::Config;
 use avropub::publisher::Summary;
-use avropub::{Config, Decoder};
 
 use super::exit::{Ended, Exit, Failure};
+use super::global::Global;
 use super::inputs::{Inputs, passed_over_note, zone_note};
-use super::sending::{DryRun, Printed, Sending, tell_outbox};
-use super::terminal::{self, Bar, say};
-use super::{Global, encode, signals};
-
-/// How many messages a dry run shows.
-const PREVIEWS: usize = 3;
+use super::progress::Bar;
+use super::sending::{JsonSummary, Sending, report_outbox};
+use super::{dry_run, logging, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Send and store nothing: list every bad record, and show the first messages
+    /// Send and store nothing. List every bad record, and show the first messages
     #[arg(long)]
     dry_run: bool,
-    /// Go on from the last run of these files even if it finished, so that nothing is sent twice
+    /// Continue the last run of these files even if it finished, so that nothing is sent twice
     #[arg(long, conflicts_with = "dry_run")]
     resume: bool,
-    /// Send the files from their first records with new ids, even if an earlier run is unfinished or held
+    /// Send the files from the start with new message ids, even if an earlier run is unfinished or
+    /// has held messages
     #[arg(long, conflicts_with_all = ["dry_run", "resume"])]
     restart: bool,
     #[command(flatten)]
@@ -31,78 +29,102 @@ pub struct Options {
 }
 
 pub async fn run(global: &Global, key: &str, options: Options) -> Ended {
-    let mut printed = Printed::default();
-    let exit = match options.inputs.config(global, key) {
-        Err(cause) => Failure::from(cause).report(),
-        Ok(config) => {
-            printed.destination = Some(config.destination(Some(key)));
-            let ended = match options.dry_run {
-                true => dry_run(config, key, &options, global.json, &mut printed).await,
-                false => publish(config, key, &options, &mut printed.counts).await,
-            };
-            ended.unwrap_or_else(Failure::report)
-        }
+    // `--json` prints a summary however the command ends.
+    let mut json = JsonSummary::default();
+    let exit = match publish(global, key, &options, &mut json).await {
+        Ok(exit) => exit,
+        Err(failure) => failure.report(),
     };
     if global.json {
-        terminal::print_json(&printed)?;
+        terminal::print_json(&json)?;
     }
     Ok(exit)
 }
 
-async fn publish(config: Config, key: &str, options: &Options, counts: &mut Counts) -> Ended {
-    let opened = async {
-        Ok::<_, avropub::Error>((
-            options.inputs.open()?,
-            options.sending.open(config.clone()).await?,
-        ))
+/// Fills in `json` as it goes.
+async fn publish(global: &Global, key: &str, options: &Options, json: &mut JsonSummary) -> Ended {
+    let config = options.inputs.config(global, key)?;
+    json.destination = Some(config.destination(Some(key)));
+    if options.dry_run {
+        return dry_run::run(global, &config, key, &options.inputs, json).await;
+    }
+
+    let sent = match send(&config, key, options).await {
+        Ok(sent) => sent,
+        // A run that could not start has a summary too.
+        Err(Failure::Library(cause)) => Sent::nothing(cause),
+        Err(failure) => return Err(failure),
     };
-    let (mut summary, mut dead_before) = (Summary::default(), 0);
-    match opened.await {
-        Err(cause) => summary.stop = Some(cause),
-        Ok(((inputs, size), publisher)) => {
-            let run = publisher
-                .run(key, inputs)
-                .resume(options.resume)
-                .restart(options.restart)
-                .until(signals::stop()?);
-            let bar = Bar::show(size);
-            summary = run
-                .watch(|progress| bar.advance(progress.bytes_read, progress.counts))
-                .finish()
-                .await;
-            drop(bar);
-            publisher.close().await?;
-            dead_before = tell_outbox(&publisher, summary.counts);
+    json.counts = sent.summary.counts;
+    if let Some(cause) = &sent.summary.stop {
+        logging::error(cause);
+    }
+    logging::say(describe(&config, key, &sent.summary));
+    Ok(sent.exit())
+}
+
+struct Sent {
+    summary: Summary,
+    /// Messages that earlier commands held, and that became dead letters during this one.
+    dead_from_outbox: u64,
+}
+
+impl Sent {
+    fn nothing(cause: avropub::Error) -> Sent {
+        let mut summary = Summary::default();
+        summary.stop = Some(cause);
+        Sent {
+            summary,
+            dead_from_outbox: 0,
         }
     }
-    *counts = summary.counts;
-    summary.stop.iter().for_each(terminal::error);
-    say(describe(&config, key, &summary));
-    if summary.stop.is_some() || summary.interrupted {
-        return Ok(Exit::Stopped);
+
+    fn exit(&self) -> Exit {
+        let summary = &self.summary;
+        if summary.stop.is_some() || summary.interrupted {
+            return Exit::Stopped;
+        }
+        let mut counts = summary.counts;
+        counts.dead += self.dead_from_outbox;
+        match Exit::of(counts, summary.skip.as_ref()) {
+            Exit::Fine if summary.still_held => Exit::Held,
+            exit => exit,
+        }
     }
-    let exit = Exit::of(
-        Counts {
-            dead: summary.counts.dead + dead_before,
-            ..summary.counts
-        },
-        summary.skip.as_ref(),
-    );
-    Ok(if exit == Exit::Fine && summary.still_held {
-        Exit::Held
-    } else {
-        exit
+}
+
+async fn send(config: &Config, key: &str, options: &Options) -> Result<Sent, Failure> {
+    let opened = options.inputs.open()?;
+    let publisher = options.sending.open(config.clone()).await?;
+    let run = publisher
+        .run(key, opened.inputs)
+        .resume(options.resume)
+        .restart(options.restart)
+        .until(signals::stop()?);
+    let bar = Bar::show(opened.total_bytes);
+    let mut summary = run
+        .watch(|progress| bar.advance(progress.bytes_read, progress.counts))
+        .finish()
+        .await;
+    drop(bar);
+
+    if let Err(cause) = publisher.close().await {
+        summary.stop.get_or_insert(cause);
+    }
+    report_outbox(&publisher, summary.counts);
+    Ok(Sent {
+        summary,
+        dead_from_outbox: publisher.status().dead_from_outbox,
     })
 }
 
 fn describe(config: &Config, key: &str, summary: &Summary) -> String {
-    let mut text = format!(
-        "{}{}; destination: {}{}",
-        summary.counts,
-        passed_over_note(summary.lines_passed_over),
-        config.destination(Some(key)),
-        zone_note(config, summary.zone_applied)
-    );
+    const HOW_TO_SEND: &str = "The next run or `avropub outbox flush` sends them";
+
+    let mut text = summary.counts.to_string();
+    text += &passed_over_note(summary.lines_passed_over);
+    text += &format!("; destination: {}", config.destination(Some(key)));
+    text += &zone_note(config, summary.zone_applied);
     if summary.resumed_after > 0 {
         text += &format!("; resumed after {} records", summary.resumed_after);
     }
@@ -110,62 +132,17 @@ fn describe(config: &Config, key: &str, summary: &Summary) -> String {
         text += &format!("; skipped because {}", skip.reason());
     }
     if let Some(reason) = &summary.held_because {
-        text += &format!("\n  held: {reason}. The next run or `avropub outbox flush` sends them");
+        text += &format!("\n  held: {reason}. {HOW_TO_SEND}");
     } else if summary.still_held {
-        text += "\n  held: messages from the earlier run are still in the outbox. The next run or `avropub outbox flush` sends them";
+        text += "\n  held: messages from the earlier run are still in the outbox. ";
+        text += HOW_TO_SEND;
     }
     if summary.counts.dead > 0 {
         text += "\n  dead: see `avropub dlq list`";
     }
     if summary.interrupted {
-        text += "\n  interrupted with input left unread; the same command or --resume goes on with a file";
+        text += "\n  interrupted with input left unread; to continue a file, run the same command \
+                 again or add --resume";
     }
     text
-}
-
-async fn dry_run(
-    config: Config,
-    key: &str,
-    options: &Options,
-    is_json: bool,
-    printed: &mut Printed,
-) -> Ended {
-    let encoder = avropub::Encoder::dry_run(config.clone())?;
-    let (tally, first) = encode::encode_all(
-        &encoder,
-        key,
-        &options.inputs,
-        Vec::new(),
-        |first, messages| {
-            first.extend(messages.take(PREVIEWS - first.len()).cloned());
-            Ok(())
-        },
-    )
-    .await?;
-    let (mut decoder, mut preview) = (Decoder::open(&config)?, Vec::new());
-    for message in first {
-        preview.push(decoder.preview(&message).await?);
-    }
-    preview
-        .iter()
-        .filter(|_| !is_json)
-        .try_for_each(terminal::print_json)?;
-    printed.counts = Counts {
-        read: tally.read(),
-        dead: tally.invalid,
-        skipped: tally.encoded + tally.skipped,
-        ..Counts::default()
-    };
-    printed.dry_run = Some(DryRun {
-        dry_run: true,
-        valid: tally.encoded,
-        preview,
-    });
-    Ok(tally.finish(
-        &config,
-        &format!(
-            "; dry run, so nothing was sent to {}",
-            config.destination(Some(key))
-        ),
-    ))
 }

@@ -1,5 +1,6 @@
 //! What the commands that send have in common: their arguments, and how they end.
 
+use std::io;
 use std::time::Duration;
 
 use avropub::config::parse_duration;
@@ -8,15 +9,17 @@ use avropub::{Config, Publisher};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Global;
-use super::terminal::{self, say};
+use super::global::Global;
+use super::logging::say;
+use super::terminal;
 
 #[derive(clap::Args)]
 pub struct Sending {
-    /// Send at most so many messages a second
+    /// Send at most N messages a second
     #[arg(long, value_name = "N")]
     rate: Option<f64>,
-    /// How long to wait for a broker that is in trouble, before the rest is held [default: producer.wait]
+    /// How long to wait for a failing broker before holding messages in the outbox, such as 30s or
+    /// 5m [default: producer.wait]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     wait: Option<Duration>,
 }
@@ -31,7 +34,7 @@ impl Sending {
 
 /// What `--json` prints.
 #[derive(Default, Serialize)]
-pub struct Printed {
+pub struct JsonSummary {
     #[serde(flatten)]
     pub counts: Counts,
     pub destination: Option<String>,
@@ -42,40 +45,37 @@ pub struct Printed {
 #[derive(Serialize)]
 pub struct DryRun {
     pub dry_run: bool,
-    /// The records that gave a message. As none is sent, they are counted as skipped.
+    /// The records that gave a message. None is sent, so they are counted as skipped.
     pub valid: u64,
     pub preview: Vec<Box<RawValue>>,
 }
 
-/// The summary of a command that sends what was stored, with `more` at its end.
+/// Prints the summary of a command that sends what was stored, with `suffix` at its end.
 pub fn summarize(
     global: &Global,
     publisher: &Publisher,
     counts: Counts,
-    more: &str,
-) -> std::io::Result<()> {
+    suffix: &str,
+) -> io::Result<()> {
     let destination = publisher.config().destination(None);
-    say(format_args!("{counts}; destination: {destination}{more}"));
-    let printed = Printed {
-        counts,
-        destination: Some(destination),
-        dry_run: None,
-    };
+    say(format_args!("{counts}; destination: {destination}{suffix}"));
     if global.json {
-        terminal::print_json(&printed)
-    } else {
-        Ok(())
+        terminal::print_json(&JsonSummary {
+            counts,
+            destination: Some(destination),
+            dry_run: None,
+        })?;
     }
+    Ok(())
 }
 
-/// Says what became of messages that were held before, which are those that the `own` counts leave out.
-/// Returns how many of them are now dead.
-pub fn tell_outbox(publisher: &Publisher, own: Counts) -> u64 {
+/// Says what became of the messages that earlier commands held. `own` counts this command's own.
+pub fn report_outbox(publisher: &Publisher, own: Counts) {
     let status = publisher.status();
     if status.confirmed > own.confirmed {
+        let count = status.confirmed - own.confirmed;
         say(format_args!(
-            "{} held message(s) have now been confirmed",
-            status.confirmed - own.confirmed
+            "{count} held message(s) have now been confirmed"
         ));
     }
     if status.dead_from_outbox > 0 {
@@ -85,16 +85,16 @@ pub fn tell_outbox(publisher: &Publisher, own: Counts) -> u64 {
         ));
     }
     if status.held > own.held {
-        let reason = status
-            .trouble
-            .map(|reason| format!(": {reason}"))
-            .unwrap_or_default();
-        tracing::warn!("the outbox has {} message(s) in all{reason}", status.held);
+        let count = status.held;
+        match status.trouble {
+            Some(reason) => tracing::warn!("the outbox has {count} message(s) in all: {reason}"),
+            None => tracing::warn!("the outbox has {count} message(s) in all"),
+        }
     }
     for (destination, count) in status.held_elsewhere {
         tracing::warn!(
-            "{count} held message(s) are for {destination}, which this config does not reach; see `avropub outbox retarget`"
+            "{count} held message(s) are for {destination}, which this config does not reach; \
+             see `avropub outbox retarget`"
         );
     }
-    status.dead_from_outbox
 }

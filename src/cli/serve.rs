@@ -9,9 +9,10 @@ use metrics_exporter_prometheus::{BuildError, PrometheusBuilder, PrometheusHandl
 use serde_json::json;
 
 use super::exit::{Ended, Exit, Failure};
-use super::sending::tell_outbox;
-use super::terminal::{self, say};
-use super::{Global, signals};
+use super::global::Global;
+use super::logging::say;
+use super::sending::report_outbox;
+use super::{signals, terminal};
 
 const HISTOGRAM_BUCKET_SECONDS: [f64; 13] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0,
@@ -49,13 +50,13 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     say(format_args!(
         "listening on {url}; destination: {destination}"
     ));
-    tell_outbox(&publisher, Counts::default());
+    report_outbox(&publisher, Counts::default());
     if global.json {
         terminal::print_json(&json!({"url": url, "destination": destination}))?;
     }
 
     let counts = server.run(stop).await?;
-    tell_outbox(&publisher, counts);
+    report_outbox(&publisher, counts);
     say(format_args!("{counts}; destination: {destination}"));
     Ok(Exit::Fine)
 }

@@ -1,37 +1,79 @@
 //! SIGINT and SIGTERM.
 
 use std::io;
+use std::time::Duration;
 
-use super::terminal;
+use tokio::sync::oneshot;
 
-/// Completes at the first signal, so that the command can end in good order. A second ends the process.
+use super::exit::Exit;
+use super::logging;
+
+/// `timeout` and some supervisors signal both the process and its group. Signals that come this
+/// soon after the first are taken to be the same one.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(500);
+
+/// Completes at the first signal, so that the command can stop gracefully. A second signal ends
+/// the process.
 pub fn stop() -> io::Result<impl Future<Output = ()> + Send + 'static> {
-    #[cfg(unix)]
-    let mut next = {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) = (
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        );
-        async move || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    let signals = Signals::listen()?;
+    let (announce, first_signal) = oneshot::channel();
+    // On its own task, the second signal is heard whatever the command is waiting for.
+    tokio::spawn(watch(signals, announce));
+    Ok(async {
+        let _ = first_signal.await;
+    })
+}
+
+async fn watch(mut signals: Signals, announce: oneshot::Sender<()>) {
+    signals.next().await;
+    let _ = announce.send(());
+
+    let ignore_repeats = async {
+        loop {
+            signals.next().await;
+        }
     };
-    #[cfg(not(unix))]
-    let next = async || drop(tokio::signal::ctrl_c().await);
-    let (tell, told) = tokio::sync::oneshot::channel();
-    // A task of its own, so that the second signal is heard whatever the command is waiting for.
-    tokio::spawn(async move {
-        next().await;
-        let _ = tell.send(());
-        // `timeout` and some supervisors signal both the process and its group.
-        let _ = tokio::time::timeout(std::time::Duration::from_millis(500), async {
-            loop {
-                next().await
-            }
+    let _ = tokio::time::timeout(SAME_SIGNAL_WITHIN, ignore_repeats).await;
+
+    signals.next().await;
+    logging::error("stopped by a second signal; what was in flight may not have been sent");
+    std::process::exit(Exit::SecondSignal as i32);
+}
+
+#[cfg(unix)]
+struct Signals {
+    interrupt: tokio::signal::unix::Signal,
+    terminate: tokio::signal::unix::Signal,
+}
+
+#[cfg(unix)]
+impl Signals {
+    fn listen() -> io::Result<Signals> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Signals {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
         })
-        .await;
-        next().await;
-        terminal::error("stopped by a second signal; what was in flight may not have been sent");
-        std::process::exit(130);
-    });
-    Ok(async { told.await.unwrap_or_default() })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(not(unix))]
+struct Signals;
+
+#[cfg(not(unix))]
+impl Signals {
+    fn listen() -> io::Result<Signals> {
+        Ok(Signals)
+    }
+
+    async fn next(&mut self) {
+        let _ = tokio::signal::ctrl_c().await;
+    }
 }

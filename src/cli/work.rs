@@ -7,20 +7,25 @@ use std::time::Duration;
 use avropub::Worker;
 use avropub::config::parse_duration;
 use avropub::worker::Polling;
+use serde_json::json;
 
 use super::consume::Reading;
-use super::exec::execute;
+use super::exec::{Stdout, execute};
 use super::exit::{Ended, Exit, Failure};
-use super::{Global, signals, terminal};
+use super::global::Global;
+use super::logging::say;
+use super::{signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The queue to take messages from
     #[arg(required_unless_present = "input")]
     queue: Option<String>,
-    /// A shell command. It gets the message as JSON on standard input, prints outputs as JSON Lines, and exits with 0 on success
+    /// The shell command to run. It gets the message as JSON on standard input, prints its outputs
+    /// as JSON Lines, and exits with 0 on success
     #[arg(long, value_name = "CMD")]
     exec: String,
-    /// Publish the outputs under this schema key; it may be given several times
+    /// Publish the outputs under this schema key. It may be given several times
     #[arg(long, value_name = "KEY")]
     to: Vec<String>,
     /// Send start, complete and error events to this queue
@@ -32,12 +37,12 @@ pub struct Options {
     /// Kill a command that takes longer than this, and count it as failed
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     handler_timeout: Option<Duration>,
-    /// Poll at this interval, in place of having messages pushed
+    /// Poll the queue at this interval instead of subscribing to it
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     poll: Option<Duration>,
     #[command(flatten)]
     reading: Reading,
-    /// Run the command once on this JSON file, with no broker
+    /// Run the command once on this JSON file, without a broker
     #[arg(long, value_name = "FILE", requires = "output")]
     input: Option<PathBuf>,
     /// With --input: write the outputs to this file as a JSON array
@@ -82,40 +87,41 @@ impl Options {
 
 pub async fn run(global: &Global, options: Options) -> Ended {
     let command = Arc::<str>::from(options.exec.as_str());
-    let keeps_outputs = !options.to.is_empty() || options.input.is_some();
-    let handler = move |job| execute(Arc::clone(&command), job, keeps_outputs);
+    let stdout = if options.to.is_empty() && options.input.is_none() {
+        Stdout::PassedOn
+    } else {
+        Stdout::Outputs
+    };
+    let handler = move |job| execute(Arc::clone(&command), job, stdout);
     if let (Some(input), Some(output)) = (&options.input, &options.output) {
         options.worker().run_file(input, output, handler).await?;
         return Ok(Exit::Fine);
     }
-    let worked = options
-        .worker()
-        .until(signals::stop()?)
-        .run(global.config()?, handler)
-        .await?;
+    let worker = options.worker().until(signals::stop()?);
+    let worked = worker.run(global.config()?, handler).await?;
 
-    let stopped = worked.stop.map(|cause| Failure::from(cause).report());
-    terminal::say(format_args!(
+    let exit = match worked.stop {
+        Some(cause) => Failure::from(cause).report(),
+        None if worked.dead > 0 => Exit::Dead,
+        None => Exit::of(worked.outputs, None),
+    };
+    say(format_args!(
         "{} finished, {} dead; outputs: {}",
         worked.finished, worked.dead, worked.outputs
     ));
     if worked.unacknowledged > 0 {
-        terminal::say(format_args!(
+        say(format_args!(
             "{} more were handled but could not be acknowledged, so the broker delivers them again",
             worked.unacknowledged
         ));
     }
     if global.json {
-        terminal::print_json(&serde_json::json!({
+        terminal::print_json(&json!({
             "finished": worked.finished,
             "unacknowledged": worked.unacknowledged,
             "dead": worked.dead,
             "outputs": worked.outputs,
         }))?;
     }
-    Ok(stopped.unwrap_or(if worked.dead > 0 {
-        Exit::Dead
-    } else {
-        Exit::of(worked.outputs, None)
-    }))
+    Ok(exit)
 }

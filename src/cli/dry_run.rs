@@ -1,0 +1,68 @@
+//! `publish --dry-run`: encodes every record, and shows the first messages.
+
+use std::io;
+
+use avropub::model::{Counts, Message};
+use avropub::{Config, Decoder, Encoder};
+
+use super::encode::{Pass, Sink, encode_all};
+use super::exit::Ended;
+use super::global::Global;
+use super::inputs::Inputs;
+use super::sending::{DryRun, JsonSummary};
+use super::terminal;
+
+/// How many messages a dry run shows.
+const PREVIEWS: usize = 3;
+
+#[derive(Default)]
+struct FirstMessages {
+    messages: Vec<Message>,
+}
+
+impl Sink for FirstMessages {
+    fn take(&mut self, message: &Message) -> io::Result<()> {
+        if self.messages.len() < PREVIEWS {
+            self.messages.push(message.clone());
+        }
+        Ok(())
+    }
+}
+
+/// Fills in `json` with what it found.
+pub async fn run(
+    global: &Global,
+    config: &Config,
+    key: &str,
+    inputs: &Inputs,
+    json: &mut JsonSummary,
+) -> Ended {
+    let encoder = Encoder::dry_run(config.clone())?;
+    let Pass { tally, sink } = encode_all(&encoder, key, inputs, FirstMessages::default()).await?;
+
+    let mut decoder = Decoder::open(config)?;
+    let mut preview = Vec::new();
+    for message in &sink.messages {
+        preview.push(decoder.preview(message).await?);
+    }
+    if !global.json {
+        for message in &preview {
+            terminal::print_json(message)?;
+        }
+    }
+
+    json.counts = Counts {
+        read: tally.read(),
+        dead: tally.invalid,
+        skipped: tally.encoded + tally.skipped,
+        ..Counts::default()
+    };
+    json.dry_run = Some(DryRun {
+        dry_run: true,
+        valid: tally.encoded,
+        preview,
+    });
+    let destination = config.destination(Some(key));
+    let suffix = format!("; dry run, so nothing was sent to {destination}");
+    Ok(tally.report(config, &suffix))
+}

@@ -11,7 +11,7 @@ use crate::value::Moment;
 
 /// What was answered to a request, so that a repeat of it can get the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Answer {
+pub(crate) struct Answer {
     /// A digest of the request, to tell a repeat from another use of its key.
     pub digest: String,
     /// The answer, in any form.
@@ -38,7 +38,7 @@ fn expired_until(life: Duration) -> i64 {
 impl Store {
     /// The answer that was kept under `name` less than `life` ago. One that has been damaged is
     /// forgotten.
-    pub async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
+    pub(crate) async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
         let wanted = name.to_owned();
         let found = self.watch(move |connection, inner| {
             // An answer may say that messages are held, which is untrue once their directory is
@@ -66,7 +66,11 @@ impl Store {
 
     /// Keeps answers under their names in one commit, and forgets some of those older than `life`.
     /// A name's answer is not replaced while it is younger than that.
-    pub async fn keep_answers(&self, answers: Vec<(String, Answer)>, life: Duration) -> Result<()> {
+    pub(crate) async fn keep_answers(
+        &self,
+        answers: Vec<(String, Answer)>,
+        life: Duration,
+    ) -> Result<()> {
         self.write(Write::Add, move |transaction, _| {
             let now = Moment::now_micros();
             let expired = expired_until(life);
@@ -109,5 +113,45 @@ fn find(connection: &Connection, name: &str, life: Duration) -> SqlResult<Found>
         Ok(Found::Sound(answer))
     } else {
         Ok(Found::Damaged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Waker};
+
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn an_answer_that_format_version_2_stored_passes_its_checksum() {
+        let connection = Connection::open_in_memory().unwrap();
+        connection
+            .execute_batch(include_str!("../../tests/stores/state-v2.sql"))
+            .unwrap();
+        let found = find(&connection, "volume_tracking\nfirst", Duration::MAX).unwrap();
+        assert!(matches!(found, Found::Sound(answer) if answer.bytes.starts_with(b"422")));
+    }
+
+    #[test]
+    fn looking_up_an_answer_does_not_run_on_the_callers_thread() {
+        let state_dir = tempfile::tempdir().unwrap();
+        let mut config = Config::load("config/avropub.yml").unwrap();
+        config.state_dir = state_dir.path().to_owned();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .max_blocking_threads(1)
+            .build()
+            .unwrap();
+        let store = runtime.block_on(Store::open(&config)).unwrap();
+
+        // While the only blocking thread is taken, a lookup can end only by blocking its caller.
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        runtime.spawn_blocking(move || released.recv());
+        let _inside = runtime.enter();
+        let mut lookup = Box::pin(store.answer("name", Duration::from_secs(1)));
+        let mut context = Context::from_waker(Waker::noop());
+        assert!(lookup.as_mut().poll(&mut context).is_pending());
+        drop(release);
+        assert_eq!(runtime.block_on(lookup).unwrap(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! What outlives a process: the outbox, the dead letters, the checkpoints and a service's answers,
 //! in `state.db`.
 
+#[cfg(feature = "server")]
 mod answers;
 mod beginning;
 mod check;
@@ -29,7 +30,8 @@ use std::time::Instant;
 
 use rusqlite::{Connection, Transaction};
 
-pub use answers::Answer;
+#[cfg(feature = "server")]
+pub(crate) use answers::Answer;
 pub(crate) use beginning::{BegunFiles, FileToSend, ReadSettings};
 pub(crate) use checkpoints::Checkpoint;
 pub(crate) use dead_letters::{Listed, Revision};
@@ -165,7 +167,8 @@ impl Store {
 
     /// Fails if the state directory has been deleted, moved or replaced since the store was opened.
     /// Nothing can be stored from then on, because no later process would find it.
-    pub async fn check_in_place(&self) -> Result<()> {
+    #[cfg(feature = "server")]
+    pub(crate) async fn check_in_place(&self) -> Result<()> {
         self.watch(|_, inner| Ok(inner.database.check_in_place()?))
             .await
     }

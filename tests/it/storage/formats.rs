@@ -156,8 +156,4 @@ fn the_checksums_of_version_2_are_still_read() {
         .map(|letter| letter["cause"].clone())
         .collect();
     assert_eq!(causes, [json!("invalid_value"), json!("unroutable")]);
-    let store = crate::support::block_on(avropub::Store::open(&project.config())).unwrap();
-    let answer =
-        crate::support::block_on(store.answer("volume_tracking\nfirst", std::time::Duration::MAX));
-    assert!(answer.unwrap().unwrap().bytes.starts_with(b"422"));
 }

@@ -1,8 +1,5 @@
 //! What keeps stored records from being deleted by accident, read by others, or overwritten by their namesakes.
 
-use std::task::{Context, Waker};
-use std::time::Duration;
-
 use avropub::{Encoded, Filter, Input, Publisher, Store};
 
 use super::{dead_letters, held, with_broker_down};
@@ -68,29 +65,6 @@ fn two_records_with_one_message_id_are_two_dead_letters() {
         ]
     );
     assert_eq!(letters[0]["message_id"], letters[1]["message_id"]);
-}
-
-#[test]
-fn looking_up_an_answer_does_not_run_on_the_callers_thread() {
-    let project = Project::shipped();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(1)
-        .build()
-        .unwrap();
-    let store = runtime.block_on(Store::open(&project.config())).unwrap();
-    // While the only blocking thread is taken, a lookup can end only by blocking its caller.
-    let (release, released) = std::sync::mpsc::channel::<()>();
-    runtime.spawn_blocking(move || released.recv());
-    let _inside = runtime.enter();
-    let mut lookup = Box::pin(store.answer("name", Duration::from_secs(1)));
-    assert!(
-        lookup
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-            .is_pending()
-    );
-    drop(release);
-    assert_eq!(runtime.block_on(lookup).unwrap(), None);
 }
 
 #[cfg(unix)]

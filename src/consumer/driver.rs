@@ -92,7 +92,7 @@ impl Driver {
                 return;
             }
             let flow = match self.receive().await {
-                End::Messages => Flow::GoOn,
+                End::Report => Flow::GoOn,
                 End::Empty if self.bounds.timeout == Some(Duration::ZERO) => {
                     self.take_no_more(None).await
                 }
@@ -100,7 +100,6 @@ impl Driver {
                     self.poll_at = Some(Instant::now() + POLL);
                     Flow::GoOn
                 }
-                End::Failed(cause) => self.take_no_more(Some(cause)).await,
                 End::Interrupted(wake) => self.attend_to(wake).await,
             };
             if flow == Flow::Closed {
@@ -137,18 +136,25 @@ impl Driver {
             });
             self.receiver.receive(wanted, wake).await
         };
-        if received.count() == 0 {
-            return received.end;
+        if received.count() > 0 {
+            self.bounds.limit -= received.count() as u64;
+            self.dead.fetch_add(received.dead as u64, Ordering::Relaxed);
+            self.hand_out(received.messages);
         }
-        self.bounds.limit -= received.count() as u64;
-        self.dead.fetch_add(received.dead as u64, Ordering::Relaxed);
-        if received.messages.is_empty() {
+        if received.failure.is_some() {
+            self.take_no_more(received.failure).await;
+        }
+        received.end
+    }
+
+    /// Answers the waiter. If only dead letters have come, it goes on waiting.
+    fn hand_out(&mut self, messages: Vec<Taken>) {
+        if messages.is_empty() {
             self.start_idle_time();
         } else if let Some(waiter) = self.waiter.take() {
             self.idle_at = None;
-            let _ = waiter.send(Ok(received.messages));
+            let _ = waiter.send(Ok(messages));
         }
-        received.end
     }
 
     fn start_idle_time(&mut self) {

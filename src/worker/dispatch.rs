@@ -134,10 +134,12 @@ impl Dispatch {
             self.begin(taken, handle).await;
         }
 
+        if let Some(cause) = received.failure {
+            self.fail(cause);
+        }
         match received.end {
             End::Empty if was_idle && self.intake.ends_when_empty() => self.end_idle(),
             End::Empty => self.intake.found_empty(fastrand::f64(), Instant::now()),
-            End::Failed(cause) => self.fail(cause),
             End::Interrupted(Wake::Stop) => {
                 if !self.running.is_empty() {
                     tracing::info!(
@@ -149,7 +151,7 @@ impl Dispatch {
             }
             End::Interrupted(Wake::Handled(handled)) => self.settle(handled).await,
             End::Interrupted(Wake::Idle) if count == 0 => self.end_idle(),
-            End::Interrupted(Wake::Idle | Wake::Tick) | End::Messages => {}
+            End::Interrupted(Wake::Idle | Wake::Tick) | End::Report => {}
         }
     }
 
@@ -243,6 +245,10 @@ impl Dispatch {
                 self.worked.dead += 1;
             }
             Ending::Unfit => self.worked.dead += 1,
+            Ending::Stopped(cause) => {
+                self.worked.dead += 1;
+                self.fail(cause);
+            }
         }
     }
 }

@@ -45,6 +45,8 @@ pub(super) enum Ending {
     Failed,
     /// It is a dead letter because its value is not of the handler's type.
     Unfit,
+    /// It is a dead letter because it was acknowledged early, and then the worker could not go on.
+    Stopped(Error),
 }
 
 /// Why a try did not succeed.
@@ -87,14 +89,33 @@ impl<H> Handling<H> {
         }
     }
 
-    /// An error leaves the message in its queue and ends the worker.
+    /// An error ends the worker, and the message is not acknowledged.
     pub async fn handle<T, F>(&self, delivery: Delivery) -> Result<Ending>
     where
         T: DeserializeOwned,
         H: Fn(Job<T>) -> F,
         F: Future<Output = Result<Done, Failure>>,
     {
-        self.send_feedback(Feedback::Start, &delivery).await?;
+        let is_acknowledged = !self.consumer.config.consumer.late_ack;
+        match self.handle_with_retries(&delivery).await {
+            // Its queue no longer has it, so it would be lost.
+            Err(cause) if is_acknowledged => {
+                let reason = format!("the worker stopped before it had finished: {cause}");
+                self.store_dead_letter(&delivery, Stage::Handle, &reason)
+                    .await?;
+                Ok(Ending::Stopped(cause))
+            }
+            ending => ending,
+        }
+    }
+
+    async fn handle_with_retries<T, F>(&self, delivery: &Delivery) -> Result<Ending>
+    where
+        T: DeserializeOwned,
+        H: Fn(Job<T>) -> F,
+        F: Future<Output = Result<Done, Failure>>,
+    {
+        self.send_feedback(Feedback::Start, delivery).await?;
         let mut tries = 0;
         loop {
             tries += 1;
@@ -105,24 +126,24 @@ impl<H> Handling<H> {
                     attempt: tries,
                 },
                 Err(cause) => {
-                    self.dead_letter(&delivery, Stage::Decode, &cause.to_string())
+                    self.give_up(delivery, Stage::Decode, &cause.to_string())
                         .await?;
                     return Ok(Ending::Unfit);
                 }
             };
             let published = match attempt(|| (self.handler)(job), self.timeout).await {
-                Ok(done) => self.publish_outputs(&delivery, &done).await,
+                Ok(done) => self.publish_outputs(delivery, &done).await,
                 Err(reason) => Err(Setback::Failed(reason)),
             };
             match published {
                 Ok(counts) => {
-                    self.send_feedback(Feedback::Complete, &delivery).await?;
+                    self.send_feedback(Feedback::Complete, delivery).await?;
                     return Ok(Ending::Finished(counts));
                 }
                 Err(Setback::Stop(cause)) => return Err(cause),
                 Err(Setback::Failed(reason)) if tries > self.consumer.config.consumer.retries => {
                     let reason = format!("{reason} (tried {tries} time(s))");
-                    self.dead_letter(&delivery, Stage::Handle, &reason).await?;
+                    self.give_up(delivery, Stage::Handle, &reason).await?;
                     return Ok(Ending::Failed);
                 }
                 Err(Setback::Failed(reason)) => {
@@ -137,11 +158,20 @@ impl<H> Handling<H> {
         }
     }
 
-    async fn dead_letter(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
+    async fn give_up(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
+        self.store_dead_letter(delivery, stage, reason).await?;
+        self.send_feedback(Feedback::Error(reason), delivery).await
+    }
+
+    async fn store_dead_letter(
+        &self,
+        delivery: &Delivery,
+        stage: Stage,
+        reason: &str,
+    ) -> Result<()> {
         let taken = delivery.taken.clone();
         let letter = taken.into_dead_letter(&self.queue, stage, reason.to_owned());
-        self.consumer.store_dead_letters(vec![letter]).await?;
-        self.send_feedback(Feedback::Error(reason), delivery).await
+        self.consumer.store_dead_letters(vec![letter]).await
     }
 
     /// All outputs are checked before any is sent, so that a bad one fails the try with nothing

@@ -52,7 +52,8 @@ pub struct Worked {
     pub dead: u64,
     /// What became of the handler's outputs.
     pub outputs: Counts,
-    /// Why it could not go on. The messages that it had not finished are still in the queue.
+    /// Why it could not go on. The messages that it had not finished are still in the queue, or are
+    /// dead letters if they were acknowledged early.
     pub stop: Option<Error>,
 }
 

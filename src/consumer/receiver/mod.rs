@@ -1,5 +1,6 @@
 //! Turns a subscription into decoded deliveries, through outages of the broker and the registry.
 
+mod backlog;
 mod settling;
 
 use std::collections::VecDeque;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Consumer;
 use super::deadline::sleep_until;
-use super::decoding::{Attempted, Decoding, Undecodable};
+use super::decoding::{Decoding, Undecodable};
 use super::fingerprint::Fingerprints;
 use super::ledger::{Admission, Ledger, Receipt};
 use super::source::{Arrival, Source};
@@ -17,7 +18,6 @@ use super::spares::Spares;
 use super::taken::Taken;
 use crate::config::{QueueKind, Version};
 use crate::error::{Error, Result, error};
-use crate::model::dead_letter::Stage;
 use crate::model::message::{Message, Priority};
 use crate::transport::{Fault, Feed, Incoming, Listen, Pace};
 
@@ -40,18 +40,18 @@ pub(crate) struct Batch<W> {
     /// How many messages became dead letters.
     pub dead: usize,
     pub end: End<W>,
+    /// Why nothing more can be received. It can come together with messages or an interruption.
+    pub failure: Option<Error>,
 }
 
 /// Why a call of [`Receiver::receive`] returned.
 pub(crate) enum End<W> {
-    /// It has at least one delivery or dead letter.
-    Messages,
+    /// It has messages, dead letters or a failure to report.
+    Report,
     /// A fetch found the queue empty.
     Empty,
     /// `until` completed.
     Interrupted(W),
-    /// Nothing more can be received.
-    Failed(Error),
 }
 
 impl<W> Batch<W> {
@@ -60,6 +60,14 @@ impl<W> Batch<W> {
             messages: Vec::new(),
             dead: 0,
             end,
+            failure: None,
+        }
+    }
+
+    fn failed(cause: Error) -> Batch<W> {
+        Batch {
+            failure: Some(cause),
+            ..Batch::nothing(End::Report)
         }
     }
 
@@ -243,7 +251,7 @@ impl Receiver {
                 }
             } else if most > 0 {
                 if self.is_peek && self.spares.holds_any() {
-                    return Batch::nothing(End::Failed(self.peek_refusal()));
+                    return Batch::failed(self.peek_refusal());
                 }
                 self.prepare_for_more().await;
                 wanted = most;
@@ -264,7 +272,7 @@ impl Receiver {
                 }
                 Arrival::Messages(messages) => self.admit(messages).await,
                 Arrival::Lost(fault) => self.lose_connection(fault).await,
-                Arrival::Refused(cause) => return Batch::nothing(End::Failed(cause)),
+                Arrival::Refused(cause) => return Batch::failed(cause),
             }
         }
     }
@@ -317,103 +325,10 @@ impl Receiver {
             .is_none_or(|wanted| wanted.contains(&incoming.message.priority()))
     }
 
-    /// Decodes the canary, or else the backlog as far as a message that must wait. `None` if there
-    /// is nothing to report.
-    async fn decode_waiting<W>(
-        &mut self,
-        most: usize,
-        mut until: Pin<&mut impl Future<Output = W>>,
-    ) -> Option<Batch<W>> {
-        if let Some(canary) = &self.canary {
-            match race(self.decoding.is_ready_for(canary), until).await {
-                Ok(true) => self.canary = None,
-                Ok(false) => {}
-                Err(reason) => return Some(Batch::nothing(End::Interrupted(reason))),
-            }
-            return None;
-        }
-
-        let mut batch = Batch::nothing(End::Messages);
-        let mut undecodable = Vec::new();
-        while batch.messages.len() + undecodable.len() < most
-            && self.decoding.paused_until().is_none()
-        {
-            let Some(next) = self.backlog.front() else {
-                break;
-            };
-            let decoding = self.decoding.decode(&next.incoming.message);
-            let decoded = match race(decoding, until.as_mut()).await {
-                Ok(Attempted::Decoded(decoded)) => Ok(decoded),
-                Ok(Attempted::Undecodable(reason)) => Err(reason),
-                Ok(Attempted::Postponed) => break,
-                Err(reason) => {
-                    batch.end = End::Interrupted(reason);
-                    break;
-                }
-            };
-            let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else {
-                break;
-            };
-            let is_dead = decoded.is_err() && self.decoding.undecodable == Undecodable::DeadLetter;
-            let taken = Taken {
-                id: incoming.id,
-                message: incoming.message,
-                decoded,
-                redelivered: incoming.redelivered,
-                receipt,
-            };
-            if is_dead {
-                undecodable.push(taken);
-            } else {
-                batch.messages.push(taken);
-            }
-        }
-
-        let dead = undecodable.len();
-        match self.store_undecodable(undecodable).await {
-            Ok(()) => batch.dead = dead,
-            // What `until` gave is of no use to a caller that must stop.
-            Err(cause) => batch.end = End::Failed(cause),
-        }
-        if batch.count() == 0 && matches!(batch.end, End::Messages) {
-            return None;
-        }
-        Some(batch)
-    }
-
-    /// Stores dead letters, and only then acknowledges their messages.
-    async fn store_undecodable(&mut self, messages: Vec<Taken>) -> Result<()> {
-        if messages.is_empty() {
-            return Ok(());
-        }
-        let mut receipts = Vec::new();
-        let mut letters = Vec::new();
-        for taken in messages {
-            let reason = taken.decoded.clone().err().unwrap_or_default();
-            receipts.push(taken.receipt);
-            letters.push(taken.into_dead_letter(self.queue(), Stage::Decode, reason));
-        }
-        self.consumer.store_dead_letters(letters).await?;
-        self.ack(&receipts).await;
-        Ok(())
-    }
-
     async fn lose_connection(&mut self, fault: Fault) {
         self.stop().await;
         self.source.hang_up();
         self.source.back_off(fault);
         self.forget_connection();
-    }
-}
-
-/// Runs `work` until it or `until` completes. The error is what `until` gave.
-async fn race<T, W>(
-    work: impl Future<Output = T>,
-    until: Pin<&mut impl Future<Output = W>>,
-) -> Result<T, W> {
-    tokio::select! {
-        biased;
-        done = work => Ok(done),
-        reason = until => Err(reason),
     }
 }

@@ -237,13 +237,16 @@ impl Subscriber {
         self.change_taken("UPDATE messages SET taken_by = 0, redelivered = 1", tags)
     }
 
-    /// Runs a statement on the messages with these tags.
+    /// Runs a statement on those of the messages that this subscriber still has.
+    ///
+    /// If it was taken for dead, its messages have gone to others, and their row ids may have been
+    /// reused.
     fn change_taken(&self, statement: &str, tags: &[u64]) -> Result<()> {
-        let sql = format!("{statement} WHERE id IN (SELECT value FROM json_each(?))");
+        let sql =
+            format!("{statement} WHERE id IN (SELECT value FROM json_each(?)) AND taken_by = ?");
         self.database.write(|transaction| {
-            transaction
-                .prepare_cached(&sql)?
-                .execute([json_list(tags)])?;
+            let values = (json_list(tags), self.lease.id);
+            transaction.prepare_cached(&sql)?.execute(values)?;
             Ok(())
         })
     }

@@ -2,6 +2,7 @@
 
 mod contents;
 mod delivery_limit;
+mod failing_storage;
 mod handlers;
 mod library;
 mod subscribing;

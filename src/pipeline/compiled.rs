@@ -15,13 +15,13 @@ use crate::model::dead_letter::Stage;
 use crate::model::message::{Message, Route};
 use crate::model::outcome::Skip;
 use crate::registry::Registered;
-use crate::template::{Node, Plan, Reads, Scope, Stamp};
+use crate::template::{Node, Plan, RecordKeys, Scope, Stamp};
 use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value};
 
 #[derive(Debug)]
 pub(crate) struct Compiled {
     pub pipeline: String,
-    pub reads: Reads,
+    pub reads: RecordKeys,
     pub(crate) registered: Arc<Registered>,
     pub(crate) frame: Frame,
     prefix: Vec<u8>,
@@ -65,7 +65,7 @@ impl Compiled {
         registered: Arc<Registered>,
         purpose: &Purpose<'_>,
     ) -> Result<Compiled> {
-        let mut reads = Reads::default();
+        let mut reads = RecordKeys::default();
         [&builder.fields]
             .into_iter()
             .chain(&builder.when)
@@ -80,7 +80,7 @@ impl Compiled {
             &builder.fields,
             &registered.schema,
             &Conventions::alone(&settings)?,
-            &mut reads,
+            &mut reads.columns,
         )
         .map_err(|mistakes| {
             let lines: Vec<String> = mistakes

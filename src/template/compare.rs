@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::value::{Checked, Context, Moment, Number, Problem, Value};
+use crate::value::{Checked, Context, Member, Moment, Number, Problem, Value};
 
 pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
     Ok(match value {
@@ -24,151 +24,176 @@ fn is_zero(digits: &str) -> bool {
 }
 
 fn cell_is_true(text: &str) -> Checked<bool> {
-    let is_any = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    const FALSE_WORDS: [&str; 7] = ["", "false", "no", "null", "[]", "{}", "\"\""];
+    let is_word = |word: &str| text.eq_ignore_ascii_case(word);
     // PostgreSQL writes false as `f`, and a lab writes female as `F`.
-    if is_any(&["f", "n"]) {
+    if is_word("f") || is_word("n") {
         return Err(Problem::new(format!(
-            "the cell {text:?} may be false or a letter; write the condition as (eq x true) or as (ne x null)"
+            "the cell {text:?} may be false or a letter; \
+             write the condition as (eq x true) or as (ne x null)"
         )));
     }
-    let is_nought = text.contains('0') && is_zero(&text.replace(',', "."));
-    Ok(!is_nought && !is_any(&["", "false", "no", "null", "[]", "{}", "\"\""]))
-}
-
-/// The boolean of a cell that holds the very word.
-fn word(cell: &str) -> Option<bool> {
-    [true, false]
-        .into_iter()
-        .find(|value| cell.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
-}
-
-/// Whether digits are written as identifiers are, such as 007, 12E3 or +44, and so spell no number.
-fn is_identifier(text: &str) -> bool {
-    text.contains(['e', 'E', '+'])
-        || matches!(
-            text.trim().trim_start_matches(['-', '−']).as_bytes(),
-            [b'0', b'0'..=b'9', ..]
-        )
-}
-
-/// Whether a cell holds the number that `text` spells, as 17.6 does for "17.60".
-fn holds_number<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Checked<bool> {
-    let Some(wanted) = Number::parse(text)
-        .ok()
-        .flatten()
-        .filter(|_| !is_identifier(text))
-    else {
+    // Zero is zero with either decimal mark.
+    if text.contains('0') && is_zero(&text.replace(',', ".")) {
         return Ok(false);
-    };
-    Ok(!is_identifier(cell)
-        && Number::spelled(cell, context)?.is_some_and(|found| found.compare(wanted).is_eq()))
+    }
+    Ok(!FALSE_WORDS.into_iter().any(is_word))
 }
 
+/// The arms are in order of precedence. For example, a cell beside a boolean is read as a boolean.
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
     use Value::{Bool, Cell, Damaged, List, Null, Number, Object, Quoted, Text, Time};
-    let spells =
-        |cell, other: Value<'_>| word(cell).is_some_and(|value| other.boolean() == Some(value));
-    Ok(match (a, b) {
-        (Text(a), Text(b)) => a == b,
+    match (a, b) {
+        (Text(a), Text(b)) => Ok(a == b),
         (Quoted(quoted), other) | (other, Quoted(quoted)) => {
-            equal(Text(quoted.text), other, context)?
+            equal(Text(quoted.text), other, context)
         }
-        (Null, other) | (other, Null) => other.approximate().undamaged()?.is_missing(),
+        (Null, other) | (other, Null) => Ok(other.approximate().undamaged()?.is_missing()),
         (damaged @ Damaged(_), _) | (_, damaged @ Damaged(_)) => {
-            return Err(Problem::expected("a value", damaged));
+            Err(Problem::expected("a value", damaged))
         }
-        (Bool(value), other) | (other, Bool(value)) => other.boolean() == Some(*value),
-        (Cell(cell), other) | (other, Cell(cell)) if spells(cell, other) => true,
+        (Bool(value), other) | (other, Bool(value)) => Ok(other.boolean() == Some(*value)),
+        (Cell(cell), other) | (other, Cell(cell)) if is_same_boolean(cell, other) => Ok(true),
         (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => {
-            text == cell || holds_number(cell, text, context)?
+            cell_equals_text(cell, text, context)
         }
-        (Cell(x), Cell(y)) if x == y => true,
-        (Cell(x), Cell(y)) if is_identifier(x) || is_identifier(y) => false,
+        (Cell(a), Cell(b)) if a == b => Ok(true),
+        (Cell(a), Cell(b)) if is_identifier(a) || is_identifier(b) => Ok(false),
         (Cell(_), Cell(_)) | (Number(_), _) | (_, Number(_)) => {
-            numbers(a, b, context)?.is_some_and(|(a, b)| a.compare(b).is_eq())
+            Ok(order_numbers(a, b, context)? == Some(Ordering::Equal))
         }
-        (Time(_), _) | (_, Time(_)) => times(a, b, context)? == Some(Ordering::Equal),
+        (Time(_), _) | (_, Time(_)) => Ok(order_times(a, b, context)? == Some(Ordering::Equal)),
         _ => match (a.unpacked(context.arena), b.unpacked(context.arena)) {
-            (List(a), List(b)) => {
-                a.len() == b.len() && all_equal(a.iter().copied().zip(b.iter().copied()), context)?
-            }
-            (Object(a), Object(b)) => {
-                let (mut a, mut b) = (a.to_vec(), b.to_vec());
-                a.sort_by_key(|(key, _)| *key);
-                b.sort_by_key(|(key, _)| *key);
-                a.iter()
-                    .map(|(key, _)| key)
-                    .eq(b.iter().map(|(key, _)| key))
-                    && all_equal(a.iter().zip(&b).map(|(a, b)| (a.1, b.1)), context)?
-            }
-            _ => false,
+            (List(a), List(b)) => lists_equal(a, b, context),
+            (Object(a), Object(b)) => objects_equal(a, b, context),
+            _ => Ok(false),
         },
-    })
+    }
 }
 
-fn all_equal<'a>(
-    pairs: impl Iterator<Item = (Value<'a>, Value<'a>)>,
-    context: Context<'a>,
-) -> Checked<bool> {
-    for (a, b) in pairs {
-        if !equal(a, b, context)? {
+/// Whether the cell is the word `true` or `false`, and the other value spells the same boolean.
+fn is_same_boolean(cell: &str, other: Value<'_>) -> bool {
+    if cell.eq_ignore_ascii_case("true") {
+        other.boolean() == Some(true)
+    } else if cell.eq_ignore_ascii_case("false") {
+        other.boolean() == Some(false)
+    } else {
+        false
+    }
+}
+
+/// A cell also equals text that spells the same number, as the cell 17.6 equals "17.60".
+fn cell_equals_text<'a>(cell: &'a str, text: &'a str, context: Context<'a>) -> Checked<bool> {
+    if cell == text {
+        return Ok(true);
+    }
+    let Ok(Some(wanted)) = Number::parse(text) else {
+        return Ok(false);
+    };
+    if is_identifier(text) || is_identifier(cell) {
+        return Ok(false);
+    }
+    let found = Number::spelled(cell, context)?;
+    Ok(found.is_some_and(|found| found.compare(wanted).is_eq()))
+}
+
+/// Whether digits are written as identifiers are, such as 007, 12E3 or +44, and so are no number.
+fn is_identifier(text: &str) -> bool {
+    let unsigned = text.trim().trim_start_matches(['-', '−']);
+    let has_leading_zero = matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    has_leading_zero || text.contains(['e', 'E', '+'])
+}
+
+fn lists_equal<'a>(a: &[Value<'a>], b: &[Value<'a>], context: Context<'a>) -> Checked<bool> {
+    if a.len() != b.len() {
+        return Ok(false);
+    }
+    for (a_item, b_item) in a.iter().zip(b) {
+        if !equal(*a_item, *b_item, context)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// Compares as numbers if both are numbers, else as times, else as text. `None` if they are not of one kind.
+/// The order of the keys does not count.
+fn objects_equal<'a>(a: &[Member<'a>], b: &[Member<'a>], context: Context<'a>) -> Checked<bool> {
+    let sorted = |members: &[Member<'a>]| -> (Vec<&'a str>, Vec<Value<'a>>) {
+        let mut members = members.to_vec();
+        members.sort_by_key(|(key, _)| *key);
+        members.into_iter().unzip()
+    };
+    let (a_keys, a_values) = sorted(a);
+    let (b_keys, b_values) = sorted(b);
+    Ok(a_keys == b_keys && lists_equal(&a_values, &b_values, context)?)
+}
+
+/// Compares two values as numbers if both are numbers, else as times, else as text. It gives `None`
+/// if they are not of one kind.
 #[inline(always)]
 pub(super) fn order<'a>(
     a: Value<'a>,
     b: Value<'a>,
     context: Context<'a>,
 ) -> Checked<Option<Ordering>> {
-    let (a, b) = (a.approximate().undamaged()?, b.approximate().undamaged()?);
-    // The usual bound needs no more than a sign.
+    let a = a.approximate().undamaged()?;
+    let b = b.approximate().undamaged()?;
+    // Zero is the usual bound, and needs only the other number's sign.
     if let Value::Number("0") = b {
         return Ok(a.number(context)?.map(Number::sign));
     }
-    if let Some((a, b)) = numbers(a, b, context)? {
-        return Ok(Some(a.compare(b)));
+    if let Some(ordering) = order_numbers(a, b, context)? {
+        return Ok(Some(ordering));
     }
-    Ok(match (a, b) {
-        (Value::Number(_), _) | (_, Value::Number(_)) => None,
-        (Value::Bool(_), _) | (_, Value::Bool(_)) => {
-            a.boolean().zip(b.boolean()).map(|(a, b)| a.cmp(&b))
-        }
-        (Value::Text(x) | Value::Cell(x), Value::Text(y) | Value::Cell(y))
+    match (a, b) {
+        (Value::Number(_), _) | (_, Value::Number(_)) => Ok(None),
+        (Value::Bool(_), _) | (_, Value::Bool(_)) => match (a.boolean(), b.boolean()) {
+            (Some(a), Some(b)) => Ok(Some(a.cmp(&b))),
+            _ => Ok(None),
+        },
+        (Value::Text(a_text) | Value::Cell(a_text), Value::Text(b_text) | Value::Cell(b_text))
             if b.moment(context)?.is_none() =>
         {
-            a.moment(context)?.is_none().then(|| x.cmp(y))
+            match a.moment(context)? {
+                Some(_) => Ok(None),
+                None => Ok(Some(a_text.cmp(b_text))),
+            }
         }
-        _ => times(a, b, context)?,
-    })
+        _ => order_times(a, b, context),
+    }
 }
 
 #[inline(always)]
-fn numbers<'a>(
+fn order_numbers<'a>(
     a: Value<'a>,
     b: Value<'a>,
     context: Context<'a>,
-) -> Checked<Option<(Number<'a>, Number<'a>)>> {
+) -> Checked<Option<Ordering>> {
     let Some(a) = a.number(context)? else {
         return Ok(None);
     };
-    Ok(b.number(context)?.map(|b| (a, b)))
+    Ok(b.number(context)?.map(|b| a.compare(b)))
 }
 
-fn times<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
-    let Some((a, b)) = a.moment(context)?.zip(b.moment(context)?) else {
+fn order_times<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<Option<Ordering>> {
+    let (Some(a), Some(b)) = (a.moment(context)?, b.moment(context)?) else {
         return Ok(None);
     };
-    let instant =
-        |moment: Moment| Ok(moment.count(1, moment.offset_or_default(context.conventions)?));
-    Ok(match (a.day, b.day) {
-        (None, None) => Some(a.time.cmp(&b.time)),
-        (None, _) | (_, None) => None,
-        _ if a.offset.is_none() && b.offset.is_none() => Some(a.count(1, 0).cmp(&b.count(1, 0))),
-        _ => Some(instant(a)?.cmp(&instant(b)?)),
-    })
+    match (a.day, b.day) {
+        (None, None) => return Ok(Some(a.time.cmp(&b.time))),
+        // A time of day is neither before nor after a date.
+        (None, Some(_)) | (Some(_), None) => return Ok(None),
+        (Some(_), Some(_)) => {}
+    }
+    // Two times with no zone are on the same wall clock, so they need none.
+    let needs_zone = a.offset.is_some() || b.offset.is_some();
+    let nanos = |moment: Moment| -> Checked<Option<i128>> {
+        let offset = if needs_zone {
+            moment.offset_or_default(context.conventions)?
+        } else {
+            0
+        };
+        Ok(moment.count(1, offset))
+    };
+    Ok(Some(nanos(a)?.cmp(&nanos(b)?)))
 }

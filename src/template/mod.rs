@@ -1,20 +1,37 @@
-//! Templates: YAML and Handlebars syntax compiled to a tree, and that tree to a plan for a schema.
+//! Templates, which say how a record becomes a message.
+//!
+//! **To add a helper, edit `helpers.rs`.** Its first comment lists the steps.
+//!
+//! A template goes through three stages:
+//!
+//! 1. `structure` (YAML and its `$` keys) and `syntax` (Handlebars) compile it to a [`Node`].
+//! 2. `plan` compiles that against a schema, into a [`Plan`] that writes one datum.
+//! 3. For each record, `eval` gives the nodes their values. It hands paths to `lookup`, `$match` to
+//!    `selection`, `$each` to `each`, and `$min` and the like to `rules`.
 
+mod amount;
 mod compare;
+mod each;
 mod eval;
 mod helpers;
 mod key_index;
+mod literals;
+mod lookup;
 mod node;
 mod numbers;
 mod path;
 mod plan;
 mod record_keys;
+mod rules;
+mod scope;
+mod selection;
+mod size;
 mod structure;
 mod syntax;
 mod time;
 
-pub(crate) use eval::{Scope, Stamp};
 pub(crate) use node::Node;
 pub(crate) use plan::Plan;
-pub(crate) use record_keys::Reads;
+pub(crate) use record_keys::RecordKeys;
+pub(crate) use scope::{Scope, Stamp};
 pub(crate) use structure::literal;

@@ -1,32 +1,37 @@
-//! The compiled form of a template.
+//! The tree that a template is compiled to.
 
 use super::helpers::Helper;
 use super::path::Path;
-use super::time::TimeReading;
+use super::time::TimeOptions;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
     Null,
     Bool(bool),
+    /// A number, with the digits that it was written with.
     Number(String),
     Text(String),
     Path(Path),
     Builtin(Builtin),
+    /// A helper and its arguments.
     Call(Helper, Vec<Node>),
-    Time(Box<Node>, Box<TimeReading>),
-    /// Parts joined into text.
+    /// The helper `time`, its argument and its options.
+    Time(Box<Node>, Box<TimeOptions>),
+    /// Parts that are joined into text.
     Splice(Vec<Node>),
-    /// A condition, and the text for when it holds and for when it does not.
-    If(Box<[Node; 3]>),
-    /// Text that is put together or changed, and then read as a number.
+    If(Box<If>),
+    /// Text that is joined or edited, and then read as a number. `numbers.rs` says why.
     Amount(Box<Node>),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
+    /// A `$match`. It has a result for each case, and then one for any `$else`.
     Match(Box<Selector>, Vec<Node>),
     Each(Box<Each>),
+    /// A value and the rules that it must keep.
     Ruled(Box<Node>, Box<Rules>),
 }
 
+/// The names that start with `@`, other than `@root`, which is a path.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Builtin {
     Now,
@@ -35,10 +40,19 @@ pub(crate) enum Builtin {
     Index,
 }
 
-/// Picks one of a `$match`'s results. The result after the last case is its `$else`.
+/// An `#if` or an `#unless`. Both branches give text.
+#[derive(Clone, Debug)]
+pub(crate) struct If {
+    pub condition: Node,
+    pub if_true: Node,
+    pub if_false: Node,
+}
+
+/// The part of a `$match` that picks one of its results.
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
     pub value: Node,
+    /// The keys of `$cases`, which are constants.
     pub cases: Vec<Node>,
     pub has_else: bool,
 }
@@ -46,6 +60,7 @@ pub(crate) struct Selector {
 #[derive(Clone, Debug)]
 pub(crate) struct Each {
     pub list: Node,
+    /// Its `$where`.
     pub filter: Option<Node>,
     pub item: Node,
     pub unique: bool,
@@ -57,17 +72,14 @@ pub(crate) struct Rules {
     pub min: Option<Node>,
     pub max: Option<Node>,
     pub max_length: Option<usize>,
-    /// The value goes into a string, so a cell that looks like a list is still counted as text.
+    /// Whether the value goes into a string, where a cell that looks like a list is still text.
     pub is_text: bool,
 }
 
 impl Node {
-    /// Visits itself and every node inside, with the number of `$each`es around that node.
-    pub fn walk<'a>(&'a self, depth: usize, visit: &mut impl FnMut(&'a Node, usize)) {
+    /// Visits this node and every node inside it. `depth` is the number of `$each`es around a node.
+    pub(super) fn walk<'a>(&'a self, depth: usize, visit: &mut impl FnMut(&'a Node, usize)) {
         visit(self, depth);
-        let mut all = |nodes: &mut dyn Iterator<Item = &'a Node>, depth| {
-            nodes.for_each(|node| node.walk(depth, visit))
-        };
         match self {
             Node::Null
             | Node::Bool(_)
@@ -75,38 +87,65 @@ impl Node {
             | Node::Text(_)
             | Node::Path(_)
             | Node::Builtin(_) => {}
+            Node::Time(inner, _) | Node::Ruled(inner, _) | Node::Amount(inner) => {
+                inner.walk(depth, visit)
+            }
             Node::Call(_, nodes) | Node::Splice(nodes) | Node::List(nodes) => {
-                all(&mut nodes.iter(), depth)
+                for node in nodes {
+                    node.walk(depth, visit);
+                }
             }
-            Node::If(nodes) => all(&mut nodes.iter(), depth),
-            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => {
-                node.walk(depth, visit)
+            Node::If(block) => {
+                block.condition.walk(depth, visit);
+                block.if_true.walk(depth, visit);
+                block.if_false.walk(depth, visit);
             }
-            Node::Map(entries) => all(&mut entries.iter().map(|(_, node)| node), depth),
+            Node::Map(entries) => {
+                for (_, node) in entries {
+                    node.walk(depth, visit);
+                }
+            }
             Node::Match(selector, results) => {
-                all(&mut results.iter().chain([&selector.value]), depth)
+                for result in results {
+                    result.walk(depth, visit);
+                }
+                selector.value.walk(depth, visit);
             }
             Node::Each(each) => {
-                all(&mut [&each.list].into_iter(), depth);
-                all(&mut each.filter.iter().chain([&each.item]), depth + 1);
+                each.list.walk(depth, visit);
+                if let Some(filter) = &each.filter {
+                    filter.walk(depth + 1, visit);
+                }
+                each.item.walk(depth + 1, visit);
             }
         }
     }
 
     /// Whether it gives the same value for every record.
     pub fn is_constant(&self) -> bool {
-        let mut constant = true;
+        let mut is_constant = true;
         self.walk(0, &mut |node, _| {
-            constant &= !matches!(node, Node::Path(_) | Node::Builtin(_))
+            if let Node::Path(_) | Node::Builtin(_) = node {
+                is_constant = false;
+            }
         });
-        constant
+        is_constant
     }
 
-    /// The key of the record that its value comes from, if it is just one.
+    /// Whether it is a YAML list, or a `$each` with no `$join`.
+    pub(super) fn builds_list(&self) -> bool {
+        match self {
+            Node::List(_) => true,
+            Node::Each(each) => each.join.is_none(),
+            _ => false,
+        }
+    }
+
+    /// The path in the record that its value comes from, if it has one such path. Errors name it.
     pub fn source(&self) -> Option<&str> {
         match self {
             Node::Path(path) if !path.keys.is_empty() => Some(&path.text),
-            Node::Time(node, _) | Node::Ruled(node, _) | Node::Amount(node) => node.source(),
+            Node::Time(inner, _) | Node::Ruled(inner, _) | Node::Amount(inner) => inner.source(),
             Node::Call(_, arguments) => arguments.first()?.source(),
             _ => None,
         }

@@ -6,42 +6,46 @@ use bumpalo::Bump;
 
 use super::helpers::Helper;
 use super::node::{Node, Selector};
-use super::{Reads, Scope, numbers};
+use super::numbers;
+use super::scope::Scope;
 use crate::avro::{Field, Record, Schema, Type, TypeId, Writer, write_long};
-use crate::input::Column;
+use crate::input::{Column, Columns};
 use crate::support::names::LISTED;
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
 #[derive(Debug)]
 pub(crate) enum Plan {
+    /// A constant or a default, already encoded.
     Bytes(Vec<u8>),
-    /// A value that is converted as it is written.
+    /// A node that is evaluated, and then written as the type.
     Value(Node, TypeId),
-    /// A plan for each field of the record type.
+    /// A record type, and a plan for each of its fields.
     Record(TypeId, Vec<Plan>),
-    /// The position of a union's branch, and the plan for it.
+    /// The position of a union's branch, and the plan for that branch.
     Branch(usize, Box<Plan>),
+    /// A `$match`, and a plan for each of its results.
     Match(Selector, Vec<Plan>),
     /// The builder gives null, so there is no message.
     Nothing,
 }
 
 impl Plan {
-    /// Adds to `reads` the columns of a record that is passed through. The error lists every mistake.
+    /// If the record is passed through, the schema's fields are added to `columns`. The error lists
+    /// every mistake.
     pub fn compile(
         template: &Node,
         schema: &Schema,
         conventions: &Conventions,
-        reads: &mut Reads,
+        columns: &mut Columns,
     ) -> Result<Plan, Vec<Problem>> {
+        let mut template = template.clone();
+        numbers::mark_for_type(&mut template, schema, schema.root);
         let mut compiler = Compiler {
             schema,
             conventions,
-            reads,
+            columns,
             mistakes: Vec::new(),
         };
-        let mut template = template.clone();
-        numbers::settle(&mut template, schema, schema.root);
         let plan = compiler.root(&template);
         if compiler.mistakes.is_empty() {
             Ok(plan)
@@ -50,19 +54,23 @@ impl Plan {
         }
     }
 
-    /// Returns false if the builder gave null.
+    /// Writes a whole datum. It returns false, with nothing written, if the builder gives null.
     pub fn write<'a>(&'a self, scope: &Scope<'a, '_>, writer: &mut Writer<'a>) -> Checked<bool> {
         match self {
-            Plan::Nothing => Ok(false),
-            Plan::Match(selector, plans) => plans[scope.select(selector)?].write(scope, writer),
+            Plan::Nothing => return Ok(false),
+            Plan::Match(selector, plans) => {
+                return plans[scope.select(selector)?].write(scope, writer);
+            }
             Plan::Value(node, ty) => match scope.eval(node)? {
-                Value::Null => Ok(false),
-                value => writer.write(*ty, value).map(|()| true),
+                Value::Null => return Ok(false),
+                value => writer.write(*ty, value)?,
             },
-            _ => self.write_part(None, scope, writer).map(|()| true),
+            _ => self.write_part(None, scope, writer)?,
         }
+        Ok(true)
     }
 
+    /// Writes part of a datum. If the part is a `field`, an absent value takes the field's default.
     fn write_part<'a>(
         &'a self,
         field: Option<&Field>,
@@ -72,58 +80,72 @@ impl Plan {
         match self {
             Plan::Nothing => {}
             Plan::Bytes(bytes) => writer.out.extend_from_slice(bytes),
-            Plan::Value(node, ty) => {
-                let written = scope.eval(node).and_then(|value| match field {
-                    Some(field) => writer.write_field(field, value),
-                    None => writer.write(*ty, value),
-                });
-                written.map_err(|problem| problem.read_from(node.source()))?;
-            }
-            Plan::Record(ty, plans) => {
-                let Type::Record(record) = &writer.schema[*ty] else {
-                    return Ok(());
-                };
-                for (field, plan) in record.fields.iter().zip(plans) {
-                    // Most fields are such, and are spared a call.
-                    let written = if let Plan::Value(node @ Node::Path(path), _) = plan
-                        && let Some(value) = path.in_place(scope)
-                    {
-                        writer
-                            .write_field(field, value)
-                            .map_err(|problem| problem.read_from(node.source()))
-                    } else {
-                        plan.write_part(Some(field), scope, writer)
-                    };
-                    written.map_err(|problem| problem.in_field(&field.name))?;
-                }
-            }
+            Plan::Value(node, ty) => write_node(node, *ty, field, scope, writer)?,
+            Plan::Record(ty, plans) => write_record(*ty, plans, scope, writer)?,
             Plan::Branch(position, plan) => {
                 write_long(&mut writer.out, *position as i64);
                 plan.write_part(None, scope, writer)?;
             }
             Plan::Match(selector, plans) => {
-                plans[scope.select(selector)?].write_part(field, scope, writer)?
+                plans[scope.select(selector)?].write_part(field, scope, writer)?;
             }
         }
         Ok(())
     }
 }
 
+fn write_record<'a>(
+    ty: TypeId,
+    plans: &'a [Plan],
+    scope: &Scope<'a, '_>,
+    writer: &mut Writer<'a>,
+) -> Checked<()> {
+    let Type::Record(record) = &writer.schema[ty] else {
+        return Ok(());
+    };
+    for (field, plan) in record.fields.iter().zip(plans) {
+        let written = match plan {
+            // Most fields are values, and `write_part` cannot be inlined because it is recursive.
+            Plan::Value(node, ty) => write_node(node, *ty, Some(field), scope, writer),
+            _ => plan.write_part(Some(field), scope, writer),
+        };
+        written.map_err(|problem| problem.in_field(&field.name))?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn write_node<'a>(
+    node: &'a Node,
+    ty: TypeId,
+    field: Option<&Field>,
+    scope: &Scope<'a, '_>,
+    writer: &mut Writer<'a>,
+) -> Checked<()> {
+    let with_source = |problem: Problem| problem.read_from(node.source());
+    let value = scope.eval(node).map_err(with_source)?;
+    match field {
+        Some(field) => writer.write_field(field, value).map_err(with_source),
+        None => writer.write(ty, value).map_err(with_source),
+    }
+}
+
 struct Compiler<'a> {
     schema: &'a Schema,
     conventions: &'a Conventions,
-    reads: &'a mut Reads,
+    columns: &'a mut Columns,
     mistakes: Vec<Problem>,
 }
 
 impl<'a> Compiler<'a> {
+    /// Plans the whole message. Only here does null mean that there is no message.
     fn root(&mut self, node: &Node) -> Plan {
         match node {
             Node::Null => Plan::Nothing,
-            Node::Match(selector, results) => Plan::Match(
-                (**selector).clone(),
-                results.iter().map(|result| self.root(result)).collect(),
-            ),
+            Node::Match(selector, results) => {
+                let plans = results.iter().map(|result| self.root(result)).collect();
+                Plan::Match(Selector::clone(selector), plans)
+            }
             Node::Path(path) if path.keys.is_empty() => {
                 self.pass_through();
                 Plan::Value(node.clone(), self.schema.root)
@@ -132,186 +154,110 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// The record itself is the message, so the schema's fields are a table's columns.
+    /// The record itself is the message, so the schema says what the input must look like.
     fn pass_through(&mut self) {
-        let columns = &mut self.reads.columns;
-        match &self.schema[self.schema.root] {
-            Type::Record(record) => {
-                let column = |field: &Field| Column {
+        let schema = self.schema;
+        let root = &schema[schema.root];
+        if let Type::Record(record) = root {
+            for field in &record.fields {
+                self.columns.wanted.push(Column {
                     name: field.name.clone(),
                     or_name: None,
                     required: field.default.is_none(),
-                };
-                columns.wanted.extend(record.fields.iter().map(column));
-                columns.no_others = true;
+                });
             }
-            root => {
-                let is_object =
-                    |id: &TypeId| matches!(self.schema[*id], Type::Record(_) | Type::Map(_));
-                columns.not_a_table = !self.schema.branches(self.schema.root).iter().any(is_object);
-                columns.are_objects = self.schema.branches(self.schema.root).iter().all(is_object);
-                columns.are_lists = matches!(root, Type::Array(_));
+            self.columns.no_others = true;
+            return;
+        }
+        let branches = schema.branches(schema.root);
+        let is_object = |id: &TypeId| schema[*id].is_record_or_map();
+        self.columns.not_a_table = !branches.iter().any(is_object);
+        self.columns.are_objects = branches.iter().all(is_object);
+        self.columns.are_lists = matches!(root, Type::Array(_));
+    }
+
+    fn plan(&mut self, node: &Node, ty: TypeId) -> Plan {
+        match (node, &self.schema[ty]) {
+            (Node::Map(entries), Type::Record(record)) => {
+                Plan::Record(ty, self.fields(entries, record))
+            }
+            _ if node.is_constant() => self.constant(node, ty),
+            (Node::Match(selector, results), _) => {
+                let plans = results.iter().map(|result| self.plan(result, ty)).collect();
+                Plan::Match(Selector::clone(selector), plans)
+            }
+            (Node::Map(entries), Type::Union(branches)) => {
+                self.object_in_union(node, entries, ty, branches)
+            }
+            _ => {
+                self.check(node, ty);
+                Plan::Value(node.clone(), ty)
             }
         }
     }
 
-    /// Runs `compile`, and marks the mistakes that it finds with their place.
-    fn inside<T>(
+    /// The branch is fixed here if only one takes objects. Otherwise each record's values pick it.
+    fn object_in_union(
         &mut self,
-        place: impl Fn(Problem) -> Problem,
-        compile: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        let outer = std::mem::take(&mut self.mistakes);
-        let compiled = compile(self);
-        let inner = std::mem::replace(&mut self.mistakes, outer);
-        self.mistakes.extend(inner.into_iter().map(place));
-        compiled
-    }
-
-    fn plan(&mut self, node: &Node, ty: TypeId) -> Plan {
+        node: &Node,
+        entries: &[(String, Node)],
+        ty: TypeId,
+        branches: &[TypeId],
+    ) -> Plan {
         let schema = self.schema;
-        match (node, &schema[ty]) {
-            (Node::Map(entries), Type::Record(record)) => {
-                return Plan::Record(ty, self.record(entries, record));
+        if let [(key, _)] = entries
+            && schema.tagged(branches, key).is_some()
+        {
+            return Plan::Value(node.clone(), ty);
+        }
+        let mut candidates = Vec::new();
+        for (position, branch) in branches.iter().enumerate() {
+            if let Type::Record(_) | Type::Map(_) | Type::Binary(..) = schema[*branch] {
+                candidates.push(position);
             }
-            _ if node.is_constant() => return self.constant(node, ty),
-            (Node::Match(selector, results), _) => {
-                return Plan::Match(
-                    (**selector).clone(),
-                    results.iter().map(|result| self.plan(result, ty)).collect(),
-                );
-            }
-            (Node::Map(entries), Type::Union(branches)) => {
-                let objects = |id: &TypeId| {
-                    matches!(
-                        schema[*id],
-                        Type::Record(_) | Type::Map(_) | Type::Binary(..)
-                    )
-                };
-                let candidates: Vec<usize> = (0..branches.len())
-                    .filter(|position| objects(&branches[*position]))
-                    .collect();
-                match (&entries[..], &candidates[..]) {
-                    ([(key, _)], _) if schema.tagged(branches, key).is_some() => {}
-                    (_, [only]) => {
-                        return Plan::Branch(*only, Box::new(self.plan(node, branches[*only])));
-                    }
-                    _ => self.check(node, ty),
-                }
-            }
-            _ => self.check(node, ty),
+        }
+        if let [only] = candidates[..] {
+            return Plan::Branch(only, Box::new(self.plan(node, branches[only])));
+        }
+        if !branches
+            .iter()
+            .any(|branch| takes_keys(&schema[*branch], entries))
+        {
+            self.wrong_kind(ty, "an object with other keys");
         }
         Plan::Value(node.clone(), ty)
     }
 
-    /// Looks for mistakes inside a node whose value is built first and then written.
-    fn check(&mut self, node: &Node, ty: TypeId) {
-        let schema = self.schema;
-        let is_list = matches!(node, Node::List(_))
-            || matches!(node, Node::Each(each) if each.join.is_none());
-        match (node, &schema[ty]) {
-            (Node::Ruled(inner, _), _) => drop(self.plan(inner, ty)),
-            (Node::Call(Helper::Default, arguments), _) => {
-                arguments
-                    .iter()
-                    .filter(|argument| argument.is_constant())
-                    .for_each(|argument| drop(self.constant(argument, ty)));
-            }
-            (Node::Splice(parts), _) if matches!(parts[..], [Node::If(_)]) => {
-                self.check(&parts[0], ty)
-            }
-            (Node::If(block), _) => block[1..]
-                .iter()
-                .for_each(|branch| drop(self.plan(branch, ty))),
-            (Node::Map(entries), Type::Map(inner)) => {
-                for (key, value) in entries {
-                    self.inside(
-                        |problem| problem.in_field(key),
-                        |compiler| compiler.plan(value, *inner),
-                    );
-                }
-            }
-            (Node::List(items), Type::Array(inner)) => {
-                for (index, item) in items.iter().enumerate() {
-                    self.inside(
-                        |problem| problem.in_item(index),
-                        |compiler| compiler.plan(item, *inner),
-                    );
-                }
-            }
-            (Node::Each(each), Type::Array(inner)) if is_list => {
-                self.inside(
-                    |problem| problem.in_field("$item"),
-                    |compiler| compiler.plan(&each.item, *inner),
-                );
-            }
-            (Node::Map(_), Type::Binary(..)) => {}
-            (_, Type::Union(branches)) if is_list => {
-                match branches
-                    .iter()
-                    .find(|id| matches!(schema[**id], Type::Array(_)))
-                {
-                    Some(array) => self.check(node, *array),
-                    None => self.wrong_kind(ty, "a list"),
-                }
-            }
-            // Which record fits depends on the values, but one must at least have these fields.
-            (Node::Map(entries), Type::Union(branches)) => {
-                let could_fit = |id: &TypeId| match &schema[*id] {
-                    Type::Record(record) => entries
-                        .iter()
-                        .all(|(key, _)| record.index.exact(key).is_some()),
-                    other => matches!(other, Type::Map(_) | Type::Binary(..)),
-                };
-                if !branches.iter().any(could_fit) {
-                    self.wrong_kind(ty, "an object with other keys");
-                }
-            }
-            (Node::Map(_), _) => self.wrong_kind(ty, "an object"),
-            _ if is_list => self.wrong_kind(ty, "a list"),
-            _ => {}
-        }
-    }
-
-    fn wrong_kind(&mut self, ty: TypeId, given: &str) {
-        self.mistakes.push(Problem::new(format!(
-            "expected {}, but the template gives {given}",
-            self.schema.describe(ty)
-        )));
-    }
-
-    fn record(&mut self, entries: &[(String, Node)], record: &'a Record) -> Vec<Plan> {
+    /// A plan for each of a record's fields, in the schema's order.
+    fn fields(&mut self, entries: &[(String, Node)], record: &'a Record) -> Vec<Plan> {
         let mut nodes = vec![None; record.fields.len()];
         for (key, node) in entries {
             match record.index.exact(key) {
                 Some(position) => nodes[position] = Some(node),
-                None => self.mistakes.push(record.unknown_field(
-                    key,
-                    &if self.mistakes.len() < LISTED {
-                        record.suggest_field(key)
-                    } else {
-                        String::new()
-                    },
-                )),
+                None => self.unknown_field(record, key),
             }
         }
-        let plan = |(field, node): (&Field, Option<&Node>)| {
-            self.inside(
+        let mut plans = Vec::new();
+        for (field, node) in record.fields.iter().zip(nodes) {
+            plans.push(self.inside(
                 |problem| problem.in_field(&field.name),
-                |compiler| match (node, &field.default) {
-                    (Some(node), _) => compiler.plan(node, field.ty),
-                    (None, Some(default)) => Plan::Bytes(default.clone()),
-                    (None, None) => {
-                        compiler.mistakes.push(Problem::new(format!(
-                            "it is never set, and {}",
-                            field.why_required()
-                        )));
-                        Plan::Nothing
-                    }
-                },
-            )
-        };
-        record.fields.iter().zip(nodes).map(plan).collect()
+                |compiler| compiler.field(field, node),
+            ));
+        }
+        plans
+    }
+
+    fn field(&mut self, field: &Field, node: Option<&Node>) -> Plan {
+        if let Some(node) = node {
+            return self.plan(node, field.ty);
+        }
+        if let Some(default) = &field.default {
+            return Plan::Bytes(default.clone());
+        }
+        let why = field.why_required();
+        self.mistakes
+            .push(Problem::new(format!("it is never set, and {why}")));
+        Plan::Nothing
     }
 
     fn constant(&mut self, node: &Node, ty: TypeId) -> Plan {
@@ -321,10 +267,109 @@ impl<'a> Compiler<'a> {
             conventions: self.conventions,
         };
         let mut writer = Writer::new(self.schema, context, Vec::new());
-        let value = node.constant(context);
-        if let Err(problem) = value.and_then(|value| writer.write(ty, value)) {
+        let written = node
+            .constant(context)
+            .and_then(|value| writer.write(ty, value));
+        if let Err(problem) = written {
             self.mistakes.push(problem);
         }
         Plan::Bytes(writer.out)
+    }
+
+    /// Looks for mistakes inside a node that is evaluated whole. Its parts are planned only for the
+    /// mistakes that planning finds.
+    fn check(&mut self, node: &Node, ty: TypeId) {
+        let schema = self.schema;
+        match (node, &schema[ty]) {
+            (Node::Ruled(inner, _), _) => {
+                self.plan(inner, ty);
+            }
+            (Node::Call(Helper::Default, arguments), _) => {
+                for argument in arguments.iter().filter(|argument| argument.is_constant()) {
+                    self.constant(argument, ty);
+                }
+            }
+            (Node::Splice(parts), _) if matches!(parts[..], [Node::If(_)]) => {
+                self.check(&parts[0], ty)
+            }
+            (Node::If(block), _) => {
+                self.plan(&block.if_true, ty);
+                self.plan(&block.if_false, ty);
+            }
+            (Node::Map(entries), Type::Map(value_type)) => {
+                for (key, value) in entries {
+                    self.check_inside(|problem| problem.in_field(key), value, *value_type);
+                }
+            }
+            (Node::Map(_), Type::Binary(..)) => {}
+            (Node::Map(_), _) => self.wrong_kind(ty, "an object"),
+            _ if node.builds_list() => self.check_list(node, ty),
+            _ => {}
+        }
+    }
+
+    fn check_list(&mut self, node: &Node, ty: TypeId) {
+        let mut item_type = None;
+        for branch in self.schema.branches(ty) {
+            if let Type::Array(inner) = self.schema[branch] {
+                item_type = Some(inner);
+            }
+        }
+        match (node, item_type) {
+            (Node::List(items), Some(item_type)) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.check_inside(|problem| problem.in_item(index), item, item_type);
+                }
+            }
+            (Node::Each(each), Some(item_type)) => {
+                self.check_inside(|problem| problem.in_field("$item"), &each.item, item_type);
+            }
+            _ => self.wrong_kind(ty, "a list"),
+        }
+    }
+
+    fn check_inside(&mut self, place: impl Fn(Problem) -> Problem, node: &Node, ty: TypeId) {
+        self.inside(place, |compiler| compiler.plan(node, ty));
+    }
+
+    /// Runs `compile`, and marks the mistakes that it finds with their place.
+    fn inside(
+        &mut self,
+        place: impl Fn(Problem) -> Problem,
+        compile: impl FnOnce(&mut Self) -> Plan,
+    ) -> Plan {
+        let outer_mistakes = std::mem::take(&mut self.mistakes);
+        let plan = compile(self);
+        let inner_mistakes = std::mem::replace(&mut self.mistakes, outer_mistakes);
+        self.mistakes.extend(inner_mistakes.into_iter().map(place));
+        plan
+    }
+
+    fn unknown_field(&mut self, record: &Record, key: &str) {
+        // Each hint looks at every field, so only the first few mistakes get one.
+        let hint = if self.mistakes.len() < LISTED {
+            record.suggest_field(key)
+        } else {
+            String::new()
+        };
+        self.mistakes.push(record.unknown_field(key, &hint));
+    }
+
+    fn wrong_kind(&mut self, ty: TypeId, given: &str) {
+        let wanted = self.schema.describe(ty);
+        self.mistakes.push(Problem::new(format!(
+            "expected {wanted}, but the template gives {given}"
+        )));
+    }
+}
+
+/// Whether the type could take an object with these keys, if its values were right.
+fn takes_keys(ty: &Type, entries: &[(String, Node)]) -> bool {
+    match ty {
+        Type::Record(record) => entries
+            .iter()
+            .all(|(key, _)| record.index.exact(key).is_some()),
+        Type::Map(_) | Type::Binary(..) => true,
+        _ => false,
     }
 }

@@ -1,66 +1,86 @@
-//! Which keys of a record a builder's templates read.
+//! The keys that a builder's templates read from a record.
+//!
+//! They say which columns a table needs, and whether a key that nothing reads may be a typo.
 
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 
-use super::Node;
+use super::node::Node;
+use super::path::Path;
 use crate::input::{Column, Columns};
 use crate::support::names::{fold, is_typo};
 
-/// Records choose their keys, so what is remembered of them is dropped at this many.
-const REMEMBERED: usize = 20_000;
+// The input decides what keys its records have, so what is remembered of them is bounded.
+const MOST_REMEMBERED_KEYS: usize = 20_000;
+const LONGEST_REMEMBERED_KEY: usize = 255;
 
 #[derive(Debug, Default)]
-pub(crate) struct Reads {
-    /// Every key at any depth, as written and folded.
-    keys: HashSet<String>,
-    near_misses: Mutex<HashMap<String, bool>>,
-    /// What a table must or may have.
+pub(crate) struct RecordKeys {
+    /// Every key at any depth, both as it is written and folded.
+    names: HashSet<String>,
+    /// The answers that [`RecordKeys::is_typo_for_any`] has given.
+    known_typos: Mutex<HashMap<String, bool>>,
+    /// The columns that a table must or may have.
     pub columns: Columns,
 }
 
-impl Reads {
+impl RecordKeys {
     pub fn add(&mut self, template: &Node) {
         template.walk(0, &mut |node, depth| {
-            let Node::Path(path) = node else { return };
-            self.keys.extend(
-                path.keys
-                    .iter()
-                    .flat_map(|key| [key.name.clone(), fold(&key.name)]),
-            );
-            self.columns.is_read_whole |= path.keys.is_empty() && path.up == depth;
-            if let Some(first) = path.keys.first().filter(|_| path.up == depth) {
-                let whole = (path.keys.len() > 1).then(|| path.text.clone());
-                self.columns.wanted.push(Column {
-                    name: first.name.clone(),
-                    or_name: whole,
-                    required: !path.optional,
-                });
+            if let Node::Path(path) = node {
+                self.add_path(path, depth);
             }
         });
     }
 
-    /// Whether no template reads the key, and it could be a slip for `name`.
-    pub fn is_slip_for(&self, key: &str, name: &str) -> bool {
-        !self.keys.contains(key) && is_typo(key, name) && !self.keys.contains(&fold(key))
+    /// `depth` is the number of `$each`es around the path.
+    fn add_path(&mut self, path: &Path, depth: usize) {
+        for key in &path.keys {
+            self.names.insert(key.name.clone());
+            self.names.insert(fold(&key.name));
+        }
+        let starts_at_record = path.levels_up == depth;
+        if !starts_at_record {
+            return;
+        }
+        let Some(first) = path.keys.first() else {
+            self.columns.is_read_whole = true;
+            return;
+        };
+        // A nested path may also be the name of one column.
+        let or_name = if path.keys.len() > 1 {
+            Some(path.text.clone())
+        } else {
+            None
+        };
+        self.columns.wanted.push(Column {
+            name: first.name.clone(),
+            or_name,
+            required: !path.is_optional,
+        });
     }
 
-    /// Whether the key could be a slip for any that is read.
-    pub fn is_near_miss(&self, key: &str) -> bool {
+    /// Whether no template reads the key, and it could be a typo for `name`.
+    pub(super) fn is_typo_for(&self, key: &str, name: &str) -> bool {
+        !self.names.contains(key) && is_typo(key, name) && !self.names.contains(&fold(key))
+    }
+
+    /// Whether no template reads the key, and it could be a typo for one that is read.
+    pub(super) fn is_typo_for_any(&self, key: &str) -> bool {
         let mut known = self
-            .near_misses
+            .known_typos
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
         if let Some(answer) = known.get(key) {
             return *answer;
         }
-        let answer =
-            !self.keys.contains(&fold(key)) && self.keys.iter().any(|name| is_typo(key, name));
-        if known.len() >= REMEMBERED {
+        let is_read = self.names.contains(&fold(key));
+        let answer = !is_read && self.names.iter().any(|name| is_typo(key, name));
+        if known.len() >= MOST_REMEMBERED_KEYS {
             known.clear();
         }
-        if key.len() <= 255 {
+        if key.len() <= LONGEST_REMEMBERED_KEY {
             known.insert(key.to_owned(), answer);
         }
         answer

@@ -6,11 +6,12 @@ use crate::config::{Section, Yaml};
 use crate::error::Result;
 use crate::value::Number;
 
-const MATCH: [&str; 3] = ["$match", "$cases", "$else"];
-const EACH: [&str; 5] = ["$each", "$where", "$item", "$unique", "$join"];
-const RULES: [&str; 3] = ["$min", "$max", "$max_length"];
+const MATCH_KEYS: [&str; 3] = ["$match", "$cases", "$else"];
+const EACH_KEYS: [&str; 5] = ["$each", "$where", "$item", "$unique", "$join"];
+const RULE_KEYS: [&str; 3] = ["$min", "$max", "$max_length"];
 
 impl Node {
+    /// Compiles a template that gives a value.
     pub fn compile(section: &Section<'_>) -> Result<Node> {
         compile(section, 0)
     }
@@ -29,52 +30,54 @@ pub(crate) fn literal(yaml: &Yaml) -> Node {
         Yaml::Number(digits) => Node::Number(digits.clone()),
         Yaml::Text(text) => Node::Text(text.clone()),
         Yaml::List(items) => Node::List(items.iter().map(literal).collect()),
-        Yaml::Map(_) => Node::Map(
-            yaml.entries()
-                .map(|(key, value)| (key.to_owned(), literal(value)))
-                .collect(),
-        ),
+        Yaml::Map(_) => {
+            let mut entries = Vec::new();
+            for (key, value) in yaml.entries() {
+                entries.push((key.to_owned(), literal(value)));
+            }
+            Node::Map(entries)
+        }
     }
 }
 
+/// `depth` is the number of `$each`es around the section.
 fn compile(section: &Section<'_>, depth: usize) -> Result<Node> {
     match section.yaml {
-        Yaml::Text(text) => syntax::compile(text, depth).map_err(|cause| section.error(cause)),
-        Yaml::List(_) => section
-            .items()
-            .iter()
-            .map(|item| compile(item, depth))
-            .collect::<Result<_>>()
-            .map(Node::List),
-        Yaml::Map(_)
-            if section
-                .yaml
-                .entries()
-                .any(|(key, _)| key.starts_with('$') && key != "$base64") =>
-        {
-            directive(section, depth)
+        Yaml::Text(text) => compile_string(section, text, depth),
+        Yaml::List(_) => {
+            let mut items = Vec::new();
+            for item in section.items() {
+                items.push(compile(&item, depth)?);
+            }
+            Ok(Node::List(items))
         }
+        Yaml::Map(_) if is_directive(section.yaml) => directive(section, depth),
         Yaml::Map(_) => {
-            let entry =
-                |(key, value): (&str, Section<'_>)| Ok((key.to_owned(), compile(&value, depth)?));
-            section
-                .entries()?
-                .into_iter()
-                .map(entry)
-                .collect::<Result<_>>()
-                .map(Node::Map)
+            let mut entries = Vec::new();
+            for (key, value) in section.entries()? {
+                entries.push((key.to_owned(), compile(&value, depth)?));
+            }
+            Ok(Node::Map(entries))
         }
         scalar => Ok(literal(scalar)),
     }
 }
 
-/// Text is true unless it is empty, so a condition that forgot its braces would always hold.
+fn compile_string(section: &Section<'_>, text: &str, depth: usize) -> Result<Node> {
+    syntax::compile(text, depth).map_err(|cause| section.error(cause))
+}
+
+/// Whether a map has a `$` key. `$base64` does not count, as it is a way to write bytes.
+fn is_directive(map: &Yaml) -> bool {
+    map.entries()
+        .any(|(key, _)| key.starts_with('$') && key != "$base64")
+}
+
+/// Text is refused, because it is true unless it is empty. A condition that had lost its braces
+/// would always hold.
 fn condition(section: &Section<'_>, depth: usize) -> Result<Node> {
-    let source = section.yaml.text().map(str::trim);
-    let node = match (section.yaml, source) {
-        (Yaml::Text(_), Some(text)) => {
-            syntax::compile(text, depth).map_err(|cause| section.error(cause))?
-        }
+    let node = match section.yaml {
+        Yaml::Text(text) => compile_string(section, text.trim(), depth)?,
         _ => compile(section, depth)?,
     };
     match node {
@@ -85,36 +88,36 @@ fn condition(section: &Section<'_>, depth: usize) -> Result<Node> {
     }
 }
 
+/// Compiles a `$match`, a `$each` or a `$value`, with any rules beside it.
 fn directive(section: &Section<'_>, depth: usize) -> Result<Node> {
-    let has = |key| section.yaml.get(key).is_some();
-    let own: &[&str] = if has("$match") {
-        &MATCH
-    } else if has("$each") {
-        &EACH
+    let allowing = |keys: &[&str]| section.clone().with_keys(&[keys, &RULE_KEYS].concat());
+    let node = if has(section, "$match") {
+        selection(&allowing(&MATCH_KEYS)?, depth)?
+    } else if has(section, "$each") {
+        each(&allowing(&EACH_KEYS)?, depth)?
     } else {
-        &["$value", "$match", "$each"]
-    };
-    let section = section.clone().with_keys(&[own, &RULES].concat())?;
-    let node = if has("$match") {
-        selection(&section, depth)?
-    } else if has("$each") {
-        each(&section, depth)?
-    } else if has("$value") {
+        // All three are allowed here, so that a typo for any of them gets a hint.
+        let section = allowing(&["$value", "$match", "$each"])?;
+        if !has(&section, "$value") {
+            return Err(section.error("a rule needs $value, $match or $each beside it"));
+        }
         compile(&section.at("$value"), depth)?
-    } else {
-        return Err(section.error("a rule needs $value, $match or $each beside it"));
     };
+    if !RULE_KEYS.iter().any(|key| has(section, key)) {
+        return Ok(node);
+    }
     let rules = Rules {
         min: bound(section.at("$min"))?,
         max: bound(section.at("$max"))?,
         max_length: section.at("$max_length").count(0..=u32::MAX.into())?,
         is_text: false,
     };
-    Ok(if RULES.into_iter().any(has) {
-        Node::Ruled(Box::new(node), Box::new(rules))
-    } else {
-        node
-    })
+    Ok(Node::Ruled(Box::new(node), Box::new(rules)))
+}
+
+/// Whether the map has the key, even with null for its value.
+fn has(section: &Section<'_>, key: &str) -> bool {
+    section.yaml.get(key).is_some()
 }
 
 fn selection(section: &Section<'_>, depth: usize) -> Result<Node> {
@@ -122,60 +125,65 @@ fn selection(section: &Section<'_>, depth: usize) -> Result<Node> {
     let Yaml::Map(entries) = table.yaml else {
         return Err(table.expected("a map from each value to its result"));
     };
-    let mut results: Vec<Node> = table
-        .entries()?
-        .iter()
-        .map(|(_, result)| compile(result, depth))
-        .collect::<Result<_>>()?;
-    let has_else = section.yaml.get("$else").is_some();
+    let mut results = Vec::new();
+    for (_, result) in table.entries()? {
+        results.push(compile(&result, depth)?);
+    }
+    let has_else = has(section, "$else");
     if has_else {
         results.push(compile(&section.at("$else"), depth)?);
     }
-    let cases = entries.iter().map(|(case, _)| literal(case)).collect();
-    Ok(Node::Match(
-        Box::new(Selector {
-            value: compile(&section.at("$match"), depth)?,
-            cases,
-            has_else,
-        }),
-        results,
-    ))
+    let selector = Selector {
+        value: compile(&section.at("$match"), depth)?,
+        cases: entries.iter().map(|(case, _)| literal(case)).collect(),
+        has_else,
+    };
+    Ok(Node::Match(Box::new(selector), results))
 }
 
 fn each(section: &Section<'_>, depth: usize) -> Result<Node> {
-    let given = |key| section.yaml.get(key).map(|_| section.at(key));
+    let list = compile(&section.at("$each"), depth)?;
+    let mut filter = None;
+    if has(section, "$where") {
+        filter = Some(condition(&section.at("$where"), depth + 1)?);
+    }
+    let item = if has(section, "$item") {
+        compile(&section.at("$item"), depth + 1)?
+    } else {
+        syntax::compile("{{this}}", depth + 1)?
+    };
+    let unique = section.at("$unique").flag()?.unwrap_or(false);
+    let mut join = None;
+    if has(section, "$join") {
+        let separator = section.at("$join");
+        let Some(text) = separator.yaml.text() else {
+            return Err(separator.expected("text"));
+        };
+        join = Some(text.to_owned());
+    }
     Ok(Node::Each(Box::new(Each {
-        list: compile(&section.at("$each"), depth)?,
-        filter: given("$where")
-            .map(|filter| condition(&filter, depth + 1))
-            .transpose()?,
-        item: given("$item").map_or_else(
-            || syntax::compile("{{this}}", depth + 1),
-            |item| compile(&item, depth + 1),
-        )?,
-        unique: section.at("$unique").flag()?.unwrap_or(false),
-        join: given("$join")
-            .map(|join| {
-                join.yaml
-                    .text()
-                    .map(str::to_owned)
-                    .ok_or_else(|| join.expected("text"))
-            })
-            .transpose()?,
+        list,
+        filter,
+        item,
+        unique,
+        join,
     })))
 }
 
-/// A number, or a date or time that starts with its year.
+/// A bound is a number, or a date or time that starts with its year.
 fn bound(section: Section<'_>) -> Result<Option<Node>> {
-    section.read(
-        "a number, or a date such as 2026-08-25",
-        |text| match Number::parse(text) {
-            Ok(Some(_)) => Some(Node::Number(text.to_owned())),
-            _ => text
-                .get(..10)?
-                .parse::<jiff::civil::Date>()
-                .ok()
-                .map(|_| Node::Text(text.to_owned())),
-        },
-    )
+    section.read("a number, or a date such as 2026-08-25", |text| {
+        if let Ok(Some(_)) = Number::parse(text) {
+            Some(Node::Number(text.to_owned()))
+        } else if starts_with_date(text) {
+            Some(Node::Text(text.to_owned()))
+        } else {
+            None
+        }
+    })
+}
+
+fn starts_with_date(text: &str) -> bool {
+    let date = text.get(.."YYYY-MM-DD".len());
+    date.is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok())
 }

@@ -1,73 +1,65 @@
-//! The helper `time`, which reads a value by an explicit format, zone or unit.
+//! The helper `time`, which reads a value by a given format, zone or unit.
 
-use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 
 use crate::error::{Result, error};
 use crate::support::names::excerpt;
-use crate::value::{
-    Checked, Context, Moment, NANOS_PER_SECOND, Problem, Value, is_real_offset, time_zone,
-};
+use crate::value::{Checked, Context, Moment, Number, Problem, Value, is_real_offset, time_zone};
 
-/// The options of the helper `time`.
+/// The options of one call of `time`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct TimeReading {
-    format: Option<String>,
+pub(crate) struct TimeOptions {
+    form: Form,
     zone: Option<TimeZone>,
-    unit: Option<Unit>,
+}
+
+/// How the value writes its time.
+#[derive(Clone, Debug, Default)]
+enum Form {
+    /// Any of the ways that a time field takes.
+    #[default]
+    Usual,
+    /// A `strptime` pattern.
+    Pattern(String),
+    Count(Unit),
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Unit {
-    /// A count since 1970 whose unit is ten to this power in nanoseconds.
-    Epoch(i64),
-    /// Days since the end of 1899 by the wall clock, with the time as their fraction.
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+    /// Days since the end of 1899 by the wall clock, with the time of day as their fraction.
     Spreadsheet,
 }
 
-impl TimeReading {
+impl TimeOptions {
     pub(super) fn set(&mut self, option: &str, text: &str) -> Result<()> {
         match option {
-            "format" => self.format = Some(text.to_owned()),
+            "format" => self.set_form(Form::pattern(text)?),
+            "unit" => self.set_form(Form::Count(Unit::parse(text)?)),
             "zone" => {
-                self.zone = Some(
-                    time_zone(text).map_err(|problem| error!(Config, "time's zone: {problem}"))?,
-                )
+                let zone =
+                    time_zone(text).map_err(|cause| error!(Config, "time's zone: {cause}"))?;
+                self.zone = Some(zone);
+                Ok(())
             }
-            "unit" => {
-                self.unit = Some(match text {
-                    "s" | "seconds" => Unit::Epoch(9),
-                    "ms" | "millis" | "milliseconds" => Unit::Epoch(6),
-                    "us" | "µs" | "micros" | "microseconds" => Unit::Epoch(3),
-                    "ns" | "nanos" | "nanoseconds" => Unit::Epoch(0),
-                    "spreadsheet" => Unit::Spreadsheet,
-                    _ => {
-                        return Err(error!(
-                            Config,
-                            "time's unit is s, ms, us, ns or spreadsheet, not {:?}",
-                            excerpt(text)
-                        ));
-                    }
-                });
-            }
-            _ => {
-                return Err(error!(
-                    Config,
-                    "time's options are format, zone and unit, not {}",
-                    excerpt(option)
-                ));
-            }
+            _ => Err(error!(
+                Config,
+                "time's options are format, zone and unit, not {}",
+                excerpt(option)
+            )),
         }
-        match (&self.format, self.unit) {
-            (Some(_), Some(_)) => Err(error!(Config, "time takes a format or a unit, not both")),
-            (Some(format), _) => (jiff::fmt::strtime::format(
-                format,
-                &jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC),
-            )
-            .map(drop))
-            .map_err(|cause| error!(Config, "time's format: {cause}")),
-            _ => Ok(()),
+    }
+
+    fn set_form(&mut self, form: Form) -> Result<()> {
+        if !matches!(self.form, Form::Usual) {
+            return Err(error!(Config, "time takes a format or a unit, not both"));
         }
+        self.form = form;
+        Ok(())
     }
 
     pub(super) fn read<'a>(&self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
@@ -75,91 +67,149 @@ impl TimeReading {
         if value.is_missing() {
             return Ok(value);
         }
-        let (moment, wanted) = match (&self.format, self.unit) {
-            (Some(format), _) => (
-                value
-                    .text(context.arena)
-                    .and_then(|text| formatted(format, text.trim())),
-                format.as_str(),
-            ),
-            (_, Some(unit)) => (
-                value
-                    .number(context)?
-                    .and_then(|number| counted(unit, number)),
-                "a number that falls in the years 1 to 9999",
-            ),
-            _ => (value.moment(context)?, "a date or a time"),
+        let Some(mut moment) = self.form.read(value, context)? else {
+            let wanted = format!("a time written as {}", self.form.describe());
+            return Err(Problem::expected(wanted, value));
         };
-        let mut moment = moment
-            .ok_or_else(|| Problem::expected(format_args!("a time written as {wanted}"), value))?;
-        if let (Some(zone), Some(_)) = (&self.zone, moment.day) {
-            // An instant is shown by the zone's wall clock, so that a date taken from it is the zone's.
-            let local = if moment.offset.is_some() {
-                moment.wall_clock_in(zone)
-            } else {
-                None
-            };
-            moment = match local {
-                Some(local) => local,
-                None if moment.offset.is_some() => moment,
-                None => Moment {
-                    offset: Some(moment.offset_in(zone)?),
-                    time: moment.time.or(Some(0)),
-                    ..moment
-                },
-            };
+        if let Some(zone) = &self.zone
+            && moment.day.is_some()
+        {
+            moment = in_zone(moment, zone)?;
         }
         Ok(Value::Time(context.arena.alloc(moment)))
     }
 }
 
-fn formatted(format: &str, text: &str) -> Option<Moment> {
-    let read = BrokenDownTime::parse(format, text).ok()?;
-    if let Some(instant) = read.timestamp() {
+/// A time with no offset is taken to be in the zone. An instant is shown by the zone's wall clock,
+/// so that a date which is taken from it is the zone's date.
+fn in_zone(moment: Moment, zone: &TimeZone) -> Checked<Moment> {
+    if moment.offset.is_some() {
+        return Ok(moment.wall_clock_in(zone).unwrap_or(moment));
+    }
+    Ok(Moment {
+        day: moment.day,
+        time: Some(moment.time.unwrap_or(0)),
+        offset: Some(moment.offset_in(zone)?),
+    })
+}
+
+impl Form {
+    /// A mistake in the pattern is found by printing a time with it.
+    fn pattern(pattern: &str) -> Result<Form> {
+        let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        match strtime::format(pattern, &sample) {
+            Ok(_) => Ok(Form::Pattern(pattern.to_owned())),
+            Err(cause) => Err(error!(Config, "time's format: {cause}")),
+        }
+    }
+
+    fn read<'a>(&self, value: Value<'a>, context: Context<'a>) -> Checked<Option<Moment>> {
+        match self {
+            Form::Usual => value.moment(context),
+            Form::Pattern(pattern) => {
+                let text = value.text(context.arena);
+                Ok(text.and_then(|text| read_by_pattern(pattern, text.trim())))
+            }
+            Form::Count(unit) => {
+                let number = value.number(context)?;
+                Ok(number.and_then(|number| unit.read(number)))
+            }
+        }
+    }
+
+    fn describe(&self) -> &str {
+        match self {
+            Form::Usual => "a date or a time",
+            Form::Pattern(pattern) => pattern,
+            Form::Count(_) => "a number that falls in the years 1 to 9999",
+        }
+    }
+}
+
+fn read_by_pattern(pattern: &str, text: &str) -> Option<Moment> {
+    let parts = BrokenDownTime::parse(pattern, text).ok()?;
+    if let Some(instant) = parts.timestamp() {
         return Some(Moment::from_civil(
             TimeZone::UTC.to_datetime(instant),
             Some(0),
         ));
     }
-    let offset = match read.iana_time_zone() {
-        Some(_) => Some(read.to_zoned_datetime().ok()?.offset().seconds()),
-        None => match read.offset().map(|offset| offset.seconds()) {
-            Some(seconds) if !is_real_offset(seconds) => return None,
-            offset => offset,
-        },
-    };
-    let has_date = read.year().is_some()
-        || read.month().is_some()
-        || read.day().is_some()
-        || read.hour().is_none();
-    let date = if has_date {
-        read.to_date().ok()?
-    } else {
+    let mut offset = None;
+    if parts.iana_time_zone().is_some() {
+        offset = Some(parts.to_zoned_datetime().ok()?.offset().seconds());
+    } else if let Some(written) = parts.offset() {
+        if !is_real_offset(written.seconds()) {
+            return None;
+        }
+        offset = Some(written.seconds());
+    }
+
+    let has_time = parts.hour().is_some();
+    let has_date = parts.year().is_some() || parts.month().is_some() || parts.day().is_some();
+    let is_time_of_day = has_time && !has_date;
+    let date = if is_time_of_day {
         jiff::civil::Date::ZERO
+    } else {
+        parts.to_date().ok()?
     };
-    let moment = Moment::from_civil(date.to_datetime(read.to_time().ok()?), offset);
-    Some(Moment {
-        day: moment.day.filter(|_| has_date),
-        time: moment.time.filter(|_| read.hour().is_some()),
-        offset,
-    })
+    let mut moment = Moment::from_civil(date.to_datetime(parts.to_time().ok()?), offset);
+    if is_time_of_day {
+        moment.day = None;
+    }
+    if !has_time {
+        moment.time = None;
+    }
+    Some(moment)
 }
 
-fn counted(unit: Unit, number: crate::value::Number<'_>) -> Option<Moment> {
-    let (nanos, offset) = match unit {
-        Unit::Epoch(power) => (number.truncated(power)?, Some(0)),
-        // A spreadsheet keeps a double, which is good to about the millisecond.
-        Unit::Spreadsheet => {
-            let millis = (number
-                .truncated(12)?
-                .checked_mul(86_400)?
-                .checked_add(500_000_000)?)
-            .div_euclid(NANOS_PER_SECOND.into());
-            ((millis - 25_569 * 86_400_000).checked_mul(1_000_000)?, None)
+impl Unit {
+    fn parse(text: &str) -> Result<Unit> {
+        match text {
+            "s" | "seconds" => Ok(Unit::Seconds),
+            "ms" | "millis" | "milliseconds" => Ok(Unit::Milliseconds),
+            "us" | "µs" | "micros" | "microseconds" => Ok(Unit::Microseconds),
+            "ns" | "nanos" | "nanoseconds" => Ok(Unit::Nanoseconds),
+            "spreadsheet" => Ok(Unit::Spreadsheet),
+            _ => Err(error!(
+                Config,
+                "time's unit is s, ms, us, ns or spreadsheet, not {:?}",
+                excerpt(text)
+            )),
         }
-    };
-    let moment = Moment::from_nanos(nanos, offset);
-    (Moment::day_of(1, 1, 1)?..=Moment::day_of(9999, 12, 31)?)
-        .contains(&moment.day?)
-        .then_some(moment)
+    }
+
+    /// It gives `None` for a count outside the years 1 to 9999.
+    fn read(self, count: Number<'_>) -> Option<Moment> {
+        // The count is shifted by this many decimal places to make nanoseconds.
+        let since_1970 = |places| Some(Moment::from_nanos(count.truncated(places)?, Some(0)));
+        let moment = match self {
+            Unit::Seconds => since_1970(9)?,
+            Unit::Milliseconds => since_1970(6)?,
+            Unit::Microseconds => since_1970(3)?,
+            Unit::Nanoseconds => since_1970(0)?,
+            Unit::Spreadsheet => Moment::from_nanos(spreadsheet_nanos(count)?, None),
+        };
+        let calendar = Moment::day_of(1, 1, 1)?..=Moment::day_of(9999, 12, 31)?;
+        if calendar.contains(&moment.day?) {
+            Some(moment)
+        } else {
+            None
+        }
+    }
+}
+
+/// The nanoseconds since 1970 of a spreadsheet's day number. A spreadsheet keeps a double, which is
+/// good to about a millisecond, so the time is rounded to that.
+fn spreadsheet_nanos(days: Number<'_>) -> Option<i128> {
+    const DAY_NUMBER_OF_1970: i128 = 25_569;
+    const SECONDS_PER_DAY: i128 = 86_400;
+    const PICOS_PER_MILLI: i128 = 1_000_000_000;
+    const NANOS_PER_MILLI: i128 = 1_000_000;
+
+    let picos = days.truncated(12)?.checked_mul(SECONDS_PER_DAY)?;
+    let millis = picos
+        .checked_add(PICOS_PER_MILLI / 2)?
+        .div_euclid(PICOS_PER_MILLI);
+    let millis_since_1970 = millis - DAY_NUMBER_OF_1970 * SECONDS_PER_DAY * 1000;
+    millis_since_1970.checked_mul(NANOS_PER_MILLI)
 }

@@ -215,7 +215,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         match self.0.yaml.text() {
             Some(text) => visitor.visit_str(text),
             None if *self.0.yaml == Yaml::Null => Err(de::Error::custom(
-                r#"put it in quotes, as in "NULL"; YAML does not keep how a null was spelled"#,
+                "expected text, got nothing; put it in quotes, as in \"NULL\" or \"#\", \
+                 which YAML otherwise reads as null or as a comment",
             )),
             None => Err(Failure::expected(&"text")),
         }

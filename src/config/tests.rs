@@ -321,6 +321,11 @@ fn an_error_gives_the_whole_path_and_what_was_expected() {
             "amqp.queues.q.bind: expected either headers or topic",
         ),
         (
+            "amqp: {queues: {q: {bind: {topic: #\n}}}}",
+            "amqp.queues.q.bind.topic: expected text, got nothing; put it in quotes, \
+             as in \"NULL\" or \"#\", which YAML otherwise reads as null or as a comment",
+        ),
+        (
             "amqp: {queues: {q: {arguments: {a: [1]}}}}",
             "amqp.queues.q.arguments.a: expected text, a number, true or false, got a list",
         ),

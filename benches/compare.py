@@ -111,6 +111,7 @@ def amqp(rig: Rig) -> None:
             "Python": sending(count // 10, *PYTHON, few, rig.port),
             "avropub, from a pipe": sending(count, *PUBLISH, stdin=file),
             "`publish_all`": sending(count, LIBRARY, "batch", count),
+            "`publish_all`, blocking": sending(count, LIBRARY, "blocking", count),
             "`publish`, 500 callers": sending(count, LIBRARY, "callers", count, 500),
             "`publish`, one caller": sending(count // 30, LIBRARY, "callers", count // 30, 1),
             "`outbox flush`": Contender(count, [AVROPUB, "outbox", "flush"], rig.amqp, hold),

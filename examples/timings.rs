@@ -1,7 +1,11 @@
-//! The library's interfaces, for `benches/compare.py` to time: `timings batch|callers|worker COUNT [AT_ONCE]`.
+//! The library's interfaces, for `benches/compare.py` to time:
+//! `timings batch|blocking|callers|worker COUNT [AT_ONCE]`.
 
+use avropub::publisher::BlockingPublisher;
 use avropub::{Config, Done, Job, Publisher, Worker};
 use serde::{Deserialize, Serialize};
+
+const KEY: &str = "volume_tracking";
 
 #[derive(Serialize)]
 struct Aliquot {
@@ -39,58 +43,64 @@ fn aliquot(number: usize) -> Aliquot {
     }
 }
 
-#[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().collect();
-    let (count, at_once): (usize, usize) = (
-        arguments[2].parse()?,
-        arguments.get(3).map_or(Ok(1), |text| text.parse())?,
-    );
-    let mut config = Config::load("config/avropub.yml")?;
-    if arguments[1] == "worker" {
-        config.consumer.max_in_flight = at_once;
-        let handler = async |job: Job<Received>| {
-            if job.value.volume < 0.0 {
-                Err("negative".into())
-            } else {
-                Ok(Done::default())
-            }
-        };
-        assert_eq!(
-            Worker::new("volume-tracking")
-                .limit(count as u64)
-                .run(config, handler)
-                .await?
-                .finished,
-            count as u64
-        );
-        return Ok(());
+    let count = arguments[2].parse()?;
+    let at_once = match arguments.get(3) {
+        Some(text) => text.parse()?,
+        None => 1,
+    };
+    let config = Config::load("config/avropub.yml")?;
+    let runtime = tokio::runtime::Runtime::new;
+    match arguments[1].as_str() {
+        "batch" => runtime()?.block_on(publish_batch(config, count))?,
+        "blocking" => publish_blocking(config, count)?,
+        "callers" => runtime()?.block_on(publish_singly(config, count, at_once))?,
+        "worker" => runtime()?.block_on(work(config, count, at_once))?,
+        other => return Err(format!("there is no job {other}").into()),
     }
+    Ok(())
+}
+
+async fn publish_batch(config: Config, count: usize) -> avropub::Result<()> {
     let publisher = Publisher::open(config).await?;
-    if arguments[1] == "batch" {
-        assert_eq!(
-            publisher
-                .publish_all("volume_tracking", (0..count).map(aliquot))
-                .await?
-                .counts()
-                .confirmed,
-            count as u64
-        );
-    } else {
-        let caller = |first| {
-            let publisher = publisher.clone();
-            tokio::spawn(async move {
-                for number in (first..count).step_by(at_once) {
-                    assert!(
-                        publisher
-                            .publish("volume_tracking", &aliquot(number))
-                            .await
-                            .is_ok_and(|outcome| outcome.is_confirmed())
-                    );
-                }
-            })
-        };
-        futures_util::future::try_join_all((0..at_once).map(caller)).await?;
+    let report = publisher.publish_all(KEY, (0..count).map(aliquot)).await?;
+    assert_eq!(report.counts().confirmed, count as u64);
+    publisher.close().await
+}
+
+fn publish_blocking(config: Config, count: usize) -> avropub::Result<()> {
+    let publisher = BlockingPublisher::open(config)?;
+    let report = publisher.publish_all(KEY, (0..count).map(aliquot))?;
+    assert_eq!(report.counts().confirmed, count as u64);
+    publisher.close()
+}
+
+async fn publish_singly(config: Config, count: usize, callers: usize) -> avropub::Result<()> {
+    let publisher = Publisher::open(config).await?;
+    let mut tasks = tokio::task::JoinSet::new();
+    for first in 0..callers {
+        let publisher = publisher.clone();
+        tasks.spawn(async move {
+            for number in (first..count).step_by(callers) {
+                let outcome = publisher.publish(KEY, &aliquot(number)).await;
+                assert!(outcome.is_ok_and(|outcome| outcome.is_confirmed()));
+            }
+        });
     }
-    Ok(publisher.close().await?)
+    tasks.join_all().await;
+    publisher.close().await
+}
+
+async fn work(mut config: Config, count: usize, at_once: usize) -> avropub::Result<()> {
+    config.consumer.max_in_flight = at_once;
+    let handler = async |job: Job<Received>| {
+        if job.value.volume < 0.0 {
+            return Err("the volume is negative".into());
+        }
+        Ok(Done::default())
+    };
+    let worker = Worker::new("volume-tracking").limit(count as u64);
+    assert_eq!(worker.run(config, handler).await?.finished, count as u64);
+    Ok(())
 }

@@ -1,4 +1,5 @@
-//! The error that stops a call or a run. A bad record is an [`Outcome`](crate::Outcome), not an error.
+//! The error that stops a call or a run. A bad record is an [`Outcome`](crate::Outcome), not an
+//! error.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ pub enum ErrorKind {
     Input,
     /// The broker cannot be reached, or refused an exchange or a queue.
     Broker,
-    /// The broker refused the login, the vhost or the TLS handshake. Unlike an outage, this does not pass by itself.
+    /// The broker refused the login, the vhost or the TLS handshake. Unlike an outage, this does
+    /// not pass by itself.
     Login,
     /// The state directory cannot be read or written.
     Store,
@@ -33,8 +35,8 @@ pub enum ErrorKind {
 
 /// Why a call or a run could not start or go on. Its text never holds a secret.
 ///
-/// The text is complete by itself. [`source`](std::error::Error::source) gives the underlying error, such as an
-/// [`std::io::Error`], for code that needs its type.
+/// The text is complete by itself. [`source`](std::error::Error::source) gives the underlying
+/// error, such as an [`std::io::Error`], for code that needs its type.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,

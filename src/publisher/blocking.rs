@@ -14,14 +14,16 @@ use crate::error::{Result, error};
 use crate::input::Input;
 use crate::model::outcome::{Outcome, Report};
 
-/// A [`Publisher`] whose calls block. It has a thread of its own, so the outbox drains between calls.
+/// A [`Publisher`] whose calls block. It has a thread of its own, so the outbox drains between
+/// calls.
 ///
 /// Clones share one connection, and calls from several threads are pipelined. Dropping the last
 /// clone closes it.
 ///
 /// # Panics
 ///
-/// Its calls panic inside an async task, where blocking would stall the runtime. Use [`Publisher`] there.
+/// Its calls panic inside an async task, where blocking would stall the runtime. Use [`Publisher`]
+/// there.
 #[derive(Clone, Debug)]
 pub struct BlockingPublisher(Arc<Shared>);
 

@@ -82,7 +82,8 @@ impl Publisher {
         if !self.config().uses_local_bus() && records.iter().any(has_made_up_schema_id) {
             return Err(error!(
                 Config,
-                "a message names a schema id that no registry gave, so it cannot go to a real broker"
+                "a message names a schema id that no registry gave, so it cannot go to a \
+                 real broker"
             ));
         }
         let count = records.len();
@@ -145,7 +146,8 @@ impl Publisher {
             .ok_or_else(closed)?
     }
 
-    /// Keeps the window full, with no more than that in memory. It takes no more records once one is left with no outcome.
+    /// Keeps the window full, with no more than that in memory. It takes no more records once one
+    /// is left with no outcome.
     pub(crate) async fn settle_all(
         &self,
         mut records: impl Iterator<Item = Encoded>,
@@ -170,7 +172,8 @@ impl Publisher {
                 };
                 load.add(size);
                 submitted.push_back((size, self.submit(chunk, patience.into())));
-                // The sender may share this thread, and should not wait for the whole window to be encoded.
+                // The sender may share this thread, and should not wait for the whole window to be
+                // encoded.
                 tokio::task::yield_now().await;
                 continue;
             }

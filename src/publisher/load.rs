@@ -1,4 +1,5 @@
-//! How much one caller has handed to the sender without hearing back, which bounds the memory that it takes.
+//! How much one caller has handed to the sender without hearing back, which bounds the memory that
+//! it takes.
 
 use super::sender::WINDOW_BYTES;
 use crate::config::ProducerSettings;
@@ -18,7 +19,8 @@ pub(super) struct Load {
 }
 
 impl Load {
-    /// It allows a little more than the window, so that the next messages are ready when the window has room.
+    /// It allows a little more than the window, so that the next messages are ready when the window
+    /// has room.
     pub fn new(settings: &ProducerSettings) -> Load {
         let in_a_second = settings
             .rate

@@ -129,8 +129,9 @@ impl Publisher {
         &self.resolver.config
     }
 
-    /// Settles or holds what has been accepted, and closes the connection, for all clones.
-    /// Held messages stay in the outbox. Later calls fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+    /// Settles or holds what has been accepted, and closes the connection, for all clones. Held
+    /// messages stay in the outbox. Later calls fail with
+    /// [`ErrorKind::Closed`](crate::ErrorKind::Closed).
     pub async fn close(&self) -> Result<()> {
         // An error here only says that it is closed already.
         self.ask(|reply| Command::Close { reply }).await.or(Ok(()))

@@ -20,13 +20,15 @@ const PAGE: usize = 5000;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Retried {
-    /// Those that are confirmed or held have left the store. The dead and the skipped are still in it.
+    /// Those that are confirmed or held have left the store. The dead and the skipped are still in
+    /// it.
     pub counts: Counts,
     /// Those that were left alone, as they are for a destination that this config does not send to.
     pub elsewhere: u64,
     /// Why records were skipped, when the config was the reason.
     pub skip: Option<Skip>,
-    /// Why it did not go on to the end, as with a missing exchange. The counts leave out those that it did not get to.
+    /// Why it did not go on to the end, as with a missing exchange. The counts leave out those that
+    /// it did not get to.
     pub stop: Option<Error>,
 }
 
@@ -34,8 +36,9 @@ impl Publisher {
     /// Retries the dead letters that fit the filter, oldest first, with their message ids.
     ///
     /// A record goes through the current template of the pipeline that it first went through, read
-    /// as it was then. A message is sent as it is. An entry is removed only once it is confirmed or held.
-    /// A damaged one is never sent, and counts as dead. [Closing](Publisher::close) the publisher ends it in good order.
+    /// as it was then. A message is sent as it is. An entry is removed only once it is confirmed or
+    /// held. A damaged one is never sent, and counts as dead. [Closing](Publisher::close) the
+    /// publisher ends it in good order.
     pub async fn retry_dead_letters(&self, filter: &Filter) -> Result<Retried> {
         let store = self
             .store()
@@ -115,7 +118,8 @@ impl<'a> Retry<'a> {
         {
             if letter.cause.kind == CauseKind::Damaged {
                 tracing::warn!(
-                    "dead letter {} is damaged, so it is not sent; publish its record again, and purge it",
+                    "dead letter {} is damaged, so it is not sent; publish its record again, \
+                     and purge it",
                     letter.id
                 );
                 self.retried.counts += Counts {

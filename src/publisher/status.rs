@@ -21,7 +21,8 @@ pub struct Status {
     pub trouble_kind: Option<TroubleKind>,
     /// The messages that it has had confirmed, held ones included.
     pub confirmed: u64,
-    /// The held messages that have become dead letters, because the broker refused them or they were damaged.
+    /// The held messages that have become dead letters, because the broker refused them or they
+    /// were damaged.
     pub dead_from_outbox: u64,
     /// The messages in the outbox for this config's destinations.
     pub held: u64,

@@ -15,7 +15,8 @@ const RECORDS: usize = 30_000;
 const WELL: &str = r#"{"type": "record", "name": "Well", "fields": [
     {"name": "well", "type": "string"}, {"name": "reads", "type": "int"}]}"#;
 
-/// `publish-volumes` on a pipe that is fed `RECORDS` records. The test keeps a reading end, to see what is left.
+/// `publish-volumes` on a pipe that is fed `RECORDS` records. The test keeps a reading end, to see
+/// what is left.
 struct PipedRun {
     child: Child,
     rest: std::io::PipeReader,
@@ -36,7 +37,8 @@ impl PipedRun {
         PipedRun { child, rest }
     }
 
-    /// Checks that the run stopped, and that the pipe has exactly the records that it did not count. Returns its summary.
+    /// Checks that the run stopped, and that the pipe has exactly the records that it did not
+    /// count. Returns its summary.
     fn stops_and_leaves_the_rest(mut self) -> Value {
         let output = self.child.wait_with_output().unwrap();
         assert_eq!(output.status.code(), Some(2));

@@ -1,4 +1,5 @@
-//! Carries out a [`RunMachine`]'s actions with a real reader, sender and store. It makes no decisions of its own.
+//! Carries out a [`RunMachine`]'s actions with a real reader, sender and store. It makes no
+//! decisions of its own.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -102,8 +103,8 @@ impl Drop for Registration<'_> {
     }
 }
 
-/// The thread that reads and encodes. It is not one of the runtime's, because it may wait on a pipe for ever, and
-/// must not keep the process alive.
+/// The thread that reads and encodes. It is not one of the runtime's, because it may wait on a pipe
+/// for ever, and must not keep the process alive.
 struct Reader {
     events: mpsc::Receiver<Event>,
     stopper: Stopper,
@@ -155,7 +156,8 @@ fn read_all(mut batches: Batches, events: &mpsc::Sender<Event>) {
                 if events.blocking_send(Event::Read(batch)).is_err() {
                     if records > 0 {
                         tracing::warn!(
-                            "{records} record(s) were read after their run had ended, and were not sent"
+                            "{records} record(s) were read after their run had ended, \
+                             and were not sent"
                         );
                     }
                     return;

@@ -1,4 +1,5 @@
-//! The state machine of a run: when to read, when to stop, what to count, and when to save a checkpoint.
+//! The state machine of a run: when to read, when to stop, what to count, and when to save a
+//! checkpoint.
 //!
 //! Like the sender, it does no I/O and keeps no clock. It keeps these promises:
 //!
@@ -49,7 +50,8 @@ pub(crate) enum Action {
         records: Vec<Encoded>,
         is_from_pipe: bool,
     },
-    /// Tell the reader to take no more input, and the sender to hold what is not confirmed within moments.
+    /// Tell the reader to take no more input, and the sender to hold what is not confirmed within
+    /// moments.
     Stop,
     /// Save the checkpoint of the input at this position, before anything else is done.
     Save {
@@ -199,7 +201,8 @@ impl RunMachine {
         });
     }
 
-    /// The summary gives the worst reason to stop: records with no outcome, then the broker or store, then the input.
+    /// The summary gives the worst reason to stop: records with no outcome, then the broker or
+    /// store, then the input.
     fn stop_for(&mut self, error: Error, has_lost_records: bool) {
         if has_lost_records && !self.has_lost_records {
             self.has_lost_records = true;
@@ -271,7 +274,8 @@ impl RunMachine {
     }
 }
 
-/// Saves every half window. With the window and a half that is not settled yet, a crash repeats two at most.
+/// Saves every half window. With the window and a half that is not settled yet, a crash repeats two
+/// at most.
 struct SaveSchedule {
     every: usize,
     unsaved: usize,

@@ -88,7 +88,8 @@ impl fmt::Debug for Run<'_> {
 impl Publisher {
     /// Publishes the records of files or pipes in order, in constant memory.
     ///
-    /// Unlike a call, a run waits out a broker's trouble for `producer.wait`, and then holds the rest.
+    /// Unlike a call, a run waits out a broker's trouble for `producer.wait`, and then holds the
+    /// rest.
     pub fn run<'a>(&'a self, key: &'a str, inputs: Vec<Input>) -> Run<'a> {
         Run {
             publisher: self,
@@ -102,10 +103,12 @@ impl Publisher {
 }
 
 impl<'a> Run<'a> {
-    /// Goes on from where the last run over each file ended, with the same message ids, and so sends nothing of a
-    /// finished file. An unfinished file that has changed is an error, and so is a pipe.
+    /// Goes on from where the last run over each file ended, with the same message ids, and so
+    /// sends nothing of a finished file. An unfinished file that has changed is an error, and so is
+    /// a pipe.
     ///
-    /// Without this, a run goes on only with work that was left undone, and sends a delivered file again.
+    /// Without this, a run goes on only with work that was left undone, and sends a delivered file
+    /// again.
     pub fn resume(self, resume: bool) -> Self {
         if resume {
             Run {
@@ -148,8 +151,9 @@ impl<'a> Run<'a> {
 
     /// Runs to the end. Every outcome that the summary counts is durable.
     ///
-    /// If the future is dropped, what has been handed to the broker is still sent or held, and another run goes on
-    /// with a file. To stop a pipe without losing what has been read from it, use [`until`](Run::until).
+    /// If the future is dropped, what has been handed to the broker is still sent or held, and
+    /// another run goes on with a file. To stop a pipe without losing what has been read from it,
+    /// use [`until`](Run::until).
     pub async fn finish(self) -> Summary {
         let publisher = self.publisher;
         let span = tracing::info_span!("run", key = self.key);

@@ -28,14 +28,16 @@ pub(super) struct Begun {
 }
 
 impl Begun {
-    /// Ends a run that has read all its input: waits for the messages that were held before, or for `until`.
+    /// Ends a run that has read all its input: waits for the messages that were held before, or for
+    /// `until`.
     pub async fn drain_outbox(
         &self,
         publisher: &Publisher,
         until: impl Future<Output = ()>,
         summary: &mut Summary,
     ) {
-        // A rerun waits for the broker as its first run did, unless it has already waited for records of its own.
+        // A rerun waits for the broker as its first run did, unless it has already waited for
+        // records of its own.
         let has_waited = summary.counts.held > 0;
         let wait = if self.awaited.is_empty() || has_waited {
             Duration::ZERO
@@ -160,7 +162,8 @@ fn files_among(inputs: &[Input]) -> Vec<FileToSend> {
         .collect()
 }
 
-/// What has left a pipe is held even past the outbox's limit, so a pipe is not read when that is sure to happen.
+/// What has left a pipe is held even past the outbox's limit, so a pipe is not read when that is
+/// sure to happen.
 async fn check_room_for_pipes(publisher: &Publisher, store: &Store, has_pipe: bool) -> Result<()> {
     if has_pipe
         && let Some(full) = store.fullness().await?

@@ -74,7 +74,8 @@ impl Connection {
         }
     }
 
-    /// Begins an attempt to connect, unless there is a link, an attempt or a pause. Returns whether it did.
+    /// Begins an attempt to connect, unless there is a link, an attempt or a pause. Returns whether
+    /// it did.
     pub fn start_connecting(&mut self, now: Instant) -> bool {
         let may_start = self.state == State::Down
             && self.health.may_try(now)
@@ -85,7 +86,8 @@ impl Connection {
         may_start
     }
 
-    /// With messages to send, only a verdict ends an outage, since a broker can accept connections and then drop them.
+    /// With messages to send, only a verdict ends an outage, since a broker can accept connections
+    /// and then drop them.
     pub fn connected(&mut self, has_work: bool) {
         self.state = State::Up(LinkState::Ready);
         if !has_work {
@@ -136,8 +138,9 @@ impl Connection {
         self.breaker.succeed();
     }
 
-    /// An alarm counts as one failure for each pause that it lasts, so that the circuit opens as in an outage.
-    /// The link is kept, because a new one would be blocked too, and its confirms come when the alarm ends.
+    /// An alarm counts as one failure for each pause that it lasts, so that the circuit opens as in
+    /// an outage. The link is kept, because a new one would be blocked too, and its confirms come
+    /// when the alarm ends.
     pub fn count_alarm(&mut self, now: Instant) {
         if self.health.kind() != Some(TroubleKind::Alarm) || self.health.may_try(now) {
             let error = error!(

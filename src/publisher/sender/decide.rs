@@ -13,13 +13,15 @@ use crate::model::message::Message;
 use crate::publisher::TroubleKind;
 use crate::transport::{FaultKind, LinkState};
 
-/// How long the sender sleeps while the outbox has messages and no caller is waiting, and while it has nothing to do.
+/// How long the sender sleeps while the outbox has messages and no caller is waiting, and while it
+/// has nothing to do.
 const BUSY_INTERVAL: Duration = Duration::from_millis(100);
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Sender {
-    /// The most urgent thing to do now. The order matters: settled rows are deleted before the outbox is counted or
-    /// read, and overdue messages are held before anything that could overtake them is sent.
+    /// The most urgent thing to do now. The order matters: settled rows are deleted before the
+    /// outbox is counted or read, and overdue messages are held before anything that could overtake
+    /// them is sent.
     pub fn next_action(&mut self, now: Instant) -> Action {
         let answers = self.tickets.take_answers();
         if !answers.is_empty() {
@@ -169,7 +171,8 @@ impl Sender {
         let Some(next) = lane.peek() else {
             return false;
         };
-        // A probe for a missing exchange closes the channel, which would make duplicates of whatever went with it.
+        // A probe for a missing exchange closes the channel, which would make duplicates of
+        // whatever went with it.
         let is_alone = self.suspects.includes(next.body.len())
             || lane.health().kind() == Some(TroubleKind::Destination);
         if lane.awaits_confirm() || (is_alone && !self.window.is_empty()) {

@@ -1,4 +1,5 @@
-//! The task that carries out the [`Sender`]'s actions on a real link and store. It makes no decisions of its own.
+//! The task that carries out the [`Sender`]'s actions on a real link and store. It makes no
+//! decisions of its own.
 
 use std::fs::File;
 use std::future::poll_fn;
@@ -21,7 +22,8 @@ use crate::transport::{Attempt, Fault, Link, LinkState, Transport, Verdict};
 /// How many held messages of a lane are read at a time.
 const PAGE: usize = 500;
 
-/// The callers' end of a running sender. The task ends when it is closed, or when the last handle is dropped.
+/// The callers' end of a running sender. The task ends when it is closed, or when the last handle
+/// is dropped.
 #[derive(Clone, Debug)]
 pub(crate) struct Handle {
     pub commands: mpsc::UnboundedSender<Command>,
@@ -121,7 +123,8 @@ impl Driver {
                     self.tell(Event::Counted(depths));
                 }
                 Action::Hold { messages, try_lock } => {
-                    // Without the lock a message may be sent twice, which is better than not holding it.
+                    // Without the lock a message may be sent twice, which is better than not
+                    // holding it.
                     if try_lock && let Err(error) = self.lock_outbox().await {
                         tracing::debug!("{error}");
                     }
@@ -165,7 +168,8 @@ impl Driver {
         }
     }
 
-    /// Waits for news from the link, for a command or for the time, and then takes every command that is ready.
+    /// Waits for news from the link, for a command or for the time, and then takes every command
+    /// that is ready.
     async fn wait(&mut self, until: Instant, mut timer: Pin<&mut Sleep>) {
         // Waking early is harmless, and cheaper than moving the timer at every turn.
         if timer.is_elapsed() || until < timer.deadline().into_std() {
@@ -270,8 +274,8 @@ impl Driver {
     }
 }
 
-/// Keeps the metric of the number of dead letters up to date. Counting takes longer the more there are, so it gets
-/// at most a hundredth of the time.
+/// Keeps the metric of the number of dead letters up to date. Counting takes longer the more there
+/// are, so it gets at most a hundredth of the time.
 struct DeadLetterGauge {
     earliest: Instant,
     due: Instant,

@@ -1,4 +1,5 @@
-//! Failures in a row of one thing (the broker, a lane or the store), and the pause before it is tried again.
+//! Failures in a row of one thing (the broker, a lane or the store), and the pause before it is
+//! tried again.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -81,7 +82,8 @@ impl Health {
             _ => backoff(failures),
         };
         if is_failure {
-            // The log gets each error once. A refused login is left out, as it is returned to the caller.
+            // The log gets each error once. A refused login is left out, as it is returned to the
+            // caller.
             let is_repeat = earlier
                 .as_ref()
                 .is_some_and(|trouble| trouble.error == error);

@@ -1,4 +1,5 @@
-//! Moves callers' messages to the outbox when they can wait no longer, and then answers those callers.
+//! Moves callers' messages to the outbox when they can wait no longer, and then answers those
+//! callers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +16,8 @@ use crate::model::outcome::Outcome;
 use crate::store::{Holding, ToHold};
 use crate::support::message_id::MessageId;
 
-/// How often the waiting messages are checked while nothing goes wrong. Looking often is simpler than a timer for each.
+/// How often the waiting messages are checked while nothing goes wrong. Looking often is simpler
+/// than a timer for each.
 pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Why the messages of one lane are held.
@@ -68,8 +70,9 @@ impl Holder {
         self.runs.remove(&run);
     }
 
-    /// Once a message of a file has been refused, so are the later ones. They would otherwise overtake it, as the
-    /// next run goes on from the refused one. A pipe has no next run, so as much of it is kept as can be.
+    /// Once a message of a file has been refused, so are the later ones. They would otherwise
+    /// overtake it, as the next run goes on from the refused one. A pipe has no next run, so as
+    /// much of it is kept as can be.
     pub fn refusal_for(&self, terms: Terms) -> Option<&Error> {
         if terms.is_only_copy {
             return None;
@@ -129,8 +132,9 @@ impl Holder {
         })
     }
 
-    /// Holds every caller's message in the overdue lanes, so that none can overtake another. That includes those in
-    /// flight: they are the oldest, and if they had to be sent again they would otherwise come last.
+    /// Holds every caller's message in the overdue lanes, so that none can overtake another. That
+    /// includes those in flight: they are the oldest, and if they had to be sent again they would
+    /// otherwise come last.
     pub fn start(&mut self, overdue: &[OverdueLane], lanes: &mut Lanes, window: &Window) -> Action {
         let mut messages = Vec::new();
         for OverdueLane { index, reason } in overdue {
@@ -173,8 +177,8 @@ impl Holder {
         }
     }
 
-    /// Gives each message its outcome. One in flight stays there as the outbox's, so that its confirm deletes the
-    /// row and no copy is sent.
+    /// Gives each message its outcome. One in flight stays there as the outbox's, so that its
+    /// confirm deletes the row and no copy is sent.
     pub fn finish(
         &mut self,
         result: Result<Holding>,

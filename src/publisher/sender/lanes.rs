@@ -1,6 +1,7 @@
 //! The messages that wait to be sent, in a lane for each schema key and priority.
 //!
-//! Order is promised within a lane only, so trouble in one lane, such as a full queue, holds up no other.
+//! Order is promised within a lane only, so trouble in one lane, such as a full queue, holds up no
+//! other.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -61,8 +62,9 @@ pub(super) struct Lane {
     /// Callers' messages, in order. They wait until nothing of this lane is held.
     fresh: VecDeque<Fresh>,
     in_flight: usize,
-    /// How many may be in flight, if that is limited. The limit starts at one and grows by one with each confirm.
-    /// A nacked message still reaches the other queues that are bound for it, so a full queue is approached slowly.
+    /// How many may be in flight, if that is limited. The limit starts at one and grows by one with
+    /// each confirm. A nacked message still reaches the other queues that are bound for it, so a
+    /// full queue is approached slowly.
     slow_start: Option<usize>,
     health: Health,
     held: Held,
@@ -72,7 +74,8 @@ pub(super) struct Lane {
 #[derive(Default)]
 struct Held {
     count: u64,
-    /// The store's own lanes that they are in. There are several if the broker's list of hosts has changed.
+    /// The store's own lanes that they are in. There are several if the broker's list of hosts has
+    /// changed.
     stored_in: Vec<i64>,
     /// The next ones to send, each with its row.
     loaded: VecDeque<(i64, Message)>,
@@ -102,7 +105,8 @@ impl Lane {
         std::mem::take(&mut self.fresh)
     }
 
-    /// Adds a caller's message in its place, which for one that was not confirmed is before those accepted later.
+    /// Adds a caller's message in its place, which for one that was not confirmed is before those
+    /// accepted later.
     pub fn add_fresh(&mut self, fresh: Fresh) {
         let is_earlier = |other: &Fresh| other.caller.sequence < fresh.caller.sequence;
         if self.fresh.back().is_none_or(is_earlier) {
@@ -118,7 +122,8 @@ impl Lane {
         self.health.is_good() || (self.in_flight == 0 && self.health.may_try(now))
     }
 
-    /// Whether its slow start must wait for a confirm. It keeps its turn, so that less urgent messages stay behind it.
+    /// Whether its slow start must wait for a confirm. It keeps its turn, so that less urgent
+    /// messages stay behind it.
     pub fn awaits_confirm(&self) -> bool {
         self.slow_start.is_some_and(|limit| self.in_flight >= limit)
     }
@@ -161,7 +166,8 @@ impl Lane {
         }
     }
 
-    /// Queues an unconfirmed message to be sent again. A held one will be read again from the outbox.
+    /// Queues an unconfirmed message to be sent again. A held one will be read again from the
+    /// outbox.
     pub fn put_back(&mut self, pending: Pending) {
         match pending.origin {
             Origin::Caller(caller) => self.add_fresh(Fresh {
@@ -173,8 +179,9 @@ impl Lane {
         }
     }
 
-    /// The broker has confirmed a message, or refused it for a reason of that message's own. Only a probe ends the
-    /// lane's trouble, since other verdicts are about messages that were sent before the trouble began.
+    /// The broker has confirmed a message, or refused it for a reason of that message's own. Only a
+    /// probe ends the lane's trouble, since other verdicts are about messages that were sent before
+    /// the trouble began.
     pub fn succeed(&mut self, was_probe: bool) {
         if was_probe {
             self.health.recover();
@@ -228,7 +235,8 @@ impl Lane {
         self.held.cursor = 0;
     }
 
-    /// Forgets the held messages that were read and not sent, so that reading starts again from the oldest.
+    /// Forgets the held messages that were read and not sent, so that reading starts again from the
+    /// oldest.
     pub fn unload(&mut self) {
         self.held.loaded.clear();
         self.held.cursor = 0;
@@ -292,7 +300,8 @@ impl Lanes {
         self.0.len() - 1
     }
 
-    /// Takes in what the outbox holds now. Returns whether another process has sent, purged or retargeted some of it.
+    /// Takes in what the outbox holds now. Returns whether another process has sent, purged or
+    /// retargeted some of it.
     pub fn set_depths(&mut self, depths: &[LaneDepth]) -> bool {
         let expected: Vec<u64> = self.0.iter().map(Lane::held).collect();
         for lane in &mut self.0 {
@@ -323,8 +332,8 @@ impl Lanes {
         has_shrunk
     }
 
-    /// Fresh messages go in the order given, and held ones by priority and then in order. A fresh message gives way
-    /// only to held ones that are more urgent or in its own lane.
+    /// Fresh messages go in the order given, and held ones by priority and then in order. A fresh
+    /// message gives way only to held ones that are more urgent or in its own lane.
     pub fn turn(&self, draining: Draining, now: Instant) -> Option<Turn> {
         let fresh = self.oldest_fresh(now);
         let held = if draining == Draining::Stopped {
@@ -350,7 +359,8 @@ impl Lanes {
         candidates.min().map(|(_, index)| index)
     }
 
-    /// A lane that must be read first sorts before the others of its priority, as its next row may be the oldest.
+    /// A lane that must be read first sorts before the others of its priority, as its next row may
+    /// be the oldest.
     fn most_urgent_held(&self, draining: Draining, now: Instant) -> Option<usize> {
         let candidates = self.0.iter().enumerate().filter_map(|(index, lane)| {
             let next_row = lane.held.loaded.front().map(|(row, _)| *row);

@@ -1,12 +1,14 @@
 //! The state machine that gives every message its outcome.
 //!
-//! It does no I/O and keeps no clock. [`Sender::handle`] takes what has happened, and [`Sender::next_action`] says
-//! what to do about it. [`driver`] carries the actions out on a real link and store, and the simulation on fake ones.
+//! It does no I/O and keeps no clock. [`Sender::handle`] takes what has happened, and
+//! [`Sender::next_action`] says what to do about it. [`driver`] carries the actions out on a real
+//! link and store, and the simulation on fake ones.
 //!
 //! It keeps these promises:
 //!
 //! - No caller hears `held` or `dead` before the commit that makes it true.
-//! - A row leaves the outbox only after its message is confirmed, or in the commit that stores its dead letter.
+//! - A row leaves the outbox only after its message is confirmed, or in the commit that stores its
+//!   dead letter.
 //! - Within a lane, messages are first sent in the order in which they were accepted.
 //! - A message is sent again only after a nack, or after the loss of its link.
 
@@ -115,7 +117,8 @@ impl Sender {
     }
 }
 
-/// What keeps a lane's messages from the broker: the broker's trouble, the lane's own, or that of its held messages.
+/// What keeps a lane's messages from the broker: the broker's trouble, the lane's own, or that of
+/// its held messages.
 fn trouble_of<'a>(
     lane: &'a Lane,
     connection: &'a Connection,

@@ -9,7 +9,8 @@ use crate::publisher::TroubleKind;
 
 /// How long a call waits for its turn behind held messages or the circuit's probe.
 const TURN_TIMEOUT: Duration = Duration::from_secs(1);
-/// A call waits at least this long for a healthy broker's confirm, however short `producer.wait` is.
+/// A call waits at least this long for a healthy broker's confirm, however short `producer.wait`
+/// is.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long confirms are still waited for after a run is told to stop, or the publisher to close.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -35,7 +36,8 @@ pub(super) struct Outlook<'a> {
 }
 
 impl Outlook<'_> {
-    /// Whether a message must be held now. `stopping_since` is set if its run has been told to stop.
+    /// Whether a message must be held now. `stopping_since` is set if its run has been told to
+    /// stop.
     pub fn must_hold(
         &self,
         patience: Patience,

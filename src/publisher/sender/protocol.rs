@@ -79,7 +79,8 @@ pub(crate) enum Event {
     LinkChanged(LinkState),
     /// The verdicts on the oldest messages in flight, in the order of sending.
     Verdicts(Vec<Verdict>),
-    /// The link has failed and is gone. Messages beyond the last verdict may or may not have arrived.
+    /// The link has failed and is gone. Messages beyond the last verdict may or may not have
+    /// arrived.
     LinkLost {
         fault: Fault,
         verdicts: Vec<Verdict>,
@@ -96,8 +97,8 @@ pub(crate) enum Event {
 
 /// Something that the driver must do.
 ///
-/// The answer to `Commit`, `CountHeld`, `Hold`, `Load` or `Abort` must be the very next event. What arrives in the
-/// meantime waits, and then shares the next commit.
+/// The answer to `Commit`, `CountHeld`, `Hold`, `Load` or `Abort` must be the very next event. What
+/// arrives in the meantime waits, and then shares the next commit.
 pub(crate) enum Action {
     /// Start to open a link.
     Connect,
@@ -115,8 +116,8 @@ pub(crate) enum Action {
     },
     /// Read how many messages each lane of the outbox holds.
     CountHeld,
-    /// Append messages to the outbox. With `try_lock`, first take the outbox's lock if it is free, so that no other
-    /// process sends a copy of those that are still in flight here.
+    /// Append messages to the outbox. With `try_lock`, first take the outbox's lock if it is free,
+    /// so that no other process sends a copy of those that are still in flight here.
     Hold {
         messages: Vec<ToHold>,
         try_lock: bool,

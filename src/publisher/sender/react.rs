@@ -82,8 +82,8 @@ impl Sender {
         reply: oneshot::Sender<Settled>,
         now: Instant,
     ) {
-        // Another process may have held messages since the last count, and this call must not overtake them.
-        // A run has the outbox counted when it connects.
+        // Another process may have held messages since the last count, and this call must not
+        // overtake them. A run has the outbox counted when it connects.
         if terms.run.is_none() {
             self.storage.forget_count();
         }
@@ -119,7 +119,8 @@ impl Sender {
             .increment(self.tally.accepted - accepted_before);
     }
 
-    /// Acts on the verdicts on the oldest messages in flight. Returns those that may or may not have arrived.
+    /// Acts on the verdicts on the oldest messages in flight. Returns those that may or may not
+    /// have arrived.
     fn take_verdicts(&mut self, verdicts: Vec<Verdict>, now: Instant) -> Vec<Pending> {
         let latency = metrics::histogram!("avropub_delivery_latency_seconds");
         let wall_clock = Moment::now_micros();
@@ -219,7 +220,8 @@ impl Sender {
         }
     }
 
-    /// Only a fault of the broker counts against the broker. One that a message caused is traced to that message.
+    /// Only a fault of the broker counts against the broker. One that a message caused is traced to
+    /// that message.
     fn lose_link(&mut self, fault: Fault, mut verdicts: Vec<Verdict>, now: Instant) {
         let silent_since = self.window.silent_since(now);
         verdicts.resize(self.window.len(), Verdict::Unknown);

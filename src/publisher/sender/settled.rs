@@ -30,7 +30,8 @@ impl Settled {
         self.outcomes.iter().any(Option::is_none)
     }
 
-    /// Adds the answer to the next batch. A record with no outcome outranks any other reason to stop.
+    /// Adds the answer to the next batch. A record with no outcome outranks any other reason to
+    /// stop.
     pub fn extend(&mut self, next: Settled) {
         if self.stop.is_none() || (next.lacks_outcomes() && !self.lacks_outcomes()) {
             self.stop = next.stop;

@@ -55,7 +55,8 @@ impl Storage {
             .find_map(Health::trouble)
     }
 
-    /// While settled rows cannot be deleted, nothing more is sent from the outbox, as it would be sent again later.
+    /// While settled rows cannot be deleted, nothing more is sent from the outbox, as it would be
+    /// sent again later.
     pub fn draining(&self, now: Instant) -> Draining {
         if !self.committing.is_good() || !self.counting.is_good() {
             Draining::Stopped
@@ -75,7 +76,8 @@ impl Storage {
         self.released.push(row);
     }
 
-    /// The commit that is due, if any. A failed one is retried after a pause, or sooner if a caller is waiting.
+    /// The commit that is due, if any. A failed one is retried after a pause, or sooner if a caller
+    /// is waiting.
     pub fn commit(&self, is_outbox_empty: bool, now: Instant) -> Option<Action> {
         let has_caller = self.callers.iter().any(Option::is_some);
         let is_retry_due = !self.released.is_empty() && self.committing.may_try(now);
@@ -89,7 +91,8 @@ impl Storage {
         })
     }
 
-    /// Answers the callers of the dead letters. After a failure, what came from the outbox is kept for the retry.
+    /// Answers the callers of the dead letters. After a failure, what came from the outbox is kept
+    /// for the retry.
     pub fn committed(&mut self, result: Result<()>, tickets: &mut Tickets, now: Instant) {
         let letters = Arc::unwrap_or_clone(std::mem::take(&mut self.letters));
         let callers = std::mem::take(&mut self.callers);
@@ -132,8 +135,8 @@ impl Storage {
             .is_none_or(|time| now.duration_since(time) >= COUNT_INTERVAL)
     }
 
-    /// `has_progressed` says that the outbox is empty or that another process is draining it. Either ends any trouble
-    /// with the lock or with reading.
+    /// `has_progressed` says that the outbox is empty or that another process is draining it.
+    /// Either ends any trouble with the lock or with reading.
     pub fn counted(&mut self, has_progressed: bool, now: Instant) {
         self.counted_at = Some(now);
         self.counting.recover();
@@ -168,7 +171,8 @@ impl Storage {
         self.may_have_lock = true;
     }
 
-    /// Gives the lock up, unless there are rows that another process would send again. Returns whether it did.
+    /// Gives the lock up, unless there are rows that another process would send again. Returns
+    /// whether it did.
     pub fn give_up_lock(&mut self) -> bool {
         let gives_up = self.may_have_lock && self.released.is_empty();
         if gives_up {

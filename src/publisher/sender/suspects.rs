@@ -1,12 +1,15 @@
-//! The search for a message over which the broker closes the channel without saying which one it was.
+//! The search for a message over which the broker closes the channel without saying which one it
+//! was.
 //!
-//! A message is known to be at fault only if it was the one message in flight, so suspects are sent alone.
+//! A message is known to be at fault only if it was the one message in flight, so suspects are sent
+//! alone.
 
 use crate::transport::FaultKind;
 
 #[derive(Default)]
 pub(super) struct Suspects {
-    /// Bodies of at least this size go alone. The largest is the first suspect, as size is the usual cause.
+    /// Bodies of at least this size go alone. The largest is the first suspect, as size is the
+    /// usual cause.
     size: Option<usize>,
     /// The channel has closed once, and the message at fault is not known yet.
     is_searching: bool,
@@ -27,7 +30,8 @@ impl Suspects {
         self.one_by_one = self.one_by_one.saturating_sub(1);
     }
 
-    /// The channel closed while bodies of these sizes were unconfirmed. Returns whether the one at fault is known.
+    /// The channel closed while bodies of these sizes were unconfirmed. Returns whether the one at
+    /// fault is known.
     pub fn narrow_down(&mut self, fault: FaultKind, body_sizes: &[usize]) -> bool {
         let is_about_content = fault == FaultKind::BadMessage;
         if is_about_content && let Some(&largest) = body_sizes.iter().max() {

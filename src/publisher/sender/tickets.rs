@@ -1,4 +1,5 @@
-//! Collects the outcomes of each batch of records, and prepares the caller's answer when the last one is in.
+//! Collects the outcomes of each batch of records, and prepares the caller's answer when the last
+//! one is in.
 
 use foldhash::HashMap;
 use tokio::sync::oneshot;

@@ -83,7 +83,8 @@ impl Waiters {
             .map(move |reply| Reply::Connected(reply, failure.clone()))
     }
 
-    /// Answers each flush that has no lane left to wait for. `progress` goes to the first of them, and starts anew.
+    /// Answers each flush that has no lane left to wait for. `progress` goes to the first of them,
+    /// and starts anew.
     pub fn answer_flushes(
         &mut self,
         backlog: &Backlog<'_>,

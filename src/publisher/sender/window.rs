@@ -10,11 +10,14 @@ use crate::limits;
 pub(crate) const WINDOW_BYTES: usize = 4 * limits::MIB;
 /// How long a broker may say nothing about the messages in flight before the link is given up.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The timeout is extended by the time that the oldest message takes at this speed, in bytes a second.
+/// The timeout is extended by the time that the oldest message takes at this speed, in bytes a
+/// second.
 const SLOW_LINK: usize = 10_000;
-/// The timeout doubles each time it strikes, up to this factor, so that even a slower link gets a message through.
+/// The timeout doubles each time it strikes, up to this factor, so that even a slower link gets a
+/// message through.
 const MOST_TIMEOUT_FACTOR: u32 = 32;
-/// With a rate limit, this much time that a late timer has lost is made up for. A longer pause is not.
+/// With a rate limit, this much time that a late timer has lost is made up for. A longer pause is
+/// not.
 const CATCH_UP: Duration = Duration::from_millis(50);
 
 pub(super) struct InFlight {
@@ -116,7 +119,8 @@ impl Window {
         self.heard_at = now;
     }
 
-    /// If the broker has been silent for too long, returns the timeout that has passed and doubles the next one.
+    /// If the broker has been silent for too long, returns the timeout that has passed and doubles
+    /// the next one.
     pub fn time_out(&mut self, now: Instant) -> Option<Duration> {
         let oldest = self.messages.front()?;
         let transfer = Duration::from_secs((oldest.pending.message.body.len() / SLOW_LINK) as u64);

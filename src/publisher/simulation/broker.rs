@@ -20,7 +20,8 @@ pub fn connect(conditions: &Conditions) -> Result<Link, Fault> {
 
 #[derive(Default)]
 pub struct Link {
-    /// The records that have been sent and whose verdicts the sender has not been given, oldest first.
+    /// The records that have been sent and whose verdicts the sender has not been given, oldest
+    /// first.
     unsettled: VecDeque<usize>,
     /// The verdicts on the oldest of those, which are on their way back.
     verdicts: VecDeque<Verdict>,
@@ -97,7 +98,8 @@ impl Link {
         !unread.is_empty()
     }
 
-    /// Up to `most` verdicts arrive. As on a real link, a fault is only reported if a message is in flight.
+    /// Up to `most` verdicts arrive. As on a real link, a fault is only reported if a message is in
+    /// flight.
     pub fn receive(&mut self, most: usize) -> Result<Vec<Verdict>, Fault> {
         if let Some(fault) = &self.fault
             && !self.unsettled.is_empty()

@@ -15,7 +15,8 @@ pub struct Entry {
     pub record: Record,
     pub is_from_call: bool,
     id: Option<MessageId>,
-    /// How many more times it may be sent. It gains one each time it is handed over, and one for each fault.
+    /// How many more times it may be sent. It gains one each time it is handed over, and one for
+    /// each fault.
     sends_left: u32,
     was_nacked: bool,
     pub was_damaged: bool,
@@ -134,7 +135,8 @@ impl Ledger {
         let is_true = match outcome {
             Outcome::Skipped(_) => fate == Fate::Skipped,
             Outcome::Confirmed { .. } => entry.has_arrived,
-            // A batch is answered when its last record is settled, and by then a held one may have gone on.
+            // A batch is answered when its last record is settled, and by then a held one may have
+            // gone on.
             Outcome::Held { message_id, .. } => {
                 disk.holds(*message_id) || entry.has_arrived || disk.has_letter(*message_id)
             }
@@ -153,7 +155,8 @@ impl Ledger {
         entry.was_promised = true;
     }
 
-    /// Once the outbox is empty, a record that had an outcome, or that `must_be_settled`, has met its fate.
+    /// Once the outbox is empty, a record that had an outcome, or that `must_be_settled`, has met
+    /// its fate.
     pub fn check_fate(&self, number: usize, must_be_settled: bool, disk: &Disk) {
         let entry = &self.entries[number];
         let is_dead = entry.id.is_some_and(|id| disk.has_letter(id));
@@ -170,8 +173,8 @@ impl Ledger {
         }
     }
 
-    /// The run's records and the calls' records each first arrive in order within a lane. A nack or damage can
-    /// take a message out of that order.
+    /// The run's records and the calls' records each first arrive in order within a lane. A nack or
+    /// damage can take a message out of that order.
     pub fn check_order(&self) {
         let mut latest = [[None; LANES.len()]; 2];
         for &number in &self.first_arrivals {

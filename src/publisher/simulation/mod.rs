@@ -1,7 +1,8 @@
 //! Drives the real sender and run through random schedules, against a fake broker, disk and clock.
 //!
-//! A schedule interleaves small steps of every party with faults. [`ledger`] checks each promise as it goes. After the
-//! schedule, everything must end with the faults still in place. Then the faults are lifted, and everything must arrive.
+//! A schedule interleaves small steps of every party with faults. [`ledger`] checks each promise as
+//! it goes. After the schedule, everything must end with the faults still in place. Then the faults
+//! are lifted, and everything must arrive.
 //!
 //! `PROPTEST_CASES=1000000 cargo test --release --lib simulation` runs more schedules.
 

@@ -226,7 +226,8 @@ impl Process {
         true
     }
 
-    /// Gives the sender up to `most` verdicts, or the link's fault. Returns whether there was any news.
+    /// Gives the sender up to `most` verdicts, or the link's fault. Returns whether there was any
+    /// news.
     pub fn receive(&mut self, most: usize, outside: &mut Outside) -> bool {
         let Some(link) = self.link.as_mut().filter(|_| self.is_waiting) else {
             return false;

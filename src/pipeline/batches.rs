@@ -1,26 +1,26 @@
 //! Reads inputs and encodes their records, a batch at a time.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::open_input::Open;
-use super::{Encoded, Resolver, Scratch, Target};
+use super::encoded::Encoded;
+use super::open_input::OpenInput;
+use super::resolve::Resolver;
+use super::source::Source;
+use super::target::Target;
 use crate::error::{Error, Result, error};
-use crate::input::snapshot::Snapshot;
-use crate::input::{Columns, Input, Reader, Step, Stopper};
+use crate::input::{Input, Record, Step, Stopper};
 use crate::limits;
 use crate::model::outcome::Skip;
-use crate::value::{Conventions, Moment};
+use crate::value::Moment;
 
 const BATCH_RECORDS: usize = 250;
 const BATCH_BYTES: usize = limits::MIB;
-/// A second core saves a quarter of the time and costs a quarter more CPU, so it is for files that
-/// take long enough to be waited for.
-const LARGE_FILE: u64 = 256 * limits::MIB as u64;
-/// An input whose first records all fail, and are this many, is the wrong one.
-const WRONG_FILE: u64 = 100;
+/// An input is taken for the wrong one if this many of its first records all fail.
+const WRONG_FILE_FAILURES: u64 = 100;
 
 /// Some records of one input, in order.
 #[derive(Debug, Default)]
@@ -36,47 +36,11 @@ pub struct Batch {
     pub lines_passed_over: u64,
     /// The input's position among the inputs.
     pub(crate) input: usize,
-    /// How many of its first records another run can pass over once this batch is settled.
+    /// How many of the input's first records another run can skip once this batch is settled.
     pub(crate) through: u64,
     pub(crate) ends_input: bool,
+    /// The bytes of memory that its records take.
     pub(crate) size: usize,
-}
-
-/// An input, and how to start on it.
-pub(crate) struct Source {
-    pub input: Input,
-    /// How many of its first records an earlier run has settled.
-    pub skip: u64,
-    /// The `@now` of all its records, if a later run may have to encode them again.
-    pub now: Option<i64>,
-    /// A file that has none yet gets one when its turn comes.
-    pub snapshot: Option<Snapshot>,
-}
-
-impl From<Input> for Source {
-    fn from(input: Input) -> Source {
-        Source {
-            input,
-            skip: 0,
-            now: None,
-            snapshot: None,
-        }
-    }
-}
-
-impl Source {
-    /// Makes reading a file fail once the file has changed.
-    fn verified(mut self) -> Result<Source> {
-        let snapshot = match (self.snapshot.take(), self.input.path()) {
-            (Some(snapshot), _) => snapshot,
-            (None, Some(path)) => Snapshot::take(path)?,
-            (None, None) => return Ok(self),
-        };
-        Ok(Source {
-            input: self.input.read_through(snapshot.reader()?),
-            ..self
-        })
-    }
 }
 
 /// The records of some inputs. Iterating blocks while it reads, and ends after the first error.
@@ -86,17 +50,19 @@ pub struct Batches {
     key: String,
     target: Target,
     waiting: VecDeque<Source>,
-    open: Option<Open>,
-    opened: usize,
+    /// The input that is being read.
+    current: Option<OpenInput>,
+    inputs_opened: usize,
     /// The bytes of the inputs that have ended.
     bytes_before: u64,
-    /// An error that follows the batch that was last given.
-    stop: Option<Error>,
+    /// An error that is given after the batch that it cut short.
+    pending_error: Option<Error>,
     stopper: Stopper,
-    /// It was stopped before the end of its inputs.
+    /// Whether it was stopped before the end of its inputs.
     was_cut_short: bool,
+    /// The most records in one batch.
     pub(crate) most_records: usize,
-    /// Not for a publisher, which sends on its second core.
+    /// This is false for a publisher, which needs the second core for sending.
     pub(super) may_use_second_core: bool,
 }
 
@@ -108,15 +74,15 @@ impl Batches {
         sources: Vec<Source>,
     ) -> Batches {
         Batches {
-            target,
             resolver: Arc::clone(resolver),
             runtime: Handle::current(),
             key: key.to_owned(),
+            target,
             waiting: sources.into(),
-            open: None,
-            opened: 0,
+            current: None,
+            inputs_opened: 0,
             bytes_before: 0,
-            stop: None,
+            pending_error: None,
             stopper: Stopper::default(),
             was_cut_short: false,
             most_records: BATCH_RECORDS,
@@ -126,23 +92,19 @@ impl Batches {
 
     /// Why every record will be skipped, when the config is the reason.
     pub fn skipping(&self) -> Option<&Skip> {
-        if let Target::Skip(skip) = &self.target {
-            Some(skip)
-        } else {
-            None
+        match &self.target {
+            Target::Skip(skip) => Some(skip),
+            Target::Ready(_) => None,
         }
     }
 
     /// The version of the subject that the records are encoded as, unless they will be skipped.
     pub fn version(&self) -> Option<u32> {
-        if let Target::Ready(compiled) = &self.target {
-            Some(compiled.registered.version())
-        } else {
-            None
-        }
+        Some(self.target.compiled()?.registered.version())
     }
 
-    /// Makes iterating end early. A file ends at once, and a pipe after the last record that has left it.
+    /// A handle that makes iterating end early. A file then ends at once, and a pipe ends after the
+    /// last record that has left it.
     pub(crate) fn stopper(&self) -> Stopper {
         self.stopper.clone()
     }
@@ -151,182 +113,182 @@ impl Batches {
         self.was_cut_short
     }
 
-    fn open(&self, source: Source) -> Result<Open> {
-        let Source {
-            input, skip, now, ..
-        } = source;
-        let (seed, is_large) = (
-            input.seed,
-            input.size().is_some_and(|size| size >= LARGE_FILE),
-        );
-        let (name, is_at_hand, settings) = (
-            input.name.clone(),
-            input.size().is_some(),
-            &self.resolver.config.input,
-        );
-        let compiled = if let Target::Ready(compiled) = &self.target {
-            Some(compiled)
-        } else {
-            None
-        };
-        let unknown = Columns::default();
-        let reader = Reader::open(
-            input,
-            settings,
-            compiled.map_or(&unknown, |compiled| &compiled.reads.columns),
-            &self.stopper,
-        )
-        .map_err(|cause| cause.in_input(&name))?;
-        let conventions = Conventions::new(settings, reader.layout().lean())?;
-        let failures = (skip == 0).then_some(0);
-        let mut open = Open {
-            name,
-            reader,
-            conventions,
-            scratch: Scratch::default(),
-            seed,
-            skip,
-            read: 0,
-            failures,
-            first_run: None,
-            now: now.unwrap_or_else(Moment::now_micros),
-            is_now_fixed: now.is_some(),
-            is_large,
-            is_pipe: !is_at_hand,
-            stopper: self.stopper.clone(),
-            second_core: None,
-        };
-        // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
-        if let Some(compiled) = compiled.filter(|_| is_at_hand) {
-            open.survey(compiled, None)
-                .map_err(|cause| cause.in_input(&open.name))?;
+    fn next_batch(&mut self) -> Result<Option<Batch>> {
+        if let Some(error) = self.pending_error.take() {
+            return Err(error);
         }
-        Ok(open)
-    }
-
-    fn batch(&mut self) -> Result<Option<Batch>> {
-        let is_in_pipe = self.open.as_ref().is_some_and(|open| open.is_pipe);
-        if self.stopper.is_stopped() && !is_in_pipe {
-            self.was_cut_short |= self.open.is_some() || !self.waiting.is_empty();
+        if self.must_stop_now() {
+            self.was_cut_short = true;
         }
         if self.was_cut_short {
             return Ok(None);
         }
-        if self.opened == 0 {
-            // What is wrong with the head of any file is found before anything is sent.
-            for path in self
-                .waiting
-                .iter()
-                .skip(1)
-                .filter_map(|source| source.input.path())
-            {
-                self.open(Input::file(path)?.into())?;
-            }
+        if self.inputs_opened == 0 {
+            self.check_later_files()?;
         }
-        if let Some(target) = self.resolver.current(&self.key, &self.runtime) {
-            self.target = target?;
+        if let Some(answer) = self.resolver.current(&self.key, &self.runtime) {
+            self.target = answer?;
         }
-        let mut open = match self.open.take() {
-            Some(open) => open,
-            None => {
-                let Some(source) = self.waiting.pop_front() else {
-                    return Ok(None);
-                };
-                self.opened += 1;
-                self.open(source.verified()?)?
-            }
+        let Some(mut input) = self.take_input()? else {
+            return Ok(None);
         };
-        let mut batch = Batch {
-            input: self.opened - 1,
-            records: Vec::with_capacity(self.most_records.min(open.read as usize + 4)),
-            ..Batch::default()
-        };
-        self.stop = self
-            .fill(&mut open, &mut batch)
-            .err()
-            .map(|cause| cause.in_input(&open.name));
-        batch.bytes_read = self.bytes_before + open.reader.position();
-        batch.lines_passed_over += open.reader.take_passed_over();
-        batch.zone_applied = open.conventions.zone_was_applied();
-        // While every record has failed, this may be the wrong file, and another run must find that out again.
-        let may_be_wrong_file = open.failures.is_some() && !batch.ends_input;
-        batch.through = if may_be_wrong_file { 0 } else { open.read };
+        let batch = self.read_batch(&mut input);
         if batch.ends_input {
             self.bytes_before = batch.bytes_read;
         } else {
-            self.open = Some(open);
+            self.current = Some(input);
         }
         Ok(Some(batch))
     }
 
-    fn fill(&mut self, open: &mut Open, batch: &mut Batch) -> Result<()> {
-        if open.second_core.is_none() {
-            open.refresh_now();
+    /// Whether a stop leaves something unread. A pipe is first drained of what has left it.
+    fn must_stop_now(&self) -> bool {
+        if !self.stopper.is_stopped() {
+            return false;
         }
+        match &self.current {
+            Some(input) => !input.is_pipe,
+            None => !self.waiting.is_empty(),
+        }
+    }
+
+    /// Opens each file after the first, so that a bad header is found before anything is sent.
+    fn check_later_files(&self) -> Result<()> {
+        for source in self.waiting.iter().skip(1) {
+            if let Some(path) = source.input.path() {
+                self.open(Input::file(path)?.into())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The input that is being read, or else the next one.
+    fn take_input(&mut self) -> Result<Option<OpenInput>> {
+        if let Some(input) = self.current.take() {
+            return Ok(Some(input));
+        }
+        let Some(source) = self.waiting.pop_front() else {
+            return Ok(None);
+        };
+        self.inputs_opened += 1;
+        self.open(source.verified()?).map(Some)
+    }
+
+    fn open(&self, source: Source) -> Result<OpenInput> {
+        let compiled = self.target.compiled().map(Arc::as_ref);
+        OpenInput::open(source, compiled, &self.resolver.config.input, &self.stopper)
+    }
+
+    /// An error is kept for the next call, so that the records before it are not lost.
+    fn read_batch(&mut self, input: &mut OpenInput) -> Batch {
+        // Many inputs have a record or two, so the first batch starts small.
+        let capacity = self.most_records.min(input.position as usize + 4);
+        let mut batch = Batch {
+            input: self.inputs_opened - 1,
+            records: Vec::with_capacity(capacity),
+            ..Batch::default()
+        };
+        if let Err(cause) = self.fill(input, &mut batch) {
+            self.pending_error = Some(cause.in_input(&input.name));
+        }
+        batch.bytes_read = self.bytes_before + input.reader.position();
+        batch.lines_passed_over += input.reader.take_passed_over();
+        batch.zone_applied = input.conventions.zone_was_applied();
+        // While every record has failed this may be the wrong file, and another run must find that
+        // out again.
+        let may_be_wrong_file = input.opening_failures.is_some() && !batch.ends_input;
+        batch.through = if may_be_wrong_file { 0 } else { input.position };
+        batch
+    }
+
+    fn fill(&mut self, input: &mut OpenInput, batch: &mut Batch) -> Result<()> {
+        input.begin_batch();
         let began = Moment::now_micros();
         while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
-            let record = match open.reader.next()? {
-                Step::Record(record) => record,
-                // What is at hand goes out before a wait for more.
+            match input.reader.next()? {
+                Step::Record(record) => {
+                    if input.position >= input.already_settled {
+                        self.add_record(input, record, began, batch)?;
+                    }
+                    input.position += 1;
+                    self.refuse_wrong_file(input)?;
+                }
+                // The records that are ready go out before any wait for more.
                 Step::Hungry if !batch.records.is_empty() => break,
-                Step::Hungry if self.stopper.is_stopped() && !open.can_finish_record() => {
-                    if let Target::Ready(compiled) = &self.target {
+                Step::Hungry if self.stopper.is_stopped() && !input.can_finish_record() => {
+                    if let Some(compiled) = self.target.compiled() {
                         batch
                             .records
-                            .extend(open.give_up_record(&self.key, &compiled.pipeline));
+                            .extend(input.give_up_record(&self.key, &compiled.pipeline));
                     }
                     self.was_cut_short = true;
                     break;
                 }
                 Step::Hungry => {
-                    open.reader.fill()?;
-                    open.refresh_now();
-                    if let (Target::Ready(compiled), true) =
-                        (&self.target, self.may_use_second_core)
+                    input.fill_buffer()?;
+                    if self.may_use_second_core
+                        && let Some(compiled) = self.target.compiled()
                     {
-                        open.share(compiled);
+                        input.share_with_second_core(compiled);
                     }
-                    continue;
                 }
                 Step::End => {
                     batch.ends_input = true;
                     break;
                 }
-            };
-            if open.read >= open.skip {
-                let may_be_blank_row = open.reader.may_be_blank_row(&record);
-                let mut encoded = match &self.target {
-                    Target::Skip(skip) => Encoded::Skipped(skip.clone()),
-                    Target::Ready(compiled) => {
-                        open.encode(compiled, record, &self.key, &self.resolver.config.input)?
-                    }
-                };
-                if may_be_blank_row && matches!(encoded, Encoded::Invalid(_)) {
-                    batch.lines_passed_over += 1;
-                    open.read += 1;
-                    continue;
+            }
+        }
+        Ok(())
+    }
+
+    /// `began` is when the batch was begun, in microseconds since 1970.
+    #[inline]
+    fn add_record(
+        &self,
+        input: &mut OpenInput,
+        record: Record,
+        began: i64,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let may_be_blank_row = input.reader.may_be_blank_row(&record);
+        let mut encoded = match &self.target {
+            Target::Skip(skip) => Encoded::Skipped(skip.clone()),
+            Target::Ready(compiled) => {
+                input.encode(compiled, record, &self.key, &self.resolver.config.input)?
+            }
+        };
+        match &mut encoded {
+            Encoded::Invalid(_) if may_be_blank_row => {
+                batch.lines_passed_over += 1;
+                return Ok(());
+            }
+            Encoded::Invalid(_) => {
+                if let Some(count) = &mut input.opening_failures {
+                    *count += 1;
                 }
+            }
+            Encoded::Skipped(_) => input.opening_failures = None,
+            Encoded::Message(message) => {
+                input.opening_failures = None;
                 // A message's own time is when it was encoded, however old its `@now` is.
-                if open.is_now_fixed
-                    && let Encoded::Message(message) = &mut encoded
-                {
+                if input.is_now_fixed {
                     message.time = began;
                 }
-                batch.size += encoded.size();
-                open.failures = open
-                    .failures
-                    .filter(|_| matches!(encoded, Encoded::Invalid(_)))
-                    .map(|count| count + 1);
-                batch.records.push(encoded);
             }
-            open.read += 1;
-            if open.failures == Some(WRONG_FILE) {
-                return Err(error!(
-                    Input,
-                    "its first {WRONG_FILE} records all failed, so it seems to be the wrong file for {}",
-                    self.key
-                ));
-            }
+        }
+        batch.size += encoded.size();
+        batch.records.push(encoded);
+        Ok(())
+    }
+
+    fn refuse_wrong_file(&self, input: &OpenInput) -> Result<()> {
+        if input.opening_failures == Some(WRONG_FILE_FAILURES) {
+            return Err(error!(
+                Input,
+                "its first {WRONG_FILE_FAILURES} records all failed, \
+                 so it seems to be the wrong file for {}",
+                self.key
+            ));
         }
         Ok(())
     }
@@ -336,14 +298,21 @@ impl Iterator for Batches {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        let next = self
-            .stop
-            .take()
-            .map_or_else(|| self.batch(), Err)
-            .transpose();
-        if matches!(next, Some(Err(_))) {
-            (self.open, self.waiting) = (None, VecDeque::new());
+        let next = self.next_batch();
+        if next.is_err() {
+            self.current = None;
+            self.waiting.clear();
         }
-        next
+        next.transpose()
+    }
+}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batches")
+            .field("key", &self.key)
+            .field("inputs_opened", &self.inputs_opened)
+            .field("inputs_waiting", &self.waiting.len())
+            .finish_non_exhaustive()
     }
 }

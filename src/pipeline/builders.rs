@@ -1,7 +1,8 @@
 //! The pipeline files: for each schema key, a builder for each version of its schema.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use crate::config::{Config, Expander, FileKind, Section, Yaml, check_keys, process_variable};
 use crate::error::{Result, error};
@@ -17,6 +18,7 @@ const PIPELINE_FILE: FileKind = FileKind {
     is_complete: |map| map.entries().any(|(_, entry)| holds_builders(entry)),
 };
 
+/// The templates for one version of one schema key.
 #[derive(Debug)]
 pub(crate) struct Builder {
     /// Its file and key path.
@@ -26,188 +28,232 @@ pub(crate) struct Builder {
     pub tests: Yaml,
 }
 
-/// One pipeline's builders for one schema key. `None` is the version of `any_version`.
+/// One pipeline's builders for one schema key.
 #[derive(Debug)]
 pub(crate) struct Builders {
     pub pipeline: String,
     pub key: String,
+    /// `any_version` is under `None`.
     pub by_version: BTreeMap<Option<u32>, Builder>,
 }
 
 impl Builders {
+    /// The version's own builder, or else `any_version`.
     pub fn get(&self, version: u32) -> Option<&Builder> {
-        self.by_version
-            .get(&Some(version))
-            .or(self.by_version.get(&None))
+        let own = self.by_version.get(&Some(version));
+        own.or(self.by_version.get(&None))
+    }
+
+    pub(super) fn why_none_for(&self, version: u32) -> String {
+        let Builders { pipeline, key, .. } = self;
+        format!(
+            "the pipeline {pipeline} has no builder for version {version} of {key} \
+             ({VERSION_PREFIX}{version} or {ANY_VERSION})"
+        )
     }
 }
 
+/// The builders of every pipeline.
 #[derive(Debug, Default)]
 pub(crate) struct Pipelines {
-    pipelines: Vec<String>,
+    names: Vec<String>,
     pub all: Vec<Builders>,
 }
 
+/// A pipeline before it is parsed.
+struct PipelineText<'a> {
+    /// What errors call it.
+    place: String,
+    text: String,
+    /// The folder that a `${file:...}` in it starts from.
+    directory: &'a Path,
+}
+
 impl Pipelines {
+    /// Loads the files in `pipelines_dir` and the pipelines that were added to the config. One that
+    /// was added replaces a file of the same name.
     pub fn load(config: &Config) -> Result<Pipelines> {
-        let mut texts: BTreeMap<String, (String, String)> = BTreeMap::new();
-        // With no directory there are no builders, which is missing config and so a skip.
-        let entries = config
-            .pipelines_dir
-            .iter()
-            .filter(|directory| directory.exists())
-            .map(|directory| {
-                let paths = std::fs::read_dir(directory).and_then(|entries| {
-                    entries
-                        .map(|entry| Ok(entry?.path()))
-                        .collect::<Result<Vec<_>, _>>()
-                });
-                paths
-                    .map_err(|cause| error!(Config, "cannot read {}: {cause}", directory.display()))
-            });
-        for path in entries.collect::<Result<Vec<_>>>()?.concat() {
-            let (name, place) = (
-                path.file_stem()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .into_owned(),
-                path.display().to_string(),
-            );
-            let is_yaml = path.extension().is_some_and(|ending| {
-                ending.eq_ignore_ascii_case("yml") || ending.eq_ignore_ascii_case("yaml")
-            });
-            if !is_yaml || name.starts_with('.') {
-                continue;
-            }
-            let text = read_text(&path, limits::CONFIG_BYTES)
-                .map_err(|cause| error!(Config, "cannot read {place}: {cause}"))?;
-            if let Some((other, _)) = texts.insert(name, (place.clone(), text)) {
-                return Err(error!(
-                    Config,
-                    "{other} and {place} are two pipelines with one name"
-                ));
-            }
+        let mut texts = match config.pipelines_dir() {
+            Some(directory) if directory.exists() => read_directory(directory)?,
+            // With no folder there are no builders, which is missing config and so a skip.
+            _ => BTreeMap::new(),
+        };
+        for (name, text) in &config.pipelines {
+            let added = PipelineText {
+                place: format!("pipeline {name}"),
+                text: text.clone(),
+                directory: Path::new(""),
+            };
+            texts.insert(name.clone(), added);
         }
-        texts.extend(
-            config
-                .pipelines
-                .iter()
-                .map(|(name, text)| (name.clone(), (format!("pipeline {name}"), text.clone()))),
-        );
-        let mut library = Pipelines::default();
-        for (name, (place, text)) in texts {
-            library
-                .add(&name, &place, &text, config)
-                .map_err(|cause| cause.at(&place))?;
-            library.pipelines.push(name);
+        let mut pipelines = Pipelines::default();
+        for (name, text) in texts {
+            let builders = parse(&name, &text, config).map_err(|cause| cause.at(&text.place))?;
+            pipelines.all.extend(builders);
+            pipelines.names.push(name);
         }
-        Ok(library)
+        Ok(pipelines)
     }
 
-    fn add(&mut self, pipeline: &str, place: &str, text: &str, config: &Config) -> Result<()> {
-        let file = Yaml::parse(text)?;
-        if is_traction_format(&file) {
+    /// The builders of `key` in the given pipeline, or else in the only pipeline that has the key.
+    pub fn find(&self, key: &str, pipeline: Option<&str>) -> Result<Option<&Builders>> {
+        let mut found: Vec<&Builders> = self
+            .all
+            .iter()
+            .filter(|builders| builders.key == key)
+            .collect();
+        if let Some(name) = pipeline {
+            let name = name.trim_end_matches(".yml");
+            self.check_exists(name)?;
+            found.retain(|builders| builders.pipeline == name);
+        }
+        if found.len() > 1 {
+            let pipelines = names::list(found.iter().map(|builders| &builders.pipeline));
             return Err(error!(
                 Config,
-                "its fields are in Traction's Ruby format (type: :model); docs/traction.md shows how to write them as templates"
+                "several pipelines have the key {key} ({pipelines}); \
+                 set the subject's `pipeline`, or give --pipeline"
             ));
         }
-        let root = PIPELINE_FILE.select(&file, config.environment.as_deref())?;
-        let directory = config
-            .pipelines_dir()
-            .filter(|_| !config.pipelines.contains_key(pipeline));
-        let expander = Expander {
-            variables: &process_variable,
-            base: directory.unwrap_or(Path::new("")),
-            allows_missing: false,
-        };
-        // Other top-level keys are there to hold anchors.
-        let is_key = |entry: &Section<'_>| {
-            holds_builders(entry.yaml)
-                || entry
-                    .yaml
-                    .entries()
-                    .any(|(_, inner)| inner.get("fields").is_some())
-        };
-        for (key, entry) in root
-            .entries()?
-            .into_iter()
-            .filter(|(_, entry)| is_key(entry))
-        {
-            let mut by_version = BTreeMap::new();
-            for (name, builder) in entry.entries()? {
-                let version = match name.strip_prefix(VERSION_PREFIX).map(str::parse) {
-                    Some(Ok(version)) => Some(version),
-                    _ if name == ANY_VERSION => None,
-                    _ => {
-                        return Err(builder.error(format!(
-                            "expected {VERSION_PREFIX}N, with a number for N, or {ANY_VERSION}"
-                        )));
-                    }
-                };
-                if let Some(builder) = builder.given() {
-                    by_version.insert(version, Builder::read(place, builder, &expander)?);
-                }
-            }
-            let key = expander.text(key).map_err(|cause| entry.error(cause))?;
-            self.all.push(Builders {
-                pipeline: pipeline.to_owned(),
-                key,
-                by_version,
-            });
-        }
-        Ok(())
+        Ok(found.pop())
     }
 
-    /// The builders of `key` in the pipeline `named`, or in the only pipeline that has the key.
-    pub fn find(&self, key: &str, named: Option<&str>) -> Result<Option<&Builders>> {
-        let named = named.map(|name| name.trim_end_matches(".yml"));
-        if let Some(name) = named.filter(|name| !self.pipelines.iter().any(|known| known == name)) {
-            let known = match &self.pipelines[..] {
-                [] => "pipelines_dir names no folder with a .yml file".to_owned(),
-                pipelines => format!("the pipelines are: {}", names::list(pipelines)),
-            };
-            return Err(error!(Config, "there is no pipeline {name:?}; {known}"));
+    fn check_exists(&self, name: &str) -> Result<()> {
+        if self.names.iter().any(|known| known == name) {
+            return Ok(());
         }
-        let fits = |builders: &&Builders| {
-            builders.key == key && named.is_none_or(|name| builders.pipeline == name)
+        let hint = if self.names.is_empty() {
+            "pipelines_dir names no folder with a .yml file".to_owned()
+        } else {
+            format!("the pipelines are: {}", names::list(&self.names))
         };
-        match self.all.iter().filter(fits).collect::<Vec<_>>()[..] {
-            [] => Ok(None),
-            [only] => Ok(Some(only)),
-            ref several => {
-                let pipelines = names::list(several.iter().map(|builders| &builders.pipeline));
-                Err(error!(
-                    Config,
-                    "several pipelines have the key {key} ({pipelines}); set the subject's `pipeline`, or give --pipeline"
-                ))
+        Err(error!(Config, "there is no pipeline {name:?}; {hint}"))
+    }
+}
+
+/// The YAML files of a folder, by their names without the extension. Hidden files are left out.
+fn read_directory(directory: &Path) -> Result<BTreeMap<String, PipelineText<'_>>> {
+    let paths = list_directory(directory)
+        .map_err(|cause| error!(Config, "cannot read {}: {cause}", directory.display()))?;
+    let mut texts: BTreeMap<String, PipelineText<'_>> = BTreeMap::new();
+    for path in paths {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        if !is_yaml(&path) || name.starts_with('.') {
+            continue;
+        }
+        let place = path.display().to_string();
+        let text = read_text(&path, limits::CONFIG_BYTES)
+            .map_err(|cause| error!(Config, "cannot read {place}: {cause}"))?;
+        if let Some(other) = texts.get(name.as_ref()) {
+            return Err(error!(
+                Config,
+                "{} and {place} are two pipelines with one name", other.place
+            ));
+        }
+        texts.insert(
+            name.into_owned(),
+            PipelineText {
+                place,
+                text,
+                directory,
+            },
+        );
+    }
+    Ok(texts)
+}
+
+fn list_directory(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in std::fs::read_dir(directory)? {
+        paths.push(entry?.path());
+    }
+    Ok(paths)
+}
+
+fn is_yaml(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yml") || extension.eq_ignore_ascii_case("yaml")
+}
+
+/// The builders of each schema key in one pipeline.
+fn parse(name: &str, pipeline: &PipelineText<'_>, config: &Config) -> Result<Vec<Builders>> {
+    let file = Yaml::parse(&pipeline.text)?;
+    if is_traction_format(&file) {
+        return Err(error!(
+            Config,
+            "its fields are in Traction's Ruby format (type: :model); \
+             docs/traction.md shows how to write them as templates"
+        ));
+    }
+    let root = PIPELINE_FILE.select(&file, config.environment.as_deref())?;
+    let expander = Expander {
+        variables: &process_variable,
+        base: pipeline.directory,
+        allows_missing: false,
+    };
+    let mut all = Vec::new();
+    for (key, entry) in root.entries()? {
+        // Other top-level keys are there to hold anchors.
+        if !is_schema_key(entry.yaml) {
+            continue;
+        }
+        let mut by_version = BTreeMap::new();
+        for (builder_name, section) in entry.entries()? {
+            let version = builder_version(builder_name, &section)?;
+            if let Some(section) = section.given() {
+                by_version.insert(version, Builder::read(&pipeline.place, section, &expander)?);
             }
         }
+        let key = expander.text(key).map_err(|cause| entry.error(cause))?;
+        all.push(Builders {
+            pipeline: name.to_owned(),
+            key,
+            by_version,
+        });
+    }
+    Ok(all)
+}
+
+/// The version that a builder's name gives, or `None` for `any_version`.
+fn builder_version(name: &str, section: &Section<'_>) -> Result<Option<u32>> {
+    if name == ANY_VERSION {
+        return Ok(None);
+    }
+    match name.strip_prefix(VERSION_PREFIX).map(str::parse) {
+        Some(Ok(version)) => Ok(Some(version)),
+        _ => Err(section.error(format!(
+            "expected {VERSION_PREFIX}N, with a number for N, or {ANY_VERSION}"
+        ))),
     }
 }
 
 impl Builder {
     fn read(file: &str, section: Section<'_>, expander: &Expander<'_>) -> Result<Builder> {
         let section = section.with_keys(&["when", "fields", "tests"])?;
-        let template = |key, compile: fn(&Section<'_>) -> Result<Node>| {
-            check_keys(&section.at(key))?;
-            let given = section
-                .yaml
-                .get(key)
-                .map(|_| expander.expand(&section.at(key)))
-                .transpose()?;
-            given
-                .map(|yaml| compile(&section.child(key, &yaml)))
-                .transpose()
+        let mut when = None;
+        if let Some(yaml) = expanded(&section, "when", expander)? {
+            when = Some(Node::condition(&section.child("when", &yaml))?);
+        }
+        let Some(fields) = expanded(&section, "fields", expander)? else {
+            return Err(section.error("a builder needs `fields`"));
         };
         Ok(Builder {
             place: format!("{file}: {}", section.path),
-            when: template("when", Node::condition)?,
-            fields: template("fields", Node::compile)?
-                .ok_or_else(|| section.error("a builder needs `fields`"))?,
+            when,
+            fields: Node::compile(&section.child("fields", &fields))?,
             tests: section.at("tests").yaml.clone(),
         })
     }
+}
+
+/// The YAML under one of a builder's keys, with its `${...}` expanded.
+fn expanded(builder: &Section<'_>, key: &str, expander: &Expander<'_>) -> Result<Option<Yaml>> {
+    if builder.yaml.get(key).is_none() {
+        return Ok(None);
+    }
+    let section = builder.at(key);
+    check_keys(&section)?;
+    expander.expand(&section).map(Some)
 }
 
 fn holds_builders(entry: &Yaml) -> bool {
@@ -216,8 +262,17 @@ fn holds_builders(entry: &Yaml) -> bool {
         .any(|(name, _)| name.starts_with(VERSION_PREFIX) || name == ANY_VERSION)
 }
 
+/// A builder with a misspelt name is known by its `fields`, so that the name is reported.
+fn is_schema_key(entry: &Yaml) -> bool {
+    let has_fields = entry
+        .entries()
+        .any(|(_, inner)| inner.get("fields").is_some());
+    holds_builders(entry) || has_fields
+}
+
+/// Whether a field is written anywhere as Traction's Ruby publisher writes it.
 fn is_traction_format(yaml: &Yaml) -> bool {
-    let kinds = [
+    const RUBY_TYPES: [&str; 6] = [
         ":string",
         ":model",
         ":parent_model",
@@ -225,13 +280,13 @@ fn is_traction_format(yaml: &Yaml) -> bool {
         ":array",
         ":self",
     ];
-    let is_field = yaml.get("value").is_some()
-        && yaml
-            .get("type")
-            .and_then(Yaml::text)
-            .is_some_and(|kind| kinds.contains(&kind));
-    is_field
-        || yaml
-            .entries()
-            .any(|(key, inner)| key != "tests" && is_traction_format(inner))
+    if let Some(ty) = yaml.get("type").and_then(Yaml::text)
+        && RUBY_TYPES.contains(&ty)
+        && yaml.get("value").is_some()
+    {
+        return true;
+    }
+    // A test's record may have any keys.
+    yaml.entries()
+        .any(|(key, inner)| key != "tests" && is_traction_format(inner))
 }

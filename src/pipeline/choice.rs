@@ -1,15 +1,17 @@
-//! Chooses the version that a schema key is encoded as. `latest` is the newest one whose builder fits.
+//! Chooses the version that a schema key is encoded as.
+//!
+//! `latest` means the newest version that a builder fits.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::compiled::Compiled;
-use super::resolve::{Configured, Resolver, no_builder};
+use super::builders::Builders;
+use super::compiled::{Compiled, KeySettings};
 use crate::config::Version;
 use crate::error::{Error, ErrorKind, Result};
-use crate::registry::{Activity, Lookup, Registered};
+use crate::registry::{Activity, Lookup, Registered, SchemaFinder};
 
-/// The newest version of a subject, which `version: latest` does not use because no builder fits it.
+/// The newest version of a subject, when `version: latest` does not use it because no builder fits.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PassedOver {
@@ -34,6 +36,7 @@ impl fmt::Display for PassedOver {
 /// Where schemas may come from.
 #[derive(Clone, Copy)]
 pub(crate) enum Reach {
+    /// The registry too.
     Online,
     /// Only the schemas directory and the disk cache.
     Offline,
@@ -59,86 +62,84 @@ impl fmt::Display for Misfit {
     }
 }
 
-impl Resolver {
-    /// If no version fits, the inner error is that of the newest.
-    pub(crate) async fn choose(
-        &self,
-        configured: &Configured<'_>,
-        reach: Reach,
-    ) -> Result<Result<Chosen, Misfit>> {
-        let newest = self
-            .fetch(configured.subject, configured.version, reach)
-            .await?;
-        let misfit = match self.fit(configured, &newest)? {
+/// Tries the versions of one key's subject against its builders.
+pub(super) struct Chooser<'a> {
+    pub schemas: &'a SchemaFinder,
+    pub reach: Reach,
+    pub builders: &'a Builders,
+    pub settings: KeySettings<'a>,
+}
+
+impl Chooser<'_> {
+    /// The outer error is a schema that cannot be fetched or used. If no version fits, the inner
+    /// error is that of the newest.
+    pub async fn choose(&self, version: Version) -> Result<Result<Chosen, Misfit>> {
+        let newest = self.fetch(version).await?;
+        let misfit = match self.fit(&newest)? {
             Ok(compiled) => {
                 return Ok(Ok(Chosen {
                     compiled,
                     passed_over: None,
                 }));
             }
-            Err(misfit) if configured.version == Version::Latest => misfit,
-            Err(misfit) => return Ok(Err(misfit)),
+            Err(misfit) => misfit,
         };
-        let versions = match reach {
-            Reach::Online => self.schemas.versions(configured.subject).await?,
-            Reach::Offline => self.schemas.versions_offline(configured.subject),
-        };
-        for number in versions.into_iter().rev() {
-            if number >= newest.version() || configured.builders.get(number).is_none() {
-                continue;
-            }
-            let older = match self
-                .fetch(configured.subject, Version::Number(number), reach)
-                .await
-            {
-                Ok(older) => older,
-                Err(cause) if cause.kind() == ErrorKind::Schema => continue,
-                Err(cause) => return Err(cause),
-            };
-            if let Ok(compiled) = self.fit(configured, &older)? {
-                let passed_over = PassedOver {
-                    newest: newest.version(),
-                    used: number,
-                    reason: misfit.to_string(),
-                };
-                return Ok(Ok(Chosen {
-                    compiled,
-                    passed_over: Some(passed_over),
-                }));
-            }
+        if version == Version::Latest
+            && let Some(compiled) = self.newest_fit_before(newest.version()).await?
+        {
+            let passed_over = Some(PassedOver {
+                newest: newest.version(),
+                used: compiled.registered.version(),
+                reason: misfit.to_string(),
+            });
+            return Ok(Ok(Chosen {
+                compiled,
+                passed_over,
+            }));
         }
         Ok(Err(misfit))
     }
 
-    async fn fetch(
-        &self,
-        subject: &str,
-        version: Version,
-        reach: Reach,
-    ) -> Result<Arc<Registered>> {
-        let lookup = Lookup::Version(subject.to_owned(), version);
-        match reach {
+    async fn newest_fit_before(&self, newest: u32) -> Result<Option<Compiled>> {
+        let subject = self.settings.subject;
+        let versions = match self.reach {
+            Reach::Online => self.schemas.versions(subject).await?,
+            Reach::Offline => self.schemas.versions_offline(subject),
+        };
+        for number in versions.into_iter().rev() {
+            if number >= newest || self.builders.get(number).is_none() {
+                continue;
+            }
+            let older = match self.fetch(Version::Number(number)).await {
+                Ok(older) => older,
+                // This version has been deleted, or is not valid Avro.
+                Err(cause) if cause.kind() == ErrorKind::Schema => continue,
+                Err(cause) => return Err(cause),
+            };
+            if let Ok(compiled) = self.fit(&older)? {
+                return Ok(Some(compiled));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn fetch(&self, version: Version) -> Result<Arc<Registered>> {
+        let lookup = Lookup::Version(self.settings.subject.to_owned(), version);
+        match self.reach {
             Reach::Online => self.schemas.get(&lookup).await,
             Reach::Offline => self.schemas.get_offline(&lookup).await,
         }
     }
 
-    fn fit(
-        &self,
-        configured: &Configured<'_>,
-        registered: &Arc<Registered>,
-    ) -> Result<Result<Compiled, Misfit>> {
-        // A version with a rule is refused and never passed over, since an older one would send in clear what the
-        // rule protects.
+    fn fit(&self, registered: &Arc<Registered>) -> Result<Result<Compiled, Misfit>> {
+        // A version with a rule is refused and never passed over, since an older one would send in
+        // the clear what the rule protects.
         registered.check_rules(Activity::Writing)?;
-        let Some(builder) = configured.builders.get(registered.version()) else {
-            return Ok(Err(Misfit::NoBuilder(no_builder(
-                configured.builders,
-                registered.version(),
-            ))));
+        let version = registered.version();
+        let Some(builder) = self.builders.get(version) else {
+            return Ok(Err(Misfit::NoBuilder(self.builders.why_none_for(version))));
         };
-        Ok(self
-            .compile(configured.builders, builder, Arc::clone(registered))
-            .map_err(Misfit::BuilderDoesNotFit))
+        let compiled = Compiled::new(builder, Arc::clone(registered), &self.settings);
+        Ok(compiled.map_err(Misfit::BuilderDoesNotFit))
     }
 }

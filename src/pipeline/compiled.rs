@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use super::Encoded;
 use super::builders::Builder;
+use super::encoded::Encoded;
 use super::properties::Properties;
 use crate::avro::{Frame, Framing, Writer};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::limits;
 use crate::model::dead_letter::Stage;
@@ -21,18 +21,19 @@ use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value}
 #[derive(Debug)]
 pub(crate) struct Compiled {
     pub pipeline: String,
-    pub reads: RecordKeys,
-    pub(crate) registered: Arc<Registered>,
-    pub(crate) frame: Frame,
-    prefix: Vec<u8>,
+    pub record_keys: RecordKeys,
+    pub registered: Arc<Registered>,
+    pub frame: Frame,
+    frame_bytes: Vec<u8>,
     when: Option<Node>,
     plan: Plan,
     properties: Properties,
-    route: Arc<Route>,
+    /// The route of every message, before any property is taken from its record.
+    base_route: Arc<Route>,
 }
 
-/// What a builder is compiled for.
-pub(crate) struct Purpose<'a> {
+/// What the config says about the schema key that a builder is compiled for.
+pub(super) struct KeySettings<'a> {
     pub pipeline: &'a str,
     pub subject: &'a str,
     pub framing: Framing,
@@ -40,143 +41,165 @@ pub(crate) struct Purpose<'a> {
     pub input: &'a InputSettings,
 }
 
-/// The memory that encoding one record after another reuses.
+/// Why a record gave no message.
+pub(super) struct Failure {
+    pub stage: Stage,
+    pub problem: Problem,
+}
+
+/// The memory that is reused from one record to the next.
 #[derive(Default)]
 pub(crate) struct Scratch {
     arena: Bump,
-    /// The size of the last body, which the next will be near.
-    size: usize,
-    route: Option<Arc<Route>>,
+    /// The next body is likely to be about this long too.
+    last_body_size: usize,
+    own_base_route: Option<Arc<Route>>,
 }
 
 impl Scratch {
-    /// For a second thread. Two that count references to one route slow each other down.
-    pub fn with_own_route(compiled: &Compiled) -> Scratch {
+    /// This is for a second thread. Two threads that count references to one route slow each other.
+    pub(super) fn with_own_route(compiled: &Compiled) -> Scratch {
+        let route = Route::clone(&compiled.base_route);
         Scratch {
-            route: Some(Arc::new(Route::clone(&compiled.route))),
+            own_base_route: Some(Arc::new(route)),
             ..Scratch::default()
         }
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.arena.reset();
+        // The memory that one huge record took would otherwise count against every later one.
+        if self.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
+            self.arena = Bump::new();
+        }
+    }
+
+    /// A buffer with room for a body that is a little longer than the last.
+    #[inline]
+    fn new_body(&self) -> Vec<u8> {
+        Vec::with_capacity(self.last_body_size + self.last_body_size / 8 + 32)
     }
 }
 
 impl Compiled {
-    pub(crate) fn new(
+    pub(super) fn new(
         builder: &Builder,
         registered: Arc<Registered>,
-        purpose: &Purpose<'_>,
+        settings: &KeySettings<'_>,
     ) -> Result<Compiled> {
-        let mut reads = RecordKeys::default();
-        [&builder.fields]
-            .into_iter()
-            .chain(&builder.when)
-            .chain(purpose.properties.templates())
-            .for_each(|node| reads.add(node));
-        let (subject, version) = (purpose.subject, registered.version());
-        let settings = InputSettings {
+        let mut record_keys = RecordKeys::default();
+        record_keys.add(&builder.fields);
+        if let Some(condition) = &builder.when {
+            record_keys.add(condition);
+        }
+        for template in settings.properties.templates() {
+            record_keys.add(template);
+        }
+
+        // A template's constants have a decimal point, whatever mark the input has.
+        let for_constants = InputSettings {
             decimal_mark: None,
-            ..purpose.input.clone()
+            ..settings.input.clone()
         };
+        let conventions = Conventions::alone(&for_constants)?;
+        let schema = &registered.schema;
+        let version = registered.version();
         let plan = Plan::compile(
             &builder.fields,
-            &registered.schema,
-            &Conventions::alone(&settings)?,
-            &mut reads.columns,
+            schema,
+            &conventions,
+            &mut record_keys.columns,
         )
-        .map_err(|mistakes| {
-            let lines: Vec<String> = mistakes
-                .iter()
-                .map(|mistake| format!("\n  {mistake}"))
-                .collect();
-            let misfit = error!(
-                Config,
-                "fields does not fit version {version} of {subject}:{}",
-                lines.concat()
-            );
-            error!(Config, "{}.{misfit}", builder.place).caused_by(misfit)
-        })?;
-        let frame = match purpose.framing {
+        .map_err(|mistakes| does_not_fit(builder, settings.subject, version, &mistakes))?;
+
+        let frame = match settings.framing {
             Framing::Confluent => Frame::Id(registered.id()),
-            Framing::SingleObject => Frame::Fingerprint(registered.schema.fingerprint),
+            Framing::SingleObject => Frame::Fingerprint(schema.fingerprint),
         };
         let made_up_id =
-            purpose.framing == Framing::Confluent && registered.bundle.entry.id.is_none();
+            settings.framing == Framing::Confluent && registered.bundle.entry.id.is_none();
         Ok(Compiled {
-            pipeline: purpose.pipeline.to_owned(),
-            reads,
+            pipeline: settings.pipeline.to_owned(),
+            record_keys,
             registered,
             frame,
-            prefix: frame.bytes(),
+            frame_bytes: frame.bytes(),
             when: builder.when.clone(),
             plan,
-            properties: purpose.properties.clone(),
-            route: purpose.properties.base(subject, version, made_up_id),
+            properties: settings.properties.clone(),
+            base_route: settings
+                .properties
+                .base_route(settings.subject, version, made_up_id),
         })
     }
 
-    pub fn has_made_up_id(&self) -> bool {
-        self.route.made_up_id
+    pub(super) fn has_made_up_id(&self) -> bool {
+        self.base_route.made_up_id
     }
 
     /// Reads a record's text and encodes it. The result is never [`Encoded::Invalid`].
     #[inline]
-    pub fn encode(
+    pub(super) fn encode(
         &self,
-        (text, layout): (&[u8], &Layout),
+        text: &[u8],
+        layout: &Layout,
         stamp: &Stamp,
         conventions: &Conventions,
         scratch: &mut Scratch,
-    ) -> Result<Encoded, (Stage, Problem)> {
-        scratch.arena.reset();
-        // What an outsize record took would otherwise count against every later one.
-        if scratch.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
-            scratch.arena = Bump::new();
+    ) -> Result<Encoded, Failure> {
+        scratch.reset();
+        let arena = &scratch.arena;
+        let record = layout.parse(text, arena).map_err(|problem| Failure {
+            stage: Stage::Read,
+            problem,
+        })?;
+        let encoded = self
+            .encode_value(record, Context { arena, conventions }, stamp, scratch)
+            .map_err(|problem| Failure {
+                stage: Stage::Encode,
+                problem,
+            })?;
+        if let Encoded::Message(message) = &encoded {
+            scratch.last_body_size = message.body.len().min(limits::MIB);
         }
-        let record = layout
-            .parse(text, &scratch.arena)
-            .map_err(|problem| (Stage::Read, problem))?;
-        let context = Context {
-            arena: &scratch.arena,
-            conventions,
-        };
-        let encoded = self.encode_value(record, context, stamp, scratch);
-        if let Ok(Encoded::Message(message)) = &encoded {
-            scratch.size = message.body.len().min(limits::MIB);
-        }
-        encoded.map_err(|problem| (Stage::Encode, problem))
+        Ok(encoded)
     }
 
+    /// Encodes a record that has been read. The result is never [`Encoded::Invalid`].
     #[inline]
-    pub(crate) fn encode_value<'a>(
+    pub fn encode_value<'a>(
         &'a self,
         record: Value<'a>,
         context: Context<'a>,
         stamp: &Stamp,
         scratch: &Scratch,
     ) -> Checked<Encoded> {
-        let (size, base) = (scratch.size, scratch.route.as_ref().unwrap_or(&self.route));
-        let scope = Scope::new(record, context, &self.reads, stamp);
-        if let Some(condition) = &self.when
-            && !scope
+        let scope = Scope::new(record, context, &self.record_keys, stamp);
+        if let Some(condition) = &self.when {
+            let holds = scope
                 .holds(condition)
-                .map_err(|problem| Problem::prefixed("when", problem))?
-        {
-            return Ok(Encoded::Skipped(Skip::Condition));
+                .map_err(|problem| Problem::prefixed("when", problem))?;
+            if !holds {
+                return Ok(Encoded::Skipped(Skip::Condition));
+            }
         }
-        let mut writer = Writer::new(
-            &self.registered.schema,
-            context,
-            Vec::with_capacity(size + size / 8 + 32),
-        );
-        writer.out.extend_from_slice(&self.prefix);
-        if !self.plan.write(&scope, &mut writer)? {
+
+        let schema = &self.registered.schema;
+        let mut writer = Writer::new(schema, context, scratch.new_body());
+        writer.out.extend_from_slice(&self.frame_bytes);
+        let has_message = self.plan.write(&scope, &mut writer)?;
+        if !has_message {
             return Ok(Encoded::Skipped(Skip::NoMessage));
         }
         writer.check_size()?;
         let mut body = writer.out;
-        if self.frame.omits_length(&self.registered.schema) {
-            Frame::remove_length(&mut body, self.prefix.len());
+        if self.frame.omits_length(schema) {
+            Frame::remove_length(&mut body, self.frame_bytes.len());
         }
-        let route = self.properties.route(base, &scope)?;
+
+        let base_route = scratch.own_base_route.as_ref().unwrap_or(&self.base_route);
+        let route = self.properties.route(base_route, &scope)?;
         Ok(Encoded::Message(Message {
             id: stamp.id,
             time: stamp.now,
@@ -184,4 +207,17 @@ impl Compiled {
             body,
         }))
     }
+}
+
+/// The error's source is the same error without the builder's place, which `check` shows apart.
+fn does_not_fit(builder: &Builder, subject: &str, version: u32, mistakes: &[Problem]) -> Error {
+    let mut lines = String::new();
+    for mistake in mistakes {
+        lines += &format!("\n  {mistake}");
+    }
+    let unplaced = error!(
+        Config,
+        "fields does not fit version {version} of {subject}:{lines}"
+    );
+    error!(Config, "{}.{unplaced}", builder.place).caused_by(unplaced)
 }

@@ -1,54 +1,42 @@
 //! From a schema key to its subject, version and builder, and from a record to a message.
+//!
+//! A *builder* is the template for one version of one schema key, and a *pipeline* is a file of
+//! builders. [`Encoder`] turns records into messages with them, and needs no broker.
+
+// `builders` loads the pipelines. For a schema key, `resolve` and `choice` pick a version and a
+// builder, and `compiled` holds the result. `record_encoder` encodes single records with that, and
+// `batches` encodes whole inputs.
 
 mod batches;
 pub(crate) mod builders;
 pub(crate) mod choice;
 pub(crate) mod compiled;
+mod encoded;
 mod open_input;
 mod properties;
 mod record_encoder;
 pub(crate) mod resolve;
 mod second_core;
+mod source;
+mod target;
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use batches::Source;
 pub use batches::{Batch, Batches};
 pub use choice::PassedOver;
-pub(crate) use compiled::Scratch;
+pub use encoded::Encoded;
 pub(crate) use record_encoder::RecordEncoder;
-pub(crate) use resolve::{Mode, Resolver, Target};
+pub(crate) use resolve::{Mode, Resolver};
+pub(crate) use source::Source;
+pub(crate) use target::Target;
 
 use crate::config::Config;
 use crate::error::Result;
 use crate::input::Input;
-use crate::model::dead_letter::DeadLetter;
-use crate::model::message::Message;
-use crate::model::outcome::Skip;
 use crate::support::message_id::MessageId;
-
-/// What a record gives.
-#[derive(Clone, Debug)]
-pub enum Encoded {
-    /// A message, ready to be sent.
-    Message(Message),
-    /// Nothing, because the record is wrong.
-    Invalid(Box<DeadLetter>),
-    /// Nothing, on purpose or for lack of config.
-    Skipped(Skip),
-}
-
-impl Encoded {
-    pub(crate) fn size(&self) -> usize {
-        match self {
-            Encoded::Message(message) => message.body.len(),
-            Encoded::Invalid(letter) => letter.size(),
-            Encoded::Skipped(_) => 0,
-        }
-    }
-}
 
 /// Turns records into messages, with no broker. It stores nothing.
 #[derive(Clone)]
@@ -61,31 +49,40 @@ impl Encoder {
     }
 
     /// Like [`open`](Encoder::open), but it also refuses what a publisher would: a schema id that
-    /// was made up locally, when the config names a real broker. It encodes even if the config is not enabled.
+    /// was made up locally, when the config names a real broker. It encodes even if the config is
+    /// not enabled.
     pub fn dry_run(config: Config) -> Result<Encoder> {
         Resolver::new(config, Mode::DryRun).map(Encoder)
     }
 
-    /// The newer version that a key with `version: latest` does not use, if there was one when its schema was last
-    /// fetched.
+    /// The newer version that a key with `version: latest` does not use, if there was one when its
+    /// schema was last fetched.
     pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
         self.0.passed_over(key)
     }
 
     /// Encodes one record.
     pub async fn encode<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Encoded> {
-        Ok(self
-            .0
-            .record_encoder(key)
-            .await?
-            .encode(record, MessageId::random()))
+        let mut encoder = self.0.record_encoder(key).await?;
+        Ok(encoder.encode(record, MessageId::random()))
     }
 
-    /// Starts on inputs, whose records are read as the result is iterated. A large file is encoded on two cores.
+    /// Starts on some inputs, whose records are read as the result is iterated. A large file is
+    /// encoded on two cores.
     pub async fn read(&self, key: &str, inputs: Vec<Input>) -> Result<Batches> {
         let sources = inputs.into_iter().map(Source::from).collect();
-        let mut batches = Batches::new(&self.0, key, self.0.target(key).await?, sources);
+        let target = self.0.target(key).await?;
+        let mut batches = Batches::new(&self.0, key, target, sources);
         batches.may_use_second_core = true;
         Ok(batches)
+    }
+}
+
+impl fmt::Debug for Encoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.0.config.schemas.subjects.keys();
+        f.debug_struct("Encoder")
+            .field("schema_keys", &keys)
+            .finish_non_exhaustive()
     }
 }

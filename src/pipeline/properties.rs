@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 
-use crate::config::{Config, Subject, parse_duration};
+use crate::config::{Config, Section, Subject, parse_duration};
 use crate::error::Result;
 use crate::model::call_properties::RESERVED_HEADERS;
 use crate::model::message::{Header, Priority, Route};
 use crate::template::{Node, Scope};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
+
+/// The most that AMQP allows in a routing key, a correlation id or a header's name.
+const SHORT_STRING_BYTES: usize = 255;
 
 #[derive(Clone, Debug)]
 enum Property {
@@ -20,157 +23,174 @@ enum Property {
     Header(String),
 }
 
+/// A property whose value depends on the record.
 #[derive(Clone, Debug)]
-pub(crate) struct Properties {
-    /// With the properties that are the same for every record.
+struct Templated {
+    property: Property,
+    template: Node,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Properties {
+    /// A route with the properties that are the same for every record.
     fixed: Route,
-    /// Each with its name in errors.
-    templated: Vec<(String, Property, Node)>,
+    templated: Vec<Templated>,
 }
 
 impl Properties {
     pub fn compile(config: &Config, key: &str, subject: &Subject) -> Result<Properties> {
-        let section = subject.section();
-        let uses_priorities = config.queues.iter().any(|queue| queue.priorities)
-            || config
-                .schemas
-                .subjects
-                .values()
-                .any(|subject| subject.section().at("priority").given().is_some());
-        let mut fixed = Route {
+        let fixed = Route {
             key: key.to_owned(),
             exchange: config.exchange_of(key).to_owned(),
-            priority: uses_priorities.then_some(Priority::NORMAL),
+            priority: if uses_priorities(config) {
+                Some(Priority::NORMAL)
+            } else {
+                None
+            },
             content_type: Some("avro/binary".into()),
             ..Route::default()
         };
-        let named = [
-            ("routing_key", Property::RoutingKey),
-            ("correlation_id", Property::CorrelationId),
-            ("priority", Property::Priority),
-            ("expiration", Property::Expiration),
-        ];
-        let mut given = named
-            .map(|(name, property)| (name.to_owned(), property, section.at(name)))
-            .to_vec();
-        for (name, value) in section.at("headers").entries()? {
-            if RESERVED_HEADERS.contains(&name) || name.is_empty() || name.len() > 255 {
-                return Err(value.error(format!(
-                    "a header's name has 1 to 255 bytes, and is none of {}",
+        let mut properties = Properties {
+            fixed,
+            templated: Vec::new(),
+        };
+        let conventions = Conventions::alone(&config.input)?;
+        let section = subject.section();
+        for property in [
+            Property::RoutingKey,
+            Property::CorrelationId,
+            Property::Priority,
+            Property::Expiration,
+        ] {
+            let setting = section.at(&property.config_path());
+            properties.add(property, &setting, &conventions)?;
+        }
+        for (name, setting) in section.at("headers").entries()? {
+            if name.is_empty()
+                || name.len() > SHORT_STRING_BYTES
+                || RESERVED_HEADERS.contains(&name)
+            {
+                return Err(setting.error(format!(
+                    "a header's name has 1 to {SHORT_STRING_BYTES} bytes, and is none of {}",
                     RESERVED_HEADERS.join(", ")
                 )));
             }
-            given.push((
-                format!("headers.{name}"),
-                Property::Header(name.to_owned()),
-                value,
-            ));
+            properties.add(Property::Header(name.to_owned()), &setting, &conventions)?;
         }
-        let (arena, conventions) = (Bump::new(), Conventions::alone(&config.input)?);
-        let context = Context {
-            arena: &arena,
-            conventions: &conventions,
+        Ok(properties)
+    }
+
+    /// Sets a constant property now, and keeps the template of any other.
+    fn add(
+        &mut self,
+        property: Property,
+        setting: &Section<'_>,
+        conventions: &Conventions,
+    ) -> Result<()> {
+        let arena = &Bump::new();
+        let set_constant = |route: &mut Route, node: &Node| {
+            let value = node.constant(Context { arena, conventions });
+            let outcome = value.and_then(|value| property.set(route, value, arena));
+            outcome.map_err(|problem| setting.error(problem))
         };
-        let mut templated = Vec::new();
-        for (name, property, value) in given {
-            let node = Node::compile(&value)?;
-            let possible = match &node {
-                Node::Match(_, results) => results.iter().collect(),
-                node => vec![node],
-            };
-            // Setting each constant that it can give also finds the ones that could never be sent.
-            let mut scratch = fixed.clone();
-            for constant in possible.into_iter().filter(|node| node.is_constant()) {
-                constant
-                    .constant(context)
-                    .and_then(|given| property.set(&mut scratch, given, &arena))
-                    .map_err(|problem| value.error(problem))?;
+        let template = Node::compile(setting)?;
+        if let Node::Match(_, results) = &template {
+            // Setting each constant result on a spare route finds any that could never be sent.
+            let mut spare = Route::default();
+            for result in results.iter().filter(|result| result.is_constant()) {
+                set_constant(&mut spare, result)?;
             }
-            if node.is_constant() && !matches!(node, Node::Match(..)) {
-                fixed = scratch;
-            } else {
-                templated.push((name, property, node));
-            }
+        } else if template.is_constant() {
+            return set_constant(&mut self.fixed, &template);
         }
-        Ok(Properties { fixed, templated })
+        self.templated.push(Templated { property, template });
+        Ok(())
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Node> {
-        self.templated.iter().map(|(_, _, node)| node)
+        self.templated.iter().map(|templated| &templated.template)
     }
 
     /// The route of a message of this subject and version, less what comes from its record.
-    pub fn base(&self, subject: &str, version: u32, made_up_id: bool) -> Arc<Route> {
+    pub fn base_route(&self, subject: &str, version: u32, made_up_id: bool) -> Arc<Route> {
         let mut route = Route {
             made_up_id,
             ..self.fixed.clone()
         };
-        let own = [
-            Header::from(subject),
-            Header::Int(version.into()),
-            Header::from("binary"),
-        ];
-        route
-            .headers
-            .extend(RESERVED_HEADERS.map(str::to_owned).into_iter().zip(own));
+        let headers = &mut route.headers;
+        headers.insert("subject".to_owned(), Header::from(subject));
+        headers.insert("version".to_owned(), Header::Int(version.into()));
+        headers.insert("encoder_type".to_owned(), Header::from("binary"));
         Arc::new(route)
     }
 
+    /// The route of one record's message. With no templated property it is `base` itself.
     #[inline]
     pub fn route<'a>(&'a self, base: &Arc<Route>, scope: &Scope<'a, '_>) -> Checked<Arc<Route>> {
         let mut route = Arc::clone(base);
-        for (name, property, node) in &self.templated {
-            let set = scope.eval(node).and_then(|value| {
-                property.set(Arc::make_mut(&mut route), value, scope.context.arena)
-            });
-            set.map_err(|problem| problem.in_field(name).read_from(node.source()))?;
+        for Templated { property, template } in &self.templated {
+            let locate = |problem: Problem| {
+                problem
+                    .in_field(&property.config_path())
+                    .read_from(template.source())
+            };
+            let value = scope.eval(template).map_err(locate)?;
+            let own_route = Arc::make_mut(&mut route);
+            property
+                .set(own_route, value, scope.context.arena)
+                .map_err(locate)?;
         }
         Ok(route)
     }
 }
 
+/// Once any queue or subject has priorities, a message with none is given the normal one.
+fn uses_priorities(config: &Config) -> bool {
+    let sets_priority = |subject: &Subject| subject.section().at("priority").given().is_some();
+    config.queues.iter().any(|queue| queue.priorities)
+        || config.schemas.subjects.values().any(sets_priority)
+}
+
 impl Property {
+    /// Its key under the subject in the config, by which errors name it.
+    fn config_path(&self) -> String {
+        match self {
+            Property::RoutingKey => "routing_key".into(),
+            Property::CorrelationId => "correlation_id".into(),
+            Property::Priority => "priority".into(),
+            Property::Expiration => "expiration".into(),
+            Property::Header(name) => format!("headers.{name}"),
+        }
+    }
+
     /// Null leaves the property unset.
     fn set(&self, route: &mut Route, value: Value<'_>, arena: &Bump) -> Checked<()> {
-        let takes_text = !matches!(self, Property::Priority | Property::Expiration);
-        let value = if takes_text { value } else { value.unquoted() };
-        if matches!(value, Value::Null | Value::Cell("")) {
+        let value = match self {
+            Property::Priority | Property::Expiration => value.unquoted(),
+            _ => value,
+        };
+        if let Value::Null | Value::Cell("") = value {
             return Ok(());
         }
-        let text = value
-            .text(arena)
-            .ok_or_else(|| Problem::expected("text, a number, true or false", value))?;
-        let short = || {
-            if text.len() > 255 {
-                Err(Problem::expected("at most 255 bytes", value))
-            } else {
-                Ok(text.to_owned())
-            }
+        let Some(text) = value.text(arena) else {
+            return Err(Problem::expected("text, a number, true or false", value));
         };
         match self {
-            Property::RoutingKey => route.routing_key = short()?,
-            Property::CorrelationId => route.correlation_id = Some(short()?),
-            Property::Priority => {
-                route.priority = Some(
-                    text.parse()
-                        .map_err(|cause: crate::Error| Problem::new(cause.to_string()))?,
-                )
+            Property::RoutingKey | Property::CorrelationId if text.len() > SHORT_STRING_BYTES => {
+                let wanted = format!("at most {SHORT_STRING_BYTES} bytes");
+                return Err(Problem::expected(wanted, value));
             }
+            Property::RoutingKey => route.routing_key = text.to_owned(),
+            Property::CorrelationId => route.correlation_id = Some(text.to_owned()),
+            Property::Priority => match text.parse::<Priority>() {
+                Ok(priority) => route.priority = Some(priority),
+                Err(cause) => return Err(Problem::new(cause.to_string())),
+            },
             Property::Expiration => {
-                let has_unit = text.ends_with(char::is_alphabetic);
-                let millis = if has_unit {
-                    parse_duration(text)
-                        .ok()
-                        .and_then(|time| time.as_millis().try_into().ok())
-                } else {
-                    text.parse().ok()
-                };
-                route.expiration = Some(millis.ok_or_else(|| {
-                    Problem::expected(
-                        "milliseconds, or a time such as 30s, of at most 49 days",
-                        value,
-                    )
-                })?);
+                let wanted = "milliseconds, or a time such as 30s, of at most 49 days";
+                let millis =
+                    expiration_millis(text).ok_or_else(|| Problem::expected(wanted, value))?;
+                route.expiration = Some(millis);
             }
             Property::Header(name) => {
                 let header = match value {
@@ -182,5 +202,14 @@ impl Property {
             }
         }
         Ok(())
+    }
+}
+
+fn expiration_millis(text: &str) -> Option<u32> {
+    let has_unit = text.ends_with(char::is_alphabetic);
+    if has_unit {
+        parse_duration(text).ok()?.as_millis().try_into().ok()
+    } else {
+        text.parse().ok()
     }
 }

@@ -1,17 +1,23 @@
-//! Encodes records that each stand alone, with no input to prove how dates and numbers are written.
+//! Encodes records one by one. Each stands alone, so no other record can prove how it writes its
+//! dates and numbers.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Encoded, Scratch, Target};
+use super::compiled::{Failure, Scratch};
+use super::encoded::Encoded;
+use super::target::Target;
 use crate::error::Result;
 use crate::input::Layout;
 use crate::limits;
 use crate::model::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
 use crate::support::message_id::MessageId;
 use crate::template::Stamp;
-use crate::value::{Conventions, InputSettings, Lean, Moment, Problem, to_json};
+use crate::value::{Conventions, InputSettings, Lean, Moment, to_json};
+
+/// How much of a record that is too large goes into its dead letter.
+const KEPT_BYTES: usize = 1024;
 
 pub(crate) struct RecordEncoder {
     key: String,
@@ -19,6 +25,7 @@ pub(crate) struct RecordEncoder {
     settings: InputSettings,
     conventions: Conventions,
     scratch: Scratch,
+    /// The buffer that each record is serialized into.
     json: Vec<u8>,
 }
 
@@ -29,16 +36,12 @@ impl RecordEncoder {
         settings: &InputSettings,
         lean: Lean,
     ) -> Result<RecordEncoder> {
-        let (key, settings, conventions) = (
-            key.to_owned(),
-            settings.clone(),
-            Conventions::new(settings, lean)?,
-        );
+        let conventions = Conventions::new(settings, lean)?;
         conventions.end_survey();
         Ok(RecordEncoder {
-            key,
+            key: key.to_owned(),
             target,
-            settings,
+            settings: settings.clone(),
             conventions,
             scratch: Scratch::default(),
             json: Vec::with_capacity(512),
@@ -49,16 +52,19 @@ impl RecordEncoder {
         let mut json = std::mem::take(&mut self.json);
         let encoded = match to_json(record, &mut json) {
             Ok(()) if json.len() > limits::RECORD_BYTES => {
-                self.encode_text(&json[..1024], &Layout::Truncated, id)
+                self.encode_text(&json[..KEPT_BYTES], &Layout::Truncated, id)
             }
             Ok(()) => self.encode_text(&json, &Layout::Json, id),
-            // What could be written has null for NaN, so it is kept to be looked at, and never retried.
-            Err(problem) => self.invalid(
-                &json,
-                &Layout::Unfaithful(problem.to_string()),
-                id,
-                (Stage::Encode, problem),
-            ),
+            // The JSON so far may have null in place of NaN, so it is kept to be looked at, and is
+            // never retried.
+            Err(problem) => {
+                let layout = Layout::Unfaithful(problem.to_string());
+                let failure = Failure {
+                    stage: Stage::Encode,
+                    problem,
+                };
+                self.invalid(&json, &layout, id, failure)
+            }
         };
         self.json = json;
         encoded
@@ -66,25 +72,18 @@ impl RecordEncoder {
 
     pub fn encode_text(&mut self, text: &[u8], layout: &Layout, id: MessageId) -> Encoded {
         self.conventions.forget();
-        let encoded = match &self.target {
+        let compiled = match &self.target {
+            Target::Ready(compiled) => compiled,
             Target::Skip(skip) => return Encoded::Skipped(skip.clone()),
-            Target::Ready(compiled) => compiled.encode(
-                (text, layout),
-                &Stamp::new(id, Moment::now_micros()),
-                &self.conventions,
-                &mut self.scratch,
-            ),
         };
-        encoded.unwrap_or_else(|failure| self.invalid(text, layout, id, failure))
+        let stamp = Stamp::new(id, Moment::now_micros());
+        match compiled.encode(text, layout, &stamp, &self.conventions, &mut self.scratch) {
+            Ok(encoded) => encoded,
+            Err(failure) => self.invalid(text, layout, id, failure),
+        }
     }
 
-    fn invalid(
-        &self,
-        text: &[u8],
-        layout: &Layout,
-        id: MessageId,
-        (stage, problem): (Stage, Problem),
-    ) -> Encoded {
+    fn invalid(&self, text: &[u8], layout: &Layout, id: MessageId, failure: Failure) -> Encoded {
         let pipeline = match &self.target {
             Target::Skip(skip) => return Encoded::Skipped(skip.clone()),
             Target::Ready(compiled) => compiled.pipeline.clone(),
@@ -95,9 +94,8 @@ impl RecordEncoder {
             layout: layout.clone(),
             ..FirstRun::default()
         });
-        let record = Payload::Record(text.to_vec(), first_run);
-        Encoded::Invalid(Box::new(DeadLetter::of_record(
-            id, &self.key, stage, &problem, record,
-        )))
+        let payload = Payload::Record(text.to_vec(), first_run);
+        let letter = DeadLetter::of_record(id, &self.key, failure.stage, &failure.problem, payload);
+        Encoded::Invalid(Box::new(letter))
     }
 }

@@ -1,154 +1,143 @@
 //! Finds and compiles what a schema key needs, and keeps that fresh.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::RecordEncoder;
 use super::builders::{Builder, Builders, Pipelines};
-use super::choice::{Chosen, Misfit, PassedOver, Reach};
-use super::compiled::{Compiled, Purpose};
+use super::choice::{Chooser, Chosen, Misfit, PassedOver, Reach};
+use super::compiled::{Compiled, KeySettings};
 use super::properties::Properties;
-use crate::config::{Config, Subject, Version};
+use super::record_encoder::RecordEncoder;
+use super::target::{Cached, Target, TargetCache};
+use crate::config::{Config, Version};
 use crate::error::{Result, error};
 use crate::model::outcome::Skip;
-use crate::registry::{Lookup, REFRESH, Registered, SchemaFinder, is_rule_refusal};
+use crate::registry::{Lookup, Registered, SchemaFinder, is_rule_refusal};
 use crate::support::names::{excerpt, suggestion};
 use crate::value::Lean;
 
-/// How long a failure is given to further callers, so that they do not each wait for their own.
-const FAILURE_LIFE: Duration = Duration::from_secs(1);
-
-/// What becomes of the records of a schema key.
-#[derive(Clone, Debug)]
-pub(crate) enum Target {
-    Ready(Arc<Compiled>),
-    Skip(Skip),
-}
-
-#[derive(Clone, Copy, PartialEq)]
+/// What the messages are for.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Mode {
+    /// They never reach a broker, so a schema id may be made up.
     Encode,
+    /// They are checked as if they would be sent, even if the config is not enabled.
     DryRun,
     Publish,
 }
 
-/// A configured key, which has a subject, a version and builders.
+/// A schema key that has a subject, a version and builders.
 pub(crate) struct Configured<'a> {
     pub subject: &'a str,
     pub version: Version,
     pub builders: &'a Builders,
 }
 
-#[derive(Default)]
-struct Slot {
-    /// The last answer, and when it is to be asked for again.
-    known: Mutex<Option<(Result<Target>, Instant)>>,
-    /// Held while the registry is asked.
-    asking: tokio::sync::Mutex<()>,
-    passed_over: Mutex<Option<PassedOver>>,
-}
-
+/// Gives the [`Target`] of each schema key.
 pub(crate) struct Resolver {
     pub config: Config,
-    pub(crate) pipelines: Pipelines,
-    pub(crate) schemas: SchemaFinder,
-    properties: HashMap<String, Properties>,
-    purpose: Mode,
-    slots: HashMap<String, Slot>,
+    pub pipelines: Pipelines,
+    pub schemas: SchemaFinder,
+    mode: Mode,
+    /// It has an entry for each schema key of the config.
+    keys: HashMap<String, KeyState>,
+}
+
+struct KeyState {
+    properties: Properties,
+    cache: TargetCache,
 }
 
 impl Resolver {
-    pub fn new(config: Config, purpose: Mode) -> Result<Arc<Resolver>> {
-        let subjects = &config.schemas.subjects;
-        let compile = |(key, subject): (&String, &Subject)| {
-            Ok((key.clone(), Properties::compile(&config, key, subject)?))
+    pub fn new(config: Config, mode: Mode) -> Result<Arc<Resolver>> {
+        let pipelines = match Pipelines::load(&config) {
+            Ok(pipelines) => pipelines,
+            // A publisher that is switched off must open, whatever state its pipelines are in.
+            Err(_) if mode == Mode::Publish && !config.enabled => Pipelines::default(),
+            Err(cause) => return Err(cause),
         };
-        let slot = |key: &String| (key.clone(), Slot::default());
-        // A config that is switched off must open, whatever state its pipelines are in.
-        let pipelines = Pipelines::load(&config).or_else(|cause| {
-            if config.enabled || purpose != Mode::Publish {
-                Err(cause)
-            } else {
-                Ok(Pipelines::default())
-            }
-        })?;
+        let schemas = SchemaFinder::new(&config, mode == Mode::Publish)?;
+        let mut keys = HashMap::new();
+        for (key, subject) in &config.schemas.subjects {
+            let state = KeyState {
+                properties: Properties::compile(&config, key, subject)?,
+                cache: TargetCache::default(),
+            };
+            keys.insert(key.clone(), state);
+        }
         Ok(Arc::new(Resolver {
-            pipelines,
-            schemas: SchemaFinder::new(&config, purpose == Mode::Publish)?,
-            properties: subjects.iter().map(compile).collect::<Result<_>>()?,
-            slots: subjects.keys().map(slot).collect(),
-            purpose,
             config,
+            pipelines,
+            schemas,
+            mode,
+            keys,
         }))
     }
 
     pub async fn record_encoder(self: &Arc<Self>, key: &str) -> Result<RecordEncoder> {
-        RecordEncoder::new(
-            key,
-            self.target(key).await?,
-            &self.config.input,
-            Lean::Point,
-        )
+        let target = self.target(key).await?;
+        RecordEncoder::new(key, target, &self.config.input, Lean::Point)
     }
 
     /// Waits for the registry only the first time. A skip is logged.
     pub async fn target(self: &Arc<Self>, key: &str) -> Result<Target> {
-        let target = match (self.current(key, &Handle::current()), self.slots.get(key)) {
-            (Some(known), _) => known?,
-            (None, None) => self.resolve(key, None).await?,
-            (None, Some(slot)) => {
-                let _asking = slot.asking.lock().await;
-                match self.current(key, &Handle::current()) {
-                    Some(known) => known?,
-                    None => slot.keep(self.resolve(key, None).await)?,
-                }
-            }
-        };
+        let target = self.cached_or_resolved(key).await?;
         match &target {
+            Target::Ready(_) => {}
             Target::Skip(skip @ Skip::Disabled) => {
-                tracing::info!("skipping {}: {}", excerpt(key), skip.reason())
+                tracing::info!("skipping {}: {}", excerpt(key), skip.reason());
             }
             Target::Skip(skip) => tracing::warn!("skipping {}: {}", excerpt(key), skip.reason()),
-            Target::Ready(_) => {}
         }
         Ok(target)
     }
 
-    /// The last answer, with no waiting. One that is old is still given, while a new one is fetched.
-    pub fn current(self: &Arc<Self>, key: &str, runtime: &Handle) -> Option<Result<Target>> {
-        let mut known = self
-            .slots
-            .get(key)?
-            .known
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let (answer, renew_at) = known.as_mut()?;
-        let now = tokio::time::Instant::now().into_std();
-        if *renew_at <= now {
-            if !lasts(answer) {
-                return None;
-            }
-            *renew_at = now + REFRESH;
-            let (resolver, key) = (Arc::clone(self), key.to_owned());
-            runtime.spawn(async move {
-                match resolver.resolve(&key, None).await {
-                    Ok(target) => drop(resolver.slots[&key].keep(Ok(target))),
-                    Err(cause) if is_rule_refusal(&cause) => {
-                        drop(resolver.slots[&key].keep(Err(cause)))
-                    }
-                    Err(cause) => tracing::warn!("keeping the last good schema of {key}: {cause}"),
-                }
-            });
+    async fn cached_or_resolved(self: &Arc<Self>, key: &str) -> Result<Target> {
+        let runtime = Handle::current();
+        if let Some(answer) = self.current(key, &runtime) {
+            return answer;
         }
-        Some(answer.clone())
+        // Callers can name any key, so the answer for one that the config lacks is not kept.
+        let Some(KeyState { cache, .. }) = self.keys.get(key) else {
+            return self.resolve(key, None).await;
+        };
+        let _asking = cache.asking.lock().await;
+        // Another caller may have got the answer while this one waited for the lock.
+        if let Some(answer) = self.current(key, &runtime) {
+            return answer;
+        }
+        let answer = self.resolve(key, None).await;
+        cache.put(answer.clone());
+        answer
     }
 
-    /// Asks the source of schemas now. `pipeline` takes the place of the subject's own, and is missing config if it has gone.
+    /// The last answer, with no waiting. An old one is still given while a new one is fetched.
+    pub fn current(self: &Arc<Self>, key: &str, runtime: &Handle) -> Option<Result<Target>> {
+        match self.keys.get(key)?.cache.get() {
+            Cached::Fresh(answer) => Some(answer),
+            Cached::Stale(answer) => {
+                runtime.spawn(Arc::clone(self).refresh(key.to_owned()));
+                Some(answer)
+            }
+            Cached::Missing => None,
+        }
+    }
+
+    async fn refresh(self: Arc<Self>, key: String) {
+        match self.resolve(&key, None).await {
+            Err(cause) if !is_rule_refusal(&cause) => {
+                tracing::warn!("keeping the last good schema of {key}: {cause}");
+            }
+            answer => self.keys[&key].cache.put(answer),
+        }
+    }
+
+    /// Works the answer out afresh. `pipeline` takes the place of the subject's own, and counts as
+    /// missing config if it no longer exists.
     pub async fn resolve(&self, key: &str, pipeline: Option<&str>) -> Result<Target> {
-        if !self.config.enabled && self.purpose != Mode::DryRun {
+        if !self.config.enabled && self.mode != Mode::DryRun {
             return Ok(Target::Skip(Skip::Disabled));
         }
         let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
@@ -158,133 +147,122 @@ impl Resolver {
             Err(cause) if pipeline.is_some() => return missing(cause.to_string()),
             Err(cause) => return Err(cause),
         };
-        let Chosen {
-            compiled,
-            passed_over,
-        } = match self.choose(&configured, Reach::Online).await? {
+        let chosen = match self.choose(&configured, Reach::Online).await? {
             Ok(chosen) => chosen,
             Err(Misfit::NoBuilder(reason)) => return missing(reason),
             Err(Misfit::BuilderDoesNotFit(cause)) => return Err(cause),
         };
         if pipeline.is_none() {
-            self.note_passed_over(key, passed_over);
+            self.note_passed_over(key, chosen.passed_over);
         }
-        let has_real_broker = self
-            .config
-            .broker
-            .as_ref()
-            .is_some_and(|broker| !broker.is_local());
-        if compiled.has_made_up_id() && self.purpose != Mode::Encode && has_real_broker {
+        if chosen.compiled.has_made_up_id() && self.needs_real_ids() {
             let lookup = Lookup::Version(configured.subject.to_owned(), configured.version);
             return Err(error!(
                 Config,
-                "{lookup} has no id from a registry, and with a made-up one consumers would read another schema; set registry_url, record the id with `avropub schema pull`, or use `framing: single-object`"
+                "{lookup} has no id from a registry, and with a made-up one consumers would read \
+                 another schema; set registry_url, record the id with `avropub schema pull`, \
+                 or use `framing: single-object`"
             ));
         }
-        Ok(Target::Ready(Arc::new(compiled)))
+        Ok(Target::Ready(Arc::new(chosen.compiled)))
+    }
+
+    /// Whether the messages are for a real broker, whose consumers look ids up in a registry.
+    fn needs_real_ids(&self) -> bool {
+        match &self.config.broker {
+            Some(broker) => self.mode != Mode::Encode && !broker.is_local(),
+            None => false,
+        }
     }
 
     /// The newer version that was not used when the key was last resolved, if there was one.
     pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
-        self.slots
-            .get(key)?
-            .passed_over
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.keys.get(key)?.cache.passed_over().clone()
     }
 
-    /// Logs it only if it is news, as a key is resolved again every few minutes.
+    /// It is logged only when it changes, because a key is resolved again every few minutes.
     fn note_passed_over(&self, key: &str, passed_over: Option<PassedOver>) {
-        let Some(slot) = self.slots.get(key) else {
-            return;
-        };
-        let mut known = slot
-            .passed_over
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        if let Some(news) = passed_over.as_ref().filter(|_| *known != passed_over) {
+        let mut known = self.keys[key].cache.passed_over();
+        if *known != passed_over
+            && let Some(news) = &passed_over
+        {
             tracing::warn!("{key}: {news}");
         }
         *known = passed_over;
     }
 
-    /// The inner error says what config is missing.
-    pub(crate) fn configured(
+    /// Looks the key up in the config and the pipelines. The outer error is a mistake in them, and
+    /// the inner one says what is missing from them.
+    pub fn configured(
         &self,
         key: &str,
         pipeline: Option<&str>,
     ) -> Result<Result<Configured<'_>, String>> {
+        let missing = |reason: String| Ok(Err(reason));
         let subjects = &self.config.schemas.subjects;
         let Some(entry) = subjects.get(key) else {
             let nearest = suggestion(key, subjects.keys().map(String::as_str));
-            return Ok(Err(format!(
-                "amqp.schemas.subjects has no schema key {:?}{nearest}",
-                excerpt(key)
-            )));
+            let shown = excerpt(key);
+            return missing(format!(
+                "amqp.schemas.subjects has no schema key {shown:?}{nearest}"
+            ));
         };
-        let builders = self
-            .pipelines
-            .find(key, pipeline.or(entry.pipeline.as_deref()));
-        Ok(match (&entry.subject, entry.version) {
-            (None, _) => Err(format!("amqp.schemas.subjects.{key} has no subject")),
-            (_, None) => Err(format!("amqp.schemas.subjects.{key} has no version")),
-            (Some(subject), Some(version)) => match (builders?, version) {
-                (None, _) => Err(format!("no pipeline has a builder for {key}")),
-                (Some(builders), Version::Number(number)) if builders.get(number).is_none() => {
-                    Err(no_builder(builders, number))
-                }
-                (Some(builders), _) => Ok(Configured {
-                    subject,
-                    version,
-                    builders,
-                }),
-            },
-        })
+        let Some(subject) = &entry.subject else {
+            return missing(format!("amqp.schemas.subjects.{key} has no subject"));
+        };
+        let Some(version) = entry.version else {
+            return missing(format!("amqp.schemas.subjects.{key} has no version"));
+        };
+        let pipeline = pipeline.or(entry.pipeline.as_deref());
+        let Some(builders) = self.pipelines.find(key, pipeline)? else {
+            return missing(format!("no pipeline has a builder for {key}"));
+        };
+        if let Version::Number(number) = version
+            && builders.get(number).is_none()
+        {
+            return missing(builders.why_none_for(number));
+        }
+        Ok(Ok(Configured {
+            subject,
+            version,
+            builders,
+        }))
     }
 
-    /// `builders` are those of a key that has a subject.
-    pub(crate) fn compile(
+    /// Picks the version that a key is encoded as, and compiles its builder. The inner error says
+    /// why no version fits.
+    pub async fn choose(
+        &self,
+        configured: &Configured<'_>,
+        reach: Reach,
+    ) -> Result<Result<Chosen, Misfit>> {
+        let chooser = Chooser {
+            schemas: &self.schemas,
+            reach,
+            builders: configured.builders,
+            settings: self.settings_for(configured.builders),
+        };
+        chooser.choose(configured.version).await
+    }
+
+    /// `builders` must be those of a key that has a subject.
+    pub fn compile(
         &self,
         builders: &Builders,
         builder: &Builder,
         registered: Arc<Registered>,
     ) -> Result<Compiled> {
+        Compiled::new(builder, registered, &self.settings_for(builders))
+    }
+
+    fn settings_for<'a>(&'a self, builders: &'a Builders) -> KeySettings<'a> {
         let entry = &self.config.schemas.subjects[&builders.key];
-        let purpose = Purpose {
+        KeySettings {
             pipeline: &builders.pipeline,
             subject: entry.subject.as_deref().unwrap_or_default(),
             framing: entry.framing,
-            properties: &self.properties[&builders.key],
+            properties: &self.keys[&builders.key].properties,
             input: &self.config.input,
-        };
-        Compiled::new(builder, registered, &purpose)
-    }
-}
-
-pub(crate) fn no_builder(builders: &Builders, version: u32) -> String {
-    let Builders { pipeline, key, .. } = builders;
-    format!(
-        "the pipeline {pipeline} has no builder for version {version} of {key} (avro_schema_version_{version} or any_version)"
-    )
-}
-
-/// Whether an answer stands until a refresh replaces it. A refusal for a rule does, so that a run that is under way
-/// sees it and stops.
-fn lasts(answer: &Result<Target>) -> bool {
-    answer.as_ref().err().is_none_or(is_rule_refusal)
-}
-
-impl Slot {
-    fn keep(&self, answer: Result<Target>) -> Result<Target> {
-        let renew_at = tokio::time::Instant::now().into_std()
-            + if lasts(&answer) {
-                REFRESH
-            } else {
-                FAILURE_LIFE
-            };
-        *self.known.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((answer.clone(), renew_at));
-        answer
+        }
     }
 }

@@ -1,169 +1,207 @@
-//! Encodes the later half of the records at hand on another thread, while the first does the rest.
+//! Encodes a large file on two threads, which saves about a quarter of the time.
 //!
-//! The first thread still visits every record in order, and takes a result from here only if it is
-//! the one that it would have reached itself. So failures, and records that teach the input's
-//! conventions something, are left for it to do again.
+//! Each time the reader has filled its buffer, the later half of the records in it is copied to a
+//! helper thread as a [`Job`]. The main thread encodes the earlier half meanwhile. It still visits
+//! every record in order, and takes a result from the helper only if it would have reached the same
+//! one itself. So it encodes a record again if:
+//!
+//! - the record failed, since the main thread makes the dead letters;
+//! - the schema has changed since the job was sent;
+//! - some record has since proved the input's date order or decimal mark.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
 
-use super::Encoded;
 use super::compiled::{Compiled, Scratch};
+use super::encoded::Encoded;
 use crate::input::{Layout, Reader};
 use crate::limits;
 use crate::support::message_id::MessageId;
 use crate::template::Stamp;
 use crate::value::{Conventions, Evidence};
 
-/// The most that a share's messages take before the rest of it is left undone.
-const SHARE_BYTES: usize = 2 * limits::MIB;
+/// A job's records take about half of the reader's buffer.
+const JOB_TEXT_BYTES: usize = limits::MIB / 2 + limits::MIB / 8;
+/// Once a job's messages take this much, the rest of its records are left to the main thread.
+const MOST_RESULT_BYTES: usize = 2 * limits::MIB;
 
+/// The main thread's end of the helper. Dropping it ends the helper.
 pub(super) struct SecondCore {
-    shares: Sender<Share>,
-    done: Receiver<Share>,
-    given: Option<Given>,
+    jobs: Sender<Job>,
+    finished: Receiver<Finished>,
+    state: State,
 }
 
-/// Records that go to the thread, and come back with their results.
-struct Share {
-    compiled: Arc<Compiled>,
-    conventions: Conventions,
+enum State {
+    Idle,
+    /// The helper has a job, whose first record has this position in the input.
+    Working {
+        first_position: u64,
+    },
+    Finished(Box<Finished>),
+}
+
+/// All that a record's message depends on, other than the record and its position.
+pub(super) struct JobSettings {
+    pub compiled: Arc<Compiled>,
+    pub conventions: Conventions,
+    pub seed: MessageId,
+    pub now: i64,
+}
+
+/// Consecutive records for the helper to encode.
+struct Job {
+    settings: JobSettings,
     layout: Layout,
-    seed: MessageId,
-    now: i64,
-    /// The first record's position in the input.
-    first: u64,
+    first_position: u64,
+    /// The records' text, one after another.
     text: Vec<u8>,
+    /// Where each record ends in `text`.
     ends: Vec<usize>,
-    results: Vec<Option<Encoded>>,
 }
 
-struct Given {
-    first: u64,
+/// What the helper made of a job.
+struct Finished {
+    first_position: u64,
+    /// It has `None` for a record that failed, and may stop short of the job's last record.
+    results: Vec<Option<Encoded>>,
+    /// The results hold only for this builder and this evidence.
+    compiled: Arc<Compiled>,
     evidence: Evidence,
-    back: Option<Share>,
+    zone_was_applied: bool,
 }
 
 impl SecondCore {
-    /// `None` if there is no second core, or no thread to be had.
+    /// It gives `None` if the machine has one core, or a thread cannot be started.
     pub fn start() -> Option<SecondCore> {
-        std::thread::available_parallelism()
-            .ok()
-            .filter(|cores| cores.get() > 1)?;
-        let ((shares, waiting), (finished, done)) = (channel::<Share>(), channel());
+        if thread::available_parallelism().ok()?.get() < 2 {
+            return None;
+        }
+        let (job_sender, job_receiver) = channel::<Job>();
+        let (finished_sender, finished_receiver) = channel();
         let work = move || {
-            waiting
-                .into_iter()
-                .try_for_each(|share| finished.send(share.encoded()).ok())
+            for job in job_receiver {
+                if finished_sender.send(job.run()).is_err() {
+                    break;
+                }
+            }
         };
-        std::thread::Builder::new()
-            .name("avropub-encode".into())
-            .spawn(work)
-            .ok()?;
+        let helper = thread::Builder::new().name("avropub-encode".into());
+        helper.spawn(work).ok()?;
         Some(SecondCore {
-            shares,
-            done,
-            given: None,
+            jobs: job_sender,
+            finished: finished_receiver,
+            state: State::Idle,
         })
     }
 
-    /// Shares out the records that `reader` has just read, of which the first is at `position`.
-    pub fn share(
-        &mut self,
-        reader: &mut Reader,
-        position: u64,
-        compiled: &Arc<Compiled>,
-        conventions: &Conventions,
-        (seed, now): (MessageId, i64),
-    ) {
-        // A share that was never asked for must not be taken for this one.
-        if self.given.take().is_some_and(|given| given.back.is_none()) {
-            drop(self.done.recv());
-        }
+    /// Sends the helper the later half of the records that `reader` has just read. The first of all
+    /// those records is at `position` in the input.
+    pub fn send_later_half(&mut self, reader: &mut Reader, position: u64, settings: JobSettings) {
+        // Results that were never asked for must not be taken for those of the new job.
+        self.wait();
+        self.state = State::Idle;
+
         let layout = reader.layout().clone();
         let records = reader.at_hand();
         let kept = records.len() / 2;
-        let (mut text, mut ends) = (
-            Vec::with_capacity(limits::MIB / 2 + limits::MIB / 8),
-            Vec::with_capacity(kept + 1),
-        );
-        for record in records.skip(kept).map_while(|record| record) {
+        let first_position = position + kept as u64;
+        let mut text = Vec::with_capacity(JOB_TEXT_BYTES);
+        let mut ends = Vec::with_capacity(kept + 1);
+        for record in records.skip(kept) {
+            let Some(record) = record else { break };
             text.extend_from_slice(record);
             ends.push(text.len());
         }
-        let (first, evidence) = (position + kept as u64, conventions.evidence());
-        let (compiled, conventions) = (Arc::clone(compiled), conventions.clone());
-        let share = Share {
-            compiled,
-            conventions,
+        if ends.is_empty() {
+            return;
+        }
+        let job = Job {
+            settings,
             layout,
-            seed,
-            now,
-            first,
+            first_position,
             text,
             ends,
-            results: Vec::new(),
         };
-        let is_sent = !share.ends.is_empty() && self.shares.send(share).is_ok();
-        self.given = is_sent.then_some(Given {
-            first,
-            evidence,
-            back: None,
-        });
+        if self.jobs.send(job).is_ok() {
+            self.state = State::Working { first_position };
+        }
     }
 
-    /// The result for the record at `position`, if it has one.
+    /// The helper's result for the record at `position`, if it has one that still holds. This waits
+    /// for the helper when the main thread reaches the job's first record.
     #[inline]
-    pub fn take(
+    pub fn take_result(
         &mut self,
         position: u64,
         compiled: &Arc<Compiled>,
         conventions: &Conventions,
     ) -> Option<Encoded> {
-        let given = self
-            .given
-            .as_mut()
-            .filter(|given| position >= given.first)?;
-        if given.back.is_none() {
-            given.back = self.done.recv().ok();
+        if let State::Working { first_position } = self.state
+            && position >= first_position
+        {
+            self.wait();
         }
-        let share = given.back.as_mut()?;
-        let encoded = share
-            .results
-            .get_mut((position - given.first) as usize)?
-            .take()?;
-        let is_true =
-            Arc::ptr_eq(&share.compiled, compiled) && given.evidence == conventions.evidence();
-        if is_true && share.conventions.zone_was_applied() {
+        let State::Finished(finished) = &mut self.state else {
+            return None;
+        };
+        if !Arc::ptr_eq(&finished.compiled, compiled) || finished.evidence != conventions.evidence()
+        {
+            return None;
+        }
+        let index = position.checked_sub(finished.first_position)?;
+        let encoded = finished.results.get_mut(index as usize)?.take()?;
+        if finished.zone_was_applied {
             conventions.apply_zone();
         }
-        is_true.then_some(encoded)
+        Some(encoded)
+    }
+
+    /// Waits for the helper to finish its job, if it has one.
+    fn wait(&mut self) {
+        if let State::Working { .. } = self.state {
+            self.state = match self.finished.recv() {
+                Ok(finished) => State::Finished(Box::new(finished)),
+                Err(_) => State::Idle,
+            };
+        }
     }
 }
 
-impl Share {
-    fn encoded(mut self) -> Share {
-        let (mut scratch, evidence) = (
-            Scratch::with_own_route(&self.compiled),
-            self.conventions.evidence(),
-        );
-        let (mut start, mut size) = (0, 0);
-        self.results.reserve(self.ends.len());
-        for (position, &end) in (self.first..).zip(&self.ends) {
-            let (record, stamp) = (
-                (&self.text[start..end], &self.layout),
-                Stamp::new(self.seed.nth(position), self.now),
-            );
-            let encoded = self
-                .compiled
-                .encode(record, &stamp, &self.conventions, &mut scratch)
-                .ok();
-            (start, size) = (end, size + encoded.as_ref().map_or(0, Encoded::size));
-            if size > SHARE_BYTES || self.conventions.evidence() != evidence {
+impl Job {
+    fn run(self) -> Finished {
+        let JobSettings {
+            compiled,
+            conventions,
+            seed,
+            now,
+        } = self.settings;
+        let evidence = conventions.evidence();
+        let mut scratch = Scratch::with_own_route(&compiled);
+        let mut results = Vec::with_capacity(self.ends.len());
+        let mut result_bytes = 0;
+        let mut start = 0;
+        for (position, end) in (self.first_position..).zip(self.ends) {
+            let text = &self.text[start..end];
+            start = end;
+            let stamp = Stamp::new(seed.nth(position), now);
+            let result = compiled.encode(text, &self.layout, &stamp, &conventions, &mut scratch);
+            if let Ok(encoded) = &result {
+                result_bytes += encoded.size();
+            }
+            // The main thread must see for itself a record that proves one of the conventions.
+            if conventions.evidence() != evidence || result_bytes > MOST_RESULT_BYTES {
                 break;
             }
-            self.results.push(encoded);
+            results.push(result.ok());
         }
-        self
+        Finished {
+            first_position: self.first_position,
+            results,
+            compiled,
+            evidence,
+            zone_was_applied: conventions.zone_was_applied(),
+        }
     }
 }

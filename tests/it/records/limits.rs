@@ -1,4 +1,4 @@
-//! Past a limit comes a refusal that names it. Below it, size and depth are no trouble.
+//! Input that exceeds a limit is refused with the limit named, and input within it is read.
 
 use serde_json::json;
 
@@ -7,7 +7,8 @@ use crate::support::block_on;
 
 #[test]
 fn an_outsize_record_is_dead_and_the_next_is_read() {
-    let (rig, long) = (Rig::through(&[("v", "string")]), "x".repeat(17 << 20));
+    let rig = Rig::through(&[("v", "string")]);
+    let long = "x".repeat(17 << 20);
     for form in [
         "{\"v\": \"a\"}\n{\"v\": \"X\"}\n{\"v\": \"b\"}",
         r#"[{"v": "a"}, {"v": "X"}, {"v": "b"}]"#,
@@ -201,10 +202,9 @@ fn a_short_body_cannot_claim_an_endless_value() {
     ] {
         let rig = Rig::through(&[("v", ty)]);
         let message = rig.messages(format!(r#"{{"v": {record}}}"#)).remove(0);
-        let (mut decoder, body) = (
-            avropub::Decoder::open(&rig.config()).unwrap(),
-            [&message.body()[..5], datum].concat(),
-        );
+        let mut decoder = avropub::Decoder::open(&rig.config()).unwrap();
+        let frame = &message.body()[..5];
+        let body = [frame, datum].concat();
         let error = block_on(decoder.decode(message.headers(), &body))
             .unwrap_err()
             .to_string();

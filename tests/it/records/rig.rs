@@ -15,11 +15,15 @@ pub const ANY: &str = r#"["null", "boolean", "long", "double", "string",
 pub const TIMESTAMP: &str = r#"{"type": "long", "logicalType": "timestamp-millis"}"#;
 pub const DATE: &str = r#"{"type": "int", "logicalType": "date"}"#;
 
-/// A record schema. A type that is one word needs no quotes, and may be followed by `, "default": ...`.
+/// A record schema with these names and types for its fields. A type that is one word needs no
+/// quotes. Any other is JSON, and may be followed by `, "default": ...`.
 pub fn record(name: &str, fields: &[(&str, &str)]) -> String {
-    let field = |(name, ty): &(&str, &str)| match ty.starts_with(char::is_alphabetic) {
-        true => format!(r#"{{"name": "{name}", "type": "{ty}"}}"#),
-        false => format!(r#"{{"name": "{name}", "type": {ty}}}"#),
+    let field = |(name, ty): &(&str, &str)| {
+        if ty.starts_with(char::is_alphabetic) {
+            format!(r#"{{"name": "{name}", "type": "{ty}"}}"#)
+        } else {
+            format!(r#"{{"name": "{name}", "type": {ty}}}"#)
+        }
     };
     let fields: Vec<_> = fields.iter().map(field).collect();
     format!(
@@ -28,17 +32,20 @@ pub fn record(name: &str, fields: &[(&str, &str)]) -> String {
     )
 }
 
+/// A project, and the schema key that its records are encoded with.
 pub struct Rig {
     pub project: Project,
     pub key: &'static str,
 }
 
 /// A pipe that delivers one byte at a time.
-struct Trickle(Cursor<Vec<u8>>);
+struct Trickle {
+    bytes: Cursor<Vec<u8>>,
+}
 
 impl Read for Trickle {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        (&mut self.0).take(1).read(buffer)
+        self.bytes.by_ref().take(1).read(buffer)
     }
 }
 
@@ -47,7 +54,8 @@ pub fn file(bytes: impl AsRef<[u8]>) -> Input {
 }
 
 pub fn pipe(bytes: impl AsRef<[u8]>) -> Input {
-    Input::reader("in", Trickle(Cursor::new(bytes.as_ref().to_vec())))
+    let bytes = Cursor::new(bytes.as_ref().to_vec());
+    Input::reader("in", Trickle { bytes })
 }
 
 impl Rig {
@@ -83,14 +91,18 @@ impl Rig {
     /// What each record gave, and the error that stopped the run.
     pub fn encode(&self, input: Input) -> (Vec<Encoded>, Option<String>) {
         let mut records = Vec::new();
-        let ended = Encoder::open(self.config())
-            .and_then(|encoder| block_on(encoder.read(self.key, vec![input])))
-            .and_then(|mut batches| {
-                batches.try_for_each(|batch| batch.map(|batch| records.extend(batch.records)))
-            });
-        (records, ended.err().map(|cause| cause.to_string()))
+        let read_all = || -> avropub::Result<()> {
+            let encoder = Encoder::open(self.config())?;
+            for batch in block_on(encoder.read(self.key, vec![input]))? {
+                records.extend(batch?.records);
+            }
+            Ok(())
+        };
+        let stop = read_all().err().map(|cause| cause.to_string());
+        (records, stop)
     }
 
+    /// The message of each record. It panics if one gives none.
     #[track_caller]
     pub fn messages(&self, text: impl AsRef<[u8]>) -> Vec<Message> {
         let (records, stop) = self.encode(file(text));
@@ -116,11 +128,11 @@ impl Rig {
             Encoded::Invalid(letter) => format!("dead: {letter}"),
             Encoded::Skipped(_) => "skip".to_owned(),
         };
-        records
-            .into_iter()
-            .map(show)
-            .chain(stop.map(|why| format!("stop: {why}")))
-            .collect()
+        let mut outcomes: Vec<String> = records.into_iter().map(show).collect();
+        if let Some(why) = stop {
+            outcomes.push(format!("stop: {why}"));
+        }
+        outcomes
     }
 
     /// Asserts the outcomes of the text, both as a file and as a slow pipe.
@@ -140,12 +152,7 @@ impl Rig {
             "pipe"
         };
         let found = self.outcomes(input);
-        let fits = |(found, expected): (&String, &&str)| match expected.split_at_checked(6) {
-            Some((label @ ("dead: " | "stop: "), words)) => {
-                found.starts_with(label) && found.contains(words)
-            }
-            _ => found == expected || *found == format!(r#"{{"v":{expected}}}"#),
-        };
+        let fits = |(found, expected): (&String, &&str)| is_expected(found, expected);
         assert!(
             found.len() == expected.len() && found.iter().zip(expected).all(fits),
             "from a {kind}, expected {expected:#?}\nbut got {:.3000}\nwith {:.600}",
@@ -154,6 +161,15 @@ impl Rig {
         );
         self
     }
+}
+
+fn is_expected(outcome: &str, expected: &str) -> bool {
+    for label in ["dead: ", "stop: "] {
+        if let Some(words) = expected.strip_prefix(label) {
+            return outcome.starts_with(label) && outcome.contains(words);
+        }
+    }
+    outcome == expected || outcome == format!(r#"{{"v":{expected}}}"#)
 }
 
 /// Asserts what each template string gives for one record.

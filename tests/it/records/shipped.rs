@@ -26,7 +26,8 @@ fn stable(outcome: String) -> Value {
 
 #[test]
 fn every_saved_file_gives_the_messages_of_the_clean_one() {
-    let (rig, folder) = (shipped(), repository("tests/fixtures/files"));
+    let rig = shipped();
+    let folder = repository("tests/fixtures/files");
     let messages = |input| {
         rig.outcomes(input)
             .into_iter()
@@ -34,17 +35,10 @@ fn every_saved_file_gives_the_messages_of_the_clean_one() {
             .collect::<Vec<_>>()
     };
     let clean = messages(file(fs::read(folder.join("clean.jsonl")).unwrap()));
-    assert_eq!(
-        clean
-            .iter()
-            .map(|message| &message["sampleName"])
-            .collect::<Vec<_>>(),
-        ["Müller; fern, 7", "007", "moss & lichen"]
-    );
-    for path in fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-    {
+    let sample_names: Vec<_> = clean.iter().map(|message| &message["sampleName"]).collect();
+    assert_eq!(sample_names, ["Müller; fern, 7", "007", "moss & lichen"]);
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
         let bytes = fs::read(&path).unwrap();
         assert_eq!(messages(file(&bytes)), clean, "{}", path.display());
         assert_eq!(
@@ -84,7 +78,8 @@ fn the_pacbio_pipeline_maps_each_kind_of_source_and_use() {
         [
             "primary|library|TRAC-2-1041|Quercus robur 12|none||2026-09-14T08:15:00Z",
             "derived|library|TRAC-2-1041|Quercus robur 12|pool|TRAC-2-1077|2026-09-14T10:42:30Z",
-            "derived|pool|TRAC-2-1077|Quercus robur 12: Bombus 007|run|RUN-318:1:A1|2026-09-15T13:05:10Z",
+            "derived|pool|TRAC-2-1077|Quercus robur 12: Bombus 007|\
+             run|RUN-318:1:A1|2026-09-15T13:05:10Z",
             "derived|request|GEN-88213|Bombus 007|library|TRAC-2-1052|2026-09-13T16:20:00Z",
         ]
     );
@@ -100,7 +95,8 @@ fn the_shipped_pipelines_pass_check_and_their_own_tests() {
 #[test]
 fn a_dry_run_lists_every_bad_row_and_shows_the_first_messages() {
     let mut records = [1, 2, 3].map(aliquot);
-    (records[0]["volume"], records[2]["source_type"]) = (json!(-1), json!("tube"));
+    records[0]["volume"] = json!(-1);
+    records[2]["source_type"] = json!("tube");
     let ran = Project::shipped()
         .pipe("publish-volumes --dry-run", json_lines(records))
         .exits(1);

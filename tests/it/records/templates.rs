@@ -4,9 +4,10 @@ use avropub::{Header, Priority};
 use serde_json::json;
 
 use super::rig::{ANY, DATE, Rig, TIMESTAMP, file, parse, record, templates_give};
+use crate::support::json_lines;
 
-const RECORD: &str = r#"{"s": " Oak <&> ", "n": 17.60, "z": null, "len": 3, "uuid": "u", "code": "{{n}}",
-    "l": [4, 5], "o": {"p": {"q": 1}}, "Sample Name": "x"}"#;
+const RECORD: &str = r#"{"s": " Oak <&> ", "n": 17.60, "z": null, "len": 3, "uuid": "u",
+    "code": "{{n}}", "l": [4, 5], "o": {"p": {"q": 1}}, "Sample Name": "x"}"#;
 
 #[test]
 fn one_expression_keeps_its_type_and_anything_more_gives_text() {
@@ -67,7 +68,8 @@ fn each_helper_does_its_job() {
 
 #[test]
 fn time_reads_a_format_a_zone_or_a_unit() {
-    let record = r#"{"t": "25|08|2026 1200", "w": "2026-08-25 12:00", "s": 1787659200.5, "x": 46259.5, "ms": 1787659200000}"#;
+    let record = r#"{"t": "25|08|2026 1200", "w": "2026-08-25 12:00",
+        "s": 1787659200.5, "x": 46259.5, "ms": 1787659200000}"#;
     let cases = [
         (
             "{{time t format='%d|%m|%Y %H%M' zone='Europe/London'}}",
@@ -152,11 +154,6 @@ fn conditions_give_the_same_answer_for_json_and_for_a_table() {
             ("null", "NULL", false),
             ("false", "FALSE", false),
             ("false", "no", false),
-        ],
-    );
-    holds(
-        "{{x}}",
-        &[
             ("0", "0.00", false),
             (r#""""#, "", false),
             ("[]", "[]", false),
@@ -207,7 +204,10 @@ fn a_condition_refuses_what_it_cannot_tell() {
 
 #[test]
 fn match_picks_the_equal_case_or_else() {
-    let cases = r#"$match: "{{x}}", $cases: {1: one, "2.10": ten, "2.1": "{{x}}!", null: none, Pool: pool}"#;
+    let cases = concat!(
+        r#"$match: "{{x}}", "#,
+        r#"$cases: {1: one, "2.10": ten, "2.1": "{{x}}!", null: none, Pool: pool}"#
+    );
     Rig::field("string", &format!("{{{cases}, $else: other}}"))
         .gives(
             "k,x\n1,1.0\n1,2.1\n1,\n1,z\n1,pool\n",
@@ -229,7 +229,8 @@ fn match_picks_the_equal_case_or_else() {
 
 #[test]
 fn each_filters_maps_dedupes_and_joins() {
-    let record = r#"{"p": "P", "z": null, "l": [{"n": 2, "m": [1]}, {"n": 0, "m": []}, {"n": 2, "m": [3, null]}]}"#;
+    let record = r#"{"p": "P", "z": null,
+        "l": [{"n": 2, "m": [1]}, {"n": 0, "m": []}, {"n": 2, "m": [3, null]}]}"#;
     for (template, expected) in [
         (r#""{{l}}", $item: "{{n}}""#, "[2,0,2]"),
         (
@@ -241,7 +242,10 @@ fn each_filters_maps_dedupes_and_joins() {
             r#""P0: P1: P2""#,
         ),
         (
-            r#""{{l}}", $item: {$each: "{{m}}", $where: "{{this}}", $item: "{{../../p}}{{../n}}{{this}}", $join: ""}"#,
+            concat!(
+                r#""{{l}}", $item: {$each: "{{m}}", $where: "{{this}}", "#,
+                r#"$item: "{{../../p}}{{../n}}{{this}}", $join: ""}"#
+            ),
             r#"["P21","","P23"]"#,
         ),
         (r#""{{l}}", $item: "{{p}}""#, r#"dead: no key "p""#),
@@ -319,11 +323,15 @@ fn any_version_serves_only_versions_with_no_builder() {
 
 #[test]
 fn the_routing_key_headers_and_priority_may_be_templates() {
-    let subject = r#"{subject: s, version: 1, routing_key: "tube.{{kind}}", correlation_id: "{{kind}}", expiration: "{{life}}",
-        priority: {$match: "{{kind}}", $cases: {a: critical}, $else: 5}, headers: {n: "{{n}}", z: "{{default z null}}", site: uk}}"#;
+    let subject = r#"{subject: s, version: 1, routing_key: "tube.{{kind}}",
+        correlation_id: "{{kind}}", expiration: "{{life}}",
+        priority: {$match: "{{kind}}", $cases: {a: critical}, $else: 5},
+        headers: {n: "{{n}}", z: "{{default z null}}", site: uk}}"#;
     let rig = Rig::field("int", "1").set("amqp.schemas.subjects.k", subject);
-    let sent =
-        rig.messages("{\"kind\": \"a\", \"n\": 2, \"life\": \"30s\"}\n{\"kind\": \"b\", \"n\": \"x\", \"life\": null}");
+    let sent = rig.messages(json_lines([
+        json!({"kind": "a", "n": 2, "life": "30s"}),
+        json!({"kind": "b", "n": "x", "life": null}),
+    ]));
     assert_eq!([sent[0].topic(), sent[1].topic()], ["tube.a", "tube.b"]);
     assert_eq!(
         [sent[0].priority(), sent[1].priority()],

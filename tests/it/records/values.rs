@@ -23,10 +23,8 @@ fn logical(carrier: &str, name: &str) -> String {
 fn each_conversion_gives_fastavros_bytes_or_names_its_fault() {
     let cases = std::fs::read_to_string(repository("tests/fixtures/conversions.jsonl")).unwrap();
     for case in cases.lines().map(parse) {
-        let (rig, record) = (
-            Rig::new(&case["schema"].to_string(), THROUGH),
-            case["record"].as_str().unwrap(),
-        );
+        let rig = Rig::new(&case["schema"].to_string(), THROUGH);
+        let record = case["record"].as_str().unwrap();
         match case["error_names"].as_array() {
             None => assert_eq!(
                 hex(datum(&rig.messages(record)[0])),
@@ -54,11 +52,6 @@ fn integers_are_exact_or_refused() {
             ("-2147483648", "-2147483648"),
             ("-2147483649", "dead: whole number"),
             ("1.5e2", "150"),
-        ],
-    );
-    converts(
-        "int",
-        &[
             (r#"" 007 ""#, "7"),
             (r#""1 234""#, "1234"),
             (r#""−5""#, "-5"),
@@ -118,9 +111,8 @@ fn a_callers_nan_does_not_become_null() {
     let rig = Rig::through(&[("v", r#"["null", "double"]"#)]);
     let encoder = Encoder::open(rig.config()).unwrap();
     for value in [f64::NAN, f64::INFINITY] {
-        let encoded =
-            block_on(encoder.encode("k", &std::collections::BTreeMap::from([("v", Some(value))])))
-                .unwrap();
+        let record = std::collections::BTreeMap::from([("v", Some(value))]);
+        let encoded = block_on(encoder.encode("k", &record)).unwrap();
         assert!(matches!(encoded, Encoded::Invalid(_)), "{encoded:?}");
     }
 }
@@ -133,11 +125,6 @@ fn text_keeps_the_spelling_of_any_scalar() {
             (r#"" 007""#, r#"" 007""#),
             ("1.0E3", r#""1.0E3""#),
             ("true", r#""true""#),
-        ],
-    );
-    converts(
-        "string",
-        &[
             ("null", "dead: got null"),
             ("{}", "dead: text"),
             (r#""\ud800""#, "dead: surrogate"),
@@ -154,11 +141,6 @@ fn booleans_take_their_usual_spellings_and_no_others() {
             (r#""TRUE""#, "true"),
             (r#""no""#, "false"),
             (r#""t""#, "true"),
-        ],
-    );
-    converts(
-        "boolean",
-        &[
             ("2", "dead: true or false"),
             (r#""""#, "dead: true or false"),
         ],
@@ -174,11 +156,6 @@ fn decimals_are_exact_or_refused() {
             ("99.99", r#""99.99""#),
             ("100", "dead: 4 digits"),
             ("1.2300", r#""1.23""#),
-        ],
-    );
-    converts(
-        money,
-        &[
             ("-0.0", r#""0.00""#),
             ("5e-2", r#""0.05""#),
             ("5e-3", "dead: 2 of them"),
@@ -227,9 +204,10 @@ fn a_symbol_may_differ_in_case_while_only_one_is_meant() {
             (r#""in use""#, r#""IN_USE""#),
             (r#""Mm""#, r#""Mm""#),
             (r#""mm""#, "dead: one of"),
+            (r#""A-""#, "dead: one of"),
+            ("0", "dead: one of"),
         ],
     );
-    converts(ty, &[(r#""A-""#, "dead: one of"), ("0", "dead: one of")]);
 }
 
 #[test]
@@ -246,14 +224,11 @@ fn a_time_fits_only_a_type_that_holds_all_of_it() {
         &[
             (r#""09:00Z""#, "dead: a timestamp"),
             (r#""0000-00-00 00:00:00""#, "dead: a timestamp"),
+            (
+                r#""1969-12-31T23:59:59.9999Z""#,
+                r#""1969-12-31T23:59:59.999Z""#,
+            ),
         ],
-    );
-    converts(
-        TIMESTAMP,
-        &[(
-            r#""1969-12-31T23:59:59.9999Z""#,
-            r#""1969-12-31T23:59:59.999Z""#,
-        )],
     );
     let local = logical("long", "local-timestamp-micros");
     converts(
@@ -283,11 +258,6 @@ fn a_number_that_is_plainly_in_another_unit_is_refused() {
         &[
             ("0", r#""1970-01-01T00:00:00Z""#),
             ("1611598212212000", "dead: like microseconds"),
-        ],
-    );
-    converts(
-        TIMESTAMP,
-        &[
             ("20260825", "dead: digits of a date"),
             ("46259.5", "dead: spreadsheet"),
         ],
@@ -360,11 +330,6 @@ fn of_two_records_the_one_that_needs_no_conversion_wins() {
         &[
             (r#"{"x": 1}"#, r#"{"x":1}"#),
             (r#"{"A": {"x": 1}}"#, r#"{"x":"1"}"#),
-        ],
-    );
-    converts(
-        &ty,
-        &[
             (r#"{"n.B": {"x": "1"}}"#, r#"{"x":1}"#),
             (r#"{"y": 1}"#, "dead: no field \"y\""),
         ],
@@ -510,20 +475,17 @@ fn the_last_instant_of_9999_is_a_count_in_its_own_unit_and_in_no_other() {
         &[
             ("253402300799999", r#""9999-12-31T23:59:59.999Z""#),
             ("253402300800000", "dead: looks like"),
-        ],
-    );
-    converts(
-        TIMESTAMP,
-        &[
             ("253402214400000", r#""9999-12-31T00:00:00Z""#),
             ("253402300799", "dead: like seconds"),
         ],
     );
     converts(
         &micros,
-        &[("253402300799999999", r#""9999-12-31T23:59:59.999999Z""#)],
+        &[
+            ("253402300799999999", r#""9999-12-31T23:59:59.999999Z""#),
+            ("253402300799999", "dead: like milliseconds"),
+        ],
     );
-    converts(&micros, &[("253402300799999", "dead: like milliseconds")]);
     converts(DATE, &[("2932896", r#""9999-12-31""#)]);
 }
 

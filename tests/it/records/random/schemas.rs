@@ -165,7 +165,7 @@ impl Namer {
         json!({"type": "record", "fields": fields})
     }
 
-    /// A branch that the union cannot have is left out, and the types that it defined are forgotten.
+    /// A branch that the union cannot have is left out, along with the types that it defined.
     fn union(&mut self, shapes: &[Shape], reused: Option<Index>) -> Value {
         let mut branches = Vec::new();
         for shape in shapes {

@@ -4,7 +4,7 @@ use super::resolve::{Resolution, source_field};
 use super::schema::{Record, Schema, Type};
 use super::type_pairs::{Place, TypePair, label, walk};
 
-/// The reasons why `reader` could fail on a message of `writer`. There are none if it is compatible.
+/// The reasons why `reader` could fail on a message of `writer`, if there are any.
 pub(super) fn incompatibilities(writer: &Schema, reader: &Schema) -> Vec<String> {
     let mut reasons = Vec::new();
     walk(writer, reader, |pair| {

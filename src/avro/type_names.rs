@@ -1,4 +1,4 @@
-//! Avro's full names, and the spelling in which apache-avro is given the names that it would refuse.
+//! Avro's full names, and how a name that apache-avro would refuse is spelled for it.
 
 use serde_json::Value;
 

@@ -275,7 +275,7 @@ fn edit_text<'a>(
         Value::Cell(cell) => Ok(Value::Cell(edit(cell)?)),
         Value::Quoted(quoted) => {
             let text = edit(quoted.text)?;
-            // Unless the edit has made it another word, it is still missing where no text can stand.
+            // Unless it has become another word, it is still missing where no text can stand.
             if quoted.text.is_empty() || text.eq_ignore_ascii_case(quoted.text) {
                 Ok(Value::Quoted(arena.alloc(Quoted { text, ..*quoted })))
             } else {

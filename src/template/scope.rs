@@ -74,7 +74,7 @@ impl<'a, 's> Scope<'a, 's> {
         }
     }
 
-    /// The scope of one item of a `$each`. All the `$each`es inside another share its `parsed_cells`.
+    /// The scope of one item of a `$each`. Nested ones share the outermost `parsed_cells`.
     pub(super) fn for_item<'i>(
         &'i self,
         item: Value<'a>,

@@ -31,7 +31,7 @@ impl<'a> Scope<'a, '_> {
             if !equal(value, self.eval(case)?, self.context)? {
                 continue;
             }
-            // The cell 1.1 equals both "1.10" and "1.1", and takes the one that is written as it is.
+            // The cell 1.1 equals both "1.10" and "1.1", and takes the one with its own digits.
             if let Value::Cell(cell) = value
                 && let Some(offset) = cases[position..]
                     .iter()

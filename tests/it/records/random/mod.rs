@@ -5,7 +5,7 @@ mod schemas;
 mod values;
 
 use proptest::prelude::ProptestConfig;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngAlgorithm, RngSeed};
 
 pub use evolution::later_version;
 pub use schemas::{Purpose, record_schema};
@@ -15,6 +15,8 @@ pub use values::{Sample, sample};
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
+        // The default, ChaCha, is slow in a debug build.
+        rng_algorithm: RngAlgorithm::XorShift,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Default::default()

@@ -1,105 +1,129 @@
 //! Logs, errors and summaries on standard error, as text or as JSON.
 
-use std::fmt::{self, Display};
+use std::fmt::{Debug, Display};
 use std::io::{self, Write};
-use std::sync::OnceLock;
 
 use tracing::field::Field;
-use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::Layer;
+use tracing::{Level, Metadata};
 use tracing_subscriber::filter::{Targets, filter_fn};
-use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{self, MakeWriter};
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::progress;
 use super::terminal::{Colour, paint, printable};
 
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+/// The target of a command's own summary and errors, which are shown whatever `RUST_LOG` says.
+const REPORT: &str = "avropub::report";
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum LogFormat {
     #[default]
     Text,
     Json,
 }
 
-static FORMAT: OnceLock<LogFormat> = OnceLock::new();
-
+/// Installs the process's subscriber.
 pub fn start(format: LogFormat) {
-    let _ = FORMAT.set(format);
-    if format == LogFormat::Text {
-        progress::allow();
+    let targets = wanted_targets();
+    let is_debugging = targets.would_enable("avropub", &Level::DEBUG);
+    let subscriber = tracing_subscriber::registry()
+        .with(targets.with_target(REPORT, Level::INFO))
+        .with(filter_fn(may_be_shown));
+    let lines = fmt::layer().with_target(false);
+    match format {
+        LogFormat::Text => {
+            progress::allow();
+            // Fields repeat what the message says, in a form for programs.
+            let fields = debug_fn(
+                move |out: &mut Writer<'_>, field: &Field, value: &dyn Debug| match field.name() {
+                    "message" => write!(out, "{value:?}"),
+                    name if is_debugging => write!(out, " {name}={value:?}"),
+                    _ => Ok(()),
+                },
+            );
+            let text = lines.without_time().with_level(false).fmt_fields(fields);
+            subscriber.with(text.with_writer(Terminal)).init();
+        }
+        LogFormat::Json => {
+            let json = lines.json().flatten_event(true).with_writer(io::stderr);
+            // With standard error closed, there is nowhere to report that.
+            subscriber.with(json.log_internal_errors(false)).init();
+        }
     }
-    let asked: Targets = std::env::var("RUST_LOG")
-        .ok()
-        .filter(|text| !text.is_empty())
-        .and_then(|text| text.parse().ok())
-        .unwrap_or_default();
-    let covers_us =
-        asked.default_level().is_some() || asked.iter().any(|(target, _)| target == "avropub");
-    let targets = if covers_us {
-        asked
-    } else {
-        asked.with_target("avropub", Level::INFO)
+}
+
+/// Prints a summary or a remark, whatever the log level is.
+pub fn say(message: impl Display) {
+    tracing::info!(target: REPORT, "{message}");
+}
+
+/// Prints an error, whatever the log level is.
+pub fn error(message: impl Display) {
+    tracing::error!(target: REPORT, "{message}");
+}
+
+/// The levels in `RUST_LOG`. If it gives none for avropub, that is `info`.
+fn wanted_targets() -> Targets {
+    let targets: Targets = match std::env::var("RUST_LOG") {
+        Ok(text) if !text.is_empty() => text.parse().unwrap_or_default(),
+        _ => Targets::new(),
     };
-    // Other libraries' debug logs may hold whole requests, credentials among them.
-    let no_frames =
-        filter_fn(|event| event.target().starts_with("avropub") || *event.level() <= Level::INFO);
-    tracing_subscriber::registry()
-        .with(Lines)
-        .with(targets)
-        .with(no_frames)
-        .init();
+    let names_avropub = targets.iter().any(|(target, _level)| target == "avropub");
+    if names_avropub || targets.default_level().is_some() {
+        return targets;
+    }
+    targets.with_target("avropub", Level::INFO)
 }
 
-struct Lines;
+fn may_be_shown(metadata: &Metadata<'_>) -> bool {
+    // Spans are for applications that collect traces. Here they would only lengthen each line.
+    if metadata.is_span() {
+        return false;
+    }
+    // Other libraries' debug logs may hold whole requests, with their credentials.
+    metadata.target().starts_with("avropub") || *metadata.level() <= Level::INFO
+}
 
-impl<S: Subscriber> Layer<S> for Lines {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut fields = Vec::new();
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            fields.push((field.name(), format!("{value:?}")))
-        });
-        let message = fields
-            .iter()
-            .position(|(name, _)| *name == "message")
-            .map(|at| fields.remove(at).1);
-        line(
-            *event.metadata().level(),
-            &message.unwrap_or_default(),
-            &fields,
-        );
+/// Standard error for people. Lines are labelled as a compiler's are, and stay above the progress
+/// bar.
+struct Terminal;
+
+struct TerminalLine {
+    level: Level,
+}
+
+impl MakeWriter<'_> for Terminal {
+    type Writer = TerminalLine;
+
+    fn make_writer(&self) -> TerminalLine {
+        TerminalLine { level: Level::INFO }
+    }
+
+    fn make_writer_for(&self, metadata: &Metadata<'_>) -> TerminalLine {
+        TerminalLine {
+            level: *metadata.level(),
+        }
     }
 }
 
-fn line(level: Level, message: &str, fields: &[(&str, String)]) {
-    let text = if FORMAT.get() == Some(&LogFormat::Json) {
-        let mut json = serde_json::json!({"timestamp": jiff::Timestamp::now().to_string(), "level": level.as_str(), "message": message});
-        fields
-            .iter()
-            .for_each(|(name, value)| json[name] = value.trim_matches('"').into());
-        json.to_string()
-    } else {
-        let details: String = fields
-            .iter()
-            .filter(|_| level > Level::INFO)
-            .map(|(name, value)| format!(" {name}={value}"))
-            .collect();
-        let label = match level {
+impl Write for TerminalLine {
+    /// The formatter gives each event whole, in one call.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let mut line = match self.level {
             Level::ERROR => paint(io::stderr(), Colour::Red, "error: "),
             Level::WARN => paint(io::stderr(), Colour::Yellow, "warning: "),
             Level::INFO => String::new(),
-            _ => "debug: ".into(),
+            _ => "debug: ".to_owned(),
         };
-        format!("{label}{}{details}", printable(message))
-    };
-    // With standard error closed there is nobody left to tell.
-    let _ = progress::suspend(|| io::stderr().write_all((text + "\n").as_bytes()));
-}
+        line += &printable(&String::from_utf8_lossy(event));
+        // With standard error closed, there is nowhere to report that.
+        let _ = progress::suspend(|| io::stderr().write_all(line.as_bytes()));
+        Ok(event.len())
+    }
 
-/// A line that is shown whatever the log level is.
-pub fn say(message: impl Display) {
-    line(Level::INFO, &message.to_string(), &[]);
-}
-
-pub fn error(message: impl Display) {
-    line(Level::ERROR, &message.to_string(), &[]);
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -60,9 +60,9 @@ fn the_bodies_under_way_share_a_bounded_memory() {
     let (_project, service) = serve("{max_body_mib: 1, client_timeout: 2m}");
     let call = service.post(&format!("{PUBLISH}?dry_run=true"), of_size(MIB));
     let unfinished: Vec<_> = (0..9).map(|_| call.begin(1).unwrap()).collect();
-    unfinished
-        .iter()
-        .for_each(|stream| stream.set_nonblocking(true).unwrap());
+    for stream in &unfinished {
+        stream.set_nonblocking(true).unwrap();
+    }
     let answered = || {
         unfinished
             .iter()

@@ -26,16 +26,10 @@ impl Service {
         });
         let said: Value =
             serde_json::from_str(&process.out()).unwrap_or_else(|_| panic!("{}", process.err()));
+        let (_, port) = said["url"].as_str().unwrap().rsplit_once(':').unwrap();
         Service {
-            port: said["url"]
-                .as_str()
-                .unwrap()
-                .rsplit(':')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap(),
             process,
+            port: port.parse().unwrap(),
         }
     }
 

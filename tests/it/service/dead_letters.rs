@@ -24,10 +24,8 @@ fn they_are_listed_in_pages_as_the_command_lists_them() {
     let second = list(&format!("limit=3&after={}", first["next"]))
         .gives(200)
         .json();
-    assert_eq!(
-        (&second["total"], &second["next"]),
-        (&json!(6), &json!(null))
-    );
+    assert_eq!(second["total"], json!(6));
+    assert_eq!(second["next"], json!(null));
     let all = [&first, &second]
         .map(|page| page["dead_letters"].as_array().unwrap().clone())
         .concat();
@@ -103,15 +101,11 @@ fn a_retry_uses_the_mended_template_and_keeps_the_message_id() {
     );
     let service = Service::start(&project);
     let call = retry(&service, json!({"stage": "encode"}));
-    let twice =
-        [call.clone(), call].map(|call| std::thread::spawn(move || call.gives(200).counts()[0]));
-    assert_eq!(
-        twice
-            .map(|click| click.join().unwrap())
-            .iter()
-            .sum::<usize>(),
-        5
-    );
+    let other_click = call.clone();
+    let other_click = std::thread::spawn(move || other_click.gives(200).counts());
+    let [confirmed, ..] = call.gives(200).counts();
+    let [confirmed_by_other, ..] = other_click.join().unwrap();
+    assert_eq!(confirmed + confirmed_by_other, 5);
     assert_eq!(
         each(&arrived(&project).into(), "message_id"),
         each(&letters[..5].into(), "message_id")

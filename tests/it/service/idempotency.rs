@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use super::client::Service;
+use super::client::{Answer, Service};
 use super::{PUBLISH, arrived, negative};
 use crate::support::{Project, aliquot, aliquots, json_lines, wait_until};
 
@@ -10,10 +10,12 @@ const KEY: &str = "Idempotency-Key";
 
 #[test]
 fn a_repeat_gets_the_first_answer_even_after_a_kill() {
-    let (project, body) = (Project::shipped(), json_lines([aliquot(0), negative(1)]));
+    let project = Project::shipped();
+    let body = json_lines([aliquot(0), negative(1)]);
     let call = |service: &Service| service.post(PUBLISH, &body).with(KEY, "order-1").gives(422);
     let service = Service::start(&project);
-    let (first, second) = (call(&service), call(&service));
+    let first = call(&service);
+    let second = call(&service);
     drop(service);
     let third = call(&Service::start(&project));
     assert_eq!([&second.body, &third.body], [&first.body; 2]);
@@ -35,12 +37,9 @@ fn concurrent_repeats_publish_once() {
         .into_iter()
         .map(|caller| caller.join().unwrap())
         .collect();
-    assert!(
-        answers
-            .iter()
-            .enumerate()
-            .all(|(caller, answer)| *answer == answers[caller % 4])
-    );
+    for (caller, answer) in answers.iter().enumerate() {
+        assert_eq!(*answer, answers[caller % 4]);
+    }
     assert_ne!(answers[0], answers[1]);
     assert_eq!(arrived(&project).len(), 4 * 5);
 }
@@ -82,23 +81,27 @@ fn a_key_is_bound_to_the_first_body_that_was_accepted() {
 
 #[test]
 fn message_ids_come_from_the_key_and_the_body_and_a_key_lapses() {
-    let id = |service: &Service, key, number| {
-        let answer = service
-            .post(PUBLISH, aliquot(number))
-            .with(KEY, key)
-            .send()
-            .unwrap();
-        (answer.status == 200).then(|| answer.json()["records"][0]["message_id"].clone())
+    let call = |service: &Service, key: &str, number: usize| {
+        service.post(PUBLISH, aliquot(number)).with(KEY, key)
     };
-    let (lasting, brief) = (Project::shipped(), Project::shipped());
-    brief.configure("server", "{idempotency_life: 200ms}");
-    let (lasting, brief) = (Service::start(&lasting), Service::start(&brief));
-    let first = id(&lasting, "a", 0).unwrap();
-    assert_eq!(id(&brief, "a", 0).unwrap(), first);
-    assert_ne!(id(&lasting, "b", 0).unwrap(), first);
+    let id = |answer: Answer| answer.json()["records"][0]["message_id"].clone();
+    let lasting_project = Project::shipped();
+    let lasting = Service::start(&lasting_project);
+    let brief_project = Project::shipped();
+    brief_project.configure("server", "{idempotency_life: 200ms}");
+    let brief = Service::start(&brief_project);
+
+    let first = id(call(&lasting, "a", 0).gives(200));
+    assert_eq!(id(call(&brief, "a", 0).gives(200)), first);
+    assert_ne!(id(call(&lasting, "b", 0).gives(200)), first);
+
+    let another_body = call(&brief, "a", 1);
+    let mut answer = another_body.send().unwrap();
     wait_until("the key lapses", || {
-        id(&brief, "a", 1)
-            .inspect(|later| assert_ne!(*later, first))
-            .is_some()
+        if answer.status == 409 {
+            answer = another_body.send().unwrap();
+        }
+        answer.status != 409
     });
+    assert_ne!(id(answer.is(200)), first);
 }

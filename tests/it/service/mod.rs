@@ -1,11 +1,13 @@
 //! `avropub serve`, called over HTTP as its users call it.
 
 mod bounds;
+mod callers;
 mod client;
 mod configuration;
 mod dead_letters;
 mod guard;
 mod idempotency;
+mod mounted;
 mod outage;
 mod publish;
 mod state;
@@ -38,11 +40,8 @@ fn arrived(project: &Project) -> Vec<Value> {
 
 /// One member of each object of a list.
 fn each<'a>(list: &'a Value, name: &str) -> Vec<&'a Value> {
-    list.as_array()
-        .unwrap()
-        .iter()
-        .map(|item| &item[name])
-        .collect()
+    let items = list.as_array().unwrap();
+    items.iter().map(|item| &item[name]).collect()
 }
 
 /// A project whose broker hangs up on every connection, for as long as the proxy lives.

@@ -17,11 +17,14 @@ use crate::support::{aliquot, aliquots, wait_until};
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn what_is_held_while_the_broker_is_down_goes_out_in_order_when_it_returns() {
-    let (topology, proxy) = (Topology::new(shared_port()), Proxy::to(shared_port()));
+    let topology = Topology::new(shared_port());
+    let proxy = Proxy::to(shared_port());
     proxy.set(Mode::Down);
     let project = topology.project_via(proxy.port);
     let service = Service::start(&project);
-    (0..10).for_each(|number| drop(service.post(PUBLISH, aliquot(number)).gives(202)));
+    for number in 0..10 {
+        service.post(PUBLISH, aliquot(number)).gives(202);
+    }
     proxy.set(Mode::Pass);
     wait_until("the outbox drains", || service.status()["confirmed"] == 10);
     assert_eq!(topology.first_arrivals(), (0..10).collect::<Vec<_>>());
@@ -31,7 +34,8 @@ fn what_is_held_while_the_broker_is_down_goes_out_in_order_when_it_returns() {
 #[test]
 #[ignore = "needs RabbitMQ"]
 fn a_call_that_the_broker_does_not_answer_is_held_whole() {
-    let (topology, proxy) = (Topology::new(shared_port()), Proxy::to(shared_port()));
+    let topology = Topology::new(shared_port());
+    let proxy = Proxy::to(shared_port());
     let project = topology.project_via(proxy.port);
     project.configure("producer", "{max_in_flight: 20}");
     let service = Service::start(&project);
@@ -83,8 +87,14 @@ struct Callers {
     port: AtomicU16,
     next: AtomicUsize,
     done: AtomicBool,
-    /// The status and message id that each aliquot was answered with.
-    accepted: Mutex<HashMap<usize, (u16, String)>>,
+    /// What each aliquot was answered with, by its number.
+    accepted: Mutex<HashMap<usize, Accepted>>,
+}
+
+#[derive(Debug)]
+struct Accepted {
+    status: u16,
+    message_id: String,
 }
 
 impl Callers {
@@ -92,8 +102,11 @@ impl Callers {
     fn call(&self, size: usize, has_key: bool) {
         while !self.done.load(SeqCst) {
             let first = self.next.fetch_add(size, SeqCst);
-            while !self.try_call(first..first + size, has_key) && has_key && !self.done.load(SeqCst)
-            {
+            loop {
+                let was_answered = self.try_call(first..first + size, has_key);
+                if was_answered || !has_key || self.done.load(SeqCst) {
+                    break;
+                }
             }
         }
     }
@@ -107,18 +120,21 @@ impl Callers {
         } else {
             call
         };
-        let Some(Ok(answer)) = (port != 0).then(|| call.send()) else {
+        // The port is 0 while the service is being restarted.
+        if port == 0 {
+            return false;
+        }
+        let Ok(answer) = call.send() else {
             return false;
         };
         assert!(matches!(answer.status, 200 | 202), "{}", answer.body);
         let json = answer.json();
-        let ids = each(&json["records"], "message_id")
-            .into_iter()
-            .map(|id| id.as_str().unwrap().to_owned());
-        self.accepted
-            .lock()
-            .unwrap()
-            .extend(numbers.zip(ids.map(|id| (answer.status, id))));
+        let mut accepted = self.accepted.lock().unwrap();
+        for (number, id) in numbers.zip(each(&json["records"], "message_id")) {
+            let status = answer.status;
+            let message_id = id.as_str().unwrap().to_owned();
+            accepted.insert(number, Accepted { status, message_id });
+        }
         true
     }
 
@@ -128,7 +144,7 @@ impl Callers {
                 .lock()
                 .unwrap()
                 .values()
-                .filter(|(given, _)| *given == status)
+                .filter(|answer| answer.status == status)
                 .count()
         };
         let before = count();
@@ -151,7 +167,8 @@ impl Drop for Ending<'_> {
 #[ignore = "needs RabbitMQ"]
 fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
     let node = Node::start("");
-    let (topology, callers) = (Topology::new(node.port), &Callers::default());
+    let topology = Topology::new(node.port);
+    let callers = &Callers::default();
     node.save_declarations();
     let project = topology.project();
     let start = || {
@@ -166,9 +183,12 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
         start()
     };
     let service = thread::scope(|scope| {
-        let (_ending, mut service) = (Ending(callers), start());
+        let _ending = Ending(callers);
+        let mut service = start();
         for caller in 0..16 {
-            scope.spawn(move || callers.call(if caller < 4 { 5 } else { 1 }, caller % 2 == 0));
+            let size = if caller < 4 { 5 } else { 1 };
+            let has_key = caller % 2 == 0;
+            scope.spawn(move || callers.call(size, has_key));
         }
         callers.wait_for_more(200);
         service = kill_and_start(service);
@@ -194,12 +214,13 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
     );
     service.stop();
 
-    let (deliveries, accepted) = (topology.drain(), callers.accepted.lock().unwrap());
+    let deliveries = topology.drain();
+    let accepted = callers.accepted.lock().unwrap();
     let numbers: HashSet<usize> = first_arrivals(&deliveries).into_iter().collect();
     let ids: HashSet<_> = deliveries.iter().map(|one| one.message_id()).collect();
     let lost: Vec<_> = accepted
         .iter()
-        .filter(|(number, (_, id))| !numbers.contains(number) || !ids.contains(&**id))
+        .filter(|(number, answer)| !numbers.contains(number) || !ids.contains(&*answer.message_id))
         .collect();
     assert!(
         lost.is_empty(),
@@ -209,7 +230,7 @@ fn every_accepted_record_arrives_through_kills_of_the_broker_and_the_service() {
     );
     let held = accepted
         .values()
-        .filter(|(status, _)| *status == 202)
+        .filter(|answer| answer.status == 202)
         .count();
     println!(
         "{} accepted, {held} of them with 202; {} arrived twice",

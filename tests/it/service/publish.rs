@@ -14,9 +14,10 @@ const NAMED: &str =
 fn each_form_of_body_is_published_in_order_under_the_ids_that_were_answered() {
     let project = Project::shipped();
     let service = Service::start(&project);
-    let table = "aliquot_uuid,aliquot_type,source_type,source_barcode,sample_name,used_by_type,used_by_barcode,volume,\
-                 concentration,insert_size,recorded_at\n\
-                 5d1c7b0e-8a34-4f6b-9c12-3e7a90b4d5f1,primary,pool,b,007,run,r,1.5,,NUMBER,2026-08-25 12:29:30\n";
+    let table = "aliquot_uuid,aliquot_type,source_type,source_barcode,sample_name,\
+                 used_by_type,used_by_barcode,volume,concentration,insert_size,recorded_at\n\
+                 5d1c7b0e-8a34-4f6b-9c12-3e7a90b4d5f1,primary,pool,b,007,run,r,1.5,,NUMBER,\
+                 2026-08-25 12:29:30\n";
     let mut ids = Vec::new();
     for (kind, body, count) in [
         ("application/json", format!("{:#}", aliquot(0)), 1),
@@ -53,12 +54,9 @@ fn each_form_of_body_is_published_in_order_under_the_ids_that_were_answered() {
             .collect::<Vec<_>>(),
         ids
     );
-    assert!(
-        messages
-            .iter()
-            .zip(0..)
-            .all(|(message, number)| message["value"]["insertSize"] == number)
-    );
+    for (number, message) in messages.iter().enumerate() {
+        assert_eq!(message["value"]["insertSize"], number);
+    }
     assert_eq!(messages[3]["value"]["sampleName"], "007");
     service.stop().says("7 read: 7 confirmed");
 }
@@ -123,10 +121,8 @@ fn a_body_that_cannot_be_read_to_its_end_publishes_none_of_its_records() {
         .post(PUBLISH, json_lines((0..200).map(negative)))
         .gives(400)
         .says("line 1: field volume");
-    assert_eq!(
-        (arrived(&project).len(), &service.status()["dead_letters"]),
-        (0, &json!(0))
-    );
+    assert_eq!(arrived(&project).len(), 0);
+    assert_eq!(service.status()["dead_letters"], 0);
 }
 
 #[test]
@@ -138,7 +134,11 @@ fn a_deliberate_skip_is_200_and_missing_config_is_404() {
         .post("/v1/publish/k", json!({"name": "a", "wanted": false}))
         .gives(200)
         .json();
-    let skipped = json!({"outcome": "skipped", "message_id": null, "reason": "the builder's `when` is false"});
+    let skipped = json!({
+        "outcome": "skipped",
+        "message_id": null,
+        "reason": "the builder's `when` is false",
+    });
     assert_eq!(answer["records"], json!([skipped]));
     service
         .post("/v1/publish/bare", "{}")
@@ -183,10 +183,8 @@ fn a_dry_run_shows_messages_and_errors_and_leaves_no_trace() {
     let answer = dry_run(json_lines([negative(0), aliquot(1)]))
         .gives(422)
         .json();
-    assert_eq!(
-        (&answer["valid"], &answer["preview"][0]["subject"]),
-        (&json!(1), &json!(SUBJECT))
-    );
+    assert_eq!(answer["valid"], json!(1));
+    assert_eq!(answer["preview"][0]["subject"], json!(SUBJECT));
     assert_eq!(answer["preview"][0]["value"]["insertSize"], 1);
     assert!(
         answer["records"][0]["reason"]
@@ -206,10 +204,8 @@ fn a_dry_run_shows_messages_and_errors_and_leaves_no_trace() {
         .post(&format!("{PUBLISH}?dryrun=true"), aliquot(0))
         .gives(400)
         .says("dry_run");
-    assert_eq!(
-        (arrived(&project).len(), &service.status()["dead_letters"]),
-        (0, &json!(0))
-    );
+    assert_eq!(arrived(&project).len(), 0);
+    assert_eq!(service.status()["dead_letters"], 0);
     assert_eq!(
         service
             .post(PUBLISH, aliquot(0))

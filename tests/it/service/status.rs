@@ -36,10 +36,8 @@ fn the_status_and_the_metrics_count_what_was_published() {
         status["answered"],
         json!({"read": 3, "confirmed": 2, "held": 0, "dead": 1, "skipped": 0})
     );
-    assert_eq!(
-        (&status["circuit"], &status["dead_letters"]),
-        (&json!("closed"), &json!(1))
-    );
+    assert_eq!(status["circuit"], json!("closed"));
+    assert_eq!(status["dead_letters"], json!(1));
     let [unbuilt, built] = [0, 1].map(|index| &status["schema_keys"][index]);
     assert_eq!(
         [&built["key"], &built["subject"], &built["version"]],

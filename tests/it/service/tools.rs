@@ -1,11 +1,11 @@
-//! The service as other programs meet it: a browser, an API fuzzer, and the callers of the manual.
+//! The service as other programs meet it: a browser and an API fuzzer.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use super::client::Service;
 use super::{TOKEN, arrived, negative, with_broker_down};
-use crate::support::{Project, aliquot, json_lines, python, repository};
+use crate::support::{Project, aliquot, json_lines, repository};
 
 fn tool(path: &str) -> PathBuf {
     PathBuf::from(std::env::var("AVROPUB_TOOLS").expect("run this test through scripts/test"))
@@ -14,7 +14,7 @@ fn tool(path: &str) -> PathBuf {
 
 /// Returns its standard output.
 #[track_caller]
-fn succeed(command: &mut Command) -> String {
+pub fn succeed(command: &mut Command) -> String {
     let output = command.env("no_proxy", "127.0.0.1").output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout).into_owned();
     assert!(
@@ -27,10 +27,10 @@ fn succeed(command: &mut Command) -> String {
 
 /// Runs one of the scenarios of `page.js`.
 #[track_caller]
-fn browse(scenario: &str, service: &Service) {
+pub fn browse(scenario: &str, url: &str) {
     let mut node = Command::new("node");
     node.arg(repository("tests/it/service/page.js"))
-        .args([scenario, &service.url(), TOKEN]);
+        .args([scenario, url, TOKEN]);
     succeed(node.env("NODE_PATH", tool("node_modules")));
 }
 
@@ -51,7 +51,7 @@ fn the_page_can_be_worked_by_keyboard_and_shows_records_as_text() {
         template,
         project.read(template).replace("$min: 0", "$min: -4"),
     );
-    browse("tend", &Service::start(&project));
+    browse("tend", &Service::start(&project).url());
     assert_eq!(arrived(&project).len(), 4);
     assert_eq!(project.run("dlq list --json").lines().len(), 1);
 }
@@ -62,7 +62,7 @@ fn the_page_previews_a_record_with_all_its_digits() {
     let schema = r#"{"type": "record", "name": "r", "fields": [{"name": "big", "type": "long"}]}"#;
     let project = Project::custom(schema, "fields: '{{this}}'");
     let service = Service::start(&project);
-    browse("preview", &service);
+    browse("preview", &service.url());
     assert_eq!(service.status()["answered"]["read"], 0);
 }
 
@@ -75,7 +75,7 @@ fn the_page_asks_for_the_token_and_shows_an_outage() {
         "circuit_breaker",
         "{failure_threshold: 1, recovery_timeout: 1h}",
     );
-    browse("outage", &Service::start(&project));
+    browse("outage", &Service::start(&project).url());
 }
 
 #[test]
@@ -85,10 +85,12 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
     let schema = r#"{"type": "map", "values": ["null", "boolean", "long", "string"]}"#;
     let project = Project::custom(schema, "fields: '{{this}}'");
     project.configure("server.token", TOKEN);
-    let (service, authorization) = (Service::start(&project), format!("Bearer {TOKEN}"));
+    let service = Service::start(&project);
+    let authorization = format!("Bearer {TOKEN}");
     // With a key that it makes up, a call would seldom get as far as the readers.
     project.write("schemathesis.toml", "[parameters]\n\"path.key\" = \"k\"\n");
-    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
+    let checks = "not_a_server_error,status_code_conformance,\
+                  content_type_conformance,response_schema_conformance";
     let mut fuzzer = Command::new(tool("bin/schemathesis"));
     fuzzer.current_dir(project.path("")).args([
         "run",
@@ -113,39 +115,4 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
         "{answered}"
     );
     println!("{said}{answered}");
-}
-
-#[test]
-#[ignore = "needs curl, Ruby and the Python tools"]
-fn the_callers_of_the_manual_publish() {
-    let (project, manual) = (
-        Project::shipped(),
-        std::fs::read_to_string(repository("docs/service.md")).unwrap(),
-    );
-    let service = Service::start(&project);
-    let callers = manual
-        .split_once("## Callers")
-        .unwrap()
-        .1
-        .replace("http://127.0.0.1:8420", &service.url());
-    for (language, mut command, flag, records) in [
-        ("sh", Command::new("sh"), "-c", 3),
-        ("ruby", Command::new("ruby"), "-e", 1),
-        ("python", python(), "-c", 1),
-    ] {
-        let code = callers
-            .split_once(&format!("```{language}\n"))
-            .unwrap()
-            .1
-            .split_once("```")
-            .unwrap()
-            .0;
-        let said = succeed(command.current_dir(project.path("")).args([flag, code]));
-        let messages = arrived(&project);
-        assert_eq!(messages.len(), records, "{language}: {said}");
-        assert!(
-            said.contains(messages[0]["message_id"].as_str().unwrap()),
-            "{language}: {said}"
-        );
-    }
 }

@@ -109,7 +109,8 @@ enum Command {
     Bus(bus::Command),
     /// Print completions for a shell
     #[command(after_help = "Example:\n  \
-                      avropub completions bash > ~/.local/share/bash-completion/completions/avropub")]
+                      avropub completions bash \
+                      > ~/.local/share/bash-completion/completions/avropub")]
     Completions {
         /// The shell to print them for
         shell: clap_complete::Shell,

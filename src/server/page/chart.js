@@ -24,17 +24,21 @@ class RateChart extends HTMLElement {
     new ResizeObserver(() => this.#draw()).observe(this);
   }
 
-  /** Adds the rates, by series, of the time that ended at `seconds`. A clock that goes back starts afresh. */
+  /** Adds each series' rate for the interval that ended at `seconds`. A restart clears the chart. */
   add(seconds, rates) {
-    const isShown = (sample) => sample.seconds < seconds && sample.seconds >= seconds - SPAN_SECONDS;
+    const isShown = (sample) =>
+      sample.seconds < seconds && sample.seconds >= seconds - SPAN_SECONDS;
     this.#samples = [...this.#samples.filter(isShown), { seconds, rates }];
     this.#draw();
   }
 
   #draw() {
-    const [right, bottom] = [this.clientWidth - MARGIN.right, this.clientHeight - MARGIN.bottom];
+    const right = this.clientWidth - MARGIN.right;
+    const bottom = this.clientHeight - MARGIN.bottom;
     const latest = this.#samples.at(-1) ?? { rates: {} };
-    const top = ceiling(Math.max(0, ...this.#samples.flatMap((sample) => Object.values(sample.rates))));
+    const top = ceiling(
+      Math.max(0, ...this.#samples.flatMap((sample) => Object.values(sample.rates))),
+    );
     const x = (age) => right - (age / SPAN_SECONDS) * (right - MARGIN.left);
     const y = (rate) => bottom - (rate / top) * (bottom - MARGIN.top);
 
@@ -42,16 +46,33 @@ class RateChart extends HTMLElement {
     for (const rate of [0, top / 2, top]) {
       svg.append(
         shape("line", { x1: MARGIN.left, x2: right, y1: y(rate), y2: y(rate) }),
-        shape("text", { x: MARGIN.left - 8, y: y(rate) + 4, "text-anchor": "end" }, short.format(rate)),
+        shape(
+          "text",
+          { x: MARGIN.left - 8, y: y(rate) + 4, "text-anchor": "end" },
+          short.format(rate),
+        ),
       );
     }
-    for (const [age, anchor] of [[SPAN_SECONDS, "start"], [SPAN_SECONDS / 2, "middle"], [0, "end"]]) {
-      svg.append(shape("text", { x: x(age), y: bottom + 18, "text-anchor": anchor }, age ? `${age} s ago` : "now"));
+    for (const [age, anchor] of [
+      [SPAN_SECONDS, "start"],
+      [SPAN_SECONDS / 2, "middle"],
+      [0, "end"],
+    ]) {
+      svg.append(
+        shape(
+          "text",
+          { x: x(age), y: bottom + 18, "text-anchor": anchor },
+          age ? `${age} s ago` : "now",
+        ),
+      );
     }
     for (const [index, series] of Object.keys(latest.rates).entries()) {
       // Lines that lie on zero would hide the first.
       if (index > 0 && this.#samples.every((sample) => sample.rates[series] === 0)) continue;
-      const points = this.#samples.map((sample) => [x(latest.seconds - sample.seconds), y(sample.rates[series])]);
+      const points = this.#samples.map((sample) => [
+        x(latest.seconds - sample.seconds),
+        y(sample.rates[series]),
+      ]);
       const area = [[points[0][0], bottom], ...points, [right, bottom]];
       svg.append(
         shape("polygon", { "data-series": series, points: area.join(" ") }),

@@ -5,7 +5,7 @@ use super::binary::{end_entries, start_entries, write_bytes};
 use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
 use super::trials::Trials;
 use crate::limits;
-use crate::support::names::excerpt;
+use crate::support::names::{excerpt, same};
 use crate::value::{Checked, Context, Member, Problem, Quoted, Value, check_room};
 
 /// Appends the values of one record to `out`. After a problem, `out` holds only part of a datum.
@@ -215,5 +215,5 @@ impl<'a> Writer<'a> {
 #[inline]
 fn is_in_field_order(record: &Record, members: &[Member<'_>]) -> bool {
     let mut pairs = members.iter().zip(&record.fields);
-    members.len() == record.fields.len() && pairs.all(|((key, _), field)| *key == field.name)
+    members.len() == record.fields.len() && pairs.all(|((key, _), field)| same(key, &field.name))
 }

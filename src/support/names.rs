@@ -27,6 +27,24 @@ pub(crate) fn fold(name: &str) -> String {
     letters(name).collect()
 }
 
+/// The same as `a == b`, but names of the usual lengths are compared without a call to `memcmp`.
+/// Encoding a flat record takes 8% longer without it.
+#[inline(always)]
+pub(crate) fn same(a: &str, b: &str) -> bool {
+    /// Between them, the first and the last `N` bytes cover a name of up to twice that length.
+    fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    if a.len() != b.len() {
+        return false;
+    }
+    match a.len() {
+        4..8 => have_same_ends::<4>(a.as_bytes(), b.as_bytes()),
+        8..=16 => have_same_ends::<8>(a.as_bytes(), b.as_bytes()),
+        _ => a == b,
+    }
+}
+
 /// Whether two names fold to the same text.
 pub(crate) fn alike(a: &str, b: &str) -> bool {
     match (a.as_bytes().first(), b.as_bytes().first()) {
@@ -53,9 +71,14 @@ pub(crate) fn letter_set(name: &str) -> u64 {
         .fold(0, |set, byte| set | 1 << bit(byte))
 }
 
+/// An [`Index`] of at most this many names is searched in order.
+const FEW_NAMES: usize = 8;
+
 /// Finds the position of a field, a symbol or a key by its name.
 #[derive(Debug, Default)]
 pub(crate) struct Index {
+    /// The names in their order, if there are so few that comparing them is quicker than hashing.
+    few: Option<Vec<String>>,
     exact: HashMap<String, usize>,
     /// `None` where two names fold to the same text.
     folded: HashMap<String, Option<usize>>,
@@ -65,8 +88,12 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Index {
+        let names: Vec<&str> = names.collect();
         let mut index = Index::default();
-        for (position, name) in names.enumerate() {
+        if names.len() <= FEW_NAMES {
+            index.few = Some(names.iter().map(|name| (*name).to_owned()).collect());
+        }
+        for (position, name) in names.into_iter().enumerate() {
             index.exact.insert(name.to_owned(), position);
             let folded = fold(name);
             index.letter_sets.insert(letter_set(&folded));
@@ -85,8 +112,12 @@ impl Index {
         letters & !self.letters == 0
     }
 
+    #[inline]
     pub fn exact(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied()
+        match &self.few {
+            Some(names) => names.iter().position(|known| same(known, name)),
+            None => self.exact.get(name).copied(),
+        }
     }
 
     /// The exact name, or else the only one that differs just in case and spacing.
@@ -99,7 +130,8 @@ impl Index {
     }
 
     fn alike(&self, name: &str) -> Option<Option<usize>> {
-        // A union asks each of its records about keys that it lacks, so most misses are found without folding.
+        // A union asks each of its records about keys that it lacks, so most misses are found
+        // without folding.
         if name.is_ascii() && !self.letter_sets.contains(&letter_set(name)) {
             return None;
         }
@@ -110,7 +142,8 @@ impl Index {
 /// Whether one name could be a slip of the finger for the other. Names that differ only in their
 /// digits, such as `plate1` and `plate2`, are two names.
 pub(crate) fn is_typo(a: &str, b: &str) -> bool {
-    // Two slips change at most four of the letters in use, which rules out most pairs with no allocation.
+    // Two slips change at most four of the letters in use, which rules out most pairs with no
+    // allocation.
     if (letter_set(a) ^ letter_set(b)).count_ones() > 4 {
         return false;
     }
@@ -186,6 +219,21 @@ pub(crate) fn excerpt(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_other_byte_anywhere_tells_names_apart() {
+        for length in 0..20 {
+            let name = "a".repeat(length);
+            assert!(same(&name, &name));
+            assert!(!same(&name, &format!("{name}a")));
+            for at in 0..length {
+                assert!(!same(
+                    &name,
+                    &format!("{}b{}", &name[..at], &name[at + 1..])
+                ));
+            }
+        }
+    }
 
     #[test]
     fn case_and_spacing_do_not_tell_names_apart() {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::support::names::same;
 use crate::value::{Member, Value};
 
 #[derive(Clone, Debug)]
@@ -41,7 +42,7 @@ impl Key {
     #[inline(always)]
     pub(super) fn at_last_position<'a>(&self, members: &[Member<'a>]) -> Option<Value<'a>> {
         match members.get(self.last_position.load(Ordering::Relaxed)) {
-            Some((key, value)) if *key == self.name => Some(*value),
+            Some((key, value)) if same(key, &self.name) => Some(*value),
             _ => None,
         }
     }

@@ -10,14 +10,40 @@ use super::pipe;
 use crate::error::{Result, error};
 use crate::limits;
 
+/// How much is read at a time, until a record needs more.
 const CHUNK: usize = 128 * 1024;
 
 /// The bytes of the next record, with its line end.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
     pub length: usize,
-    /// It is known to hold no line end but its last byte, which spares a search.
-    pub is_one_line: bool,
+    /// Only its last byte can be a line end, so its lines need no counting.
+    is_one_line: bool,
+}
+
+impl Extent {
+    pub fn one_line(length: usize) -> Extent {
+        Extent {
+            length,
+            is_one_line: true,
+        }
+    }
+
+    pub fn any_lines(length: usize) -> Extent {
+        Extent {
+            length,
+            is_one_line: false,
+        }
+    }
+}
+
+/// The bytes without a final CR or LF.
+#[inline]
+pub(super) fn without_line_end(line: &[u8]) -> &[u8] {
+    match line {
+        [text @ .., b'\n' | b'\r'] => text,
+        _ => line,
+    }
 }
 
 /// The reading position.
@@ -26,52 +52,62 @@ struct Cursor {
     at: usize,
     line: u64,
     /// The last byte passed was a CR, so an LF that follows ends no further line.
-    after_cr: bool,
+    is_after_cr: bool,
+}
+
+/// A place to come back to.
+#[derive(Clone, Copy)]
+struct Pin {
+    /// The first byte that must stay in the buffer.
+    keep_from: usize,
+    cursor: Cursor,
 }
 
 pub(super) struct Buffer {
     source: Box<dyn Read + Send>,
     bytes: Vec<u8>,
+    /// How many of `bytes` hold text.
     filled: usize,
-    /// The bytes that have left the front of `bytes`.
+    /// How many bytes have left the front of `bytes`.
     dropped: u64,
-    ended: bool,
+    has_ended: bool,
     is_pipe: bool,
     /// The run was stopped, so no more will be read, although the input has not ended.
     is_cut: bool,
     cursor: Cursor,
-    /// Where to keep bytes from, and the cursor to go back to.
-    pin: Option<(usize, Cursor)>,
+    pin: Option<Pin>,
 }
 
 impl Buffer {
+    /// `size` is the input's length, or `None` for a pipe.
     pub fn new(
         source: Box<dyn Read + Send>,
         encoding: Option<&'static Encoding>,
         size: Option<u64>,
     ) -> Buffer {
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder
+        let decoder = DecodeReaderBytesBuilder::new()
             .encoding(encoding)
             .bom_override(true)
             .strip_bom(true)
-            .utf8_passthru(encoding.is_none());
+            .utf8_passthru(encoding.is_none())
+            .build(source);
+        // A small input gets a little room to spare, so that the first fill also finds its end.
+        let capacity = match size {
+            Some(size) => size.saturating_add(64).min(CHUNK as u64) as usize,
+            None => CHUNK,
+        };
         Buffer {
-            source: Box::new(decoder.build(source)),
-            bytes: vec![
-                0;
-                size.map_or(CHUNK, |size| size.saturating_add(64).min(CHUNK as u64)
-                    as usize)
-            ],
+            source: Box::new(decoder),
+            bytes: vec![0; capacity],
             filled: 0,
             dropped: 0,
-            ended: false,
+            has_ended: false,
             is_pipe: size.is_none(),
             is_cut: false,
             cursor: Cursor {
                 at: 0,
                 line: 1,
-                after_cr: false,
+                is_after_cr: false,
             },
             pin: None,
         }
@@ -90,11 +126,16 @@ impl Buffer {
 
     /// Whether `rest` is all that there will be.
     pub fn at_end(&self) -> bool {
-        self.ended
+        self.has_ended
     }
 
     pub fn is_cut(&self) -> bool {
         self.is_cut
+    }
+
+    /// Whether no more can or may be read ahead.
+    pub fn is_exhausted(&self) -> bool {
+        self.has_ended || self.is_cut || self.rest().len() > limits::RECORD_BYTES
     }
 
     pub fn is_pipe(&self) -> bool {
@@ -102,15 +143,24 @@ impl Buffer {
     }
 
     pub fn is_after_cr(&self) -> bool {
-        self.cursor.after_cr
+        self.cursor.is_after_cr
+    }
+
+    pub fn line(&self) -> u64 {
+        self.cursor.line
+    }
+
+    /// How many bytes of text have been passed.
+    pub fn position(&self) -> u64 {
+        self.dropped + self.cursor.at as u64
     }
 
     /// Passes the LF of a CRLF whose CR has been taken.
     #[inline]
     pub fn finish_line_end(&mut self) {
-        if self.cursor.after_cr && self.rest().first() == Some(&b'\n') {
+        if self.cursor.is_after_cr && self.rest().first() == Some(&b'\n') {
             self.cursor.at += 1;
-            self.cursor.after_cr = false;
+            self.cursor.is_after_cr = false;
         }
     }
 
@@ -122,96 +172,84 @@ impl Buffer {
         self.fill_until(|buffer| buffer.line_end(&mut scanned))
     }
 
-    pub fn line(&self) -> u64 {
-        self.cursor.line
-    }
-
-    pub fn position(&self) -> u64 {
-        self.dropped + self.cursor.at as u64
-    }
-
-    /// The length of the next line with its CR or LF, searching on from `scanned`.
+    /// The length of the next line with its CR or LF. The search goes on from `scanned`.
     #[inline]
     pub fn line_end(&self, scanned: &mut usize) -> Option<usize> {
         let rest = self.rest();
-        let found = memchr::memchr2(b'\n', b'\r', &rest[*scanned..]).map(|at| *scanned + at + 1);
-        *scanned = rest.len();
-        found.or((self.ended && !rest.is_empty()).then_some(rest.len()))
+        let start = std::mem::replace(scanned, rest.len());
+        match memchr::memchr2(b'\n', b'\r', &rest[start..]) {
+            Some(at) => Some(start + at + 1),
+            None if self.has_ended && !rest.is_empty() => Some(rest.len()),
+            None => None,
+        }
     }
 
-    /// Passes `length` bytes and returns their place, less a final line end.
+    /// Passes the extent's bytes, and returns their place without a final line end.
     #[inline]
-    pub fn take(&mut self, length: usize, is_one_line: bool) -> Range<usize> {
+    pub fn take(&mut self, extent: Extent) -> Range<usize> {
         let start = self.cursor.at;
-        let taken = &self.bytes[start..start + length];
-        let from = if is_one_line {
-            length.saturating_sub(1)
+        let taken = &self.bytes[start..start + extent.length];
+        let text = without_line_end(taken);
+        let was_after_cr = self.cursor.is_after_cr;
+        if extent.is_one_line && !text.is_empty() {
+            self.cursor.line += u64::from(text.len() < taken.len());
         } else {
-            0
-        };
-        let is_lf_of_crlf = |at: usize| {
-            taken[at] == b'\n'
-                && if at == 0 {
-                    self.cursor.after_cr
-                } else {
-                    taken[at - 1] == b'\r'
-                }
-        };
-        let ends = memchr::memchr2_iter(b'\n', b'\r', &taken[from..])
-            .filter(|at| !is_lf_of_crlf(from + at))
-            .count();
-        let last = taken.last().copied();
-        self.cursor = Cursor {
-            at: start + length,
-            line: self.cursor.line + ends as u64,
-            after_cr: last.map_or(self.cursor.after_cr, |last| last == b'\r'),
-        };
-        start..start + length - usize::from(matches!(last, Some(b'\n' | b'\r')))
+            self.cursor.line += count_line_ends(taken, was_after_cr);
+        }
+        if let Some(last) = taken.last() {
+            self.cursor.is_after_cr = *last == b'\r';
+        }
+        self.cursor.at += extent.length;
+        start..start + text.len()
     }
 
-    /// Reads more. A pipe gives what it has; anything else fills the window.
+    /// Reads more. A pipe gives what it has, and anything else fills the window.
     pub fn fill(&mut self) -> Result<()> {
-        let keep = self.pin.map_or(self.cursor.at, |(keep, _)| keep);
-        if keep > 0 {
-            self.bytes.copy_within(keep..self.filled, 0);
-            (self.filled, self.dropped, self.cursor.at) = (
-                self.filled - keep,
-                self.dropped + keep as u64,
-                self.cursor.at - keep,
-            );
-            self.pin = self.pin.map(|(_, cursor)| {
-                (
-                    0,
-                    Cursor {
-                        at: cursor.at - keep,
-                        ..cursor
-                    },
-                )
-            });
-        }
+        self.drop_passed_bytes();
         if self.filled == self.bytes.len() {
-            // Room that is not touched costs nothing, whereas each move would leave a copy behind.
-            if self.filled >= limits::MIB {
-                self.bytes
-                    .reserve((limits::RECORD_BYTES * 3 / 2).saturating_sub(self.filled));
-            }
-            self.bytes
-                .resize(self.filled + self.filled.clamp(CHUNK, 4 * limits::MIB), 0);
+            self.grow();
         }
-        while !self.ended && !self.is_cut && self.filled < self.bytes.len() {
+        while !self.has_ended && !self.is_cut && self.filled < self.bytes.len() {
             match self.source.read(&mut self.bytes[self.filled..]) {
                 Ok(count) => {
-                    (self.filled, self.ended) = (self.filled + count, count == 0);
+                    self.filled += count;
+                    self.has_ended = count == 0;
                     if self.is_pipe {
                         break;
                     }
                 }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) if pipe::is_stop(&cause) => self.is_cut = true,
-                Err(cause) => return Err(error!(Input, "cannot read it: {cause}")),
+                Err(cause) => return Err(error!(Input, "cannot read it: {cause}").caused_by(cause)),
             }
         }
         Ok(())
+    }
+
+    /// Moves the bytes that are still needed to the front.
+    fn drop_passed_bytes(&mut self) {
+        let count = self.pin.map_or(self.cursor.at, |pin| pin.keep_from);
+        if count == 0 {
+            return;
+        }
+        self.bytes.copy_within(count..self.filled, 0);
+        self.filled -= count;
+        self.dropped += count as u64;
+        self.cursor.at -= count;
+        if let Some(pin) = &mut self.pin {
+            pin.keep_from = 0;
+            pin.cursor.at -= count;
+        }
+    }
+
+    fn grow(&mut self) {
+        // Memory that is reserved but not touched costs nothing, whereas each move leaves a copy.
+        if self.filled >= limits::MIB {
+            let most = limits::RECORD_BYTES * 3 / 2;
+            self.bytes.reserve(most.saturating_sub(self.filled));
+        }
+        let more = self.filled.clamp(CHUNK, 4 * limits::MIB);
+        self.bytes.resize(self.filled + more, 0);
     }
 
     /// Lets each `fill` read at least this much.
@@ -226,11 +264,7 @@ impl Buffer {
     ) -> Result<Option<T>> {
         loop {
             let found = find(self);
-            if found.is_some()
-                || self.ended
-                || self.is_cut
-                || self.rest().len() > limits::RECORD_BYTES
-            {
+            if found.is_some() || self.is_exhausted() {
                 return Ok(found);
             }
             self.fill()?;
@@ -239,17 +273,37 @@ impl Buffer {
 
     /// Keeps the bytes from `start`, or else from the cursor, until `rewind`.
     pub fn pin(&mut self, start: Option<usize>) {
-        self.pin = Some((start.unwrap_or(self.cursor.at), self.cursor));
+        self.pin = Some(Pin {
+            keep_from: start.unwrap_or(self.cursor.at),
+            cursor: self.cursor,
+        });
     }
 
     pub fn pinned_bytes(&self) -> usize {
-        self.pin.map_or(0, |(keep, _)| self.cursor.at - keep)
+        self.pin.map_or(0, |pin| self.cursor.at - pin.keep_from)
     }
 
     /// Puts the cursor back to where it was pinned, and returns where the kept bytes now start.
     pub fn rewind(&mut self) -> usize {
-        let (keep, cursor) = self.pin.take().unwrap_or((self.cursor.at, self.cursor));
-        self.cursor = cursor;
-        keep
+        let Some(pin) = self.pin.take() else {
+            return self.cursor.at;
+        };
+        self.cursor = pin.cursor;
+        pin.keep_from
     }
+}
+
+/// Counts each CR, LF and CRLF once. `is_after_cr` says whether a CR came just before the bytes.
+fn count_line_ends(bytes: &[u8], is_after_cr: bool) -> u64 {
+    let mut count = 0;
+    for at in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+        let follows_cr = match at {
+            0 => is_after_cr,
+            _ => bytes[at - 1] == b'\r',
+        };
+        if bytes[at] == b'\r' || !follows_cr {
+            count += 1;
+        }
+    }
+    count
 }

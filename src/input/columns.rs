@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::support::names::{self, excerpt, fold, suggestion};
 
 /// What a builder needs of a table.
@@ -21,16 +21,6 @@ pub(crate) struct Columns {
     pub are_lists: bool,
 }
 
-impl Columns {
-    pub(super) fn folded(&self) -> HashSet<String> {
-        self.wanted
-            .iter()
-            .flat_map(Column::names)
-            .map(|name| fold(name))
-            .collect()
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Column {
     pub name: String,
@@ -43,93 +33,117 @@ impl Column {
     fn names(&self) -> impl Iterator<Item = &String> {
         [&self.name].into_iter().chain(&self.or_name)
     }
+
+    fn full_name(&self) -> &str {
+        self.or_name.as_deref().unwrap_or(&self.name)
+    }
 }
 
-/// The required columns that are not among these folded names.
-pub(super) fn missing<'a>(columns: &'a Columns, folded: &HashSet<String>) -> Vec<&'a str> {
-    let mut seen = HashSet::default();
-    let lacks = |column: &&Column| {
-        column.required && !column.names().any(|name| folded.contains(&fold(name)))
-    };
-    let names = columns
-        .wanted
-        .iter()
-        .filter(lacks)
-        .map(|column| column.or_name.as_deref().unwrap_or(&column.name));
-    names.filter(|name| seen.insert(*name)).collect()
-}
+impl Columns {
+    /// The names of the wanted columns, without regard to case and spacing.
+    pub(super) fn folded(&self) -> HashSet<String> {
+        let names = self.wanted.iter().flat_map(Column::names);
+        names.map(|name| fold(name)).collect()
+    }
 
-/// Gives each wanted column the template's spelling, so that rows need no loose matching.
-pub(super) fn name_columns(cells: &[String], columns: &Columns) -> Result<Vec<String>> {
-    let mut names: Vec<String> = cells.iter().map(|cell| cell.trim().to_owned()).collect();
-    let mut positions: HashMap<String, Vec<usize>> = HashMap::default();
-    for (position, name) in names
-        .iter()
-        .enumerate()
-        .filter(|(_, name)| !name.is_empty())
-    {
-        positions.entry(fold(name)).or_default().push(position);
-    }
-    let lacking = missing(columns, &positions.keys().cloned().collect());
-    let wanted = columns.folded();
-    let others = || {
-        cells
+    /// The required columns that are not among these folded names. A header must name at least
+    /// one wanted column, so if it names none and none is required, all of them are missing.
+    pub(super) fn missing(&self, folded: &HashSet<String>) -> Vec<&str> {
+        let is_present = |column: &Column| column.names().any(|name| folded.contains(&fold(name)));
+        let needs_any = !self
+            .wanted
             .iter()
-            .map(|cell| cell.trim())
-            .filter(|name| !name.is_empty() && !wanted.contains(&fold(name)))
-    };
-    if !lacking.is_empty() {
-        let nearest = |at, name| {
-            if at < names::LISTED {
-                suggestion(name, others())
-            } else {
-                String::new()
-            }
-        };
-        let lacking = lacking
-            .iter()
-            .enumerate()
-            .map(|(at, name)| format!("{name}{}", nearest(at, name)));
-        let header = names::list(names.iter().filter(|name| !name.is_empty()));
-        return Err(error!(
-            Input,
-            "the table has no column {}; its header is: {header}",
-            names::list(lacking)
-        ));
-    }
-    if columns.no_others && others().next().is_some() {
-        return Err(error!(
-            Input,
-            "the schema has no field for the column {}",
-            names::list(others())
-        ));
-    }
-    for name in columns.wanted.iter().flat_map(Column::names) {
-        let alike = positions.get(&fold(name)).map_or(&[][..], Vec::as_slice);
-        let exact: Vec<usize> = alike
-            .iter()
-            .copied()
-            .filter(|position| cells[*position].trim() == name)
-            .collect();
-        match if exact.is_empty() { alike } else { &exact } {
-            [] => {}
-            [only] => name.clone_into(&mut names[*only]),
-            [first, second, ..] => {
-                return Err(error!(
-                    Input,
-                    "columns {} and {} are both named {:?}",
-                    first + 1,
-                    second + 1,
-                    excerpt(name)
-                ));
+            .any(|column| column.required || is_present(column));
+        let mut listed = HashSet::default();
+        let mut missing = Vec::new();
+        for column in &self.wanted {
+            let is_missing = needs_any || (column.required && !is_present(column));
+            if is_missing && listed.insert(column.full_name()) {
+                missing.push(column.full_name());
             }
         }
+        missing
     }
+
+    /// The name of each column of a header. A wanted column gets the template's spelling, so that
+    /// rows need no loose matching.
+    pub(super) fn match_header(&self, cells: &[String]) -> Result<Vec<String>> {
+        let header: Vec<&str> = cells.iter().map(|cell| cell.trim()).collect();
+        let wanted = self.folded();
+        let mut positions: HashMap<String, Vec<usize>> = HashMap::default();
+        let mut others = Vec::new();
+        for (position, name) in header.iter().enumerate() {
+            let folded = fold(name);
+            if wanted.contains(&folded) {
+                positions.entry(folded).or_default().push(position);
+            } else if !name.is_empty() {
+                others.push(*name);
+            }
+        }
+
+        let missing = self.missing(&positions.keys().cloned().collect());
+        if !missing.is_empty() {
+            return Err(no_column(&missing, &header, &others));
+        }
+        if self.no_others && !others.is_empty() {
+            let others = names::list(others);
+            return Err(error!(
+                Input,
+                "the schema has no field for the column {others}"
+            ));
+        }
+
+        let mut names: Vec<String> = header.iter().map(|name| (*name).to_owned()).collect();
+        for name in self.wanted.iter().flat_map(Column::names) {
+            if let Some(alike) = positions.get(&fold(name)) {
+                name.clone_into(&mut names[pick_column(name, alike, &header)?]);
+            }
+        }
+        if self.is_read_whole || self.wanted.is_empty() {
+            check_unique(&names)?;
+        }
+        Ok(names)
+    }
+}
+
+/// The one column, among those with a name like `name`, that has just that name or is alone.
+fn pick_column(name: &str, alike: &[usize], header: &[&str]) -> Result<usize> {
+    let mut candidates = alike.to_vec();
+    if alike.iter().any(|position| header[*position] == name) {
+        candidates.retain(|position| header[*position] == name);
+    }
+    if let [first, second, ..] = candidates[..] {
+        return Err(error!(
+            Input,
+            "columns {} and {} are both named {:?}",
+            first + 1,
+            second + 1,
+            excerpt(name)
+        ));
+    }
+    Ok(candidates[0])
+}
+
+fn check_unique(names: &[String]) -> Result<()> {
     let mut seen = HashSet::default();
-    match names.iter().find(|name| {
-        (columns.is_read_whole || wanted.is_empty()) && !name.is_empty() && !seen.insert(*name)
-    }) {
-        Some(name) => Err(error!(Input, "two columns are named {:?}", excerpt(name))),
-        None => Ok(names),
+    for name in names {
+        if !name.is_empty() && !seen.insert(name) {
+            return Err(error!(Input, "two columns are named {:?}", excerpt(name)));
+        }
     }
+    Ok(())
+}
+
+/// `others` are the header's names that no template reads, one of which may be a misspelling.
+fn no_column(missing: &[&str], header: &[&str], others: &[&str]) -> Error {
+    let mut described: Vec<String> = missing.iter().map(|name| (*name).to_owned()).collect();
+    for name in described.iter_mut().take(names::LISTED) {
+        name.push_str(&suggestion(name, others.iter().copied()));
+    }
+    error!(
+        Input,
+        "the table has no column {}; its header is: {}",
+        names::list(described),
+        names::list(header.iter().filter(|name| !name.is_empty()))
+    )
 }

@@ -2,107 +2,131 @@
 
 use bumpalo::Bump;
 
-use super::Columns;
 use super::buffer::Buffer;
+use super::columns::Columns;
 use crate::error::{Result, error};
 use crate::value::json;
 
-pub(super) enum Form {
+pub(super) enum Format {
+    /// JSON Lines.
     Lines,
-    /// An array, or values end to end.
+    /// A JSON array, or JSON values one after another.
     Stream,
     Table,
 }
 
-pub(super) fn form(buffer: &mut Buffer, columns: &Columns) -> Result<Form> {
-    let start = buffer.fill_until(|buffer| {
-        buffer
-            .rest()
-            .iter()
-            .position(|byte| !byte.is_ascii_whitespace())
-    })?;
-    let Some(start) = start else {
-        return Ok(Form::Lines);
+/// Looks at the start of the input, and takes none of it.
+pub(super) fn format(buffer: &mut Buffer, columns: &Columns) -> Result<Format> {
+    let Some(start) = find_byte(buffer, 0, |byte| !byte.is_ascii_whitespace())? else {
+        return Ok(Format::Lines);
     };
-    if buffer.rest()[start] == b'[' && !columns.are_lists {
-        // A table's title may start with a bracket too.
-        let inner = buffer.fill_until(|buffer| {
-            buffer.rest()[start + 1..]
-                .trim_ascii_start()
-                .first()
-                .copied()
-        })?;
-        if columns.wanted.is_empty() || inner.is_none_or(|byte| b"{[]\"".contains(&byte)) {
-            return Ok(Form::Stream);
-        }
+    if buffer.rest()[start] == b'[' && is_array_of_records(buffer, start, columns)? {
+        return Ok(Format::Stream);
     }
-    let (first, end) = line_from(buffer, start)?;
-    if first.starts_with("PK\x03\x04") || first.starts_with('\x1f') {
+    let first = Line::at(buffer, start)?;
+    check_is_text(&first.text)?;
+
+    let is_object = first.text.starts_with('{');
+    let must_be_json = is_object || columns.not_a_table;
+    match json::parse(&first.text, &Bump::new()) {
+        Err(error) if error.is_syntax => {
+            let has_next_object = first.text[error.offset..].starts_with('{');
+            let opens_list = first.text.trim_end().ends_with('[');
+            if is_object && (has_next_object || opens_list) {
+                return Ok(Format::Stream);
+            }
+        }
+        _ if must_be_json || !may_be_header(&first.text, columns) => return Ok(Format::Lines),
+        _ => {}
+    }
+    if let Some(format) = format_of_second_line(buffer, first.end)? {
+        return Ok(format);
+    }
+    Ok(if must_be_json {
+        Format::Stream
+    } else {
+        Format::Table
+    })
+}
+
+/// Whether the `[` at `start` opens an array of records. It may also open a record that is a
+/// list, or a table's title.
+fn is_array_of_records(buffer: &mut Buffer, start: usize, columns: &Columns) -> Result<bool> {
+    if columns.are_lists {
+        return Ok(false);
+    }
+    let Some(next) = find_byte(buffer, start + 1, |byte| !byte.is_ascii_whitespace())? else {
+        return Ok(true);
+    };
+    Ok(columns.wanted.is_empty() || b"{[]\"".contains(&buffer.rest()[next]))
+}
+
+fn check_is_text(first_line: &str) -> Result<()> {
+    let is_zip_or_gzip = first_line.starts_with("PK\x03\x04") || first_line.starts_with('\x1f');
+    if is_zip_or_gzip {
         return Err(error!(
             Input,
             "it is a workbook or a compressed file; save it as CSV, or unpack it"
         ));
     }
-    if first.chars().take(4).any(|c| c == '\0') {
+    if first_line.chars().take(4).any(|c| c == '\0') {
         return Err(error!(
             Input,
-            "it is not text, or is UTF-16 with no byte order mark; for that, set input.encoding or --encoding"
+            "it is not text, or is UTF-16 with no byte order mark; \
+             for that, set input.encoding or --encoding"
         ));
     }
-    let is_object = first.starts_with('{');
-    match json::parse(&first, &Bump::new())
-        .err()
-        .filter(|error| error.is_syntax)
-    {
-        None if is_object || columns.not_a_table || is_plain_record(&first, columns) => {
-            return Ok(Form::Lines);
-        }
-        Some(error)
-            if is_object
-                && (first[error.offset..].starts_with('{') || first.trim_end().ends_with('[')) =>
-        {
-            return Ok(Form::Stream);
-        }
-        _ => {}
-    }
-    // A whole object on the second line shows JSON Lines whose first line is broken.
-    let second = buffer.fill_until(|buffer| {
-        buffer.rest()[end..]
-            .iter()
-            .position(|byte| !b"\r\n".contains(byte))
-    })?;
-    if let Some(second) = second.filter(|second| b"{[".contains(&buffer.rest()[end + second])) {
-        let (second, _) = line_from(buffer, end + second)?;
-        if second.starts_with('{') && json::parse(&second, &Bump::new()).is_ok() {
-            return Ok(Form::Lines);
-        }
-        // A lone bracket shows other JSON under a comment, which its parser will name.
-        if second.trim_end().len() == 1 {
-            return Ok(Form::Stream);
-        }
-    }
-    Ok(if is_object || columns.not_a_table {
-        Form::Stream
-    } else {
-        Form::Table
-    })
+    Ok(())
 }
 
-/// Whether a line of JSON that is not an object is a record, and not the header of a table with one column.
-fn is_plain_record(line: &str, columns: &Columns) -> bool {
-    let may_be_header =
-        !columns.wanted.is_empty() || (columns.are_objects && line.starts_with('"'));
-    !may_be_header
+/// Whether a line of JSON that is not an object could be the header of a table with one column.
+fn may_be_header(line: &str, columns: &Columns) -> bool {
+    !columns.wanted.is_empty() || (columns.are_objects && line.starts_with('"'))
 }
 
-/// The line that starts at `start`, and where it ends.
-fn line_from(buffer: &mut Buffer, start: usize) -> Result<(String, usize)> {
-    let mut scanned = start;
-    let end = buffer
-        .fill_until(|buffer| buffer.line_end(&mut scanned))?
-        .unwrap_or(scanned);
-    Ok((
-        String::from_utf8_lossy(&buffer.rest()[start..end]).into_owned(),
-        end,
-    ))
+/// The format of JSON whose first line is broken, if its second line shows one.
+fn format_of_second_line(buffer: &mut Buffer, first_end: usize) -> Result<Option<Format>> {
+    let Some(start) = find_byte(buffer, first_end, |byte| !b"\r\n".contains(byte))? else {
+        return Ok(None);
+    };
+    if !b"{[".contains(&buffer.rest()[start]) {
+        return Ok(None);
+    }
+    let second = Line::at(buffer, start)?.text;
+    if second.starts_with('{') && json::parse(&second, &Bump::new()).is_ok() {
+        return Ok(Some(Format::Lines));
+    }
+    // A lone bracket shows other JSON under a comment, which its parser will report.
+    if second.trim_end().len() == 1 {
+        return Ok(Some(Format::Stream));
+    }
+    Ok(None)
+}
+
+/// Waits for the first wanted byte at or after `start`, and returns its position.
+fn find_byte(
+    buffer: &mut Buffer,
+    start: usize,
+    is_wanted: fn(&u8) -> bool,
+) -> Result<Option<usize>> {
+    let found = buffer.fill_until(|buffer| buffer.rest()[start..].iter().position(is_wanted))?;
+    Ok(found.map(|offset| start + offset))
+}
+
+struct Line {
+    text: String,
+    end: usize,
+}
+
+impl Line {
+    /// Waits for the line that begins at `start`.
+    fn at(buffer: &mut Buffer, start: usize) -> Result<Line> {
+        let mut scanned = start;
+        let end = buffer.fill_until(|buffer| buffer.line_end(&mut scanned))?;
+        let end = end.unwrap_or(scanned);
+        Ok(Line {
+            text: String::from_utf8_lossy(&buffer.rest()[start..end]).into_owned(),
+            end,
+        })
+    }
 }

@@ -15,16 +15,15 @@ fn escaped(letter: char) -> Option<char> {
     }
 }
 
-/// `None` if a backslash in the cell starts no escape.
+/// The text that a cell stands for, or `None` if a backslash in it starts no escape.
 pub(super) fn unescape(cell: &str) -> Option<String> {
     let mut plain = String::with_capacity(cell.len());
     let mut chars = cell.chars();
     while let Some(c) = chars.next() {
-        plain.push(if c == '\\' {
-            escaped(chars.next()?)?
-        } else {
-            c
-        });
+        match c {
+            '\\' => plain.push(escaped(chars.next()?)?),
+            _ => plain.push(c),
+        }
     }
     Some(plain)
 }

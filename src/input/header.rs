@@ -5,19 +5,19 @@
 
 use foldhash::HashSet;
 
-use super::buffer::Buffer;
-use super::columns::{self, Columns};
-use super::first_rows::{MYSQL_NULL, POSTGRES_NULL};
+use super::buffer::{Buffer, Extent};
+use super::columns::Columns;
+use super::layout::NOT_UTF8;
 use super::row::{self, Dialect, Quoting, Scan};
-use super::table::Table;
-use super::{NOT_UTF8, screen};
-use crate::error::{Result, error};
+use super::screen;
+use super::table::{MYSQL_NULL, POSTGRES_NULL, Table};
+use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::support::names::{excerpt, fold};
 use crate::value::InputSettings;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
-/// The lines in which the header is looked for.
+/// How many lines the header is looked for in.
 const SEARCH_LINES: usize = 100;
 /// The same, for a template that names no column.
 const SEARCH_LINES_WITHOUT_NAMES: usize = 10;
@@ -25,13 +25,13 @@ const SEARCH_LINES_WITHOUT_NAMES: usize = 10;
 pub(super) struct Header {
     pub table: Table,
     pub ends_in_lf: bool,
-    /// The lines of the title, and the rule under the header.
+    /// The count of the title's lines, and the rule under the header.
     pub lines_passed_over: u64,
 }
 
 /// One line, read with one separator.
 struct Candidate {
-    /// The bytes of text in front of it.
+    /// Its position in the input.
     position: u64,
     separator: u8,
     cells: Vec<String>,
@@ -45,7 +45,19 @@ struct Candidate {
 
 impl Candidate {
     fn is_better_than(&self, other: &Candidate) -> bool {
-        self.found > other.found || (self.found == other.found && self.filled > other.filled)
+        if self.found == other.found {
+            self.filled > other.filled
+        } else {
+            self.found > other.found
+        }
+    }
+
+    /// Whether this is a header with `next` for its first row, whatever fuller line comes later.
+    fn heads(&self, next: &Candidate) -> bool {
+        self.found >= 2
+            && !next.is_better_than(self)
+            && next.separator == self.separator
+            && next.cells.len() >= self.filled
     }
 }
 
@@ -58,38 +70,47 @@ pub(super) fn find(
     buffer.pin(None);
     let found = Search::new(columns).run(buffer);
     buffer.rewind();
-    let found =
-        found?.ok_or_else(|| error!(Input, "it is neither JSON nor a table with a header"))?;
-    let dialect = Dialect::csv(found.separator);
+    let Some(found) = found? else {
+        return Err(error!(
+            Input,
+            "it is neither JSON nor a table with a header"
+        ));
+    };
 
     let title_length = (found.position - buffer.position()) as usize;
-    let title = buffer.rest()[..title_length].to_vec();
-    buffer.take(title_length, false);
+    let title = String::from_utf8_lossy(&buffer.rest()[..title_length]).into_owned();
+    buffer.take(Extent::any_lines(title_length));
     let line = buffer.line();
-    let names =
-        columns::name_columns(&found.cells, columns).map_err(|cause| cause.at_line(line))?;
-    check_title(&title, &found, columns).map_err(|cause| cause.at_line(line))?;
+    let at_line = |cause: Error| cause.at_line(line);
+    let names = columns.match_header(&found.cells).map_err(at_line)?;
+    check_title(&title, &found, columns).map_err(at_line)?;
 
+    let dialect = Dialect::csv(found.separator);
     let mut has_bare_cells = false;
     let length = row::split(buffer.rest(), dialect, |range, quoting| {
         has_bare_cells |= quoting != Quoting::Quoted && !range.is_empty();
     });
     let ends_in_lf = buffer.rest()[..length].ends_with(b"\n");
-    let text = buffer.take(length, false);
-    let text = String::from_utf8(buffer.get(text).to_vec())
-        .map_err(|_| error!(Input, "the header {NOT_UTF8}").at_line(line))?;
+    let range = buffer.take(Extent::any_lines(length));
+    let Ok(text) = String::from_utf8(buffer.get(range).to_vec()) else {
+        return Err(at_line(error!(Input, "the header {NOT_UTF8}")));
+    };
+    if columns.wanted.is_empty() {
+        check_is_not_row(&text, found.separator).map_err(at_line)?;
+    }
     let has_rule = take_rule(buffer, &text, found.separator)?;
 
+    let nulls = match &settings.null_values {
+        Some(words) => words.clone(),
+        None => vec![MYSQL_NULL.to_owned(), POSTGRES_NULL.to_owned()],
+    };
     let table = Table {
         separator: found.separator,
         names,
         header: text,
         padded: is_padded(&found.cells),
         all_named: columns.is_read_whole,
-        nulls: settings
-            .null_values
-            .clone()
-            .unwrap_or_else(|| vec![MYSQL_NULL.into(), POSTGRES_NULL.into()]),
+        nulls,
         has_bare_cells,
         backslash: settings.backslash,
         ..Table::default()
@@ -110,16 +131,33 @@ fn take_rule(buffer: &mut Buffer, header: &str, separator: u8) -> Result<bool> {
     let is_rule =
         screen::is_rule(&line, header, separator).map_err(|cause| cause.at_line(buffer.line()))?;
     if is_rule {
-        buffer.take(length, true);
+        buffer.take(Extent::one_line(length));
     }
     Ok(is_rule)
 }
 
-/// A space after one name is a slip; after or before all of them, or at the line's end, it is a style.
+/// With no names to recognise a header by, refuses a line that starts with an id or a date.
+fn check_is_not_row(header: &str, separator: u8) -> Result<()> {
+    let first = header.split(char::from(separator)).next().unwrap_or(header);
+    let is_digits_and_marks = |c: char| c.is_ascii_digit() || " +-.,/:".contains(c);
+    if first.contains(|c: char| c.is_ascii_digit()) && first.chars().all(is_digits_and_marks) {
+        return Err(error!(
+            Input,
+            "`{}` looks like a row, not a header; add a header, or if it is one, quote its \
+             first name",
+            excerpt(header)
+        ));
+    }
+    Ok(())
+}
+
+/// Padding puts spaces beside the last name too. A space beside only an earlier one is a slip.
 fn is_padded(cells: &[String]) -> bool {
-    let is_spaced = |cell: &&String| cell.trim() != *cell;
     let names: Vec<&String> = cells.iter().filter(|cell| !cell.is_empty()).collect();
-    names.len() > 1 && (names[1..].iter().all(is_spaced) || names.last().is_some_and(is_spaced))
+    match names[..] {
+        [_, .., last] => last.trim() != last,
+        _ => false,
+    }
 }
 
 fn count_filled(cells: &[String]) -> usize {
@@ -127,54 +165,72 @@ fn count_filled(cells: &[String]) -> usize {
 }
 
 /// Refuses the lines above the header if one of them may be a row, which would be lost.
-fn check_title(title: &[u8], header: &Candidate, columns: &Columns) -> Result<()> {
-    let title = String::from_utf8_lossy(title).replace("\r\n", "\n");
-    let lines = title
-        .split_terminator(['\n', '\r'])
-        .filter(|line| separator_hint(line).is_none());
-    let lines: Vec<Vec<String>> = lines
-        .map(|line| row::texts(line.as_bytes(), Dialect::csv(header.separator)))
-        .collect();
-    let is_blank = |cells: &&Vec<String>| count_filled(cells) == 0;
-
-    let suspect = if !columns.wanted.is_empty() {
-        let is_like_row = |cells: &&Vec<String>| {
-            cells.len() == header.cells.len()
-                && 2 * count_filled(cells) > header.filled
-                && !cells[0].starts_with('#')
-        };
-        // A line such as `Operator,Ada` is as wide as a narrow table, so there a blank line may set it apart.
-        let is_near = |cells: &&Vec<String>| header.filled > 2 || !is_blank(cells);
-        lines.iter().rev().take_while(is_near).find(is_like_row)
-    } else if columns.is_read_whole {
-        // With no names to go by, a title is one line that is set apart, by a blank line or by its empty cells.
-        let mut texts = lines.iter().filter(|cells| !is_blank(cells));
-        let is_set_apart = lines
-            .last()
-            .is_some_and(|last| is_blank(&last) || last.len() > 1);
-        texts.nth(usize::from(is_set_apart))
+fn check_title(title: &str, header: &Candidate, columns: &Columns) -> Result<()> {
+    let mut lines = Vec::new();
+    for line in title.replace("\r\n", "\n").split_terminator(['\n', '\r']) {
+        if separator_hint(line).is_none() {
+            lines.push(row::texts(line.as_bytes(), Dialect::csv(header.separator)));
+        }
+    }
+    let suspect = if columns.wanted.is_empty() {
+        line_beyond_title(&lines)
     } else {
-        None
+        line_like_row(&lines, header)
     };
-    let Some(cells) = suspect else { return Ok(()) };
+    let Some(cells) = suspect else {
+        return Ok(());
+    };
     Err(error!(
         Input,
-        "this looks like the header, but `{}` above it may be part of the table; put the header on the first line",
+        "this looks like the header, but `{}` above it may be part of the table; \
+         put the header on the first line",
         excerpt(&cells.join(&char::from(header.separator).to_string()))
     ))
+}
+
+/// The last of the lines that is as wide as the header and mostly filled.
+fn line_like_row<'a>(lines: &'a [Vec<String>], header: &Candidate) -> Option<&'a Vec<String>> {
+    for cells in lines.iter().rev() {
+        let filled = count_filled(cells);
+        // A title such as `Operator,Ada` is as wide as a narrow table. A blank line sets it apart.
+        if filled == 0 && header.filled <= 2 {
+            return None;
+        }
+        let is_comment = cells[0].starts_with('#');
+        if cells.len() == header.cells.len() && 2 * filled > header.filled && !is_comment {
+            return Some(cells);
+        }
+    }
+    None
+}
+
+/// With no names to go by, a title is one line that a blank line or its own empty cells set apart.
+/// This returns the first line with text that is not that title.
+fn line_beyond_title(lines: &[Vec<String>]) -> Option<&Vec<String>> {
+    let last = lines.last()?;
+    let is_set_apart = count_filled(last) == 0 || last.len() > 1;
+    let mut with_text = lines.iter().filter(|cells| count_filled(cells) > 0);
+    if is_set_apart {
+        with_text.next();
+    }
+    with_text.next()
 }
 
 /// The separator that a spreadsheet's `sep=;` line names.
 fn separator_hint(line: &str) -> Option<u8> {
     let line = line.trim_ascii_end();
     let (start, rest) = line.strip_prefix('"').unwrap_or(line).split_at_checked(4)?;
+    if !start.eq_ignore_ascii_case("sep=") {
+        return None;
+    }
     match rest.bytes().next() {
-        _ if !start.eq_ignore_ascii_case("sep=") => None,
         None | Some(b'"' | b'\t') => Some(b'\t'),
-        Some(byte) => byte.is_ascii_punctuation().then_some(byte),
+        Some(byte) if byte.is_ascii_punctuation() => Some(byte),
+        Some(_) => None,
     }
 }
 
+/// The search for the header among an input's first lines.
 struct Search<'a> {
     columns: &'a Columns,
     wanted: HashSet<String>,
@@ -204,7 +260,8 @@ impl<'a> Search<'a> {
             SEARCH_LINES
         };
         for _ in 1..most {
-            // A lone word may be a title that happens to be the only wanted name. The next line shows that.
+            // A lone word may be a title that happens to be the only wanted name, so the search
+            // goes on for one more line.
             if best.is_complete && best.filled > 1 {
                 break;
             }
@@ -215,12 +272,7 @@ impl<'a> Search<'a> {
             if best.is_complete && !(next.is_complete && is_better) {
                 break;
             }
-            // Two wanted names with a row below them are a header, even if a fuller one comes later.
-            if best.found >= 2
-                && !is_better
-                && next.separator == best.separator
-                && next.cells.len() >= best.filled
-            {
+            if best.heads(&next) {
                 break;
             }
             if is_better || next.is_complete {
@@ -230,7 +282,7 @@ impl<'a> Search<'a> {
         Ok(Some(best))
     }
 
-    /// Passes the next line that has any text, and returns it as read with the separator that suits it best.
+    /// Passes the next line that has any text, and returns its best reading.
     fn next_line(&mut self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
         while buffer.pinned_bytes() <= limits::RECORD_BYTES
             && let Some(length) = buffer.wait_for_line()?
@@ -245,7 +297,7 @@ impl<'a> Search<'a> {
                 None if line.trim().is_empty() => None,
                 None => self.best_reading(buffer)?,
             };
-            buffer.take(length, true);
+            buffer.take(Extent::one_line(length));
             if candidate.is_some() {
                 return Ok(candidate);
             }
@@ -253,35 +305,14 @@ impl<'a> Search<'a> {
         Ok(None)
     }
 
-    /// `None` for a line of empty cells.
+    /// The next line as read with the separator that suits it best, unless its cells are empty.
     fn best_reading(&self, buffer: &mut Buffer) -> Result<Option<Candidate>> {
         let mut best: Option<Candidate> = None;
         for &separator in &self.separators {
-            let (dialect, mut scan) = (Dialect::csv(separator), Scan::default());
-            buffer.fill_until(|buffer| {
-                row::measure(buffer.rest(), dialect, buffer.at_end(), &mut scan)
-            })?;
-            let cells = row::texts(buffer.rest(), dialect);
-            let filled = count_filled(&cells);
-            if filled == 0 {
+            let candidate = self.reading(buffer, separator)?;
+            if candidate.filled == 0 {
                 return Ok(None);
             }
-            let names: HashSet<String> = cells
-                .iter()
-                .map(|cell| fold(cell))
-                .filter(|name| self.wanted.contains(name))
-                .collect();
-            let is_complete =
-                !names.is_empty() && columns::missing(self.columns, &names).is_empty();
-            let position = buffer.position();
-            let candidate = Candidate {
-                position,
-                separator,
-                cells,
-                filled,
-                found: names.len(),
-                is_complete,
-            };
             if best
                 .as_ref()
                 .is_none_or(|best| candidate.is_better_than(best))
@@ -290,5 +321,24 @@ impl<'a> Search<'a> {
             }
         }
         Ok(best)
+    }
+
+    fn reading(&self, buffer: &mut Buffer, separator: u8) -> Result<Candidate> {
+        let dialect = Dialect::csv(separator);
+        let mut scan = Scan::default();
+        buffer.fill_until(|buffer| {
+            row::measure(buffer.rest(), dialect, buffer.at_end(), &mut scan)
+        })?;
+        let cells = row::texts(buffer.rest(), dialect);
+        let mut found: HashSet<String> = cells.iter().map(|cell| fold(cell)).collect();
+        found.retain(|name| self.wanted.contains(name));
+        Ok(Candidate {
+            position: buffer.position(),
+            separator,
+            filled: count_filled(&cells),
+            found: found.len(),
+            is_complete: !found.is_empty() && self.columns.missing(&found).is_empty(),
+            cells,
+        })
     }
 }

@@ -1,16 +1,17 @@
 //! Reads a pipe so that a run can stop without taking more from it than it can give an outcome.
 //!
-//! What has left a pipe is nowhere else. So after a stop the pipe is read one byte at a time, which lets the reader
-//! finish the record that it is in and leave every later one in the pipe.
+//! What has left a pipe is nowhere else. So after a stop the pipe is read one byte at a time, which
+//! lets the reader finish the record that it is in and leave every later one in the pipe.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// After a stop, how long the next byte is waited for, and how long reading may go on in all.
+/// How long the next byte is waited for after a stop.
 const BYTE_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long reading may go on after a stop.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Tells the reader of a run to stop, from another thread.
@@ -35,28 +36,31 @@ impl Stopper {
 
     /// Whether the reader is waiting in an application's own `Read`, which cannot be interrupted.
     pub fn is_stuck(&self) -> bool {
-        let reading_since = *self
-            .0
-            .reading_since
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        reading_since.is_some_and(|since| since.elapsed() > BYTE_TIMEOUT)
+        self.reading_since()
+            .is_some_and(|since| since.elapsed() > BYTE_TIMEOUT)
     }
 
     /// Runs a call that may wait on a pipe and cannot be interrupted.
     pub(super) fn while_waiting<T>(&self, call: impl FnOnce() -> T) -> T {
-        self.set_reading_since(Some(Instant::now()));
+        *self.reading_since() = Some(Instant::now());
         let result = call();
-        self.set_reading_since(None);
+        *self.reading_since() = None;
         result
     }
 
-    fn set_reading_since(&self, since: Option<Instant>) {
-        *self
-            .0
+    fn reading_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.0
             .reading_since
             .lock()
-            .unwrap_or_else(PoisonError::into_inner) = since;
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The part of `buffer` that the next read may fill.
+    fn limit<'a>(&self, buffer: &'a mut [u8]) -> &'a mut [u8] {
+        if self.is_stopped() && !buffer.is_empty() {
+            return &mut buffer[..1];
+        }
+        buffer
     }
 }
 
@@ -81,8 +85,9 @@ pub(super) struct Pipe {
     stopper: Stopper,
     /// When reading must end. It is set by the first read after a stop.
     deadline: Option<Instant>,
-    /// The first and the latest byte that were read, until the end has been dealt with.
-    ends: Option<(u8, u8)>,
+    first_byte: Option<u8>,
+    /// The latest byte that was read, until the end of the pipe has been dealt with.
+    last_byte: Option<u8>,
 }
 
 impl Pipe {
@@ -91,20 +96,26 @@ impl Pipe {
             end,
             stopper,
             deadline: None,
-            ends: None,
+            first_byte: None,
+            last_byte: None,
         }
     }
 
-    /// Ctrl-C reaches every program of a pipeline, and the writer's death can be seen before this run's own signal.
-    /// So if the pipe ends in the middle of a line, the stop is given a moment to arrive. JSON that is cut short
-    /// never looks whole, and needs no such wait.
+    /// Gives a stop a moment to arrive if the pipe has ended in the middle of a line. Ctrl-C
+    /// reaches every program of a pipeline, and the writer's death can be seen before this run's
+    /// own signal.
     fn wait_for_stop_if_unfinished(&mut self) {
-        let is_unfinished = match self.ends.take() {
-            None | Some((_, b'\n' | b'\r') | (b'{' | b'[', b'}' | b']')) => false,
-            Some(_) => matches!(self.end, PipeEnd::File(_)),
+        let is_finished = match (self.first_byte, self.last_byte.take()) {
+            (_, None | Some(b'\n' | b'\r')) => true,
+            // JSON that is cut short never looks whole.
+            (Some(b'{' | b'['), Some(b'}' | b']')) => true,
+            _ => false,
         };
+        if is_finished || matches!(self.end, PipeEnd::Reader(_)) {
+            return;
+        }
         let began = Instant::now();
-        while is_unfinished && !self.stopper.is_stopped() && began.elapsed() < BYTE_TIMEOUT {
+        while !self.stopper.is_stopped() && began.elapsed() < BYTE_TIMEOUT {
             std::thread::sleep(Duration::from_millis(5));
         }
     }
@@ -117,12 +128,7 @@ impl Pipe {
                 if !wait_for_bytes(file)? {
                     return Ok(None);
                 }
-                let most = if self.stopper.is_stopped() {
-                    buffer.len().min(1)
-                } else {
-                    buffer.len()
-                };
-                file.read(&mut buffer[..most]).map(Some)
+                file.read(self.stopper.limit(buffer)).map(Some)
             }
             #[cfg(not(unix))]
             PipeEnd::File(file) => read_blocking(file, buffer, &self.stopper).map(Some),
@@ -132,8 +138,8 @@ impl Pipe {
 }
 
 impl Read for Pipe {
-    /// After a stop, the end of the pipe is an error too. Its writer has usually had the same signal, and its last
-    /// row may be cut short and still look whole.
+    /// After a stop, the end of the pipe is an error too. Its writer has usually had the same
+    /// signal, and its last row may be cut short and still look whole.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let stopped = || io::Error::other(Stopped);
         loop {
@@ -148,17 +154,16 @@ impl Read for Pipe {
             match self.read_or_time_out(buffer)? {
                 Some(0) => {
                     self.wait_for_stop_if_unfinished();
-                    return if self.stopper.is_stopped() {
-                        Err(stopped())
-                    } else {
-                        Ok(0)
-                    };
+                    if self.stopper.is_stopped() {
+                        return Err(stopped());
+                    }
+                    return Ok(0);
                 }
                 None if self.deadline.is_some() => return Err(stopped()),
                 None => {}
                 Some(count) => {
-                    let first = self.ends.map_or(buffer[0], |(first, _)| first);
-                    self.ends = Some((first, buffer[count - 1]));
+                    self.first_byte.get_or_insert(buffer[0]);
+                    self.last_byte = Some(buffer[count - 1]);
                     return Ok(count);
                 }
             }
@@ -171,12 +176,7 @@ fn read_blocking(
     buffer: &mut [u8],
     stopper: &Stopper,
 ) -> io::Result<usize> {
-    let most = if stopper.is_stopped() {
-        buffer.len().min(1)
-    } else {
-        buffer.len()
-    };
-    stopper.while_waiting(|| reader.read(&mut buffer[..most]))
+    stopper.while_waiting(|| reader.read(stopper.limit(buffer)))
 }
 
 /// Returns whether the file can be read without waiting.

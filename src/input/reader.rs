@@ -5,24 +5,29 @@ use std::ops::Range;
 
 use bumpalo::Bump;
 
-use super::buffer::{Buffer, Extent};
-use super::detect::{self, Form};
+use super::buffer::{Buffer, Extent, without_line_end};
+use super::columns::Columns;
+use super::detect::{self, Format};
 use super::first_rows::FirstRows;
+use super::later_rows::LaterRows;
+use super::layout::Layout;
+use super::pipe::Stopper;
 use super::row::{self, Dialect, Scan};
+use super::source::Input;
 use super::stream::Stream;
-use super::{Columns, Input, Layout, Stopper, header, screen};
+use super::{header, screen};
 use crate::error::{Result, error};
 use crate::limits;
 use crate::value::{InputSettings, json};
 
-/// What is kept of a record that is too large.
-const OUTSIZE_START: usize = 1024;
+/// How many bytes are kept of a record that is too large.
+const OVERSIZE_START: usize = 1024;
 
-/// Where a record stands in the reader's buffer, until the next [`Reader::fill`].
+/// Where a record is in the reader's buffer, until the next [`Reader::fill`].
 pub(crate) struct Record {
     range: Range<usize>,
     pub line: u64,
-    too_large: bool,
+    is_too_large: bool,
 }
 
 pub(crate) enum Step {
@@ -44,18 +49,27 @@ enum Splitter {
 #[derive(Clone)]
 pub(crate) struct Progress {
     splitter: Splitter,
-    /// The bytes passed so far of a record that is too large.
-    skipping: Option<usize>,
+    /// How many bytes have been skipped so far of a record that is too large.
+    skipped: Option<usize>,
     lines_passed_over: u64,
     /// The position up to which the input is known to be blank.
     blank_until: u64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Line {
     Record,
     PassedOver,
     /// Only the bytes after it can tell.
     Unknown,
+}
+
+/// How much is known of how the input writes null, quotes and backslashes.
+enum Style {
+    /// JSON leaves none of that open.
+    Fixed,
+    Undecided(FirstRows),
+    Decided(LaterRows),
 }
 
 pub(crate) struct Reader {
@@ -64,59 +78,43 @@ pub(crate) struct Reader {
     progress: Progress,
     /// How rows are split, if the input is a table.
     dialect: Dialect,
-    /// `None` once a table's first rows have been looked at.
-    first_rows: Option<FirstRows>,
+    style: Style,
     /// The steps that [`Reader::at_hand`] took in advance.
     ahead: VecDeque<Result<Step>>,
 }
 
 impl Reader {
-    /// Reads as far as it takes to know the input's form. A table must have the `columns`.
+    /// Reads as far as it takes to know the input's format. A table must have the `columns`.
     pub fn open(
         mut input: Input,
         settings: &InputSettings,
         columns: &Columns,
         stopper: &Stopper,
     ) -> Result<Reader> {
-        let size = input.size();
         let tail = std::mem::take(&mut input.tail);
-        let encoding = if input.is_utf8 {
-            None
-        } else {
-            settings.text_encoding()?
-        };
-        let mut buffer = Buffer::new(input.open(stopper)?, encoding, size);
-        match detect::form(&mut buffer, columns)? {
-            Form::Lines => Ok(Reader::new(
-                buffer,
-                Splitter::Lines { scanned: 0 },
-                Layout::Json,
-            )),
-            Form::Stream => Ok(Reader::new(
-                buffer,
-                Splitter::Stream(Stream::default()),
-                Layout::Json,
-            )),
-            Form::Table => {
+        let mut buffer = input.open(settings, stopper)?;
+        match detect::format(&mut buffer, columns)? {
+            Format::Lines => Ok(Reader::new(buffer, Splitter::Lines { scanned: 0 })),
+            Format::Stream => Ok(Reader::new(buffer, Splitter::Stream(Stream::default()))),
+            Format::Table => {
                 screen::check_tail(&tail)?;
                 Reader::open_table(buffer, settings, columns)
             }
         }
     }
 
-    fn new(buffer: Buffer, splitter: Splitter, layout: Layout) -> Reader {
-        let progress = Progress {
-            splitter,
-            skipping: None,
-            lines_passed_over: 0,
-            blank_until: 0,
-        };
+    fn new(buffer: Buffer, splitter: Splitter) -> Reader {
         Reader {
             buffer,
-            layout,
-            progress,
+            layout: Layout::Json,
+            progress: Progress {
+                splitter,
+                skipped: None,
+                lines_passed_over: 0,
+                blank_until: 0,
+            },
             dialect: Dialect::csv(b','),
-            first_rows: None,
+            style: Style::Fixed,
             ahead: VecDeque::new(),
         }
     }
@@ -128,14 +126,10 @@ impl Reader {
     ) -> Result<Reader> {
         let mut header = header::find(&mut buffer, settings, columns)?;
         let first_rows = FirstRows::new(&mut header, &buffer, settings);
-        let dialect = first_rows.dialect(&header.table);
-        let mut reader = Reader::new(
-            buffer,
-            Splitter::Rows(Scan::default()),
-            Layout::Table(header.table),
-        );
-        reader.dialect = dialect;
-        reader.first_rows = Some(first_rows);
+        let mut reader = Reader::new(buffer, Splitter::Rows(Scan::default()));
+        reader.dialect = first_rows.dialect(&header.table);
+        reader.style = Style::Undecided(first_rows);
+        reader.layout = Layout::Table(header.table);
         reader.progress.lines_passed_over = header.lines_passed_over;
         while !reader.may_read_rows()? {
             reader.fill()?;
@@ -145,26 +139,31 @@ impl Reader {
 
     /// Learns from the first rows that are at hand. Returns false if more of them are needed first.
     fn may_read_rows(&mut self) -> Result<bool> {
-        let (Some(first_rows), Layout::Table(table)) = (&mut self.first_rows, &mut self.layout)
+        let (Style::Undecided(first_rows), Layout::Table(table)) =
+            (&mut self.style, &mut self.layout)
         else {
             return Ok(true);
         };
         if !first_rows.look(table, &self.buffer)? {
-            return Ok(!first_rows.holds_rows_back(table));
+            return Ok(first_rows.release(table));
         }
-        self.dialect = first_rows.decide(table)?;
+        let later_rows = first_rows.decide(table)?;
+        self.dialect = later_rows.dialect(table);
         self.progress.splitter = Splitter::Rows(Scan::default());
-        self.first_rows = None;
+        self.style = Style::Decided(later_rows);
         Ok(true)
     }
 
     #[inline]
     pub fn next(&mut self) -> Result<Step> {
-        self.ahead.pop_front().unwrap_or_else(|| self.step())
+        match self.ahead.pop_front() {
+            Some(step) => step,
+            None => self.step(),
+        }
     }
 
-    /// The text of each record that `next` will give before the next `fill`, unless it is too large.
-    /// From now on more is read at a time. No mark may be set afterwards.
+    /// The text of each record that `next` will give before the next `fill`, unless it is too
+    /// large. From now on more is read at a time. No mark may be set afterwards.
     pub fn at_hand(&mut self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
         self.buffer.widen(limits::MIB);
         while matches!(self.ahead.back(), None | Some(Ok(Step::Record(_)))) {
@@ -172,7 +171,7 @@ impl Reader {
             self.ahead.push_back(step);
         }
         self.ahead.iter().map(|step| match step {
-            Ok(Step::Record(record)) if !record.too_large => {
+            Ok(Step::Record(record)) if !record.is_too_large => {
                 Some(self.buffer.get(record.range.clone()))
             }
             _ => None,
@@ -181,46 +180,36 @@ impl Reader {
 
     #[inline]
     fn step(&mut self) -> Result<Step> {
-        if self.first_rows.is_some() && !self.may_read_rows()? {
+        if matches!(self.style, Style::Undecided(_)) && !self.may_read_rows()? {
             return Ok(Step::Hungry);
         }
         loop {
             self.buffer.finish_line_end();
             let extent = self.measure()?;
-            let line = self.buffer.line();
             let length = extent.map_or(self.buffer.rest().len(), |extent| extent.length);
-            let is_skipping = self.progress.skipping.is_some() && length > 0;
+            let is_skipping = self.progress.skipped.is_some() && length > 0;
             if is_skipping || length > limits::RECORD_BYTES {
-                match self.pass_outsize(extent)? {
-                    Some(range) => {
-                        return Ok(Step::Record(Record {
-                            range,
-                            line,
-                            too_large: true,
-                        }));
-                    }
+                match self.skip_oversize(length, extent.is_some())? {
+                    Some(record) => return Ok(Step::Record(record)),
                     None => continue,
                 }
             }
             let Some(extent) = extent else {
-                return Ok(if self.buffer.at_end() {
-                    Step::End
-                } else {
-                    Step::Hungry
-                });
+                let at_end = self.buffer.at_end();
+                return Ok(if at_end { Step::End } else { Step::Hungry });
             };
             self.restart_search();
-            match self.classify(extent).map_err(|cause| cause.at_line(line))? {
+            let line = self.buffer.line();
+            match self.classify(length).map_err(|cause| cause.at_line(line))? {
                 Line::Record => {
-                    let range = self.buffer.take(extent.length, extent.is_one_line);
                     return Ok(Step::Record(Record {
-                        range,
+                        range: self.buffer.take(extent),
                         line,
-                        too_large: false,
+                        is_too_large: false,
                     }));
                 }
                 Line::PassedOver => {
-                    self.buffer.take(extent.length, extent.is_one_line);
+                    self.buffer.take(extent);
                     self.progress.lines_passed_over += 1;
                 }
                 Line::Unknown => return Ok(Step::Hungry),
@@ -231,20 +220,13 @@ impl Reader {
     /// The next record, if it is all there.
     #[inline]
     fn measure(&mut self) -> Result<Option<Extent>> {
-        let one_line = |length| Extent {
-            length,
-            is_one_line: true,
-        };
         let buffer = &mut self.buffer;
         Ok(match &mut self.progress.splitter {
-            Splitter::Lines { scanned } => buffer.line_end(scanned).map(one_line),
-            Splitter::Stream(stream) => stream.find_end(buffer)?.map(|length| Extent {
-                length,
-                is_one_line: false,
-            }),
-            // What has come of an outsize row is passed at once, so none of it is searched twice.
-            Splitter::Rows(_) if self.progress.skipping.is_some() => {
-                buffer.line_end(&mut 0).map(one_line)
+            Splitter::Lines { scanned } => buffer.line_end(scanned).map(Extent::one_line),
+            Splitter::Stream(stream) => stream.find_end(buffer)?.map(Extent::any_lines),
+            // What has come of an oversize row is skipped at once, so none of it is searched twice.
+            Splitter::Rows(_) if self.progress.skipped.is_some() => {
+                buffer.line_end(&mut 0).map(Extent::one_line)
             }
             Splitter::Rows(scan) => {
                 row::measure(buffer.rest(), self.dialect, buffer.at_end(), scan)
@@ -255,72 +237,68 @@ impl Reader {
     #[inline]
     fn restart_search(&mut self) {
         match &mut self.progress.splitter {
-            Splitter::Lines { scanned } | Splitter::Stream(Stream { scanned, .. }) => *scanned = 0,
+            Splitter::Lines { scanned } => *scanned = 0,
+            Splitter::Stream(stream) => stream.scanned = 0,
             Splitter::Rows(scan) => *scan = Scan::default(),
         }
     }
 
-    /// Passes what is at hand of a record that is too large. Returns the place of its start, if that was part of it.
+    /// Skips `length` bytes of a record that is too large. If they are its first, it returns the
+    /// record's start.
     #[cold]
-    fn pass_outsize(&mut self, extent: Option<Extent>) -> Result<Option<Range<usize>>> {
+    fn skip_oversize(&mut self, length: usize, is_its_end: bool) -> Result<Option<Record>> {
         let line = self.buffer.line();
-        let length = extent.map_or(self.buffer.rest().len(), |extent| extent.length);
-        let start = self.buffer.take(length, false).start;
+        let start = self.buffer.take(Extent::any_lines(length)).start;
         self.restart_search();
-        let passed_before = self.progress.skipping.take();
-        if extent.is_none() {
-            let passed = passed_before.unwrap_or(0) + length;
-            if passed > 64 * limits::RECORD_BYTES {
+        let skipped_before = self.progress.skipped.take();
+        if !is_its_end {
+            let skipped = skipped_before.unwrap_or(0) + length;
+            if skipped > 64 * limits::RECORD_BYTES {
                 return Err(error!(Input, "a record has not ended after 1 GiB").at_line(line));
             }
-            self.progress.skipping = Some(passed);
+            self.progress.skipped = Some(skipped);
         }
-        Ok(passed_before
-            .is_none()
-            .then_some(start..start + OUTSIZE_START))
+        if skipped_before.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Record {
+            range: start..start + OVERSIZE_START,
+            line,
+            is_too_large: true,
+        }))
     }
 
+    /// What the next `length` bytes are. It is an error if they show that the input is misread.
     #[inline]
-    fn classify(&mut self, extent: Extent) -> Result<Line> {
-        let bytes = &self.buffer.rest()[..extent.length];
+    fn classify(&mut self, length: usize) -> Result<Line> {
+        let text = without_line_end(&self.buffer.rest()[..length]);
+        let is_blank = || text.trim_ascii_start().is_empty();
         let Layout::Table(table) = &self.layout else {
-            return Ok(if bytes.trim_ascii_start().is_empty() {
+            return Ok(if is_blank() {
                 Line::PassedOver
             } else {
                 Line::Record
             });
         };
-        screen::check_row_count(bytes)?;
-        let ([row @ .., b'\n' | b'\r'] | row) = bytes;
-        if !table.has_one_column() {
-            return Ok(if table.is_filler(row) {
-                Line::PassedOver
-            } else {
-                Line::Record
-            });
-        }
-        if table.is_database_text() || !row.trim_ascii_start().is_empty() {
-            return Ok(Line::Record);
-        }
-        Ok(self.classify_blank_cell())
-    }
+        screen::check_row_count(text)?;
 
-    /// In a table of one column a blank line is an empty cell, unless only blank lines follow it.
-    fn classify_blank_cell(&mut self) -> Line {
-        let rest = self.buffer.rest();
-        let known = self
-            .progress
-            .blank_until
-            .saturating_sub(self.buffer.position()) as usize;
-        let blank = rest.len() - rest[known..].trim_ascii_start().len();
-        self.progress.blank_until = self.buffer.position() + blank as u64;
-        if blank < rest.len() {
-            Line::Record
-        } else if self.buffer.at_end() || blank > limits::RECORD_BYTES {
-            Line::PassedOver
-        } else {
-            Line::Unknown
+        let mut line = Line::Record;
+        if !table.has_one_column() {
+            if table.is_filler(text) {
+                line = Line::PassedOver;
+            }
+        } else if is_blank() && !table.is_database_text() {
+            line = classify_blank_cell(&self.buffer, &mut self.progress.blank_until);
+            if line != Line::Record {
+                return Ok(line);
+            }
         }
+        if let Style::Decided(later_rows) = &mut self.style
+            && !later_rows.check(table, &self.buffer, length)?
+        {
+            return Ok(Line::Unknown);
+        }
+        Ok(line)
     }
 
     pub fn fill(&mut self) -> Result<()> {
@@ -335,28 +313,28 @@ impl Reader {
     /// After [`Step::Hungry`], the start of a record whose end has not been read yet, and its line.
     pub fn partial_record(&self) -> Option<(&[u8], u64)> {
         let rest = self.buffer.rest();
-        (!rest.trim_ascii_start().is_empty()).then(|| (rest, self.buffer.line()))
+        if rest.trim_ascii_start().is_empty() {
+            return None;
+        }
+        Some((rest, self.buffer.line()))
     }
 
     /// The record's text, and how to read it.
     #[inline]
     pub fn get(&self, record: &Record) -> (&[u8], &Layout) {
-        (
-            self.buffer.get(record.range.clone()),
-            if record.too_large {
-                &Layout::Truncated
-            } else {
-                &self.layout
-            },
-        )
+        let text = self.buffer.get(record.range.clone());
+        if record.is_too_large {
+            return (text, &Layout::Truncated);
+        }
+        (text, &self.layout)
     }
 
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// Whether the record is a row of several cells that are all empty. In a database's text format that is a row of
-    /// empty texts, unless no record can be so: then someone has put in a blank row.
+    /// Whether the record is a row of several cells that are all empty. In a database text format
+    /// that is a row of empty texts. If it makes no valid message, someone added a blank row.
     pub fn may_be_blank_row(&self, record: &Record) -> bool {
         let text = self.buffer.get(record.range.clone());
         !text.is_empty() && text.iter().all(|byte| *byte == b'\t')
@@ -367,18 +345,17 @@ impl Reader {
         std::mem::take(&mut self.progress.lines_passed_over)
     }
 
-    /// Outside JSON Lines nothing says where the next record starts after a syntax error, so it ends the input.
+    /// Fails if the record has a syntax error that ends the input. Outside JSON Lines, nothing
+    /// says where the next record starts after one.
     pub fn check_syntax(&self, record: &Record) -> Result<()> {
-        let (Splitter::Stream(_), (bytes, Layout::Json)) =
-            (&self.progress.splitter, self.get(record))
-        else {
+        if record.is_too_large || !matches!(self.progress.splitter, Splitter::Stream(_)) {
             return Ok(());
-        };
-        let text = String::from_utf8_lossy(bytes);
+        }
+        let text = String::from_utf8_lossy(self.buffer.get(record.range.clone()));
         match json::parse(&text, &Bump::new()) {
             Err(error) if error.is_syntax => {
-                let line = record.line
-                    + memchr::memchr_iter(b'\n', &text.as_bytes()[..error.offset]).count() as u64;
+                let before = &text.as_bytes()[..error.offset];
+                let line = record.line + memchr::memchr_iter(b'\n', before).count() as u64;
                 Err(error!(Input, "{}", error.into_problem(&text)).at_line(line))
             }
             _ => Ok(()),
@@ -408,5 +385,21 @@ impl Reader {
     /// How many bytes of text have been passed.
     pub fn position(&self) -> u64 {
         self.buffer.position()
+    }
+}
+
+/// In a table of one column a blank line is an empty cell, unless only blank lines follow it.
+/// `blank_until` remembers how far the input is blank, so that no byte is searched twice.
+fn classify_blank_cell(buffer: &Buffer, blank_until: &mut u64) -> Line {
+    let rest = buffer.rest();
+    let known = blank_until.saturating_sub(buffer.position()) as usize;
+    let blank = rest.len() - rest[known..].trim_ascii_start().len();
+    *blank_until = buffer.position() + blank as u64;
+    if blank < rest.len() {
+        Line::Record
+    } else if buffer.at_end() || blank > limits::RECORD_BYTES {
+        Line::PassedOver
+    } else {
+        Line::Unknown
     }
 }

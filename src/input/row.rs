@@ -33,11 +33,8 @@ impl Dialect {
     /// The bytes at which a cell ends.
     #[inline(always)]
     fn cell_ends(self) -> [u8; 3] {
-        [
-            self.separator,
-            b'\n',
-            if self.ends_at_cr { b'\r' } else { b'\n' },
-        ]
+        let other_line_end = if self.ends_at_cr { b'\r' } else { b'\n' };
+        [self.separator, b'\n', other_line_end]
     }
 }
 
@@ -50,7 +47,8 @@ pub(super) enum Quoting {
     Stray,
 }
 
-/// How far the search for a row's end has come, so that a long row from a pipe is not searched anew at each read.
+/// How far the search for a row's end has come, so that a long row from a pipe is not searched
+/// again at each read.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Scan {
     /// Where the last cell starts.
@@ -77,16 +75,9 @@ pub(super) fn measure(
         && let Some(end) = memchr3(b'\n', b'\r', b'"', bytes)
         && (bytes[end] == b'\n' || (bytes[end] == b'\r' && dialect.ends_at_cr))
     {
-        return Some(Extent {
-            length: end + 1,
-            is_one_line: true,
-        });
+        return Some(Extent::one_line(end + 1));
     }
-    let length = split_from(scan, bytes, dialect, is_whole, |_, _| {})?;
-    Some(Extent {
-        length,
-        is_one_line: false,
-    })
+    split_from(scan, bytes, dialect, is_whole, |_, _| {}).map(Extent::any_lines)
 }
 
 /// Gives each cell of the first row to `cell`, and returns the row's length with its line end.
@@ -104,16 +95,17 @@ pub(super) fn texts(bytes: &[u8], dialect: Dialect) -> Vec<String> {
     let mut texts = Vec::new();
     split(bytes, dialect, |range, quoting| {
         let text = String::from_utf8_lossy(&bytes[range]);
-        texts.push(if quoting == Quoting::Quoted {
-            text.replace("\"\"", "\"")
+        if quoting == Quoting::Quoted {
+            texts.push(text.replace("\"\"", "\""));
         } else {
-            text.into_owned()
-        });
+            texts.push(text.into_owned());
+        }
     });
     texts
 }
 
-/// `None` if the row may go on in bytes that have not arrived.
+/// Like [`split`], but goes on from `scan`. Returns `None` if the row may continue in
+/// bytes that have not arrived.
 #[inline(always)]
 fn split_from(
     scan: &mut Scan,
@@ -126,11 +118,15 @@ fn split_from(
     let after_spaces =
         |at: usize| at + bytes[at..].iter().take_while(|byte| **byte == b' ').count();
     loop {
-        let first = after_spaces(scan.cell);
         let mut quoting = Quoting::Bare;
         let mut text = 0..0;
         let mut end = 0;
-        if bytes.get(first) == Some(&b'"') && dialect.has_quotes {
+        // A cell is quoted only if nothing but spaces stands outside its quotes.
+        if matches!(bytes.get(scan.cell), Some(b'"' | b' '))
+            && dialect.has_quotes
+            && let first = after_spaces(scan.cell)
+            && bytes.get(first) == Some(&b'"')
+        {
             quoting = Quoting::Stray;
             let close = closing_quote(bytes, scan.quote.max(first + 1));
             scan.quote = close.unwrap_or(bytes.len());
@@ -158,11 +154,13 @@ fn split_from(
                 }
             }
             Some(_) => return Some(end + 1),
-            None => return is_whole.then_some(end),
+            None if is_whole => return Some(end),
+            None => return None,
         }
     }
 }
 
+/// The position of the next quote that is not doubled.
 fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr(b'"', &bytes[at..])?;
@@ -175,28 +173,28 @@ fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
 
-    #[test]
-    fn a_search_that_goes_on_at_each_read_ends_where_a_fresh_one_does() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..20_000 {
-            let bytes: Vec<u8> = (0..rng.usize(..16))
-                .map(|_| *rng.choice(b"aa\"\"\",, \n").unwrap())
-                .collect();
-            let (mut scan, mut length) = (Scan::default(), 0);
-            loop {
-                length = bytes.len().min(length + rng.usize(..3));
-                let (at_hand, whole) = (&bytes[..length], length == bytes.len() && rng.bool());
-                let end = split_from(&mut scan, at_hand, Dialect::csv(b','), whole, |_, _| {});
-                let fresh = split_from(
-                    &mut Scan::default(),
-                    at_hand,
-                    Dialect::csv(b','),
-                    whole,
-                    |_, _| {},
-                );
-                assert_eq!(end, fresh, "{:?}", String::from_utf8_lossy(at_hand));
+    use super::*;
+    use crate::support::seeded_cases;
+
+    proptest! {
+        #![proptest_config(seeded_cases(5000))]
+
+        #[test]
+        fn a_search_that_goes_on_at_each_read_ends_where_a_fresh_one_does(
+            reads in prop::collection::vec("[a\", \n]{0,2}", 1..12),
+        ) {
+            let dialect = Dialect::csv(b',');
+            let mut scan = Scan::default();
+            for count in 1..=reads.len() {
+                let at_hand = reads[..count].concat();
+                let is_whole = count == reads.len();
+                let search = |scan: &mut Scan| {
+                    split_from(scan, at_hand.as_bytes(), dialect, is_whole, |_, _| {})
+                };
+                let end = search(&mut scan);
+                prop_assert_eq!(end, search(&mut Scan::default()));
                 if end.is_some() {
                     break;
                 }

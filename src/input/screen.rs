@@ -1,6 +1,7 @@
 //! Recognises the layouts that database clients print for people to read.
 //!
-//! They pad, wrap and cut cells, and show null as empty text or as a word, so they cannot carry a table's values.
+//! They pad, wrap and cut cells, and show null as empty text or as a word, so they cannot carry a
+//! table's values.
 
 use super::row::{self, Dialect};
 use crate::error::{Error, Result, error};
@@ -30,7 +31,8 @@ const ROW_WORDS: [&str; 13] = [
 fn refusal(sign: &str, layout: &str, export: &str) -> Error {
     error!(
         Input,
-        "{sign} shows {layout} for the screen, which cannot carry a table's values; export with {export}"
+        "{sign} shows {layout} for the screen, which cannot carry a table's values; \
+         export with {export}"
     )
 }
 
@@ -38,24 +40,26 @@ fn refusal(sign: &str, layout: &str, export: &str) -> Error {
 pub(super) fn check_heading(line: &str) -> Result<()> {
     let line = line.trim();
     let is_only = |marks: &str| !line.is_empty() && line.chars().all(|c| marks.contains(c));
-    let starts_with = |start: &str| {
-        line.get(..start.len())
-            .is_some_and(|found| found.eq_ignore_ascii_case(start))
-    };
+    let is_box = is_only("-+") && line.starts_with("+-");
+    let is_ascii_rule = is_only("-+") && line.contains("-+-");
+    let is_unicode_rule = is_only("─┼┌┬┐═╪") && line.contains(['┼', '┌', '╪']);
+    let is_spaced_rule = is_only("- ") && line.starts_with("--") && line.contains("- -");
+    let is_markup = ["<?xml", "<table"].iter().any(|tag| {
+        let start = line.get(..tag.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(tag))
+    });
     let either_export = || format!("{MYSQL_EXPORT}, or psql's {PSQL_EXPORT}");
-    if is_only("-+") && line.starts_with("+-") {
+    if is_box {
         Err(refusal("the box", "a client's layout", &either_export()))
-    } else if (is_only("-+") && line.contains("-+-"))
-        || (is_only("─┼┌┬┐═╪") && line.contains(['┼', '┌', '╪']))
-    {
+    } else if is_ascii_rule || is_unicode_rule {
         Err(refusal("the rule", PSQL, PSQL_EXPORT))
-    } else if is_only("- ") && line.starts_with("--") && line.contains("- -") {
+    } else if is_spaced_rule {
         Err(refusal("the rule", "sqlcmd's layout", SQLCMD_EXPORT))
     } else if line.starts_with("-[ RECORD ") || line.starts_with("─[ RECORD ") {
         Err(refusal("the heading", PSQL, PSQL_EXPORT))
     } else if line.starts_with("***") && line.contains(" 1. row *") {
         Err(refusal("the heading", "mysql's layout", MYSQL_EXPORT))
-    } else if starts_with("<?xml") || starts_with("<table") {
+    } else if is_markup {
         Err(error!(
             Input,
             "it is XML or HTML, not JSON or a plain table; export with {}",
@@ -66,19 +70,19 @@ pub(super) fn check_heading(line: &str) -> Result<()> {
     }
 }
 
-/// Whether the line just below the header is a rule, as in Markdown. One that a client drew is refused.
+/// Whether the line just below the header is a rule, as in Markdown. A rule that a database client
+/// drew is refused.
 pub(super) fn is_rule(line: &str, header: &str, separator: u8) -> Result<bool> {
     check_heading(line)?;
     let dialect = Dialect::csv(separator);
-    let (cells, names) = (
-        row::texts(line.as_bytes(), dialect),
-        row::texts(header.as_bytes(), dialect),
-    );
+    let cells = row::texts(line.as_bytes(), dialect);
+    let names = row::texts(header.as_bytes(), dialect);
     let is_markdown = separator == b'|' && line.starts_with('|');
-    let underlines = |(cell, name): (&String, &String)| {
-        cell.bytes().all(|byte| byte == b'-') && cell.len() == name.chars().count()
-    };
-    if !is_markdown && cells.len() == names.len() && cells.iter().zip(&names).all(underlines) {
+    let underlines: Vec<String> = names
+        .iter()
+        .map(|name| "-".repeat(name.chars().count()))
+        .collect();
+    if !is_markdown && cells == underlines {
         let export = format!("psql's {PSQL_EXPORT}, or for sqlcmd with {SQLCMD_EXPORT}");
         return Err(refusal(
             "the rule under the header",
@@ -89,12 +93,9 @@ pub(super) fn is_rule(line: &str, header: &str, separator: u8) -> Result<bool> {
     let is_stroke = |cell: &str| {
         cell.bytes().all(|byte| b"-=:".contains(&byte)) && (cell.len() >= 3 || is_markdown)
     };
-    let mut strokes = cells
-        .iter()
-        .map(|cell| cell.trim())
-        .filter(|cell| !cell.is_empty())
-        .peekable();
-    Ok(strokes.peek().is_some() && strokes.all(is_stroke))
+    let mut filled: Vec<&str> = cells.iter().map(|cell| cell.trim()).collect();
+    filled.retain(|cell| !cell.is_empty());
+    Ok(!filled.is_empty() && filled.into_iter().all(is_stroke))
 }
 
 /// Refuses a line such as `(3 rows)`.
@@ -103,10 +104,8 @@ pub(super) fn check_row_count(line: &[u8]) -> Result<()> {
     let [b'(', count @ .., b')'] = line.trim_ascii_end() else {
         return Ok(());
     };
-    let Some((number, words)) = str::from_utf8(count)
-        .ok()
-        .and_then(|count| count.split_once(' '))
-    else {
+    let count = String::from_utf8_lossy(count);
+    let Some((number, words)) = count.split_once(' ') else {
         return Ok(());
     };
     if number.parse::<u64>().is_err() || !ROW_WORDS.contains(&words) {

@@ -1,15 +1,18 @@
 //! Reads a file as it was at one moment, or fails before it gives a byte that has changed since.
 //!
-//! A file that is overwritten while it is read would otherwise give records that are spliced from both contents.
+//! A file that is overwritten while it is read would otherwise give records that are spliced from
+//! both contents. A run with a checkpoint compares hashes, since it may go on in another process.
+//! Any other run only watches the file's size and time, and so reads the file just once.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 
 /// A hash is kept for each block, so a snapshot takes 32 KiB of memory for each GiB of its file.
 const BLOCK_BYTES: u64 = 256 * 1024;
@@ -26,9 +29,7 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// Reads the whole file. It blocks.
     pub fn take(path: &Path) -> Result<Snapshot> {
-        Snapshot::hash(path).map_err(|cause| {
-            error!(Input, "cannot read {}: {cause}", path.display()).caused_by(cause)
-        })
+        Snapshot::hash(path).map_err(|cause| unreadable(path, cause))
     }
 
     fn hash(path: &Path) -> io::Result<Snapshot> {
@@ -53,16 +54,14 @@ impl Snapshot {
         })
     }
 
-    /// A digest of all the file's bytes. Checkpoints store it, so the way it is computed never changes.
+    /// A digest of all the file's bytes. Checkpoints store it, so its algorithm never changes.
     pub fn digest(&self) -> String {
         format!("{:032x}", self.digest)
     }
 
     /// Opens the file again, to read the content that was hashed.
     pub fn reader(self) -> Result<VerifiedReader> {
-        let file = File::open(&self.path).map_err(|cause| {
-            error!(Input, "cannot read {}: {cause}", self.path.display()).caused_by(cause)
-        })?;
+        let file = File::open(&self.path).map_err(|cause| unreadable(&self.path, cause))?;
         Ok(VerifiedReader {
             file,
             snapshot: self,
@@ -92,7 +91,7 @@ impl VerifiedReader {
             Some(hash) => *hash == xxh3_64(block),
             None => block.is_empty(),
         };
-        // A file that has grown is still being written, so its last record may be only half there.
+        // A file that has grown is still being written, so its last record may be incomplete.
         let has_same_size = self.file.metadata()?.len() == self.snapshot.size;
         if !has_same_bytes || !has_same_size {
             return Err(changed());
@@ -114,6 +113,50 @@ impl Read for VerifiedReader {
         }
         self.block.read(buffer)
     }
+}
+
+/// Fails once the file's size or modification time is not what it was when it was opened.
+pub(super) struct WatchedFile {
+    file: File,
+    opened: Version,
+}
+
+#[derive(PartialEq)]
+struct Version {
+    size: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Version {
+    fn of(file: &File) -> io::Result<Version> {
+        let metadata = file.metadata()?;
+        Ok(Version {
+            size: metadata.len(),
+            modified: metadata.modified().ok(),
+        })
+    }
+}
+
+impl WatchedFile {
+    pub fn open(path: &Path) -> io::Result<WatchedFile> {
+        let file = File::open(path)?;
+        let opened = Version::of(&file)?;
+        Ok(WatchedFile { file, opened })
+    }
+}
+
+impl Read for WatchedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        if Version::of(&self.file)? != self.opened {
+            return Err(changed());
+        }
+        Ok(count)
+    }
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> Error {
+    error!(Input, "cannot read {}: {cause}", path.display()).caused_by(cause)
 }
 
 fn changed() -> io::Error {
@@ -167,6 +210,19 @@ mod tests {
             let (bytes, result) = read_changed(&before, &after);
             assert!(result.is_err());
             assert_eq!(bytes.len(), position / BLOCK * BLOCK);
+        }
+    }
+
+    #[test]
+    fn a_watched_file_gives_no_byte_once_it_has_been_written() {
+        for after in ["bbbb", "aa", "aaaaa"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, "aaaa").unwrap();
+            file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            let mut watched = WatchedFile::open(file.path()).unwrap();
+            assert_eq!(watched.read(&mut [0]).unwrap(), 1);
+            std::fs::write(&file, after).unwrap();
+            assert!(watched.read(&mut [0]).is_err(), "{after}");
         }
     }
 

@@ -9,7 +9,7 @@ use super::encoded::Encoded;
 use super::properties::Properties;
 use crate::avro::{Frame, Framing, Writer};
 use crate::error::{Error, Result, error};
-use crate::input::Layout;
+use crate::input::{Layout, Reading};
 use crate::limits;
 use crate::model::dead_letter::Stage;
 use crate::model::message::{Message, Route};
@@ -148,12 +148,42 @@ impl Compiled {
         conventions: &Conventions,
         scratch: &mut Scratch,
     ) -> Result<Encoded, Failure> {
+        let first = self.encode_reading(text, layout, Reading::First, stamp, conventions, scratch);
+        if !layout.has_two_readings() {
+            return first;
+        }
+        // A table that does not show how it writes null is refused only where that matters.
+        let stamp = Stamp::new(stamp.id, stamp.now);
+        let second =
+            self.encode_reading(text, layout, Reading::Second, &stamp, conventions, scratch);
+        match (&first, &second) {
+            (Ok(Encoded::Message(one)), Ok(Encoded::Message(other))) if one == other => first,
+            (Ok(Encoded::Skipped(_)), Ok(Encoded::Skipped(_))) | (Err(_), Err(_)) => first,
+            _ => Err(Failure {
+                stage: Stage::Read,
+                problem: layout.two_readings_problem(text),
+            }),
+        }
+    }
+
+    #[inline]
+    fn encode_reading(
+        &self,
+        text: &[u8],
+        layout: &Layout,
+        reading: Reading,
+        stamp: &Stamp,
+        conventions: &Conventions,
+        scratch: &mut Scratch,
+    ) -> Result<Encoded, Failure> {
         scratch.reset();
         let arena = &scratch.arena;
-        let record = layout.parse(text, arena).map_err(|problem| Failure {
-            stage: Stage::Read,
-            problem,
-        })?;
+        let record = layout
+            .parse_as(reading, text, arena)
+            .map_err(|problem| Failure {
+                stage: Stage::Read,
+                problem,
+            })?;
         let encoded = self
             .encode_value(record, Context { arena, conventions }, stamp, scratch)
             .map_err(|problem| Failure {

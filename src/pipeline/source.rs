@@ -11,7 +11,7 @@ pub(crate) struct Source {
     pub skip: u64,
     /// The `@now` of all its records, if a later run may have to encode them again.
     pub now: Option<i64>,
-    /// A file that has none yet gets one when its turn comes.
+    /// The content that a checkpoint was made for.
     pub snapshot: Option<Snapshot>,
 }
 
@@ -27,14 +27,11 @@ impl From<Input> for Source {
 }
 
 impl Source {
-    /// Makes reading a file fail once the file has changed.
+    /// Makes reading a file fail at the first block that differs from its snapshot, if it has one.
     pub(super) fn verified(mut self) -> Result<Source> {
-        let snapshot = match (self.snapshot.take(), self.input.path()) {
-            (Some(snapshot), _) => snapshot,
-            (None, Some(path)) => Snapshot::take(path)?,
-            (None, None) => return Ok(self),
-        };
-        self.input = self.input.read_through(snapshot.reader()?);
+        if let Some(snapshot) = self.snapshot.take() {
+            self.input = self.input.read_through(snapshot.reader()?);
+        }
         Ok(self)
     }
 }

@@ -1,4 +1,5 @@
-//! Cells that are more than their text: quoted nulls, a spreadsheet's damage and PostgreSQL's arrays.
+//! Cells that are more than their text: quoted nulls, a spreadsheet's damage and PostgreSQL's
+//! arrays.
 
 use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
@@ -6,7 +7,8 @@ use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use super::{Problem, Value};
 use crate::support::names::excerpt;
 
-/// A cell that looks like a missing value, but that its table marks as text, such as `""` or `"NA"`.
+/// A cell that looks like a missing value, but that its table marks as text, such as `""` or
+/// `"NA"`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quoted<'a> {
     pub text: &'a str,
@@ -26,8 +28,16 @@ const FORMULA_ERRORS: &str = "N/A VALUE! REF! DIV/0! NUM! NAME? NULL! ERROR! SPI
     NV WERT! BEZUG! ZAHL! VALEUR! NOMBRE! NOM? NUL! N/D ¡VALOR! ¡REF! ¡DIV/0! ¡NUM! ¡NULO! ¿NOMBRE? VALOR! NÚM! \
     NOME? NULO! VALORE! RIF! N/B WAARDE! VERW! DEEL/0! GETAL! NAAM? LEEG! SAKNAS! VÄRDEFEL! Н/Д ЗНАЧ! ССЫЛКА! ДЕЛ/0!";
 
-/// Whether a spreadsheet wrote this in place of the cell's value.
+/// A quick test that rules out damage for most cells.
 #[inline(always)]
+pub(crate) fn may_be_damaged(cell: &str) -> bool {
+    matches!(
+        cell.as_bytes(),
+        [b'#' | b'E' | ..=b' ', ..] | [.., ..=b' '] | [.., b'+', _, _] | [.., b'+', _, _, _]
+    )
+}
+
+/// Whether a spreadsheet wrote this in place of the cell's value.
 pub(crate) fn is_damaged(cell: &str) -> bool {
     match cell.as_bytes().trim_ascii() {
         [b'#', ..] | [b'E', b'r', b'r', b':', b'5', _, _] => is_error(cell),

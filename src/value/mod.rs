@@ -18,7 +18,7 @@ mod zone;
 
 use bumpalo::Bump;
 
-pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged};
+pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged, may_be_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
 pub(crate) use number::Number;
@@ -47,8 +47,9 @@ pub(crate) enum Value<'a> {
     Cell(&'a str),
     /// A cell that is text where text can stand, and missing elsewhere.
     Quoted(&'a Quoted<'a>),
-    /// A cell that a spreadsheet has spoilt: an error such as `#N/A`, or a number that has lost digits.
-    /// It has no text, so that whatever reads it refuses it. Only a float takes such a number.
+    /// A cell that a spreadsheet has spoilt: an error such as `#N/A`, or a number that has lost
+    /// digits. It has no text, so that whatever reads it refuses it. Only a float takes such a
+    /// number.
     Damaged(&'a str),
     Time(&'a Moment),
     List(&'a [Value<'a>]),
@@ -153,7 +154,8 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The list or object that a cell holds, as JSON or as a PostgreSQL array. Any other value is returned as it is.
+    /// The list or object that a cell holds, as JSON or as a PostgreSQL array. Any other value is
+    /// returned as it is.
     #[inline]
     pub fn unpacked(self, arena: &'a Bump) -> Value<'a> {
         match self {

@@ -80,14 +80,12 @@ fn a_table_that_shows_how_it_writes_null_has_text_in_the_other_spellings() {
             &[word, r#""\\N""#, "null", empty],
         )
         .gives("k,v\n1,NULL\n2,\"NULL\"\n3,\n", &["null", word, empty])
-        .gives("k,v\n1,\\N\n2,\n", &["null", empty])
         .gives("k\tv\n1\t\n2\tNULL\n", &[empty, "null"])
         .gives(
             "k\tv\n1\t\n2\tNULL\n3\t\\N\n4\t\\\\N\n",
             &[empty, word, "null", r#""\\N""#],
         )
         .gives("k\tv\n\t\n1\t\\N\n", &[empty, "null"])
-        .gives("k,v\n1,NULL\n2,\n", &["null", "null"])
         .gives("k\tv\n1\t\n\t\n2\tx\n", &["null", r#""x""#]);
     column(NUMBER).gives("k\tv\n1\t\n2\tNULL\n3\t\\N\n", &["null"; 3]);
     column(TEXT)

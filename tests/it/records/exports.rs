@@ -1,5 +1,5 @@
-//! One table of awkward values, exported from a real PostgreSQL and a real MariaDB in each of their formats.
-//! Each export gives the table's values, or is refused before any message.
+//! One table of awkward values, exported from a real PostgreSQL and a real MariaDB in each of their
+//! formats. Each export gives the table's values, or is refused before any message.
 
 use std::io::Cursor;
 
@@ -220,6 +220,19 @@ fn each_export_of_postgresql_gives_the_tables_values_or_is_refused() {
             &rows(),
         );
     }
+    // With no empty text in the table, nothing shows that an empty cell is its null.
+    let (printable, from) = rows_without("");
+    let export = copy(&format!("SELECT id, note {from}"), "FORMAT csv, HEADER");
+    let notes = Rig::field(r#"["null", "string"]"#, r#""{{note}}""#);
+    notes.reads(file(&export), &["stop: input.null_values"]);
+    let outcomes = notes
+        .set("input.null_values", "['']")
+        .outcomes(file(&export));
+    let expected = printable
+        .iter()
+        .map(|row| json!({"v": row.note}).to_string());
+    assert_eq!(outcomes, expected.collect::<Vec<_>>());
+
     // Every amount has three decimals, and could be grouped digits in a table with no commas.
     for delimiter in ["';'", "'|'", "E'\\t'"] {
         let export = copy(ALL, &format!("FORMAT csv, HEADER, DELIMITER {delimiter}"));

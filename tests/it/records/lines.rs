@@ -105,6 +105,26 @@ fn lines_that_look_like_rows_are_never_taken_for_a_title() {
 }
 
 #[test]
+fn a_first_line_that_names_none_of_the_templates_columns_is_no_header() {
+    Rig::field("string", r#""{{default note 'none'}}""#)
+        .gives("1,a\n2,b\n", &["stop: no column note"])
+        .gives("a\nb\n", &["stop: no column note"]);
+    Rig::field("string", r#""{{default note id 'none'}}""#).gives("id,x\n1,a\n", &[r#""1""#]);
+}
+
+#[test]
+fn a_template_that_names_no_column_takes_no_id_or_date_for_a_header() {
+    let refusal = ["stop: looks like a row"];
+    Rig::new(MAP, THROUGH)
+        .gives("1,a\n2,b\n", &refusal)
+        .gives("2026-08-25;a\n2026-08-26;b\n", &refusal)
+        .gives("\"1\",a\n2,b\n", &[r#"{"1":"2","a":"b"}"#]);
+    Rig::field("string", "constant")
+        .gives("1,a\n2,b\n", &refusal)
+        .gives("name\nx\nSmith, J\n", &["stop: may be part of the table"]);
+}
+
+#[test]
 fn in_a_table_of_one_column_a_blank_line_before_a_value_is_an_empty_cell() {
     Rig::through(&[("v", r#"["null", "string"]"#)])
         .gives(

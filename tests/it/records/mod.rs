@@ -10,6 +10,7 @@ mod handlebars_oracle;
 mod inputs;
 mod limits;
 mod lines;
+mod nulls;
 mod random;
 mod rig;
 mod round_trips;

@@ -124,7 +124,8 @@ fn an_absent_key_takes_the_default_unless_it_looks_like_a_typo() {
         .gives(r#"{"insertSize": 1, "Insert Size": 2}"#, &["dead: both"])
         .gives(r#"{"insertSize": 1, "insert_size": 2}"#, &["2"])
         .gives("other\n1\n", &["stop: no column insert_size"]);
-    Rig::field(nullable, r#""{{default insert_size null}}""#).gives("other\n1\n", &["null"]);
+    Rig::field(nullable, r#""{{default insert_size null}}""#)
+        .gives("other\n1\n", &["stop: no column insert_size"]);
     Rig::field(r#"["null", "int"]"#, r#""{{n}}""#).gives("{}", &[r#"dead: no key "n""#]);
     Rig::field(nullable, r#""{{tube.volume}}""#)
         .gives("tube.volume\n1\n", &["1"])

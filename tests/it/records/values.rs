@@ -376,10 +376,10 @@ fn an_empty_cell_is_null_else_empty_text_else_absent() {
 #[test]
 fn a_cell_may_spell_null_or_hold_json() {
     let rig = Rig::through(&[("v", r#"["null", "string"]"#)]);
-    rig.gives(
-        "v\r\nNULL\r\n\\N\r\nNA\r\n[1]\r\n",
-        &["null", "null", r#""NA""#, r#""[1]""#],
-    );
+    for word in ["NULL", "\\N"] {
+        let table = format!("v\r\n{word}\r\nNA\r\n[1]\r\n");
+        rig.gives(table, &["null", r#""NA""#, r#""[1]""#]);
+    }
     rig.set("input.null_values", "[NA]")
         .gives("v\nNULL\nNA\n", &[r#""NULL""#, "null"]);
     Rig::through(&[("v", r#"{"type": "array", "items": "int"}"#)])

@@ -9,8 +9,9 @@ pub(crate) fn backoff(failures: u32) -> Duration {
     Duration::from_millis(fastrand::u64(most / 2..=most))
 }
 
-/// The pause after so many nacks in a row: about 1 s, and four times as long each time, up to 5 minutes. It grows
-/// this fast because a nacked message still reaches every other queue that is bound for it, as one more duplicate.
+/// The pause after so many nacks in a row: about 1 s, and four times as long each time, up to 5
+/// minutes. It grows this fast because a nacked message still reaches every other queue that is
+/// bound for it, as one more duplicate.
 pub(crate) fn nack_backoff(nacks: u32) -> Duration {
     let most = (1000 << (2 * nacks.saturating_sub(1).min(5))).min(300_000);
     Duration::from_millis(fastrand::u64(most * 9 / 10..=most))

@@ -70,7 +70,8 @@ pub(crate) fn restrict(path: &Path) {
 #[cfg(not(unix))]
 pub(crate) fn restrict(_: &Path) {}
 
-/// Tells a file from another that has taken its place. Elsewhere than on Unix, an open database cannot be replaced.
+/// Tells a file from another that has taken its place. Elsewhere than on Unix, an open database
+/// cannot be replaced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FileId {
     device: u64,

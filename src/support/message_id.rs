@@ -20,7 +20,8 @@ impl MessageId {
         MessageId(Uuid::new_v4().into_bytes())
     }
 
-    /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never changing.
+    /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never
+    /// changing.
     #[inline]
     pub(crate) fn nth(self, index: u64) -> MessageId {
         // SplitMix64 on each half.

@@ -1,4 +1,5 @@
-//! How one input writes its dates and numbers: what the settings say, or else what its values prove.
+//! How one input writes its dates and numbers: what the settings say, or else what its values
+//! prove.
 
 use std::cell::Cell;
 
@@ -11,7 +12,8 @@ use crate::support::names::excerpt;
 /// What `13.258` is in an input that proves nothing.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Lean {
-    /// JSON, comma-separated tables and databases' exports come from programs that write a decimal point.
+    /// JSON, comma-separated tables and databases' exports come from programs that write a decimal
+    /// point.
     Point,
     Neither,
 }

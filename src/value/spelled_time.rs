@@ -21,7 +21,8 @@ pub(super) fn parse(text: &str, conventions: &Conventions) -> Checked<Option<Mom
     }
 }
 
-/// A time that starts as `2026-08-25T12:29:30` does, which most do. Its digits need no searching for.
+/// A time that starts as `2026-08-25T12:29:30` does, which most do. Its digits need no searching
+/// for.
 #[inline(always)]
 fn usual(text: &str) -> Option<Moment> {
     const SHAPE: &[u8; 19] = b"0000-00-00T00:00:00";
@@ -193,7 +194,8 @@ impl Date {
         if words.first().is_some_and(is_weekday) {
             words.remove(0);
         }
-        // jiff takes a year of any length, and would find a day and a year in the `2026` of `Aug 2026`.
+        // jiff takes a year of any length, and would find a day and a year in the `2026` of `Aug
+        // 2026`.
         let [first, _, last] = words[..] else {
             return None;
         };
@@ -250,7 +252,8 @@ impl Date {
             (Some(_), None) => Some(DateOrder::DayFirst),
             (None, _) => Some(DateOrder::MonthFirst),
         };
-        // 26/08/25 may as well start with the year, and no other date of the input can rule that out.
+        // 26/08/25 may as well start with the year, and no other date of the input can rule that
+        // out.
         if self.has_short_year
             && proof == Some(DateOrder::DayFirst)
             && !conventions.has_date_order_setting()
@@ -267,7 +270,8 @@ impl Date {
     }
 }
 
-/// A word of a date as jiff reads it: `25` for `25th`, and the three letters of `Sept`, `Tues` and `Thurs`.
+/// A word of a date as jiff reads it: `25` for `25th`, and the three letters of `Sept`, `Tues` and
+/// `Thurs`.
 fn plain_word(word: &str) -> &str {
     match split_digits(word) {
         (day, "st" | "nd" | "rd" | "th") if !day.is_empty() => day,
@@ -328,7 +332,8 @@ impl TimeOfDay {
     }
 }
 
-/// The nanoseconds of the fraction of a second that starts the text, if one does, and the text after it.
+/// The nanoseconds of the fraction of a second that starts the text, if one does, and the text
+/// after it.
 #[inline(always)]
 fn fraction(text: &str) -> (i64, &str) {
     let [b'.' | b',', b'0'..=b'9', ..] = text.as_bytes() else {
@@ -342,7 +347,8 @@ fn fraction(text: &str) -> (i64, &str) {
     )
 }
 
-/// Applies the `am` or `pm` that starts `rest`, if one does. Returns the hour from 0 to 23, and what follows.
+/// Applies the `am` or `pm` that starts `rest`, if one does. Returns the hour from 0 to 23, and
+/// what follows.
 fn hour_of_day(hour: i64, rest: &str) -> Option<(i64, &str)> {
     let word = rest.trim_start();
     for (half, first_hour) in [("am", 0), ("a.m.", 0), ("pm", 12), ("p.m.", 12)] {
@@ -358,7 +364,8 @@ fn hour_of_day(hour: i64, rest: &str) -> Option<(i64, &str)> {
     Some((hour, rest))
 }
 
-/// An offset may be followed by its zone's name, as in `+01:00[Europe/London]` or `GMT+0100 (British Summer Time)`.
+/// An offset may be followed by its zone's name, as in `+01:00[Europe/London]` or `GMT+0100
+/// (British Summer Time)`.
 fn without_zone_name(text: &str) -> &str {
     match text.split_once(['[', '(']) {
         Some((offset, name)) if name.ends_with([']', ')']) => offset,

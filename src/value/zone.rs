@@ -4,7 +4,8 @@ use jiff::tz::{Offset, TimeZone};
 
 use super::{Checked, Problem, Value};
 
-/// The abbreviations of the time zone database. Several have two meanings, so each needs an offset after it.
+/// The abbreviations of the time zone database. Several have two meanings, so each needs an offset
+/// after it.
 const ABBREVIATIONS: &str = "ACDT ACST ADT AEDT AEST AKDT AKST AST AWST BST CAT CDT CEST CET CST ChST EAT EDT EEST EET \
     EST HDT HKT HST IDT IST JST KST MDT MSK MST NDT NST NZDT NZST PDT PKT PST SAST SST WAT WEST WET WIB WIT WITA";
 

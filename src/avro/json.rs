@@ -23,19 +23,13 @@ pub(super) enum Json {
 impl Json {
     pub fn parse(text: &str) -> Result<Json> {
         let text = without_comments(text.trim_start_matches('\u{feff}'));
+        check_depth(&text)?;
         let raw = serde_json::from_str(&text).map_err(|cause| syntax_error(&text, cause))?;
-        Json::from_raw(raw, 1)
+        Json::from_raw(raw)
     }
 
-    fn from_raw(raw: &RawValue, depth: usize) -> Result<Json> {
+    fn from_raw(raw: &RawValue) -> Result<Json> {
         let text = raw.get();
-        if depth >= limits::DEPTH && text.starts_with(['[', '{']) {
-            return Err(error!(
-                Schema,
-                "the schema's JSON has {} levels or more",
-                limits::DEPTH
-            ));
-        }
         Ok(match text.as_bytes().first() {
             Some(b'n') => Json::Null,
             Some(b't' | b'f') => Json::Bool(read(text)?),
@@ -43,14 +37,14 @@ impl Json {
             Some(b'[') => {
                 let mut items = Vec::new();
                 for item in read::<Vec<&RawValue>>(text)? {
-                    items.push(Json::from_raw(item, depth + 1)?);
+                    items.push(Json::from_raw(item)?);
                 }
                 Json::List(items)
             }
             Some(b'{') => {
                 let mut members = BTreeMap::new();
                 for (key, value) in read::<BTreeMap<String, &RawValue>>(text)? {
-                    members.insert(key, Json::from_raw(value, depth + 1)?);
+                    members.insert(key, Json::from_raw(value)?);
                 }
                 Json::Object(members)
             }
@@ -129,6 +123,31 @@ fn syntax_error(text: &str, cause: serde_json::Error) -> Error {
 fn character_at(text: &str, line: usize, column: usize) -> Option<char> {
     let line = text.lines().nth(line.saturating_sub(1))?;
     line.get(column.saturating_sub(1)..)?.chars().next()
+}
+
+/// The depth is checked in one pass first, because reading scans a value again for each level that
+/// it is in.
+fn check_depth(text: &str) -> Result<()> {
+    let mut depth = 0_usize;
+    let mut rest = text;
+    while let Some(start) = rest.find(['"', '[', ']', '{', '}']) {
+        rest = &rest[start..];
+        let mut length = 1;
+        match rest.as_bytes()[0] {
+            b'"' => length = string_length(rest),
+            b'[' | b'{' => depth += 1,
+            _ => depth = depth.saturating_sub(1),
+        }
+        if depth >= limits::DEPTH {
+            return Err(error!(
+                Schema,
+                "the schema's JSON has {} levels or more",
+                limits::DEPTH
+            ));
+        }
+        rest = &rest[length..];
+    }
+    Ok(())
 }
 
 /// The text with spaces in place of its `//` and `/* */` comments, so that errors keep their line

@@ -47,28 +47,28 @@ pub(crate) fn same(a: &str, b: &str) -> bool {
 
 /// Whether two names fold to the same text.
 pub(crate) fn alike(a: &str, b: &str) -> bool {
-    match (a.as_bytes().first(), b.as_bytes().first()) {
-        (Some(x), Some(y))
-            if x.is_ascii_alphabetic() && y.is_ascii_alphabetic() && !x.eq_ignore_ascii_case(y) =>
-        {
-            false
-        }
-        _ => letters(a).eq(letters(b)),
+    // Most names that differ do so in their first letter.
+    if let (Some(a_start), Some(b_start)) = (a.as_bytes().first(), b.as_bytes().first())
+        && a_start.is_ascii_alphabetic()
+        && b_start.is_ascii_alphabetic()
+        && !a_start.eq_ignore_ascii_case(b_start)
+    {
+        return false;
     }
+    letters(a).eq(letters(b))
 }
 
 /// A bit for each ASCII letter and digit that the name uses, in either case.
 pub(crate) fn letter_set(name: &str) -> u64 {
-    let bit = |byte: u8| {
+    let mut set = 0;
+    for byte in name.bytes() {
         if byte.is_ascii_digit() {
-            byte - b'0'
-        } else {
-            byte.to_ascii_lowercase() - b'a' + 10
+            set |= 1 << (byte - b'0');
+        } else if byte.is_ascii_alphabetic() {
+            set |= 1 << (byte.to_ascii_lowercase() - b'a' + 10);
         }
-    };
-    name.bytes()
-        .filter(u8::is_ascii_alphanumeric)
-        .fold(0, |set, byte| set | 1 << bit(byte))
+    }
+    set
 }
 
 /// An [`Index`] of at most this many names is searched in order.
@@ -82,7 +82,9 @@ pub(crate) struct Index {
     exact: HashMap<String, usize>,
     /// `None` where two names fold to the same text.
     folded: HashMap<String, Option<usize>>,
+    /// The [`letter_set`] of each name.
     letter_sets: HashSet<u64>,
+    /// Every letter that any of the names uses.
     letters: u64,
 }
 
@@ -122,13 +124,14 @@ impl Index {
 
     /// The exact name, or else the only one that differs just in case and spacing.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact(name).or_else(|| self.alike(name)?)
+        self.exact(name).or_else(|| self.alike(name).flatten())
     }
 
     pub fn has_alike(&self, name: &str) -> bool {
         self.alike(name).is_some()
     }
 
+    /// `Some(None)` if several names are alike.
     fn alike(&self, name: &str) -> Option<Option<usize>> {
         // A union asks each of its records about keys that it lacks, so most misses are found
         // without folding.
@@ -147,38 +150,56 @@ pub(crate) fn is_typo(a: &str, b: &str) -> bool {
     if (letter_set(a) ^ letter_set(b)).count_ones() > 4 {
         return false;
     }
-    let (a, b) = (fold(a), fold(b));
-    let allowed = match a.len().max(b.len()) {
+    let a = fold(a);
+    let b = fold(b);
+    let allowed_slips = match a.len().max(b.len()) {
         0..4 => 0,
         4..9 => 1,
         _ => 2,
     };
-    let numbered = |name: &str| name.contains(|c: char| c.is_ascii_digit());
-    let stem = |name: &str| name.replace(|c: char| c.is_ascii_digit() || c == '_', "");
-    a.len().abs_diff(b.len()) <= allowed
-        && !(numbered(&a) && numbered(&b) && stem(&a) == stem(&b))
-        && strsim::osa_distance(&a, &b) <= allowed
+    if a.len().abs_diff(b.len()) > allowed_slips || differ_only_in_digits(&a, &b) {
+        return false;
+    }
+    strsim::osa_distance(&a, &b) <= allowed_slips
 }
+
+fn differ_only_in_digits(a: &str, b: &str) -> bool {
+    let has_digit = |name: &str| name.contains(|c: char| c.is_ascii_digit());
+    let stem = |name: &str| name.replace(|c: char| c.is_ascii_digit() || c == '_', "");
+    has_digit(a) && has_digit(b) && stem(a) == stem(b)
+}
+
+/// How alike two names must be, from 0 to 1, for one to be suggested for the other.
+const NEAR: f64 = 0.8;
 
 /// ` (did you mean "x"?)` for the nearest of `known`, or nothing when none is near.
 pub(crate) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let name: String = letters(name).take(100).collect();
-    known
-        .into_iter()
-        .map(|candidate| {
-            let folded: String = letters(candidate).take(100).collect();
-            let part = name.len() > 3
-                && folded.len() > 3
-                && (folded.contains(&name) || name.contains(&folded));
-            (
-                strsim::jaro_winkler(&name, &folded).max(if part { 0.8 } else { 0.0 }),
-                candidate,
-            )
-        })
-        .filter(|(likeness, _)| *likeness >= 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, nearest)| format!(" (did you mean {nearest:?}?)"))
-        .unwrap_or_default()
+    let folded_start = |name: &str| letters(name).take(100).collect::<String>();
+    let name = folded_start(name);
+    let mut nearest = None;
+    let mut best_likeness = NEAR;
+    for candidate in known {
+        let likeness = likeness(&name, &folded_start(candidate));
+        if likeness >= best_likeness {
+            nearest = Some(candidate);
+            best_likeness = likeness;
+        }
+    }
+    match nearest {
+        Some(nearest) => format!(" (did you mean {nearest:?}?)"),
+        None => String::new(),
+    }
+}
+
+/// A name that is part of the other counts as near, unless it is very short.
+fn likeness(a: &str, b: &str) -> f64 {
+    let likeness = strsim::jaro_winkler(a, b);
+    let is_part = a.len() > 3 && b.len() > 3 && (a.contains(b) || b.contains(a));
+    if is_part {
+        likeness.max(NEAR)
+    } else {
+        likeness
+    }
 }
 
 /// The most names, or mistakes, that one error shows.

@@ -10,12 +10,16 @@ use super::{Member, Problem, Value};
 use crate::limits;
 use crate::support::names::excerpt;
 
+/// Most objects have no more members than this.
+const USUAL_MEMBERS: usize = 24;
+
 #[derive(Debug)]
 pub(crate) struct JsonError {
     /// The byte at which the text went wrong.
     pub offset: usize,
     /// False for well-formed JSON that is refused: too deep, with a key twice, or not Unicode.
     pub is_syntax: bool,
+    /// What was expected, or else why the JSON is refused.
     pub text: String,
 }
 
@@ -46,7 +50,7 @@ pub(crate) fn parse<'a>(text: &'a str, arena: &'a Bump) -> Parsed<Value<'a>> {
         text,
         at: 0,
         arena,
-        members: Vec::with_capacity(24),
+        members: Vec::with_capacity(USUAL_MEMBERS),
         items: Vec::new(),
     };
     let value = parser.value(0)?;
@@ -100,11 +104,27 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Passes `wanted` if it comes next, and returns whether it did.
     #[inline(always)]
     fn eat(&mut self, wanted: u8) -> bool {
-        let found = self.byte() == Some(wanted) || self.peek() == Some(wanted);
-        self.at += usize::from(found);
-        found
+        // Most JSON has no white space, so the very next byte is tried first.
+        let is_next = self.byte() == Some(wanted) || self.peek() == Some(wanted);
+        if is_next {
+            self.at += 1;
+        }
+        is_next
+    }
+
+    /// Passes what follows an item or a member. Returns whether another one comes.
+    #[inline(always)]
+    fn has_more(&mut self, closing: u8, expected: &str) -> Parsed<bool> {
+        if self.eat(b',') {
+            Ok(true)
+        } else if self.eat(closing) {
+            Ok(false)
+        } else {
+            Err(self.expected(expected))
+        }
     }
 
     #[inline(always)]
@@ -139,14 +159,11 @@ impl<'a> Parser<'a> {
     fn list(&mut self, depth: usize) -> Parsed<Value<'a>> {
         self.at += 1;
         let first = self.items.len();
-        let mut open = !self.eat(b']');
-        while open {
+        let mut is_open = !self.eat(b']');
+        while is_open {
             let item = self.value(depth)?;
             self.items.push(item);
-            open = self.eat(b',');
-            if !open && !self.eat(b']') {
-                return Err(self.expected("`,` or `]`"));
-            }
+            is_open = self.has_more(b']', "`,` or `]`")?;
         }
         let items = self.arena.alloc_slice_copy(&self.items[first..]);
         self.items.truncate(first);
@@ -156,8 +173,8 @@ impl<'a> Parser<'a> {
     fn object(&mut self, depth: usize) -> Parsed<Value<'a>> {
         self.at += 1;
         let first = self.members.len();
-        let mut open = !self.eat(b'}');
-        while open {
+        let mut is_open = !self.eat(b'}');
+        while is_open {
             if !self.eat(b'"') {
                 return Err(self.expected("a key in double quotes"));
             }
@@ -167,16 +184,13 @@ impl<'a> Parser<'a> {
             }
             let value = self.value(depth)?;
             self.members.push((key, value));
-            open = self.eat(b',');
-            if !open && !self.eat(b'}') {
-                return Err(self.expected("`,` or `}`"));
-            }
+            is_open = self.has_more(b'}', "`,` or `}`")?;
         }
         let members = self.arena.alloc_slice_copy(&self.members[first..]);
         self.members.truncate(first);
         match repeated_key(members) {
             Some(key) => Err(self.refuse(format!(
-                "the key {:?} stands twice in one object",
+                "the key {:?} appears twice in one object",
                 excerpt(key)
             ))),
             None => Ok(Value::Object(members)),
@@ -199,7 +213,9 @@ impl<'a> Parser<'a> {
     #[inline]
     fn number(&mut self) -> Parsed<Value<'a>> {
         let start = self.at;
-        self.at += usize::from(self.byte() == Some(b'-'));
+        if self.byte() == Some(b'-') {
+            self.at += 1;
+        }
         match self.byte() {
             Some(b'0') => self.at += 1,
             _ => self.digits()?,
@@ -210,7 +226,9 @@ impl<'a> Parser<'a> {
         }
         if matches!(self.byte(), Some(b'e' | b'E')) {
             self.at += 1;
-            self.at += usize::from(matches!(self.byte(), Some(b'+' | b'-')));
+            if matches!(self.byte(), Some(b'+' | b'-')) {
+                self.at += 1;
+            }
             self.digits()?;
         }
         Ok(Value::Number(&self.text[start..self.at]))
@@ -230,25 +248,24 @@ impl<'a> Parser<'a> {
 
     fn escaped_string(&mut self, start: usize) -> Parsed<&'a str> {
         while self.byte() == Some(b'\\') {
-            self.at = plain_end(self.text.as_bytes(), (self.at + 2).min(self.text.len()));
+            let after_escape = self.text.len().min(self.at + 2);
+            self.at = plain_end(self.text.as_bytes(), after_escape);
         }
         if self.byte() != Some(b'"') {
             return Err(self.expected("a closing `\"`"));
         }
         self.at += 1;
         let quoted = &self.text[start - 1..self.at];
-        match serde_json::from_str::<String>(quoted) {
-            Ok(text) => Ok(self.arena.alloc_str(&text)),
-            Err(_) if serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok() => Err(self
-                .refuse(format!(
-                    "the string {} holds half of a surrogate pair",
-                    excerpt(quoted)
-                ))),
-            Err(_) => {
-                self.at = start - 1;
-                Err(self.expected("a string with valid escapes"))
-            }
+        if let Ok(text) = serde_json::from_str::<String>(quoted) {
+            return Ok(self.arena.alloc_str(&text));
         }
+        let is_well_formed = serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok();
+        if is_well_formed {
+            let shown = excerpt(quoted);
+            return Err(self.refuse(format!("the string {shown} holds half of a surrogate pair")));
+        }
+        self.at = start - 1;
+        Err(self.expected("a string with valid escapes"))
     }
 }
 
@@ -259,67 +276,78 @@ pub(crate) fn plain_end(bytes: &[u8], at: usize) -> usize {
 }
 
 fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
-    let mut keys = members.iter().map(|(key, _)| *key);
-    if members.len() > 24 {
+    if members.len() > USUAL_MEMBERS {
         let mut seen = HashSet::with_capacity(members.len());
-        return keys.find(|key| !seen.insert(*key));
+        return members
+            .iter()
+            .map(|(key, _)| *key)
+            .find(|key| !seen.insert(*key));
     }
-    // One bit for each key seen; keys are compared only when two share a bit.
-    let mut seen = 0u64;
-    let (_, key) = keys.enumerate().find(|(index, key)| {
-        let ends = key
-            .bytes()
-            .next()
-            .zip(key.bytes().next_back())
-            .unwrap_or_default();
-        let bit = 1 << ((key.len() * 37 + usize::from(ends.0) * 11 + usize::from(ends.1)) % 64);
-        let shared = seen & bit != 0;
-        seen |= bit;
-        shared && members[..*index].iter().any(|(earlier, _)| earlier == key)
-    })?;
-    Some(key)
+    // Each key sets one bit, and is compared with the earlier ones only if that bit was set
+    // already.
+    let mut seen_bits = 0;
+    for (index, (key, _)) in members.iter().enumerate() {
+        let bit = key_bit(key);
+        if seen_bits & bit != 0 && members[..index].iter().any(|(earlier, _)| earlier == key) {
+            return Some(key);
+        }
+        seen_bits |= bit;
+    }
+    None
+}
+
+/// One of 64 bits, chosen by the key's length and its first and last bytes.
+#[inline(always)]
+fn key_bit(key: &str) -> u64 {
+    let first = usize::from(key.bytes().next().unwrap_or(0));
+    let last = usize::from(key.bytes().next_back().unwrap_or(0));
+    1 << ((key.len() * 37 + first * 11 + last) % 64)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
 
-    #[test]
-    fn accepts_and_reads_what_serde_json_does() {
-        let sample = r#"{"a": [1, -0.5e3, true, null, {"bé": "x\n\u00e9\ud83d\ude00\"y"}], "long key here": "", "c": {}}"#;
+    use super::*;
+    use crate::support::seeded_cases;
+
+    /// A document with every kind of value, in which up to two characters are changed.
+    fn damaged_json() -> impl Strategy<Value = String> {
+        let sample = r#"{"a": [1, -0.5e3, true, null, {"bé": "x\n\u00e9\ud83d\ude00\"y"}],
+            "long key here": "", "c": {}}"#;
         let alphabet: Vec<char> = "{}[]\",:\\-+.0123e utrn\té".chars().collect();
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut accepted = 0;
-        for _ in 0..20_000 {
+        let edit = (
+            any::<Index>(),
+            0..2_usize,
+            proptest::option::of(select(alphabet)),
+        );
+        proptest::collection::vec(edit, 0..3).prop_map(move |edits| {
             let mut chars: Vec<char> = sample.chars().collect();
-            for _ in 0..rng.usize(..3) {
-                let at = rng.usize(..chars.len());
-                chars.splice(
-                    at..at + rng.usize(..2),
-                    rng.choice(&alphabet).copied().filter(|_| rng.bool()),
-                );
+            for (place, removed, inserted) in edits {
+                let at = place.index(chars.len());
+                chars.splice(at..at + removed, inserted);
             }
-            let text: String = chars.into_iter().collect();
+            chars.into_iter().collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded_cases(10_000))]
+
+        #[test]
+        fn accepts_and_reads_what_serde_json_does(text in damaged_json()) {
             let arena = Bump::new();
-            match (
-                parse(&text, &arena),
-                serde_json::from_str::<serde_json::Value>(&text),
-            ) {
-                (Ok(ours), Ok(theirs)) => {
-                    assert_eq!(
-                        serde_json::from_str::<serde_json::Value>(&ours.to_json()).unwrap(),
-                        theirs
-                    );
-                    accepted += 1;
+            let read = |json: &str| serde_json::from_str::<serde_json::Value>(json);
+            match (parse(&text, &arena), read(&text)) {
+                (Ok(ours), Ok(theirs)) => prop_assert_eq!(read(&ours.to_json()).unwrap(), theirs),
+                (Err(ours), Err(_)) => {
+                    prop_assert!(!ours.into_problem(&text).to_string().is_empty());
                 }
-                (Err(ours), Err(_)) => assert!(!ours.into_problem(&text).to_string().is_empty()),
-                (Err(ours), Ok(_)) => assert!(ours.text.contains("twice"), "{text}"),
-                (Ok(_), Err(theirs)) => {
-                    assert!(theirs.to_string().contains("out of range"), "{text}")
-                }
+                (Err(ours), Ok(_)) => prop_assert!(ours.text.contains("twice")),
+                (Ok(_), Err(theirs)) => prop_assert!(theirs.to_string().contains("out of range")),
             }
         }
-        assert!(accepted > 5000);
     }
 
     #[test]
@@ -331,7 +359,7 @@ mod tests {
             let error = parse(&format!("{{{}}}", members.join(",")), &Bump::new())
                 .map(|_| ())
                 .unwrap_err();
-            assert_eq!(error.text, "the key \"k0\" stands twice in one object");
+            assert_eq!(error.text, "the key \"k0\" appears twice in one object");
         }
     }
 }

@@ -119,18 +119,18 @@ impl<'a> Value<'a> {
 
     /// The boolean that the value is or spells.
     pub fn boolean(self) -> Option<bool> {
-        let spelled = |text: &str, words: [&str; 5]| {
-            words
-                .iter()
-                .any(|word| text.trim().eq_ignore_ascii_case(word))
+        let text = match self {
+            Value::Bool(value) => return Some(*value),
+            Value::Number(text) | Value::Text(text) | Value::Cell(text) => text.trim(),
+            _ => return None,
         };
-        match self {
-            Value::Bool(value) => Some(*value),
-            Value::Number(text) | Value::Text(text) | Value::Cell(text) => {
-                let yes = spelled(text, ["true", "1", "yes", "t", "y"]);
-                (yes || spelled(text, ["false", "0", "no", "f", "n"])).then_some(yes)
-            }
-            _ => None,
+        let is_one_of = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+        if is_one_of(["true", "1", "yes", "t", "y"]) {
+            Some(true)
+        } else if is_one_of(["false", "0", "no", "f", "n"]) {
+            Some(false)
+        } else {
+            None
         }
     }
 

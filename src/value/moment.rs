@@ -6,6 +6,7 @@
 use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bumpalo::collections::String as Text;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
@@ -15,6 +16,23 @@ use super::{Checked, Conventions, Problem, Value};
 pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub(crate) const NANOS_PER_DAY: i64 = 86_400 * NANOS_PER_SECOND;
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+// The calendar repeats in eras of 400 years. Within the arithmetic, a year starts in March, so that
+// the leap day comes last.
+const DAYS_PER_ERA: i64 = 146_097;
+/// The days from 1 March of the year 0.
+const DAYS_BEFORE_1970: i64 = 719_468;
+
+#[inline]
+fn days_before_year(year_of_era: i64) -> i64 {
+    year_of_era * 365 + year_of_era / 4 - year_of_era / 100
+}
+
+/// From March on, which is month 0, every five months have 153 days.
+#[inline]
+fn days_before_month(march_month: i64) -> i64 {
+    (153 * march_month + 2) / 5
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moment {
@@ -57,41 +75,38 @@ impl Moment {
     /// Days since 1970, if there is such a date.
     #[inline]
     pub fn day_of(year: i64, month: i64, day: i64) -> Option<i64> {
-        let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let length = match month {
-            2 => 28 + i64::from(leap),
+        let is_leap_year = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        let month_length = match month {
+            2 if is_leap_year => 29,
+            2 => 28,
             4 | 6 | 9 | 11 => 30,
             1..=12 => 31,
             _ => return None,
         };
-        // Years are counted from March, so that the leap day comes last.
-        let (year, month) = if month > 2 {
-            (year, month - 3)
-        } else {
-            (year - 1, month + 9)
-        };
-        let (era, year) = (year.div_euclid(400), year.rem_euclid(400));
-        let day_of_era = year * 365 + year / 4 - year / 100 + (153 * month + 2) / 5 + day - 1;
-        (1..=length)
-            .contains(&day)
-            .then_some(era * 146_097 + day_of_era - 719_468)
+        if !(1..=month_length).contains(&day) {
+            return None;
+        }
+        let march_year = if month > 2 { year } else { year - 1 };
+        let march_month = if month > 2 { month - 3 } else { month + 9 };
+        let day_of_era =
+            days_before_year(march_year.rem_euclid(400)) + days_before_month(march_month) + day - 1;
+        Some(march_year.div_euclid(400) * DAYS_PER_ERA + day_of_era - DAYS_BEFORE_1970)
     }
 
     /// The year, month and day of a count of days since 1970.
     pub fn date_of(days: i64) -> (i64, i64, i64) {
-        let (era, day) = (
-            (days + 719_468).div_euclid(146_097),
-            (days + 719_468).rem_euclid(146_097),
-        );
-        let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
-        let day = day - (year * 365 + year / 4 - year / 100);
-        let month = (5 * day + 2) / 153;
-        let day = day - (153 * month + 2) / 5 + 1;
-        let year = year + era * 400;
-        if month < 10 {
-            (year, month + 3, day)
+        let era = (days + DAYS_BEFORE_1970).div_euclid(DAYS_PER_ERA);
+        let day_of_era = (days + DAYS_BEFORE_1970).rem_euclid(DAYS_PER_ERA);
+        let leap_days = day_of_era / 1460 - day_of_era / 36_524 + day_of_era / (DAYS_PER_ERA - 1);
+        let year_of_era = (day_of_era - leap_days) / 365;
+        let day_of_year = day_of_era - days_before_year(year_of_era);
+        let march_month = (5 * day_of_year + 2) / 153;
+        let day = day_of_year - days_before_month(march_month) + 1;
+        let march_year = era * 400 + year_of_era;
+        if march_month < 10 {
+            (march_year, march_month + 3, day)
         } else {
-            (year + 1, month - 9, day)
+            (march_year + 1, march_month - 9, day)
         }
     }
 
@@ -140,10 +155,9 @@ impl Moment {
 
     /// The offset of `zone` when its wall clocks showed this time.
     pub fn offset_in(self, zone: &TimeZone) -> Checked<i32> {
-        let seconds = self
-            .count(NANOS_PER_SECOND, 0)
-            .and_then(|seconds| i64::try_from(seconds).ok());
-        let civil = EPOCH.saturating_add(SignedDuration::from_secs(seconds.unwrap_or(0)));
+        let seconds = self.count(NANOS_PER_SECOND, 0).unwrap_or(0);
+        let seconds = i64::try_from(seconds).unwrap_or(0);
+        let civil = EPOCH.saturating_add(SignedDuration::from_secs(seconds));
         let name = zone.iana_name().unwrap_or("its zone");
         match zone.to_ambiguous_timestamp(civil).offset() {
             AmbiguousOffset::Unambiguous { offset } => Ok(offset.seconds()),
@@ -158,45 +172,17 @@ impl Moment {
 
     /// Its RFC 3339 text, with as many groups of three decimals as it needs.
     pub fn text(self, arena: &bumpalo::Bump) -> &str {
-        let mut text = bumpalo::collections::String::with_capacity_in(40, arena);
-        let mut put = |before: &str, number: i64, width: usize| {
-            let mut buffer = itoa::Buffer::new();
-            let digits = buffer.format(number.unsigned_abs());
-            let zeros = std::iter::repeat_n(b'0', width.saturating_sub(digits.len()));
-            before
-                .bytes()
-                .chain(zeros)
-                .chain(digits.bytes())
-                .for_each(|byte| text.push(byte.into()));
-        };
-        let sign = |number: i64| if number < 0 { "-" } else { "+" };
-        if let Some((year, month, day)) = self.day.map(Moment::date_of) {
-            match year {
-                0..=9999 => put("", year, 4),
-                _ => put(sign(year), year, 6),
+        let mut text = Text::with_capacity_in(40, arena);
+        if let Some(days) = self.day {
+            push_date(&mut text, days);
+        }
+        if let Some(time) = self.time {
+            if self.day.is_some() {
+                text.push('T');
             }
-            put("-", month, 2);
-            put("-", day, 2);
-        }
-        let Some(time) = self.time else {
-            return text.into_bump_str();
-        };
-        let (seconds, nanos) = (time / NANOS_PER_SECOND, time % NANOS_PER_SECOND);
-        put(if self.day.is_some() { "T" } else { "" }, seconds / 3600, 2);
-        put(":", seconds / 60 % 60, 2);
-        put(":", seconds % 60, 2);
-        match nanos {
-            0 => {}
-            _ if nanos % 1_000_000 == 0 => put(".", nanos / 1_000_000, 3),
-            _ if nanos % 1000 == 0 => put(".", nanos / 1000, 6),
-            _ => put(".", nanos, 9),
-        }
-        match self.offset.map(i64::from) {
-            None => {}
-            Some(0) => text.push('Z'),
-            Some(east) => {
-                put(sign(east), east / 3600, 2);
-                put(":", east / 60 % 60, 2);
+            push_time(&mut text, time);
+            if let Some(offset) = self.offset {
+                push_offset(&mut text, offset.into());
             }
         }
         text.into_bump_str()
@@ -210,6 +196,51 @@ impl Moment {
             Some(zone.to_offset(instant).seconds()),
         ))
     }
+}
+
+fn push_date(text: &mut Text<'_>, days: i64) {
+    let (year, month, day) = Moment::date_of(days);
+    match year {
+        ..0 => push_number(text, "-", year, 6),
+        0..=9999 => push_number(text, "", year, 4),
+        _ => push_number(text, "+", year, 6),
+    }
+    push_number(text, "-", month, 2);
+    push_number(text, "-", day, 2);
+}
+
+fn push_time(text: &mut Text<'_>, time: i64) {
+    let seconds = time / NANOS_PER_SECOND;
+    push_number(text, "", seconds / 3600, 2);
+    push_number(text, ":", seconds / 60 % 60, 2);
+    push_number(text, ":", seconds % 60, 2);
+    match time % NANOS_PER_SECOND {
+        0 => {}
+        nanos if nanos % 1_000_000 == 0 => push_number(text, ".", nanos / 1_000_000, 3),
+        nanos if nanos % 1000 == 0 => push_number(text, ".", nanos / 1000, 6),
+        nanos => push_number(text, ".", nanos, 9),
+    }
+}
+
+fn push_offset(text: &mut Text<'_>, seconds_east: i64) {
+    if seconds_east == 0 {
+        return text.push('Z');
+    }
+    let sign = if seconds_east < 0 { "-" } else { "+" };
+    push_number(text, sign, seconds_east / 3600, 2);
+    push_number(text, ":", seconds_east / 60 % 60, 2);
+}
+
+/// Appends `prefix`, and then the number without its sign, padded with zeros to `width`.
+#[inline]
+fn push_number(text: &mut Text<'_>, prefix: &str, number: i64, width: usize) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number.unsigned_abs());
+    text.push_str(prefix);
+    for _ in digits.len()..width {
+        text.push('0');
+    }
+    text.push_str(digits);
 }
 
 impl fmt::Display for Moment {

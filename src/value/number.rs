@@ -5,6 +5,10 @@ use std::cmp::Ordering;
 use super::{Checked, Context, DecimalMark, Problem, Value};
 use crate::limits;
 
+/// Any number of this many digits fits the type.
+const I64_DIGITS: usize = 18;
+const I128_DIGITS: usize = 38;
+
 /// The number `±whole.fraction × 10^exponent`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Number<'a> {
@@ -15,27 +19,40 @@ pub(crate) struct Number<'a> {
     exponent: i64,
 }
 
+/// A number without its leading and trailing zeros. For zero, it has no digits.
+struct Significant<Digits> {
+    digits: Digits,
+    count: usize,
+    /// How many places stand before the point, counted from the first digit. It is -1 for 0.05.
+    places: i64,
+}
+
+/// Splits the digits that the text starts with from the rest.
 fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
-    bytes.split_at(
-        bytes
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count(),
-    )
+    let count = bytes
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    bytes.split_at(count)
 }
 
 impl<'a> Number<'a> {
     /// Reads digits with an optional sign, point and exponent. Anything else is `None`.
     #[inline(always)]
     pub fn parse(text: &'a str) -> Checked<Option<Self>> {
-        let ([b'-' | b'+', rest @ ..] | rest) = text.as_bytes();
-        let (whole, rest) = split_digits(rest);
+        let unsigned = match text.as_bytes() {
+            [b'-' | b'+', rest @ ..] => rest,
+            all => all,
+        };
+        let (whole, rest) = split_digits(unsigned);
         let (fraction, rest) = match rest {
             [b'.', rest @ ..] => split_digits(rest),
             _ => (&[][..], rest),
         };
+        if whole.is_empty() && fraction.is_empty() {
+            return Ok(None);
+        }
         let exponent = match rest {
-            _ if whole.is_empty() && fraction.is_empty() => return Ok(None),
             [] => 0,
             [b'e' | b'E', rest @ ..] => match text[text.len() - rest.len()..].parse::<i64>() {
                 Ok(exponent) => exponent,
@@ -64,20 +81,22 @@ impl<'a> Number<'a> {
     pub fn spelled(text: &'a str, context: Context<'a>) -> Checked<Option<Self>> {
         match Number::parse(text)? {
             Some(plain) if context.conventions.knows_decimal_point() => Ok(Some(plain)),
-            plain => Number::weighed(text, plain, context),
+            plain => Number::by_conventions(text, plain, context),
         }
     }
 
     /// Reads text by the input's decimal mark, for which the text is itself evidence. `plain` is
     /// what [`Number::parse`] made of it.
-    fn weighed(text: &'a str, plain: Option<Self>, context: Context<'a>) -> Checked<Option<Self>> {
+    fn by_conventions(
+        text: &'a str,
+        plain: Option<Self>,
+        context: Context<'a>,
+    ) -> Checked<Option<Self>> {
         if let Some(plain) = plain {
-            let has_point = text
-                .as_bytes()
-                .get(plain.whole.len() + usize::from(text.starts_with(['+', '-'])));
-            if has_point != Some(&b'.') {
+            if !text.contains('.') {
                 return Ok(Some(plain));
             }
+            // A point before three digits may also group thousands, as in 13.258.
             if plain.fraction.len() != 3 {
                 context
                     .conventions
@@ -109,15 +128,17 @@ impl<'a> Number<'a> {
         context: Context<'a>,
     ) -> Checked<Option<Self>> {
         let unsigned = text.strip_prefix(['+', '-', '−']).unwrap_or(text);
-        let (whole, fraction) = unsigned
-            .split_once(mark)
-            .map_or((unsigned, None), |(a, b)| (a, Some(b)));
+        if unsigned.starts_with(['+', '-']) {
+            return Ok(None);
+        }
+        let (whole, fraction) = match unsigned.split_once(mark) {
+            Some((whole, fraction)) => (whole, Some(fraction)),
+            None => (unsigned, None),
+        };
         let separator = whole
             .chars()
             .find(|c| *c == other || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’'));
-        if separator.is_some_and(|separator| !is_grouped(whole, separator))
-            || unsigned.starts_with(['+', '-'])
-        {
+        if separator.is_some_and(|separator| !is_grouped(whole, separator)) {
             return Ok(None);
         }
         if fraction.is_some_and(|fraction| fraction.contains('.')) {
@@ -135,19 +156,17 @@ impl<'a> Number<'a> {
         Number::parse(plain.into_bump_str())
     }
 
-    /// Its digits from the first to the last that is not zero, and how many places stand before
-    /// the point, counted from the first of them.
-    fn significant(self) -> (impl Iterator<Item = u8>, usize, i64) {
+    fn significant(self) -> Significant<impl Iterator<Item = u8>> {
         let all = || self.whole.iter().chain(self.fraction).copied();
         let total = self.whole.len() + self.fraction.len();
-        let leading = all().take_while(|digit| *digit == b'0').count();
-        let count = (total - leading)
-            .saturating_sub(all().rev().take_while(|digit| *digit == b'0').count());
-        (
-            all().skip(leading).take(count),
+        let leading_zeros = all().take_while(|digit| *digit == b'0').count();
+        let trailing_zeros = all().rev().take_while(|digit| *digit == b'0').count();
+        let count = (total - leading_zeros).saturating_sub(trailing_zeros);
+        Significant {
+            digits: all().skip(leading_zeros).take(count),
             count,
-            self.whole.len() as i64 - leading as i64 + self.exponent,
-        )
+            places: self.whole.len() as i64 - leading_zeros as i64 + self.exponent,
+        }
     }
 
     /// Whether it is written with a minus sign, as `-0` is.
@@ -165,7 +184,7 @@ impl<'a> Number<'a> {
 
     /// How many decimal places it needs.
     pub fn scale(self) -> i64 {
-        let (_, count, places) = self.significant();
+        let Significant { count, places, .. } = self.significant();
         if count == 0 {
             0
         } else {
@@ -180,7 +199,11 @@ impl<'a> Number<'a> {
 
     /// The digits of `|self| × 10^scale`, cut off at the point, and how many they are.
     pub fn shifted(self, scale: i64) -> (impl Iterator<Item = u8>, usize) {
-        let (digits, count, places) = self.significant();
+        let Significant {
+            digits,
+            count,
+            places,
+        } = self.significant();
         let length = if count == 0 {
             0
         } else {
@@ -192,8 +215,10 @@ impl<'a> Number<'a> {
     /// `self × 10^scale`, cut off at the point.
     pub fn truncated(self, scale: i64) -> Option<i128> {
         let (digits, length) = self.shifted(scale);
-        let magnitude = (length <= 38)
-            .then(|| digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0')))?;
+        if length > I128_DIGITS {
+            return None;
+        }
+        let magnitude = digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
         Some(if self.is_negative() {
             -magnitude
         } else {
@@ -204,7 +229,7 @@ impl<'a> Number<'a> {
     /// The integer that it is exactly.
     #[inline]
     pub fn to_i64(self) -> Option<i64> {
-        if self.fraction.is_empty() && self.exponent == 0 && self.whole.len() <= 18 {
+        if self.fraction.is_empty() && self.exponent == 0 && self.whole.len() <= I64_DIGITS {
             let magnitude = self
                 .whole
                 .iter()
@@ -215,32 +240,35 @@ impl<'a> Number<'a> {
                 magnitude
             });
         }
-        self.truncated(0)
-            .filter(|_| self.scale() == 0)?
-            .try_into()
-            .ok()
+        if self.scale() != 0 {
+            return None;
+        }
+        self.truncated(0)?.try_into().ok()
     }
 
     /// How it compares with zero.
     #[inline]
     pub fn sign(self) -> Ordering {
-        match self.is_zero() {
-            true => Ordering::Equal,
-            false if self.is_negative() => Ordering::Less,
-            false => Ordering::Greater,
+        if self.is_zero() {
+            Ordering::Equal
+        } else if self.is_negative() {
+            Ordering::Less
+        } else {
+            Ordering::Greater
         }
     }
 
     pub fn compare(self, other: Number<'_>) -> Ordering {
-        let (mine, theirs) = (self.sign(), other.sign());
-        if mine != theirs || mine.is_eq() {
-            return mine.cmp(&theirs);
+        let by_sign = self.sign().cmp(&other.sign());
+        if by_sign.is_ne() || self.is_zero() {
+            return by_sign;
         }
-        let ((digits, _, places), (other_digits, _, other_places)) =
-            (self.significant(), other.significant());
-        let magnitude = places
-            .cmp(&other_places)
-            .then_with(|| digits.cmp(other_digits));
+        let mine = self.significant();
+        let theirs = other.significant();
+        let magnitude = match mine.places.cmp(&theirs.places) {
+            Ordering::Equal => mine.digits.cmp(theirs.digits),
+            unequal => unequal,
+        };
         if self.is_negative() {
             magnitude.reverse()
         } else {
@@ -254,17 +282,18 @@ fn is_grouped(whole: &str, separator: char) -> bool {
     let Some((first, rest)) = whole.split_once(separator) else {
         return false;
     };
-    let (middle, last) = rest
-        .rsplit_once(separator)
-        .map_or((None, rest), |(middle, last)| (Some(middle), last));
-    let middle_is = |width: usize| {
-        middle.is_none_or(|middle| middle.split(separator).all(|group| group.len() == width))
+    let has_only_digits = whole.chars().all(|c| c == separator || c.is_ascii_digit());
+    if !has_only_digits || first.starts_with('0') {
+        return false;
+    }
+    let mut groups = rest.split(separator);
+    if groups.next_back().is_none_or(|last| last.len() != 3) {
+        return false;
+    }
+    let has_groups_of = |width: usize| {
+        (1..=width).contains(&first.len()) && groups.clone().all(|group| group.len() == width)
     };
-    whole.chars().all(|c| c == separator || c.is_ascii_digit())
-        && (1..=3).contains(&first.len())
-        && !first.starts_with('0')
-        && last.len() == 3
-        && (middle_is(3) || (first.len() <= 2 && separator == ',' && middle_is(2)))
+    has_groups_of(3) || (separator == ',' && has_groups_of(2))
 }
 
 #[cfg(test)]
@@ -285,17 +314,19 @@ mod tests {
         assert_eq!(number("100.000000000000000000001").to_i64(), None);
     }
 
-    #[test]
-    fn comparison_agrees_with_integers() {
-        let mut rng = fastrand::Rng::with_seed(2);
-        for _ in 0..5000 {
-            let (a, b) = (rng.i64(-2000..2000), rng.i64(-2000..2000) / rng.i64(1..50));
-            let (left, right) = (format!("{a}e-2"), format!("{:.3}", b as f64 / 100.0));
-            assert_eq!(
-                number(&left).compare(number(&right)),
-                a.cmp(&b),
-                "{left} {right}"
-            );
+    proptest::proptest! {
+        #![proptest_config(crate::support::seeded_cases(5000))]
+
+        #[test]
+        fn comparison_agrees_with_integers(
+            a in -2000..2000_i64,
+            b in -2000..2000_i64,
+            divisor in 1..50_i64,
+        ) {
+            let b = b / divisor;
+            let with_exponent = format!("{a}e-2");
+            let with_point = format!("{:.3}", b as f64 / 100.0);
+            assert_eq!(number(&with_exponent).compare(number(&with_point)), a.cmp(&b));
         }
     }
 }

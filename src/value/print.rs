@@ -11,8 +11,8 @@ struct Bounded(Vec<u8>);
 
 impl Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .write(&bytes[..bytes.len().min(limits::RECORD_BYTES - self.0.len())])
+        let room = limits::RECORD_BYTES - self.0.len();
+        self.0.write(&bytes[..bytes.len().min(room)])
     }
 
     fn flush(&mut self) -> io::Result<()> {

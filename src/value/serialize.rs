@@ -24,8 +24,9 @@ pub(crate) fn to_json<T: Serialize + ?Sized>(record: &T, json: &mut Vec<u8>) -> 
     record
         .serialize(&mut serializer)
         .map_err(|error| Problem::new(format!("it cannot be serialized: {error}")))?;
+    // A float that is not finite is written as null, so only then is a second pass needed.
     if wrote_null {
-        record.serialize(Finite).map_err(|refusal| refusal.0)?;
+        record.serialize(FloatCheck).map_err(|refusal| refusal.0)?;
     }
     Ok(())
 }
@@ -66,9 +67,9 @@ impl ser::Error for Refusal {
 type Walked = Result<(), Refusal>;
 
 /// A serializer that writes nothing and fails at the first float that is not finite.
-struct Finite;
+struct FloatCheck;
 
-/// The items of a list or the members of an object, as `Finite` walks them.
+/// The items of a list or the members of an object, as `FloatCheck` walks them.
 #[derive(Default)]
 struct Parts {
     index: usize,
@@ -79,17 +80,18 @@ impl Parts {
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
         self.index += 1;
         value
-            .serialize(Finite)
+            .serialize(FloatCheck)
             .map_err(|refusal| Refusal(refusal.0.in_item(self.index - 1)))
     }
 }
 
 fn field<T: Serialize + ?Sized>(name: &str, value: &T) -> Walked {
     value
-        .serialize(Finite)
+        .serialize(FloatCheck)
         .map_err(|refusal| Refusal(refusal.0.in_field(name)))
 }
 
+/// Implements the serializer's methods for the kinds of value that hold no float.
 macro_rules! accept {
     ($output:ty: $($method:ident($($parameter:ty),*))+) => {
         $(fn $method(self $(, _: $parameter)*) -> Result<$output, Refusal> {
@@ -98,7 +100,7 @@ macro_rules! accept {
     };
 }
 
-impl ser::Serializer for Finite {
+impl ser::Serializer for FloatCheck {
     type Ok = ();
     type Error = Refusal;
     type SerializeSeq = Parts;
@@ -111,9 +113,11 @@ impl ser::Serializer for Finite {
 
     accept! { ():
         serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
-        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
-        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
-        serialize_none() serialize_unit() serialize_unit_struct(&str) serialize_unit_variant(&str, u32, &str)
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+        serialize_i128(i128) serialize_u128(u128)
+        serialize_none() serialize_unit() serialize_unit_struct(&str)
+        serialize_unit_variant(&str, u32, &str)
     }
 
     accept! { Parts:
@@ -159,36 +163,64 @@ impl ser::Serializer for Finite {
     }
 }
 
-macro_rules! parts {
-    ($($kind:ident { $($methods:tt)+ })+) => {
-        $(impl ser::$kind for Parts {
+/// Implements one of serde's traits for a kind of list, whose items have no names.
+macro_rules! check_items {
+    ($kind:ident, $method:ident) => {
+        impl ser::$kind for Parts {
             type Ok = ();
             type Error = Refusal;
 
-            $($methods)+
+            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
+                self.item(value)
+            }
 
             fn end(self) -> Walked {
                 Ok(())
             }
-        })+
+        }
     };
 }
 
-parts! {
-    SerializeSeq { fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked { self.item(value) } }
-    SerializeTuple { fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked { self.item(value) } }
-    SerializeTupleStruct { fn serialize_field<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked { self.item(value) } }
-    SerializeTupleVariant { fn serialize_field<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked { self.item(value) } }
-    SerializeStruct { fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Walked { field(name, value) } }
-    SerializeStructVariant { fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Walked { field(name, value) } }
-    SerializeMap {
-        fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walked {
-            self.key.clear();
-            serde_json::to_writer(&mut self.key, key).map_err(ser::Error::custom)
-        }
+check_items!(SerializeSeq, serialize_element);
+check_items!(SerializeTuple, serialize_element);
+check_items!(SerializeTupleStruct, serialize_field);
+check_items!(SerializeTupleVariant, serialize_field);
 
-        fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
-            field(String::from_utf8_lossy(&self.key).trim_matches('"'), value)
+/// Implements one of serde's traits for a kind of struct.
+macro_rules! check_fields {
+    ($kind:ident) => {
+        impl ser::$kind for Parts {
+            type Ok = ();
+            type Error = Refusal;
+
+            fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Walked {
+                field(name, value)
+            }
+
+            fn end(self) -> Walked {
+                Ok(())
+            }
         }
+    };
+}
+
+check_fields!(SerializeStruct);
+check_fields!(SerializeStructVariant);
+
+impl ser::SerializeMap for Parts {
+    type Ok = ();
+    type Error = Refusal;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Walked {
+        self.key.clear();
+        serde_json::to_writer(&mut self.key, key).map_err(ser::Error::custom)
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Walked {
+        field(String::from_utf8_lossy(&self.key).trim_matches('"'), value)
+    }
+
+    fn end(self) -> Walked {
+        Ok(())
     }
 }

@@ -21,24 +21,29 @@ pub(super) fn parse(text: &str, conventions: &Conventions) -> Checked<Option<Mom
     }
 }
 
-/// A time that starts as `2026-08-25T12:29:30` does, which most do. Its digits need no searching
-/// for.
+/// Reads a time that starts as `2026-08-25T12:29:30` does, as most do. Its digits are at known
+/// places, so they need no searching for.
 #[inline(always)]
 fn usual(text: &str) -> Option<Moment> {
     const SHAPE: &[u8; 19] = b"0000-00-00T00:00:00";
     let head = text.as_bytes().first_chunk::<19>()?;
-    let digit = |at: usize| head[at].wrapping_sub(SHAPE[at]);
-    let fits = |at: usize| {
-        (digit(at) <= if SHAPE[at] == b'0' { 9 } else { 0 }) | (at == 10 && head[at] == b' ')
-    };
-    // With no early exit, the compiler checks all 19 bytes at once.
-    if !(0..19).fold(true, |all, at| all & fits(at)) {
+    // With no early exit, the compiler checks all the bytes at once.
+    let mut has_shape = true;
+    for (byte, shape) in head.iter().zip(SHAPE) {
+        has_shape &= match shape {
+            b'0' => byte.is_ascii_digit(),
+            b'T' => matches!(byte, b'T' | b' '),
+            separator => byte == separator,
+        };
+    }
+    if !has_shape {
         return None;
     }
-    let two = |at: usize| i64::from(digit(at)) * 10 + i64::from(digit(at + 1));
-    let day = Moment::day_of(two(0) * 100 + two(2), two(5), two(8))?;
-    let (nanos, rest) = fraction(&text[19..]);
-    let time = clock(two(11), two(14), two(17))? + nanos;
+    let two_digits = |at: usize| i64::from(head[at] - b'0') * 10 + i64::from(head[at + 1] - b'0');
+    let year = two_digits(0) * 100 + two_digits(2);
+    let day = Moment::day_of(year, two_digits(5), two_digits(8))?;
+    let (nanos, rest) = fraction(&text[SHAPE.len()..]);
+    let time = clock(two_digits(11), two_digits(14), two_digits(17))? + nanos;
     let offset = match rest {
         "" => None,
         "Z" | "+00:00" => Some(0),
@@ -97,7 +102,8 @@ fn parse_any(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
     }
     if may_be_range {
         return Err(Problem::new(format!(
-            "{:?} may be a range of hours; for a time with an offset write the seconds too, as in 09:00:00-05:00",
+            "{:?} may be a range of hours; for a time with an offset write the seconds too, \
+             as in 09:00:00-05:00",
             excerpt(text)
         )));
     }
@@ -109,10 +115,14 @@ fn number(digits: &str, most: usize) -> Option<i64> {
     if digits.is_empty() || digits.len() > most {
         return None;
     }
-    digits.bytes().try_fold(0, |sum, byte| {
-        byte.is_ascii_digit()
-            .then(|| sum * 10 + i64::from(byte - b'0'))
-    })
+    let mut value = 0;
+    for byte in digits.bytes() {
+        if !byte.is_ascii_digit() {
+            return None;
+        }
+        value = value * 10 + i64::from(byte - b'0');
+    }
+    Some(value)
 }
 
 fn split_digits(text: &str) -> (&str, &str) {
@@ -153,24 +163,22 @@ impl Date {
             } else {
                 number(first, 9)?
             };
-            let (month, day) = (number(second, 2)?, number(third, 2)?);
             return Some(Date {
                 year,
                 has_short_year: false,
-                month,
-                day,
+                month: number(second, 2)?,
+                day: number(third, 2)?,
                 may_be_day_first: false,
             });
         }
         if is_signed || !matches!(third.len(), 2 | 4) {
             return None;
         }
-        let (month, day) = (number(first, 2)?, number(second, 2)?);
         Some(Date {
             year: number(third, 4)?,
             has_short_year: third.len() == 2,
-            month,
-            day,
+            month: number(first, 2)?,
+            day: number(second, 2)?,
             may_be_day_first: true,
         })
     }
@@ -214,17 +222,11 @@ impl Date {
         if read.year()? != year_text.parse::<i16>().ok()? {
             return None;
         }
-        let has_short_year = year_text.len() == 2;
-        let (year, month, day) = (
-            read.year()?.into(),
-            read.month()?.into(),
-            read.day()?.into(),
-        );
         Some(Date {
-            year,
-            has_short_year,
-            month,
-            day,
+            year: read.year()?.into(),
+            has_short_year: year_text.len() == 2,
+            month: read.month()?.into(),
+            day: read.day()?.into(),
             may_be_day_first: false,
         })
     }
@@ -259,7 +261,8 @@ impl Date {
             && !conventions.has_date_order_setting()
         {
             return Err(Problem::undecided(format!(
-                "{:?} may have the day or the year first; set input.date_order or --date-order to dmy, or write the year in full",
+                "{:?} may have the day or the year first; set input.date_order or \
+                 --date-order to dmy, or write the year in full",
                 excerpt(text)
             )));
         }
@@ -299,15 +302,13 @@ impl TimeOfDay {
         let (hour, rest) = split_digits(text);
         let (minute, rest) = split_digits(rest.strip_prefix(':')?);
         let has_seconds = rest.starts_with(':');
-        let (second, rest) = if has_seconds {
-            split_digits(&rest[1..])
-        } else {
-            ("0", rest)
-        };
-        let (fraction, rest) = if has_seconds {
-            fraction(rest)
-        } else {
-            (0, rest)
+        let (second, fraction, rest) = match rest.strip_prefix(':') {
+            Some(rest) => {
+                let (second, rest) = split_digits(rest);
+                let (fraction, rest) = fraction(rest);
+                (second, fraction, rest)
+            }
+            None => ("0", 0, rest),
         };
         let (hour, rest) = hour_of_day(number(hour, 2)?, rest)?;
         let nanos = clock(hour, number(minute, 2)?, number(second, 2)?)? + fraction;
@@ -341,10 +342,8 @@ fn fraction(text: &str) -> (i64, &str) {
     };
     let (digits, rest) = split_digits(&text[1..]);
     let digits = &digits[..digits.len().min(9)];
-    (
-        number(digits, 9).unwrap_or(0) * 10_i64.pow(9 - digits.len() as u32),
-        rest,
-    )
+    let nanos_per_unit = 10_i64.pow(9 - digits.len() as u32);
+    (number(digits, 9).unwrap_or(0) * nanos_per_unit, rest)
 }
 
 /// Applies the `am` or `pm` that starts `rest`, if one does. Returns the hour from 0 to 23, and
@@ -356,9 +355,10 @@ fn hour_of_day(hour: i64, rest: &str) -> Option<(i64, &str)> {
             && start.eq_ignore_ascii_case(half)
             && !after.starts_with(char::is_alphabetic)
         {
-            return (1..=12)
-                .contains(&hour)
-                .then_some((first_hour + hour % 12, after));
+            if !(1..=12).contains(&hour) {
+                return None;
+            }
+            return Some((first_hour + hour % 12, after));
         }
     }
     Some((hour, rest))
@@ -373,15 +373,22 @@ fn without_zone_name(text: &str) -> &str {
     }
 }
 
+/// Nanoseconds since midnight, if there is such a time.
 #[inline(always)]
 fn clock(hour: i64, minute: i64, second: i64) -> Option<i64> {
-    (hour < 24 && minute < 60 && second < 60)
-        .then_some(((hour * 60 + minute) * 60 + second) * NANOS_PER_SECOND)
+    if hour >= 24 || minute >= 60 || second >= 60 {
+        return None;
+    }
+    Some(((hour * 60 + minute) * 60 + second) * NANOS_PER_SECOND)
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+
     use super::*;
+    use crate::support::seeded_cases;
     use crate::value::InputSettings;
 
     fn read(text: &str) -> Option<String> {
@@ -428,34 +435,28 @@ mod tests {
         }
     }
 
-    #[test]
-    fn the_usual_shape_is_read_as_any_other_is() {
-        let (mut rng, conventions) = (
-            fastrand::Rng::with_seed(1),
-            Conventions::alone(&InputSettings::default()).unwrap(),
-        );
-        let mut read = 0;
-        for _ in 0..20_000 {
-            let end = rng
-                .choice(["", "Z", ".125Z", ",5 +01:00", " pm", " UTC"])
-                .unwrap();
+    /// A usual time in which one character may be changed.
+    fn nearly_usual() -> impl Strategy<Value = String> {
+        let end = select(vec!["", "Z", ".125Z", ",5 +01:00", " pm", " UTC"]);
+        let inserted = select(vec!["", "0", "3", "9", " ", "-", ":", "/", "T"]);
+        (end, any::<Index>(), 0..2_usize, inserted).prop_map(|(end, place, removed, inserted)| {
             let mut text = format!("2024-02-29T11:29:30{end}");
-            let at = rng.usize(..text.len());
-            text.replace_range(
-                at..at + rng.usize(..2),
-                rng.choice(["", "0", "3", "9", " ", "-", ":", "/", "T"])
-                    .unwrap(),
-            );
-            if let Some(moment) = usual(&text) {
-                assert_eq!(
-                    parse_any(&text, &conventions).unwrap(),
-                    Some(moment),
-                    "{text}"
-                );
-                read += 1;
-            }
+            let at = place.index(text.len());
+            text.replace_range(at..at + removed, inserted);
+            text
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded_cases(1000))]
+
+        #[test]
+        fn the_usual_shape_is_read_as_any_other_is(
+            text in nearly_usual().prop_filter("it is usual", |text| usual(text).is_some()),
+        ) {
+            let conventions = Conventions::alone(&InputSettings::default()).unwrap();
+            prop_assert_eq!(parse_any(&text, &conventions).unwrap(), usual(&text));
         }
-        assert!(read > 500);
     }
 
     #[test]

@@ -1,7 +1,11 @@
 //! The forms in which records are saved, each read as a file and as a pipe.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::json;
 
+use super::random::seeded;
 use super::rig::{DATE, Rig, file, pipe, record};
 
 const TWO: [&str; 2] = [r#"{"name":"é","n":1}"#, r#"{"name":"b","n":2}"#];
@@ -168,42 +172,38 @@ fn an_input_whose_first_hundred_records_fail_is_the_wrong_file() {
     );
 }
 
-#[test]
-fn tables_are_read_as_the_csv_crate_wrote_them() {
-    let rig = Rig::through(&[("id", "int"), ("a", "string"), ("b", "string")])
-        .set("input.backslash", "text");
+/// A short cell, mostly of characters that mean something in a table.
+fn awkward_cell() -> impl Strategy<Value = String> {
     let alphabet: Vec<char> = "ab é,;|\t\"\"\r\n\\'-={[#".chars().collect();
-    let mut rng = fastrand::Rng::with_seed(3);
-    for _ in 0..150 {
+    vec(select(alphabet), 0..6).prop_map(String::from_iter)
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn tables_are_read_as_the_csv_crate_wrote_them(
+        delimiter in select(b",;|\t".to_vec()),
+        quotes in select(vec![csv::QuoteStyle::Necessary, csv::QuoteStyle::Always]),
+        line_end in select(vec![csv::Terminator::CRLF, csv::Terminator::Any(b'\n')]),
+        rows in vec((awkward_cell(), awkward_cell()), 1..6),
+    ) {
+        let rig = Rig::through(&[("id", "int"), ("a", "string"), ("b", "string")])
+            .set("input.backslash", "text");
         let mut writer = csv::WriterBuilder::new()
-            .delimiter(rng.choice(*b",;|\t").unwrap())
-            .quote_style(
-                rng.choice([csv::QuoteStyle::Necessary, csv::QuoteStyle::Always])
-                    .unwrap(),
-            )
-            .terminator(
-                rng.choice([csv::Terminator::CRLF, csv::Terminator::Any(b'\n')])
-                    .unwrap(),
-            )
+            .delimiter(delimiter)
+            .quote_style(quotes)
+            .terminator(line_end)
             .from_writer(Vec::new());
         writer.write_record(["id", "a", "b"]).unwrap();
         let mut expected = Vec::new();
-        for id in 0..rng.usize(1..6) {
-            let [a, b] = [(); 2].map(|()| {
-                (0..rng.usize(..6))
-                    .map(|_| rng.choice(&alphabet).unwrap())
-                    .collect::<String>()
-            });
-            writer.write_record([&id.to_string(), &a, &b]).unwrap();
-            expected.push(format!(
-                r#"{{"id":{id},"a":{},"b":{}}}"#,
-                json!(a),
-                json!(b)
-            ));
+        for (id, (a, b)) in rows.iter().enumerate() {
+            writer.write_record([&id.to_string(), a, b]).unwrap();
+            expected.push(format!(r#"{{"id":{id},"a":{},"b":{}}}"#, json!(a), json!(b)));
         }
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
-        assert_eq!(rig.outcomes(file(&text)), expected, "{text:?}");
-        assert_eq!(rig.outcomes(pipe(&text)), expected, "{text:?}");
+        prop_assert_eq!(&rig.outcomes(file(&text)), &expected, "{:?}", text);
+        prop_assert_eq!(&rig.outcomes(pipe(&text)), &expected, "{:?}", text);
     }
 }
 

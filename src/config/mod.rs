@@ -1,7 +1,8 @@
 //! The config: the checked settings that the rest of the library runs on.
 //!
 //! To add a key, add a field to the struct of its section. Each of those structs derives
-//! `Deserialize`, and the module `deserialize` supplies the rules that all keys share.
+//! `Deserialize`, and the module `deserialize` supplies the rules that all keys share. A key at the
+//! top of the file must also be in `OWN_KEYS` in `load.rs`.
 
 mod broker;
 mod deserialize;

@@ -4,7 +4,7 @@
 //!
 //! 1. Make a folder beside those, and implement [`Transport`], [`Link`] for sending and [`Inbox`]
 //!    for receiving. `local` is the smallest example. Keep the client library inside that folder.
-//! 2. Accept its URL scheme in `src/config/broker.rs`, and choose it in `open.rs`.
+//! 2. Accept its URL scheme in `src/config/broker.rs` and `node.rs`, and choose it in `open.rs`.
 //! 3. Add it to `Kind` and `on_each_bus!` in `tests/it/support/bus.rs`, which runs the shared
 //!    scenarios on it. `tests/it/faults.rs` shows the faults that it must survive.
 //!

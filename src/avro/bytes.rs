@@ -51,7 +51,8 @@ pub(super) fn content<'a>(
             let number = value.number(context)?;
             number.and_then(|number| decimal(fixed, kind, number))
         }
-        (BinaryKind::InvalidDecimal, _) | (BinaryKind::Bytes, Value::Number(_)) => None,
+        (BinaryKind::InvalidDecimal, _)
+        | (BinaryKind::Bytes, Value::Number(_) | Value::Bool(_)) => None,
         (BinaryKind::Bytes, Cell(cell)) => match postgres_bytea(cell)? {
             Some(bytes) => Some(bytes),
             None => return Ok(Some(cell.as_bytes())),
@@ -83,6 +84,59 @@ pub(super) fn check_tagged(ty: &Type, value: Value<'_>, context: Context<'_>) ->
         value.excerpt(),
         ty.name()
     )))
+}
+
+/// Whether text, read as Avro's JSON encoding, is another valid value of the type than it is when
+/// read as plain JSON.
+pub(super) fn has_avro_json_reading(kind: BinaryKind, text: &str) -> bool {
+    let is_plain_too = kind == BinaryKind::Bytes && text.is_ascii();
+    if is_plain_too || !(kind == BinaryKind::Bytes || kind.is_decimal()) {
+        return false;
+    }
+    decode_latin1(text).is_some_and(|bytes| is_valid(kind, &bytes))
+}
+
+/// The signs, anywhere in one record, that it is written in Avro's JSON encoding, and the texts
+/// that would then mean something else.
+#[derive(Default)]
+pub(super) struct AvroJsonSigns<'a> {
+    pub has_union_tag: bool,
+    texts: Vec<(BinaryKind, &'a str)>,
+}
+
+impl<'a> AvroJsonSigns<'a> {
+    /// Notes a value that has been written as a `bytes` or a `fixed`.
+    pub fn note(&mut self, kind: BinaryKind, value: Value<'a>, context: Context<'_>) {
+        if let Value::Text(text) = value
+            && context.conventions.bytes == BytesEncoding::Text
+        {
+            self.texts.push((kind, text));
+        }
+    }
+
+    /// Refuses a text with two readings if the record has a union tag, or if the text is a whole
+    /// number with a leading zero, as `09` is the bytes of 12345.
+    #[inline]
+    pub fn check(&self) -> Checked<()> {
+        for &(kind, text) in &self.texts {
+            let is_padded = kind.is_decimal()
+                && matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..])
+                && !text.contains('.');
+            if (self.has_union_tag || is_padded) && has_avro_json_reading(kind, text) {
+                let key = if kind.is_decimal() {
+                    DECIMAL_KEY
+                } else {
+                    BASE64_KEY
+                };
+                return Err(Problem::new(format!(
+                    "{} may be Avro JSON, in which each character is one byte; for that set \
+                     input.bytes or --bytes to latin1, and otherwise write {{\"{key}\": \"...\"}}",
+                    Value::Text(text).excerpt()
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Decodes text as `input.bytes` says. It gives `None` if the value is not text, or if the setting

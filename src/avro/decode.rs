@@ -9,7 +9,7 @@ use num_bigint::{BigInt, Sign};
 use uuid::Uuid;
 
 use super::binary::Cursor;
-use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS};
+use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS, has_avro_json_reading};
 use super::encode::Writer;
 use super::schema::{BinaryKind, Record, Schema, Type, TypeId};
 use super::time;
@@ -27,20 +27,15 @@ pub(crate) fn decode<'a>(
     datum: &'a [u8],
     context: Context<'a>,
 ) -> Checked<Value<'a>> {
-    let mut reader = Reader {
-        schema,
-        arena: context.arena,
-        cursor: Cursor::new(datum),
-        values_left: FREE_VALUES + VALUES_PER_BYTE * datum.len(),
-        writer: Writer::new(schema, context, Vec::new()),
-    };
-    let value = reader.read(schema.root, 0)?;
-    match reader.cursor.remaining() {
-        0 => Ok(value),
-        left => Err(Problem::new(format!(
-            "{left} bytes are left over after the value"
-        ))),
+    let mut reader = Reader::new(schema, datum, context);
+    let value = reader.read_whole()?;
+    if !reader.has_union_tag || reader.binary_texts == 0 {
+        return Ok(value);
     }
+    // With a union tag, the value would pass for Avro's JSON encoding.
+    let mut reader = Reader::new(schema, datum, context);
+    reader.is_explicit = true;
+    reader.read_whole()
 }
 
 struct Reader<'a> {
@@ -50,9 +45,53 @@ struct Reader<'a> {
     values_left: usize,
     /// Says whether a union's value needs a tag in order to be encoded as the same branch.
     writer: Writer<'a>,
+    has_union_tag: bool,
+    /// How many values of a `bytes` or a `fixed` have been given as text.
+    binary_texts: usize,
+    /// Text that means something else in Avro's JSON encoding is given as an object instead.
+    is_explicit: bool,
 }
 
 impl<'a> Reader<'a> {
+    fn new(schema: &'a Schema, datum: &'a [u8], context: Context<'a>) -> Self {
+        Reader {
+            schema,
+            arena: context.arena,
+            cursor: Cursor::new(datum),
+            values_left: FREE_VALUES + VALUES_PER_BYTE * datum.len(),
+            writer: Writer::new(schema, context, Vec::new()),
+            has_union_tag: false,
+            binary_texts: 0,
+            is_explicit: false,
+        }
+    }
+
+    fn read_whole(&mut self) -> Checked<Value<'a>> {
+        let value = self.read(self.schema.root, 0)?;
+        match self.cursor.remaining() {
+            0 => Ok(value),
+            left => Err(Problem::new(format!(
+                "{left} bytes are left over after the value"
+            ))),
+        }
+    }
+
+    fn binary(&mut self, kind: BinaryKind, size: Option<usize>) -> Checked<Value<'a>> {
+        let bytes = match size {
+            Some(size) => self.cursor.take(size)?,
+            None => self.cursor.bytes()?,
+        };
+        let value = binary(kind, bytes, self.arena)?;
+        let Value::Text(text) = value else {
+            return Ok(value);
+        };
+        self.binary_texts += 1;
+        if self.is_explicit && has_avro_json_reading(kind, text) {
+            return Ok(explicit(kind, text, self.arena));
+        }
+        Ok(value)
+    }
+
     fn read(&mut self, id: TypeId, depth: usize) -> Checked<Value<'a>> {
         let ty = &self.schema[id];
         self.count_value(ty, depth)?;
@@ -69,8 +108,9 @@ impl<'a> Reader<'a> {
             Type::Float => float(self.cursor.float()?, arena),
             Type::Double => float(self.cursor.double()?, arena),
             Type::String | Type::UuidText => Value::Text(self.cursor.string()?),
-            Type::Binary(None, kind) => binary(*kind, self.cursor.bytes()?, arena)?,
-            Type::Binary(Some(fixed), kind) => binary(*kind, self.cursor.take(fixed.size)?, arena)?,
+            Type::Binary(fixed, kind) => {
+                self.binary(*kind, fixed.as_ref().map(|fixed| fixed.size))?
+            }
             Type::Time(kind, unit) => {
                 let count = if ty.is_stored_as_int() {
                     self.cursor.int()?
@@ -180,15 +220,23 @@ impl<'a> Reader<'a> {
         // Text under the tag of a `bytes` or a `fixed` would pass for Avro's JSON encoding, in
         // which it means another value.
         let content = match (&schema[branch], value) {
-            (Type::Binary(_, BinaryKind::Bytes), Value::Text(text)) => {
-                base64(text.as_bytes(), self.arena)
-            }
-            (Type::Binary(_, kind), Value::Text(_)) if kind.is_decimal() => {
-                under_key(DECIMAL_KEY, value, self.arena)
+            (Type::Binary(_, kind), Value::Text(text)) => {
+                self.binary_texts -= 1;
+                explicit(*kind, text, self.arena)
             }
             _ => value,
         };
+        self.has_union_tag = true;
         Ok(under_key(schema[branch].name(), content, self.arena))
+    }
+}
+
+/// Bytes or a decimal in the form that cannot be mistaken for Avro's JSON encoding.
+fn explicit<'a>(kind: BinaryKind, text: &'a str, arena: &'a Bump) -> Value<'a> {
+    match kind {
+        BinaryKind::Bytes => base64(text.as_bytes(), arena),
+        _ if kind.is_decimal() => under_key(DECIMAL_KEY, Value::Text(text), arena),
+        _ => Value::Text(text),
     }
 }
 

@@ -2,6 +2,7 @@
 //! `scalar` and `union`.
 
 use super::binary::{end_entries, start_entries, write_bytes};
+use super::bytes::AvroJsonSigns;
 use super::schema::{BinaryKind, Field, Record, Schema, Type, TypeId};
 use super::trials::Trials;
 use crate::limits;
@@ -14,6 +15,7 @@ pub(crate) struct Writer<'a> {
     pub context: Context<'a>,
     pub out: Vec<u8>,
     pub(super) trials: Trials,
+    pub(super) avro_json: AvroJsonSigns<'a>,
 }
 
 impl<'a> Writer<'a> {
@@ -24,6 +26,7 @@ impl<'a> Writer<'a> {
             context,
             out,
             trials: Trials::default(),
+            avro_json: AvroJsonSigns::default(),
         }
     }
 
@@ -76,6 +79,13 @@ impl<'a> Writer<'a> {
             )));
         }
         Ok(())
+    }
+
+    /// Once the whole record is written, refuses it if it may be in Avro's JSON encoding and would
+    /// then mean something else.
+    #[inline]
+    pub fn check_is_plain_json(&self) -> Checked<()> {
+        self.avro_json.check()
     }
 
     /// The problem of a value that the type does not take.

@@ -60,6 +60,11 @@ impl<'a> Writer<'a> {
             }
             Type::Array(_) | Type::Map(_) | Type::Record(_) | Type::Union(_) => return Ok(false),
         }
+        if let Type::Binary(_, kind) = ty
+            && self.trials.cost.is_none()
+        {
+            self.avro_json.note(*kind, value, context);
+        }
         Ok(true)
     }
 }

@@ -99,6 +99,14 @@ fn number_to_count<'a>(
         return Ok(None);
     };
     if kind == TimeKind::TimeOfDay {
+        let is_spelled = matches!(value, Value::Cell(_) | Value::Text(_));
+        if is_spelled && (1..=235_959).contains(&whole_part) {
+            return Err(Problem::new(format!(
+                "{} may be a clock time with no colons, or a count since midnight; write it as \
+                 09:30, or give its format to the helper `time`",
+                value.excerpt()
+            )));
+        }
         let one_day = 0..NANOS_PER_DAY / unit;
         return Ok(number.to_i64().filter(|count| one_day.contains(count)));
     }

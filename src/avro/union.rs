@@ -140,6 +140,7 @@ impl<'a> Writer<'a> {
         if !choice.is_tagged {
             return self.write(branch, Value::Object(members));
         }
+        self.avro_json.has_union_tag = true;
         let (_, content) = members[0];
         bytes::check_tagged(&self.schema[branch], content, self.context)?;
         self.write(branch, content)

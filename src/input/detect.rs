@@ -5,6 +5,7 @@ use bumpalo::Bump;
 use super::buffer::Buffer;
 use super::columns::Columns;
 use crate::error::{Result, error};
+use crate::support::names::fold;
 use crate::value::json;
 
 pub(super) enum Format {
@@ -38,6 +39,9 @@ pub(super) fn format(buffer: &mut Buffer, columns: &Columns) -> Result<Format> {
         }
         _ if must_be_json || !may_be_header(&first.text, columns) => return Ok(Format::Lines),
         _ => {}
+    }
+    if !must_be_json && columns.folded().contains(&fold(&first.text)) {
+        return Ok(Format::Table);
     }
     if let Some(format) = format_of_second_line(buffer, first.end)? {
         return Ok(format);

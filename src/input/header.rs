@@ -175,7 +175,7 @@ fn check_title(title: &str, header: &Candidate, columns: &Columns) -> Result<()>
     let suspect = if columns.wanted.is_empty() {
         line_beyond_title(&lines)
     } else {
-        line_like_row(&lines, header)
+        line_like_row(&lines, header).or_else(|| line_like_header(&lines, columns))
     };
     let Some(cells) = suspect else {
         return Ok(());
@@ -190,18 +190,23 @@ fn check_title(title: &str, header: &Candidate, columns: &Columns) -> Result<()>
 
 /// The last of the lines that is as wide as the header and mostly filled.
 fn line_like_row<'a>(lines: &'a [Vec<String>], header: &Candidate) -> Option<&'a Vec<String>> {
-    for cells in lines.iter().rev() {
-        let filled = count_filled(cells);
-        // A title such as `Operator,Ada` is as wide as a narrow table. A blank line sets it apart.
-        if filled == 0 && header.filled <= 2 {
-            return None;
-        }
+    let is_like_row = |cells: &&Vec<String>| {
         let is_comment = cells[0].starts_with('#');
-        if cells.len() == header.cells.len() && 2 * filled > header.filled && !is_comment {
-            return Some(cells);
-        }
-    }
-    None
+        cells.len() == header.cells.len() && 2 * count_filled(cells) > header.filled && !is_comment
+    };
+    // A title such as `Operator,Ada` is as wide as a narrow table. One such line may stand above a
+    // blank line.
+    let is_set_apart = lines.last().is_some_and(|last| count_filled(last) == 0);
+    let allowed = usize::from(is_set_apart && header.filled <= 2);
+    lines.iter().rev().filter(is_like_row).nth(allowed)
+}
+
+/// The line just above the header, if it is the template's only column. It may be the real header.
+fn line_like_header<'a>(lines: &'a [Vec<String>], columns: &Columns) -> Option<&'a Vec<String>> {
+    let wanted = columns.folded();
+    lines
+        .last()
+        .filter(|cells| wanted.len() == 1 && cells.len() == 1 && wanted.contains(&fold(&cells[0])))
 }
 
 /// With no names to go by, a title is one line that a blank line or its own empty cells set apart.

@@ -12,21 +12,9 @@ const MYSQL_EXPORT: &str = "mysql --batch";
 const SQLCMD_EXPORT: &str = "FOR JSON PATH, or Export-Csv";
 
 /// What follows the number in `(3 rows)`, as psql and sqlcmd write it.
-const ROW_WORDS: [&str; 13] = [
-    "row",
-    "rows",
-    "Zeile",
-    "Zeilen",
-    "ligne",
-    "lignes",
-    "fila",
-    "filas",
-    "riga",
-    "righe",
-    "row affected",
-    "rows affected",
-    "row(s) affected",
-];
+const ROW_WORDS: &str = "row,rows,row affected,rows affected,row(s) affected,Zeile,Zeilen,ligne,\
+    lignes,fila,filas,riga,righe,rij,rijen,rad,rader,linha,linhas,registro,registros,wiersz,\
+    wiersze,wierszy,řádka,řádky,řádek,satır,строка,строки,строк,рядок,рядки,рядків,行,行记录";
 
 fn refusal(sign: &str, layout: &str, export: &str) -> Error {
     error!(
@@ -82,7 +70,11 @@ pub(super) fn is_rule(line: &str, header: &str, separator: u8) -> Result<bool> {
         .iter()
         .map(|name| "-".repeat(name.chars().count()))
         .collect();
-    if !is_markdown && cells == underlines {
+    let is_underline = cells
+        .iter()
+        .map(|cell| cell.replace('─', "-"))
+        .eq(underlines);
+    if !is_markdown && is_underline {
         let export = format!("psql's {PSQL_EXPORT}, or for sqlcmd with {SQLCMD_EXPORT}");
         return Err(refusal(
             "the rule under the header",
@@ -90,12 +82,24 @@ pub(super) fn is_rule(line: &str, header: &str, separator: u8) -> Result<bool> {
             &export,
         ));
     }
+    // A line that could be a row is one: it has a quote, an empty cell, or only one column.
+    if line.contains('"') || (names.len() == 1 && !is_markdown) || cells.len() != names.len() {
+        return Ok(false);
+    }
     let is_stroke = |cell: &str| {
-        cell.bytes().all(|byte| b"-=:".contains(&byte)) && (cell.len() >= 3 || is_markdown)
+        if separator == b'|' {
+            cell.contains('-')
+                && cell.trim_matches([':', '-']).is_empty()
+                && (cell.len() >= 3 || is_markdown)
+        } else {
+            cell.len() >= 3
+                && (cell.trim_matches('-').is_empty() || cell.trim_matches('=').is_empty())
+        }
     };
-    let mut filled: Vec<&str> = cells.iter().map(|cell| cell.trim()).collect();
-    filled.retain(|cell| !cell.is_empty());
-    Ok(!filled.is_empty() && filled.into_iter().all(is_stroke))
+    let fits = |(cell, name): (&String, &String)| {
+        is_stroke(cell.trim()) || (cell.trim().is_empty() && name.trim().is_empty())
+    };
+    Ok(cells.iter().zip(&names).all(fits))
 }
 
 /// Refuses a line such as `(3 rows)`.
@@ -108,7 +112,7 @@ pub(super) fn check_row_count(line: &[u8]) -> Result<()> {
     let Some((number, words)) = count.split_once(' ') else {
         return Ok(());
     };
-    if number.parse::<u64>().is_err() || !ROW_WORDS.contains(&words) {
+    if number.parse::<u64>().is_err() || !ROW_WORDS.split(',').any(|known| known == words) {
         return Ok(());
     }
     let sign = format!("the line `({number} {words})`");

@@ -103,6 +103,13 @@ impl Table {
         if self.is_database_text() {
             return row.iter().all(|byte| *byte == b' ');
         }
+        // A table with no word for null writes a row of nulls like this, as PostgreSQL's CSV does.
+        let is_row_of_nulls =
+            row.len() + 1 == self.names.len() && row.iter().all(|byte| *byte == self.separator);
+        let is_empty_null = matches!(&self.null_style, NullStyle::Only(null) if null.is_empty());
+        if is_empty_null && is_row_of_nulls {
+            return false;
+        }
         row.split(is_gap)
             .all(|cell| cell.is_empty() || (cell == b"\"\"" && !self.quotes_mark_text()))
     }

@@ -223,6 +223,7 @@ impl Compiled {
             return Ok(Encoded::Skipped(Skip::NoMessage));
         }
         writer.check_size()?;
+        writer.check_is_plain_json()?;
         let mut body = writer.out;
         if self.frame.omits_length(schema) {
             Frame::remove_length(&mut body, self.frame_bytes.len());

@@ -7,19 +7,23 @@ fn is_spacing(c: char) -> bool {
 }
 
 /// The name in lower case with no spacing, except that spacing between two digits becomes one `_`.
-/// Digits are never joined, since `well_1_12` and `well_11_2` are two wells.
+/// Digits are never joined, since `well_1_12` and `well_11_2` are two wells. A minus sign stays
+/// too, since `temp -20` is not `TEMP_20`.
 fn letters(name: &str) -> impl Iterator<Item = char> {
-    let mut ended_in_digit = false;
-    name.split(is_spacing)
-        .filter(|word| !word.is_empty())
-        .flat_map(move |word| {
-            let parts_digits = ended_in_digit && word.starts_with(char::is_numeric);
-            ended_in_digit = word.ends_with(char::is_numeric);
-            parts_digits
-                .then_some('_')
-                .into_iter()
-                .chain(word.chars().flat_map(char::to_lowercase))
-        })
+    let mut is_after_digit = false;
+    let mut is_after_spacing = true;
+    let kept = name.char_indices().flat_map(move |(at, c)| {
+        let is_minus = c == '-' && is_after_spacing && name[at + 1..].starts_with(char::is_numeric);
+        if is_spacing(c) && !is_minus {
+            is_after_spacing = true;
+            return [None, None];
+        }
+        let parts_digits = is_after_digit && is_after_spacing && c.is_numeric();
+        is_after_digit = c.is_numeric();
+        is_after_spacing = false;
+        [parts_digits.then_some('_'), Some(c)]
+    });
+    kept.flatten().flat_map(char::to_lowercase)
 }
 
 /// The form that names share if they differ only in case, spaces, `_` and `-`.
@@ -267,6 +271,7 @@ mod tests {
     fn spacing_between_digits_tells_names_apart() {
         assert!(alike("V1_1", "v 1 - 1") && alike("plate_1", "Plate1") && alike("1_a", "1A"));
         assert!(!alike("V11", "V1_1") && !alike("well_1_12", "well_11_2"));
+        assert!(!alike("temp -20", "TEMP_20") && alike("temp-20", "TEMP_20"));
         assert!(!is_typo("well_1_12", "well_112"));
     }
 

@@ -4,7 +4,7 @@
 use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
-use super::{Problem, Value};
+use super::{Problem, Value, json};
 use crate::support::names::excerpt;
 
 /// A cell that looks like a missing value, but that its table marks as text, such as `""` or
@@ -26,7 +26,8 @@ pub(crate) const EMPTY_TEXT: Value<'static> = Value::Quoted(&Quoted {
 const FORMULA_ERRORS: &str = "N/A VALUE! REF! DIV/0! NUM! NAME? NULL! ERROR! SPILL! CALC! FIELD! BLOCKED! BUSY! \
     CONNECT! UNKNOWN! EXTERNAL! PYTHON! GETTING_DATA \
     NV WERT! BEZUG! ZAHL! VALEUR! NOMBRE! NOM? NUL! N/D ¡VALOR! ¡REF! ¡DIV/0! ¡NUM! ¡NULO! ¿NOMBRE? VALOR! NÚM! \
-    NOME? NULO! VALORE! RIF! N/B WAARDE! VERW! DEEL/0! GETAL! NAAM? LEEG! SAKNAS! VÄRDEFEL! Н/Д ЗНАЧ! ССЫЛКА! ДЕЛ/0!";
+    NOME? NULO! VALORE! RIF! N/B WAARDE! VERW! DEEL/0! GETAL! NAAM? LEEG! SAKNAS! VÄRDEFEL! Н/Д ЗНАЧ! ССЫЛКА! ДЕЛ/0! \
+    ARG! JMÉNO? I/T PUUTTUU! YOK";
 
 /// A quick test that rules out damage for most cells.
 #[inline(always)]
@@ -147,7 +148,12 @@ impl<'a> ArrayParser<'a> {
         match item {
             "" => None,
             "NULL" => Some(Value::Null),
-            _ => Some(Value::Cell(item)),
+            // The comma parts the items, so a number's point is a point whatever the table's mark
+            // is.
+            _ => match json::parse(item, self.arena) {
+                Ok(number @ Value::Number(_)) if item.contains('.') => Some(number),
+                _ => Some(Value::Cell(item)),
+            },
         }
     }
 

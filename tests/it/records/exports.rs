@@ -397,10 +397,11 @@ fn each_export_of_mariadb_gives_the_tables_values_or_is_refused() {
     let with_header = format!("{header} SELECT * FROM awkward");
     is_refused(&outfile("SELECT * FROM awkward", ""), "no column");
     is_refused(&outfile(&with_header, ""), "backslash");
-    is_refused(
-        &outfile(&with_header, "FIELDS TERMINATED BY ','"),
-        "backslash",
-    );
+    let with_commas = outfile(&with_header, "FIELDS TERMINATED BY ','");
+    is_refused(&with_commas, "null_values");
+    let with_nulls = whole_rows().set("input.null_values", r"['\N']");
+    let (_, stop) = with_nulls.encode(file(&with_commas));
+    assert!(stop.unwrap().contains("backslash"));
     is_refused(
         &outfile(&with_header, "FIELDS TERMINATED BY ',' ENCLOSED BY '\"'"),
         "backslash",

@@ -16,4 +16,5 @@ mod rig;
 mod round_trips;
 mod shipped;
 mod templates;
+mod two_readings;
 mod values;

@@ -121,21 +121,7 @@ impl Store {
         let last = self
             .read(|connection, _| last_id(connection, "dead_letters"))
             .await?;
-        let mut rest = filter.clone();
-        let mut purged = 0;
-        loop {
-            let filter = rest.clone();
-            let ids = self
-                .write(Write::Remove, move |transaction, _| {
-                    purge_some(transaction, &filter, last)
-                })
-                .await?;
-            let Some(&highest) = ids.iter().max() else {
-                break;
-            };
-            rest.after = highest;
-            purged += ids.len() as u64;
-        }
+        let purged = self.purge_in_steps(filter, last, purge_some).await?;
         self.shrink().await;
         self.measure_dead_letters().await;
         Ok(purged)

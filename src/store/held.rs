@@ -100,19 +100,7 @@ impl Store {
         let files_before = self
             .read(|connection, _| held_files::all(connection))
             .await?;
-        let mut rest = filter.clone();
-        let mut purged = 0;
-        loop {
-            let filter = rest.clone();
-            let ids = self
-                .write(Write::Remove, move |transaction, _| {
-                    purge_some(transaction, &filter, last)
-                })
-                .await?;
-            let Some(&highest) = ids.last() else { break };
-            rest.after = highest;
-            purged += ids.len() as u64;
-        }
+        let purged = self.purge_in_steps(filter, last, purge_some).await?;
         if purged > 0 {
             self.write(Write::Remove, move |transaction, _| {
                 held_files::mark_purged(transaction, &files_before)

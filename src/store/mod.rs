@@ -214,6 +214,31 @@ impl Store {
         blocking(move || inner.watcher.read(|connection| work(connection, &inner))).await
     }
 
+    /// Deletes the rows up to `last` that fit the filter, with a commit for each call of
+    /// `purge_some`, which returns the numbers of the rows that it deleted. Returns their count.
+    async fn purge_in_steps(
+        &self,
+        filter: &Filter,
+        last: i64,
+        purge_some: fn(&Transaction<'_>, &Filter, i64) -> SqlResult<Vec<i64>>,
+    ) -> Result<u64> {
+        let mut rest = filter.clone();
+        let mut purged = 0;
+        loop {
+            let filter = rest.clone();
+            let ids = self
+                .write(Write::Remove, move |transaction, _| {
+                    purge_some(transaction, &filter, last)
+                })
+                .await?;
+            let Some(&highest) = ids.iter().max() else {
+                return Ok(purged);
+            };
+            rest.after = highest;
+            purged += ids.len() as u64;
+        }
+    }
+
     /// Gives the space of what was removed back to the file system.
     pub(crate) async fn shrink(&self) {
         let shrunk = self.read(|connection, inner| inner.room.shrink(connection));

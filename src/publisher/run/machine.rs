@@ -209,14 +209,15 @@ impl RunMachine {
             self.summary.stop = Some(
                 error.at("some records could be neither sent nor stored, and are not counted"),
             );
-        } else if self
-            .summary
-            .stop
-            .as_ref()
-            .is_none_or(|known| known.kind() == ErrorKind::Input)
-            && let Some(input_error) = self.summary.stop.replace(error)
-        {
-            tracing::error!("{input_error}");
+        } else {
+            match &self.summary.stop {
+                None => self.summary.stop = Some(error),
+                Some(known) if known.kind() == ErrorKind::Input => {
+                    tracing::error!("{known}");
+                    self.summary.stop = Some(error);
+                }
+                Some(_) => {}
+            }
         }
         self.stop();
     }

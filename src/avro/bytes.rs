@@ -32,6 +32,7 @@ pub(super) fn content<'a>(
     let encoding = context.conventions.bytes;
     let bytes = match (kind, value) {
         (_, Cell("")) => None,
+        (_, Value::Bytes(bytes)) => return Ok(takes_raw(kind, bytes).then_some(bytes)),
         (
             BinaryKind::Bytes | BinaryKind::InvalidDecimal,
             Object([(BASE64_KEY, Text(text) | Cell(text))]),
@@ -60,6 +61,16 @@ pub(super) fn content<'a>(
         (BinaryKind::Bytes, _) => return Ok(value.text(context.arena).map(str::as_bytes)),
     };
     Ok(bytes.map(|bytes| &*context.arena.alloc_slice_copy(&bytes)))
+}
+
+/// Whether raw bytes are a value of the type as they are. Almost any bytes would pass for a decimal
+/// or a duration, so those types take none.
+fn takes_raw(kind: BinaryKind, bytes: &[u8]) -> bool {
+    match kind {
+        BinaryKind::Bytes | BinaryKind::InvalidDecimal => true,
+        BinaryKind::Uuid => bytes.len() == UUID_BYTES,
+        BinaryKind::Decimal { .. } | BinaryKind::BigDecimal | BinaryKind::Duration => false,
+    }
 }
 
 /// Refuses text under a union's tag if it means one value in Avro's JSON encoding and another in
@@ -148,20 +159,13 @@ fn decode_text(encoding: BytesEncoding, value: Value<'_>) -> Checked<Option<Vec<
     let expected = |name| Problem::expected(format_args!("{name}, as input.bytes says"), value);
     let bytes = match encoding {
         BytesEncoding::Text => return Ok(None),
-        BytesEncoding::Base64 => {
-            // Databases break long base64 into lines.
-            let decoded = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
-            decoded.map_err(|_| expected("base64"))?
-        }
+        BytesEncoding::Base64 => decode_base64(text).ok_or_else(|| expected("base64"))?,
         BytesEncoding::Hex if matches!(value, Value::Cell("0x")) => {
             return Err(Problem::new(
                 "0x may be no bytes or null, as --binary-as-hex prints both so; select HEX(column)",
             ));
         }
-        BytesEncoding::Hex => {
-            let after_prefix = text.strip_prefix("0x").or(text.strip_prefix("\\x"));
-            decode_hex(after_prefix.unwrap_or(text)).ok_or_else(|| expected("hex"))?
-        }
+        BytesEncoding::Hex => decode_hex(text).ok_or_else(|| expected("hex"))?,
         BytesEncoding::Latin1 => decode_latin1(text).ok_or_else(|| expected("latin1"))?,
     };
     Ok(Some(bytes))
@@ -172,23 +176,26 @@ pub(super) fn decode_latin1(text: &str) -> Option<Vec<u8>> {
     text.chars().map(|c| u8::try_from(c).ok()).collect()
 }
 
-fn decode_hex(digits: &str) -> Option<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(digits.len() / 2);
-    for pair in digits.as_bytes().chunks(2) {
-        let [high, low] = *pair else { return None };
-        let byte = char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?;
-        bytes.push(byte as u8);
-    }
-    Some(bytes)
+/// Line breaks are ignored, because databases break long base64 into lines.
+pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
+/// The digits may follow `0x` or `\x`.
+pub(crate) fn decode_hex(text: &str) -> Option<Vec<u8>> {
+    let after_prefix = text.strip_prefix("0x").or(text.strip_prefix("\\x"));
+    hex::decode(after_prefix.unwrap_or(text)).ok()
 }
 
 /// The bytes of a cell in PostgreSQL's hex format, such as `\xdeadbeef`, or `None` for plain text.
 /// The other ways in which databases print bytes could be text too, so they are refused.
 fn postgres_bytea(cell: &str) -> Checked<Option<Vec<u8>>> {
-    if let Some(bytes) = cell.strip_prefix("\\x").and_then(decode_hex) {
+    if cell.starts_with("\\x")
+        && let Some(bytes) = decode_hex(cell)
+    {
         return Ok(Some(bytes));
     }
-    let advice = if cell.strip_prefix("0x").and_then(decode_hex).is_some() {
+    let advice = if cell.starts_with("0x") && decode_hex(cell).is_some() {
         "may be hex or text; for hex set input.bytes or --bytes to hex"
     } else if has_postgres_escape(cell) {
         "may be PostgreSQL's escape format or text; export it with bytea_output = hex"

@@ -37,6 +37,11 @@ pub(super) fn distance(ty: &Type, value: Value<'_>) -> Option<Distance> {
             Type::Float => Some(Converted(2)),
             _ => None,
         },
+        Value::Bytes(_) => match ty {
+            Type::Binary(_, BinaryKind::Bytes) => Some(Kept(0)),
+            Type::Binary(_, BinaryKind::Uuid | BinaryKind::InvalidDecimal) => Some(Kept(1)),
+            _ => None,
+        },
         Value::List(_) => match ty {
             Type::Array(_) => Some(Kept(0)),
             _ => None,

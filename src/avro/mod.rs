@@ -29,6 +29,7 @@ mod type_pairs;
 mod union;
 
 pub(crate) use binary::write_long;
+pub(crate) use bytes::{decode_base64, decode_hex};
 pub(crate) use decode::decode;
 pub use diff::Difference;
 pub(crate) use encode::Writer;

@@ -14,6 +14,7 @@ pub(super) fn is_true(value: Value<'_>) -> Checked<bool> {
         Value::Quoted(quoted) => !quoted.text.is_empty(),
         Value::Damaged(_) => is_true(value.approximate().undamaged()?)?,
         Value::Time(_) => true,
+        Value::Bytes(bytes) => !bytes.is_empty(),
         Value::List(items) => !items.is_empty(),
         Value::Object(members) => !members.is_empty(),
     })
@@ -42,7 +43,7 @@ fn cell_is_true(text: &str) -> Checked<bool> {
 
 /// The arms are in order of precedence. For example, a cell beside a boolean is read as a boolean.
 pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Checked<bool> {
-    use Value::{Bool, Cell, Damaged, List, Null, Number, Object, Quoted, Text, Time};
+    use Value::{Bool, Bytes, Cell, Damaged, List, Null, Number, Object, Quoted, Text, Time};
     match (a, b) {
         (Text(a), Text(b)) => Ok(a == b),
         (Quoted(quoted), other) | (other, Quoted(quoted)) => {
@@ -52,6 +53,13 @@ pub(super) fn equal<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Che
         (damaged @ Damaged(_), _) | (_, damaged @ Damaged(_)) => {
             Err(Problem::expected("a value", damaged))
         }
+        (Bytes(a), Bytes(b)) => Ok(a == b),
+        (Bytes(_), other) | (other, Bytes(_)) if other.is_missing() => Ok(false),
+        // Text may spell bytes in several ways, so neither answer would be safe.
+        (Bytes(_), other) | (other, Bytes(_)) => Err(Problem::expected(
+            "bytes to compare with bytes, as from_hex gives them",
+            other,
+        )),
         (Bool(value), other) | (other, Bool(value)) => Ok(other.boolean() == Some(*value)),
         (Cell(cell), other) | (other, Cell(cell)) if is_same_boolean(cell, other) => Ok(true),
         (Text(text), Cell(cell)) | (Cell(cell), Text(text)) => {

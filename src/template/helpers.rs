@@ -16,6 +16,7 @@ use std::fmt;
 use bumpalo::Bump;
 
 use super::compare::{equal, is_true, order};
+use crate::avro::{decode_base64, decode_hex};
 use crate::value::{Checked, Context, Problem, Quoted, Value, check_room};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +37,8 @@ pub(crate) enum Helper {
     Replace,
     First,
     Len,
+    FromBase64,
+    FromHex,
 }
 
 pub(super) const SIGNATURES: &[Signature] = &[
@@ -55,6 +58,8 @@ pub(super) const SIGNATURES: &[Signature] = &[
     Signature::new("replace", Helper::Replace, Arity::Exactly(3)),
     Signature::new("first", Helper::First, Arity::Exactly(1)),
     Signature::new("len", Helper::Len, Arity::Exactly(1)),
+    Signature::new("from_base64", Helper::FromBase64, Arity::Exactly(1)),
+    Signature::new("from_hex", Helper::FromHex, Arity::Exactly(1)),
 ];
 
 impl Helper {
@@ -78,6 +83,8 @@ impl Helper {
             Helper::Replace => replace(arguments)?,
             Helper::First => first(arguments)?,
             Helper::Len => len(arguments)?,
+            Helper::FromBase64 => decode(arguments, "base64", decode_base64)?,
+            Helper::FromHex => decode(arguments, "hex", decode_hex)?,
         })
     }
 
@@ -309,11 +316,28 @@ fn len<'a>(arguments: &impl Arguments<'a>) -> Checked<Value<'a>> {
     }
 }
 
-/// The number of a list's items, of an object's keys, or of anything else's characters.
+fn decode<'a>(
+    arguments: &impl Arguments<'a>,
+    encoding: &str,
+    decode: fn(&str) -> Option<Vec<u8>>,
+) -> Checked<Value<'a>> {
+    let arena = arguments.context().arena;
+    let value = arguments.value(0)?;
+    if value.is_missing() {
+        return Ok(value);
+    }
+    match decode(text_of(value, arena)?) {
+        Some(bytes) => Ok(Value::Bytes(arena.alloc_slice_copy(&bytes))),
+        None => Err(Problem::expected(encoding, value)),
+    }
+}
+
+/// The number of a list's items, an object's keys, raw bytes, or anything else's characters.
 pub(super) fn length<'a>(value: Value<'a>, arena: &'a Bump) -> usize {
     match value {
         Value::List(items) => items.len(),
         Value::Object(members) => members.len(),
+        Value::Bytes(bytes) => bytes.len(),
         other => other.text(arena).unwrap_or_default().chars().count(),
     }
 }

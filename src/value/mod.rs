@@ -52,6 +52,8 @@ pub(crate) enum Value<'a> {
     /// number.
     Damaged(&'a str),
     Time(&'a Moment),
+    /// Raw bytes, such as a database's BLOB. They have no text, and `input.bytes` does not apply.
+    Bytes(&'a [u8]),
     List(&'a [Value<'a>]),
     Object(&'a [Member<'a>]),
 }
@@ -101,7 +103,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The text of a scalar. Null, lists and objects have none.
+    /// The text of a scalar. Null, bytes, lists and objects have none.
     pub fn text(self, arena: &'a Bump) -> Option<&'a str> {
         match self {
             Value::Number(text) | Value::Text(text) | Value::Cell(text) => Some(text),
@@ -112,6 +114,7 @@ impl<'a> Value<'a> {
             Value::Absent(_)
             | Value::Null
             | Value::Damaged(_)
+            | Value::Bytes(_)
             | Value::List(_)
             | Value::Object(_) => None,
         }

@@ -2,6 +2,9 @@
 
 use std::io::{self, Write};
 
+use base64::display::Base64Display;
+use base64::prelude::BASE64_STANDARD;
+
 use super::Value;
 use super::json::plain_end;
 use crate::limits;
@@ -39,6 +42,10 @@ impl Value<'_> {
             Value::Text(text) | Value::Cell(text) | Value::Damaged(text) => write_text(text, out),
             Value::Quoted(quoted) => write_text(quoted.text, out),
             Value::Time(moment) => write!(out, "\"{moment}\""),
+            Value::Bytes(bytes) => {
+                let base64 = Base64Display::new(bytes, &BASE64_STANDARD);
+                write!(out, r#"{{"$base64":"{base64}"}}"#)
+            }
             Value::List(items) => {
                 out.write_all(b"[")?;
                 for (index, item) in items.iter().enumerate() {

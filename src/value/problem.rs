@@ -37,6 +37,11 @@ impl Problem {
                 excerpt(path)
             )),
             Value::Damaged(text) => super::cell::damage(text),
+            Value::Bytes(bytes) => Problem::new(format!(
+                "expected {what}, got raw bytes ({} of them): {}",
+                bytes.len(),
+                got.excerpt()
+            )),
             Value::Cell("") => Problem::new(format!("expected {what}, got an empty cell")),
             _ => Problem::new(format!("expected {what}, got {}", got.excerpt())),
         }

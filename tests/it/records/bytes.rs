@@ -142,3 +142,29 @@ fn decoding_never_prints_text_under_a_tag_of_bytes() {
         );
     }
 }
+
+#[test]
+fn raw_bytes_are_written_as_they_are_and_never_taken_for_a_decimal() {
+    let word = r#"{"type": "fixed", "name": "Word", "size": 4}"#;
+    let uuid = r#"{"type": "fixed", "name": "Id", "size": 16, "logicalType": "uuid"}"#;
+    let rig = |ty: &str| Rig::field(ty, r#""{{from_hex h}}""#);
+    // These bytes are the ASCII of "3q2+", which is also base64.
+    let record = r#"{"h": "3371322b"}"#;
+    for setting in ["text", "base64", "hex", "latin1"] {
+        for (ty, expected) in [
+            ("bytes".to_owned(), "083371322b"),
+            (word.to_owned(), "3371322b"),
+            (r#"["null", "string", "bytes"]"#.to_owned(), "04083371322b"),
+            (format!("[{FIXED_MONEY}, {uuid}, {word}]"), "043371322b"),
+        ] {
+            let messages = rig(&ty).set("input.bytes", setting).messages(record);
+            assert_eq!(hex(datum(&messages[0])), expected, "{ty} under {setting}");
+        }
+    }
+    rig(word).gives(r#"{"h": "0f3c"}"#, &["dead: got raw bytes (2 of them)"]);
+    rig(&format!("[{MONEY}, {word}]")).gives(r#"{"h": "0f3c"}"#, &["dead: got raw bytes"]);
+    rig(uuid).gives(
+        r#"{"h": "6ba7b8119dad11d180b400c04fd430c8"}"#,
+        &[r#""6ba7b811-9dad-11d1-80b4-00c04fd430c8""#],
+    );
+}

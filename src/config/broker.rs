@@ -6,15 +6,16 @@ use serde::Deserialize;
 
 use super::deserialize::{Override, keys_of, read_part, value_of};
 use super::node::Node;
-use super::secret::{Secret, split_urls};
 use super::section::Section;
 use super::table::{exchange_name, table};
-use super::tls::{Tls, TlsKeys};
+use super::tls::{TlsKeys, read_tls};
 use super::variables::Variables;
 use super::yaml::Yaml;
 use crate::error::{Error, Result, error};
 use crate::model::message::Headers;
+use crate::support::secret::{Secret, split_urls};
 use crate::support::settings::count;
+use crate::support::tls::Tls;
 
 const SCHEMES: [&str; 4] = ["amqp", "amqps", "rabbitmq-stream", "rabbitmq-stream+tls"];
 
@@ -111,7 +112,7 @@ impl Broker {
         let stream = nodes.first().and_then(|node| node.stream.clone());
         Ok(Some(Broker {
             nodes,
-            tls: Tls::read(section, base)?,
+            tls: read_tls(section, base)?,
             exchange: stream.or(keys.exchange).unwrap_or_default(),
             exchange_arguments: keys.exchange_arguments,
         }))

@@ -1,8 +1,8 @@
 //! One node of RabbitMQ, with the login for it, and the URL that names it.
 
-use super::secret::{Secret, percent_decode, split_credentials};
 use crate::error::{Error, Result, error};
 use crate::support::names::excerpt;
+use crate::support::secret::{Secret, percent_decode, split_credentials};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use url::Url;
 
 use super::deserialize::{Override, read_part, value_of};
-use super::secret::{Login, Secret, split_credentials, split_urls};
 use super::section::Section;
-use super::tls::Tls;
+use super::tls::read_tls;
 use super::variables::Variables;
 use super::yaml::Yaml;
 use crate::error::{Result, error};
+use crate::support::secret::{Login, Secret, split_credentials, split_urls};
+use crate::support::tls::Tls;
 
 const URL_KEY: &str = "registry_url";
 const URL_VARIABLE: &str = "SCHEMA_REGISTRY_URL";
@@ -72,7 +73,7 @@ impl Registry {
             urls,
             auth,
             headers,
-            tls: Tls::read(section, base)?,
+            tls: read_tls(section, base)?,
         }))
     }
 

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, Unexpected};
 
 use super::deserialize;
-use super::secret::Secret;
 use super::section::Section;
 use crate::error::Result;
+use crate::support::secret::Secret;
 use crate::support::settings::{count, duration};
 
 /// The `server` section.

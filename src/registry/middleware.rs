@@ -13,9 +13,9 @@ use reqwest::{Request, Response};
 use reqwest_middleware::Next;
 use url::Url;
 
-use crate::config::is_tls_refusal;
 use crate::error::root_cause;
 use crate::limits;
+use crate::support::tls::is_tls_refusal;
 
 const MEDIA_TYPES: &str = "application/vnd.schemaregistry.v1+json, application/json";
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(2);

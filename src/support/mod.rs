@@ -4,8 +4,10 @@ pub(crate) mod backoff;
 pub(crate) mod files;
 pub(crate) mod message_id;
 pub(crate) mod names;
+pub(crate) mod secret;
 pub(crate) mod settings;
 pub(crate) mod sqlite;
+pub(crate) mod tls;
 
 /// Has a property test try the same cases on every run.
 #[cfg(test)]

@@ -11,8 +11,9 @@ use tokio::runtime::Handle;
 use tokio_rustls::TlsConnector;
 
 use super::{Fault, FaultKind};
-use crate::config::{Node, is_tls_refusal};
+use crate::config::Node;
 use crate::error::root_cause;
+use crate::support::tls::is_tls_refusal;
 
 /// A connection, with or without TLS.
 pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}

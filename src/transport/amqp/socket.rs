@@ -25,8 +25,9 @@ use tokio_rustls::TlsConnector;
 use super::faults::NotAmqp;
 use super::mend::{self, Frame};
 use super::returns::{ReturnReader, Returned};
-use crate::config::{Node, is_tls_refusal};
+use crate::config::Node;
 use crate::limits;
+use crate::support::tls::is_tls_refusal;
 use crate::transport::network::{self, Duplex};
 
 const READ_BYTES: usize = 64 * 1024;

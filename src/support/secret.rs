@@ -31,7 +31,7 @@ impl fmt::Debug for Secret {
 
 /// The credentials that a URL held.
 #[derive(Default, PartialEq)]
-pub(super) struct Login {
+pub(crate) struct Login {
     pub username: Option<String>,
     pub password: Option<Secret>,
 }
@@ -43,7 +43,7 @@ impl Login {
 }
 
 /// Parses a URL and takes its credentials out of it. No error quotes the URL.
-pub(super) fn split_credentials(text: &str) -> Result<(Url, Login)> {
+pub(crate) fn split_credentials(text: &str) -> Result<(Url, Login)> {
     const ESCAPE: &str = "write / ? # and @ in a password as %2F %3F %23 and %40";
     let mut url =
         Url::parse(text.trim()).map_err(|cause| error!(Config, "not a URL ({cause}); {ESCAPE}"))?;
@@ -63,7 +63,7 @@ pub(super) fn split_credentials(text: &str) -> Result<(Url, Login)> {
 
 /// Splits a list of URLs at its commas. A password may hold a comma too, so only one that is
 /// followed by one of `schemes`, or by nothing, counts.
-pub(super) fn split_urls<'a>(text: &'a str, schemes: &[&str]) -> Vec<&'a str> {
+pub(crate) fn split_urls<'a>(text: &'a str, schemes: &[&str]) -> Vec<&'a str> {
     let mut urls = Vec::new();
     let mut start = 0;
     for (comma, _) in text.match_indices(',') {
@@ -86,6 +86,6 @@ fn has_scheme(text: &str, scheme: &str) -> bool {
     }
 }
 
-pub(super) fn percent_decode(text: &str) -> String {
+pub(crate) fn percent_decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }

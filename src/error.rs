@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Login,
     /// The state directory cannot be read or written.
     Store,
+    /// The application's database cannot be reached, or refused a login or a statement.
+    Database,
     /// A body is not a message of the schema that it names.
     Decode,
     /// A handler or a callback of the application failed.

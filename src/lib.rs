@@ -29,6 +29,9 @@ pub mod model;
 
 pub mod input;
 
+#[allow(dead_code, unused_imports)]
+mod database;
+
 mod avro;
 
 mod value;
@@ -41,6 +44,7 @@ mod error;
 
 pub use config::Config;
 pub use consumer::{Consumer, Decoder, Delivery};
+pub use database::DatabaseUrl;
 pub use error::{Error, ErrorKind, Result};
 pub use input::Input;
 pub use model::{Envelope, Event, Header, Headers, Outcome, Priority, Report, Skip};

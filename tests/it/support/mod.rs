@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod bus;
+#[allow(dead_code)]
 pub mod database;
 pub mod pika;
 pub mod project;

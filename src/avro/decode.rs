@@ -14,7 +14,7 @@ use super::encode::Writer;
 use super::schema::{BinaryKind, Record, Schema, Type, TypeId};
 use super::time;
 use crate::limits;
-use crate::value::{Checked, Context, Problem, Value, check_room};
+use crate::value::{Checked, Context, Problem, Value, check_room, non_finite_word};
 
 /// A datum may hold this many values, and [`VALUES_PER_BYTE`] more for each of its bytes. A null
 /// takes no bytes, so a short datum could otherwise claim an endless list.
@@ -246,11 +246,9 @@ fn integer(value: i64, arena: &Bump) -> Value<'_> {
 
 /// JSON has no number for NaN and infinity, so they become text.
 fn float<F: zmij::Float + Into<f64> + Copy>(value: F, arena: &Bump) -> Value<'_> {
-    match value.into() {
-        f64::INFINITY => Value::Text("Infinity"),
-        f64::NEG_INFINITY => Value::Text("-Infinity"),
-        other if other.is_nan() => Value::Text("NaN"),
-        _ => Value::Number(arena.alloc_str(zmij::Buffer::new().format_finite(value))),
+    match non_finite_word(value.into()) {
+        Some(word) => Value::Text(word),
+        None => Value::Number(arena.alloc_str(zmij::Buffer::new().format_finite(value))),
     }
 }
 

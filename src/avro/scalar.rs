@@ -7,7 +7,7 @@ use super::binary::{write_bytes, write_long};
 use super::encode::Writer;
 use super::schema::{Enum, Type};
 use super::{bytes, time};
-use crate::value::{Checked, Context, Number, Value};
+use crate::value::{Checked, Context, Number, Value, is_non_finite_word};
 
 impl<'a> Writer<'a> {
     /// Returns false, with nothing written, if the value does not fit.
@@ -25,11 +25,15 @@ impl<'a> Writer<'a> {
                 _ => return Ok(false),
             },
             Type::Float => match float_digits(value, context)?.map(str::parse::<f32>) {
-                Some(Ok(float)) if float.is_finite() => out.extend(float.to_le_bytes()),
+                Some(Ok(float)) if float.is_finite() || is_non_finite(value) => {
+                    out.extend(float.to_le_bytes())
+                }
                 _ => return Ok(false),
             },
             Type::Double => match float_digits(value, context)?.map(str::parse::<f64>) {
-                Some(Ok(double)) if double.is_finite() => out.extend(double.to_le_bytes()),
+                Some(Ok(double)) if double.is_finite() || is_non_finite(value) => {
+                    out.extend(double.to_le_bytes())
+                }
                 _ => return Ok(false),
             },
             Type::String => match value.text(context.arena) {
@@ -67,6 +71,12 @@ impl<'a> Writer<'a> {
         }
         Ok(true)
     }
+}
+
+/// Whether the value is a typed record's NaN or infinity, and not a number that is too large.
+#[cold]
+fn is_non_finite(value: Value<'_>) -> bool {
+    matches!(value, Value::Number(word) if is_non_finite_word(word))
 }
 
 /// The number that a value is or spells, in the form that Rust's float parser reads.

@@ -36,10 +36,12 @@ pub(super) fn to_count<'a>(
     };
     // `@now` and the helper `time` give instants. A type with no zone takes an instant by the wall
     // clock of its own offset, which for `@now` is UTC.
-    if let Value::Time(_) = value {
+    if matches!(value, Value::Time(_)) && !moment.is_typed {
         moment = keep_parts(kind, moment);
     }
-    let Moment { day, time, offset } = moment;
+    let Moment {
+        day, time, offset, ..
+    } = moment;
     let count = match kind {
         TimeKind::Timestamp if day.is_some() => {
             moment.count(unit, moment.offset_or_default(context.conventions)?)
@@ -98,8 +100,9 @@ fn number_to_count<'a>(
     let Some(Ok(whole_part)) = number.truncated(0).map(i64::try_from) else {
         return Ok(None);
     };
+    let is_cell = matches!(value, Value::Cell(_)) || context.conventions.is_sheet();
     if kind == TimeKind::TimeOfDay {
-        let is_spelled = matches!(value, Value::Cell(_) | Value::Text(_));
+        let is_spelled = is_cell || matches!(value, Value::Text(_));
         if is_spelled && (1..=235_959).contains(&whole_part) {
             return Err(Problem::new(format!(
                 "{} may be a clock time with no colons, or a count since midnight; write it as \
@@ -110,7 +113,6 @@ fn number_to_count<'a>(
         let one_day = 0..NANOS_PER_DAY / unit;
         return Ok(number.to_i64().filter(|count| one_day.contains(count)));
     }
-    let is_cell = matches!(value, Value::Cell(_));
     match reason_to_doubt(kind, unit, whole_part, is_cell) {
         None => Ok(number.to_i64()),
         Some(reason) => Err(Problem::new(format!(

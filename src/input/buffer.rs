@@ -1,13 +1,13 @@
 //! A window on an input's text that grows only as far as one record needs.
 
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::pipe;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
 
 /// How much is read at a time, until a record needs more.
@@ -91,13 +91,18 @@ impl Buffer {
             .strip_bom(true)
             .utf8_passthru(encoding.is_none())
             .build(source);
+        Buffer::of_utf8(Box::new(decoder), size)
+    }
+
+    /// For text that needs no decoding.
+    pub fn of_utf8(source: Box<dyn Read + Send>, size: Option<u64>) -> Buffer {
         // A small input gets a little room to spare, so that the first fill also finds its end.
         let capacity = match size {
             Some(size) => size.saturating_add(64).min(CHUNK as u64) as usize,
             None => CHUNK,
         };
         Buffer {
-            source: Box::new(decoder),
+            source,
             bytes: vec![0; capacity],
             filled: 0,
             dropped: 0,
@@ -220,7 +225,7 @@ impl Buffer {
                 }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) if pipe::is_stop(&cause) => self.is_cut = true,
-                Err(cause) => return Err(error!(Input, "cannot read it: {cause}").caused_by(cause)),
+                Err(cause) => return Err(unreadable(cause)),
             }
         }
         Ok(())
@@ -290,6 +295,14 @@ impl Buffer {
         };
         self.cursor = pin.cursor;
         pin.keep_from
+    }
+}
+
+/// The error of a read. A reader of ours that can say more puts its own [`Error`] inside.
+pub(super) fn unreadable(cause: io::Error) -> Error {
+    match cause.downcast::<Error>() {
+        Ok(error) => error,
+        Err(cause) => error!(Input, "cannot read it: {cause}").caused_by(cause),
     }
 }
 

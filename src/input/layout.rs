@@ -1,9 +1,12 @@
 //! Turns the text of one record into a value, whatever the format of its input.
 
+use std::borrow::Cow;
+
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
 use super::table::{NullStyle, Reading, Table};
+use super::typed::Typed;
 use crate::limits;
 use crate::support::names::excerpt;
 use crate::value::{Checked, Lean, Problem, Value, json};
@@ -18,6 +21,7 @@ pub(crate) enum Layout {
     #[default]
     Json,
     Table(Table),
+    Typed(Typed),
     /// Only the start of a record that was too large to keep.
     Truncated,
     /// Text that is not the caller's record, for the reason given.
@@ -38,6 +42,7 @@ impl Layout {
                 json::parse(text, arena).map_err(|error| error.into_problem(text))
             }
             Layout::Table(table) => table.parse(utf8(record)?, reading, arena),
+            Layout::Typed(typed) => typed.parse(utf8(record)?, arena),
             Layout::Truncated => Err(Problem::new(format!(
                 "the record is larger than {} MiB",
                 limits::RECORD_BYTES / limits::MIB
@@ -63,6 +68,20 @@ impl Layout {
         ))
     }
 
+    /// The record as users see it: its own text, or for a typed record its fields as JSON.
+    pub fn shown<'a>(&self, record: &'a [u8]) -> Cow<'a, str> {
+        let text = String::from_utf8_lossy(record);
+        let Layout::Typed(typed) = self else {
+            return text;
+        };
+        let lenient = Typed {
+            all_named: false,
+            ..typed.clone()
+        };
+        let json = lenient.parse(&text, &Bump::new()).map(Value::to_json);
+        json.map_or(text, Cow::Owned)
+    }
+
     /// The names of a table's columns.
     pub fn columns(&self) -> Option<&[String]> {
         match self {
@@ -77,6 +96,7 @@ impl Layout {
             Layout::Table(table) if table.separator != b',' && !table.is_database_text() => {
                 Lean::Neither
             }
+            Layout::Typed(typed) if typed.is_sheet => Lean::Sheet,
             _ => Lean::Point,
         }
     }

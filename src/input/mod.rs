@@ -7,6 +7,7 @@
 //! - `evidence` and `style` work out how a table writes null, quotes and backslashes.
 //!   `first_rows` decides that, and `later_rows` checks the rest of the table against it.
 //! - `layout`, `table` and `escapes` turn the text of one record into a value.
+//! - `typed` is the form of a record whose values have kinds of their own.
 
 mod buffer;
 mod columns;
@@ -26,6 +27,12 @@ mod source;
 mod stream;
 mod style;
 mod table;
+// Some kinds of value come only from a workbook or a database.
+#[cfg_attr(
+    not(all(feature = "xlsx", feature = "postgres", feature = "mysql")),
+    allow(dead_code)
+)]
+pub(crate) mod typed;
 
 pub use crate::value::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use columns::{Column, Columns};

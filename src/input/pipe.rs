@@ -34,6 +34,14 @@ impl Stopper {
         self.0.is_stopped.load(Ordering::SeqCst)
     }
 
+    /// Fails as a stopped [`Pipe`] does, if the run has been stopped.
+    pub(super) fn check(&self) -> io::Result<()> {
+        if self.is_stopped() {
+            return Err(io::Error::other(Stopped));
+        }
+        Ok(())
+    }
+
     /// Whether the reader is waiting in an application's own `Read`, which cannot be interrupted.
     pub fn is_stuck(&self) -> bool {
         self.reading_since()

@@ -13,8 +13,9 @@ use super::later_rows::LaterRows;
 use super::layout::Layout;
 use super::pipe::Stopper;
 use super::row::{self, Dialect, Scan};
-use super::source::Input;
+use super::source::{Input, Opened};
 use super::stream::Stream;
+use super::typed::{RowBytes, Rows, Typed};
 use super::{header, screen};
 use crate::error::{Result, error};
 use crate::limits;
@@ -92,7 +93,10 @@ impl Reader {
         stopper: &Stopper,
     ) -> Result<Reader> {
         let tail = std::mem::take(&mut input.tail);
-        let mut buffer = input.open(settings, stopper)?;
+        let mut buffer = match input.open(settings, stopper)? {
+            Opened::Text(buffer) => buffer,
+            Opened::Rows(rows) => return Reader::open_rows(rows, columns, stopper),
+        };
         match detect::format(&mut buffer, columns)? {
             Format::Lines => Ok(Reader::new(buffer, Splitter::Lines { scanned: 0 })),
             Format::Stream => Ok(Reader::new(buffer, Splitter::Stream(Stream::default()))),
@@ -117,6 +121,15 @@ impl Reader {
             style: Style::Fixed,
             ahead: VecDeque::new(),
         }
+    }
+
+    fn open_rows(mut rows: Box<dyn Rows>, columns: &Columns, stopper: &Stopper) -> Result<Reader> {
+        let header = stopper.while_waiting(|| rows.columns())?;
+        let typed = Typed::with_header(&header, columns)?;
+        let buffer = Buffer::of_utf8(Box::new(RowBytes::new(rows, stopper.clone())), None);
+        let mut reader = Reader::new(buffer, Splitter::Lines { scanned: 0 });
+        reader.layout = Layout::Typed(typed);
+        Ok(reader)
     }
 
     fn open_table(

@@ -5,9 +5,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, unreadable};
 use super::pipe::{self, Pipe, PipeEnd, Stopper};
 use super::snapshot::WatchedFile;
+use super::typed::Rows;
 use crate::error::{Result, error};
 use crate::support::message_id::MessageId;
 use crate::value::InputSettings;
@@ -34,6 +35,13 @@ enum Origin {
     Path(PathBuf),
     Reader(Box<dyn Read + Send>),
     StandardInput,
+    Rows(Box<dyn Rows>),
+}
+
+/// What an input that has been opened gives.
+pub(super) enum Opened {
+    Text(Buffer),
+    Rows(Box<dyn Rows>),
 }
 
 impl Input {
@@ -92,6 +100,11 @@ impl Input {
         }
     }
 
+    /// Typed records, which are sent as they arrive. Errors call them `name`.
+    pub(crate) fn rows(name: &str, rows: impl Rows + 'static) -> Input {
+        Input::new(name, Origin::Rows(Box::new(rows)))
+    }
+
     /// Makes its records' message ids depend on `name` and their positions alone, so that reading
     /// it again under the same name gives the same ids.
     #[must_use]
@@ -134,13 +147,12 @@ impl Input {
     }
 
     /// Opens the input. A pipe is read so that `stopper` can stop it between two records.
-    pub(super) fn open(self, settings: &InputSettings, stopper: &Stopper) -> Result<Buffer> {
+    pub(super) fn open(self, settings: &InputSettings, stopper: &Stopper) -> Result<Opened> {
         let encoding = if self.is_utf8 {
             None
         } else {
             settings.text_encoding()?
         };
-        let unreadable = |cause| error!(Input, "cannot read it: {cause}").caused_by(cause);
         let pipe = |end| Box::new(Pipe::new(end, stopper.clone()));
         let is_pipe = self.size.is_none();
         let bytes: Box<dyn Read + Send> = match self.origin {
@@ -153,8 +165,9 @@ impl Input {
             Origin::Reader(reader) if is_pipe => pipe(PipeEnd::Reader(reader)),
             Origin::Reader(reader) => reader,
             Origin::StandardInput => pipe(pipe::standard_input()),
+            Origin::Rows(rows) => return Ok(Opened::Rows(rows)),
         };
-        Ok(Buffer::new(bytes, encoding, self.size))
+        Ok(Opened::Text(Buffer::new(bytes, encoding, self.size)))
     }
 }
 

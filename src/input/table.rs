@@ -324,7 +324,7 @@ fn keep_first(first: &mut Option<Problem>, problem: Problem) {
 }
 
 #[cold]
-fn unnamed(column: usize, text: &str) -> Problem {
+pub(super) fn unnamed(column: usize, text: &str) -> Problem {
     Problem::new(format!(
         "column {} has no name, but holds {:?}",
         column + 1,

@@ -271,10 +271,11 @@ impl DeadLetter {
         SystemTime::UNIX_EPOCH + Duration::from_micros(self.time.unsigned_abs())
     }
 
-    /// The record as it was read, if it never became a message.
+    /// The record as it was read, if it never became a message. A record with typed values, such
+    /// as a workbook's row, is given as JSON.
     pub fn record(&self) -> Option<Cow<'_, str>> {
         match &self.payload {
-            Payload::Record(text, _) => Some(String::from_utf8_lossy(text)),
+            Payload::Record(text, first_run) => Some(first_run.layout.shown(text)),
             Payload::Message(_) => None,
         }
     }

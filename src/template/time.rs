@@ -86,11 +86,12 @@ fn in_zone(moment: Moment, zone: &TimeZone) -> Checked<Moment> {
     if moment.offset.is_some() {
         return Ok(moment.wall_clock_in(zone).unwrap_or(moment));
     }
-    Ok(Moment {
-        day: moment.day,
-        time: Some(moment.time.unwrap_or(0)),
-        offset: Some(moment.offset_in(zone)?),
-    })
+    let time = moment.time.unwrap_or(0);
+    Ok(Moment::new(
+        moment.day,
+        Some(time),
+        Some(moment.offset_in(zone)?),
+    ))
 }
 
 impl Form {
@@ -104,6 +105,12 @@ impl Form {
     }
 
     fn read<'a>(&self, value: Value<'a>, context: Context<'a>) -> Checked<Option<Moment>> {
+        // A typed time needs no format or unit, so one template reads a workbook and its CSV.
+        if let Value::Time(typed) = value
+            && typed.is_typed
+        {
+            return Ok(Some(Moment::new(typed.day, typed.time, typed.offset)));
+        }
         match self {
             Form::Usual => value.moment(context),
             Form::Pattern(pattern) => {

@@ -48,7 +48,7 @@ pub(crate) fn is_damaged(cell: &str) -> bool {
 }
 
 /// A formula's error, or the `###` of a column that is too narrow for its number.
-pub(super) fn is_error(cell: &str) -> bool {
+fn is_error(cell: &str) -> bool {
     let cell = cell.trim_ascii();
     if let Some(code) = cell.strip_prefix("Err:") {
         return code.parse::<u16>().is_ok();
@@ -81,11 +81,23 @@ fn is_rounded(cell: &str) -> bool {
     exponent > fraction.len() && !is_round_number
 }
 
+/// Whether a damaged cell is a number that has lost digits.
+pub(super) fn is_number(damaged: &str) -> bool {
+    matches!(
+        damaged.as_bytes().trim_ascii(),
+        [b'0'..=b'9' | b'-' | b'+', ..]
+    )
+}
+
 /// Why a damaged cell is refused.
 #[cold]
 pub(super) fn damage(cell: &str) -> Problem {
+    let is_reason = cell.starts_with(|c: char| c.is_ascii_lowercase());
+    if is_reason {
+        return Problem::new(cell);
+    }
     let shown = excerpt(cell);
-    Problem::new(if is_error(cell) {
+    Problem::new(if !is_number(cell) {
         format!(
             "{shown} is a spreadsheet's error, not a value; mend the cell, or list it in input.null_values"
         )

@@ -16,6 +16,8 @@ pub(crate) enum Lean {
     /// point.
     Point,
     Neither,
+    /// Neither, and the input is a spreadsheet, so even a true number may be a day's number.
+    Sheet,
 }
 
 /// Which of a question's two answers a survey tries for a value that fits both.
@@ -338,6 +340,11 @@ impl Conventions {
         }
         let lean = (self.lean == Lean::Point && text.contains('.')).then_some(DecimalMark::Point);
         self.ask(question, proof, lean, text)
+    }
+
+    /// Whether the input's numbers are a spreadsheet's cells.
+    pub fn is_sheet(&self) -> bool {
+        self.lean == Lean::Sheet
     }
 
     /// The zone for a time that names none.

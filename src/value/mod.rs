@@ -21,7 +21,7 @@ use bumpalo::Bump;
 pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged, may_be_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
-pub(crate) use number::Number;
+pub(crate) use number::{Number, is_non_finite_word, non_finite_word};
 pub(crate) use problem::{Checked, Problem};
 pub(crate) use serialize::to_json;
 pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
@@ -40,7 +40,8 @@ pub(crate) enum Value<'a> {
     /// A reference, so that every variant is made of whole words. With a lone byte among them, each
     /// copy of a value is done in odd pieces, which makes encoding a fifth slower.
     Bool(&'static bool),
-    /// A number, with the digits it was written with.
+    /// A number, with the digits it was written with. A typed record's float may also be one of the
+    /// words of [`non_finite_word`].
     Number(&'a str),
     Text(&'a str),
     /// A table's cell: text that may spell any other kind, and may stand for null when empty.
@@ -49,7 +50,7 @@ pub(crate) enum Value<'a> {
     Quoted(&'a Quoted<'a>),
     /// A cell that a spreadsheet has spoilt: an error such as `#N/A`, or a number that has lost
     /// digits. It has no text, so that whatever reads it refuses it. Only a float takes such a
-    /// number.
+    /// number. In a typed record it may also be the reason that a value cannot be read.
     Damaged(&'a str),
     Time(&'a Moment),
     /// Raw bytes, such as a database's BLOB. They have no text, and `input.bytes` does not apply.
@@ -89,7 +90,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn approximate(self) -> Value<'a> {
         match self {
-            Value::Damaged(text) if !cell::is_error(text) => Value::Cell(text),
+            Value::Damaged(text) if cell::is_number(text) => Value::Cell(text),
             _ => self,
         }
     }

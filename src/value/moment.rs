@@ -11,7 +11,7 @@ use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Checked, Conventions, Problem, Value};
+use super::{Checked, Conventions, Problem, Value, spelled_time};
 
 pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 pub(crate) const NANOS_PER_DAY: i64 = 86_400 * NANOS_PER_SECOND;
@@ -42,18 +42,36 @@ pub(crate) struct Moment {
     pub time: Option<i64>,
     /// Seconds east of UTC.
     pub offset: Option<i32>,
+    /// It is an input's own typed value, so a field that would drop a part of it refuses it.
+    pub is_typed: bool,
 }
 
 impl Moment {
+    #[inline]
+    pub fn new(day: Option<i64>, time: Option<i64>, offset: Option<i32>) -> Moment {
+        Moment {
+            day,
+            time,
+            offset,
+            is_typed: false,
+        }
+    }
+
+    /// The time in a typed record, whose text is as [`Moment::text`] writes it.
+    #[inline]
+    pub fn of_typed_value(text: &str) -> Option<Moment> {
+        Some(Moment {
+            is_typed: true,
+            ..spelled_time::parse_rfc_3339(text)?
+        })
+    }
+
     /// The UTC time that lies `count` units of `unit` nanoseconds after the start of 1970.
     #[inline]
     pub fn utc(count: i64, unit: i64) -> Moment {
         let per_day = NANOS_PER_DAY / unit;
-        Moment {
-            day: Some(count.div_euclid(per_day)),
-            time: Some(count.rem_euclid(per_day) * unit),
-            offset: Some(0),
-        }
+        let time = count.rem_euclid(per_day) * unit;
+        Moment::new(Some(count.div_euclid(per_day)), Some(time), Some(0))
     }
 
     pub fn now_micros() -> i64 {
@@ -117,11 +135,8 @@ impl Moment {
     /// The wall clock so long after the start of 1970. It has no day if that is out of all range.
     pub fn from_nanos(nanos: i128, offset: Option<i32>) -> Moment {
         let day = i128::from(NANOS_PER_DAY);
-        Moment {
-            day: nanos.div_euclid(day).try_into().ok(),
-            time: Some(nanos.rem_euclid(day) as i64),
-            offset,
-        }
+        let time = nanos.rem_euclid(day) as i64;
+        Moment::new(nanos.div_euclid(day).try_into().ok(), Some(time), offset)
     }
 
     /// The wall clock as a count of `unit` nanoseconds since 1970, floored, less `offset` seconds.

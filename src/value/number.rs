@@ -27,6 +27,23 @@ struct Significant<Digits> {
     places: i64,
 }
 
+/// The word for a float that has no digits.
+#[inline]
+pub(crate) fn non_finite_word(float: f64) -> Option<&'static str> {
+    match float {
+        f64::INFINITY => Some("Infinity"),
+        f64::NEG_INFINITY => Some("-Infinity"),
+        _ if float.is_nan() => Some("NaN"),
+        _ => None,
+    }
+}
+
+/// Whether the text of a [`Value::Number`] is one of those words.
+#[inline]
+pub(crate) fn is_non_finite_word(text: &str) -> bool {
+    matches!(text, "NaN" | "Infinity" | "-Infinity")
+}
+
 /// Splits the digits that the text starts with from the rest.
 fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
     let count = bytes

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 
-use super::Value;
 use super::json::plain_end;
+use super::{Value, is_non_finite_word};
 use crate::limits;
 
 /// Takes as many bytes as a record may have.
@@ -38,6 +38,7 @@ impl Value<'_> {
         match self {
             Value::Absent(_) | Value::Null => out.write_all(b"null"),
             Value::Bool(value) => write!(out, "{value}"),
+            Value::Number(word) if is_non_finite_word(word) => write_text(word, out),
             Value::Number(digits) => out.write_all(digits.as_bytes()),
             Value::Text(text) | Value::Cell(text) | Value::Damaged(text) => write_text(text, out),
             Value::Quoted(quoted) => write_text(quoted.text, out),

@@ -49,11 +49,31 @@ fn usual(text: &str) -> Option<Moment> {
         "Z" | "+00:00" => Some(0),
         _ => Some(zone::offset(rest.trim_ascii_start())?),
     };
-    Some(Moment {
-        day: Some(day),
-        time: Some(time),
-        offset,
-    })
+    Some(Moment::new(Some(day), Some(time), offset))
+}
+
+/// Reads a date, a time of day or both, in the one form that needs no conventions.
+#[inline]
+pub(super) fn parse_rfc_3339(text: &str) -> Option<Moment> {
+    if let Some(moment) = usual(text) {
+        return Some(moment);
+    }
+    let (date_text, time_text) = match text.split_once(['T', ' ']) {
+        Some((date, time)) => (Some(date), Some(time)),
+        None if text.contains(':') => (None, Some(text)),
+        None => (Some(text), None),
+    };
+    let mut moment = Moment::new(None, None, None);
+    if let Some(date_text) = date_text {
+        let date = Date::numeric(date_text).filter(|date| !date.may_be_day_first)?;
+        moment.day = Some(Moment::day_of(date.year, date.month, date.day)?);
+    }
+    if let Some(time_text) = time_text {
+        let time = TimeOfDay::parse(time_text)?;
+        moment.time = Some(time.nanos);
+        moment.offset = time.offset;
+    }
+    Some(moment)
 }
 
 #[inline(never)]
@@ -76,11 +96,7 @@ fn parse_any(text: &str, conventions: &Conventions) -> Checked<Option<Moment>> {
         return Ok(None);
     }
 
-    let mut moment = Moment {
-        day: None,
-        time: None,
-        offset: None,
-    };
+    let mut moment = Moment::new(None, None, None);
     let mut may_be_range = false;
     if !time_text.is_empty() {
         let Some(time) = TimeOfDay::parse(time_text) else {

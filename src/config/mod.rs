@@ -18,6 +18,7 @@ mod stray_templates;
 mod subjects;
 mod table;
 mod tls;
+mod tokens;
 mod tuning;
 mod variables;
 mod yaml;
@@ -37,6 +38,8 @@ pub(crate) use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
 pub use subjects::Version;
 pub(crate) use subjects::{SchemaSettings, Subject};
+#[cfg(feature = "server")]
+pub(crate) use tokens::{Permission, Token};
 pub(crate) use tuning::is_rate;
 pub use tuning::{ConsumerSettings, ProducerSettings};
 pub(crate) use variables::{Expander, process_variable};

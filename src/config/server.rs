@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Unexpected};
 
-use super::deserialize;
+use super::deserialize::{keys_of, read_part};
 use super::section::Section;
+use super::tokens::{self, Token};
 use crate::error::Result;
-use crate::support::secret::Secret;
 use crate::support::settings::{count, duration};
 
 /// The `server` section.
@@ -16,8 +16,9 @@ use crate::support::settings::{count, duration};
 #[serde(default)]
 #[cfg_attr(not(feature = "server"), allow(dead_code))]
 pub(crate) struct ServerSettings {
-    #[serde(deserialize_with = "token")]
-    token: Option<Secret>,
+    /// `token` and `tokens` together. With none, anyone who can reach the service may call it.
+    #[serde(skip)]
+    pub tokens: Vec<Token>,
     /// The names, as `name` or `name:port`, under which a proxy offers the service.
     #[serde(deserialize_with = "hosts")]
     pub hosts: Vec<String>,
@@ -42,7 +43,7 @@ pub(crate) struct ServerSettings {
 impl Default for ServerSettings {
     fn default() -> Self {
         ServerSettings {
-            token: None,
+            tokens: Vec::new(),
             hosts: Vec::new(),
             hold_after: Duration::from_secs(1),
             idempotency_life: Duration::from_secs(24 * 3600),
@@ -55,37 +56,11 @@ impl Default for ServerSettings {
 
 impl ServerSettings {
     pub(super) fn read(section: &Section<'_>, enabled: bool) -> Result<Self> {
-        let mut settings: ServerSettings = deserialize::read(section)?;
-        // Other empty keys take their default. Here that would let an empty variable switch
-        // authentication off.
-        if settings.token.is_none() && section.yaml.get("token").is_some() {
-            if enabled {
-                let message = "it is empty; give a token, or remove the key to serve without one";
-                return Err(section.at("token").error(message));
-            }
-            // A config that is switched off must load where its secrets are not set.
-            settings.token = Some(Secret::new(""));
-        }
-        Ok(settings)
-    }
-
-    /// The bearer token that callers must give. It can be empty only in a config that is not
-    /// enabled, and the service then does not start.
-    #[cfg_attr(not(feature = "server"), allow(dead_code))]
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_ref().map(Secret::expose)
-    }
-}
-
-fn token<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
-    let token = Secret::deserialize(deserializer)?;
-    if token.expose().bytes().all(|byte| byte.is_ascii_graphic()) {
-        Ok(Some(token))
-    } else {
-        // `invalid_value` would quote the token.
-        Err(de::Error::custom(
-            "expected ASCII letters, digits and punctuation, with no space",
-        ))
+        section.check_keys(&[&tokens::KEYS, keys_of::<ServerSettings>()].concat())?;
+        Ok(ServerSettings {
+            tokens: tokens::read(section, enabled)?,
+            ..read_part(section, &[])?
+        })
     }
 }
 

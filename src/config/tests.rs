@@ -240,7 +240,7 @@ server: {hosts: [Lab-3, '${EMPTY}'], token: 1.50}";
     assert_eq!(config.input.date_order, Some(DateOrder::DayFirst));
     assert_eq!(config.input.null_values.unwrap(), ["0.10", ""]);
     assert_eq!(config.server.hosts, ["lab-3"]);
-    assert_eq!(config.server.token(), Some("1.50"));
+    assert_eq!(config.server.tokens[0].secret.expose(), "1.50");
 }
 
 #[test]

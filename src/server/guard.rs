@@ -1,5 +1,6 @@
-//! Who may call: the bearer token, and the checks that keep other sites' pages out.
+//! Who may call: the bearer tokens, and the checks that keep other sites' pages out.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 
 use axum::extract::Request;
@@ -7,6 +8,7 @@ use axum::http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
 
+use super::caller::Caller;
 use super::refusal::Refusal;
 use super::sha256;
 use crate::config::ServerSettings;
@@ -17,19 +19,23 @@ const SHORT_TOKEN: usize = 16;
 
 /// Refuses an empty token, and warns of a short one.
 pub fn check_token(settings: &ServerSettings) -> Result<()> {
-    let Some(token) = settings.token() else {
-        return Ok(());
-    };
-    if token.is_empty() {
-        return Err(error!(
-            Config,
-            "server.token is empty; give a token, or remove the key to serve without one"
-        ));
-    }
-    if token.len() < SHORT_TOKEN {
-        tracing::warn!(
-            "server.token is short enough to be guessed; `openssl rand -hex 32` gives a good one"
-        );
+    for token in &settings.tokens {
+        let setting = match &token.name {
+            Some(name) => format!("the token {name:?} in server.tokens"),
+            None => "server.token".to_owned(),
+        };
+        let length = token.secret.expose().len();
+        if length == 0 {
+            return Err(error!(
+                Config,
+                "{setting} is empty; give a token, or remove the key to serve without one"
+            ));
+        }
+        if length < SHORT_TOKEN {
+            tracing::warn!(
+                "{setting} is short enough to be guessed; `openssl rand -hex 32` gives a good one"
+            );
+        }
     }
     Ok(())
 }
@@ -54,20 +60,26 @@ impl Target {
 }
 
 pub struct Guard {
-    /// Digests are compared, so that the time that it takes tells nothing about the token.
-    token_digest: Option<String>,
+    /// By their tokens' digests, so that the time that a search takes tells nothing about a token.
+    callers: HashMap<String, Caller>,
     hosts: Vec<String>,
 }
 
 impl Guard {
     pub fn new(settings: &ServerSettings) -> Guard {
+        let mut callers = HashMap::new();
+        for token in &settings.tokens {
+            let digest = sha256(token.secret.expose().as_bytes());
+            callers.insert(digest, Caller::holding(token));
+        }
         Guard {
-            token_digest: settings.token().map(|token| sha256(token.as_bytes())),
+            callers,
             hosts: settings.hosts.clone(),
         }
     }
 
-    pub fn admit(&self, request: &Request, target: Target) -> Result<(), Refusal> {
+    /// Returns who is calling, if they may ask for this.
+    pub fn admit(&self, request: &Request, target: Target) -> Result<Caller, Refusal> {
         let headers = request.headers();
         let host = host_of(request);
         self.check_host(host)?;
@@ -76,13 +88,15 @@ impl Guard {
         if target == Target::Api {
             check_fetch_site(headers)?;
         }
-        self.check_bearer(headers)
+        let caller = self.identify(headers)?;
+        caller.check_path(request.uri().path())?;
+        Ok(caller)
     }
 
     /// Stops DNS rebinding, in which a site points its own name at this machine to become the same
     /// origin. Such a site does not have the token, so with a token any host is fine.
     fn check_host(&self, host: &str) -> Result<(), Refusal> {
-        if self.token_digest.is_some() || is_loopback(host) || self.is_listed(host) {
+        if !self.callers.is_empty() || is_loopback(host) || self.is_listed(host) {
             return Ok(());
         }
         Err(forbidden(
@@ -104,13 +118,15 @@ impl Guard {
         ))
     }
 
-    fn check_bearer(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(expected) = &self.token_digest else {
-            return Ok(());
-        };
+    fn identify(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        if self.callers.is_empty() {
+            return Ok(Caller::anyone());
+        }
         let reason = match bearer_token(headers) {
-            Some(token) if sha256(token.as_bytes()) == *expected => return Ok(()),
-            Some(_) => "the bearer token is wrong",
+            Some(token) => match self.callers.get(&sha256(token.as_bytes())) {
+                Some(caller) => return Ok(caller.clone()),
+                None => "the bearer token is wrong",
+            },
             None => "a token is needed; send it as `Authorization: Bearer TOKEN`",
         };
         Err(Refusal::new(StatusCode::UNAUTHORIZED, reason))

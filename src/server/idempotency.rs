@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use tokio::sync::oneshot;
 
 use super::answer::{Effect, Reply};
+use super::caller::Caller;
 use super::guard::header_text;
 use super::refusal::{Refusal, internal};
 use super::{lock, telemetry};
@@ -39,8 +40,12 @@ struct Pending {
 }
 
 /// The name that a call's answer is stored under, if the call has an idempotency key. Each schema
-/// key has its own names.
-pub fn answer_name(schema_key: &str, headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+/// key and each caller has its own names.
+pub fn answer_name(
+    schema_key: &str,
+    caller: &Caller,
+    headers: &HeaderMap,
+) -> Result<Option<String>, Refusal> {
     let Some(key) = header_text(headers, "idempotency-key") else {
         return Ok(None);
     };
@@ -49,7 +54,10 @@ pub fn answer_name(schema_key: &str, headers: &HeaderMap) -> Result<Option<Strin
             "expected an Idempotency-Key of 1 to {MAX_KEY_LENGTH} ASCII characters"
         )));
     }
-    Ok(Some(format!("{schema_key}\n{key}")))
+    Ok(Some(match caller.name() {
+        Some(caller) => format!("{schema_key}\n{key}\n{caller}"),
+        None => format!("{schema_key}\n{key}"),
+    }))
 }
 
 impl Idempotency {

@@ -35,7 +35,7 @@ impl Server {
     /// unless [`Options::allow_no_token`] is set.
     pub fn start(publisher: &Publisher, options: Options) -> Result<Server> {
         let settings = &publisher.config().server;
-        if settings.token().is_none() && !options.allows_no_token {
+        if settings.tokens.is_empty() && !options.allows_no_token {
             return Err(error!(
                 Config,
                 "anyone who can reach the application could publish; set server.token, or use \

@@ -28,6 +28,8 @@
 
 mod answer;
 mod body;
+#[allow(dead_code)]
+mod caller;
 mod calls;
 mod connections;
 mod dead_letters;

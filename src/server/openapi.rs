@@ -4,6 +4,9 @@ use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, HeaderBuilder, InfoBuilder, OpenApi, Ref, ResponseBuilder, Server};
 
+use super::caller::permission_for;
+use crate::config::Permission;
+
 /// Joins the documents of the guarded routes and of the open ones.
 pub fn complete(mut guarded: OpenApi, open: OpenApi) -> OpenApi {
     guarded.info = InfoBuilder::new()
@@ -15,9 +18,12 @@ pub fn complete(mut guarded: OpenApi, open: OpenApi) -> OpenApi {
     let components = guarded.components.get_or_insert_default();
     components.add_security_scheme("token", bearer);
 
-    for path in guarded.paths.paths.values_mut() {
-        for operation in path.get.iter_mut().chain(&mut path.post) {
-            describe_guard(operation);
+    for (path, item) in &mut guarded.paths.paths {
+        for operation in [&mut item.get, &mut item.post, &mut item.delete]
+            .into_iter()
+            .flatten()
+        {
+            describe_guard(operation, permission_for(path));
             if operation.request_body.is_some() {
                 describe_body_limits(operation);
             }
@@ -31,16 +37,19 @@ pub fn make_paths_relative(document: &mut OpenApi) {
     document.servers = Some(vec![Server::new(".")]);
 }
 
-fn describe_guard(operation: &mut Operation) {
+fn describe_guard(operation: &mut Operation, needed: Option<Permission>) {
     // The empty requirement makes the token optional, because a service may have none.
     operation.security = Some(vec![
-        SecurityRequirement::new("token", Vec::<String>::new()),
+        SecurityRequirement::new("token", needed.map(Permission::name)),
         SecurityRequirement::default(),
     ]);
     let no_token = refusal("The service has a token, and the request does not give it.");
     add_response(operation, "401", no_token);
-    let other_site = refusal("The request comes from another site's page, or names another host.");
-    add_response(operation, "403", other_site);
+    let forbidden = refusal(
+        "The token lacks the permission or the schema key, or the request comes from another \
+         site's page or names another host.",
+    );
+    add_response(operation, "403", forbidden);
     let seconds = HeaderBuilder::new().description(Some("Seconds.")).build();
     let not_now = refusal("It cannot be done now. Send the same request again later.");
     add_response(operation, "503", not_now.header("Retry-After", seconds));

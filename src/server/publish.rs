@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Extension, Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -12,6 +12,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::answer::{Published, Reply};
 use super::body::{Received, Reservation};
+use super::caller::Caller;
 use super::refusal::{Refusal, internal};
 use super::service::Service;
 use super::{idempotency, sha256};
@@ -97,6 +98,7 @@ impl PartialSchema for Records {
 )]
 pub async fn publish(
     State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
     captures: Result<Path<Vec<String>>, PathRejection>,
     parameters: Result<Query<Parameters>, QueryRejection>,
     request: Request,
@@ -104,8 +106,9 @@ pub async fn publish(
     // An application's prefix may capture path segments too. The key is the last one.
     let Path(mut captures) = captures?;
     let key = captures.pop().unwrap_or_default();
+    caller.check_publishes_to(&key)?;
     let Query(parameters) = parameters?;
-    let answer_name = idempotency::answer_name(&key, request.headers())?;
+    let answer_name = idempotency::answer_name(&key, &caller, request.headers())?;
     let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
     if body.bytes.trim_ascii().is_empty() {
         return Err(Refusal::bad_request(

@@ -95,17 +95,19 @@ async fn wrong_method(method: Method) -> Refusal {
 }
 
 /// Passes a request on if the guard admits it and the server is still running.
-async fn admit(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
+async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
     let target = Target::of(&request);
-    if let Err(refusal) = service.guard.admit(&request, target) {
+    let caller = match service.guard.admit(&request, target) {
+        Ok(caller) => caller,
         // A browser cannot send a token from its address bar, so it gets the page all the same.
         // The page holds no data, and asks for the token.
-        if target == Target::Page && refusal.status() == StatusCode::UNAUTHORIZED {
+        Err(refusal) if target == Target::Page && refusal.status() == StatusCode::UNAUTHORIZED => {
             let challenge = [(WWW_AUTHENTICATE, "Bearer")];
             return (refusal.status(), challenge, page::page().await).into_response();
         }
-        return refusal.into_response();
-    }
+        Err(refusal) => return refusal.into_response(),
+    };
+    request.extensions_mut().insert(caller);
     if let Err(refusal) = service.calls.check_open() {
         return refusal.into_response();
     }

@@ -32,7 +32,7 @@ impl Standalone {
         address: SocketAddr,
         options: Options,
     ) -> Result<Standalone> {
-        if config.server.token().is_none() && !address.ip().to_canonical().is_loopback() {
+        if config.server.tokens.is_empty() && !address.ip().to_canonical().is_loopback() {
             return Err(error!(
                 Config,
                 "{address} is not a loopback address, so other machines could publish; \

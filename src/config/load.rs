@@ -25,7 +25,7 @@ use crate::value::{Conventions, InputSettings};
 
 /// The top-level keys that are avropub's. Any others belong to the host application, or name an
 /// environment, so these must be known before anything is expanded or read.
-const OWN_KEYS: [&str; 9] = [
+const OWN_KEYS: [&str; 10] = [
     "enabled",
     "state_dir",
     "pipelines_dir",
@@ -35,6 +35,7 @@ const OWN_KEYS: [&str; 9] = [
     "consumer",
     "circuit_breaker",
     "server",
+    "relay",
 ];
 
 /// The top-level key by which Traction's `bunny.yml` is recognised. Its value is not used.
@@ -145,6 +146,7 @@ impl Config {
             consumer: ConsumerSettings::read(&root.at("consumer"), overrides)?,
             circuit_breaker: deserialize::read(&root.at("circuit_breaker"))?,
             server: ServerSettings::read(&root.at("server"), enabled)?,
+            relay: deserialize::read(&root.at("relay"))?,
             events: Events::default(),
             environment: None,
             pipelines_dir: Some(read_path(&root.at("pipelines_dir"), base, "pipelines")?),

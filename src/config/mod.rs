@@ -12,6 +12,7 @@ mod load;
 mod node;
 mod queues;
 mod registry;
+mod relay;
 mod section;
 mod server;
 mod stray_templates;
@@ -33,6 +34,7 @@ pub(crate) use environment::FileKind;
 pub(crate) use node::Node;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
+pub(crate) use relay::{RelaySettings, TableName};
 pub(crate) use section::Section;
 pub(crate) use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
@@ -68,6 +70,7 @@ pub struct Config {
     /// How `avropub serve` behaves.
     #[cfg_attr(not(feature = "server"), allow(dead_code))]
     pub(crate) server: ServerSettings,
+    pub(crate) relay: RelaySettings,
     pub(crate) events: Events,
     pub(crate) environment: Option<String>,
     pub(crate) pipelines_dir: Option<PathBuf>,

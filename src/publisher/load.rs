@@ -6,13 +6,13 @@ use crate::config::ProducerSettings;
 
 /// The size of one batch.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct BatchSize {
+pub(crate) struct BatchSize {
     pub records: usize,
     pub bytes: usize,
 }
 
 #[derive(Debug)]
-pub(super) struct Load {
+pub(crate) struct Load {
     records: usize,
     bytes: usize,
     most_records: usize,
@@ -34,7 +34,17 @@ impl Load {
     }
 
     pub fn has_room(&self) -> bool {
-        self.records < self.most_records && self.bytes < 2 * WINDOW_BYTES
+        self.has_room_among(1)
+    }
+
+    /// The same for one of several callers that share the memory equally.
+    pub fn has_room_among(&self, callers: usize) -> bool {
+        self.records < self.most_records.div_ceil(callers)
+            && self.bytes < (2 * WINDOW_BYTES).div_ceil(callers)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records == 0
     }
 
     pub fn add(&mut self, size: BatchSize) {

@@ -2,7 +2,8 @@
 
 mod blocking;
 mod calls;
-mod load;
+pub(crate) mod feed;
+pub(crate) mod load;
 mod options;
 mod retry;
 mod run;

@@ -1,7 +1,6 @@
 //! Carries out a [`RunMachine`]'s actions with a real reader, sender and store. It makes no
 //! decisions of its own.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
@@ -89,9 +88,8 @@ struct Registration<'a> {
 
 impl<'a> Registration<'a> {
     fn new(publisher: &'a Publisher) -> Registration<'a> {
-        static RUNS: AtomicU64 = AtomicU64::new(0);
         Registration {
-            id: RunId(RUNS.fetch_add(1, Ordering::Relaxed)),
+            id: RunId::next(),
             publisher,
         }
     }

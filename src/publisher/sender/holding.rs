@@ -134,8 +134,9 @@ impl Holder {
 
     /// Holds every caller's message in the overdue lanes, so that none can overtake another. That
     /// includes those in flight: they are the oldest, and if they had to be sent again they would
-    /// otherwise come last.
+    /// otherwise come last. Messages with endless patience stay, and keep their own order.
     pub fn start(&mut self, overdue: &[OverdueLane], lanes: &mut Lanes, window: &Window) -> Action {
+        let may_hold = |terms: Terms| !terms.patience.is_endless();
         let mut messages = Vec::new();
         for OverdueLane { index, reason } in overdue {
             let being_held = |id, caller, position| BeingHeld {
@@ -148,12 +149,13 @@ impl Holder {
             for (position, sent) in window.messages().iter().enumerate() {
                 if let Origin::Caller(caller) = sent.pending.origin
                     && sent.pending.lane == *index
+                    && may_hold(caller.terms)
                 {
                     let message = sent.pending.message.clone();
                     messages.push((being_held(message.id, caller, Some(position)), message));
                 }
             }
-            for fresh in lanes[*index].take_fresh() {
+            for fresh in lanes[*index].take_fresh(may_hold) {
                 messages.push((
                     being_held(fresh.message.id, fresh.caller, None),
                     fresh.message,

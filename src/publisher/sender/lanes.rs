@@ -33,7 +33,8 @@ pub(super) enum Origin {
     Caller(Caller),
     /// It is held in this row of the outbox, which is deleted once the message is settled.
     Outbox(i64),
-    /// Nobody. It was in flight when it could not be held, and its caller has had an error.
+    /// Nobody. It was in flight when it was withdrawn or could not be held, and its caller has had
+    /// an error.
     Abandoned,
 }
 
@@ -101,8 +102,12 @@ impl Lane {
         self.fresh.iter()
     }
 
-    pub fn take_fresh(&mut self) -> VecDeque<Fresh> {
-        std::mem::take(&mut self.fresh)
+    /// Takes out the callers' messages whose terms are picked. The others keep their order.
+    pub fn take_fresh(&mut self, is_picked: impl Fn(Terms) -> bool) -> VecDeque<Fresh> {
+        let all = std::mem::take(&mut self.fresh).into_iter();
+        let (picked, others) = all.partition(|fresh| is_picked(fresh.caller.terms));
+        self.fresh = others;
+        picked
     }
 
     /// Adds a caller's message in its place, which for one that was not confirmed is before those
@@ -281,6 +286,10 @@ impl IndexMut<usize> for Lanes {
 impl Lanes {
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {
         self.0.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
+        self.0.iter_mut()
     }
 
     /// The position of a lane, which is created if it is new.

@@ -11,6 +11,7 @@
 //!   dead letter.
 //! - Within a lane, messages are first sent in the order in which they were accepted.
 //! - A message is sent again only after a nack, or after the loss of its link.
+//! - A message with endless patience never enters the outbox, and is not sent once it is withdrawn.
 
 mod connection;
 mod decide;
@@ -95,7 +96,11 @@ impl Sender {
     pub fn status(&mut self, now: Instant) -> Status {
         let circuit = self.connection.circuit(now);
         let backlog = backlog(&self.lanes, &self.connection, &self.storage);
-        let trouble = backlog.worst_trouble().or(self.connection.trouble());
+        let of_a_lane = self.lanes.iter().find_map(|lane| lane.health().trouble());
+        let trouble = backlog
+            .worst_trouble()
+            .or(self.connection.trouble())
+            .or(of_a_lane);
         Status {
             connected: self.connection.link().is_some(),
             circuit,

@@ -22,6 +22,15 @@ pub(crate) enum Patience {
     Run,
     /// A call, which has somebody waiting for the answer. It ends by the deadline, if one is given.
     Call(Option<Instant>),
+    /// A source that is its own outbox, as the relay's table is. Its messages are never held. They
+    /// wait through any trouble, until they are withdrawn or the publisher is closed.
+    Endless,
+}
+
+impl Patience {
+    pub(super) fn is_endless(self) -> bool {
+        matches!(self, Patience::Endless)
+    }
 }
 
 /// What stands between the messages of one lane and the broker.
@@ -45,13 +54,12 @@ impl Outlook<'_> {
         stopping_since: Option<Instant>,
         now: Instant,
     ) -> bool {
-        if let Some(trouble) = self.trouble
-            && (trouble.kind.needs_fixing()
-                || now.duration_since(trouble.since) >= self.settings.wait)
-        {
-            return true;
-        }
+        let is_given_up = self.trouble.is_some_and(|trouble| {
+            trouble.kind.needs_fixing() || now.duration_since(trouble.since) >= self.settings.wait
+        });
         match (patience, stopping_since) {
+            (Patience::Endless, _) => false,
+            _ if is_given_up => true,
             (Patience::Run, None) => false,
             (Patience::Run, Some(since)) => {
                 now.duration_since(since) >= GRACE || !self.expects_confirms_soon()

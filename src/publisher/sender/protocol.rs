@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -18,6 +19,13 @@ use crate::transport::{Fault, LinkState, Verdict};
 /// Tells the runs of one publisher apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RunId(pub u64);
+
+impl RunId {
+    pub fn next() -> RunId {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        RunId(RUNS.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 /// The terms on which records are handed to the sender.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +65,8 @@ pub(crate) enum Command {
     },
     /// The run is stopping, so its messages are held unless they are confirmed within moments.
     Hurry(RunId),
+    /// The run's messages go back to it with no outcome, and none of them is sent from now on.
+    Withdraw(RunId),
     /// The run has ended, and what is known about it can be forgotten.
     Forget(RunId),
     /// Answered when everything that was accepted is settled and the link is closed.

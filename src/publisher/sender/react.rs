@@ -70,8 +70,32 @@ impl Sender {
                 self.waiters.add_flush(wait, reply, now);
             }
             Command::Hurry(run) => self.holder.hurry(run, now),
+            Command::Withdraw(run) => self.give_back(|terms| terms.run == Some(run)),
             Command::Forget(run) => self.holder.forget(run),
-            Command::Close { reply } => self.waiters.add_close(reply, now),
+            Command::Close { reply } => {
+                self.give_back(|terms| terms.patience.is_endless());
+                self.waiters.add_close(reply, now);
+            }
+        }
+    }
+
+    /// Leaves the messages whose terms are picked with no outcome. One that is in flight may still
+    /// arrive, but it is never sent again.
+    fn give_back(&mut self, is_picked: impl Fn(Terms) -> bool) {
+        let error = closed();
+        for lane in self.lanes.iter_mut() {
+            for fresh in lane.take_fresh(&is_picked) {
+                self.tickets.refuse(fresh.caller.slot, &error);
+            }
+        }
+        for position in 0..self.window.len() {
+            let pending = self.window.pending_mut(position);
+            if let Origin::Caller(caller) = pending.origin
+                && is_picked(caller.terms)
+            {
+                pending.origin = Origin::Abandoned;
+                self.tickets.refuse(caller.slot, &error);
+            }
         }
     }
 

@@ -10,14 +10,23 @@ use crate::model::outcome::{Outcome, Skip};
 use crate::pipeline::Encoded;
 use crate::support::message_id::MessageId;
 
+/// Who hands a record to the sender.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Run,
+    Call,
+    Relay,
+}
+
 #[derive(Debug)]
 pub struct Entry {
     pub record: Record,
-    pub is_from_call: bool,
+    pub source: Source,
     id: Option<MessageId>,
     /// How many more times it may be sent. It gains one each time it is handed over, and one for
     /// each fault.
     sends_left: u32,
+    is_withdrawn: bool,
     was_nacked: bool,
     pub was_damaged: bool,
     has_arrived: bool,
@@ -48,12 +57,13 @@ impl Ledger {
         }
     }
 
-    pub fn add(&mut self, record: Record, is_from_call: bool) -> usize {
+    pub fn add(&mut self, record: Record, source: Source) -> usize {
         self.entries.push(Entry {
             record,
-            is_from_call,
+            source,
             id: None,
             sends_left: 0,
+            is_withdrawn: false,
             was_nacked: false,
             was_damaged: false,
             has_arrived: false,
@@ -109,12 +119,31 @@ impl Ledger {
             entry.sends_left > 0,
             "record {number} was sent again without a fault"
         );
+        assert!(
+            !entry.is_withdrawn,
+            "row {number} was sent after it was withdrawn"
+        );
         entry.sends_left -= 1;
     }
 
     /// A fault has left the sender unsure of the record, so it may send it once more.
     pub fn excuse(&mut self, number: usize) {
         self.entries[number].sends_left += 1;
+    }
+
+    /// The record is its source's again, so only handing it over anew allows another send.
+    pub fn withdrawn(&mut self, number: usize) {
+        self.entries[number].is_withdrawn = true;
+    }
+
+    pub fn accepted(&mut self, number: usize) {
+        self.entries[number].is_withdrawn = false;
+    }
+
+    pub fn held(&self, message: &Message) {
+        let number = number_of(message);
+        let source = self.entries[number].source;
+        assert_ne!(source, Source::Relay, "row {number} was held");
     }
 
     pub fn nacked(&mut self, number: usize) {
@@ -173,17 +202,16 @@ impl Ledger {
         }
     }
 
-    /// The run's records and the calls' records each first arrive in order within a lane. A nack or
-    /// damage can take a message out of that order.
+    /// The records of each source first arrive in order within a lane. A nack or damage can take
+    /// a message out of that order.
     pub fn check_order(&self) {
-        let mut latest = [[None; LANES.len()]; 2];
+        let mut latest = [[None; LANES.len()]; 3];
         for &number in &self.first_arrivals {
             let entry = &self.entries[number];
             if entry.was_nacked || entry.was_damaged {
                 continue;
             }
-            let earlier =
-                latest[usize::from(entry.is_from_call)][entry.record.lane].replace(number);
+            let earlier = latest[entry.source as usize][entry.record.lane].replace(number);
             assert!(
                 earlier < Some(number),
                 "record {earlier:?} overtook record {number}"

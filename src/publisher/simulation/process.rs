@@ -1,6 +1,6 @@
 //! One fake process: the real machines, with drivers that act on the fakes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::Instant;
 
@@ -20,9 +20,16 @@ use crate::publisher::run::machine::{self as run, End, InputState, RunMachine};
 use crate::publisher::sender::{
     Action, Command, Event, Patience, RunId, Sender, Settled, Terms, closed,
 };
+use crate::support::message_id::MessageId;
 use crate::transport::{Fault, LinkState};
 
 const RUN: RunId = RunId(0);
+const RELAY: RunId = RunId(1);
+const RELAY_TERMS: Terms = Terms {
+    patience: Patience::Endless,
+    run: Some(RELAY),
+    is_only_copy: false,
+};
 /// How many records one read takes from a pipe.
 const PIPE_BUFFER: usize = 5;
 
@@ -34,6 +41,8 @@ pub struct Outside {
     pub ledger: Ledger,
     /// How many of the run's records have left the pipe, if the input is one.
     pub left_pipe: usize,
+    /// The rows of the relay's table, which stay until they have an outcome.
+    pub table: BTreeSet<usize>,
 }
 
 /// Records that are with the sender.
@@ -66,6 +75,8 @@ pub struct Process {
     is_waiting: bool,
     run: Option<FakeRun>,
     calls: Vec<Request>,
+    /// The rows that the relay has handed over.
+    rows: BTreeMap<usize, Request>,
     is_closing: bool,
     /// What the disk's counts of failures and overflows were at the start.
     failures_before: usize,
@@ -120,6 +131,7 @@ impl Process {
             is_waiting: false,
             run: Some(run),
             calls: Vec::new(),
+            rows: BTreeMap::new(),
             is_closing: false,
             failures_before: outside.disk.failures,
             overflows_before: outside.disk.overflows,
@@ -168,6 +180,21 @@ impl Process {
     ) {
         let request = self.submit(numbers, records, Patience::Call(deadline).into());
         self.calls.push(request);
+    }
+
+    pub fn relay(&mut self, outside: &mut Outside) {
+        for &number in &outside.table {
+            if !self.rows.contains_key(&number) {
+                let record = outside.ledger.encode(number, MessageId::NIL);
+                let request = self.submit(number..number + 1, vec![record], RELAY_TERMS);
+                self.rows.insert(number, request);
+            }
+        }
+    }
+
+    pub fn withdraw(&mut self) {
+        self.rows.clear();
+        self.command(Command::Withdraw(RELAY));
     }
 
     fn command(&mut self, command: Command) {
@@ -245,6 +272,7 @@ impl Process {
         let now = outside.now;
         if self.is_waiting {
             while let Some(command) = self.commands.pop_front() {
+                note_command(&command, outside);
                 self.tell(Event::Command(command), now);
             }
         }
@@ -287,6 +315,9 @@ impl Process {
             }
             Action::CountHeld => self.tell(Event::Counted(Ok(outside.disk.depths())), now),
             Action::Hold { messages, try_lock } => {
+                for to_hold in &messages {
+                    outside.ledger.held(&to_hold.message);
+                }
                 self.has_lock |= try_lock && may_lock;
                 self.tell(Event::Held(outside.disk.hold(messages)), now);
             }
@@ -354,6 +385,14 @@ impl Process {
         let mut calls = std::mem::take(&mut self.calls);
         calls.retain_mut(|call| self.take_answer(call, outside).is_none());
         self.calls = calls;
+
+        for (number, mut request) in std::mem::take(&mut self.rows) {
+            match self.take_answer(&mut request, outside) {
+                None => _ = self.rows.insert(number, request),
+                Some(settled) if settled.lacks_outcomes() => {}
+                Some(_) => _ = outside.table.remove(&number),
+            }
+        }
     }
 
     /// Carries out the run's next action. Returns false if it has nothing to do.
@@ -478,6 +517,25 @@ impl FakeRun {
                 .collect(),
             ..Batch::default()
         })
+    }
+}
+
+/// Tells the ledger which rows the sender has, from the moment when it gets the command.
+fn note_command(command: &Command, outside: &mut Outside) {
+    match command {
+        Command::Withdraw(_) => {
+            for &number in &outside.table {
+                outside.ledger.withdrawn(number);
+            }
+        }
+        Command::Publish { records, .. } => {
+            for record in records {
+                if let Encoded::Message(message) = record {
+                    outside.ledger.accepted(number_of(message));
+                }
+            }
+        }
+        _ => {}
     }
 }
 

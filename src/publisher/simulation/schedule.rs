@@ -74,6 +74,10 @@ pub enum Step {
         records: Vec<Record>,
         hold_after: Option<Duration>,
     },
+    /// Rows are added to a relay's table, and the relay hands over all that it has not yet.
+    Insert(Vec<Record>),
+    /// The relay loses its lock, and takes its messages back.
+    Withdraw,
     Begin(Condition),
     LiftAll,
     Cut,
@@ -154,6 +158,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => (1..9_usize).prop_map(Step::Verdicts),
         5 => millis(&[1, 25, 25, 120, 120, 1100, 2500, 11_000, 31_000]).prop_map(Step::Pass),
         2 => call,
+        2 => vec(record(), 0..4).prop_map(Step::Insert),
     ];
     let upset = prop_oneof![
         8 => condition().prop_map(Step::Begin),
@@ -161,6 +166,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => Just(Step::Cut),
         1 => Just(Step::Damage),
         1 => Just(Step::Interrupt),
+        1 => Just(Step::Withdraw),
         1 => Just(Step::Close),
         2 => Just(Step::Crash),
     ];

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::disk::Disk;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Source};
 use super::process::{Outside, Process};
 use super::schedule::{Condition, Scenario, Step};
 use crate::support::message_id::MessageId;
@@ -23,7 +23,7 @@ impl<'a> World<'a> {
     pub fn new(scenario: &'a Scenario) -> World<'a> {
         let mut ledger = Ledger::new();
         for record in &scenario.input {
-            ledger.add(*record, false);
+            ledger.add(*record, Source::Run);
         }
         let outside = Outside {
             now: Instant::now(),
@@ -31,6 +31,7 @@ impl<'a> World<'a> {
             disk: Disk::new(),
             ledger,
             left_pipe: 0,
+            table: Default::default(),
         };
         World {
             scenario,
@@ -61,7 +62,7 @@ impl<'a> World<'a> {
                 let first = outside.ledger.entries.len();
                 let mut encoded = Vec::new();
                 for record in records {
-                    let number = outside.ledger.add(*record, true);
+                    let number = outside.ledger.add(*record, Source::Call);
                     encoded.push(outside.ledger.encode(number, MessageId::NIL));
                 }
                 process.call(
@@ -70,6 +71,14 @@ impl<'a> World<'a> {
                     hold_after.map(|time| outside.now + time),
                 );
             }
+            Step::Insert(records) => {
+                for record in records {
+                    let number = outside.ledger.add(*record, Source::Relay);
+                    outside.table.insert(number);
+                }
+                process.relay(outside);
+            }
+            Step::Withdraw => process.withdraw(),
             Step::Begin(Condition::Locked) if process.has_lock() => {}
             Step::Begin(condition) => {
                 outside.conditions.insert(*condition);
@@ -154,11 +163,15 @@ impl<'a> World<'a> {
         self.wait_until("the publisher closed", |world| world.process.has_ended());
     }
 
-    /// With the faults lifted, one more run finishes the input and drains the outbox.
+    /// With the faults lifted, one more process finishes the input, the table and the outbox.
     pub fn recover(&mut self) {
         self.outside.conditions.clear();
         self.apply_conditions();
         self.restart();
+        self.process.relay(&mut self.outside);
+        self.wait_until("the table was empty", |world| {
+            world.outside.table.is_empty()
+        });
         self.wait_until("the outbox was empty", |world| {
             !world.process.has_callers_waiting() && world.outside.disk.held_records().is_empty()
         });
@@ -167,7 +180,7 @@ impl<'a> World<'a> {
     pub fn check_final_state(&self) {
         let Outside { ledger, disk, .. } = &self.outside;
         for (number, entry) in ledger.entries.iter().enumerate() {
-            let is_from_file = !entry.is_from_call && !self.scenario.is_pipe;
+            let is_from_file = entry.source == Source::Run && !self.scenario.is_pipe;
             ledger.check_fate(number, is_from_file, disk);
         }
         ledger.check_order();

@@ -47,7 +47,7 @@ pub use consumer::{Consumer, Decoder, Delivery};
 pub use database::DatabaseUrl;
 pub use error::{Error, ErrorKind, Result};
 pub use input::Input;
-pub use model::{Envelope, Event, Header, Headers, Outcome, Priority, Report, Skip};
+pub use model::{Envelope, Event, Header, Headers, Outcome, Priority, Report, Skip, TraceContext};
 pub use pipeline::{Encoded, Encoder};
 pub use publisher::Publisher;
 pub use store::{Filter, Store};

@@ -56,16 +56,17 @@ impl Destination {
         destination
     }
 
-    /// Whether the config still sends this key's messages here. Two failover lists that share a
-    /// host are the same broker.
+    /// Whether the config sends this key's messages here, or did before a reload. Two failover
+    /// lists that share a host are the same broker.
     pub fn is_reached(&self, config: &Config, key: &str) -> bool {
         let now = Destination::of(config, Some(key));
         if self.hosts.is_empty() {
             return now.hosts.is_empty();
         }
+        let is_former = config.former_exchanges.contains(&self.exchange);
         self.hosts.iter().any(|host| now.hosts.contains(host))
             && self.vhost == now.vhost
-            && self.exchange == now.exchange
+            && (self.exchange == now.exchange || is_former)
             && self.is_stream == now.is_stream
     }
 }

@@ -1,14 +1,17 @@
 //! Loads a config: parses the YAML, picks the environment, expands variables, reads each section.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::Config;
 use super::broker::Broker;
 use super::environment::{self, FileKind};
+use super::files_read::FilesRead;
+use super::reread::Origin;
 use super::section::Section;
 use super::server::ServerSettings;
 use super::subjects::SchemaSettings;
@@ -17,9 +20,7 @@ use super::variables::{Expander, Variables, process_variable};
 use super::yaml::Yaml;
 use super::{deserialize, queues, stray_templates};
 use crate::error::{Error, Result, error};
-use crate::limits;
 use crate::model::event::Events;
-use crate::support::files::read_text;
 use crate::support::names;
 use crate::value::{Conventions, InputSettings};
 
@@ -55,14 +56,13 @@ impl Config {
     /// Like [`load`](Config::load), with `environment` in place of `AVROPUB_ENV` if it is given.
     pub fn load_env(path: impl AsRef<Path>, environment: Option<&str>) -> Result<Config> {
         let path = path.as_ref();
-        let text =
-            read_text(path, limits::CONFIG_BYTES).map_err(|cause| unreadable(path, cause))?;
+        let files = FilesRead::default();
+        let text = files.read(path).map_err(|cause| unreadable(path, cause))?;
         let environment = environment
             .map(str::to_owned)
             .or(process_variable("AVROPUB_ENV"))
             .filter(|name| !name.is_empty());
-        let base = path.parent().unwrap_or(Path::new(""));
-        Config::from_text(&text, base, environment, &process_variable)
+        Config::from_text(&text, path, files, environment, &process_variable)
             .map_err(|cause| cause.at(path.display()))
     }
 
@@ -82,13 +82,15 @@ impl Config {
         Ok(config)
     }
 
-    /// `base` is the directory that the file's paths are relative to.
+    /// `text` is that of the file at `path`. The files that it names are added to `files`.
     pub(super) fn from_text(
         text: &str,
-        base: &Path,
+        path: &Path,
+        files: FilesRead,
         environment: Option<String>,
         variables: Variables<'_>,
     ) -> Result<Config> {
+        let base = path.parent().unwrap_or(Path::new(""));
         let file = Yaml::parse(text)?;
         let selected = CONFIG_FILE.select(&file, environment.as_deref())?;
         check_no_environment_is_ignored(&file)?;
@@ -99,8 +101,9 @@ impl Config {
             path: selected.path,
         };
         stray_templates::check_config(&written)?;
+        let settings = expand(&written, base, &files, variables)?;
         let expanded = Section {
-            yaml: &expand(&written, base, variables)?,
+            yaml: &settings,
             path: written.path,
         };
 
@@ -108,6 +111,13 @@ impl Config {
         let overrides = |name: &str| variables(name).filter(|value| !value.is_empty());
         let mut config = Config::read(&expanded, base, &overrides)?;
         config.environment = environment;
+        config.origin = Some(Arc::new(Origin {
+            path: path.to_owned(),
+            settings,
+            enabled: config.enabled,
+            input: config.input.clone(),
+            files,
+        }));
         Ok(config)
     }
 
@@ -149,6 +159,9 @@ impl Config {
             relay: deserialize::read(&root.at("relay"))?,
             events: Events::default(),
             environment: None,
+            origin: None,
+            chosen_pipelines: BTreeMap::new(),
+            former_exchanges: BTreeSet::new(),
             pipelines_dir: Some(read_path(&root.at("pipelines_dir"), base, "pipelines")?),
             pipelines: BTreeMap::new(),
             broker,
@@ -185,10 +198,16 @@ fn own_entries(map: &Yaml) -> Yaml {
 
 /// Expands variables. `enabled` goes first, because a config that is switched off must load where
 /// its secrets are not set.
-fn expand(written: &Section<'_>, base: &Path, variables: Variables<'_>) -> Result<Yaml> {
+fn expand(
+    written: &Section<'_>,
+    base: &Path,
+    files: &FilesRead,
+    variables: Variables<'_>,
+) -> Result<Yaml> {
     let mut expander = Expander {
         variables,
         base,
+        files,
         allows_missing: false,
     };
     let enabled = expander.expand(&written.at("enabled"))?;

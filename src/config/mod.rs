@@ -8,11 +8,13 @@ mod broker;
 mod deserialize;
 pub(crate) mod destination;
 mod environment;
+mod files_read;
 mod load;
 mod node;
 mod queues;
 mod registry;
 mod relay;
+mod reread;
 mod section;
 mod server;
 mod stray_templates;
@@ -24,17 +26,20 @@ mod tuning;
 mod variables;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use crate::model::breaker::BreakerSettings;
 pub use crate::support::settings::parse_duration;
 pub(crate) use broker::Broker;
 pub(crate) use environment::FileKind;
+pub(crate) use files_read::FilesRead;
 pub(crate) use node::Node;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
 pub(crate) use relay::{RelaySettings, TableName};
+pub(crate) use reread::Reread;
 pub(crate) use section::Section;
 pub(crate) use server::ServerSettings;
 pub(crate) use stray_templates::check_keys;
@@ -51,6 +56,7 @@ use crate::error::{Result, error};
 use crate::model::event::{Event, Events};
 use crate::value::InputSettings;
 use destination::Destination;
+use reread::Origin;
 
 /// Everything that the config file says. Its `Debug` shows no secrets.
 #[derive(Clone, Debug)]
@@ -73,6 +79,12 @@ pub struct Config {
     pub(crate) relay: RelaySettings,
     pub(crate) events: Events,
     pub(crate) environment: Option<String>,
+    /// It is `None` in a config that has no file.
+    origin: Option<Arc<Origin>>,
+    /// The pipeline that the program chose for a schema key, which a reload keeps.
+    chosen_pipelines: BTreeMap<String, String>,
+    /// The exchanges that keys had before a reload. What is stored for them is still sent there.
+    former_exchanges: BTreeSet<String>,
     pub(crate) pipelines_dir: Option<PathBuf>,
     /// The text of pipelines that are not files, by name.
     pub(crate) pipelines: BTreeMap<String, String>,
@@ -93,6 +105,8 @@ impl Config {
         if let Some(subject) = self.schemas.subjects.get_mut(key) {
             subject.pipeline = Some(pipeline.to_owned());
         }
+        self.chosen_pipelines
+            .insert(key.to_owned(), pipeline.to_owned());
     }
 
     /// Has `handler` called with each event of whatever is opened with this config.

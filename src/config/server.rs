@@ -62,6 +62,12 @@ impl ServerSettings {
             ..read_part(section, &[])?
         })
     }
+
+    /// Takes the settings that say who may call, which a reload applies.
+    pub(super) fn take_access_from(&mut self, fresh: &ServerSettings) {
+        self.tokens.clone_from(&fresh.tokens);
+        self.hosts.clone_from(&fresh.hosts);
+    }
 }
 
 fn duration_above_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

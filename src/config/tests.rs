@@ -16,7 +16,8 @@ fn load(text: &str, environment: Option<&str>, variables: &[(&str, &str)]) -> Re
     };
     Config::from_text(
         text,
-        Path::new("base"),
+        Path::new("base/avropub.yml"),
+        super::FilesRead::default(),
         environment.map(str::to_owned),
         &lookup,
     )

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use super::files_read::FilesRead;
 use super::section::Section;
 use super::yaml::Yaml;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::limits;
-use crate::support::files::read_text;
 use crate::support::names::excerpt;
 
 /// Looks a variable up.
@@ -23,6 +23,7 @@ pub(crate) struct Expander<'a> {
     pub variables: Variables<'a>,
     /// The directory that the path of `${file:PATH}` is relative to.
     pub base: &'a Path,
+    pub files: &'a FilesRead,
     /// Whether a variable or a file that is missing gives empty text, and no error.
     pub allows_missing: bool,
 }
@@ -125,7 +126,7 @@ impl Expander<'_> {
     /// The file's content without its final line break.
     fn file(&self, path: &str) -> Result<String> {
         let path = self.base.join(path);
-        let content = read_text(&path, limits::CONFIG_BYTES).map_err(|cause| {
+        let content = self.files.read(&path).map_err(|cause| {
             error!(Config, "cannot read {}: {cause}", path.display()).caused_by(cause)
         })?;
         let line = content.strip_suffix("\r\n").or(content.strip_suffix('\n'));

@@ -10,6 +10,7 @@ pub(crate) mod event;
 pub(crate) mod message;
 pub(crate) mod outcome;
 pub(crate) mod properties;
+pub(crate) mod trace;
 
 pub use breaker::Circuit;
 pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};
@@ -18,5 +19,6 @@ pub use event::Event;
 pub use message::{Header, Headers, Message, Priority};
 pub use outcome::{Counts, Outcome, Report, Skip};
 pub use properties::Properties;
+pub use trace::TraceContext;
 
 pub use crate::support::message_id::MessageId;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, Expander, FileKind, Section, Yaml, check_keys, process_variable};
+use crate::config::{
+    Config, Expander, FileKind, FilesRead, Section, Yaml, check_keys, process_variable,
+};
 use crate::error::{Result, error};
-use crate::limits;
-use crate::support::files::read_text;
 use crate::support::names;
 use crate::template::Node;
 
@@ -58,6 +58,7 @@ impl Builders {
 pub(crate) struct Pipelines {
     names: Vec<String>,
     pub all: Vec<Builders>,
+    pub files: FilesRead,
 }
 
 /// A pipeline before it is parsed.
@@ -73,8 +74,9 @@ impl Pipelines {
     /// Loads the files in `pipelines_dir` and the pipelines that were added to the config. One that
     /// was added replaces a file of the same name.
     pub fn load(config: &Config) -> Result<Pipelines> {
+        let mut pipelines = Pipelines::default();
         let mut texts = match config.pipelines_dir() {
-            Some(directory) if directory.exists() => read_directory(directory)?,
+            Some(directory) if directory.exists() => read_directory(directory, &pipelines.files)?,
             // With no folder there are no builders, which is missing config and so a skip.
             _ => BTreeMap::new(),
         };
@@ -86,13 +88,23 @@ impl Pipelines {
             };
             texts.insert(name.clone(), added);
         }
-        let mut pipelines = Pipelines::default();
         for (name, text) in texts {
-            let builders = parse(&name, &text, config).map_err(|cause| cause.at(&text.place))?;
+            let builders = parse(&name, &text, config, &pipelines.files)
+                .map_err(|cause| cause.at(&text.place))?;
             pipelines.all.extend(builders);
             pipelines.names.push(name);
         }
         Ok(pipelines)
+    }
+
+    /// The files that differ from those that were loaded, and those that are new.
+    pub fn changed_files(&self, config: &Config) -> Vec<PathBuf> {
+        let mut changed = self.files.changed();
+        if let Some(directory) = config.pipelines_dir() {
+            let listed = list_directory(directory).unwrap_or_default();
+            changed.extend(listed.into_iter().filter(|path| !self.files.includes(path)));
+        }
+        changed
     }
 
     /// The builders of `key` in the given pipeline, or else in the only pipeline that has the key.
@@ -131,18 +143,19 @@ impl Pipelines {
     }
 }
 
-/// The YAML files of a folder, by their names without the extension. Hidden files are left out.
-fn read_directory(directory: &Path) -> Result<BTreeMap<String, PipelineText<'_>>> {
+/// The pipeline files of a folder, by their names without the extension.
+fn read_directory<'a>(
+    directory: &'a Path,
+    files: &FilesRead,
+) -> Result<BTreeMap<String, PipelineText<'a>>> {
     let paths = list_directory(directory)
         .map_err(|cause| error!(Config, "cannot read {}: {cause}", directory.display()))?;
     let mut texts: BTreeMap<String, PipelineText<'_>> = BTreeMap::new();
     for path in paths {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        if !is_yaml(&path) || name.starts_with('.') {
-            continue;
-        }
         let place = path.display().to_string();
-        let text = read_text(&path, limits::CONFIG_BYTES)
+        let text = files
+            .read(&path)
             .map_err(|cause| error!(Config, "cannot read {place}: {cause}"))?;
         if let Some(other) = texts.get(name.as_ref()) {
             return Err(error!(
@@ -162,10 +175,15 @@ fn read_directory(directory: &Path) -> Result<BTreeMap<String, PipelineText<'_>>
     Ok(texts)
 }
 
+/// The YAML files of a folder. Hidden files are left out.
 fn list_directory(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in std::fs::read_dir(directory)? {
-        paths.push(entry?.path());
+        let path = entry?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if is_yaml(&path) && !name.starts_with('.') {
+            paths.push(path);
+        }
     }
     Ok(paths)
 }
@@ -176,7 +194,12 @@ fn is_yaml(path: &Path) -> bool {
 }
 
 /// The builders of each schema key in one pipeline.
-fn parse(name: &str, pipeline: &PipelineText<'_>, config: &Config) -> Result<Vec<Builders>> {
+fn parse(
+    name: &str,
+    pipeline: &PipelineText<'_>,
+    config: &Config,
+    files: &FilesRead,
+) -> Result<Vec<Builders>> {
     let file = Yaml::parse(&pipeline.text)?;
     if is_traction_format(&file) {
         return Err(error!(
@@ -189,6 +212,7 @@ fn parse(name: &str, pipeline: &PipelineText<'_>, config: &Config) -> Result<Vec
     let expander = Expander {
         variables: &process_variable,
         base: pipeline.directory,
+        files,
         allows_missing: false,
     };
     let mut all = Vec::new();

@@ -17,6 +17,7 @@ mod properties;
 mod record_encoder;
 pub(crate) mod resolve;
 mod second_core;
+mod skip_log;
 mod source;
 mod target;
 
@@ -53,6 +54,11 @@ impl Encoder {
     /// not enabled.
     pub fn dry_run(config: Config) -> Result<Encoder> {
         Resolver::new(config, Mode::DryRun).map(Encoder)
+    }
+
+    /// The config that it encodes with.
+    pub fn config(&self) -> &Config {
+        &self.0.config
     }
 
     /// The newer version that a key with `version: latest` does not use, if there was one when its

@@ -10,6 +10,7 @@ use super::choice::{Chooser, Chosen, Misfit, PassedOver, Reach};
 use super::compiled::{Compiled, KeySettings};
 use super::properties::Properties;
 use super::record_encoder::RecordEncoder;
+use super::skip_log::SkipLog;
 use super::target::{Cached, Target, TargetCache};
 use crate::config::{Config, Version};
 use crate::error::{Result, error};
@@ -43,6 +44,7 @@ pub(crate) struct Resolver {
     mode: Mode,
     /// It has an entry for each schema key of the config.
     keys: HashMap<String, KeyState>,
+    skip_log: SkipLog,
 }
 
 struct KeyState {
@@ -73,7 +75,13 @@ impl Resolver {
             schemas,
             mode,
             keys,
+            skip_log: SkipLog::default(),
         }))
+    }
+
+    /// Every schema key that records can be published under.
+    pub fn key_names(&self) -> impl Iterator<Item = &str> {
+        self.config.schemas.subjects.keys().map(String::as_str)
     }
 
     pub async fn record_encoder(self: &Arc<Self>, key: &str) -> Result<RecordEncoder> {
@@ -84,17 +92,13 @@ impl Resolver {
     /// Waits for the registry only the first time. A skip is logged.
     pub async fn target(self: &Arc<Self>, key: &str) -> Result<Target> {
         let target = self.cached_or_resolved(key).await?;
-        match &target {
-            Target::Ready(_) => {}
-            Target::Skip(skip @ Skip::Disabled) => {
-                tracing::info!("skipping {}: {}", excerpt(key), skip.reason());
-            }
-            Target::Skip(skip) => tracing::warn!("skipping {}: {}", excerpt(key), skip.reason()),
+        if let Target::Skip(skip) = &target {
+            self.skip_log.note(key, skip);
         }
         Ok(target)
     }
 
-    async fn cached_or_resolved(self: &Arc<Self>, key: &str) -> Result<Target> {
+    pub async fn cached_or_resolved(self: &Arc<Self>, key: &str) -> Result<Target> {
         let runtime = Handle::current();
         if let Some(answer) = self.current(key, &runtime) {
             return answer;
@@ -125,7 +129,8 @@ impl Resolver {
         }
     }
 
-    async fn refresh(self: Arc<Self>, key: String) {
+    /// Asks again now. The last good answer stays if that fails.
+    pub async fn refresh(self: Arc<Self>, key: String) {
         match self.resolve(&key, None).await {
             Err(cause) if !is_rule_refusal(&cause) => {
                 tracing::warn!("keeping the last good schema of {key}: {cause}");

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use super::{Flushed, Options, Publisher, Status, Summary};
+use super::{Flushed, Options, Publisher, ReloadStatus, Status, Summary};
 use crate::config::Config;
 use crate::error::{Result, error};
 use crate::input::Input;
@@ -74,6 +74,11 @@ impl BlockingPublisher {
     /// See [`Publisher::flush`].
     pub fn flush(&self, wait: Duration) -> Result<Flushed> {
         self.wait(self.0.publisher.flush(wait))
+    }
+
+    /// See [`Publisher::reload`].
+    pub fn reload(&self) -> Result<ReloadStatus> {
+        self.wait(self.0.publisher.reload())
     }
 
     /// See [`Publisher::status`].

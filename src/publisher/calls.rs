@@ -42,7 +42,8 @@ impl Publisher {
         options.check()?;
         let span = info_span!("publish", key, message_id = Empty, outcome = Empty);
         let id = options.message_id.unwrap_or_else(MessageId::random);
-        let encoder = self.resolver.record_encoder(key).instrument(span.clone());
+        let resolver = self.resolver();
+        let encoder = resolver.record_encoder(key).instrument(span.clone());
         let mut encoded = encoder.await?.encode(record, id);
         add_call_properties(&mut encoded, &options.properties);
         let outcome = self.publish_one(encoded).instrument(span.clone()).await?;
@@ -59,7 +60,7 @@ impl Publisher {
         key: &str,
         records: I,
     ) -> Result<Report> {
-        let mut encoder = self.resolver.record_encoder(key).await?;
+        let mut encoder = self.resolver().record_encoder(key).await?;
         let seed = MessageId::random();
         let encoded = records
             .into_iter()
@@ -113,7 +114,7 @@ impl Publisher {
             check_header_value(name, value)?;
         }
         let route = Route {
-            exchange: self.config().exchange_of("").to_owned(),
+            exchange: self.resolver().config.exchange_of("").to_owned(),
             routing_key: topic.to_owned(),
             headers,
             priority,

@@ -5,6 +5,7 @@ mod calls;
 pub(crate) mod feed;
 pub(crate) mod load;
 mod options;
+mod reload;
 mod retry;
 mod run;
 mod sender;
@@ -20,6 +21,9 @@ use tokio::sync::oneshot;
 
 pub use blocking::BlockingPublisher;
 pub use options::Options;
+use reload::Live;
+pub(crate) use reload::Requirement;
+pub use reload::{ReloadFailure, ReloadStatus};
 pub use retry::Retried;
 pub use run::{Progress, Run, Summary};
 pub(crate) use sender::Patience;
@@ -32,7 +36,7 @@ use crate::error::{Result, error};
 use crate::model::outcome::{Outcome, Skip};
 use crate::pipeline::{Encoded, Encoder, Mode, Resolver};
 use crate::store::Store;
-use crate::transport;
+use crate::transport::{self, Replaceable};
 
 /// Publishes records. Clones share one connection, on which their calls are pipelined.
 ///
@@ -41,7 +45,7 @@ use crate::transport;
 /// sent or held.
 #[derive(Clone)]
 pub struct Publisher {
-    resolver: Arc<Resolver>,
+    live: Arc<Live>,
     /// `None` when the config is not enabled.
     engine: Option<Engine>,
 }
@@ -50,14 +54,19 @@ pub struct Publisher {
 struct Engine {
     sender: Handle,
     store: Store,
+    transport: Arc<Replaceable>,
 }
 
 impl Engine {
     async fn start(config: &Config) -> Result<Engine> {
-        let transport = transport::open(config)?;
+        let transport = Replaceable::new(transport::open(config)?);
         let store = Store::open(config).await?;
-        let sender = driver::spawn(config, store.clone(), transport).await;
-        Ok(Engine { sender, store })
+        let sender = driver::spawn(config, store.clone(), transport.clone()).await;
+        Ok(Engine {
+            sender,
+            store,
+            transport,
+        })
     }
 }
 
@@ -86,12 +95,14 @@ impl Publisher {
         } else {
             None
         };
-        Ok(Publisher { resolver, engine })
+        let live = Arc::new(Live::new(resolver));
+        Ok(Publisher { live, engine })
     }
 
-    /// An encoder that shares this publisher's templates and schemas.
+    /// An encoder with the config, templates and schemas that are in force. It keeps those after a
+    /// [reload](Publisher::reload).
     pub fn encoder(&self) -> Encoder {
-        Encoder(Arc::clone(&self.resolver))
+        Encoder(self.resolver())
     }
 
     /// Connects now, if there is no connection. The error says why there is none.
@@ -125,9 +136,10 @@ impl Publisher {
         self.engine.as_ref().map(|engine| &engine.store)
     }
 
-    /// The config that it was opened with.
+    /// The config that it was opened with. After a [reload](Publisher::reload), the one in force is
+    /// that of its [`encoder`](Publisher::encoder).
     pub fn config(&self) -> &Config {
-        &self.resolver.config
+        &self.live.opened_with
     }
 
     /// Settles or holds what has been accepted, and closes the connection, for all clones. Held
@@ -138,8 +150,9 @@ impl Publisher {
         self.ask(|reply| Command::Close { reply }).await.or(Ok(()))
     }
 
-    pub(crate) fn resolver(&self) -> &Arc<Resolver> {
-        &self.resolver
+    /// The config and templates in force. A call takes them once, so that it never sees a mix.
+    pub(crate) fn resolver(&self) -> Arc<Resolver> {
+        Arc::clone(&self.live.resolver.borrow())
     }
 
     /// A refused login is found before any record is taken up, so that none is held for it.

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::model::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
 use crate::model::message::Header;
 use crate::model::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Encoded, RecordEncoder, Target};
+use crate::pipeline::{Encoded, RecordEncoder, Resolver, Target};
 use crate::store::{Filter, Listed, Revision};
 use crate::value::Moment;
 
@@ -76,6 +76,7 @@ impl Publisher {
 /// One call of [`Publisher::retry_dead_letters`].
 struct Retry<'a> {
     publisher: &'a Publisher,
+    resolver: Arc<Resolver>,
     /// What fails after this time, such as a message that a worker fails on again, is not chased.
     began: i64,
     /// By schema key and pipeline.
@@ -95,6 +96,7 @@ impl<'a> Retry<'a> {
     fn new(publisher: &'a Publisher) -> Retry<'a> {
         Retry {
             publisher,
+            resolver: publisher.resolver(),
             began: Moment::now_micros(),
             targets: HashMap::new(),
             encoder: None,
@@ -197,7 +199,7 @@ impl<'a> Retry<'a> {
     ) -> Result<CachedEncoder> {
         let target = self.target(&key, &first_run.pipeline).await?;
         // A setting that the first run lacked may be the very thing that has been mended.
-        let settings = first_run.input.clone().or(&self.publisher.config().input);
+        let settings = first_run.input.clone().or(&self.resolver.config.input);
         let records = RecordEncoder::new(&key, target, &settings, first_run.layout.lean())?;
         Ok(CachedEncoder {
             key,
@@ -211,7 +213,7 @@ impl<'a> Retry<'a> {
         if let Some(known) = self.targets.get(&name) {
             return Ok(known.clone());
         }
-        let target = match self.publisher.resolver.resolve(key, Some(pipeline)).await {
+        let target = match self.resolver.resolve(key, Some(pipeline)).await {
             // A schema that has gone since must not hold up the other letters.
             Err(cause) if cause.kind() == ErrorKind::Schema => {
                 Target::Skip(Skip::MissingConfig(cause.to_string().into()))

@@ -12,7 +12,8 @@ use super::service::Service;
 use super::{guard, routes, telemetry, watch};
 use crate::error::{Result, error};
 use crate::model::outcome::Counts;
-use crate::publisher::Publisher;
+use crate::pipeline::Resolver;
+use crate::publisher::{Publisher, Requirement};
 
 /// The HTTP service for one publisher, with routes to mount in an axum application.
 ///
@@ -26,6 +27,7 @@ use crate::publisher::Publisher;
 pub struct Server {
     pub(super) service: Arc<Service>,
     watchers: JoinSet<()>,
+    _keeps_access_rules: Arc<Requirement>,
 }
 
 impl Server {
@@ -34,7 +36,8 @@ impl Server {
     /// A router cannot tell who can reach it, so this fails if the config has no `server.token`,
     /// unless [`Options::allow_no_token`] is set.
     pub fn start(publisher: &Publisher, options: Options) -> Result<Server> {
-        let settings = &publisher.config().server;
+        let resolver = publisher.resolver();
+        let settings = &resolver.config.server;
         if settings.tokens.is_empty() && !options.allows_no_token {
             return Err(error!(
                 Config,
@@ -52,11 +55,14 @@ impl Server {
         let mut watchers = JoinSet::new();
         watchers.spawn_on(watch::broker(Arc::clone(&service)), &runtime);
         watchers.spawn_on(watch::state_dir(Arc::clone(&service)), &runtime);
-        for key in service.keys.names() {
-            let watcher = watch::schema(Arc::clone(&service), key.to_owned());
-            watchers.spawn_on(watcher, &runtime);
-        }
-        Ok(Server { service, watchers })
+        watchers.spawn_on(watch::schemas(Arc::clone(&service)), &runtime);
+        let keeps_access_rules: Arc<Requirement> = Arc::new(check_access);
+        publisher.require(&keeps_access_rules);
+        Ok(Server {
+            service,
+            watchers,
+            _keeps_access_rules: keeps_access_rules,
+        })
     }
 
     /// The routes and the page, behind the token, `Host` and `Origin` checks and the body limits.
@@ -96,6 +102,17 @@ impl Server {
         self.watchers.shutdown().await;
         self.service.answered()
     }
+}
+
+/// A reload may change the tokens, but never leaves a guarded service open to all.
+fn check_access(old: &Resolver, new: &Resolver) -> Result<()> {
+    if !old.config.server.tokens.is_empty() && new.config.server.tokens.is_empty() {
+        return Err(error!(
+            Config,
+            "the service would be left with no token; keep one, or restart to serve without"
+        ));
+    }
+    guard::check_token(&new.config.server)
 }
 
 impl Drop for Server {

@@ -37,6 +37,7 @@ mod guard;
 mod idempotency;
 mod keys;
 mod lifecycle;
+mod loaded;
 mod openapi;
 mod options;
 mod page;

@@ -13,6 +13,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 use super::answer::{Published, Reply};
 use super::body::{Received, Reservation};
 use super::caller::Caller;
+use super::loaded::Loaded;
 use super::refusal::{Refusal, internal};
 use super::service::Service;
 use super::{idempotency, sha256};
@@ -118,6 +119,7 @@ pub async fn publish(
 
     let call = Call {
         service: Arc::clone(&service),
+        loaded: service.loaded(),
         key,
     };
     let reply = match answer_name {
@@ -131,6 +133,7 @@ pub async fn publish(
 /// One call for one schema key.
 struct Call {
     service: Arc<Service>,
+    loaded: Arc<Loaded>,
     key: String,
 }
 
@@ -161,14 +164,16 @@ impl Call {
     async fn send(&self, input: Input, reservation: Reservation) -> Result<Reply, Refusal> {
         let service = &self.service;
         let publisher = &service.publisher;
-        let encoded = self.encode(publisher.encoder(), input, reservation).await?;
+        let encoded = self
+            .encode(self.loaded.encoder.clone(), input, reservation)
+            .await?;
         let hold_after = Some(service.settings().hold_after);
         let outcomes = publisher
             .publish_encoded(encoded.records, hold_after)
             .await?;
 
         let counts = outcomes.iter().flatten().collect();
-        let published = Published::new(&outcomes, counts, service.keys.destination(&self.key));
+        let published = Published::new(&outcomes, counts, self.loaded.destination(&self.key));
         if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
             if cause.kind() == ErrorKind::Store {
                 service.note_store_failure(cause);
@@ -182,11 +187,11 @@ impl Call {
     }
 
     async fn dry_run(self, body: Received) -> Result<Reply, Refusal> {
-        let encoder = self.service.dry_run_encoder().await?;
+        let encoder = self.loaded.dry_run_encoder().await?;
         let input = input_of(body.bytes);
         let encoded = self.encode(encoder, input, body.reservation).await?;
 
-        let mut decoder = self.service.decoder.lock().await;
+        let mut decoder = self.loaded.decoder().await?;
         let mut previews = Vec::new();
         for record in &encoded.records {
             if previews.len() == PREVIEWS {
@@ -196,7 +201,7 @@ impl Call {
                 previews.push(decoder.preview(message).await?);
             }
         }
-        let destination = self.service.keys.destination(&self.key);
+        let destination = self.loaded.destination(&self.key);
         Published::dry_run(&encoded.records, previews, destination).reply()
     }
 

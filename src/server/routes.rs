@@ -97,7 +97,7 @@ async fn wrong_method(method: Method) -> Refusal {
 /// Passes a request on if the guard admits it and the server is still running.
 async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: Next) -> Response {
     let target = Target::of(&request);
-    let caller = match service.guard.admit(&request, target) {
+    let caller = match service.loaded().guard.admit(&request, target) {
         Ok(caller) => caller,
         // A browser cannot send a token from its address bar, so it gets the page all the same.
         // The page holds no data, and asks for the token.

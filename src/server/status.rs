@@ -10,6 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::answer::Tally;
+use super::loaded::Loaded;
 use super::refusal::Refusal;
 use super::service::Service;
 use super::telemetry;
@@ -87,7 +88,8 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         Some(store) => store.count_dead_letters(&Filter::default()).await?,
         None => 0,
     };
-    let config = service.publisher.config();
+    let loaded = service.loaded();
+    let config = loaded.config();
     let mut status = service.publisher.status();
     if let Err(cause) = service.check_state_dir().await {
         status.trouble = Some(cause.to_string());
@@ -111,14 +113,14 @@ pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>,
         held_elsewhere,
         dead_letters,
         answered: service.answered().into(),
-        schema_keys: schema_keys(&service),
+        schema_keys: schema_keys(&loaded),
     }))
 }
 
-fn schema_keys(service: &Service) -> Vec<SchemaKey> {
-    let encoder = service.publisher.encoder();
+fn schema_keys(loaded: &Loaded) -> Vec<SchemaKey> {
+    let encoder = &loaded.encoder;
     let mut keys = Vec::new();
-    for (key, entry) in &service.publisher.config().schemas.subjects {
+    for (key, entry) in &loaded.config().schemas.subjects {
         let version = entry.version.map(|version| match version {
             Version::Number(number) => number.into(),
             Version::Latest => "latest".into(),
@@ -131,10 +133,10 @@ fn schema_keys(service: &Service) -> Vec<SchemaKey> {
             key: key.clone(),
             subject: entry.subject.clone(),
             version,
-            resolved_version: service.keys.version(key),
+            resolved_version: loaded.keys.version(key),
             passed_over,
-            destination: service.keys.destination(key).to_owned(),
-            problem: service.keys.problem(key),
+            destination: loaded.keys.destination(key).to_owned(),
+            problem: loaded.keys.problem(key),
         });
     }
     keys
@@ -186,7 +188,7 @@ pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str,
             "the broker refuses the login; /v1/status says why",
         ));
     }
-    if service.publisher.config().enabled && !service.keys.any_is_usable() {
+    if service.publisher.config().enabled && !service.loaded().keys.any_is_usable() {
         return Err(Refusal::unavailable(
             "no schema key can be used; /v1/status says why",
         ));

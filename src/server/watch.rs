@@ -3,12 +3,15 @@
 //! They keep the status true while nobody publishes, and let the first call find a connection and
 //! a compiled template. Each runs until its server aborts it.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::keys::KeyState;
+use super::loaded::Loaded;
 use super::service::Service;
 use super::telemetry;
 use crate::error::{Error, ErrorKind};
@@ -63,11 +66,28 @@ pub async fn state_dir(service: Arc<Service>) {
     }
 }
 
+/// Watches the keys of whichever config is in force.
+pub async fn schemas(service: Arc<Service>) {
+    let mut reloads = service.publisher.reloads();
+    loop {
+        let loaded = service.loaded();
+        let watchers = join_all(loaded.keys.names().map(|key| schema(&loaded, key)));
+        let watch_for_ever = async {
+            watchers.await;
+            pending().await
+        };
+        tokio::select! {
+            () = watch_for_ever => {}
+            _ = reloads.changed() => {}
+        }
+    }
+}
+
 /// Loads a key's schema and template, and keeps them fresh.
-pub async fn schema(service: Arc<Service>, key: String) {
+async fn schema(loaded: &Loaded, key: &str) {
     loop {
         let mut interval = SCHEMA_INTERVAL;
-        match service.publisher.encoder().read(&key, Vec::new()).await {
+        match loaded.encoder.read(key, Vec::new()).await {
             Ok(batches) => {
                 let state = match batches.skipping() {
                     Some(Skip::MissingConfig(reason)) => KeyState::Unusable {
@@ -77,14 +97,14 @@ pub async fn schema(service: Arc<Service>, key: String) {
                         version: batches.version(),
                     },
                 };
-                service.keys.set_state(&key, state);
+                loaded.keys.set_state(key, state);
                 if batches.skipping().is_some() {
                     interval = SKIPPED_KEY_INTERVAL;
                 }
             }
             Err(cause) => {
                 let problem = cause.to_string();
-                if service.keys.set_state(&key, KeyState::Unusable { problem }) {
+                if loaded.keys.set_state(key, KeyState::Unusable { problem }) {
                     tracing::error!("calls for {key} are refused for now: {cause}");
                 }
             }

@@ -19,6 +19,7 @@ mod listen;
 pub(crate) mod local;
 mod network;
 mod open;
+mod replaceable;
 mod stream;
 mod verdict;
 
@@ -32,6 +33,7 @@ pub(crate) use fault::{Fault, FaultKind};
 pub use listen::Offset;
 pub(crate) use listen::{Feed, Incoming, Listen, Pace};
 pub(crate) use open::open;
+pub(crate) use replaceable::Replaceable;
 pub(crate) use verdict::Verdict;
 
 use crate::model::message::Message;

@@ -83,7 +83,8 @@ pub(super) async fn prepare(
     {
         store.forget_held_at_open();
     }
-    let target = publisher.resolver.target(key).await?;
+    let resolver = publisher.resolver();
+    let target = resolver.target(key).await?;
     let mut begun = Begun::default();
     let mut files = Vec::new();
     match (&target, publisher.store()) {
@@ -99,7 +100,7 @@ pub(super) async fn prepare(
             if !to_send.is_empty() {
                 let settings = ReadSettings {
                     pipeline: compiled.pipeline.clone(),
-                    input: publisher.config().input.clone(),
+                    input: resolver.config.input.clone(),
                 };
                 let BegunFiles { files: found, lock } =
                     store.begin_files(key, to_send, settings, rerun).await?;
@@ -136,7 +137,7 @@ pub(super) async fn prepare(
         checkpoints.push(Some(checkpoint));
     }
 
-    let mut batches = Batches::new(&publisher.resolver, key, target, sources);
+    let mut batches = Batches::new(&resolver, key, target, sources);
     let producer = &publisher.config().producer;
     let share = producer
         .rate

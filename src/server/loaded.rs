@@ -1,0 +1,60 @@
+//! All that the service derives from the config and templates in force. A request takes it once.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
+
+use super::guard::Guard;
+use super::keys::Keys;
+use crate::config::Config;
+use crate::consumer::Decoder;
+use crate::error::Result;
+use crate::pipeline::{Encoder, Resolver};
+
+pub struct Loaded {
+    pub encoder: Encoder,
+    pub guard: Guard,
+    pub keys: Keys,
+    decoder: OnceCell<Mutex<Decoder>>,
+    /// Encodes dry runs when the config is not enabled, because `encoder` then skips every record.
+    dry_run_encoder: OnceCell<Encoder>,
+}
+
+impl Loaded {
+    pub fn new(resolver: Arc<Resolver>) -> Loaded {
+        Loaded {
+            guard: Guard::new(&resolver.config.server),
+            keys: Keys::new(&resolver.config),
+            decoder: OnceCell::new(),
+            dry_run_encoder: OnceCell::new(),
+            encoder: Encoder(resolver),
+        }
+    }
+
+    pub fn resolver(&self) -> &Arc<Resolver> {
+        &self.encoder.0
+    }
+
+    pub fn config(&self) -> &Config {
+        self.encoder.config()
+    }
+
+    /// Where a key's messages go.
+    pub fn destination(&self, key: &str) -> &str {
+        self.keys.destination(key)
+    }
+
+    /// Decodes messages as a consumer would.
+    pub async fn decoder(&self) -> Result<MutexGuard<'_, Decoder>> {
+        let open = async || Decoder::open(self.config()).map(Mutex::new);
+        Ok(self.decoder.get_or_try_init(open).await?.lock().await)
+    }
+
+    pub async fn dry_run_encoder(&self) -> Result<Encoder> {
+        if self.config().enabled {
+            return Ok(self.encoder.clone());
+        }
+        let open = async || Encoder::dry_run(self.config().clone());
+        self.dry_run_encoder.get_or_try_init(open).await.cloned()
+    }
+}

@@ -1,5 +1,11 @@
 //! Picks held messages or dead letters.
 
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use super::period::millisecond_start;
+use super::search::Search;
+use crate::error::Result;
 use crate::model::dead_letter::Stage;
 use crate::support::sqlite::json_list;
 
@@ -18,10 +24,20 @@ pub struct Filter {
     pub ids: Vec<i64>,
     /// Only this schema key, or for received messages, this queue.
     pub key: Option<String>,
+    /// Only these schema keys or queues, so an empty list picks none.
+    pub keys: Option<Vec<String>>,
     /// Only dead letters that failed at this stage.
     pub stage: Option<Stage>,
     /// Only dead letters whose error holds this text. Empty text picks none.
     pub error: Option<String>,
+    /// Only dead letters that hold this text, in any letter case. It is never a pattern.
+    pub search: Option<String>,
+    /// Only dead letters that last failed at this time or later. See
+    /// [`parse_since`](super::parse_since).
+    pub since: Option<SystemTime>,
+    /// Only dead letters that last failed at this time or earlier. See
+    /// [`parse_until`](super::parse_until).
+    pub until: Option<SystemTime>,
     /// Only entries with a higher number. Pass the last one of a page to get the next.
     pub after: i64,
 }
@@ -31,8 +47,12 @@ impl Default for Filter {
         Filter {
             ids: vec![Filter::ANY_ID],
             key: None,
+            keys: None,
             stage: None,
             error: None,
+            search: None,
+            since: None,
+            until: None,
             after: 0,
         }
     }
@@ -45,14 +65,31 @@ impl Filter {
 
     /// Whether it asks for what only a dead letter has, so that no held message fits.
     pub(super) fn is_for_dead_letters(&self) -> bool {
-        self.stage.is_some() || self.error.is_some()
+        self.stage.is_some()
+            || self.error.is_some()
+            || self.search.is_some()
+            || self.since.is_some()
+            || self.until.is_some()
     }
 
     pub(super) fn picks_all(&self) -> bool {
         self.id_list().is_none()
             && self.key.is_none()
+            && self.keys.is_none()
             && !self.is_for_dead_letters()
             && self.after == 0
+    }
+
+    /// The text to look for, if there is any.
+    pub(crate) fn to_search(&self) -> Result<Option<Search>> {
+        self.search.as_deref().map(Search::new).transpose()
+    }
+
+    /// The times that fit, in microseconds since 1970.
+    pub(crate) fn period(&self) -> RangeInclusive<i64> {
+        let first = self.since.map_or(i64::MIN, millisecond_start);
+        let last = self.until.map_or(i64::MAX, millisecond_start);
+        first..=last.saturating_add(999)
     }
 
     /// The ids as a JSON list for SQL, or null for all.

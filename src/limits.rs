@@ -12,6 +12,8 @@ pub(crate) const ARENA_BYTES: usize = 512 * MIB;
 pub(crate) const DEPTH: usize = 128;
 /// The digits of a number, and the size of its exponent.
 pub(crate) const DIGITS: usize = 1000;
+/// The bad fields that one dead letter names.
+pub(crate) const BAD_FIELDS: usize = 20;
 /// One config or pipeline file.
 pub(crate) const CONFIG_BYTES: usize = MIB;
 /// The values of one config or pipeline file, once its aliases are expanded.

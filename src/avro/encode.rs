@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
     pub fn check_size(&self) -> Checked<()> {
         if self.out.len() > limits::MESSAGE_BYTES {
             let most = limits::MESSAGE_BYTES / limits::MIB;
-            return Err(Problem::new(format!(
+            return Err(Problem::too_large(format!(
                 "the message is larger than {most} MiB"
             )));
         }
@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
         for (key, value) in members {
             write_bytes(&mut self.out, key.as_bytes());
             self.write(value_type, *value)
-                .map_err(|problem| problem.in_field(key))?;
+                .map_err(|problem| problem.in_key(key))?;
             self.check_size()?;
         }
         end_entries(&mut self.out);
@@ -190,7 +190,7 @@ impl<'a> Writer<'a> {
 
     /// Gives one member for each field. It is an error if a key names no field, or if two keys name
     /// the same one.
-    fn put_in_field_order(
+    pub(super) fn put_in_field_order(
         &self,
         record: &'a Record,
         members: &'a [Member<'a>],

@@ -2,7 +2,8 @@
 //!
 //! - A schema's text goes through `json`, `dialect` and `parse` to become a [`Schema`].
 //! - Encoding starts in `encode`, which hands each kind of type to `scalar`, `bytes`, `time` or
-//!   `union`. A value is refused if it would have to change to fit.
+//!   `union`. A value is refused if it would have to change to fit. `diagnosis` then finds the
+//!   other parts that do not fit.
 //! - `decode` reads a datum, and `resolve` rewrites one for another version of its schema.
 //! - `diff` and `compatibility` compare two versions.
 
@@ -12,6 +13,7 @@ mod canonical;
 mod compatibility;
 mod decode;
 mod defaults;
+mod diagnosis;
 mod dialect;
 mod diff;
 mod distance;

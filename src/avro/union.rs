@@ -308,7 +308,11 @@ impl<'a> Writer<'a> {
 /// The branch for a value in the usual union, of null and one other type. It gives `None` for any
 /// other union, and for an object that may be a tag.
 #[inline]
-fn optional_branch(schema: &Schema, branches: &[TypeId], value: Value<'_>) -> Option<usize> {
+pub(super) fn optional_branch(
+    schema: &Schema,
+    branches: &[TypeId],
+    value: Value<'_>,
+) -> Option<usize> {
     if branches.len() != 2 || matches!(value, Value::Object([_]) | Value::Absent(_)) {
         return None;
     }

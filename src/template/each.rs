@@ -52,19 +52,36 @@ impl<'a> Scope<'a, '_> {
         list: &'a [Value<'a>],
         mut visit: impl FnMut(&Scope<'a, '_>) -> Checked<()>,
     ) -> Checked<()> {
+        self.visit_all_items(list, |item_scope| {
+            let in_item = |problem: Problem| problem.in_item(item_scope.index);
+            if item_scope.passes_filter(each).map_err(in_item)? {
+                visit(item_scope).map_err(in_item)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls `visit` with the scope of each item, until it fails.
+    pub(super) fn visit_all_items(
+        &self,
+        list: &'a [Value<'a>],
+        mut visit: impl FnMut(&Scope<'a, '_>) -> Checked<()>,
+    ) -> Checked<()> {
         let parsed_cells = ParsedCells::default();
         for (index, item) in list.iter().enumerate() {
             check_room(self.context.arena, 0)?;
-            let item_scope = self.for_item(*item, index, &parsed_cells);
-            let in_item = |problem: Problem| problem.in_item(index);
-            if let Some(filter) = &each.filter
-                && !item_scope.holds(filter).map_err(in_item)?
-            {
-                continue;
-            }
-            visit(&item_scope).map_err(in_item)?;
+            visit(&self.for_item(*item, index, &parsed_cells))?;
         }
         Ok(())
+    }
+
+    /// Whether this scope's item passes `$where`.
+    #[inline]
+    pub(super) fn passes_filter(&self, each: &'a Each) -> Checked<bool> {
+        match &each.filter {
+            Some(filter) => self.holds(filter),
+            None => Ok(true),
+        }
     }
 
     /// Text that two results share if `$unique` takes them for the same.

@@ -8,9 +8,12 @@
 //! 2. `plan` compiles that against a schema, into a [`Plan`] that writes one datum.
 //! 3. For each record, `eval` gives the nodes their values. It hands paths to `lookup`, `$match` to
 //!    `selection`, `$each` to `each`, and `$min` and the like to `rules`.
+//!
+//! When a record fails, `diagnosis` goes through it again to find its other bad fields.
 
 mod amount;
 mod compare;
+mod diagnosis;
 mod each;
 mod eval;
 mod helpers;

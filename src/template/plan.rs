@@ -54,12 +54,19 @@ impl Plan {
         }
     }
 
-    /// Writes a whole datum. It returns false, with nothing written, if the builder gives null.
+    /// Writes a whole datum. It returns false, with nothing written, if the builder gives null. The
+    /// problem names every bad field.
+    #[inline]
     pub fn write<'a>(&'a self, scope: &Scope<'a, '_>, writer: &mut Writer<'a>) -> Checked<bool> {
+        self.write_root(scope, writer)
+            .map_err(|first| self.with_other_problems(first, scope, writer.schema))
+    }
+
+    fn write_root<'a>(&'a self, scope: &Scope<'a, '_>, writer: &mut Writer<'a>) -> Checked<bool> {
         match self {
             Plan::Nothing => return Ok(false),
             Plan::Match(selector, plans) => {
-                return plans[scope.select(selector)?].write(scope, writer);
+                return plans[scope.select(selector)?].write_root(scope, writer);
             }
             Plan::Value(node, ty) => match scope.eval(node)? {
                 Value::Null => return Ok(false),

@@ -22,7 +22,7 @@ pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged, may_be_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
 pub(crate) use number::{Number, is_non_finite_word, non_finite_word};
-pub(crate) use problem::{Checked, Problem};
+pub(crate) use problem::{Checked, Problem, Problems};
 pub(crate) use serialize::to_json;
 pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use zone::{is_real_offset, time_zone};
@@ -184,7 +184,7 @@ impl<'a> Value<'a> {
 /// Refuses to go on once one record has taken all the working memory that it may.
 pub(crate) fn check_room(arena: &Bump, more: usize) -> Checked<()> {
     if arena.allocated_bytes().saturating_add(more) > limits::ARENA_BYTES {
-        return Err(Problem::new(format!(
+        return Err(Problem::too_large(format!(
             "it needs more than {} MiB of memory",
             limits::ARENA_BYTES / limits::MIB
         )));

@@ -1,5 +1,6 @@
 //! Values, templates and input files.
 
+mod bad_fields;
 mod bytes;
 mod cells;
 mod checks;

@@ -4,6 +4,12 @@ pub(crate) const MIB: usize = 1024 * 1024;
 
 /// One record of input.
 pub(crate) const RECORD_BYTES: usize = 16 * MIB;
+/// The messages, dead letters and skips that one record gives through `each`.
+pub(crate) const PARTS: usize = 100_000;
+/// The memory that they take together.
+pub(crate) const PARTS_BYTES: usize = 128 * MIB;
+/// The groups of one run or call, each of whose values is remembered.
+pub(crate) const GROUPS: usize = 5_000_000;
 /// One message body; RabbitMQ 3's default limit, which is higher than RabbitMQ 4's.
 pub(crate) const MESSAGE_BYTES: usize = 128 * MIB;
 /// The working memory of one record's templates, or of one decoded message.

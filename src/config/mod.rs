@@ -109,6 +109,14 @@ impl Config {
             .insert(key.to_owned(), pipeline.to_owned());
     }
 
+    /// The pipeline that a schema key must use, if one is named. A route may have no entry.
+    pub(crate) fn pipeline_of(&self, key: &str) -> Option<&str> {
+        match self.schemas.subjects.get(key) {
+            Some(subject) => subject.pipeline.as_deref(),
+            None => self.chosen_pipelines.get(key).map(String::as_str),
+        }
+    }
+
     /// Has `handler` called with each event of whatever is opened with this config.
     ///
     /// It runs on a thread of its own, so it can neither stall nor crash publishing. If it falls

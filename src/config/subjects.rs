@@ -20,8 +20,11 @@ use crate::support::names::excerpt;
 use crate::support::settings::parsed;
 
 /// The keys of a subject whose values are templates. The pipeline compiles them.
-pub(super) const TEMPLATE_KEYS: [&str; 5] = [
+pub(super) const TEMPLATE_KEYS: [&str; 8] = [
     "routing_key",
+    "message_id",
+    "type",
+    "app_id",
     "correlation_id",
     "priority",
     "expiration",

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
+use super::group::GroupLayout;
 use super::table::{NullStyle, Reading, Table};
 use super::typed::Typed;
 use crate::limits;
@@ -22,6 +23,7 @@ pub(crate) enum Layout {
     Json,
     Table(Table),
     Typed(Typed),
+    Group(Box<GroupLayout>),
     /// Only the start of a record that was too large to keep.
     Truncated,
     /// Text that is not the caller's record, for the reason given.
@@ -43,6 +45,7 @@ impl Layout {
             }
             Layout::Table(table) => table.parse(utf8(record)?, reading, arena),
             Layout::Typed(typed) => typed.parse(utf8(record)?, arena),
+            Layout::Group(group) => group.parse(reading, record, arena),
             Layout::Truncated => Err(Problem::new(format!(
                 "the record is larger than {} MiB",
                 limits::RECORD_BYTES / limits::MIB
@@ -54,7 +57,11 @@ impl Layout {
     /// Whether a record may be sent only if both readings give the same message.
     #[inline]
     pub fn has_two_readings(&self) -> bool {
-        matches!(self, Layout::Table(table) if matches!(table.null_style, NullStyle::Unclear))
+        match self {
+            Layout::Table(table) => matches!(table.null_style, NullStyle::Unclear),
+            Layout::Group(group) => group.rows.has_two_readings(),
+            _ => false,
+        }
     }
 
     /// Why a record is refused when its two readings differ.
@@ -70,6 +77,9 @@ impl Layout {
 
     /// The record as users see it: its own text, or for a typed record its fields as JSON.
     pub fn shown<'a>(&self, record: &'a [u8]) -> Cow<'a, str> {
+        if let Layout::Group(group) = self {
+            return group.shown(record);
+        }
         let text = String::from_utf8_lossy(record);
         let Layout::Typed(typed) = self else {
             return text;
@@ -86,6 +96,7 @@ impl Layout {
     pub fn columns(&self) -> Option<&[String]> {
         match self {
             Layout::Table(table) => Some(&table.names),
+            Layout::Group(group) => group.rows.columns(),
             _ => None,
         }
     }
@@ -97,6 +108,7 @@ impl Layout {
                 Lean::Neither
             }
             Layout::Typed(typed) if typed.is_sheet => Lean::Sheet,
+            Layout::Group(group) => group.rows.lean(),
             _ => Lean::Point,
         }
     }

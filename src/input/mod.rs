@@ -8,6 +8,7 @@
 //!   `first_rows` decides that, and `later_rows` checks the rest of the table against it.
 //! - `layout`, `table` and `escapes` turn the text of one record into a value.
 //! - `typed` is the form of a record whose values have kinds of their own.
+//! - `group` is the form of the rows that `group_by` makes one record of.
 
 mod buffer;
 mod columns;
@@ -15,6 +16,7 @@ mod detect;
 mod escapes;
 mod evidence;
 mod first_rows;
+mod group;
 mod header;
 mod later_rows;
 mod layout;
@@ -36,6 +38,7 @@ pub(crate) mod typed;
 
 pub use crate::value::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use columns::{Column, Columns};
+pub(crate) use group::GroupLayout;
 pub(crate) use layout::Layout;
 pub(crate) use pipe::Stopper;
 pub(crate) use reader::{Reader, Record, Step};

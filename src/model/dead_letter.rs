@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::call_properties::CallProperties;
+use super::part::Part;
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::model::message::Message;
@@ -202,6 +203,8 @@ pub(crate) struct FirstRun {
     pub layout: Layout,
     #[serde(skip_serializing_if = "CallProperties::is_empty")]
     pub call: CallProperties,
+    #[serde(skip_serializing_if = "Part::is_default")]
+    pub part: Part,
 }
 
 impl DeadLetter {

@@ -93,7 +93,7 @@ impl<W: Write> EnvelopeWriter<W> {
         let topic_and_headers = self.topic_and_headers.get(&message.route, |route| {
             encode_topic_and_headers(route.topic(), &route.headers)
         });
-        let id = (u128::from_be_bytes(message.id.0) >> 64) as u64;
+        let id = (u128::from_be_bytes(message.id().0) >> 64) as u64;
         let timestamp = message.time.unsigned_abs();
         write_envelope(
             &mut self.out,

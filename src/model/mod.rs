@@ -9,6 +9,7 @@ pub(crate) mod envelope;
 pub(crate) mod event;
 pub(crate) mod message;
 pub(crate) mod outcome;
+pub(crate) mod part;
 pub(crate) mod properties;
 pub(crate) mod trace;
 

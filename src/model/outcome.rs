@@ -107,6 +107,10 @@ pub enum Skip {
     Condition,
     /// The builder gave null.
     NoMessage,
+    /// The builder's `each` gave no items.
+    EmptyList,
+    /// The key's `route` gave no key.
+    NoRoute,
     /// The key, its subject, its version or a builder for that version is not configured.
     MissingConfig(Arc<str>),
 }
@@ -118,6 +122,8 @@ impl Skip {
             Skip::Disabled => "publishing is disabled (enabled: false)",
             Skip::Condition => "the builder's `when` is false",
             Skip::NoMessage => "the builder gave null",
+            Skip::EmptyList => "the builder's `each` gave no items",
+            Skip::NoRoute => "the route gave no key",
             Skip::MissingConfig(reason) => reason,
         }
     }
@@ -191,7 +197,8 @@ impl fmt::Display for Counts {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use = "a record that is not confirmed may need attention"]
 pub struct Report {
-    /// One for each record, in the order given.
+    /// One for each record, in the order given. Under `each` or `route` a record has one for each
+    /// of its parts, and under `group_by` there is one for each group.
     pub outcomes: Vec<Outcome>,
 }
 
@@ -199,5 +206,15 @@ impl Report {
     /// How many records ended in each outcome.
     pub fn counts(&self) -> Counts {
         self.outcomes.iter().collect()
+    }
+
+    /// The first of the outcomes that most need attention: dead, then held, then confirmed.
+    pub(crate) fn worst(&self) -> Option<&Outcome> {
+        self.outcomes.iter().min_by_key(|outcome| match outcome {
+            Outcome::Dead { .. } => 0,
+            Outcome::Held { .. } => 1,
+            Outcome::Confirmed { .. } => 2,
+            Outcome::Skipped(_) => 3,
+        })
     }
 }

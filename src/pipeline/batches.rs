@@ -7,6 +7,8 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::encoded::Encoded;
+use super::grouped_input::{Parking, RowRead};
+use super::groups::SeenGroups;
 use super::open_input::OpenInput;
 use super::resolve::Resolver;
 use super::source::Source;
@@ -26,8 +28,11 @@ const WRONG_FILE_FAILURES: u64 = 100;
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Batch {
-    /// What each record gave.
+    /// What each record gave. All the parts of one record are in one batch.
     pub records: Vec<Encoded>,
+    /// For each of those, the position in its input of the record that gave it, from 0. For a group
+    /// it is that of its first row.
+    pub positions: Vec<u64>,
     /// How many bytes of all the inputs have been read.
     pub bytes_read: u64,
     /// Whether a time with no zone has been read in the zone of the settings.
@@ -60,7 +65,11 @@ pub struct Batches {
     stopper: Stopper,
     /// Whether it was stopped before the end of its inputs.
     was_cut_short: bool,
-    /// The most records in one batch.
+    seen_groups: SeenGroups,
+    parking: Parking,
+    /// Whether an input whose first records all fail is taken for the wrong one.
+    pub(crate) refuses_wrong_file: bool,
+    /// A batch ends with the record that brings it to this many results.
     pub(crate) most_records: usize,
     /// This is false for a publisher, which needs the second core for sending.
     pub(super) may_use_second_core: bool,
@@ -85,6 +94,9 @@ impl Batches {
             pending_error: None,
             stopper: Stopper::default(),
             was_cut_short: false,
+            seen_groups: SeenGroups::default(),
+            parking: Parking::default(),
+            refuses_wrong_file: true,
             most_records: BATCH_RECORDS,
             may_use_second_core: false,
         }
@@ -92,13 +104,17 @@ impl Batches {
 
     /// Why every record will be skipped, when the config is the reason.
     pub fn skipping(&self) -> Option<&Skip> {
-        match &self.target {
-            Target::Skip(skip) => Some(skip),
-            Target::Ready(_) => None,
-        }
+        self.target.skip()
     }
 
-    /// The version of the subject that the records are encoded as, unless they will be skipped.
+    /// Whether each record gives exactly one result, as it does with no `each`, `group_by` or
+    /// `route`.
+    pub fn is_one_to_one(&self) -> bool {
+        !self.target.fans_out() && self.target.grouping().is_none()
+    }
+
+    /// The version of the subject that the records are encoded as, unless they will be skipped or
+    /// routed.
     pub fn version(&self) -> Option<u32> {
         Some(self.target.compiled()?.registered.version())
     }
@@ -109,6 +125,11 @@ impl Batches {
         self.stopper.clone()
     }
 
+    /// A handle on the rows of a group that is open while a pipe is waited for.
+    pub(crate) fn parking(&self) -> Parking {
+        self.parking.clone()
+    }
+
     pub(crate) fn was_cut_short(&self) -> bool {
         self.was_cut_short
     }
@@ -117,17 +138,18 @@ impl Batches {
         if let Some(error) = self.pending_error.take() {
             return Err(error);
         }
+        if self.inputs_opened == 0 && !self.stopper.is_stopped() {
+            self.check_files()?;
+        }
         if self.must_stop_now() {
             self.was_cut_short = true;
         }
         if self.was_cut_short {
             return Ok(None);
         }
-        if self.inputs_opened == 0 {
-            self.check_later_files()?;
-        }
-        if let Some(answer) = self.resolver.current(&self.key, &self.runtime) {
-            self.target = answer?;
+        // An input that is under way may have an open group, which an error must not drop.
+        if self.current.is_none() {
+            self.refresh_target()?;
         }
         let Some(mut input) = self.take_input()? else {
             return Ok(None);
@@ -141,6 +163,17 @@ impl Batches {
         Ok(Some(batch))
     }
 
+    /// A run that groups rows keeps the builder that it began with, so that no group is split.
+    fn refresh_target(&mut self) -> Result<()> {
+        if let Some(answer) = self.resolver.current(&self.key, &self.runtime) {
+            let latest = answer?;
+            if self.target.grouping().is_none() && latest.grouping().is_none() {
+                self.target = latest;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether a stop leaves something unread. A pipe is first drained of what has left it.
     fn must_stop_now(&self) -> bool {
         if !self.stopper.is_stopped() {
@@ -152,11 +185,20 @@ impl Batches {
         }
     }
 
-    /// Opens each file after the first, so that a bad header is found before anything is sent.
-    fn check_later_files(&self) -> Result<()> {
-        for source in self.waiting.iter().skip(1) {
-            if let Some(path) = source.input.path() {
-                self.open(Input::file(path)?.into())?;
+    /// Finds a bad header, or a group's value that comes back, before anything is sent.
+    fn check_files(&self) -> Result<()> {
+        let grouping = self.target.grouping();
+        let mut seen = SeenGroups::default();
+        // The first file's header is checked when it is opened to be read.
+        let passed_over = usize::from(grouping.is_none());
+        for source in self.waiting.iter().skip(passed_over) {
+            let Some(path) = source.input.path() else {
+                continue;
+            };
+            let mut file = self.open(Input::file(path)?.into())?;
+            if let Some(compiled) = grouping {
+                let checked = file.check_groups(&self.target, compiled, &mut seen);
+                checked.map_err(|cause| cause.in_input(&file.name))?;
             }
         }
         Ok(())
@@ -170,13 +212,16 @@ impl Batches {
         let Some(source) = self.waiting.pop_front() else {
             return Ok(None);
         };
+        let number = self.inputs_opened;
         self.inputs_opened += 1;
-        self.open(source.verified()?).map(Some)
+        let mut input = self.open(source.verified()?)?;
+        input.number = number;
+        Ok(Some(input))
     }
 
     fn open(&self, source: Source) -> Result<OpenInput> {
-        let compiled = self.target.compiled().map(Arc::as_ref);
-        OpenInput::open(source, compiled, &self.resolver.config.input, &self.stopper)
+        let settings = &self.resolver.config.input;
+        OpenInput::open(source, &self.target, settings, &self.stopper, &self.parking)
     }
 
     /// An error is kept for the next call, so that the records before it are not lost.
@@ -184,20 +229,35 @@ impl Batches {
         // Many inputs have a record or two, so the first batch starts small.
         let capacity = self.most_records.min(input.position as usize + 4);
         let mut batch = Batch {
-            input: self.inputs_opened - 1,
+            input: input.number,
             records: Vec::with_capacity(capacity),
+            positions: Vec::with_capacity(capacity),
             ..Batch::default()
         };
-        if let Err(cause) = self.fill(input, &mut batch) {
-            self.pending_error = Some(cause.in_input(&input.name));
+        let filled = self.refresh_target().and_then(|()| {
+            let filled = self.fill(input, &mut batch);
+            filled.map_err(|cause| cause.in_input(&input.name))
+        });
+        if let Err(cause) = filled {
+            self.pending_error = Some(cause);
+            if input.is_pipe {
+                input
+                    .take_open_rows(&self.target)
+                    .give_up(&mut batch.records);
+            }
         }
+        batch.positions.resize(batch.records.len(), input.position);
         batch.bytes_read = self.bytes_before + input.reader.position();
         batch.lines_passed_over += input.reader.take_passed_over();
         batch.zone_applied = input.conventions.zone_was_applied();
         // While every record has failed this may be the wrong file, and another run must find that
         // out again.
         let may_be_wrong_file = input.opening_failures.is_some() && !batch.ends_input;
-        batch.through = if may_be_wrong_file { 0 } else { input.position };
+        batch.through = if may_be_wrong_file {
+            0
+        } else {
+            input.first_open_position()
+        };
         batch
     }
 
@@ -207,7 +267,9 @@ impl Batches {
         while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
             match input.reader.next()? {
                 Step::Record(record) => {
-                    if input.position >= input.already_settled {
+                    if self.target.grouping().is_some() {
+                        self.add_row(input, record, began, batch)?;
+                    } else if input.position >= input.already_settled {
                         self.add_record(input, record, began, batch)?;
                     }
                     input.position += 1;
@@ -216,16 +278,14 @@ impl Batches {
                 // The records that are ready go out before any wait for more.
                 Step::Hungry if !batch.records.is_empty() => break,
                 Step::Hungry if self.stopper.is_stopped() && !input.can_finish_record() => {
-                    if let Some(compiled) = self.target.compiled() {
-                        batch
-                            .records
-                            .extend(input.give_up_record(&self.key, &compiled.pipeline));
+                    if input.is_pipe {
+                        input.give_up_rest(&self.target, &mut batch.records);
                     }
                     self.was_cut_short = true;
                     break;
                 }
                 Step::Hungry => {
-                    input.fill_buffer()?;
+                    input.fill_buffer(&self.target)?;
                     if self.may_use_second_core
                         && let Some(compiled) = self.target.compiled()
                     {
@@ -233,6 +293,8 @@ impl Batches {
                     }
                 }
                 Step::End => {
+                    input.ended = input.grouper.finish();
+                    self.add_ended_group(input, began, batch)?;
                     batch.ends_input = true;
                     break;
                 }
@@ -251,38 +313,52 @@ impl Batches {
         batch: &mut Batch,
     ) -> Result<()> {
         let may_be_blank_row = input.reader.may_be_blank_row(&record);
-        let mut encoded = match &self.target {
-            Target::Skip(skip) => Encoded::Skipped(skip.clone()),
-            Target::Ready(compiled) => {
-                input.encode(compiled, record, &self.key, &self.resolver.config.input)?
-            }
-        };
-        match &mut encoded {
-            Encoded::Invalid(_) if may_be_blank_row => {
-                batch.lines_passed_over += 1;
-                return Ok(());
-            }
-            Encoded::Invalid(_) => {
-                if let Some(count) = &mut input.opening_failures {
-                    *count += 1;
-                }
-            }
-            Encoded::Skipped(_) => input.opening_failures = None,
-            Encoded::Message(message) => {
-                input.opening_failures = None;
-                // A message's own time is when it was encoded, however old its `@now` is.
-                if input.is_now_fixed {
-                    message.time = began;
-                }
-            }
+        let start = batch.records.len();
+        match &self.target {
+            Target::Skip(skip) => batch.records.push(Encoded::Skipped(skip.clone())),
+            target => input.encode(target, record, &mut batch.records)?,
         }
-        batch.size += encoded.size();
-        batch.records.push(encoded);
+        if may_be_blank_row && batch.records[start..].iter().all(is_invalid) {
+            batch.records.truncate(start);
+            batch.lines_passed_over += 1;
+            return Ok(());
+        }
+        take_in(input, batch, input.position, began);
+        Ok(())
+    }
+
+    /// Every row is grouped again on a resume, so that the groups are those of the first run.
+    fn add_row(
+        &mut self,
+        input: &mut OpenInput,
+        record: Record,
+        began: i64,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Some(compiled) = self.target.grouping() else {
+            return Ok(());
+        };
+        let is_allowed =
+            match input.add_row(&self.target, compiled, record, &mut self.seen_groups)? {
+                RowRead::Blank => {
+                    batch.lines_passed_over += 1;
+                    return Ok(());
+                }
+                RowRead::Added(is_allowed) => is_allowed,
+            };
+        self.add_ended_group(input, began, batch)?;
+        is_allowed
+    }
+
+    fn add_ended_group(&self, input: &mut OpenInput, began: i64, batch: &mut Batch) -> Result<()> {
+        let position = input.first_open_position();
+        input.encode_ended(&self.target, &mut batch.records)?;
+        take_in(input, batch, position, began);
         Ok(())
     }
 
     fn refuse_wrong_file(&self, input: &OpenInput) -> Result<()> {
-        if input.opening_failures == Some(WRONG_FILE_FAILURES) {
+        if self.refuses_wrong_file && input.opening_failures == Some(WRONG_FILE_FAILURES) {
             return Err(error!(
                 Input,
                 "its first {WRONG_FILE_FAILURES} records all failed, \
@@ -292,6 +368,34 @@ impl Batches {
         }
         Ok(())
     }
+}
+
+/// Accounts for the results that the record at `position` has just added to the batch.
+#[inline]
+fn take_in(input: &mut OpenInput, batch: &mut Batch, position: u64, began: i64) {
+    let parts = &mut batch.records[batch.positions.len()..];
+    if let Some(count) = &mut input.opening_failures
+        && !parts.is_empty()
+    {
+        *count += 1;
+    }
+    for part in parts {
+        if !is_invalid(part) {
+            input.opening_failures = None;
+        }
+        // A message's own time is when it was encoded, however old its `@now` is.
+        if let Encoded::Message(message) = part
+            && input.is_now_fixed
+        {
+            message.time = began;
+        }
+        batch.size += part.size();
+        batch.positions.push(position);
+    }
+}
+
+fn is_invalid(part: &Encoded) -> bool {
+    matches!(part, Encoded::Invalid(_))
 }
 
 impl Iterator for Batches {

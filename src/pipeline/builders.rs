@@ -1,21 +1,27 @@
-//! The pipeline files: for each schema key, a builder for each version of its schema.
+//! The pipeline files: for each schema key, a builder for each version of its schema, or a route.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::routing::Routing;
+use super::shape::Shape;
 use crate::config::{
     Config, Expander, FileKind, FilesRead, Section, Yaml, check_keys, process_variable,
 };
 use crate::error::{Result, error};
 use crate::support::names;
-use crate::template::Node;
+use crate::template::{Node, Sight};
 
 const VERSION_PREFIX: &str = "avro_schema_version_";
 const ANY_VERSION: &str = "any_version";
+const ROUTE_KEYS: [&str; 2] = ["route", "tests"];
 const PIPELINE_FILE: FileKind = FileKind {
-    is_own: |_, entry| holds_builders(entry),
-    is_complete: |map| map.entries().any(|(_, entry)| holds_builders(entry)),
+    is_own: |_, entry| holds_builders(entry) || is_route(entry),
+    is_complete: |map| {
+        map.entries()
+            .any(|(_, entry)| holds_builders(entry) || is_route(entry))
+    },
 };
 
 /// The templates for one version of one schema key.
@@ -23,6 +29,7 @@ const PIPELINE_FILE: FileKind = FileKind {
 pub(crate) struct Builder {
     /// Its file and key path.
     pub place: String,
+    pub shape: Shape,
     pub when: Option<Node>,
     pub fields: Node,
     pub tests: Yaml,
@@ -35,6 +42,8 @@ pub(crate) struct Builders {
     pub key: String,
     /// `any_version` is under `None`.
     pub by_version: BTreeMap<Option<u32>, Builder>,
+    /// A key with a route has no builder of its own.
+    pub routing: Option<Routing>,
 }
 
 impl Builders {
@@ -130,6 +139,29 @@ impl Pipelines {
         Ok(found.pop())
     }
 
+    /// The keys that have a route in some pipeline.
+    pub fn route_keys(&self) -> impl Iterator<Item = &str> {
+        let routes = self.all.iter().filter(|entry| entry.routing.is_some());
+        routes.map(|entry| entry.key.as_str())
+    }
+
+    /// All that a subject's templates may read with any of the key's builders.
+    pub fn widest_sight(&self, key: &str) -> Sight {
+        let mut entries = self.all.iter().filter(|entry| entry.key == key).peekable();
+        // A key with no builder is skipped, whatever its subject reads.
+        let has_none = entries.peek().is_none();
+        let mut widest = Sight {
+            has_item: has_none,
+            has_rows: has_none,
+        };
+        for builder in entries.flat_map(|entry| entry.by_version.values()) {
+            let sight = builder.shape.sight();
+            widest.has_item |= sight.has_item;
+            widest.has_rows |= sight.has_rows;
+        }
+        widest
+    }
+
     fn check_exists(&self, name: &str) -> Result<()> {
         if self.names.iter().any(|known| known == name) {
             return Ok(());
@@ -221,21 +253,46 @@ fn parse(
         if !is_schema_key(entry.yaml) {
             continue;
         }
-        let mut by_version = BTreeMap::new();
-        for (builder_name, section) in entry.entries()? {
-            let version = builder_version(builder_name, &section)?;
-            if let Some(section) = section.given() {
-                by_version.insert(version, Builder::read(&pipeline.place, section, &expander)?);
-            }
-        }
-        let key = expander.text(key).map_err(|cause| entry.error(cause))?;
-        all.push(Builders {
+        let mut builders = Builders {
             pipeline: name.to_owned(),
-            key,
-            by_version,
-        });
+            key: expander.text(key).map_err(|cause| entry.error(cause))?,
+            by_version: BTreeMap::new(),
+            routing: None,
+        };
+        if is_route(entry.yaml) {
+            builders.routing = Some(read_routing(&pipeline.place, &entry, &expander)?);
+        } else {
+            builders.by_version = read_builders(&pipeline.place, &entry, &expander)?;
+        }
+        all.push(builders);
     }
     Ok(all)
+}
+
+fn read_builders(
+    file: &str,
+    entry: &Section<'_>,
+    expander: &Expander<'_>,
+) -> Result<BTreeMap<Option<u32>, Builder>> {
+    let mut by_version = BTreeMap::new();
+    for (name, section) in entry.entries()? {
+        let version = builder_version(name, &section)?;
+        if let Some(section) = section.given() {
+            by_version.insert(version, Builder::read(file, section, expander)?);
+        }
+    }
+    Ok(by_version)
+}
+
+fn read_routing(file: &str, entry: &Section<'_>, expander: &Expander<'_>) -> Result<Routing> {
+    if holds_builders(entry.yaml) {
+        return Err(entry.error("a key has builders or a `route`, not both"));
+    }
+    entry.check_keys(&ROUTE_KEYS)?;
+    let route = expanded(entry, "route", expander)?.unwrap_or_default();
+    let place = format!("{file}: {}", entry.path);
+    let tests = entry.at("tests").yaml.clone();
+    Routing::compile(place, &entry.child("route", &route), tests)
 }
 
 /// The version that a builder's name gives, or `None` for `any_version`.
@@ -253,20 +310,46 @@ fn builder_version(name: &str, section: &Section<'_>) -> Result<Option<u32>> {
 
 impl Builder {
     fn read(file: &str, section: Section<'_>, expander: &Expander<'_>) -> Result<Builder> {
-        let section = section.with_keys(&["when", "fields", "tests"])?;
+        let section = section.with_keys(&["each", "group_by", "when", "fields", "tests"])?;
+        let shape = read_shape(&section, expander)?;
+        let sight = shape.sight();
         let mut when = None;
         if let Some(yaml) = expanded(&section, "when", expander)? {
-            when = Some(Node::condition(&section.child("when", &yaml))?);
+            when = Some(sight.condition(&section.child("when", &yaml))?);
         }
         let Some(fields) = expanded(&section, "fields", expander)? else {
             return Err(section.error("a builder needs `fields`"));
         };
         Ok(Builder {
             place: format!("{file}: {}", section.path),
+            shape,
             when,
-            fields: Node::compile(&section.child("fields", &fields))?,
+            fields: sight.compile(&section.child("fields", &fields))?,
             tests: section.at("tests").yaml.clone(),
         })
+    }
+}
+
+fn read_shape(builder: &Section<'_>, expander: &Expander<'_>) -> Result<Shape> {
+    // A constant here is an expression that has lost its braces.
+    let read = |key: &str, example: &str| {
+        let Some(yaml) = expanded(builder, key, expander)? else {
+            return Ok(None);
+        };
+        let section = builder.child(key, &yaml);
+        let template = Sight::default().compile(&section)?;
+        if template.is_constant() && !matches!(template, Node::List(_) if key == "each") {
+            return Err(section.expected(&format!("an expression, such as {example}")));
+        }
+        Ok(Some(template))
+    };
+    let each = read("each", r#""{{lines}}""#)?;
+    let group_by = read("group_by", r#""{{plate}}""#)?;
+    match (each, group_by) {
+        (None, None) => Ok(Shape::Single),
+        (Some(list), None) => Ok(Shape::Each(list)),
+        (None, Some(value)) => Ok(Shape::Group(value)),
+        (Some(_), Some(_)) => Err(builder.error("a builder has `each` or `group_by`, not both")),
     }
 }
 
@@ -286,12 +369,25 @@ fn holds_builders(entry: &Yaml) -> bool {
         .any(|(name, _)| name.starts_with(VERSION_PREFIX) || name == ANY_VERSION)
 }
 
+/// `route` may also be the name of a schema key in an environment's section, or of a field in a map
+/// that only holds an anchor.
+fn is_route(entry: &Yaml) -> bool {
+    let Some(route) = entry.get("route") else {
+        return false;
+    };
+    if holds_builders(route) || is_route(route) {
+        return false;
+    }
+    let has_only_its_keys = entry.entries().all(|(key, _)| ROUTE_KEYS.contains(&key));
+    has_only_its_keys || route.get("$match").is_some()
+}
+
 /// A builder with a misspelt name is known by its `fields`, so that the name is reported.
 fn is_schema_key(entry: &Yaml) -> bool {
     let has_fields = entry
         .entries()
         .any(|(_, inner)| inner.get("fields").is_some());
-    holds_builders(entry) || has_fields
+    holds_builders(entry) || is_route(entry) || has_fields
 }
 
 /// Whether a field is written anywhere as Traction's Ruby publisher writes it.

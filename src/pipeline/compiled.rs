@@ -1,5 +1,6 @@
 //! One builder, compiled against one schema: it turns a record into a message.
 
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use bumpalo::Bump;
@@ -7,15 +8,19 @@ use bumpalo::Bump;
 use super::builders::Builder;
 use super::encoded::Encoded;
 use super::properties::Properties;
+use super::shape::{Shape, group_value};
 use crate::avro::{Frame, Framing, Writer};
+use crate::config::{Config, Subject};
 use crate::error::{Error, Result, error};
-use crate::input::{Layout, Reading};
+use crate::input::{Columns, Layout, Reading};
 use crate::limits;
-use crate::model::dead_letter::Stage;
+use crate::model::dead_letter::{FirstRun, Stage};
 use crate::model::message::{Message, Route};
 use crate::model::outcome::Skip;
 use crate::registry::Registered;
-use crate::template::{Node, Plan, RecordKeys, Scope, Stamp};
+use crate::support::message_id::MessageId;
+use crate::support::names::excerpt;
+use crate::template::{Node, Plan, RecordKeys, Scope, Sight, Stamp};
 use crate::value::{Checked, Context, Conventions, InputSettings, Problem, Value};
 
 #[derive(Debug)]
@@ -24,6 +29,9 @@ pub(crate) struct Compiled {
     pub record_keys: RecordKeys,
     pub registered: Arc<Registered>,
     pub frame: Frame,
+    pub(super) shape: Shape,
+    /// The keys that lead to the list of `each`, if no item's message depends on the other items.
+    pub(super) list_path: Option<Vec<String>>,
     frame_bytes: Vec<u8>,
     when: Option<Node>,
     plan: Plan,
@@ -36,24 +44,43 @@ pub(crate) struct Compiled {
 pub(super) struct KeySettings<'a> {
     pub pipeline: &'a str,
     pub subject: &'a str,
-    pub framing: Framing,
-    pub properties: &'a Properties,
-    pub input: &'a InputSettings,
+    pub key: &'a str,
+    pub entry: &'a Subject,
+    pub config: &'a Config,
 }
 
 /// Why a record gave no message.
+#[derive(Clone)]
 pub(super) struct Failure {
     pub stage: Stage,
     pub problem: Problem,
 }
 
+impl Failure {
+    pub fn read(problem: Problem) -> Failure {
+        Failure {
+            stage: Stage::Read,
+            problem,
+        }
+    }
+
+    pub fn encode(problem: Problem) -> Failure {
+        Failure {
+            stage: Stage::Encode,
+            problem,
+        }
+    }
+}
+
 /// The memory that is reused from one record to the next.
 #[derive(Default)]
-pub(crate) struct Scratch {
-    arena: Bump,
+pub(super) struct Scratch {
+    pub arena: Bump,
     /// The next body is likely to be about this long too.
-    last_body_size: usize,
+    last_body_size: Cell<usize>,
     own_base_route: Option<Arc<Route>>,
+    /// How the last dead record was read, which the next can usually share.
+    pub last_first_run: RefCell<Option<Arc<FirstRun>>>,
 }
 
 impl Scratch {
@@ -67,7 +94,7 @@ impl Scratch {
     }
 
     #[inline]
-    fn reset(&mut self) {
+    pub fn reset(&mut self) {
         self.arena.reset();
         // The memory that one huge record took would otherwise count against every later one.
         if self.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
@@ -78,7 +105,8 @@ impl Scratch {
     /// A buffer with room for a body that is a little longer than the last.
     #[inline]
     fn new_body(&self) -> Vec<u8> {
-        Vec::with_capacity(self.last_body_size + self.last_body_size / 8 + 32)
+        let last = self.last_body_size.get();
+        Vec::with_capacity(last + last / 8 + 32)
     }
 }
 
@@ -88,37 +116,50 @@ impl Compiled {
         registered: Arc<Registered>,
         settings: &KeySettings<'_>,
     ) -> Result<Compiled> {
+        let sight = builder.shape.sight();
+        let properties = Properties::compile(settings.config, settings.key, settings.entry, sight)?;
+        let mut templates = vec![&builder.fields];
+        templates.extend(&builder.when);
+        templates.extend(properties.templates());
         let mut record_keys = RecordKeys::default();
-        record_keys.add(&builder.fields);
-        if let Some(condition) = &builder.when {
-            record_keys.add(condition);
+        if let Shape::Each(template) | Shape::Group(template) = &builder.shape {
+            record_keys.add(template, Sight::default());
         }
-        for template in settings.properties.templates() {
-            record_keys.add(template);
+        for template in &templates {
+            record_keys.add(template, sight);
         }
+        let list_path = match &builder.shape {
+            Shape::Each(list) => list.record_path().filter(|path| {
+                !templates
+                    .iter()
+                    .any(|template| template.reads_other_items(path))
+            }),
+            Shape::Single | Shape::Group(_) => None,
+        };
 
         // A template's constants have a decimal point, whatever mark the input has.
         let for_constants = InputSettings {
             decimal_mark: None,
-            ..settings.input.clone()
+            ..settings.config.input.clone()
         };
         let conventions = Conventions::alone(&for_constants)?;
         let schema = &registered.schema;
         let version = registered.version();
-        let plan = Plan::compile(
-            &builder.fields,
-            schema,
-            &conventions,
-            &mut record_keys.columns,
-        )
-        .map_err(|mistakes| does_not_fit(builder, settings.subject, version, &mistakes))?;
+        // An item that is passed through says nothing about the columns of its record.
+        let columns = if sight.has_item {
+            &mut Columns::default()
+        } else {
+            &mut record_keys.columns
+        };
+        let plan = Plan::compile(&builder.fields, schema, &conventions, columns)
+            .map_err(|mistakes| does_not_fit(builder, settings.subject, version, &mistakes))?;
 
-        let frame = match settings.framing {
+        let framing = settings.entry.framing;
+        let frame = match framing {
             Framing::Confluent => Frame::Id(registered.id()),
             Framing::SingleObject => Frame::Fingerprint(schema.fingerprint),
         };
-        let made_up_id =
-            settings.framing == Framing::Confluent && registered.bundle.entry.id.is_none();
+        let made_up_id = framing == Framing::Confluent && registered.bundle.entry.id.is_none();
         Ok(Compiled {
             pipeline: settings.pipeline.to_owned(),
             record_keys,
@@ -127,10 +168,10 @@ impl Compiled {
             frame_bytes: frame.bytes(),
             when: builder.when.clone(),
             plan,
-            properties: settings.properties.clone(),
-            base_route: settings
-                .properties
-                .base_route(settings.subject, version, made_up_id),
+            shape: builder.shape.clone(),
+            list_path,
+            base_route: properties.base_route(settings.subject, version, made_up_id),
+            properties,
         })
     }
 
@@ -138,74 +179,78 @@ impl Compiled {
         self.base_route.made_up_id
     }
 
-    /// Reads a record's text and encodes it. The result is never [`Encoded::Invalid`].
-    #[inline]
-    pub(super) fn encode(
-        &self,
-        text: &[u8],
-        layout: &Layout,
-        stamp: &Stamp,
-        conventions: &Conventions,
-        scratch: &mut Scratch,
-    ) -> Result<Encoded, Failure> {
-        let first = self.encode_reading(text, layout, Reading::First, stamp, conventions, scratch);
-        if !layout.has_two_readings() {
-            return first;
-        }
-        // A table that does not show how it writes null is refused only where that matters.
-        let stamp = Stamp::new(stamp.id, stamp.now);
-        let second =
-            self.encode_reading(text, layout, Reading::Second, &stamp, conventions, scratch);
-        match (&first, &second) {
-            (Ok(Encoded::Message(one)), Ok(Encoded::Message(other))) if one == other => first,
-            (Ok(Encoded::Skipped(_)), Ok(Encoded::Skipped(_))) | (Err(_), Err(_)) => first,
-            _ => Err(Failure {
-                stage: Stage::Read,
-                problem: layout.two_readings_problem(text),
-            }),
-        }
+    /// Its schema key.
+    pub(super) fn key(&self) -> &str {
+        &self.base_route.key
     }
 
-    #[inline]
-    fn encode_reading(
+    /// The value by which a row is grouped. The builder must have `group_by`.
+    pub(super) fn group_value(
         &self,
         text: &[u8],
         layout: &Layout,
-        reading: Reading,
-        stamp: &Stamp,
         conventions: &Conventions,
         scratch: &mut Scratch,
-    ) -> Result<Encoded, Failure> {
+    ) -> Result<String, Failure> {
+        let Shape::Group(group_by) = &self.shape else {
+            return Ok(String::new());
+        };
         scratch.reset();
         let arena = &scratch.arena;
-        let record = layout
-            .parse_as(reading, text, arena)
-            .map_err(|problem| Failure {
-                stage: Stage::Read,
-                problem,
-            })?;
-        let encoded = self
-            .encode_value(record, Context { arena, conventions }, stamp, scratch)
-            .map_err(|problem| Failure {
-                stage: Stage::Encode,
-                problem,
-            })?;
-        if let Encoded::Message(message) = &encoded {
-            scratch.last_body_size = message.body.len().min(limits::MIB);
-        }
-        Ok(encoded)
+        let row = layout.parse_as(Reading::First, text, arena);
+        let stamp = Stamp::new(MessageId::NIL, 0);
+        let context = Context { arena, conventions };
+        let scope = Scope::new(
+            row.map_err(Failure::read)?,
+            context,
+            &self.record_keys,
+            &stamp,
+        );
+        group_value(&scope, group_by).map_err(Failure::encode)
     }
 
-    /// Encodes a record that has been read. The result is never [`Encoded::Invalid`].
-    #[inline]
-    pub fn encode_value<'a>(
+    /// The scope of a group, which is a list of rows with one group value.
+    pub(super) fn group_scope<'a, 's>(
         &'a self,
-        record: Value<'a>,
+        group_by: &'a Node,
+        group: Value<'a>,
         context: Context<'a>,
-        stamp: &Stamp,
+        stamp: &'s Stamp,
+    ) -> Checked<Scope<'a, 's>> {
+        // A lone row is refused, since its caller may be about to send the next of the same group.
+        let Value::List(rows @ [first, ..]) = group else {
+            return Err(Problem::expected(
+                "a list of all the rows of one group",
+                group,
+            ));
+        };
+        let scope_of = |row: Value<'a>| Scope::new(row, context, &self.record_keys, stamp);
+        let mut first_value = None;
+        for (index, row) in rows.iter().enumerate() {
+            let in_row =
+                |problem| Problem::within(&format!("row {} of the group", index + 1), problem);
+            let value = group_value(&scope_of(*row), group_by).map_err(in_row)?;
+            let expected = first_value.get_or_insert_with(|| value.clone());
+            if value != *expected {
+                return Err(in_row(Problem::new(format!(
+                    "`group_by` gives {}, and for the first row it gives {}",
+                    excerpt(&value),
+                    excerpt(expected)
+                ))));
+            }
+        }
+        Ok(scope_of(*first).with_rows(rows))
+    }
+
+    /// Builds the message of a record, an item or a group. The result is never
+    /// [`Encoded::Invalid`]. `is_id_chosen` says that the caller gave the id.
+    #[inline]
+    pub(super) fn build<'a>(
+        &'a self,
+        scope: &Scope<'a, '_>,
+        is_id_chosen: bool,
         scratch: &Scratch,
     ) -> Checked<Encoded> {
-        let scope = Scope::new(record, context, &self.record_keys, stamp);
         if let Some(condition) = &self.when {
             let holds = scope
                 .holds(condition)
@@ -214,11 +259,14 @@ impl Compiled {
                 return Ok(Encoded::Skipped(Skip::Condition));
             }
         }
+        if !is_id_chosen {
+            self.properties.name_message(scope)?;
+        }
 
         let schema = &self.registered.schema;
-        let mut writer = Writer::new(schema, context, scratch.new_body());
+        let mut writer = Writer::new(schema, scope.context, scratch.new_body());
         writer.out.extend_from_slice(&self.frame_bytes);
-        let has_message = self.plan.write(&scope, &mut writer)?;
+        let has_message = self.plan.write(scope, &mut writer)?;
         if !has_message {
             return Ok(Encoded::Skipped(Skip::NoMessage));
         }
@@ -230,10 +278,11 @@ impl Compiled {
         }
 
         let base_route = scratch.own_base_route.as_ref().unwrap_or(&self.base_route);
-        let route = self.properties.route(base_route, &scope)?;
+        let route = self.properties.route(base_route, scope)?;
+        scratch.last_body_size.set(body.len().min(limits::MIB));
         Ok(Encoded::Message(Message {
-            id: stamp.id,
-            time: stamp.now,
+            id: scope.stamp.id(),
+            time: scope.stamp.now,
             route,
             body,
         }))

@@ -4,19 +4,25 @@
 //! builders. [`Encoder`] turns records into messages with them, and needs no broker.
 
 // `builders` loads the pipelines. For a schema key, `resolve` and `choice` pick a version and a
-// builder, and `compiled` holds the result. `record_encoder` encodes single records with that, and
-// `batches` encodes whole inputs.
+// builder, and `compiled` holds the result. For a route, `routing` does that for each key that it
+// leads to. `parts` turns one record into its results, and `groups` makes one record of several
+// rows. `record_encoder` encodes single records with those, and `batches` encodes whole inputs.
 
 mod batches;
 pub(crate) mod builders;
 pub(crate) mod choice;
 pub(crate) mod compiled;
 mod encoded;
+mod grouped_input;
+mod groups;
 mod open_input;
+mod parts;
 mod properties;
 mod record_encoder;
 pub(crate) mod resolve;
+pub(crate) mod routing;
 mod second_core;
+pub(crate) mod shape;
 mod skip_log;
 mod source;
 mod target;
@@ -29,13 +35,14 @@ use serde::Serialize;
 pub use batches::{Batch, Batches};
 pub use choice::PassedOver;
 pub use encoded::Encoded;
-pub(crate) use record_encoder::RecordEncoder;
+pub(crate) use grouped_input::Parking;
+pub(crate) use record_encoder::{RecordEncoder, Sequence};
 pub(crate) use resolve::{Mode, Resolver};
 pub(crate) use source::Source;
 pub(crate) use target::Target;
 
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::input::Input;
 use crate::support::message_id::MessageId;
 
@@ -67,8 +74,26 @@ impl Encoder {
         self.0.passed_over(key)
     }
 
-    /// Encodes one record.
+    /// Encodes one record. It is an error if `each` or `route` gives it several parts, which
+    /// [`encode_parts`](Encoder::encode_parts) returns.
     pub async fn encode<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Encoded> {
+        match <[Encoded; 1]>::try_from(self.encode_parts(key, record).await?) {
+            Ok([only]) => Ok(only),
+            Err(parts) => Err(error!(
+                Input,
+                "the record has {} parts under {key}; use encode_parts",
+                parts.len()
+            )),
+        }
+    }
+
+    /// Encodes one record, with a result for each item of its `each` and each key of its `route`.
+    /// Under `group_by`, the record is the list of one group's rows.
+    pub async fn encode_parts<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        record: &T,
+    ) -> Result<Vec<Encoded>> {
         let mut encoder = self.0.record_encoder(key).await?;
         Ok(encoder.encode(record, MessageId::random()))
     }

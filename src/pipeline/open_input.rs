@@ -7,15 +7,19 @@ use std::sync::Arc;
 
 use super::compiled::{Compiled, Failure, Scratch};
 use super::encoded::Encoded;
+use super::grouped_input::Parking;
+use super::groups::{Group, Grouper, Row};
+use super::parts::{RecordText, is_unreadable};
 use super::second_core::{JobSettings, SecondCore};
+use super::shape::Shape;
 use super::source::Source;
+use super::target::Target;
 use crate::error::{Error, Result, error};
 use crate::input::{Columns, Layout, Reader, Record, Step, Stopper};
 use crate::limits;
-use crate::model::dead_letter::{DeadLetter, FirstRun, Payload, Stage};
+use crate::model::part::Part;
 use crate::support::message_id::MessageId;
-use crate::template::Stamp;
-use crate::value::{Conventions, Guess, InputSettings, Moment};
+use crate::value::{Conventions, Guess, InputSettings, Moment, Problem};
 
 /// A second core saves a quarter of the time and costs a quarter more CPU, so it is used only for a
 /// file that takes long enough to be waited for.
@@ -23,6 +27,8 @@ const LARGE_FILE_BYTES: u64 = 256 * limits::MIB as u64;
 
 pub(super) struct OpenInput {
     pub name: String,
+    /// Its position among the inputs.
+    pub number: usize,
     pub reader: Reader,
     pub conventions: Conventions,
     /// The position of the next record, from 0.
@@ -35,37 +41,49 @@ pub(super) struct OpenInput {
     pub is_now_fixed: bool,
     pub is_pipe: bool,
     /// `@now`. The records of a batch share it, as do those that two cores encode side by side.
-    now: i64,
+    pub now: i64,
     /// Each record's message id is drawn from this and its position.
-    seed: MessageId,
-    scratch: Scratch,
-    /// How the last dead record was read, which the next can usually share.
-    first_run: Option<Arc<FirstRun>>,
-    stopper: Stopper,
+    pub seed: MessageId,
+    pub settings: InputSettings,
+    pub scratch: Scratch,
+    pub stopper: Stopper,
+    /// Under `group_by`, the rows of the group that has not ended. Positions then count rows.
+    pub grouper: Grouper,
+    /// The group that has ended and has no result yet.
+    pub ended: Option<Group>,
+    pub parking: Parking,
     /// Whether it is large enough for a second core, and none has been tried yet.
     wants_second_core: bool,
     second_core: Option<SecondCore>,
 }
 
+/// What becomes of a record in which a value has two readings, if it does not end the run.
+pub(super) enum Undecided {
+    /// The input has now been surveyed.
+    TryAgain,
+    Dead,
+}
+
 impl OpenInput {
-    /// There is no `compiled` if the records will be skipped.
     pub fn open(
         source: Source,
-        compiled: Option<&Compiled>,
+        target: &Target,
         settings: &InputSettings,
         stopper: &Stopper,
+        parking: &Parking,
     ) -> Result<OpenInput> {
         let name = source.input.name.clone();
         let seed = source.input.seed;
         let size = source.input.size();
-        let columns = match compiled {
-            Some(compiled) => &compiled.record_keys.columns,
+        let columns = match target.columns() {
+            Some(columns) => columns,
             None => &Columns::default(),
         };
         let reader = Reader::open(source.input, settings, columns, stopper)
             .map_err(|cause| cause.in_input(&name))?;
         let mut input = OpenInput {
             name,
+            number: 0,
             conventions: Conventions::new(settings, reader.layout().lean())?,
             reader,
             position: 0,
@@ -75,18 +93,19 @@ impl OpenInput {
             is_pipe: size.is_none(),
             now: source.now.unwrap_or_else(Moment::now_micros),
             seed,
+            settings: settings.clone(),
             scratch: Scratch::default(),
-            first_run: None,
             stopper: stopper.clone(),
+            grouper: Grouper::default(),
+            ended: None,
+            parking: parking.clone(),
             wants_second_core: size.is_some_and(|size| size >= LARGE_FILE_BYTES),
             second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
-        if let Some(compiled) = compiled
-            && !input.is_pipe
-        {
+        if target.skip().is_none() && !input.is_pipe {
             input
-                .survey(compiled, None)
+                .survey(target, None)
                 .map_err(|cause| cause.in_input(&input.name))?;
         }
         Ok(input)
@@ -101,10 +120,26 @@ impl OpenInput {
     }
 
     /// Waits for more of the input.
-    pub fn fill_buffer(&mut self) -> Result<()> {
-        self.reader.fill()?;
+    pub fn fill_buffer(&mut self, target: &Target) -> Result<()> {
+        self.wait_for_more(target)?;
         self.refresh_now();
         Ok(())
+    }
+
+    fn wait_for_more(&mut self, target: &Target) -> Result<()> {
+        if self.is_pipe && target.grouping().is_some() {
+            self.fill_with_rows_parked(target)
+        } else {
+            self.reader.fill()
+        }
+    }
+
+    /// The position of the first record or row that has no result yet.
+    pub fn first_open_position(&self) -> u64 {
+        match &self.ended {
+            Some(group) => group.position,
+            None => self.grouper.first_open_position().unwrap_or(self.position),
+        }
     }
 
     fn refresh_now(&mut self) {
@@ -115,6 +150,9 @@ impl OpenInput {
 
     /// If the input is large, gives a second core its half of what was just read.
     pub fn share_with_second_core(&mut self, compiled: &Arc<Compiled>) {
+        if !matches!(compiled.shape, Shape::Single) {
+            return;
+        }
         if self.wants_second_core && !self.conventions.needs_survey() {
             self.second_core = SecondCore::start();
         }
@@ -130,80 +168,84 @@ impl OpenInput {
         }
     }
 
-    /// Encodes the record at `position`. A bad record gives a dead letter. It is an error only if
-    /// the input cannot be read any further, as when a value has two readings.
+    /// Appends the parts of the record at `position`. A bad one is a dead letter. It is an error,
+    /// with nothing appended, only if the input cannot be read any further, as when a value has two
+    /// readings.
     #[inline]
     pub fn encode(
         &mut self,
-        compiled: &Arc<Compiled>,
+        target: &Target,
         mut record: Record,
-        key: &str,
-        settings: &InputSettings,
-    ) -> Result<Encoded> {
+        out: &mut Vec<Encoded>,
+    ) -> Result<()> {
         if let Some(second_core) = &mut self.second_core
+            && let Some(compiled) = target.compiled()
             && let Some(encoded) =
                 second_core.take_result(self.position, compiled, &self.conventions)
         {
-            return Ok(encoded);
+            out.push(encoded);
+            return Ok(());
         }
-        let id = self.seed.nth(self.position);
-        let failure = loop {
-            match self.try_encode(compiled, &record, id) {
-                Ok(encoded) => return Ok(encoded),
-                Err(failure)
-                    if failure.problem.is_undecided() && self.conventions.needs_survey() =>
-                {
-                    let surveyed = self.survey(compiled, Some(&mut record));
-                    if !self.is_draining_pipe() {
-                        surveyed?;
-                    }
-                }
-                Err(failure) => break failure,
+        let start = out.len();
+        let line = record.line;
+        while let Some(problem) = self.try_encode(target, &record, out) {
+            let parts = out.split_off(start);
+            if let Undecided::Dead = self.decide(target, &problem, line, Some(&mut record))? {
+                out.extend(parts);
+                break;
             }
-        };
-        if failure.problem.is_undecided() && !self.is_draining_pipe() {
-            return Err(undecided_error(&failure, &record));
         }
-        if failure.stage == Stage::Read {
-            self.reader.check_syntax(&record)?;
+        if is_unreadable(&out[start..])
+            && let Err(cause) = self.reader.check_syntax(&record)
+        {
+            out.truncate(start);
+            return Err(cause);
         }
-        let payload = self.payload(&record, &compiled.pipeline, settings);
-        let letter = DeadLetter::of_record(id, key, failure.stage, &failure.problem, payload);
-        Ok(self.invalid(letter, record.line))
+        set_source(&mut out[start..], || format!("{} line {line}", self.name));
+        Ok(())
     }
 
+    /// Returns the problem of any value that has two readings.
     #[inline]
     fn try_encode(
         &mut self,
-        compiled: &Compiled,
+        target: &Target,
         record: &Record,
-        id: MessageId,
-    ) -> Result<Encoded, Failure> {
+        out: &mut Vec<Encoded>,
+    ) -> Option<Problem> {
         let (text, layout) = self.reader.get(record);
-        let stamp = Stamp::new(id, self.now);
-        compiled.encode(text, layout, &stamp, &self.conventions, &mut self.scratch)
-    }
-
-    /// A dead record's text, with what a retry needs in order to read it in the same way.
-    fn payload(&mut self, record: &Record, pipeline: &str, settings: &InputSettings) -> Payload {
-        let (text, layout) = self.reader.get(record);
-        let input = self.conventions.decided(settings);
-        let first_run = match &self.first_run {
-            Some(last) if last.input == input && last.layout == *layout => Arc::clone(last),
-            _ => Arc::new(FirstRun {
-                pipeline: pipeline.to_owned(),
-                input,
-                layout: layout.clone(),
-                ..FirstRun::default()
-            }),
+        let record = RecordText {
+            text,
+            layout,
+            id: self.seed.nth(self.position),
+            now: self.now,
+            part: &Part::default(),
+            conventions: &self.conventions,
+            settings: &self.settings,
         };
-        self.first_run = Some(Arc::clone(&first_run));
-        Payload::Record(text.to_vec(), first_run)
+        record.encode(target, &mut self.scratch, out)
     }
 
-    fn invalid(&self, mut letter: DeadLetter, line: u64) -> Encoded {
-        letter.source = Some(format!("{} line {line}", self.name));
-        Encoded::Invalid(Box::new(letter))
+    /// Deals with a value that has two readings. It is an error if the survey has not settled it.
+    #[cold]
+    pub fn decide(
+        &mut self,
+        target: &Target,
+        problem: &Problem,
+        line: u64,
+        current: Option<&mut Record>,
+    ) -> Result<Undecided> {
+        if self.conventions.needs_survey() {
+            let surveyed = self.survey(target, current);
+            if !self.is_draining_pipe() {
+                surveyed?;
+            }
+            Ok(Undecided::TryAgain)
+        } else if self.is_draining_pipe() {
+            Ok(Undecided::Dead)
+        } else {
+            Err(undecided_error(problem, line))
+        }
     }
 
     /// After a stop, the records that have left a pipe must all get outcomes. So one with two
@@ -217,38 +259,53 @@ impl OpenInput {
         self.is_pipe && !self.reader.is_cut() && self.reader.partial_record().is_some()
     }
 
-    /// Makes a dead letter of the part of a record that has left a pipe, since it is nowhere else.
-    pub fn give_up_record(&self, key: &str, pipeline: &str) -> Option<Encoded> {
-        if !self.is_pipe {
-            return None;
+    /// Appends a dead letter of what has left a pipe and is no whole record, since it is nowhere
+    /// else.
+    pub fn give_up_rest(&mut self, target: &Target, out: &mut Vec<Encoded>) {
+        if target.skip().is_some() {
+            return;
         }
-        let (text, line) = self.reader.partial_record()?;
-        let reason = "the run was stopped before the rest of this record arrived".to_owned();
-        let first_run = FirstRun {
-            pipeline: pipeline.to_owned(),
-            layout: Layout::Unfaithful(reason.clone()),
-            ..FirstRun::default()
+        if target.grouping().is_some() {
+            self.add_partial_row();
+            return self.take_open_rows(target).give_up(out);
+        }
+        let Some((text, line)) = self.reader.partial_record() else {
+            return;
         };
-        let payload = Payload::Record(text.to_vec(), Arc::new(first_run));
-        let id = self.seed.nth(self.position);
-        let letter = DeadLetter::new(id, key, Stage::Read, reason, payload);
-        Some(self.invalid(letter, line))
+        let reason = "the run was stopped before the rest of this record arrived";
+        let record = RecordText {
+            text,
+            layout: &Layout::Unfaithful(reason.to_owned()),
+            id: self.seed.nth(self.position),
+            now: self.now,
+            part: &Part::default(),
+            conventions: &self.conventions,
+            settings: &self.settings,
+        };
+        let start = out.len();
+        record.refuse(
+            target,
+            Failure::read(Problem::new(reason)),
+            &self.scratch,
+            out,
+        );
+        set_source(&mut out[start..], || format!("{} line {line}", self.name));
     }
 
     /// Encodes the input's first records, from `current` on, only to see how they write dates and
     /// numbers. It is an error if one of them still has two readings after that.
-    fn survey(&mut self, compiled: &Compiled, mut current: Option<&mut Record>) -> Result<()> {
+    fn survey(&mut self, target: &Target, mut current: Option<&mut Record>) -> Result<()> {
         self.conventions.begin_survey(Guess::First);
-        let undecided = self.look_ahead(compiled, current.as_deref_mut())?;
+        let undecided = self.look_ahead(target, current.as_deref_mut())?;
         if undecided.is_none() && !self.conventions.has_doubts() {
             self.conventions.end_survey();
             return Ok(());
         }
         // A wrong guess can make a record fail before the field that holds the proof.
         self.conventions.begin_survey(Guess::Second);
-        self.look_ahead(compiled, current.as_deref_mut())?;
+        self.look_ahead(target, current.as_deref_mut())?;
         self.conventions.end_survey();
-        match self.look_ahead(compiled, current)? {
+        match self.look_ahead(target, current)? {
             Some(undecided) => Err(undecided),
             None => Ok(()),
         }
@@ -258,47 +315,87 @@ impl OpenInput {
     /// the first record that has two readings.
     fn look_ahead(
         &mut self,
-        compiled: &Compiled,
+        target: &Target,
         current: Option<&mut Record>,
     ) -> Result<Option<Error>> {
         let mark = self.reader.mark(current.as_deref());
-        let mut undecided = None;
-        let mut position = self.position;
+        let mut survey = Survey {
+            position: self.position,
+            grouper: self.grouper.clone(),
+            first_undecided: None,
+        };
+        self.survey_group(target, self.ended.clone(), &mut survey);
         if let Some(record) = &current {
-            self.survey_record(compiled, record, &mut undecided);
-            position += 1;
+            self.survey_record(target, record, &mut survey);
         }
-        while position < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
+        while survey.position < limits::SURVEY_RECORDS as u64 && !self.reader.is_far_from_mark() {
             match self.reader.next() {
-                Ok(Step::Record(record)) => {
-                    self.survey_record(compiled, &record, &mut undecided);
-                    position += 1;
-                }
+                Ok(Step::Record(record)) => self.survey_record(target, &record, &mut survey),
                 Ok(Step::Hungry) if self.reader.is_cut() => break,
-                Ok(Step::Hungry) => self.reader.fill()?,
+                Ok(Step::Hungry) => self.wait_for_more(target)?,
                 // A syntax error is met again when its turn comes.
                 Ok(Step::End) | Err(_) => break,
             }
         }
+        self.survey_group(target, survey.grouper.finish(), &mut survey);
         self.reader.rewind(mark, current);
-        Ok(undecided)
+        Ok(survey.first_undecided)
     }
 
-    fn survey_record(
-        &mut self,
-        compiled: &Compiled,
-        record: &Record,
-        first_undecided: &mut Option<Error>,
-    ) {
-        if let Err(failure) = self.try_encode(compiled, record, MessageId::NIL)
-            && failure.problem.is_undecided()
-            && first_undecided.is_none()
-        {
-            *first_undecided = Some(undecided_error(&failure, record));
+    fn survey_record(&mut self, target: &Target, record: &Record, survey: &mut Survey) {
+        let position = survey.position;
+        survey.position += 1;
+        let Some(compiled) = target.grouping() else {
+            let undecided = self.try_encode(target, record, &mut Vec::new());
+            return survey.note(undecided, record.line);
+        };
+        let value = self.group_value(compiled, record);
+        let (text, layout) = self.reader.get(record);
+        let row = Row {
+            text,
+            layout,
+            position,
+            line: record.line,
+        };
+        let ended = survey.grouper.add(row, value);
+        self.survey_group(target, ended, survey);
+    }
+
+    fn survey_group(&mut self, target: &Target, group: Option<Group>, survey: &mut Survey) {
+        if let Some(group) = group {
+            let undecided = self.try_encode_group(target, &group, &mut Vec::new());
+            survey.note(undecided, group.first_line());
         }
     }
 }
 
-fn undecided_error(failure: &Failure, record: &Record) -> Error {
-    error!(Input, "{}", failure.problem).at_line(record.line)
+/// One pass over an input's first records.
+struct Survey {
+    position: u64,
+    grouper: Grouper,
+    first_undecided: Option<Error>,
+}
+
+impl Survey {
+    fn note(&mut self, undecided: Option<Problem>, line: u64) {
+        if let Some(problem) = undecided
+            && self.first_undecided.is_none()
+        {
+            self.first_undecided = Some(undecided_error(&problem, line));
+        }
+    }
+}
+
+fn undecided_error(problem: &Problem, line: u64) -> Error {
+    error!(Input, "{problem}").at_line(line)
+}
+
+/// Tells the dead letters among some parts where they came from.
+#[inline]
+pub(super) fn set_source(parts: &mut [Encoded], source: impl Fn() -> String) {
+    for part in parts {
+        if let Encoded::Invalid(letter) = part {
+            letter.source = Some(source());
+        }
+    }
 }

@@ -8,16 +8,21 @@ use crate::config::{Config, Section, Subject, parse_duration};
 use crate::error::Result;
 use crate::model::call_properties::RESERVED_HEADERS;
 use crate::model::message::{Header, Priority, Route};
-use crate::template::{Node, Scope};
+use crate::support::message_id::MessageId;
+use crate::template::{Node, Scope, Sight};
 use crate::value::{Checked, Context, Conventions, Problem, Value};
 
-/// The most that AMQP allows in a routing key, a correlation id or a header's name.
+/// The most that AMQP allows in a routing key, a property or a header's name.
 const SHORT_STRING_BYTES: usize = 255;
+/// The key of the template for a message's id, under the subject in the config.
+const MESSAGE_ID: &str = "message_id";
 
 #[derive(Clone, Debug)]
 enum Property {
     RoutingKey,
     CorrelationId,
+    Type,
+    AppId,
     Priority,
     Expiration,
     Header(String),
@@ -35,10 +40,17 @@ pub(super) struct Properties {
     /// A route with the properties that are the same for every record.
     fixed: Route,
     templated: Vec<Templated>,
+    /// It is kept apart because the other templates can read its result.
+    message_id: Option<Node>,
 }
 
 impl Properties {
-    pub fn compile(config: &Config, key: &str, subject: &Subject) -> Result<Properties> {
+    pub fn compile(
+        config: &Config,
+        key: &str,
+        subject: &Subject,
+        sight: Sight,
+    ) -> Result<Properties> {
         let fixed = Route {
             key: key.to_owned(),
             exchange: config.exchange_of(key).to_owned(),
@@ -53,17 +65,23 @@ impl Properties {
         let mut properties = Properties {
             fixed,
             templated: Vec::new(),
+            message_id: None,
         };
         let conventions = Conventions::alone(&config.input)?;
         let section = subject.section();
+        if let Some(setting) = section.at(MESSAGE_ID).given() {
+            properties.message_id = Some(sight.compile(&setting)?);
+        }
         for property in [
             Property::RoutingKey,
             Property::CorrelationId,
+            Property::Type,
+            Property::AppId,
             Property::Priority,
             Property::Expiration,
         ] {
             let setting = section.at(&property.config_path());
-            properties.add(property, &setting, &conventions)?;
+            properties.add(property, &setting, sight, &conventions)?;
         }
         for (name, setting) in section.at("headers").entries()? {
             if name.is_empty()
@@ -75,7 +93,12 @@ impl Properties {
                     RESERVED_HEADERS.join(", ")
                 )));
             }
-            properties.add(Property::Header(name.to_owned()), &setting, &conventions)?;
+            properties.add(
+                Property::Header(name.to_owned()),
+                &setting,
+                sight,
+                &conventions,
+            )?;
         }
         Ok(properties)
     }
@@ -85,6 +108,7 @@ impl Properties {
         &mut self,
         property: Property,
         setting: &Section<'_>,
+        sight: Sight,
         conventions: &Conventions,
     ) -> Result<()> {
         let arena = &Bump::new();
@@ -93,7 +117,7 @@ impl Properties {
             let outcome = value.and_then(|value| property.set(route, value, arena));
             outcome.map_err(|problem| setting.error(problem))
         };
-        let template = Node::compile(setting)?;
+        let template = sight.compile(setting)?;
         if let Node::Match(_, results) = &template {
             // Setting each constant result on a spare route finds any that could never be sent.
             let mut spare = Route::default();
@@ -108,7 +132,32 @@ impl Properties {
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Node> {
-        self.templated.iter().map(|templated| &templated.template)
+        let templates = self.templated.iter().map(|templated| &templated.template);
+        templates.chain(&self.message_id)
+    }
+
+    /// Puts what the subject's `message_id` gives on the scope's stamp. Null leaves the drawn id.
+    #[inline]
+    pub fn name_message<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<()> {
+        let Some(template) = &self.message_id else {
+            return Ok(());
+        };
+        let locate = |problem: Problem| problem.in_field(MESSAGE_ID).read_from(template.source());
+        let value = scope.eval(template).map_err(locate)?;
+        if let Value::Null | Value::Cell("") = value {
+            return Ok(());
+        }
+        // Messages with a blank key would all have one id, and consumers would drop all but one.
+        match value.text(scope.context.arena) {
+            Some(text) if !text.trim().is_empty() => {
+                scope.stamp.set_own_message_id(MessageId::named(text));
+                Ok(())
+            }
+            _ => Err(locate(Problem::expected(
+                "text that is not blank, or a number",
+                value,
+            ))),
+        }
     }
 
     /// The route of a message of this subject and version, less what comes from its record.
@@ -128,6 +177,9 @@ impl Properties {
     #[inline]
     pub fn route<'a>(&'a self, base: &Arc<Route>, scope: &Scope<'a, '_>) -> Checked<Arc<Route>> {
         let mut route = Arc::clone(base);
+        if let Some(id) = scope.stamp.own_message_id() {
+            Arc::make_mut(&mut route).foreign_id = Some(id.write(&mut [0; 36]).to_owned());
+        }
         for Templated { property, template } in &self.templated {
             let locate = |problem: Problem| {
                 problem
@@ -157,6 +209,8 @@ impl Property {
         match self {
             Property::RoutingKey => "routing_key".into(),
             Property::CorrelationId => "correlation_id".into(),
+            Property::Type => "type".into(),
+            Property::AppId => "app_id".into(),
             Property::Priority => "priority".into(),
             Property::Expiration => "expiration".into(),
             Property::Header(name) => format!("headers.{name}"),
@@ -176,12 +230,16 @@ impl Property {
             return Err(Problem::expected("text, a number, true or false", value));
         };
         match self {
-            Property::RoutingKey | Property::CorrelationId if text.len() > SHORT_STRING_BYTES => {
+            Property::RoutingKey | Property::CorrelationId | Property::Type | Property::AppId
+                if text.len() > SHORT_STRING_BYTES =>
+            {
                 let wanted = format!("at most {SHORT_STRING_BYTES} bytes");
                 return Err(Problem::expected(wanted, value));
             }
             Property::RoutingKey => route.routing_key = text.to_owned(),
             Property::CorrelationId => route.correlation_id = Some(text.to_owned()),
+            Property::Type => route.message_type = Some(text.to_owned()),
+            Property::AppId => route.app_id = Some(text.to_owned()),
             Property::Priority => match text.parse::<Priority>() {
                 Ok(priority) => route.priority = Some(priority),
                 Err(cause) => return Err(Problem::new(cause.to_string())),

@@ -1,6 +1,6 @@
 //! Finds and compiles what a schema key needs, and keeps that fresh.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -13,7 +13,7 @@ use super::record_encoder::RecordEncoder;
 use super::skip_log::SkipLog;
 use super::target::{Cached, Target, TargetCache};
 use crate::config::{Config, Version};
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::model::outcome::Skip;
 use crate::registry::{Lookup, Registered, SchemaFinder, is_rule_refusal};
 use crate::support::names::{excerpt, suggestion};
@@ -42,14 +42,9 @@ pub(crate) struct Resolver {
     pub pipelines: Pipelines,
     pub schemas: SchemaFinder,
     mode: Mode,
-    /// It has an entry for each schema key of the config.
-    keys: HashMap<String, KeyState>,
+    /// It has an entry for each schema key of the config, and for each route.
+    keys: BTreeMap<String, TargetCache>,
     skip_log: SkipLog,
-}
-
-struct KeyState {
-    properties: Properties,
-    cache: TargetCache,
 }
 
 impl Resolver {
@@ -61,13 +56,14 @@ impl Resolver {
             Err(cause) => return Err(cause),
         };
         let schemas = SchemaFinder::new(&config, mode == Mode::Publish)?;
-        let mut keys = HashMap::new();
+        let mut keys = BTreeMap::new();
         for (key, subject) in &config.schemas.subjects {
-            let state = KeyState {
-                properties: Properties::compile(&config, key, subject)?,
-                cache: TargetCache::default(),
-            };
-            keys.insert(key.clone(), state);
+            // Each builder compiles these for itself. This finds their mistakes at the start.
+            Properties::compile(&config, key, subject, pipelines.widest_sight(key))?;
+            keys.insert(key.clone(), TargetCache::default());
+        }
+        for key in pipelines.route_keys() {
+            keys.insert(key.to_owned(), TargetCache::default());
         }
         Ok(Arc::new(Resolver {
             config,
@@ -81,12 +77,12 @@ impl Resolver {
 
     /// Every schema key that records can be published under.
     pub fn key_names(&self) -> impl Iterator<Item = &str> {
-        self.config.schemas.subjects.keys().map(String::as_str)
+        self.keys.keys().map(String::as_str)
     }
 
     pub async fn record_encoder(self: &Arc<Self>, key: &str) -> Result<RecordEncoder> {
         let target = self.target(key).await?;
-        RecordEncoder::new(key, target, &self.config.input, Lean::Point)
+        RecordEncoder::new(target, &self.config.input, Lean::Point)
     }
 
     /// Waits for the registry only the first time. A skip is logged.
@@ -104,7 +100,7 @@ impl Resolver {
             return answer;
         }
         // Callers can name any key, so the answer for one that the config lacks is not kept.
-        let Some(KeyState { cache, .. }) = self.keys.get(key) else {
+        let Some(cache) = self.keys.get(key) else {
             return self.resolve(key, None).await;
         };
         let _asking = cache.asking.lock().await;
@@ -119,7 +115,7 @@ impl Resolver {
 
     /// The last answer, with no waiting. An old one is still given while a new one is fetched.
     pub fn current(self: &Arc<Self>, key: &str, runtime: &Handle) -> Option<Result<Target>> {
-        match self.keys.get(key)?.cache.get() {
+        match self.keys.get(key)?.get() {
             Cached::Fresh(answer) => Some(answer),
             Cached::Stale(answer) => {
                 runtime.spawn(Arc::clone(self).refresh(key.to_owned()));
@@ -135,7 +131,7 @@ impl Resolver {
             Err(cause) if !is_rule_refusal(&cause) => {
                 tracing::warn!("keeping the last good schema of {key}: {cause}");
             }
-            answer => self.keys[&key].cache.put(answer),
+            answer => self.keys[&key].put(answer),
         }
     }
 
@@ -145,6 +141,26 @@ impl Resolver {
         if !self.config.enabled && self.mode != Mode::DryRun {
             return Ok(Target::Skip(Skip::Disabled));
         }
+        let routed = match self.route(key, pipeline) {
+            Ok(None) => return self.resolve_builder(key, pipeline).await,
+            Ok(Some(route)) => self.router(route).await,
+            Err(cause) => Err(cause),
+        };
+        match routed {
+            Ok(router) => Ok(Target::Routed(Arc::new(router))),
+            Err(cause) if pipeline.is_some() && cause.kind() == ErrorKind::Config => {
+                Ok(Target::Skip(Skip::MissingConfig(cause.to_string().into())))
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// The same for a key that is not a route.
+    pub(super) async fn resolve_builder(
+        &self,
+        key: &str,
+        pipeline: Option<&str>,
+    ) -> Result<Target> {
         let missing = |reason: String| Ok(Target::Skip(Skip::MissingConfig(reason.into())));
         let configured = match self.configured(key, pipeline) {
             Ok(Ok(configured)) => configured,
@@ -182,12 +198,12 @@ impl Resolver {
 
     /// The newer version that was not used when the key was last resolved, if there was one.
     pub fn passed_over(&self, key: &str) -> Option<PassedOver> {
-        self.keys.get(key)?.cache.passed_over().clone()
+        self.keys.get(key)?.passed_over().clone()
     }
 
     /// It is logged only when it changes, because a key is resolved again every few minutes.
     fn note_passed_over(&self, key: &str, passed_over: Option<PassedOver>) {
-        let mut known = self.keys[key].cache.passed_over();
+        let mut known = self.keys[key].passed_over();
         if *known != passed_over
             && let Some(news) = &passed_over
         {
@@ -206,7 +222,7 @@ impl Resolver {
         let missing = |reason: String| Ok(Err(reason));
         let subjects = &self.config.schemas.subjects;
         let Some(entry) = subjects.get(key) else {
-            let nearest = suggestion(key, subjects.keys().map(String::as_str));
+            let nearest = suggestion(key, self.key_names());
             let shown = excerpt(key);
             return missing(format!(
                 "amqp.schemas.subjects has no schema key {shown:?}{nearest}"
@@ -265,9 +281,9 @@ impl Resolver {
         KeySettings {
             pipeline: &builders.pipeline,
             subject: entry.subject.as_deref().unwrap_or_default(),
-            framing: entry.framing,
-            properties: &self.keys[&builders.key].properties,
-            input: &self.config.input,
+            key: &builders.key,
+            entry,
+            config: &self.config,
         }
     }
 }

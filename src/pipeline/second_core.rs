@@ -8,6 +8,8 @@
 //! - the record failed, since the main thread makes the dead letters;
 //! - the schema has changed since the job was sent;
 //! - some record has since proved the input's date order or decimal mark.
+//!
+//! It is used only for a builder that makes one message of one record.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -15,11 +17,13 @@ use std::thread;
 
 use super::compiled::{Compiled, Scratch};
 use super::encoded::Encoded;
+use super::parts::RecordText;
+use super::target::Target;
 use crate::input::{Layout, Reader};
 use crate::limits;
+use crate::model::part::Part;
 use crate::support::message_id::MessageId;
-use crate::template::Stamp;
-use crate::value::{Conventions, Evidence};
+use crate::value::{Conventions, Evidence, InputSettings};
 
 /// A job's records take about half of the reader's buffer.
 const JOB_TEXT_BYTES: usize = limits::MIB / 2 + limits::MIB / 8;
@@ -182,19 +186,34 @@ impl Job {
         let mut results = Vec::with_capacity(self.ends.len());
         let mut result_bytes = 0;
         let mut start = 0;
+        let target = Target::Ready(Arc::clone(&compiled));
+        // These matter only to dead letters, which are thrown away here.
+        let (part, settings) = (Part::default(), InputSettings::default());
+        let mut parts = Vec::with_capacity(1);
         for (position, end) in (self.first_position..).zip(self.ends) {
             let text = &self.text[start..end];
             start = end;
-            let stamp = Stamp::new(seed.nth(position), now);
-            let result = compiled.encode(text, &self.layout, &stamp, &conventions, &mut scratch);
-            if let Ok(encoded) = &result {
+            let record = RecordText {
+                text,
+                layout: &self.layout,
+                id: seed.nth(position),
+                now,
+                part: &part,
+                conventions: &conventions,
+                settings: &settings,
+            };
+            record.encode(&target, &mut scratch, &mut parts);
+            let result = parts
+                .pop()
+                .filter(|only| !matches!(only, Encoded::Invalid(_)));
+            if let Some(encoded) = &result {
                 result_bytes += encoded.size();
             }
             // The main thread must see for itself a record that proves one of the conventions.
             if conventions.evidence() != evidence || result_bytes > MOST_RESULT_BYTES {
                 break;
             }
-            results.push(result.ok());
+            results.push(result);
         }
         Finished {
             first_position: self.first_position,

@@ -7,7 +7,10 @@ use tokio::time::Instant;
 
 use super::choice::PassedOver;
 use super::compiled::Compiled;
+use super::routing::Router;
+use super::shape::Shape;
 use crate::error::Result;
+use crate::input::Columns;
 use crate::model::outcome::Skip;
 use crate::registry::{REFRESH, is_rule_refusal};
 
@@ -18,13 +21,56 @@ const FAILURE_LIFE: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
     Ready(Arc<Compiled>),
+    Routed(Arc<Router>),
     Skip(Skip),
 }
 
 impl Target {
+    /// Why every record is skipped, if that is so.
+    pub fn skip(&self) -> Option<&Skip> {
+        match self {
+            Target::Skip(skip) => Some(skip),
+            Target::Ready(_) | Target::Routed(_) => None,
+        }
+    }
+
+    /// The pipeline of its builder or route.
+    pub fn pipeline(&self) -> Option<&str> {
+        match self {
+            Target::Ready(compiled) => Some(&compiled.pipeline),
+            Target::Routed(router) => Some(&router.pipeline),
+            Target::Skip(_) => None,
+        }
+    }
+
+    /// The key's own builder. A route has none.
     pub(super) fn compiled(&self) -> Option<&Arc<Compiled>> {
         match self {
             Target::Ready(compiled) => Some(compiled),
+            Target::Routed(_) | Target::Skip(_) => None,
+        }
+    }
+
+    pub(super) fn shape(&self) -> Option<&Shape> {
+        Some(&self.compiled()?.shape)
+    }
+
+    /// Whether a record may have several parts.
+    pub(super) fn fans_out(&self) -> bool {
+        matches!(self, Target::Routed(_)) || matches!(self.shape(), Some(Shape::Each(_)))
+    }
+
+    /// Its builder, if that has `group_by`.
+    pub(super) fn grouping(&self) -> Option<&Arc<Compiled>> {
+        self.compiled()
+            .filter(|compiled| matches!(compiled.shape, Shape::Group(_)))
+    }
+
+    /// What it needs of a table.
+    pub(super) fn columns(&self) -> Option<&Columns> {
+        match self {
+            Target::Ready(compiled) => Some(&compiled.record_keys.columns),
+            Target::Routed(router) => Some(&router.record_keys.columns),
             Target::Skip(_) => None,
         }
     }

@@ -57,6 +57,16 @@ impl BlockingPublisher {
         self.wait(self.0.publisher.publish_with(key, record, options))
     }
 
+    /// See [`Publisher::publish_parts`].
+    pub fn publish_parts<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        record: &T,
+        options: Options,
+    ) -> Result<Report> {
+        self.wait(self.0.publisher.publish_parts(key, record, options))
+    }
+
     /// See [`Publisher::publish_all`].
     pub fn publish_all<I: IntoIterator<Item: Serialize>>(
         &self,

@@ -17,7 +17,7 @@ use crate::limits;
 use crate::model::binding::check_topic;
 use crate::model::message::{Headers, Message, Priority, Route};
 use crate::model::outcome::{Outcome, Report};
-use crate::pipeline::Encoded;
+use crate::pipeline::{Encoded, Sequence};
 use crate::support::message_id::MessageId;
 use crate::value::Moment;
 
@@ -26,6 +26,11 @@ const CHUNK: usize = 250;
 
 impl Publisher {
     /// Publishes one record under a schema key. Missing config is a skip, not an error.
+    ///
+    /// If `each` or `route` gives it several parts, this waits for them all and returns the outcome
+    /// that most needs attention: the first that is dead, else held, else confirmed.
+    /// [`publish_parts`](Publisher::publish_parts) returns every one. Under `group_by`, the record
+    /// is the list of one group's rows.
     pub async fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
         self.publish_with(key, record, Options::default()).await
     }
@@ -39,21 +44,46 @@ impl Publisher {
         record: &T,
         options: Options,
     ) -> Result<Outcome> {
+        let report = self.publish_parts(key, record, options).await?;
+        report.worst().cloned().ok_or_else(closed)
+    }
+
+    /// Publishes one record, with an outcome for each item of its `each` and each key of its
+    /// `route`. Every part gets the options, and its id is drawn from theirs.
+    ///
+    /// After an error some parts may have been sent. Repeating the call with the same message id
+    /// gives each part the id that it had.
+    pub async fn publish_parts<T: Serialize + ?Sized>(
+        &self,
+        key: &str,
+        record: &T,
+        options: Options,
+    ) -> Result<Report> {
         options.check()?;
         let span = info_span!("publish", key, message_id = Empty, outcome = Empty);
         let id = options.message_id.unwrap_or_else(MessageId::random);
         let resolver = self.resolver();
         let encoder = resolver.record_encoder(key).instrument(span.clone());
-        let mut encoded = encoder.await?.encode(record, id);
-        add_call_properties(&mut encoded, &options.properties);
-        let outcome = self.publish_one(encoded).instrument(span.clone()).await?;
-        record_outcome(&span, &outcome);
-        Ok(outcome)
+        let mut encoder = encoder.await?;
+        encoder.set_id_chosen(options.message_id.is_some());
+        let mut parts = encoder.encode(record, id);
+        for part in &mut parts {
+            add_call_properties(part, &options.properties);
+        }
+        let settled = self.submit(parts, Patience::Call(None).into());
+        let report = settled.instrument(span.clone()).await.whole()?;
+        if let Some(outcome) = report.worst() {
+            record_outcome(&span, outcome);
+        }
+        Ok(report)
     }
 
     /// Publishes records in order, pipelined, with an outcome for each.
     ///
     /// If the state directory fails part of the way, the error says how many had an outcome.
+    ///
+    /// Under `group_by` the records are rows, and the call must have all the rows of its groups. If
+    /// a group's value comes back, that is an error and nothing is sent.
     #[instrument(name = "publish_all", skip_all, fields(key = key))]
     pub async fn publish_all<I: IntoIterator<Item: Serialize>>(
         &self,
@@ -62,11 +92,15 @@ impl Publisher {
     ) -> Result<Report> {
         let mut encoder = self.resolver().record_encoder(key).await?;
         let seed = MessageId::random();
-        let encoded = records
-            .into_iter()
-            .zip(0..)
-            .map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
-        self.settle_all(encoded, Patience::Call(None)).await.whole()
+        let records = records.into_iter().zip(0..);
+        if encoder.is_grouped() {
+            let groups = Sequence::new(encoder, seed).encode_all(records)?;
+            let settled = self.settle_all(groups.into_iter(), Patience::Call(None));
+            return settled.await.whole();
+        }
+        let parts =
+            records.flat_map(move |(record, index)| encoder.encode(&record, seed.nth(index)));
+        self.settle_all(parts, Patience::Call(None)).await.whole()
     }
 
     /// Publishes what an [`Encoder`](crate::Encoder) gave, in order: messages are sent, and invalid

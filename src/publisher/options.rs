@@ -36,7 +36,8 @@ impl Options {
     }
 
     /// Sets the message's id, which templates also see as `@message_id`. Give the same id when you
-    /// repeat a call, so that consumers can drop the duplicate.
+    /// repeat a call, so that consumers can drop the duplicate. It takes the place of the subject's
+    /// `message_id`. The parts of a record with several get ids that are drawn from it.
     pub fn message_id(mut self, id: MessageId) -> Options {
         self.message_id = Some(id);
         self

@@ -73,6 +73,13 @@ impl Publisher {
     }
 }
 
+/// Whether a letter whose parts had these outcomes can leave the store. A part that is dead has a
+/// letter of its own by now. If that is this very letter, it has a new revision, and so it stays.
+fn is_superseded(parts: &[Option<Outcome>]) -> bool {
+    let is_skipped = |part: &Option<Outcome>| matches!(part, Some(Outcome::Skipped(_)));
+    parts.iter().all(Option::is_some) && !parts.iter().all(is_skipped)
+}
+
 /// One call of [`Publisher::retry_dead_letters`].
 struct Retry<'a> {
     publisher: &'a Publisher,
@@ -113,6 +120,7 @@ impl<'a> Retry<'a> {
     async fn send(&mut self, page: Vec<Listed>) -> Vec<Revision> {
         let mut revisions = Vec::new();
         let mut records = Vec::new();
+        let mut part_counts = Vec::new();
         for Listed {
             letter,
             is_reachable,
@@ -134,7 +142,10 @@ impl<'a> Retry<'a> {
             } else if letter.time <= self.began {
                 revisions.push(Revision::of(&letter));
                 match self.encode(letter).await {
-                    Ok(record) => records.push(record),
+                    Ok(parts) => {
+                        part_counts.push(parts.len());
+                        records.extend(parts);
+                    }
                     Err(cause) => {
                         self.stop(cause);
                         break;
@@ -147,23 +158,25 @@ impl<'a> Retry<'a> {
             .publisher
             .settle_all(records.into_iter(), Patience::Run)
             .await;
-        if let Some(cause) = settled.stop {
-            self.stop(cause);
+        if let Some(cause) = &settled.stop {
+            self.stop(cause.clone());
+        }
+        for outcome in settled.outcomes.iter().flatten() {
+            self.retried.counts.add(outcome);
+            if let Outcome::Skipped(skip @ Skip::MissingConfig(_)) = outcome {
+                self.retried.skip = Some(skip.clone());
+            }
         }
         let mut done = Vec::new();
-        for (revision, outcome) in revisions.into_iter().zip(settled.outcomes) {
-            let Some(outcome) = outcome else { continue };
-            self.retried.counts.add(&outcome);
-            match outcome {
-                Outcome::Confirmed { .. } | Outcome::Held { .. } => done.push(revision),
-                Outcome::Skipped(skip @ Skip::MissingConfig(_)) => self.retried.skip = Some(skip),
-                _ => {}
+        for (revision, parts) in revisions.into_iter().zip(settled.by_record(part_counts)) {
+            if is_superseded(parts) {
+                done.push(revision);
             }
         }
         done
     }
 
-    async fn encode(&mut self, letter: DeadLetter) -> Result<Encoded> {
+    async fn encode(&mut self, letter: DeadLetter) -> Result<Vec<Encoded>> {
         let (text, first_run) = match letter.payload {
             Payload::Message(mut message) => {
                 if message.route.direct {
@@ -172,7 +185,7 @@ impl<'a> Retry<'a> {
                         .headers
                         .insert(RETRIES_HEADER.into(), retries);
                 }
-                return Ok(Encoded::Message(message));
+                return Ok(vec![Encoded::Message(message)]);
             }
             Payload::Record(text, first_run) => (text, first_run),
         };
@@ -180,16 +193,18 @@ impl<'a> Retry<'a> {
             Some(encoder) if encoder.key == letter.key && encoder.first_run == first_run => encoder,
             _ => self.new_encoder(letter.key, first_run).await?,
         };
-        let mut encoded =
-            encoder
-                .records
-                .encode_text(&text, &encoder.first_run.layout, letter.message_id);
-        add_call_properties(&mut encoded, &encoder.first_run.call);
-        if let Encoded::Invalid(again) = &mut encoded {
-            again.source = letter.source;
+        let first_run = &encoder.first_run;
+        let mut parts = encoder
+            .records
+            .encode_again(&text, first_run, letter.message_id);
+        for part in &mut parts {
+            add_call_properties(part, &first_run.call);
+            if let Encoded::Invalid(again) = part {
+                again.source.clone_from(&letter.source);
+            }
         }
         self.encoder = Some(encoder);
-        Ok(encoded)
+        Ok(parts)
     }
 
     async fn new_encoder(
@@ -200,7 +215,7 @@ impl<'a> Retry<'a> {
         let target = self.target(&key, &first_run.pipeline).await?;
         // A setting that the first run lacked may be the very thing that has been mended.
         let settings = first_run.input.clone().or(&self.resolver.config.input);
-        let records = RecordEncoder::new(&key, target, &settings, first_run.layout.lean())?;
+        let records = RecordEncoder::new(target, &settings, first_run.layout.lean())?;
         Ok(CachedEncoder {
             key,
             first_run,

@@ -67,7 +67,8 @@ pub struct Published<'a> {
     refused: Option<u64>,
     /// Where the messages go.
     destination: &'a str,
-    /// One for each record, in the order given.
+    /// One for each record, in the order given. Under `each` or `route` a record has one for each of
+    /// its parts, and under `group_by` there is one for each group.
     records: Vec<RecordOutcome<'a>>,
     /// Only in a dry run, and then true.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,7 +77,7 @@ pub struct Published<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     valid: Option<u64>,
     /// In a dry run, the first messages as a consumer reads them: `message_id`, `subject`,
-    /// `version`, `headers` and `value`.
+    /// `version`, `headers`, `routing_key`, `properties` and `value`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<Object>>)]
     preview: Option<Vec<Box<RawValue>>>,
@@ -87,6 +88,10 @@ pub struct Published<'a> {
 struct RecordOutcome<'a> {
     #[schema(pattern = "^(confirmed|held|dead|skipped|refused)$")]
     outcome: &'a str,
+    /// Only under `each`, `route` or `group_by`: the position in the body, from 0, of the record
+    /// that it is a part of, or of the group's first row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    record: Option<u64>,
     /// Null if the record was skipped or refused, and in a dry run.
     #[schema(value_type = Option<String>, format = "uuid")]
     message_id: Option<MessageId>,
@@ -100,6 +105,7 @@ impl<'a> RecordOutcome<'a> {
         match outcome {
             Ok(outcome) => RecordOutcome {
                 outcome: outcome.name(),
+                record: None,
                 message_id: outcome.message_id(),
                 reason: outcome.reason().map(Cow::Borrowed),
             },
@@ -110,6 +116,7 @@ impl<'a> RecordOutcome<'a> {
     fn without_id(outcome: &'a str, reason: impl Into<Cow<'a, str>>) -> RecordOutcome<'a> {
         RecordOutcome {
             outcome,
+            record: None,
             message_id: None,
             reason: Some(reason.into()),
         }
@@ -172,6 +179,14 @@ impl<'a> Published<'a> {
             valid: Some(valid),
             preview: Some(preview),
         }
+    }
+
+    /// Says which record of the body each outcome belongs to.
+    pub fn with_positions(mut self, positions: &[u64]) -> Published<'a> {
+        for (outcome, position) in self.records.iter_mut().zip(positions) {
+            outcome.record = Some(*position);
+        }
+        self
     }
 
     /// Whether anything was sent or stored.

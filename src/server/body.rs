@@ -17,6 +17,8 @@ use crate::limits::MIB;
 
 /// Each record costs memory and a line of the answer, however short it is.
 const MAX_RECORDS: usize = 100_000;
+/// How many times the largest body's size its parts may take, with the body itself.
+const PARTS_GROWTH: usize = 4;
 /// How many bodies of the largest size, or with the most records, may be in memory at once.
 const LARGEST_AT_ONCE: usize = 8;
 
@@ -74,6 +76,7 @@ impl Bodies {
         let mut reservation = Reservation {
             bytes: Share::of(&self.byte_pool),
             records: Share::of(&self.record_pool),
+            most_bytes: self.max_bytes.saturating_mul(PARTS_GROWTH),
         };
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(Refusal::unreadable_body)?;
@@ -106,6 +109,7 @@ fn pool_for(max_per_body: usize) -> Arc<Semaphore> {
 pub struct Reservation {
     bytes: Share,
     records: Share,
+    most_bytes: usize,
 }
 
 impl Reservation {
@@ -115,6 +119,19 @@ impl Reservation {
             return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
         self.records.grow(count)
+    }
+
+    /// Reserves memory for the parts of records, which can take far more than their body does.
+    pub fn add_parts(&mut self, bytes: usize) -> Result<(), Refusal> {
+        if self.bytes.size() + bytes > self.most_bytes {
+            let reason = format!(
+                "a body and its messages may take at most {} MiB, which is {PARTS_GROWTH} times \
+                 server.max_body_mib; send it in parts",
+                self.most_bytes / MIB
+            );
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
+        }
+        self.bytes.grow(bytes)
     }
 }
 

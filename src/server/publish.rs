@@ -32,7 +32,7 @@ const CONTENT_TYPES: [&str; 5] = [
 ];
 /// A body up to this size takes less time to encode than to hand to another thread and back.
 const SMALL_BODY: u64 = 32 * 1024;
-/// How many messages a dry run shows.
+/// How many messages a dry run shows, unless it is told.
 const PREVIEWS: usize = 10;
 
 // Unknown parameters are refused, so that a misspelt `dry_run` does not publish.
@@ -43,6 +43,9 @@ pub struct Parameters {
     /// Send and store nothing: say what is wrong with each record, and show the first messages.
     #[serde(default)]
     dry_run: bool,
+    /// How many messages a dry run shows. The default is 10.
+    #[param(nullable = false)]
+    show: Option<usize>,
 }
 
 /// Stands for a JSON body in the OpenAPI document. The template decides a record's keys.
@@ -109,6 +112,11 @@ pub async fn publish(
     let key = captures.pop().unwrap_or_default();
     caller.check_publishes_to(&key)?;
     let Query(parameters) = parameters?;
+    if parameters.show.is_some() && !parameters.dry_run {
+        return Err(Refusal::bad_request(
+            "`show` is for a dry run; add dry_run=true",
+        ));
+    }
     let answer_name = idempotency::answer_name(&key, &caller, request.headers())?;
     let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
     if body.bytes.trim_ascii().is_empty() {
@@ -123,7 +131,10 @@ pub async fn publish(
         key,
     };
     let reply = match answer_name {
-        _ if parameters.dry_run => call.dry_run(body).await?,
+        _ if parameters.dry_run => {
+            call.dry_run(body, parameters.show.unwrap_or(PREVIEWS))
+                .await?
+        }
         Some(name) => service.calls.run(call.publish_once(name, body)).await?,
         None => service.calls.run(call.publish(body)).await?,
     };
@@ -140,6 +151,8 @@ struct Call {
 /// The records of a body, and the memory that is reserved for them.
 struct EncodedBody {
     records: Vec<Encoded>,
+    /// The position in the body that each came from. It is empty if each record gives one result.
+    positions: Vec<u64>,
     _reservation: Reservation,
 }
 
@@ -173,7 +186,8 @@ impl Call {
             .await?;
 
         let counts = outcomes.iter().flatten().collect();
-        let published = Published::new(&outcomes, counts, self.loaded.destination(&self.key));
+        let published = Published::new(&outcomes, counts, self.loaded.destination(&self.key))
+            .with_positions(&encoded.positions);
         if let Some(cause) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) {
             if cause.kind() == ErrorKind::Store {
                 service.note_store_failure(cause);
@@ -186,7 +200,7 @@ impl Call {
         published.reply()
     }
 
-    async fn dry_run(self, body: Received) -> Result<Reply, Refusal> {
+    async fn dry_run(self, body: Received, show: usize) -> Result<Reply, Refusal> {
         let encoder = self.loaded.dry_run_encoder().await?;
         let input = input_of(body.bytes);
         let encoded = self.encode(encoder, input, body.reservation).await?;
@@ -194,7 +208,7 @@ impl Call {
         let mut decoder = self.loaded.decoder().await?;
         let mut previews = Vec::new();
         for record in &encoded.records {
-            if previews.len() == PREVIEWS {
+            if previews.len() == show {
                 break;
             }
             if let Encoded::Message(message) = record {
@@ -202,7 +216,9 @@ impl Call {
             }
         }
         let destination = self.loaded.destination(&self.key);
-        Published::dry_run(&encoded.records, previews, destination).reply()
+        Published::dry_run(&encoded.records, previews, destination)
+            .with_positions(&encoded.positions)
+            .reply()
     }
 
     async fn encode(
@@ -212,7 +228,9 @@ impl Call {
         reservation: Reservation,
     ) -> Result<EncodedBody, Refusal> {
         let is_small = input.size().is_some_and(|size| size <= SMALL_BODY);
-        let batches = encoder.read(&self.key, vec![input]).await?;
+        let mut batches = encoder.read(&self.key, vec![input]).await?;
+        // The caller hears each record's outcome, and so can see for itself that all have failed.
+        batches.refuses_wrong_file = false;
         if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, reason.to_string()));
         }
@@ -231,7 +249,9 @@ fn input_of(bytes: Vec<u8>) -> Input {
 }
 
 fn read_all(batches: Batches, mut reservation: Reservation) -> Result<EncodedBody, Refusal> {
+    let is_one_to_one = batches.is_one_to_one();
     let mut records = Vec::new();
+    let mut positions = Vec::new();
     for batch in batches {
         let batch = match batch {
             Ok(batch) => batch,
@@ -245,10 +265,15 @@ fn read_all(batches: Batches, mut reservation: Reservation) -> Result<EncodedBod
             }
         };
         reservation.add_records(batch.records.len())?;
+        if !is_one_to_one {
+            reservation.add_parts(batch.records.iter().map(Encoded::weight).sum())?;
+            positions.extend(batch.positions);
+        }
         records.extend(batch.records);
     }
     Ok(EncodedBody {
         records,
+        positions,
         _reservation: reservation,
     })
 }

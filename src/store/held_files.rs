@@ -60,13 +60,15 @@ pub(super) fn mark_purged(
     Ok(())
 }
 
-/// Whether `id` is `seed.nth(index)` for some index.
+/// Whether `id` is `seed.nth(index)` for some index, or the id of a part of that record.
 ///
 /// Each half of a drawn id is SplitMix64 of that half of the seed, which can be undone. The low
-/// half gives the index, and the high half confirms it.
+/// half gives the index, and the high half confirms it. A part keeps little of the high half, so
+/// there the index must also be one that a file can have.
 fn is_drawn_from(id: MessageId, seed: MessageId) -> bool {
     /// The inverse of SplitMix64's increment, modulo 2^64.
     const INCREMENT_INVERSE: u64 = 0xf1de_83e1_9937_733d;
+    const MOST_RECORDS: u64 = 1 << 36;
     let (_, id_low) = Uuid::from_bytes(id.0).as_u64_pair();
     let (_, seed_low) = Uuid::from_bytes(seed.0).as_u64_pair();
     // The UUID's variant has replaced the top two bits of the low half, so each of their values is
@@ -77,7 +79,8 @@ fn is_drawn_from(id: MessageId, seed: MessageId) -> bool {
             .wrapping_sub(seed_low)
             .wrapping_mul(INCREMENT_INVERSE)
             .wrapping_sub(1);
-        seed.nth(index) == id
+        let record = seed.nth(index);
+        record == id || (index < MOST_RECORDS && id.may_be_part_of(record))
     })
 }
 

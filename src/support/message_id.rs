@@ -5,9 +5,13 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use uuid::Uuid;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::names::excerpt;
 use crate::error::{Error, Result, error};
+
+/// The ids of a record's parts differ from its own in just this many of their first bytes.
+const PART_BYTES: usize = 6;
 
 /// A message's UUID. It stays the same however often the message is sent.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,6 +22,44 @@ impl MessageId {
 
     pub(crate) fn random() -> MessageId {
         MessageId(Uuid::new_v4().into_bytes())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<MessageId> {
+        Some(MessageId(Uuid::try_parse(text).ok()?.into_bytes()))
+    }
+
+    /// The UUID that the text is, or else the text's UUID of version 5 in the URL namespace.
+    pub(crate) fn named(text: &str) -> MessageId {
+        let hashed = || MessageId(Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes()).into_bytes());
+        MessageId::parse(text).unwrap_or_else(hashed)
+    }
+
+    /// The id of this record's part for one key of its route. Like [`nth`](MessageId::nth), it
+    /// never changes.
+    pub(crate) fn for_key(self, key: &str) -> MessageId {
+        self.shifted(xxh3_64(key.as_bytes()))
+    }
+
+    /// The id of this record's part for one item of its `each`. No two items get the same one.
+    pub(crate) fn for_item(self, index: usize) -> MessageId {
+        self.shifted((index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// Adds to the first bytes. The others stay, so that a part can be traced to its file.
+    fn shifted(self, offset: u64) -> MessageId {
+        let mut bytes = self.0;
+        // Callers' ids that are made from the time may differ in nothing but their first bytes.
+        if Uuid::from_bytes(bytes).get_version() != Some(uuid::Version::Random) {
+            let hashed = uuid::Builder::from_random_bytes(xxh3_128(&bytes).to_be_bytes());
+            bytes = hashed.into_uuid().into_bytes();
+        }
+        let shift = u128::from(offset) << (128 - 8 * PART_BYTES);
+        MessageId(u128::from_be_bytes(bytes).wrapping_add(shift).to_be_bytes())
+    }
+
+    /// Whether this could be the id of `record`, or of one of its parts.
+    pub(crate) fn may_be_part_of(self, record: MessageId) -> bool {
+        self.0[PART_BYTES..] == record.0[PART_BYTES..]
     }
 
     /// The `index`th id drawn from this one. Checkpoints store a seed and rely on this never
@@ -63,9 +105,9 @@ impl FromStr for MessageId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<MessageId> {
-        match Uuid::try_parse(text) {
-            Ok(uuid) => Ok(MessageId(uuid.into_bytes())),
-            Err(_) => Err(error!(
+        match MessageId::parse(text) {
+            Some(id) => Ok(id),
+            None => Err(error!(
                 Input,
                 "a message id must be a UUID, got {:?}",
                 excerpt(text)

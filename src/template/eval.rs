@@ -92,7 +92,8 @@ impl<'a> Scope<'a, '_> {
                 Value::Time(arena.alloc(Moment::utc(self.stamp.now, NANOS_PER_MICROSECOND)))
             }
             Builtin::Index => count_value(self.index, arena),
-            Builtin::MessageId => id_text(self.stamp.id),
+            Builtin::MessageId => id_text(self.stamp.message_id()),
+            Builtin::Rows => Value::List(self.rows),
             Builtin::Uuid => id_text(self.stamp.next_uuid()),
         }
     }

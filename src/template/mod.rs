@@ -10,6 +10,8 @@
 //!    `selection`, `$each` to `each`, and `$min` and the like to `rules`.
 //!
 //! When a record fails, `diagnosis` goes through it again to find its other bad fields.
+//!
+//! `sight` has what a builder's `each` and `group_by` add to that.
 
 mod amount;
 mod compare;
@@ -28,6 +30,7 @@ mod record_keys;
 mod rules;
 mod scope;
 mod selection;
+mod sight;
 mod size;
 mod structure;
 mod syntax;
@@ -37,4 +40,5 @@ pub(crate) use node::Node;
 pub(crate) use plan::Plan;
 pub(crate) use record_keys::RecordKeys;
 pub(crate) use scope::{Scope, Stamp};
+pub(crate) use sight::Sight;
 pub(crate) use structure::literal;

@@ -38,6 +38,7 @@ pub(crate) enum Builtin {
     MessageId,
     Uuid,
     Index,
+    Rows,
 }
 
 /// An `#if` or an `#unless`. Both branches give text.

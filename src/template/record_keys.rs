@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 
-use super::node::Node;
+use super::node::{Builtin, Node};
 use super::path::Path;
+use super::sight::Sight;
 use crate::input::{Column, Columns};
 use crate::support::names::{fold, is_typo};
 
@@ -26,8 +27,21 @@ pub(crate) struct RecordKeys {
 }
 
 impl RecordKeys {
-    pub fn add(&mut self, template: &Node) {
-        template.walk(0, &mut |node, depth| {
+    pub fn add(&mut self, template: &Node, sight: Sight) {
+        template.walk(sight.depth(), &mut |node, depth| match node {
+            Node::Path(path) => self.add_path(path, depth),
+            // Each of a group's rows is a row of the table.
+            Node::Each(each) if matches!(each.list, Node::Builtin(Builtin::Rows)) => {
+                for of_row in each.filter.iter().chain([&each.item]) {
+                    self.add_paths(of_row);
+                }
+            }
+            _ => {}
+        });
+    }
+
+    fn add_paths(&mut self, of_row: &Node) {
+        of_row.walk(0, &mut |node, depth| {
             if let Node::Path(path) = node {
                 self.add_path(path, depth);
             }

@@ -12,7 +12,10 @@ use crate::value::{Context, Member, Value};
 
 /// One message's id and time, and what is kept while it is built.
 pub(crate) struct Stamp {
-    pub id: MessageId,
+    /// The id that was drawn for it.
+    id: Cell<MessageId>,
+    /// What the subject's `message_id` gave, which consumers see in place of the drawn id.
+    own_message_id: Cell<Option<MessageId>>,
     /// `@now`, in microseconds since 1970.
     pub now: i64,
     uuids_drawn: Cell<u64>,
@@ -22,19 +25,44 @@ pub(crate) struct Stamp {
 impl Stamp {
     pub fn new(id: MessageId, now: i64) -> Stamp {
         Stamp {
-            id,
+            id: Cell::new(id),
+            own_message_id: Cell::new(None),
             now,
             uuids_drawn: Cell::new(0),
             key_indexes: KeyIndexes::default(),
         }
     }
 
-    /// The next `@uuid`. It is drawn from the message's id, so a record that is read again gets the
-    /// same ones.
+    /// Goes on to another message of the same record.
+    pub fn restart(&self, id: MessageId) {
+        self.id.set(id);
+        self.own_message_id.set(None);
+        self.uuids_drawn.set(0);
+    }
+
+    pub fn id(&self) -> MessageId {
+        self.id.get()
+    }
+
+    pub fn own_message_id(&self) -> Option<MessageId> {
+        self.own_message_id.get()
+    }
+
+    pub fn set_own_message_id(&self, id: MessageId) {
+        self.own_message_id.set(Some(id));
+    }
+
+    /// `@message_id`.
+    pub(super) fn message_id(&self) -> MessageId {
+        self.own_message_id().unwrap_or(self.id())
+    }
+
+    /// The next `@uuid`. It comes from the drawn id, so a record that is read again gets the same
+    /// ones.
     pub(super) fn next_uuid(&self) -> MessageId {
         let drawn = self.uuids_drawn.get();
         self.uuids_drawn.set(drawn + 1);
-        self.id.nth(drawn)
+        self.id().nth(drawn)
     }
 }
 
@@ -43,8 +71,10 @@ impl Stamp {
 pub(crate) struct Scope<'a, 's> {
     pub context: Context<'a>,
     pub(super) record_keys: &'a RecordKeys,
-    pub(super) stamp: &'s Stamp,
+    pub stamp: &'s Stamp,
     pub(super) this: Value<'a>,
+    /// `@rows`.
+    pub(super) rows: &'a [Value<'a>],
     /// The item's position in its list, which is `@index`.
     pub(super) index: usize,
     /// The scope around the `$each`. The record has none.
@@ -68,6 +98,7 @@ impl<'a, 's> Scope<'a, 's> {
             record_keys,
             stamp,
             this: record,
+            rows: &[],
             index: 0,
             parent: None,
             parsed_cells: None,

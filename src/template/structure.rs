@@ -10,18 +10,6 @@ const MATCH_KEYS: [&str; 3] = ["$match", "$cases", "$else"];
 const EACH_KEYS: [&str; 5] = ["$each", "$where", "$item", "$unique", "$join"];
 const RULE_KEYS: [&str; 3] = ["$min", "$max", "$max_length"];
 
-impl Node {
-    /// Compiles a template that gives a value.
-    pub fn compile(section: &Section<'_>) -> Result<Node> {
-        compile(section, 0)
-    }
-
-    /// Compiles a template that is asked only whether it holds.
-    pub fn condition(section: &Section<'_>) -> Result<Node> {
-        condition(section, 0)
-    }
-}
-
 /// The YAML as it stands, with nothing in it taken for a template.
 pub(crate) fn literal(yaml: &Yaml) -> Node {
     match yaml {
@@ -41,7 +29,7 @@ pub(crate) fn literal(yaml: &Yaml) -> Node {
 }
 
 /// `depth` is the number of `$each`es around the section.
-fn compile(section: &Section<'_>, depth: usize) -> Result<Node> {
+pub(super) fn compile(section: &Section<'_>, depth: usize) -> Result<Node> {
     match section.yaml {
         Yaml::Text(text) => compile_string(section, text, depth),
         Yaml::List(_) => {
@@ -75,7 +63,7 @@ fn is_directive(map: &Yaml) -> bool {
 
 /// Text is refused, because it is true unless it is empty. A condition that had lost its braces
 /// would always hold.
-fn condition(section: &Section<'_>, depth: usize) -> Result<Node> {
+pub(super) fn condition(section: &Section<'_>, depth: usize) -> Result<Node> {
     let node = match section.yaml {
         Yaml::Text(text) => compile_string(section, text.trim(), depth)?,
         _ => compile(section, depth)?,

@@ -198,11 +198,12 @@ impl Compiler<'_> {
             "@message_id" => Ok(Node::Builtin(Builtin::MessageId)),
             "@uuid" => Ok(Node::Builtin(Builtin::Uuid)),
             "@index" if self.depth > 0 => Ok(Node::Builtin(Builtin::Index)),
+            "@rows" => Ok(Node::Builtin(Builtin::Rows)),
             "@root" => self.path(&[], raw),
             _ => Err(error!(
                 Config,
                 "there is no built-in {}; \
-                 there are @now, @message_id, @uuid, @root and, inside $each, @index",
+                 there are @now, @message_id, @uuid, @root, @rows and, inside $each, @index",
                 excerpt(raw)
             )),
         }

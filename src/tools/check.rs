@@ -19,12 +19,24 @@ pub(super) struct CheckedBuilder<'a> {
 
 impl Encoder {
     /// Checks, offline, that each schema key has a builder and that each builder fits its schema.
+    /// A route must lead only to such keys.
     /// Schemas come from the schemas directory, or else from the disk cache.
     pub async fn check(&self) -> Vec<Finding> {
         let Encoder(resolver) = self;
         let mut findings = Vec::new();
         for key in resolver.config.schemas.subjects.keys() {
-            findings.push(check_key(resolver, key).await);
+            // A route has a finding of its own.
+            if !matches!(resolver.route(key, None), Ok(Some(_))) {
+                findings.push(check_key(resolver, key).await);
+            }
+        }
+        for entry in &resolver.pipelines.all {
+            if let Some(routing) = &entry.routing {
+                findings.push(match resolver.reach(entry) {
+                    Ok(_) => Finding::passed(&routing.place),
+                    Err(cause) => Finding::failed(&routing.place, unplaced(&cause)),
+                });
+            }
         }
         for CheckedBuilder { builder, compiled } in compile_all(resolver).await {
             findings.push(match compiled {
@@ -100,12 +112,14 @@ async fn compile(
             "the configured version has a builder of its own",
         ));
     }
-    resolver.compile(builders, builder, found).map_err(|cause| {
-        // The finding names the builder, so the error is shown without its place.
-        let inner =
-            std::error::Error::source(&cause).and_then(|inner| inner.downcast_ref::<Error>());
-        Finding::failed(place, inner.unwrap_or(&cause))
-    })
+    let compiled = resolver.compile(builders, builder, found);
+    compiled.map_err(|cause| Finding::failed(place, unplaced(&cause)))
+}
+
+/// A finding names its builder or route, so the error is shown without its place.
+fn unplaced(cause: &Error) -> &Error {
+    let inner = std::error::Error::source(cause).and_then(|inner| inner.downcast_ref::<Error>());
+    inner.unwrap_or(cause)
 }
 
 /// The version that a key would be encoded as with these builders, or else the configured one.

@@ -68,21 +68,27 @@ async fn check_schemas(config: &Config, resolver: &Resolver) -> Vec<Finding> {
             None => return findings,
         }
     }
-    for (key, entry) in &config.schemas.subjects {
-        findings.push(check_key(resolver, key, entry).await);
+    for key in resolver.key_names() {
+        findings.push(check_key(resolver, key).await);
     }
     findings
 }
 
-async fn check_key(resolver: &Resolver, key: &str, entry: &Subject) -> Finding {
-    let name = match (&entry.subject, entry.version) {
-        (Some(subject), Some(version)) => {
+async fn check_key(resolver: &Resolver, key: &str) -> Finding {
+    let name = match resolver.config.schemas.subjects.get(key) {
+        Some(Subject {
+            subject: Some(subject),
+            version: Some(version),
+            ..
+        }) => {
             format!("schema key {key} ({subject}, version {version})")
         }
         _ => format!("schema key {key}"),
     };
     match resolver.resolve(key, None).await {
-        Ok(Target::Ready(_)) => Finding::passed(name).with_warnings(resolver.passed_over(key)),
+        Ok(Target::Ready(_) | Target::Routed(_)) => {
+            Finding::passed(name).with_warnings(resolver.passed_over(key))
+        }
         Ok(Target::Skip(skip)) => Finding::failed(
             name,
             format!("its records would be skipped: {}", skip.reason()),

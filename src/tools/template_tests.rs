@@ -1,4 +1,6 @@
-//! Runs the `tests:` that are written beside a builder.
+//! Runs the `tests:` that are written beside a builder or a route.
+
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -6,12 +8,14 @@ use super::check::{CheckedBuilder, compile_all};
 use super::finding::Finding;
 use crate::avro::{Frame, Schema, Type, TypeId, Writer, decode};
 use crate::config::{Section, Yaml};
+use crate::input::Layout;
 use crate::model::message::{Header, Message};
-use crate::pipeline::compiled::{Compiled, Scratch};
-use crate::pipeline::{Encoded, Encoder};
+use crate::pipeline::compiled::Compiled;
+use crate::pipeline::routing::{Routing, keys_given};
+use crate::pipeline::{Encoded, Encoder, RecordEncoder, Target};
 use crate::support::message_id::MessageId;
-use crate::template::{Node, Stamp, literal};
-use crate::value::{Context, Conventions, InputSettings, Value};
+use crate::template::{RecordKeys, Scope, Stamp, literal};
+use crate::value::{Context, Conventions, InputSettings, Lean, Value};
 
 /// What `@now` gives in a test: 2026-01-01T00:00:00Z.
 const NOW: i64 = 1_767_225_600_000_000;
@@ -22,60 +26,92 @@ const MESSAGE_ID: MessageId = MessageId([0, 0, 0, 0, 0, 0, 0x40, 0, 0x80, 0, 0, 
 type Failure = Box<dyn std::error::Error>;
 
 impl Encoder {
-    /// Runs every builder's `tests:`, offline, with the clock and the ids pinned.
+    /// Runs the `tests:` of every builder and route, offline, with the clock and the ids pinned.
     pub async fn test(&self) -> Vec<Finding> {
         let Encoder(resolver) = self;
+        let settings = &resolver.config.input;
         let mut findings = Vec::new();
         for CheckedBuilder { builder, compiled } in compile_all(resolver).await {
-            let tests = Section {
-                yaml: &builder.tests,
-                path: "tests".into(),
-            };
-            let cases = tests.items();
+            let cases = cases_in(&builder.tests);
             if cases.is_empty() {
                 continue;
             }
             let compiled = match compiled {
-                Ok(compiled) => compiled,
+                Ok(compiled) => Arc::new(compiled),
                 Err(finding) => {
                     findings.push(finding);
                     continue;
                 }
             };
             for case in cases {
-                let name = case.at("name").yaml.text().unwrap_or(&case.path);
-                let result = run(&compiled, &case, &resolver.config.input);
-                findings.push(Finding::new(format!("{}: {name}", builder.place), result));
+                let test = BuilderTest {
+                    compiled: &compiled,
+                    settings,
+                };
+                let result = test.run(&case);
+                findings.push(Finding::new(name_of(&case, &builder.place), result));
+            }
+        }
+        let entries = resolver.pipelines.all.iter();
+        for routing in entries.filter_map(|entry| entry.routing.as_ref()) {
+            for case in cases_in(&routing.tests) {
+                let result = run_route(routing, &case, settings);
+                findings.push(Finding::new(name_of(&case, &routing.place), result));
             }
         }
         findings
     }
 }
 
-/// What a test expects its record to give.
+fn cases_in(tests: &Yaml) -> Vec<Section<'_>> {
+    let tests = Section {
+        yaml: tests,
+        path: "tests".into(),
+    };
+    tests.items()
+}
+
+fn name_of(case: &Section<'_>, place: &str) -> String {
+    let name = case.at("name").yaml.text().unwrap_or(&case.path);
+    format!("{place}: {name}")
+}
+
+/// The keys of a test that say what a message must have.
+const MESSAGE_KEYS: [&str; 6] = [
+    "fields",
+    "routing_key",
+    "headers",
+    "message_id",
+    "type",
+    "app_id",
+];
+
+/// What a test expects of its record, or of one of the record's items.
 #[derive(Clone, Copy, PartialEq)]
 enum Expectation {
-    Message,
+    /// A message, or from a route some keys.
+    Result,
+    /// There is an expectation for each item.
+    Items,
     Skip,
     Error,
 }
 
 impl Expectation {
-    /// Checks a test's keys. They are read from the YAML as it is, because a null counts here:
-    /// `record: null` is a record.
-    fn of(case: &Section<'_>) -> Result<Expectation, Failure> {
-        case.check_keys(&[
-            "name",
-            "record",
-            "fields",
-            "routing_key",
-            "headers",
-            "skip",
-            "error",
-        ])?;
+    /// `result_keys` are those that describe a result, and `other_keys` any others that may be
+    /// there. They are read from the YAML as it is, because a null counts here.
+    fn of(
+        case: &Section<'_>,
+        result_keys: &[&str],
+        other_keys: &[&str],
+    ) -> Result<Expectation, Failure> {
+        case.check_keys(&[other_keys, result_keys, &["skip", "error"]].concat())?;
         let mut stated = Vec::new();
-        if has(case, "fields") || has(case, "routing_key") || has(case, "headers") {
-            stated.push(Expectation::Message);
+        if result_keys.iter().any(|key| has(case, key)) {
+            stated.push(Expectation::Result);
+        }
+        if has(case, "items") {
+            stated.push(Expectation::Items);
         }
         if case.at("skip").flag()? == Some(true) {
             stated.push(Expectation::Skip);
@@ -83,10 +119,14 @@ impl Expectation {
         if has(case, "error") {
             stated.push(Expectation::Error);
         }
+        let lacks_record = other_keys.contains(&"record") && !has(case, "record");
         match stated[..] {
-            [only] if has(case, "record") => Ok(only),
+            [only] if !lacks_record => Ok(only),
             _ => {
-                let rule = "a test has a `record`, and one of `fields`, `skip: true` and `error`";
+                let result = result_keys[0];
+                let rule = format!(
+                    "a test has a `record`, and one of `{result}`, `skip: true` and `error`"
+                );
                 Err(case.error(rule).into())
             }
         }
@@ -97,65 +137,162 @@ fn has(case: &Section<'_>, key: &str) -> bool {
     case.yaml.get(key).is_some()
 }
 
-fn run(compiled: &Compiled, case: &Section<'_>, settings: &InputSettings) -> Result<(), Failure> {
-    let expectation = Expectation::of(case)?;
-    let written_record = literal(case.at("record").yaml);
-    let written_fields = literal(case.at("fields").yaml);
-    let arena = Bump::new();
-    let conventions = Conventions::alone(settings)?;
+/// Calls `read` with the value of some YAML, in which nothing is taken for a template.
+fn with_value<T>(
+    yaml: &Yaml,
+    conventions: &Conventions,
+    read: impl for<'a> FnOnce(Value<'a>, Context<'a>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let written = literal(yaml);
     let context = Context {
-        arena: &arena,
-        conventions: &conventions,
+        arena: &Bump::new(),
+        conventions,
     };
-    let value_of = |node| Node::constant(node, context).map_err(|problem| problem.to_string());
+    let value = written.constant(context);
+    read(value.map_err(|problem| problem.to_string())?, context)
+}
 
-    let stamp = Stamp::new(MESSAGE_ID, NOW);
-    let encoded = compiled
-        .encode_value(
-            value_of(&written_record)?,
-            context,
-            &stamp,
-            &Scratch::default(),
-        )
-        .map_err(|problem| problem.to_string());
-    let message = match (encoded, expectation) {
-        (Err(text), Expectation::Error) => return check_error(&case.at("error"), &text),
-        (Err(text), _) => return Err(text.into()),
-        (Ok(Encoded::Message(message)), Expectation::Message) => message,
-        (Ok(Encoded::Message(_)), Expectation::Skip) => {
-            return Err("expected a skip, got a message".into());
-        }
-        (Ok(Encoded::Message(_)), Expectation::Error) => {
-            return Err("expected an error, got a message".into());
-        }
-        (Ok(_), Expectation::Skip) => return Ok(()),
-        (Ok(_), _) => return Err("the record was skipped".into()),
-    };
-
-    let mut differences = route_differences(case, &message)?;
-    if has(case, "fields") {
-        let schema = &compiled.registered.schema;
-        let (_frame, rest) = Frame::split(&message.body)?;
-        let datum = compiled.frame.datum(schema, rest);
-        // A test's `fields` are written as decoding prints them, whatever `input.bytes` says.
-        let conventions = conventions.for_decoded_values();
-        let context = Context {
-            conventions: &conventions,
-            ..context
+/// A route's test gives the keys of that route alone, without following them.
+fn run_route(
+    routing: &Routing,
+    case: &Section<'_>,
+    settings: &InputSettings,
+) -> Result<(), Failure> {
+    let expectation = Expectation::of(case, &["keys"], &["name", "record"])?;
+    let conventions = Conventions::alone(settings)?;
+    with_value(case.at("record").yaml, &conventions, |record, context| {
+        let stamp = Stamp::new(MESSAGE_ID, NOW);
+        let record_keys = RecordKeys::default();
+        let scope = Scope::new(record, context, &record_keys, &stamp);
+        let given = match (keys_given(&routing.template, &scope), expectation) {
+            (Err(problem), Expectation::Error) => {
+                return check_error(&case.at("error"), &problem.to_string());
+            }
+            (Err(problem), _) => return Err(problem.to_string().into()),
+            (Ok(given), Expectation::Error) => {
+                return Err(format!("expected an error, got the keys {given:?}").into());
+            }
+            (Ok(given), _) => given,
         };
-        let actual = decode(schema, &datum, context).map_err(|problem| problem.to_string())?;
-        let mut comparison = Comparison {
-            schema,
-            context,
-            differences: Vec::new(),
-        };
-        comparison.compare(schema.root, "", value_of(&written_fields)?, actual);
-        differences.extend(comparison.differences);
-    }
-    if differences.is_empty() {
+        let expected = case.at("keys").items();
+        let expected: Vec<&str> = expected.iter().filter_map(|key| key.yaml.text()).collect();
+        if given != expected {
+            return Err(format!("keys: expected {expected:?}, got {given:?}").into());
+        }
         Ok(())
-    } else {
-        Err(differences.join("; ").into())
+    })
+}
+
+struct BuilderTest<'a> {
+    compiled: &'a Arc<Compiled>,
+    settings: &'a InputSettings,
+}
+
+impl BuilderTest<'_> {
+    fn run(&self, case: &Section<'_>) -> Result<(), Failure> {
+        let expectation = Expectation::of(case, &MESSAGE_KEYS, &["name", "record", "items"])?;
+        let parts = self.encode(case.at("record").yaml)?;
+        match (expectation, &parts[..]) {
+            (Expectation::Items, _) => self.check_items(&case.at("items"), &parts),
+            (_, [only]) => self.check(case, expectation, only),
+            (Expectation::Skip, _) => parts
+                .iter()
+                .try_for_each(|part| self.check(case, expectation, part)),
+            (Expectation::Error, _) => {
+                let mut parts = parts.iter();
+                match parts.find(|part| matches!(part, Encoded::Invalid(_))) {
+                    Some(first) => self.check(case, expectation, first),
+                    None => Err("expected an error, and no item has one".into()),
+                }
+            }
+            (Expectation::Result, _) => {
+                let count = parts.len();
+                let advice = "list what each must give under `items`";
+                Err(format!("the record has {count} items; {advice}").into())
+            }
+        }
+    }
+
+    fn encode(&self, record: &Yaml) -> Result<Vec<Encoded>, Failure> {
+        let target = Target::Ready(Arc::clone(self.compiled));
+        let mut encoder = RecordEncoder::new(target, self.settings, Lean::Point)?;
+        encoder.fix_now(NOW);
+        let conventions = Conventions::alone(self.settings)?;
+        let json = with_value(record, &conventions, |value, _| match value {
+            Value::Object(_) if encoder.is_grouped() => Ok(Value::List(&[value]).to_json()),
+            _ => Ok(value.to_json()),
+        })?;
+        Ok(encoder.encode_text(json.as_bytes(), &Layout::Json, MESSAGE_ID))
+    }
+
+    fn check_items(&self, items: &Section<'_>, parts: &[Encoded]) -> Result<(), Failure> {
+        let items = items.items();
+        if items.len() != parts.len() {
+            let mut text = format!("expected {} items, got {}", items.len(), parts.len());
+            if let [Encoded::Invalid(letter)] = parts {
+                text += &format!(": {}", letter.error);
+            }
+            return Err(text.into());
+        }
+        for (item, part) in items.iter().zip(parts) {
+            let expectation = Expectation::of(item, &MESSAGE_KEYS, &[])?;
+            let checked = self.check(item, expectation, part);
+            checked.map_err(|failure| item.error(failure))?;
+        }
+        Ok(())
+    }
+
+    fn check(
+        &self,
+        case: &Section<'_>,
+        expectation: Expectation,
+        part: &Encoded,
+    ) -> Result<(), Failure> {
+        match (part, expectation) {
+            (Encoded::Invalid(letter), Expectation::Error) => {
+                check_error(&case.at("error"), &letter.error)
+            }
+            (Encoded::Invalid(letter), _) => Err(letter.error.clone().into()),
+            (Encoded::Message(_), Expectation::Skip) => {
+                Err("expected a skip, got a message".into())
+            }
+            (Encoded::Message(_), Expectation::Error) => {
+                Err("expected an error, got a message".into())
+            }
+            (Encoded::Message(message), _) => self.check_message(case, message),
+            (Encoded::Skipped(_), Expectation::Skip) => Ok(()),
+            (Encoded::Skipped(_), _) => Err("the record was skipped".into()),
+        }
+    }
+
+    fn check_message(&self, case: &Section<'_>, message: &Message) -> Result<(), Failure> {
+        let mut differences = route_differences(case, message)?;
+        if has(case, "fields") {
+            differences.extend(self.field_differences(case.at("fields").yaml, message)?);
+        }
+        if differences.is_empty() {
+            Ok(())
+        } else {
+            Err(differences.join("; ").into())
+        }
+    }
+
+    fn field_differences(&self, fields: &Yaml, message: &Message) -> Result<Vec<String>, Failure> {
+        let schema = &self.compiled.registered.schema;
+        let (_frame, rest) = Frame::split(&message.body)?;
+        let datum = self.compiled.frame.datum(schema, rest);
+        // A test's `fields` are written as decoding prints them, whatever `input.bytes` says.
+        let conventions = Conventions::alone(self.settings)?.for_decoded_values();
+        with_value(fields, &conventions, |expected, context| {
+            let actual = decode(schema, &datum, context).map_err(|problem| problem.to_string())?;
+            let mut comparison = Comparison {
+                schema,
+                context,
+                differences: Vec::new(),
+            };
+            comparison.compare(schema.root, "", expected, actual);
+            Ok(comparison.differences)
+        })
     }
 }
 
@@ -173,7 +310,7 @@ fn check_error(expected: &Section<'_>, actual: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Compares the routing key and the headers that the test names. Null expects a header's absence.
+/// Compares the properties and the headers that the test names. Null expects one's absence.
 fn route_differences(case: &Section<'_>, message: &Message) -> Result<Vec<String>, Failure> {
     let mut differences = Vec::new();
     let mut compare = |expected: Section<'_>, actual: Option<String>| {
@@ -186,11 +323,16 @@ fn route_differences(case: &Section<'_>, message: &Message) -> Result<Vec<String
             ));
         }
     };
-    if has(case, "routing_key") {
-        compare(
-            case.at("routing_key"),
-            Some(message.route.routing_key.clone()),
-        );
+    let route = &message.route;
+    for (key, actual) in [
+        ("routing_key", Some(route.routing_key.clone())),
+        ("message_id", Some(message.wire_id())),
+        ("type", route.message_type.clone()),
+        ("app_id", route.app_id.clone()),
+    ] {
+        if has(case, key) {
+            compare(case.at(key), actual);
+        }
     }
     for (name, expected) in case.at("headers").entries()? {
         compare(expected, message.headers().get(name).map(header_text));

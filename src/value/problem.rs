@@ -87,10 +87,16 @@ impl Problem {
     /// A problem of something that is not a field of the message.
     #[cold]
     pub fn prefixed(place: &str, mut problem: Problem) -> Self {
-        problem.0.text = format!("in `{place}`: {}", problem.0.text);
         if let Some(expectation) = &mut problem.0.expectation {
             *expectation = format!("in `{place}`: {expectation}");
         }
+        Problem::within(&format!("`{place}`"), problem)
+    }
+
+    /// A problem at a place that differs from record to record, such as a line.
+    #[cold]
+    pub fn within(place: &str, mut problem: Problem) -> Self {
+        problem.0.text = format!("in {place}: {}", problem.0.text);
         problem
     }
 

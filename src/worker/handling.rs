@@ -14,7 +14,7 @@ use crate::input::Layout;
 use crate::limits;
 use crate::model::dead_letter::Stage;
 use crate::model::outcome::{Counts, Skip};
-use crate::pipeline::{Encoded, Target};
+use crate::pipeline::{Encoded, Sequence};
 use crate::publisher::{Patience, Publisher};
 use crate::support::backoff::backoff;
 use crate::support::message_id::MessageId;
@@ -75,6 +75,8 @@ enum Pass {
 struct Passed {
     /// The messages that followed the last full chunk.
     rest: Vec<Encoded>,
+    /// The memory that those take.
+    rest_bytes: usize,
     full_chunks: usize,
     /// The outcomes of the full chunks, if they were published.
     counts: Counts,
@@ -83,9 +85,9 @@ struct Passed {
 impl<H> Handling<H> {
     /// An output key that would be skipped is an error, as its inputs could never be acknowledged.
     pub async fn check_key(&self, key: &str) -> Result<()> {
-        match self.publisher.resolver().target(key).await? {
-            Target::Ready(_) => Ok(()),
-            Target::Skip(skip) => Err(unpublishable(key, &skip)),
+        match self.publisher.resolver().target(key).await?.skip() {
+            None => Ok(()),
+            Some(skip) => Err(unpublishable(key, skip)),
         }
     }
 
@@ -197,40 +199,50 @@ impl<H> Handling<H> {
         pass: Pass,
     ) -> Result<Passed, Setback> {
         let mut passed = Passed::default();
-        let mut chunk_bytes = 0;
-        let mut index = 0;
+        let mut position = 0;
         for key in &self.keys {
-            let mut encoder = self.publisher.resolver().record_encoder(key).await?;
+            let encoder = self.publisher.resolver().record_encoder(key).await?;
+            // A group is found to be wrong only at the first output after it.
+            let is_grouped = encoder.is_grouped();
+            let mut sequence = Sequence::new(encoder, seed);
+            let all_unfit = format!("the outputs do not fit {key}");
             for output in done.outputs_to(key) {
-                let id = seed.nth(index);
-                let encoded = match encoder.encode_text(output.json, &Layout::Json, id) {
-                    Encoded::Invalid(letter) if pass == Pass::Check => {
-                        let reason = format!(
-                            "output {} does not fit {key}: {}",
-                            output.number, letter.error
-                        );
-                        return Err(Setback::Failed(reason));
+                let parts = sequence
+                    .add(output.json, &Layout::Json, position)
+                    .map_err(|cause| Setback::Failed(format!("{all_unfit}: {cause}")))?;
+                position += 1;
+                let unfit = || {
+                    if is_grouped {
+                        all_unfit.clone()
+                    } else {
+                        format!("output {} does not fit {key}", output.number)
                     }
-                    Encoded::Skipped(skip @ (Skip::MissingConfig(_) | Skip::Disabled)) => {
-                        return Err(unpublishable(key, &skip).into());
-                    }
-                    encoded => encoded,
                 };
-                index += 1;
-                chunk_bytes += encoded.size();
-                passed.rest.push(encoded);
-                if passed.rest.len() == CHUNK_MESSAGES || chunk_bytes >= CHUNK_BYTES {
-                    let chunk = std::mem::take(&mut passed.rest);
-                    chunk_bytes = 0;
-                    passed.full_chunks += 1;
-                    match pass {
-                        Pass::Check => tokio::task::yield_now().await,
-                        Pass::Publish => passed.counts += self.publish(chunk).await?,
-                    }
+                check_parts(&parts, key, pass, unfit)?;
+                self.take_parts(parts, pass, &mut passed).await?;
+            }
+            let last_group = sequence.finish();
+            check_parts(&last_group, key, pass, || all_unfit.clone())?;
+            self.take_parts(last_group, pass, &mut passed).await?;
+        }
+        Ok(passed)
+    }
+
+    async fn take_parts(&self, parts: Vec<Encoded>, pass: Pass, passed: &mut Passed) -> Result<()> {
+        for part in parts {
+            passed.rest_bytes += part.size();
+            passed.rest.push(part);
+            if passed.rest.len() == CHUNK_MESSAGES || passed.rest_bytes >= CHUNK_BYTES {
+                let chunk = std::mem::take(&mut passed.rest);
+                passed.rest_bytes = 0;
+                passed.full_chunks += 1;
+                match pass {
+                    Pass::Check => tokio::task::yield_now().await,
+                    Pass::Publish => passed.counts += self.publish(chunk).await?,
                 }
             }
         }
-        Ok(passed)
+        Ok(())
     }
 
     async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
@@ -272,6 +284,27 @@ impl<H> Handling<H> {
         }
         Ok(())
     }
+}
+
+/// `unfit` says which outputs gave these parts, for the reason of a failure.
+fn check_parts(
+    parts: &[Encoded],
+    key: &str,
+    pass: Pass,
+    unfit: impl Fn() -> String,
+) -> Result<(), Setback> {
+    for part in parts {
+        match part {
+            Encoded::Invalid(letter) if pass == Pass::Check => {
+                return Err(Setback::Failed(format!("{}: {}", unfit(), letter.error)));
+            }
+            Encoded::Skipped(skip @ (Skip::MissingConfig(_) | Skip::Disabled)) => {
+                return Err(unpublishable(key, skip).into());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn unpublishable(key: &str, skip: &Skip) -> Error {

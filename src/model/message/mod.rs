@@ -41,7 +41,13 @@ pub(crate) struct Route {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expiration: Option<u32>,
     pub content_type: Option<String>,
-    /// The id that consumers see instead of our own, such as the one that another producer gave it.
+    /// The property `type`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app_id: Option<String>,
+    /// The id that consumers see instead of our own: the one that the subject's `message_id` or
+    /// another producer gave it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub foreign_id: Option<String>,
     /// It goes to the queue that `routing_key` names and to no other, by the default exchange.
@@ -80,6 +86,7 @@ impl Route {
 /// An encoded record with its headers and properties.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
+    /// The id that was drawn for it, by which the store knows it.
     pub(crate) id: MessageId,
     /// When it was made, in microseconds since 1970.
     pub(crate) time: i64,
@@ -88,9 +95,13 @@ pub struct Message {
 }
 
 impl Message {
-    /// Its own id.
+    /// Its id. That is the one that consumers see, unless it was received with one that is no UUID.
+    #[inline]
     pub fn id(&self) -> MessageId {
-        self.id
+        match &self.route.foreign_id {
+            Some(id) => MessageId::parse(id).unwrap_or(self.id),
+            None => self.id,
+        }
     }
 
     /// Its routing key, or else its subject.
@@ -119,6 +130,8 @@ impl Message {
             correlation_id: route.correlation_id.clone(),
             expiration: route.expiration.map(|millis| millis.to_string()),
             timestamp: Some(self.timestamp()),
+            message_type: route.message_type.clone(),
+            app_id: route.app_id.clone(),
             ..Properties::default()
         }
     }

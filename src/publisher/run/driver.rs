@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::machine::{Action, End, Event, RunMachine};
 use super::{Progress, Summary};
 use crate::input::Stopper;
-use crate::pipeline::Batches;
+use crate::pipeline::{Batches, Parking};
 use crate::publisher::Publisher;
 use crate::publisher::sender::{Command, Patience, RunId, Terms};
 
@@ -106,15 +106,21 @@ impl Drop for Registration<'_> {
 struct Reader {
     events: mpsc::Receiver<Event>,
     stopper: Stopper,
+    parking: Parking,
 }
 
 impl Reader {
     fn start(batches: Batches) -> Reader {
         let stopper = batches.stopper();
+        let parking = batches.parking();
         let (sender, events) = mpsc::channel(2);
         let span = tracing::Span::current();
         std::thread::spawn(move || span.in_scope(|| read_all(batches, &sender)));
-        Reader { events, stopper }
+        Reader {
+            events,
+            stopper,
+            parking,
+        }
     }
 
     /// Nothing is lost if the future is dropped.
@@ -132,7 +138,10 @@ impl Reader {
             match tokio::time::timeout(STUCK_CHECK, self.events.recv()).await {
                 Ok(event) => return event.unwrap_or_else(died),
                 Err(_) if self.stopper.is_stuck() && self.events.is_empty() => {
-                    return Event::ReadEnded(End::Stopped);
+                    return match self.parking.give_up() {
+                        Some(open_group) => Event::Read(open_group),
+                        None => Event::ReadEnded(End::Stopped),
+                    };
                 }
                 Err(_) => {}
             }

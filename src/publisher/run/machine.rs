@@ -4,7 +4,7 @@
 //! Like the sender, it does no I/O and keeps no clock. It keeps these promises:
 //!
 //! - Every batch that the reader gives is handed to the sender and waited for, also after a stop.
-//! - A checkpoint never passes a record that has no outcome.
+//! - A checkpoint never passes a record that has no outcome, or one part of which has none.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -192,8 +192,8 @@ impl RunMachine {
         }
         let outcomes: Vec<Outcome> = settled.outcomes.into_iter().flatten().collect();
         self.count(&batch, &outcomes);
-        let unsettled = first_lost.map_or(0, |position| size.records - position);
-        self.advance_checkpoint(&batch, size.records, unsettled, now);
+        let first_unsettled = first_lost.map(|index| batch.positions[index]);
+        self.advance_checkpoint(&batch, size.records, first_unsettled, now);
         self.actions.push_back(Action::Report {
             outcomes,
             counts: self.summary.counts,
@@ -240,12 +240,12 @@ impl RunMachine {
         }
     }
 
-    /// `unsettled` counts the batch's records from the first one that has no outcome.
+    /// `first_unsettled` is the position in the input of the first record that lacks an outcome.
     fn advance_checkpoint(
         &mut self,
         batch: &Batch,
         records: usize,
-        unsettled: usize,
+        first_unsettled: Option<u64>,
         now: Instant,
     ) {
         let input = &mut self.inputs[batch.input];
@@ -256,12 +256,12 @@ impl RunMachine {
         let Some(checkpoint) = &mut input.checkpoint else {
             return;
         };
-        checkpoint.settled = checkpoint
-            .settled
-            .max(batch.through.saturating_sub(unsettled as u64));
-        checkpoint.finished |= batch.ends_input && unsettled == 0;
+        let is_whole = first_unsettled.is_none();
+        let through = batch.through.min(first_unsettled.unwrap_or(u64::MAX));
+        checkpoint.settled = checkpoint.settled.max(through);
+        checkpoint.finished |= batch.ends_input && is_whole;
 
-        let is_last_chance = batch.ends_input || unsettled > 0 || self.submitted.is_empty();
+        let is_last_chance = batch.ends_input || !is_whole || self.submitted.is_empty();
         if self.schedule.is_due(records, now) || is_last_chance {
             self.schedule.restart(now);
             self.actions.push_back(Action::Save {
@@ -269,7 +269,7 @@ impl RunMachine {
                 checkpoint: *checkpoint,
             });
         }
-        if unsettled > 0 {
+        if !is_whole {
             input.checkpoint = None;
         }
     }
@@ -325,6 +325,7 @@ mod tests {
     fn read(through: u64) -> Event {
         Event::Read(Batch {
             records: vec![Encoded::Skipped(Skip::Condition); 2],
+            positions: vec![through - 2, through - 1],
             through,
             ..Batch::default()
         })
@@ -413,6 +414,23 @@ mod tests {
             panic!("no checkpoint was saved")
         };
         assert_eq!((checkpoint.settled, checkpoint.finished), (9, true));
+    }
+
+    #[test]
+    fn the_checkpoint_stays_before_a_record_with_a_part_that_has_no_outcome() {
+        let mut run = machine(false);
+        let parts_of_one_record = Batch {
+            records: vec![Encoded::Skipped(Skip::Condition); 2],
+            positions: vec![7, 7],
+            through: 8,
+            ..Batch::default()
+        };
+        react(&mut run, Event::Read(parts_of_one_record));
+        let full = Some(error!(Store, "full"));
+        assert_eq!(
+            react(&mut run, settled([Some(SKIPPED), None], full)),
+            ["stop", "save 7", "report 1", "read"]
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Summary;
 use crate::error::{Result, error};
 use crate::input::Input;
-use crate::pipeline::{Batches, Source, Target};
+use crate::pipeline::{Batches, Source};
 use crate::publisher::Publisher;
 use crate::store::{BegunFiles, Checkpoint, FileToSend, ReadSettings, Rerun, RunLock, Store};
 use crate::support::message_id::MessageId;
@@ -87,29 +87,28 @@ pub(super) async fn prepare(
     let target = resolver.target(key).await?;
     let mut begun = Begun::default();
     let mut files = Vec::new();
-    match (&target, publisher.store()) {
-        (Target::Ready(compiled), Some(store)) => {
-            publisher.check_login().await?;
-            check_room_for_pipes(
-                publisher,
-                store,
-                inputs.iter().any(|input| input.size().is_none()),
-            )
-            .await?;
-            let to_send = files_among(&inputs);
-            if !to_send.is_empty() {
-                let settings = ReadSettings {
-                    pipeline: compiled.pipeline.clone(),
-                    input: resolver.config.input.clone(),
-                };
-                let BegunFiles { files: found, lock } =
-                    store.begin_files(key, to_send, settings, rerun).await?;
-                files = found;
-                begun._lock = Some(lock);
-            }
+    summary.skip = target.skip().cloned();
+    if let Some(pipeline) = target.pipeline()
+        && let Some(store) = publisher.store()
+    {
+        publisher.check_login().await?;
+        check_room_for_pipes(
+            publisher,
+            store,
+            inputs.iter().any(|input| input.size().is_none()),
+        )
+        .await?;
+        let to_send = files_among(&inputs);
+        if !to_send.is_empty() {
+            let settings = ReadSettings {
+                pipeline: pipeline.to_owned(),
+                input: resolver.config.input.clone(),
+            };
+            let BegunFiles { files: found, lock } =
+                store.begin_files(key, to_send, settings, rerun).await?;
+            files = found;
+            begun._lock = Some(lock);
         }
-        (Target::Skip(skip), _) => summary.skip = Some(skip.clone()),
-        (Target::Ready(_), None) => {}
     }
 
     let mut files = files.into_iter();

@@ -152,12 +152,12 @@ impl Holder {
                     && may_hold(caller.terms)
                 {
                     let message = sent.pending.message.clone();
-                    messages.push((being_held(message.id, caller, Some(position)), message));
+                    messages.push((being_held(message.id(), caller, Some(position)), message));
                 }
             }
             for fresh in lanes[*index].take_fresh(may_hold) {
                 messages.push((
-                    being_held(fresh.message.id, fresh.caller, None),
+                    being_held(fresh.message.id(), fresh.caller, None),
                     fresh.message,
                 ));
             }

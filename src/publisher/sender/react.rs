@@ -203,7 +203,7 @@ impl Sender {
                 self.tickets.settle(
                     caller.slot,
                     Outcome::Confirmed {
-                        message_id: pending.message.id,
+                        message_id: pending.message.id(),
                         queues,
                     },
                 );

@@ -47,6 +47,18 @@ impl Settled {
             .map(move |outcome| outcome.ok_or_else(|| stop.clone().unwrap_or_else(closed)))
     }
 
+    /// The outcomes of each record's parts, given how many parts each has. It ends with the last
+    /// record that was taken up.
+    pub fn by_record(
+        &self,
+        parts: impl IntoIterator<Item = usize>,
+    ) -> impl Iterator<Item = &[Option<Outcome>]> {
+        let mut rest = &self.outcomes[..];
+        parts
+            .into_iter()
+            .map_while(move |count| rest.split_off(..count))
+    }
+
     /// The outcomes, if every record has one.
     pub fn whole(self) -> Result<Report> {
         let mut outcomes = Vec::with_capacity(self.outcomes.len());

@@ -512,6 +512,7 @@ impl FakeRun {
         run::Event::Read(Batch {
             through: numbers.end as u64,
             ends_input: numbers.end == total,
+            positions: numbers.clone().map(|number| number as u64).collect(),
             records: numbers
                 .map(|number| outside.ledger.encode(number, seed))
                 .collect(),

@@ -100,6 +100,12 @@ fn of_our_own(route: &Route) -> Result<BasicProperties, String> {
     if let Some(id) = &route.correlation_id {
         all = all.with_correlation_id(short(id)?);
     }
+    if let Some(message_type) = &route.message_type {
+        all = all.with_type(short(message_type)?);
+    }
+    if let Some(app_id) = &route.app_id {
+        all = all.with_app_id(short(app_id)?);
+    }
     if let Some(millis) = route.expiration {
         all = all.with_expiration(short(&millis.to_string())?);
     }

@@ -1,8 +1,8 @@
 //! Writes a message in AMQP 1.0's encoding, which is how a stream stores it.
 //!
-//! A message has three sections: its properties, its headers and its body. RabbitMQ's codec would
-//! build and encode all three for every message. Here what a route's messages share is encoded
-//! once.
+//! A message has three sections: its properties, its headers and its body. One with a `type` or an
+//! `app_id` has annotations before those. RabbitMQ's codec would build and encode them all for
+//! every message. Here what a route's messages share is encoded once.
 
 use crate::model::message::{Header, Headers, Message, Route};
 
@@ -25,11 +25,12 @@ const MAP: u8 = 0xc1;
 const WIDE: u8 = 0x10;
 
 // The descriptors of the sections.
+const ANNOTATIONS_SECTION: u8 = 0x72;
 const PROPERTIES_SECTION: u8 = 0x73;
 const HEADERS_SECTION: u8 = 0x74;
 const BODY_SECTION: u8 = 0x75;
 
-/// How many properties are written: those from `message-id` to `creation-time`.
+/// How many properties are always written: those from `message-id` to `creation-time`.
 const PROPERTY_COUNT: usize = 10;
 /// The encoded sizes of a UUID as a string, and of a timestamp.
 const ID_BYTES: usize = 2 + 36;
@@ -43,6 +44,10 @@ pub(super) struct RouteSections {
     has_id: bool,
     /// The properties that come before the creation time.
     properties: Vec<u8>,
+    /// The property that follows it, `group-id`, if there is an `app_id` to put there.
+    group_id: Vec<u8>,
+    /// The whole section of annotations, if there are any.
+    annotations: Vec<u8>,
     /// The whole section of headers.
     headers: Vec<u8>,
 }
@@ -59,7 +64,14 @@ impl RouteSections {
         write_optional(&mut properties, SYMBOL, route.content_type.as_deref());
         // There is no content-encoding or absolute-expiry-time.
         properties.extend([NULL; 2]);
+        // RabbitMQ 3.13 and later read `app_id` from here, and earlier ones from the annotations.
+        let mut group_id = Vec::new();
+        if let Some(app_id) = &route.app_id {
+            write_sized(&mut group_id, STRING, app_id.as_bytes());
+        }
         RouteSections {
+            group_id,
+            annotations: encode_annotations(route),
             has_id: route.foreign_id.is_some(),
             properties,
             headers: encode_headers(&route.headers),
@@ -72,12 +84,13 @@ impl RouteSections {
 
     /// The most that [`write`](RouteSections::write) appends for this message.
     pub fn size(&self, message: &Message) -> usize {
-        FRAMING_BYTES + self.properties_size() + self.headers.len() + message.body.len()
+        let sections = self.annotations.len() + self.properties_size() + self.headers.len();
+        FRAMING_BYTES + sections + message.body.len()
     }
 
     fn properties_size(&self) -> usize {
         let own_id = if self.has_id { 0 } else { ID_BYTES };
-        own_id + self.properties.len() + TIME_BYTES
+        own_id + self.properties.len() + TIME_BYTES + self.group_id.len()
     }
 
     /// Appends one message of a batch, with its length in front.
@@ -85,14 +98,18 @@ impl RouteSections {
         out.extend([0; 4]);
         let start = out.len();
 
+        out.extend_from_slice(&self.annotations);
+
         start_section(out, PROPERTIES_SECTION);
-        start_collection(out, LIST, self.properties_size(), PROPERTY_COUNT);
+        let count = PROPERTY_COUNT + usize::from(!self.group_id.is_empty());
+        start_collection(out, LIST, self.properties_size(), count);
         if !self.has_id {
             write_sized(out, STRING, message.id.write(&mut [0; 36]).as_bytes());
         }
         out.extend_from_slice(&self.properties);
         let millis = message.time / 1000;
         write_fixed(out, TIMESTAMP, millis.to_be_bytes());
+        out.extend_from_slice(&self.group_id);
 
         out.extend_from_slice(&self.headers);
 
@@ -102,6 +119,29 @@ impl RouteSections {
         let length = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&length.to_be_bytes());
     }
+}
+
+/// AMQP 1.0 has no `type` or `app_id`. These are the names that RabbitMQ keeps them under.
+fn encode_annotations(route: &Route) -> Vec<u8> {
+    let mut entries = Vec::new();
+    let mut count = 0;
+    for (name, value) in [
+        ("x-basic-type", &route.message_type),
+        ("x-basic-app-id", &route.app_id),
+    ] {
+        if let Some(value) = value {
+            write_sized(&mut entries, SYMBOL, name.as_bytes());
+            write_sized(&mut entries, STRING, value.as_bytes());
+            count += 2;
+        }
+    }
+    let mut section = Vec::new();
+    if count > 0 {
+        start_section(&mut section, ANNOTATIONS_SECTION);
+        start_collection(&mut section, MAP, entries.len(), count);
+        section.extend(entries);
+    }
+    section
 }
 
 fn encode_headers(headers: &Headers) -> Vec<u8> {

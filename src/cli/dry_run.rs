@@ -12,33 +12,35 @@ use super::inputs::Inputs;
 use super::sending::{DryRun, JsonSummary};
 use super::terminal;
 
-/// How many messages a dry run shows.
-const PREVIEWS: usize = 3;
-
-#[derive(Default)]
 struct FirstMessages {
+    most: usize,
     messages: Vec<Message>,
 }
 
 impl Sink for FirstMessages {
     fn take(&mut self, message: &Message) -> io::Result<()> {
-        if self.messages.len() < PREVIEWS {
+        if self.messages.len() < self.most {
             self.messages.push(message.clone());
         }
         Ok(())
     }
 }
 
-/// Fills in `json` with what it found.
+/// Shows the first `show` messages, and fills in `json` with what it found.
 pub async fn run(
     global: &Global,
     config: &Config,
     key: &str,
     inputs: &Inputs,
+    show: usize,
     json: &mut JsonSummary,
 ) -> Ended {
     let encoder = Encoder::dry_run(config.clone())?;
-    let Pass { tally, sink } = encode_all(&encoder, key, inputs, FirstMessages::default()).await?;
+    let first = FirstMessages {
+        most: show,
+        messages: Vec::new(),
+    };
+    let Pass { tally, sink } = encode_all(&encoder, key, inputs, first).await?;
 
     let mut decoder = Decoder::open(config)?;
     let mut preview = Vec::new();

@@ -15,6 +15,9 @@ pub struct Options {
     /// Send and store nothing. List every bad record, and show the first messages
     #[arg(long)]
     dry_run: bool,
+    /// How many messages a dry run shows
+    #[arg(long, value_name = "COUNT", default_value_t = 3, requires = "dry_run")]
+    show: usize,
     /// Continue the last run of these files even if it finished, so that nothing is sent twice
     #[arg(long, conflicts_with = "dry_run")]
     resume: bool,
@@ -46,7 +49,7 @@ async fn publish(global: &Global, key: &str, options: &Options, json: &mut JsonS
     let config = options.inputs.config(global, key)?;
     json.destination = Some(config.destination(Some(key)));
     if options.dry_run {
-        return dry_run::run(global, &config, key, &options.inputs, json).await;
+        return dry_run::run(global, &config, key, &options.inputs, options.show, json).await;
     }
 
     let sent = match send(&config, key, options).await {

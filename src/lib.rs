@@ -17,6 +17,8 @@ mod transport;
 
 pub mod store;
 
+mod decoder;
+
 pub mod pipeline;
 
 mod template;

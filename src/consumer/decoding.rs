@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::decoded::Decoded;
-use super::decoder::Decoder;
 use crate::avro::Frame;
 use crate::config::{Config, Version};
+use crate::decoder::Decoder;
+use crate::decoder::decoded::Decoded;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::event::{Event, Events};

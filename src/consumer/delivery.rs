@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
-use super::decoded::Decoded;
 use super::in_hand::InHand;
 use super::ledger::Receipt;
 use super::request::{Origin, Request, Settlement, ended};
 use super::taken::Taken;
+use crate::decoder::decoded::Decoded;
 use crate::error::{Result, error};
 use crate::model::envelope::Envelope;
 use crate::model::message::{Headers, Message, Priority, Route};

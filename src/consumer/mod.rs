@@ -14,8 +14,6 @@
 // - `subscribe`, `subscription`, `stream` and `delivery` are the public API.
 
 mod deadline;
-mod decoded;
-mod decoder;
 mod decoding;
 mod delivery;
 mod driver;
@@ -23,6 +21,7 @@ mod fingerprint;
 mod in_hand;
 mod ledger;
 mod position;
+mod preview;
 mod receiver;
 mod request;
 mod source;
@@ -37,11 +36,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+pub use crate::decoder::Decoder;
+pub use crate::decoder::decoded::Decoded;
 pub use crate::transport::Offset;
 pub use crate::transport::local::{LocalBus, SubscriptionInfo};
 pub(crate) use deadline::{idle_deadline, sleep_until};
-pub use decoded::Decoded;
-pub use decoder::Decoder;
 pub(crate) use decoding::Undecodable;
 pub use delivery::Delivery;
 pub(crate) use ledger::Receipt;

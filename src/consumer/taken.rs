@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::decoded::Decoded;
 use super::fingerprint::BROKER_HEADERS;
 use super::ledger::Receipt;
+use crate::decoder::decoded::Decoded;
 use crate::model::dead_letter::{DeadLetter, RETRIES_HEADER, Stage};
 use crate::model::message::{Header, Message, ROUTING_KEY_HEADER, Route};
 use crate::support::message_id::MessageId;

@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use super::guard::Guard;
 use super::keys::Keys;
 use crate::config::Config;
-use crate::consumer::Decoder;
+use crate::decoder::Decoder;
 use crate::error::Result;
 use crate::pipeline::{Encoder, Resolver};
 

@@ -9,7 +9,8 @@ use serde_json::value::RawValue;
 
 use super::job::{Failure, Job, attempt};
 use super::{Done, Worker};
-use crate::consumer::{Decoded, Delivery};
+use crate::consumer::Delivery;
+use crate::decoder::decoded::Decoded;
 use crate::error::{Result, error};
 use crate::limits;
 use crate::model::message::{Headers, Message, Priority, Route};

@@ -1,18 +1,18 @@
 //! Finds the schema that a body names, and decodes the body to JSON.
 
+pub(crate) mod decoded;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use serde_json::value::RawValue;
 
-use super::decoded::{Decoded, to_json};
-use super::delivery::Delivery;
+use self::decoded::{Decoded, to_json};
 use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::model::message::{Header, Headers, Message};
+use crate::model::message::{Header, Headers};
 use crate::registry::{Lookup, REFRESH, Registered, SchemaFinder, context_of, refusal_status};
 use crate::support::names::excerpt;
 
@@ -86,7 +86,7 @@ impl Decoder {
         Decoder::new(config, false)
     }
 
-    pub(super) fn new(config: &Config, may_store: bool) -> Result<Decoder> {
+    pub(crate) fn new(config: &Config, may_store: bool) -> Result<Decoder> {
         let mut configured = Vec::new();
         for entry in config.schemas.subjects.values() {
             if let Some(subject) = &entry.subject
@@ -218,16 +218,6 @@ impl Decoder {
             registered,
             subject,
         })
-    }
-
-    /// One of our own messages as `consume` would print it.
-    pub async fn preview(&mut self, message: &Message) -> Result<Box<RawValue>> {
-        let decoded = self.decode(message.headers(), message.body()).await?;
-        let delivery = Delivery::unreceived(Some(message.wire_id()), message.clone(), decoded);
-        let mut line = Vec::new();
-        // Writing to memory cannot fail.
-        let _ = delivery.write_json_line(&mut line);
-        serde_json::from_slice(&line).map_err(|cause| error!(Decode, "{cause}"))
     }
 
     /// Gives the cached schema if it is younger than `life`, and otherwise asks for it. If asking

@@ -20,7 +20,7 @@ pub struct Decoded {
 }
 
 /// Decodes a datum that `writer` wrote. With a `reader`, the value gets that schema's shape.
-pub(super) fn to_json(
+pub(crate) fn to_json(
     writer: &Registered,
     reader: Option<&Registered>,
     datum: &[u8],

@@ -68,7 +68,7 @@ pub async fn encode_all<S: Sink>(
     inputs: &Inputs,
     sink: S,
 ) -> Result<Pass<S>, Failure> {
-    let opened = inputs.open()?;
+    let opened = inputs.open(encoder.config())?;
     let batches = encoder.read(key, opened.inputs).await?;
     let mut pass = Pass {
         tally: Tally::default(),

@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use avropub::input::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
-use avropub::{Config, Input};
+use avropub::{Config, DatabaseUrl, Input};
 
+use super::exit::Failure;
 use super::global::Global;
 use super::logging::say;
 
@@ -14,6 +15,18 @@ pub struct Inputs {
     /// Files of JSON, JSON Lines, CSV or TSV. With none, or with -, standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Read the rows of this SQL query instead of files, in a read-only transaction
+    #[arg(
+        long,
+        value_name = "SQL",
+        conflicts_with = "files",
+        allow_hyphen_values = true
+    )]
+    query: Option<String>,
+    /// The database for --query, as postgres://... or mysql://... The default is relay.url
+    // It is parsed later, because clap's errors would show its password.
+    #[arg(long, value_name = "URL", requires = "query")]
+    from: Option<String>,
     /// Use this pipeline instead of the one that the config gives the key
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
@@ -77,7 +90,13 @@ impl Inputs {
         Ok(config)
     }
 
-    pub fn open(&self) -> avropub::Result<Opened> {
+    pub fn open(&self, config: &Config) -> Result<Opened, Failure> {
+        if let Some(sql) = &self.query {
+            return Ok(Opened {
+                inputs: vec![Input::query(&self.database(config)?, sql)],
+                total_bytes: None,
+            });
+        }
         let mut inputs = Vec::new();
         for path in &self.files {
             if is_standard_input(path) {
@@ -94,6 +113,18 @@ impl Inputs {
             inputs,
             total_bytes,
         })
+    }
+
+    fn database(&self, config: &Config) -> Result<DatabaseUrl, Failure> {
+        match (&self.from, config.database_url()) {
+            (Some(text), _) => text
+                .parse()
+                .map_err(|cause| Failure::Other(format!("--from: {cause}"))),
+            (None, Some(url)) => Ok(url.clone()),
+            (None, None) => Err(Failure::Other(
+                "--query needs a database; give --from URL, or set relay.url".into(),
+            )),
+        }
     }
 }
 

@@ -97,7 +97,7 @@ impl Sent {
 }
 
 async fn send(config: &Config, key: &str, options: &Options) -> Result<Sent, Failure> {
-    let opened = options.inputs.open()?;
+    let opened = options.inputs.open(config)?;
     let publisher = options.sending.open(config.clone()).await?;
     let run = publisher
         .run(key, opened.inputs)

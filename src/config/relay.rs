@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use super::Config;
 use crate::database::DatabaseUrl;
 
 /// PostgreSQL allows 63 bytes, and the names of the table's index and trigger add a suffix to it.
@@ -15,6 +16,13 @@ const TABLE_NAME_BYTES: usize = 50;
 pub(crate) struct RelaySettings {
     pub url: Option<DatabaseUrl>,
     pub table: TableName,
+}
+
+impl Config {
+    /// The application's database, from `relay.url`.
+    pub fn database_url(&self) -> Option<&DatabaseUrl> {
+        self.relay.url.as_ref()
+    }
 }
 
 /// A table's name. Its parts hold no character that needs escaping in SQL.

@@ -8,6 +8,7 @@
 //!   `first_rows` decides that, and `later_rows` checks the rest of the table against it.
 //! - `layout`, `table` and `escapes` turn the text of one record into a value.
 //! - `typed` is the form of a record whose values have kinds of their own.
+//! - `query` gives the rows of an SQL query in that form.
 //! - `group` is the form of the rows that `group_by` makes one record of.
 
 mod buffer;
@@ -21,6 +22,9 @@ mod header;
 mod later_rows;
 mod layout;
 mod pipe;
+// A build with neither driver only refuses a query.
+#[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused))]
+mod query;
 mod reader;
 mod row;
 mod screen;

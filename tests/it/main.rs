@@ -15,6 +15,8 @@ mod logging;
 mod outbox;
 mod properties;
 mod publishing;
+#[cfg(all(feature = "postgres", feature = "mysql"))]
+mod queries;
 mod receiving;
 mod records;
 mod registry;

@@ -12,7 +12,7 @@ use crate::support::broker::{Node, Protocol, Topology};
 use crate::support::{KEY, Project, aliquots, repository};
 
 /// A folder with `ca.pem`, `server.pem`, `server.key`, `guest.pem` and `guest.key`.
-fn authority() -> Project {
+pub fn authority() -> Project {
     let (folder, mut params) = (Project::empty(), CertificateParams::default());
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(

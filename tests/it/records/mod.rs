@@ -13,7 +13,7 @@ mod limits;
 mod lines;
 mod nulls;
 mod random;
-mod rig;
+pub mod rig;
 mod round_trips;
 mod shipped;
 mod templates;

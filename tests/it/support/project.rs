@@ -107,6 +107,10 @@ impl Project {
                 0 => part.split_whitespace().collect(),
                 _ => vec![part],
             });
+        self.start_with(words)
+    }
+
+    pub fn start_with<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Running {
         let (out, err) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let stream = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         let mut child = self

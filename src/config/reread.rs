@@ -111,6 +111,17 @@ impl Config {
         }
     }
 
+    /// Whether a new connection to the broker may differ from one that `earlier` would make. A
+    /// certificate is renewed under the same name, so any TLS counts.
+    pub(crate) fn may_connect_differently_from(&self, earlier: &Config) -> bool {
+        match (&earlier.broker, &self.broker) {
+            (Some(old), Some(new)) => {
+                old.nodes != new.nodes || new.nodes.iter().any(|node| node.tls)
+            }
+            _ => false,
+        }
+    }
+
     /// Keeps within reach what is stored for the exchanges that `earlier` used and this one does
     /// not use for the same key.
     fn remember_exchanges_of(&mut self, earlier: &Config) {

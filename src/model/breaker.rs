@@ -107,12 +107,19 @@ impl Breaker {
             State::HalfOpen { successes } => {
                 *successes += 1;
                 if *successes >= self.settings.success_threshold {
-                    self.state = State::Closed { failures: 0 };
-                    open_circuits().decrement(1);
-                    let name = self.name.clone();
-                    self.events.emit(Event::CircuitClosed { name });
+                    self.close_if_half_open();
                 }
             }
+        }
+    }
+
+    /// For what is known to be up, and has no work with which to prove that any further.
+    pub fn close_if_half_open(&mut self) {
+        if let State::HalfOpen { .. } = self.state {
+            self.state = State::Closed { failures: 0 };
+            open_circuits().decrement(1);
+            let name = self.name.clone();
+            self.events.emit(Event::CircuitClosed { name });
         }
     }
 

@@ -40,7 +40,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    const ALL: [Stage; 5] = [
+    pub(super) const ALL: [Stage; 5] = [
         Stage::Read,
         Stage::Encode,
         Stage::Send,

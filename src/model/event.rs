@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use crate::model::dead_letter::{DeadLetter, Stage};
+use crate::model::meters::{self, KeyLabels};
 use crate::support::message_id::MessageId;
+use crate::support::names::excerpt;
 
 /// How many events may wait for a slow handler. Later ones are dropped, and counted in a metric.
 const BACKLOG: usize = 4096;
@@ -74,6 +76,15 @@ pub enum Event {
 #[derive(Clone, Default)]
 pub(crate) struct Events {
     handler: Option<SyncSender<Event>>,
+    pub labels: KeyLabels,
+    about: Option<About>,
+}
+
+/// The message that a log line is about.
+#[derive(Clone)]
+struct About {
+    key: String,
+    message_id: String,
 }
 
 impl fmt::Debug for Events {
@@ -98,17 +109,34 @@ impl Events {
         });
         Events {
             handler: Some(sender),
+            ..Events::default()
+        }
+    }
+
+    /// A clone whose log lines name this message.
+    pub fn about(&self, key: &str, message_id: impl fmt::Display) -> Events {
+        let about = About {
+            key: key.to_owned(),
+            message_id: excerpt(&message_id.to_string()),
+        };
+        Events {
+            about: Some(about),
+            ..self.clone()
         }
     }
 
     /// Logs the event, and gives it to the handler.
     pub fn emit(&self, event: Event) {
+        let key = self.about.as_ref().map(|about| about.key.as_str());
+        let message_id = self.about.as_ref().map(|about| about.message_id.as_str());
         match &event {
-            Event::SendFailed { reason } => tracing::warn!(event = "send_failed", "{reason}"),
+            Event::SendFailed { reason } => {
+                tracing::warn!(event = "send_failed", key, message_id, "{reason}")
+            }
             Event::ReadFailed { reason } => tracing::warn!(event = "read_failed", "{reason}"),
             Event::AckFailed { reason } => tracing::warn!(event = "ack_failed", "{reason}"),
             Event::DeadLettered { reason, .. } => {
-                tracing::error!(event = "dead_lettered", "{reason}")
+                tracing::error!(event = "dead_lettered", key, message_id, "{reason}")
             }
             Event::CircuitOpened { name } => {
                 tracing::warn!(event = "circuit_opened", "the circuit of {name} is open")
@@ -147,16 +175,21 @@ impl Events {
         if let Some(handler) = &self.handler
             && handler.try_send(event).is_err()
         {
-            metrics::counter!("avropub_events_dropped_total").increment(1);
+            metrics::counter!(meters::EVENTS_DROPPED).increment(1);
         }
     }
 
     /// Reports a dead letter that has just been stored: first its failure, then the letter itself.
     pub fn dead_lettered(&self, letter: &DeadLetter) {
         self.hand_on(failure_of(letter));
-        metrics::counter!("avropub_dead_lettered_total", "stage" => letter.stage.name())
+        let key = self.labels.of(&letter.key);
+        metrics::counter!(meters::DEAD_LETTERED, "key" => key, "stage" => letter.stage.name())
             .increment(1);
-        self.emit(Event::DeadLettered {
+        let about_it = match letter.message() {
+            Some(message) => self.about(&letter.key, message.wire_id()),
+            None => self.about(&letter.key, letter.message_id),
+        };
+        about_it.emit(Event::DeadLettered {
             message_id: letter.message_id,
             stage: letter.stage,
             reason: letter.to_string(),

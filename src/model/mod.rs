@@ -8,6 +8,7 @@ pub(crate) mod dead_letter;
 pub(crate) mod envelope;
 pub(crate) mod event;
 pub(crate) mod message;
+pub(crate) mod meters;
 pub(crate) mod outcome;
 pub(crate) mod part;
 pub(crate) mod properties;

@@ -19,7 +19,7 @@ pub(super) struct SkipLog {
 
 impl SkipLog {
     pub fn note(&self, key: &str, skip: &Skip) {
-        let key = excerpt(key).to_string();
+        let key = excerpt(key);
         let reason = skip.reason();
         if !self.is_news(&key) {
             tracing::debug!(key, "skipping {key}: {reason}");

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::error::{Result, error};
 use crate::input::Input;
 use crate::model::outcome::{Outcome, Report};
+use crate::model::trace::TraceContext;
 
 /// A [`Publisher`] whose calls block. It has a thread of its own, so the outbox drains between
 /// calls.
@@ -25,12 +26,9 @@ use crate::model::outcome::{Outcome, Report};
 /// Its calls panic inside an async task, where blocking would stall the runtime. Use [`Publisher`]
 /// there.
 #[derive(Clone, Debug)]
-pub struct BlockingPublisher(Arc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
+pub struct BlockingPublisher {
     publisher: Publisher,
-    runtime: RuntimeThread,
+    runtime: Arc<RuntimeThread>,
 }
 
 impl BlockingPublisher {
@@ -39,12 +37,24 @@ impl BlockingPublisher {
         let mut runtime = RuntimeThread::start()?;
         let publisher = runtime.handle.block_on(Publisher::open(config))?;
         runtime.close_at_end = Some(publisher.clone());
-        Ok(BlockingPublisher(Arc::new(Shared { publisher, runtime })))
+        Ok(BlockingPublisher {
+            publisher,
+            runtime: Arc::new(runtime),
+        })
+    }
+
+    /// See [`Publisher::with_trace`].
+    #[must_use]
+    pub fn with_trace(&self, trace: impl Into<Option<TraceContext>>) -> BlockingPublisher {
+        BlockingPublisher {
+            publisher: self.publisher.with_trace(trace),
+            runtime: Arc::clone(&self.runtime),
+        }
     }
 
     /// See [`Publisher::publish`].
     pub fn publish<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Outcome> {
-        self.wait(self.0.publisher.publish(key, record))
+        self.wait(self.publisher.publish(key, record))
     }
 
     /// See [`Publisher::publish_with`].
@@ -54,7 +64,7 @@ impl BlockingPublisher {
         record: &T,
         options: Options,
     ) -> Result<Outcome> {
-        self.wait(self.0.publisher.publish_with(key, record, options))
+        self.wait(self.publisher.publish_with(key, record, options))
     }
 
     /// See [`Publisher::publish_parts`].
@@ -64,7 +74,7 @@ impl BlockingPublisher {
         record: &T,
         options: Options,
     ) -> Result<Report> {
-        self.wait(self.0.publisher.publish_parts(key, record, options))
+        self.wait(self.publisher.publish_parts(key, record, options))
     }
 
     /// See [`Publisher::publish_all`].
@@ -73,36 +83,36 @@ impl BlockingPublisher {
         key: &str,
         records: I,
     ) -> Result<Report> {
-        self.wait(self.0.publisher.publish_all(key, records))
+        self.wait(self.publisher.publish_all(key, records))
     }
 
     /// Publishes files or pipes to their end. See [`Publisher::run`].
     pub fn run(&self, key: &str, inputs: Vec<Input>) -> Summary {
-        self.wait(self.0.publisher.run(key, inputs).finish())
+        self.wait(self.publisher.run(key, inputs).finish())
     }
 
     /// See [`Publisher::flush`].
     pub fn flush(&self, wait: Duration) -> Result<Flushed> {
-        self.wait(self.0.publisher.flush(wait))
+        self.wait(self.publisher.flush(wait))
     }
 
     /// See [`Publisher::reload`].
     pub fn reload(&self) -> Result<ReloadStatus> {
-        self.wait(self.0.publisher.reload())
+        self.wait(self.publisher.reload())
     }
 
     /// See [`Publisher::status`].
     pub fn status(&self) -> Status {
-        self.0.publisher.status()
+        self.publisher.status()
     }
 
     /// See [`Publisher::close`].
     pub fn close(&self) -> Result<()> {
-        self.wait(self.0.publisher.close())
+        self.wait(self.publisher.close())
     }
 
     fn wait<T>(&self, call: impl Future<Output = T>) -> T {
-        self.0.runtime.handle.block_on(call)
+        self.runtime.handle.block_on(call)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod calls;
+mod context;
 pub(crate) mod feed;
 pub(crate) mod load;
 mod options;
@@ -20,7 +21,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 pub use blocking::BlockingPublisher;
+pub(crate) use context::Context;
 pub use options::Options;
+pub(crate) use options::SHORT_STRING;
 use reload::Live;
 pub(crate) use reload::Requirement;
 pub use reload::{ReloadFailure, ReloadStatus};
@@ -29,7 +32,7 @@ pub use run::{Progress, Run, Summary};
 pub(crate) use sender::Patience;
 use sender::driver::{self, Handle};
 use sender::{Command, Settled, Terms, closed};
-pub use status::{Flushed, Status, TroubleKind};
+pub use status::{Flushed, KeyTrouble, Status, TroubleKind};
 
 use crate::config::{Config, is_rate};
 use crate::error::{Result, error};
@@ -48,6 +51,7 @@ pub struct Publisher {
     live: Arc<Live>,
     /// `None` when the config is not enabled.
     engine: Option<Engine>,
+    context: Option<Arc<Context>>,
 }
 
 #[derive(Clone)]
@@ -90,13 +94,18 @@ impl Publisher {
             ));
         }
         let resolver = Resolver::new(config, Mode::Publish)?;
+        resolver.config.events.labels.add(resolver.key_names());
         let engine = if resolver.config.enabled {
             Some(Engine::start(&resolver.config).await?)
         } else {
             None
         };
         let live = Arc::new(Live::new(resolver));
-        Ok(Publisher { live, engine })
+        Ok(Publisher {
+            live,
+            engine,
+            context: None,
+        })
     }
 
     /// An encoder with the config, templates and schemas that are in force. It keeps those after a
@@ -189,9 +198,12 @@ impl Publisher {
     /// Hands records over now. The future only waits for their outcomes.
     fn submit(
         &self,
-        records: Vec<Encoded>,
+        mut records: Vec<Encoded>,
         terms: Terms,
     ) -> impl Future<Output = Settled> + Send + use<> {
+        if let Some(context) = &self.context {
+            context.apply_to(&mut records);
+        }
         let count = records.len();
         let is_enabled = self.engine.is_some();
         let (reply, answer) = oneshot::channel();

@@ -11,7 +11,7 @@ use crate::support::message_id::MessageId;
 use crate::support::names::excerpt;
 
 /// AMQP's limit on a header's name and on a correlation id, in bytes.
-const SHORT_STRING: usize = 255;
+pub(crate) const SHORT_STRING: usize = 255;
 
 /// What [`publish_with`](super::Publisher::publish_with) adds to one message. The options stay
 /// with the message if it is held, and with the record if it becomes a dead letter.

@@ -60,6 +60,8 @@ pub(super) struct Live {
 
 impl Live {
     pub fn new(resolver: Arc<Resolver>) -> Live {
+        count_reloads("succeeded", 0);
+        count_reloads("failed", 0);
         Live {
             opened_with: resolver.config.clone(),
             resolver: watch::Sender::new(resolver),
@@ -99,6 +101,7 @@ impl Publisher {
             Ok(candidate) => self.put_in_force(candidate),
             Err(cause) => {
                 tracing::error!(event = "reload_failed", "nothing was reloaded: {cause}");
+                count_reloads("failed", 1);
                 lock(&self.live.status).failure = Some(ReloadFailure {
                     error: cause.clone(),
                     time: SystemTime::now(),
@@ -159,6 +162,8 @@ impl Publisher {
                 engine.transport.replace(transport);
             }
         }
+        let labels = &self.config().events.labels;
+        labels.add(candidate.resolver.key_names());
         self.live.resolver.send_replace(candidate.resolver);
 
         tracing::info!(event = "reloaded", "reloaded the config and the templates");
@@ -166,6 +171,7 @@ impl Publisher {
             let settings = candidate.needs_restart.join(", ");
             tracing::warn!("these changes need a restart: {settings}");
         }
+        count_reloads("succeeded", 1);
         let mut status = lock(&self.live.status);
         status.loaded_at = SystemTime::now();
         status.reloads += 1;
@@ -183,7 +189,7 @@ impl Candidate {
             needs_restart,
         } = old.config.reread(&live.opened_with)?;
         let mut transport = None;
-        if config.enabled && may_connect_differently(&old.config, &config) {
+        if config.enabled && config.may_connect_differently_from(&old.config) {
             transport = Some(transport::open(&config)?);
         }
         Ok(Candidate {
@@ -191,14 +197,6 @@ impl Candidate {
             transport,
             needs_restart,
         })
-    }
-}
-
-/// A certificate is renewed under the same name, so any TLS counts as a change.
-fn may_connect_differently(old: &Config, new: &Config) -> bool {
-    match (&old.broker, &new.broker) {
-        (Some(old), Some(new)) => old.nodes != new.nodes || new.nodes.iter().any(|node| node.tls),
-        _ => false,
     }
 }
 
@@ -239,6 +237,10 @@ async fn refusal_by(transport: Arc<dyn Transport>) -> Option<Fault> {
         }
         Err(fault) => (fault.kind == FaultKind::Denied).then_some(fault),
     }
+}
+
+fn count_reloads(result: &'static str, count: u64) {
+    metrics::counter!("avropub_reloads_total", "result" => result).increment(count);
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,6 +1,7 @@
 //! What a publisher reports about itself.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Serialize;
 
@@ -19,8 +20,19 @@ pub struct Status {
     pub trouble: Option<String>,
     /// The kind of that trouble.
     pub trouble_kind: Option<TroubleKind>,
+    /// When that trouble began.
+    #[serde(skip)]
+    pub trouble_since: Option<Instant>,
+    /// The schema keys whose messages the broker does not take, while it may take others.
+    pub key_troubles: Vec<KeyTrouble>,
     /// The messages that it has had confirmed, held ones included.
     pub confirmed: u64,
+    /// The messages that it has put in the outbox, even if they have left it since.
+    pub put_in_outbox: u64,
+    /// The dead letters that it has stored, those from the outbox included.
+    pub dead: u64,
+    /// The records that it has skipped.
+    pub skipped: u64,
     /// The held messages that have become dead letters, because the broker refused them or they
     /// were damaged.
     pub dead_from_outbox: u64,
@@ -28,6 +40,21 @@ pub struct Status {
     pub held: u64,
     /// The other destinations for which messages are held, and how many.
     pub held_elsewhere: Vec<(String, u64)>,
+}
+
+/// What keeps one schema key's messages from the broker: a missing exchange, or a full queue.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct KeyTrouble {
+    /// The schema key.
+    pub key: String,
+    /// The kind of trouble.
+    pub kind: TroubleKind,
+    /// What last went wrong.
+    pub reason: String,
+    /// When it began.
+    #[serde(skip)]
+    pub since: Instant,
 }
 
 /// What keeps messages from reaching the broker.

@@ -54,6 +54,14 @@ pub(crate) trait Transport: Send + Sync {
 
     /// Checks what publishing to `exchanges` needs, for `doctor`. It changes nothing.
     fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>>;
+
+    /// Those of `exchanges` that the broker is known to lack. It is cheap enough to repeat.
+    fn missing_exchanges(
+        self: Arc<Self>,
+        _exchanges: Vec<String>,
+    ) -> Attempt<'static, Vec<String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
 }
 
 /// One connection for sending.

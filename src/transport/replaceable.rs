@@ -41,4 +41,8 @@ impl Transport for Replaceable {
     fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>> {
         self.current().examine(exchanges)
     }
+
+    fn missing_exchanges(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<String>> {
+        self.current().missing_exchanges(exchanges)
+    }
 }

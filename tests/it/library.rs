@@ -169,15 +169,18 @@ fn metrics_count_what_happened() {
                 .unwrap();
         });
     let snapshot = recorder.snapshotter().snapshot().into_vec();
-    let value = |name: &str| match &snapshot
-        .iter()
-        .find(|(key, ..)| key.key().name() == format!("avropub_{name}"))
-        .unwrap()
-        .3
-    {
-        DebugValue::Counter(count) => *count as f64,
-        DebugValue::Gauge(level) => level.0,
-        DebugValue::Histogram(samples) => samples.len() as f64,
+    let value = |name: &str| {
+        let mut sum = None;
+        for (key, _, _, value) in &snapshot {
+            if key.key().name() == format!("avropub_{name}") {
+                *sum.get_or_insert(0.0) += match value {
+                    DebugValue::Counter(count) => *count as f64,
+                    DebugValue::Gauge(level) => level.0,
+                    DebugValue::Histogram(samples) => samples.len() as f64,
+                };
+            }
+        }
+        sum.unwrap()
     };
     let names = [
         "published_total",

@@ -42,7 +42,18 @@ fn a_json_line_has_its_time_level_message_and_fields_and_no_span() {
     let line: Value = serde_json::from_str(log.lines().next().unwrap()).unwrap();
     let mut keys: Vec<&String> = line.as_object().unwrap().keys().collect();
     keys.sort();
-    assert_eq!(keys, ["event", "level", "message", "timestamp"]);
+    assert_eq!(
+        keys,
+        [
+            "event",
+            "key",
+            "level",
+            "message",
+            "message_id",
+            "timestamp"
+        ]
+    );
+    assert_eq!(line["key"], "volume_tracking");
     let time = line["timestamp"].as_str().unwrap();
     assert!(time.parse::<jiff::Timestamp>().is_ok(), "{time}");
 }

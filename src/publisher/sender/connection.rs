@@ -138,6 +138,14 @@ impl Connection {
         self.breaker.succeed();
     }
 
+    /// With nothing to send there are no probes, so a link that works is all the proof there is.
+    pub fn rest(&mut self, now: Instant) {
+        let is_working = self.link() == Some(LinkState::Ready) && self.health.is_good();
+        if is_working && self.circuit(now) == Circuit::HalfOpen {
+            self.breaker.close_if_half_open();
+        }
+    }
+
     /// An alarm counts as one failure for each pause that it lasts, so that the circuit opens as in
     /// an outage. The link is kept, because a new one would be blocked too, and its confirms come
     /// when the alarm ends.

@@ -72,6 +72,7 @@ impl Sender {
     fn watch_link(&mut self, now: Instant) -> Option<Action> {
         if self.window.is_empty() && !self.lanes.has_work() {
             self.window.reset_timeout();
+            self.connection.rest(now);
         }
         match self.connection.link()? {
             LinkState::Blocked => {

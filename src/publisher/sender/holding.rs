@@ -192,7 +192,6 @@ impl Holder {
             Ok(Holding { rows, full }) => (rows, full),
             Err(error) => (Vec::new(), Some(error)),
         };
-        metrics::counter!("avropub_held_total").increment(rows.iter().flatten().count() as u64);
         let mut rows = rows.into_iter();
         for held in std::mem::take(&mut self.being_held) {
             let row = rows.next().flatten();

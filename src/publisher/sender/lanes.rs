@@ -11,6 +11,7 @@ use foldhash::HashSet;
 
 use super::health::Health;
 use super::protocol::Terms;
+use super::tally::LaneCounts;
 use super::tickets::Slot;
 use crate::error::Error;
 use crate::model::event::Events;
@@ -69,6 +70,8 @@ pub(super) struct Lane {
     slow_start: Option<usize>,
     health: Health,
     held: Held,
+    /// What has happened since the metrics were last told.
+    pub unreported: LaneCounts,
 }
 
 /// A lane's messages in the outbox.
@@ -86,6 +89,10 @@ struct Held {
 }
 
 impl Lane {
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     pub fn health(&self) -> &Health {
         &self.health
     }
@@ -198,14 +205,24 @@ impl Lane {
         }
     }
 
-    pub fn fail(&mut self, kind: TroubleKind, error: Error, now: Instant, events: &Events) {
-        self.health.fail(kind, error, now, now, events);
+    /// Counts the broker's failure to take `message`.
+    pub fn fail(
+        &mut self,
+        kind: TroubleKind,
+        error: Error,
+        message: &Message,
+        now: Instant,
+        events: &Events,
+    ) {
+        let events = events.about(&self.key, message.wire_id());
+        self.health.fail(kind, error, now, now, &events);
         self.slow_start = Some(1);
     }
 
     /// Counts a message that has just been put in the outbox.
     pub fn add_held(&mut self, row: i64, is_in_flight: bool) {
         self.held.count += 1;
+        self.unreported.held += 1;
         if is_in_flight {
             self.held.rows_in_flight.insert(row);
         }

@@ -47,7 +47,7 @@ use waiters::{Backlog, Waiters};
 pub(super) use window::WINDOW_BYTES;
 use window::Window;
 
-use super::Status;
+use super::{KeyTrouble, Status};
 use crate::config::ProducerSettings;
 use crate::model::breaker::Breaker;
 use crate::model::event::Events;
@@ -106,7 +106,12 @@ impl Sender {
             circuit,
             trouble: trouble.map(|trouble| trouble.reason.to_string()),
             trouble_kind: trouble.map(|trouble| trouble.kind),
+            trouble_since: trouble.map(|trouble| trouble.since),
+            key_troubles: self.lanes.iter().filter_map(key_trouble).collect(),
             confirmed: self.tally.confirmed,
+            put_in_outbox: self.tally.put_in_outbox,
+            dead: self.tally.dead,
+            skipped: self.tally.skipped,
             dead_from_outbox: self.tally.dead_from_outbox,
             held: backlog.held,
             held_elsewhere: self.tally.held_elsewhere.clone(),
@@ -140,6 +145,16 @@ fn trouble_of<'a>(
         outbox_trouble,
     ];
     troubles.into_iter().flatten().next()
+}
+
+fn key_trouble(lane: &Lane) -> Option<KeyTrouble> {
+    let trouble = lane.health().trouble()?;
+    Some(KeyTrouble {
+        key: lane.key().to_owned(),
+        kind: trouble.kind,
+        reason: trouble.reason.to_string(),
+        since: trouble.since,
+    })
 }
 
 fn backlog<'a>(lanes: &'a Lanes, connection: &'a Connection, storage: &'a Storage) -> Backlog<'a> {

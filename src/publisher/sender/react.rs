@@ -30,12 +30,14 @@ impl Sender {
                 self.put_back(unknown);
             }
             Event::LinkLost { fault, verdicts } => self.lose_link(fault, verdicts, now),
-            Event::Committed(result) => self.storage.committed(result, &mut self.tickets, now),
+            Event::Committed(result) => {
+                self.tally.dead += self.storage.committed(result, &mut self.tickets, now);
+            }
             Event::Counted(Ok(depths)) => {
                 let has_shrunk = self.lanes.set_depths(&depths);
                 self.storage
                     .counted(has_shrunk || self.lanes.held() == 0, now);
-                self.tally.set_depths(&depths);
+                self.tally.set_depths(&depths, &self.events.labels);
             }
             Event::Counted(Err(error)) => self.storage.failed_to_count(error, now),
             Event::Held(result) => {
@@ -45,6 +47,7 @@ impl Sender {
             }
             Event::Loaded(result) => self.take_page(result, now),
         }
+        self.tally.report(&mut self.lanes, &self.events.labels);
         if self
             .lanes
             .iter()
@@ -116,14 +119,16 @@ impl Sender {
         } else {
             self.holder.refusal_for(terms).cloned()
         };
-        let accepted_before = self.tally.accepted;
         for (slot, record) in self.tickets.issue(records.len(), reply).zip(records) {
             if let Some(error) = &refusal {
                 self.tickets.refuse(slot, error);
                 continue;
             }
             match record {
-                Encoded::Skipped(skip) => self.tickets.settle(slot, Outcome::Skipped(skip)),
+                Encoded::Skipped(skip) => {
+                    self.tally.unreported_skips += 1;
+                    self.tickets.settle(slot, Outcome::Skipped(skip));
+                }
                 Encoded::Invalid(letter) => self.storage.add_letter(*letter, Some(slot)),
                 Encoded::Message(message) => {
                     self.tally.accepted += 1;
@@ -135,12 +140,12 @@ impl Sender {
                         was_sent: false,
                     };
                     let lane = self.lanes.find(&message.route.key, message.priority());
-                    self.lanes[lane].add_fresh(Fresh { message, caller });
+                    let lane = &mut self.lanes[lane];
+                    lane.unreported.accepted += 1;
+                    lane.add_fresh(Fresh { message, caller });
                 }
             }
         }
-        metrics::counter!("avropub_published_total")
-            .increment(self.tally.accepted - accepted_before);
     }
 
     /// Acts on the verdicts on the oldest messages in flight. Returns those that may or may not
@@ -148,7 +153,6 @@ impl Sender {
     fn take_verdicts(&mut self, verdicts: Vec<Verdict>, now: Instant) -> Vec<Pending> {
         let latency = metrics::histogram!("avropub_delivery_latency_seconds");
         let wall_clock = Moment::now_micros();
-        let confirmed_before = self.tally.confirmed;
         let mut unknown = Vec::new();
         for verdict in verdicts {
             let Some(InFlight {
@@ -170,7 +174,7 @@ impl Sender {
                 }
                 Verdict::Unroutable(reason) => {
                     lane.succeed(is_probe);
-                    metrics::counter!("avropub_dropped_total").increment(1);
+                    lane.unreported.unroutable += 1;
                     self.bury(pending, CauseKind::Unroutable, reason);
                 }
                 Verdict::Refused(reason) => {
@@ -184,15 +188,19 @@ impl Sender {
                             Broker,
                             "the broker did not take the message (a nack, as from a full queue)"
                         );
-                        lane.fail(TroubleKind::Nack, error, now, &self.events);
+                        lane.fail(
+                            TroubleKind::Nack,
+                            error,
+                            &pending.message,
+                            now,
+                            &self.events,
+                        );
                     }
                     lane.put_back(pending);
                 }
                 Verdict::Unknown => unknown.push(pending),
             }
         }
-        metrics::counter!("avropub_delivered_total")
-            .increment(self.tally.confirmed - confirmed_before);
         unknown
     }
 
@@ -214,7 +222,7 @@ impl Sender {
             }
             Origin::Abandoned => return,
         }
-        self.tally.confirmed += 1;
+        self.lanes[pending.lane].unreported.confirmed += 1;
     }
 
     /// Makes a dead letter of a message that the broker will never take.
@@ -273,7 +281,8 @@ impl Sender {
             self.bury(culprit, CauseKind::Rejected, fault.reason);
         } else {
             let lane = &mut self.lanes[culprit.lane];
-            lane.fail(TroubleKind::Destination, fault.into(), now, &self.events);
+            let kind = TroubleKind::Destination;
+            lane.fail(kind, fault.into(), &culprit.message, now, &self.events);
             lane.put_back(culprit);
         }
     }
@@ -292,5 +301,6 @@ impl Sender {
         lane.add_loaded(page.messages);
         lane.remove_held(page.damaged);
         self.tally.count_dead_from_outbox(page.damaged);
+        self.tally.dead += page.damaged;
     }
 }

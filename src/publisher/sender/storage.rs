@@ -92,8 +92,8 @@ impl Storage {
     }
 
     /// Answers the callers of the dead letters. After a failure, what came from the outbox is kept
-    /// for the retry.
-    pub fn committed(&mut self, result: Result<()>, tickets: &mut Tickets, now: Instant) {
+    /// for the retry. Returns how many letters were stored.
+    pub fn committed(&mut self, result: Result<()>, tickets: &mut Tickets, now: Instant) -> u64 {
         let letters = Arc::unwrap_or_clone(std::mem::take(&mut self.letters));
         let callers = std::mem::take(&mut self.callers);
         if !self.released.is_empty() {
@@ -109,6 +109,7 @@ impl Storage {
                         tickets.settle(slot, Outcome::dead(letter));
                     }
                 }
+                letters.len() as u64
             }
             Err(error) => {
                 for (letter, caller) in letters.into_iter().zip(callers) {
@@ -121,6 +122,7 @@ impl Storage {
                     self.committing
                         .fail(TroubleKind::Store, error, now, now, &self.events);
                 }
+                0
             }
         }
     }

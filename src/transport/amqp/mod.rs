@@ -7,6 +7,7 @@ mod giving_back;
 mod headers;
 mod inbox;
 mod link;
+mod lookout;
 mod mend;
 mod names;
 mod prefetch;
@@ -32,6 +33,8 @@ pub(super) struct Amqp {
     topology: Topology,
     /// Whether any node has ever let us in.
     was_admitted: AtomicBool,
+    /// The connection on which exchanges are looked for.
+    lookout: tokio::sync::Mutex<Option<Session>>,
 }
 
 impl Amqp {
@@ -44,6 +47,7 @@ impl Amqp {
                 queues: queues.to_vec(),
             },
             was_admitted: AtomicBool::new(false),
+            lookout: tokio::sync::Mutex::default(),
         })
     }
 
@@ -83,5 +87,9 @@ impl Transport for Amqp {
         Box::pin(async move {
             examine::examine(self.dial().await?, &exchanges, &self.topology.queues).await
         })
+    }
+
+    fn missing_exchanges(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<String>> {
+        Box::pin(async move { self.look_for(exchanges).await })
     }
 }

@@ -39,6 +39,7 @@ pub(super) enum Attempted {
 pub(super) struct Decoding {
     pub undecodable: Undecodable,
     decoder: Decoder,
+    reader: Option<Version>,
     events: Events,
     /// Opens on a run of different schemas that cannot be found, which suggests the wrong registry.
     lookups: Breaker,
@@ -61,6 +62,7 @@ impl Decoding {
             undecodable,
             decoder: Decoder::new(config, undecodable == Undecodable::DeadLetter)?
                 .reader_version(reader),
+            reader,
             events: config.events.clone(),
             lookups: Breaker::new(&config.circuit_breaker, "schema look-ups", &config.events),
             unknown: HashSet::default(),
@@ -68,6 +70,13 @@ impl Decoding {
             retry_at: None,
             trouble: None,
         })
+    }
+
+    /// Looks schemas up as this config says from now on.
+    pub fn use_config(&mut self, config: &Config) -> Result<()> {
+        let may_store = self.undecodable == Undecodable::DeadLetter;
+        self.decoder = Decoder::new(config, may_store)?.reader_version(self.reader);
+        Ok(())
     }
 
     pub fn trouble(&self) -> Option<&Error> {

@@ -78,6 +78,11 @@ impl Source {
     }
 
     /// `None` for a temporary queue.
+    /// The subscription that is open stays, and the next is made with this.
+    pub fn set_transport(&mut self, transport: Arc<dyn Transport>) {
+        self.transport = transport;
+    }
+
     pub fn queue(&self) -> Option<&str> {
         match &self.listen.from {
             Feed::Queue(name) => Some(name),

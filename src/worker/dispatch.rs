@@ -1,22 +1,28 @@
 //! A worker's loop: takes messages while it has room, and acknowledges them as they end.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
+use metrics::Counter;
+use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
 
 use super::handling::Ending;
 use super::intake::Intake;
-use super::{Worked, Worker};
+use super::{NotReady, Worked, Worker};
 use crate::config::{Config, ConsumerSettings};
 use crate::consumer::{Delivery, End, Receipt, Receiver, Taken, sleep_until};
 use crate::error::{Error, Result, error};
 use crate::model::breaker::{Breaker, Circuit};
+use crate::pipeline::Resolver;
 
 /// How often an open circuit is looked at.
 const TICK: Duration = Duration::from_millis(100);
+/// How often its readiness is brought up to date, if anything asks for that.
+const READINESS_TICK: Duration = Duration::from_millis(500);
 
 /// A message whose handling has come to an end.
 struct Handled {
@@ -30,7 +36,8 @@ enum Wake {
     Stop,
     Handled(Result<Handled, JoinError>),
     Idle,
-    /// The next poll is due, or the circuit may have changed.
+    Reloaded,
+    /// The next poll is due, or the circuit or the readiness may have changed.
     Tick,
 }
 
@@ -38,20 +45,35 @@ pub(super) struct Dispatch {
     settings: ConsumerSettings,
     until: BoxFuture<'static, ()>,
     receiver: Receiver,
+    /// The config that the receiver uses.
+    config: Arc<Config>,
+    reloads: watch::Receiver<Arc<Resolver>>,
+    readiness: watch::Sender<Result<(), NotReady>>,
     intake: Intake,
     breaker: Breaker,
     running: JoinSet<Handled>,
     /// Messages whose handler succeeded after their connection was lost.
     unacknowledged: Vec<Receipt>,
     worked: Worked,
+    finished_metric: Counter,
+    dead_metric: Counter,
 }
 
 impl Dispatch {
-    pub fn new(worker: Worker, name: &str, config: &Config, receiver: Receiver) -> Dispatch {
+    pub fn new(
+        worker: Worker,
+        name: &str,
+        config: &Arc<Config>,
+        receiver: Receiver,
+        reloads: watch::Receiver<Arc<Resolver>>,
+    ) -> Dispatch {
         Dispatch {
             settings: config.consumer.clone(),
             until: worker.until,
             receiver,
+            config: Arc::clone(config),
+            reloads,
+            readiness: worker.readiness,
             intake: Intake::new(worker.limit, worker.polling, worker.idle, Instant::now()),
             breaker: Breaker::new(
                 &config.circuit_breaker,
@@ -61,6 +83,8 @@ impl Dispatch {
             running: JoinSet::new(),
             unacknowledged: Vec::new(),
             worked: Worked::default(),
+            finished_metric: handled_metric(&worker.queue, "finished"),
+            dead_metric: handled_metric(&worker.queue, "dead"),
         }
     }
 
@@ -71,6 +95,8 @@ impl Dispatch {
         while self.intake.left() > 0 {
             self.step(&handle).await;
         }
+        self.readiness
+            .send_modify(|state| *state = Err(NotReady::Stopped));
         self.receiver.stop().await;
         while let Some(handled) = self.running.join_next().await {
             self.settle(handled).await;
@@ -114,6 +140,10 @@ impl Dispatch {
         } else {
             self.intake.poll_at()
         };
+        let tick_at = tick_at
+            .into_iter()
+            .chain(self.report_readiness(circuit, now))
+            .min();
 
         let received = {
             let wake = pin!(async {
@@ -121,6 +151,7 @@ impl Dispatch {
                     biased;
                     () = &mut self.until => Wake::Stop,
                     Some(handled) = self.running.join_next() => Wake::Handled(handled),
+                    Ok(()) = self.reloads.changed() => Wake::Reloaded,
                     () = sleep_until(idle_at) => Wake::Idle,
                     () = sleep_until(tick_at) => Wake::Tick,
                 }
@@ -129,7 +160,9 @@ impl Dispatch {
         };
         let count = received.count();
         self.intake.took(count, Instant::now());
-        self.worked.dead += received.dead as u64;
+        if received.dead > 0 {
+            self.count_dead(received.dead as u64);
+        }
         for taken in received.messages {
             self.begin(taken, handle).await;
         }
@@ -150,9 +183,41 @@ impl Dispatch {
                 self.intake.close();
             }
             End::Interrupted(Wake::Handled(handled)) => self.settle(handled).await,
+            End::Interrupted(Wake::Reloaded) => self.follow_reload(),
             End::Interrupted(Wake::Idle) if count == 0 => self.end_idle(),
             End::Interrupted(Wake::Idle | Wake::Tick) | End::Report => {}
         }
+    }
+
+    /// Returns when to do it again, if anything is watching.
+    fn report_readiness(&self, circuit: Circuit, now: Instant) -> Option<Instant> {
+        if self.readiness.is_closed() {
+            return None;
+        }
+        let state = if circuit == Circuit::Open {
+            Err(NotReady::CircuitOpen)
+        } else if self.receiver.waits_for_registry() {
+            Err(NotReady::NoSchema)
+        } else if self.receiver.is_subscribed() {
+            Ok(())
+        } else {
+            Err(NotReady::NotSubscribed)
+        };
+        self.readiness.send_modify(|shown| *shown = state);
+        Some(now + READINESS_TICK)
+    }
+
+    fn follow_reload(&mut self) {
+        let new = Arc::new(self.reloads.borrow_and_update().config.clone());
+        match self.receiver.use_config(&self.config, &new) {
+            Ok(()) => self.config = new,
+            Err(cause) => tracing::error!("messages are still received as before: {cause}"),
+        }
+    }
+
+    fn count_dead(&mut self, count: u64) {
+        self.worked.dead += count;
+        self.dead_metric.increment(count);
     }
 
     async fn begin<F>(&mut self, taken: Taken, handle: &impl Fn(Delivery) -> F)
@@ -238,17 +303,26 @@ impl Dispatch {
             Ending::Finished(outputs) => {
                 self.breaker.succeed();
                 self.worked.finished += 1;
+                self.finished_metric.increment(1);
                 self.worked.outputs += outputs;
             }
             Ending::Failed => {
                 self.breaker.fail(now);
-                self.worked.dead += 1;
+                self.count_dead(1);
             }
-            Ending::Unfit => self.worked.dead += 1,
+            Ending::Unfit => self.count_dead(1),
             Ending::Stopped(cause) => {
-                self.worked.dead += 1;
+                self.count_dead(1);
                 self.fail(cause);
             }
         }
     }
+}
+
+fn handled_metric(queue: &str, outcome: &'static str) -> Counter {
+    const NAME: &str = "avropub_handled_total";
+    metrics::describe_counter!(NAME, "Messages that a worker has dealt with.");
+    let counter = metrics::counter!(NAME, "queue" => queue.to_owned(), "outcome" => outcome);
+    counter.increment(0);
+    counter
 }

@@ -1,5 +1,6 @@
 //! The life of one message in a worker: its handler's tries, its outputs and its feedback.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -14,8 +15,9 @@ use crate::input::Layout;
 use crate::limits;
 use crate::model::dead_letter::Stage;
 use crate::model::outcome::{Counts, Skip};
-use crate::pipeline::{Encoded, Sequence};
-use crate::publisher::{Patience, Publisher};
+use crate::model::trace::TraceContext;
+use crate::pipeline::{Encoded, Resolver, Sequence};
+use crate::publisher::{Context, Patience, Publisher, SHORT_STRING};
 use crate::support::backoff::backoff;
 use crate::support::message_id::MessageId;
 use crate::support::names::excerpt;
@@ -80,6 +82,41 @@ struct Passed {
     full_chunks: usize,
     /// The outcomes of the full chunks, if they were published.
     counts: Counts,
+}
+
+/// How the outputs of one try are encoded and published. A reload does not change it.
+struct Sending {
+    publisher: Publisher,
+    resolver: Arc<Resolver>,
+    seed: MessageId,
+}
+
+impl Sending {
+    async fn take_parts(&self, parts: Vec<Encoded>, pass: Pass, passed: &mut Passed) -> Result<()> {
+        for part in parts {
+            passed.rest_bytes += part.size();
+            passed.rest.push(part);
+            if passed.rest.len() == CHUNK_MESSAGES || passed.rest_bytes >= CHUNK_BYTES {
+                let chunk = std::mem::take(&mut passed.rest);
+                passed.rest_bytes = 0;
+                passed.full_chunks += 1;
+                match pass {
+                    Pass::Check => tokio::task::yield_now().await,
+                    Pass::Publish => passed.counts += self.publish(chunk).await?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
+        let report = self
+            .publisher
+            .settle_all(outputs.into_iter(), Patience::Call(None))
+            .await
+            .whole()?;
+        Ok(report.counts())
+    }
 }
 
 impl<H> Handling<H> {
@@ -151,6 +188,8 @@ impl<H> Handling<H> {
                 Err(Setback::Failed(reason)) => {
                     let id = excerpt(delivery.message_id().unwrap_or("with no id"));
                     tracing::warn!(
+                        key = self.queue,
+                        message_id = id,
                         "try {tries} failed for message {id} of {}: {reason}",
                         self.queue
                     );
@@ -183,28 +222,32 @@ impl<H> Handling<H> {
         for output in done.outputs() {
             output.check(&self.keys).map_err(Setback::Failed)?;
         }
-        let seed = self.seed(input);
-        let mut passed = self.encode_outputs(done, seed, Pass::Check).await?;
+        let sending = Sending {
+            publisher: self.publisher_for(input),
+            resolver: self.publisher.resolver(),
+            seed: self.seed(input),
+        };
+        let mut passed = self.encode_outputs(done, &sending, Pass::Check).await?;
         if passed.full_chunks > 0 {
-            passed = self.encode_outputs(done, seed, Pass::Publish).await?;
+            passed = self.encode_outputs(done, &sending, Pass::Publish).await?;
         }
-        passed.counts += self.publish(passed.rest).await?;
+        passed.counts += sending.publish(passed.rest).await?;
         Ok(passed.counts)
     }
 
     async fn encode_outputs(
         &self,
         done: &Done,
-        seed: MessageId,
+        sending: &Sending,
         pass: Pass,
     ) -> Result<Passed, Setback> {
         let mut passed = Passed::default();
         let mut position = 0;
         for key in &self.keys {
-            let encoder = self.publisher.resolver().record_encoder(key).await?;
+            let encoder = sending.resolver.record_encoder(key).await?;
             // A group is found to be wrong only at the first output after it.
             let is_grouped = encoder.is_grouped();
-            let mut sequence = Sequence::new(encoder, seed);
+            let mut sequence = Sequence::new(encoder, sending.seed);
             let all_unfit = format!("the outputs do not fit {key}");
             for output in done.outputs_to(key) {
                 let parts = sequence
@@ -219,39 +262,23 @@ impl<H> Handling<H> {
                     }
                 };
                 check_parts(&parts, key, pass, unfit)?;
-                self.take_parts(parts, pass, &mut passed).await?;
+                sending.take_parts(parts, pass, &mut passed).await?;
             }
             let last_group = sequence.finish();
             check_parts(&last_group, key, pass, || all_unfit.clone())?;
-            self.take_parts(last_group, pass, &mut passed).await?;
+            sending.take_parts(last_group, pass, &mut passed).await?;
         }
         Ok(passed)
     }
 
-    async fn take_parts(&self, parts: Vec<Encoded>, pass: Pass, passed: &mut Passed) -> Result<()> {
-        for part in parts {
-            passed.rest_bytes += part.size();
-            passed.rest.push(part);
-            if passed.rest.len() == CHUNK_MESSAGES || passed.rest_bytes >= CHUNK_BYTES {
-                let chunk = std::mem::take(&mut passed.rest);
-                passed.rest_bytes = 0;
-                passed.full_chunks += 1;
-                match pass {
-                    Pass::Check => tokio::task::yield_now().await,
-                    Pass::Publish => passed.counts += self.publish(chunk).await?,
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
-        let report = self
-            .publisher
-            .settle_all(outputs.into_iter(), Patience::Call(None))
-            .await
-            .whole()?;
-        Ok(report.counts())
+    /// Whatever is published because of a message continues its trace and its correlation id.
+    fn publisher_for(&self, input: &Delivery) -> Publisher {
+        // One that was not UTF-8 has been put into hex, which may be too long to send.
+        let correlation_id = input.correlation_id().filter(|id| id.len() <= SHORT_STRING);
+        self.publisher.with_context(Context {
+            trace: TraceContext::of(input.headers()),
+            correlation_id: correlation_id.map(str::to_owned),
+        })
     }
 
     /// What the outputs' ids are drawn from. A message that is delivered again gives outputs with
@@ -278,7 +305,7 @@ impl<H> Handling<H> {
             let body = feedback.body(&self.name, &self.queue, delivery);
             // Feedback that is held or dead is the publisher's to report.
             let _outcome = self
-                .publisher
+                .publisher_for(delivery)
                 .publish_raw(feedback::route(queue), body)
                 .await?;
         }

@@ -7,6 +7,7 @@ mod handling;
 mod intake;
 mod job;
 mod outputs;
+mod readiness;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,18 +15,21 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use dispatch::Dispatch;
 use handling::Handling;
 pub use job::{Failure, Job};
 pub use outputs::Done;
+pub use readiness::{NotReady, Readiness};
 
 use crate::config::{Config, Version};
 use crate::consumer::{Consumer, Reading, Receiver, Undecodable};
 use crate::error::{Error, Result, error};
 use crate::model::binding::check_queue_name;
 use crate::model::outcome::Counts;
-use crate::publisher::Publisher;
+use crate::pipeline::Resolver;
+use crate::publisher::{Publisher, Requirement};
 use crate::transport::{FaultKind, Feed, Listen, Offset, Pace};
 
 /// Asking for messages now and then instead of having them pushed.
@@ -71,6 +75,7 @@ pub struct Worker {
     idle: Option<Duration>,
     polling: Option<Polling>,
     until: BoxFuture<'static, ()>,
+    readiness: watch::Sender<Result<(), NotReady>>,
 }
 
 impl fmt::Debug for Worker {
@@ -96,6 +101,7 @@ impl Worker {
             idle: None,
             polling: None,
             until: Box::pin(std::future::pending()),
+            readiness: watch::Sender::new(Err(NotReady::NotSubscribed)),
         }
     }
 
@@ -176,6 +182,11 @@ impl Worker {
         }
     }
 
+    /// Gives something that tells, while the worker runs, whether it is taking messages.
+    pub fn readiness(&self) -> Readiness {
+        Readiness(self.readiness.subscribe())
+    }
+
     /// Runs until its limit, its idle timeout or `until`. It waits out outages of the broker.
     ///
     /// With late acks a message is acknowledged only once its outputs are confirmed or held, or it
@@ -188,7 +199,27 @@ impl Worker {
         H: Fn(Job<T>) -> F + Send + Sync + 'static,
         F: Future<Output = Result<Done, Failure>> + Send + 'static,
     {
-        let consumer = Consumer::open(config.clone())?;
+        let publisher = Publisher::open(config).await?;
+        let worked = self.run_with(&publisher, handler).await;
+        publisher.close().await?;
+        worked
+    }
+
+    /// Like [`run`](Worker::run), with a publisher that stays the caller's, and its config.
+    ///
+    /// [`Publisher::reload`] reloads the worker too. It fails if an output key would be removed.
+    pub async fn run_with<T, F, H>(self, publisher: &Publisher, handler: H) -> Result<Worked>
+    where
+        T: DeserializeOwned + Send + 'static,
+        H: Fn(Job<T>) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<Done, Failure>> + Send + 'static,
+    {
+        let keys = self.keys.clone();
+        let keeps_keys: Arc<Requirement> = Arc::new(move |_, new| check_keys_remain(&keys, new));
+        publisher.require(&keeps_keys);
+        let mut reloads = publisher.reloads();
+        let consumer = Consumer::open(reloads.borrow_and_update().config.clone())?;
+        consumer.config.events.labels.add([self.queue.as_str()]);
         let mut receiver = self.receiver(&consumer)?;
         if let Some(queue) = &self.feedback {
             check_feedback_queue(&consumer, queue).await?;
@@ -204,7 +235,7 @@ impl Worker {
             keys: self.keys.clone(),
             feedback_queue: self.feedback.clone(),
             timeout: self.timeout,
-            publisher: Publisher::open(config.clone()).await?,
+            publisher: publisher.clone(),
             consumer: consumer.clone(),
         });
         for key in &self.keys {
@@ -214,11 +245,8 @@ impl Worker {
             let handling = Arc::clone(&handling);
             async move { handling.handle(delivery).await }
         };
-        let worked = Dispatch::new(self, &handling.name, &consumer.config, receiver)
-            .run(begin)
-            .await;
-        handling.publisher.close().await?;
-        Ok(worked)
+        let dispatch = Dispatch::new(self, &handling.name, &consumer.config, receiver, reloads);
+        Ok(dispatch.run(begin).await)
     }
 
     fn receiver(&self, consumer: &Consumer) -> Result<Receiver> {
@@ -246,6 +274,18 @@ impl Worker {
         };
         Receiver::new(consumer, listen, reading)
     }
+}
+
+fn check_keys_remain(keys: &[String], new: &Resolver) -> Result<()> {
+    for key in keys {
+        if !new.key_names().any(|name| name == key) {
+            return Err(error!(
+                MissingConfig,
+                "the schema key {key} would be removed, and the worker's outputs go to it"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A broker that is down is no error, as the worker waits for it.

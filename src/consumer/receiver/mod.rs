@@ -16,10 +16,10 @@ use super::ledger::{Admission, Ledger, Receipt};
 use super::source::{Arrival, Source};
 use super::spares::Spares;
 use super::taken::Taken;
-use crate::config::{QueueKind, Version};
+use crate::config::{Config, QueueKind, Version};
 use crate::error::{Error, Result, error};
 use crate::model::message::{Message, Priority};
-use crate::transport::{Fault, Feed, Incoming, Listen, Pace};
+use crate::transport::{self, Fault, Feed, Incoming, Listen, Pace};
 
 /// How often a caller that has all that the prefetch allows in hand tries again to get more room.
 const ROOM_TICK: Duration = Duration::from_millis(500);
@@ -136,6 +136,23 @@ impl Receiver {
 
     pub fn queue(&self) -> &str {
         self.source.queue().unwrap_or("a temporary queue")
+    }
+
+    /// Takes the registry and the broker's login from a config that has been reloaded.
+    pub fn use_config(&mut self, old: &Config, new: &Config) -> Result<()> {
+        if new.may_connect_differently_from(old) {
+            self.source.set_transport(transport::open(new)?);
+        }
+        self.decoding.use_config(new)
+    }
+
+    /// Whether its last attempt to subscribe succeeded, and that subscription has not failed.
+    pub fn is_subscribed(&self) -> bool {
+        self.source.hindrance().is_none()
+    }
+
+    pub fn waits_for_registry(&self) -> bool {
+        self.decoding.trouble().is_some()
     }
 
     pub fn is_peek(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The standalone server's connections: their number, their timeouts and their graceful end.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -17,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep, timeout};
 
 use crate::config::ServerSettings;
+use crate::error::{Result, error};
 
 /// How many connections past the limit are told so at once. Any more wait to be accepted.
 const SPARE_CONNECTIONS: usize = 128;
@@ -31,6 +33,30 @@ pub struct Routers {
     pub usual: Router,
     /// For connections past the limit.
     pub when_full: Router,
+}
+
+/// Binds a port, and returns the address that it got. Only loopback may be served with no token.
+pub async fn listen(
+    address: SocketAddr,
+    settings: &ServerSettings,
+) -> Result<(TcpListener, SocketAddr)> {
+    if settings.tokens.is_empty() && !address.ip().to_canonical().is_loopback() {
+        return Err(error!(
+            Config,
+            "{address} is not a loopback address, so other machines could call it; \
+             set server.token, or listen on 127.0.0.1"
+        ));
+    }
+    let cannot_listen = |cause| {
+        error!(
+            Config,
+            "cannot listen on {address}: {cause}; choose another address or port"
+        )
+        .caused_by(cause)
+    };
+    let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
+    let bound = listener.local_addr().map_err(cannot_listen)?;
+    Ok((listener, bound))
 }
 
 /// Serves connections until `stop` completes. It then closes the port, tells each connection to

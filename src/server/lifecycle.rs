@@ -49,13 +49,14 @@ impl Server {
         let runtime = tokio::runtime::Handle::try_current().map_err(|cause| {
             error!(Config, "a server must be started inside a Tokio runtime").caused_by(cause)
         })?;
-        let service = Arc::new(Service::new(publisher.clone(), options.render_metrics)?);
-        telemetry::describe();
+        let service = Arc::new(Service::new(publisher.clone(), options));
+        telemetry::start(publisher.config());
 
         let mut watchers = JoinSet::new();
         watchers.spawn_on(watch::broker(Arc::clone(&service)), &runtime);
-        watchers.spawn_on(watch::state_dir(Arc::clone(&service)), &runtime);
-        watchers.spawn_on(watch::schemas(Arc::clone(&service)), &runtime);
+        watchers.spawn_on(watch::store(Arc::clone(&service)), &runtime);
+        watchers.spawn_on(watch::chart(Arc::clone(&service)), &runtime);
+        watchers.spawn_on(watch::keys(Arc::clone(&service)), &runtime);
         let keeps_access_rules: Arc<Requirement> = Arc::new(check_access);
         publisher.require(&keeps_access_rules);
         Ok(Server {

@@ -24,7 +24,7 @@ impl Loaded {
     pub fn new(resolver: Arc<Resolver>) -> Loaded {
         Loaded {
             guard: Guard::new(&resolver.config.server),
-            keys: Keys::new(&resolver.config),
+            keys: Keys::new(Arc::clone(&resolver)),
             decoder: OnceCell::new(),
             dry_run_encoder: OnceCell::new(),
             encoder: Encoder(resolver),

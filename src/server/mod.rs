@@ -19,9 +19,10 @@
 //!
 //! [`Server`] gives a router for a [`Publisher`](crate::Publisher) that the application has.
 //! [`Standalone`] opens its own publisher and listens on its own port, as `avropub serve` does.
-//! Both take their settings from the config's `server` section.
+//! [`Monitor`] is a port with only the probes, metrics, status and reload, for a worker or a relay.
+//! All take their settings from the config's `server` section.
 //!
-//! Neither installs anything global. The metrics recorder, the `tracing` subscriber and signal
+//! None installs anything global. The metrics recorder, the `tracing` subscriber and signal
 //! handling are the application's.
 
 // A request passes `connections` (if standalone), `guard` and `body` before a route acts on it.
@@ -31,24 +32,32 @@ mod body;
 #[allow(dead_code)]
 mod caller;
 mod calls;
+mod chart;
+mod clock;
 mod connections;
 mod dead_letters;
+mod exchanges;
 mod guard;
 mod idempotency;
 mod keys;
 mod lifecycle;
 mod loaded;
+mod monitor;
 mod openapi;
 mod options;
 mod page;
+mod probes;
 mod publish;
 mod reasons;
 mod refusal;
+mod reload;
 mod routes;
 mod service;
 mod standalone;
 mod status;
+mod storing;
 mod telemetry;
+mod trace;
 mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -57,6 +66,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 pub use lifecycle::Server;
+pub use monitor::Monitor;
 pub use options::Options;
 pub use standalone::Standalone;
 

@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(super) type RenderMetrics = Arc<dyn Fn() -> String + Send + Sync>;
+pub(super) type CheckReady = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
 
 /// What an application decides about its server. The other settings are in the config.
 #[derive(Clone, Default)]
 pub struct Options {
     pub(super) render_metrics: Option<RenderMetrics>,
+    pub(super) check_ready: Option<CheckReady>,
     pub(super) allows_no_token: bool,
 }
 
@@ -20,6 +22,18 @@ impl Options {
     #[must_use]
     pub fn metrics(mut self, render: impl Fn() -> String + Send + Sync + 'static) -> Options {
         self.render_metrics = Some(Arc::new(render));
+        self
+    }
+
+    /// Has `/readyz` ask `check`, in place of asking whether any schema key can be used.
+    ///
+    /// Its error is the answer's text. The route needs no token, so keep settings out of it.
+    #[must_use]
+    pub fn ready_when(
+        mut self,
+        check: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) -> Options {
+        self.check_ready = Some(Arc::new(check));
         self
     }
 
@@ -39,6 +53,7 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options")
             .field("metrics", &self.render_metrics.is_some())
+            .field("ready_when", &self.check_ready.is_some())
             .field("allow_no_token", &self.allows_no_token)
             .finish()
     }

@@ -16,11 +16,13 @@ use super::caller::Caller;
 use super::loaded::Loaded;
 use super::refusal::{Refusal, internal};
 use super::service::Service;
+use super::trace::trace_context;
 use super::{idempotency, sha256};
 use crate::error::ErrorKind;
 use crate::input::Input;
 use crate::model::outcome::Skip;
 use crate::pipeline::{Batches, Encoded, Encoder};
+use crate::publisher::Publisher;
 
 /// The format is detected from the content, so the type only has to be one of these.
 const CONTENT_TYPES: [&str; 5] = [
@@ -76,6 +78,10 @@ impl PartialSchema for Records {
         ("Idempotency-Key" = Option<String>, Header, nullable = false, pattern = "^[ -~]{1,255}$",
             description = "A repeat with the same value and body gets the first answer, and \
                            publishes nothing."),
+        ("traceparent" = Option<String>, Header, nullable = false,
+            description = "W3C trace context, for each message's headers. Ignored if not valid."),
+        ("tracestate" = Option<String>, Header, nullable = false,
+            description = "It goes with `traceparent`."),
     ),
     request_body(description = "The records.", content(
         (Records = "application/json"),
@@ -118,6 +124,7 @@ pub async fn publish(
         ));
     }
     let answer_name = idempotency::answer_name(&key, &caller, request.headers())?;
+    let trace = trace_context(request.headers());
     let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
     if body.bytes.trim_ascii().is_empty() {
         return Err(Refusal::bad_request(
@@ -128,6 +135,7 @@ pub async fn publish(
     let call = Call {
         service: Arc::clone(&service),
         loaded: service.loaded(),
+        publisher: service.publisher.with_trace(trace),
         key,
     };
     let reply = match answer_name {
@@ -145,6 +153,8 @@ pub async fn publish(
 struct Call {
     service: Arc<Service>,
     loaded: Arc<Loaded>,
+    /// It adds the request's trace context.
+    publisher: Publisher,
     key: String,
 }
 
@@ -176,7 +186,7 @@ impl Call {
 
     async fn send(&self, input: Input, reservation: Reservation) -> Result<Reply, Refusal> {
         let service = &self.service;
-        let publisher = &service.publisher;
+        let publisher = &self.publisher;
         let encoded = self
             .encode(self.loaded.encoder.clone(), input, reservation)
             .await?;

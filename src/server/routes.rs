@@ -9,6 +9,7 @@ use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use percent_encoding::percent_decode_str;
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -17,7 +18,7 @@ use super::guard::Target;
 use super::refusal::Refusal;
 use super::service::Service;
 use super::telemetry::Timing;
-use super::{dead_letters, openapi, page, publish, reasons, status};
+use super::{dead_letters, openapi, page, probes, publish, reasons, reload, status};
 
 /// No answer may be cached, run as a script, or loaded into another site's page.
 static PRIVACY_HEADERS: [(HeaderName, HeaderValue); 3] = [
@@ -31,16 +32,12 @@ static PRIVACY_HEADERS: [(HeaderName, HeaderValue); 3] = [
 
 /// Every route of the service.
 pub fn all<S>(service: &Arc<Service>) -> Router<S> {
-    let mut guarded = OpenApiRouter::new()
+    let guarded = operating(service)
         .routes(routes!(publish::publish))
         .routes(routes!(dead_letters::list))
         .routes(routes!(reasons::reasons))
         .routes(routes!(dead_letters::retry))
-        .routes(routes!(dead_letters::purge))
-        .routes(routes!(status::status));
-    if service.render_metrics.is_some() {
-        guarded = guarded.routes(routes!(status::metrics));
-    }
+        .routes(routes!(dead_letters::purge));
     let (guarded, guarded_document) = guarded.split_for_parts();
     let (health, health_document) = health_checks().split_for_parts();
     let document = Arc::new(openapi::complete(guarded_document, health_document));
@@ -52,15 +49,41 @@ pub fn all<S>(service: &Arc<Service>) -> Router<S> {
         .fallback(no_such_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(Arc::clone(service), admit))
+        .layer(from_fn_with_state(Arc::clone(service), count_refused))
         .merge(health)
         .layer(from_fn(around_every_request))
         .with_state(Arc::clone(service))
+}
+
+/// The routes of a process that takes no records by HTTP.
+pub fn for_monitor(service: &Arc<Service>) -> Router {
+    const ROUTES: &str =
+        "this port has only /healthz, /readyz, /metrics, /v1/status and /v1/reload";
+    Router::from(operating(service))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, ROUTES))
+        .method_not_allowed_fallback(wrong_method)
+        .layer(from_fn_with_state(Arc::clone(service), admit))
+        .merge(Router::from(health_checks()))
+        .layer(from_fn(around_every_request))
+        .with_state(Arc::clone(service))
+}
+
+/// The guarded routes that are about the process, and not about records.
+fn operating(service: &Service) -> OpenApiRouter<Arc<Service>> {
+    let routes = OpenApiRouter::new()
+        .routes(routes!(status::status))
+        .routes(routes!(reload::reload));
+    match service.render_metrics {
+        Some(_) => routes.routes(routes!(probes::metrics)),
+        None => routes,
+    }
 }
 
 /// The routes for connections past the limit. Health checks pass, as a busy service is healthy.
 pub fn when_full(service: &Arc<Service>) -> Router {
     Router::from(health_checks())
         .fallback(async || Refusal::unavailable("too many connections (server.max_connections)"))
+        .layer(from_fn_with_state(Arc::clone(service), count_refused))
         .layer(from_fn(around_every_request))
         .with_state(Arc::clone(service))
 }
@@ -68,8 +91,8 @@ pub fn when_full(service: &Arc<Service>) -> Router {
 /// These need no token.
 fn health_checks() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::new()
-        .routes(routes!(status::healthz))
-        .routes(routes!(status::readyz))
+        .routes(routes!(probes::healthz))
+        .routes(routes!(probes::readyz))
 }
 
 fn show_document(document: &OpenApi, request: &Request) -> Json<OpenApi> {
@@ -112,6 +135,29 @@ async fn admit(State(service): State<Arc<Service>>, mut request: Request, next: 
         return refusal.into_response();
     }
     next.run(request).await
+}
+
+/// Counts a publish that is answered with an error. With 422 its records are accepted, as dead.
+async fn count_refused(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let is_post = request.method() == Method::POST;
+    let uri = request.uri().clone();
+    let response = next.run(request).await;
+    let status = response.status();
+    let is_refusal = status.as_u16() >= 400 && status != StatusCode::UNPROCESSABLE_ENTITY;
+    if is_post
+        && is_refusal
+        && let Some(key) = uri.path().strip_prefix("/v1/publish/")
+    {
+        let mut parameters = uri.query().unwrap_or_default().split('&');
+        if !parameters.any(|parameter| parameter == "dry_run=true") {
+            service.count_refused_call(&percent_decode_str(key).decode_utf8_lossy());
+        }
+    }
+    response
 }
 
 /// Measures the request, and adds the privacy headers to its answer.

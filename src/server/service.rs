@@ -1,58 +1,66 @@
 //! The state that the routes and the background tasks share.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use super::body::Bodies;
 use super::calls::Calls;
+use super::chart::{Chart, Totals};
+use super::clock::Clock;
+use super::exchanges::MissingExchanges;
 use super::idempotency::Idempotency;
 use super::loaded::Loaded;
 use super::lock;
-use super::options::RenderMetrics;
+use super::options::{CheckReady, Options, RenderMetrics};
+use super::storing::Storing;
+use super::telemetry;
 use crate::config::ServerSettings;
 use crate::error::{Error, Result};
 use crate::model::outcome::Counts;
-use crate::publisher::Publisher;
-
-/// How long a failure to store counts against readiness. It has to lapse by itself, because only
-/// a call can show that storing works again, and a service that is not ready gets no calls.
-const UNREADY_FOR: Duration = Duration::from_secs(5);
+use crate::publisher::{Publisher, Status};
 
 pub struct Service {
     pub publisher: Publisher,
     pub bodies: Bodies,
     pub calls: Calls,
     pub render_metrics: Option<RenderMetrics>,
+    pub check_ready: Option<CheckReady>,
     /// `None` when the config is not enabled, because nothing is accepted then.
     pub idempotency: Option<Idempotency>,
     /// Held during a retry or a purge, so that two clicks do not send a dead letter twice.
     pub changing_dead_letters: tokio::sync::Mutex<()>,
-    pub started: Instant,
+    pub clock: Clock,
+    pub chart: Chart,
+    pub storing: Storing,
+    pub missing_exchanges: MissingExchanges,
     loaded: Mutex<Arc<Loaded>>,
     /// The outcomes that calls have been answered with.
     answered: Mutex<Counts>,
-    /// When a call was last refused because its records could not be stored.
-    last_store_failure: Mutex<Option<Instant>>,
+    refused_calls: AtomicU64,
 }
 
 impl Service {
-    pub fn new(publisher: Publisher, render_metrics: Option<RenderMetrics>) -> Result<Service> {
+    pub fn new(publisher: Publisher, options: Options) -> Service {
         let config = publisher.config();
         let idempotency = publisher
             .store()
             .map(|store| Idempotency::new(store.clone(), config.server.idempotency_life));
-        Ok(Service {
+        Service {
             bodies: Bodies::new(&config.server),
             calls: Calls::default(),
-            render_metrics,
+            render_metrics: options.render_metrics,
+            check_ready: options.check_ready,
             idempotency,
             changing_dead_letters: tokio::sync::Mutex::default(),
-            started: Instant::now(),
+            clock: Clock::start(),
+            chart: Chart::new(Totals::of(&publisher.status())),
+            storing: Storing::default(),
+            missing_exchanges: MissingExchanges::default(),
             loaded: Mutex::new(Arc::new(Loaded::new(publisher.resolver()))),
             answered: Mutex::default(),
-            last_store_failure: Mutex::default(),
+            refused_calls: AtomicU64::new(0),
             publisher,
-        })
+        }
     }
 
     /// Its settings as they were at the start. Who may call is in [`loaded`](Service::loaded).
@@ -86,15 +94,22 @@ impl Service {
         *lock(&self.answered) += counts;
     }
 
-    pub fn has_just_failed_to_store(&self) -> bool {
-        lock(&self.last_store_failure).is_some_and(|time| time.elapsed() < UNREADY_FOR)
+    pub fn note_store_failure(&self, cause: &Error) {
+        self.storing.note_failure(cause, &self.publisher.status());
     }
 
-    /// Only the first failure of a series is logged.
-    pub fn note_store_failure(&self, cause: &Error) {
-        if !self.has_just_failed_to_store() {
-            tracing::error!("records are being refused: {cause}");
+    pub fn count_refused_call(&self, key: &str) {
+        self.refused_calls.fetch_add(1, Relaxed);
+        telemetry::count_refused_call(self.publisher.config(), key);
+    }
+
+    pub fn totals(&self, status: &Status) -> Totals {
+        let mut totals = Totals::of(status);
+        totals.refused_calls = self.refused_calls.load(Relaxed);
+        // A publisher that is not enabled counts nothing.
+        if !self.publisher.config().enabled {
+            totals.skipped = self.answered().skipped;
         }
-        *lock(&self.last_store_failure) = Some(Instant::now());
+        totals
     }
 }

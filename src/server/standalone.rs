@@ -9,7 +9,7 @@ use super::lifecycle::Server;
 use super::options::Options;
 use super::routes;
 use crate::config::Config;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::model::outcome::Counts;
 use crate::publisher::Publisher;
 
@@ -32,22 +32,7 @@ impl Standalone {
         address: SocketAddr,
         options: Options,
     ) -> Result<Standalone> {
-        if config.server.tokens.is_empty() && !address.ip().to_canonical().is_loopback() {
-            return Err(error!(
-                Config,
-                "{address} is not a loopback address, so other machines could publish; \
-                 set server.token, or listen on 127.0.0.1"
-            ));
-        }
-        let cannot_listen = |cause| {
-            error!(
-                Config,
-                "cannot listen on {address}: {cause}; choose another address or port"
-            )
-            .caused_by(cause)
-        };
-        let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (listener, address) = connections::listen(address, &config.server).await?;
 
         // Every user of this publisher is an HTTP call, even a retry of dead letters, so none
         // should wait longer than `hold_after` for a broker that is in trouble.

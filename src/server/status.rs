@@ -1,29 +1,50 @@
-//! `/v1/status`, `/metrics` and the health checks.
+//! `GET /v1/status`.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use axum::Json;
-use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use serde::Serialize;
-use utoipa::ToSchema;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use utoipa::{IntoParams, ToSchema};
 
 use super::answer::Tally;
+use super::caller::Caller;
+use super::chart::{Sample, Totals};
+use super::clock::date_text;
+use super::keys::{KeyState, ProblemKind};
 use super::loaded::Loaded;
 use super::refusal::Refusal;
+use super::reload::Reload;
 use super::service::Service;
-use super::telemetry;
-use crate::config::Version;
+use super::storing::Obstacle;
+use crate::config::{Permission, Version};
 use crate::model::breaker::Circuit;
-use crate::publisher::TroubleKind;
+use crate::publisher::{self, KeyTrouble, TroubleKind};
 use crate::store::Filter;
+use crate::value::Moment;
+
+/// How long the status waits for the store. It is needed most when the store is in trouble.
+const STORE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Parameters {
+    /// Add the counts of each second of the last five minutes.
+    #[serde(default)]
+    chart: bool,
+}
 
 /// How the service is doing.
 #[derive(Serialize, ToSchema)]
 pub struct Status {
     /// The version of avropub.
     version: &'static str,
+    /// The service's clock, from which to take the age of the other times.
+    #[schema(format = DateTime)]
+    now: String,
     uptime_seconds: f64,
     /// False when the config skips every publish.
     enabled: bool,
@@ -33,23 +54,51 @@ pub struct Status {
     connected: bool,
     #[schema(value_type = String, pattern = "^(closed|open|half-open)$")]
     circuit: Circuit,
-    /// What last went wrong, until sending works again.
+    /// What keeps messages from the broker, until sending works again.
     trouble: Option<String>,
     /// The kind of that trouble: `outage`, `alarm`, `login`, `destination`, `nack`, `store` or
     /// `locked`.
     #[schema(value_type = Option<String>)]
     trouble_kind: Option<TroubleKind>,
+    /// When that trouble began.
+    #[schema(format = DateTime)]
+    trouble_since: Option<String>,
+    /// Set while records that must be stored are refused.
+    refusing: Option<Refusing>,
     /// The messages confirmed since the start, those from the outbox included.
     confirmed: u64,
     /// The messages in the outbox for this config's destinations.
     held: u64,
+    /// When the oldest of those was published.
+    #[schema(format = DateTime)]
+    oldest_held_at: Option<String>,
     /// The messages in the outbox that this config does not send.
     held_elsewhere: Vec<HeldElsewhere>,
-    /// How many dead letters there are.
-    dead_letters: u64,
+    /// How many dead letters there are. Null while the store cannot say.
+    dead_letters: Option<u64>,
+    /// The held messages that have become dead letters since the start.
+    dead_from_outbox: u64,
     /// The outcomes that calls have been answered with since the start.
     answered: Tally,
+    /// The counts since the start.
+    totals: Totals,
+    /// How many of the schema keys have no `problem`.
+    usable_keys: usize,
     schema_keys: Vec<SchemaKey>,
+    reload: Reload,
+    /// What the caller's token may do: `publish`, `read` and `operate`.
+    #[schema(value_type = Vec<String>)]
+    may: Vec<Permission>,
+    /// Only with `chart=true`. A time with no sample is one in which the service did not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chart: Option<Vec<Sample>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Refusing {
+    reason: String,
+    #[schema(format = DateTime)]
+    since: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -64,6 +113,15 @@ struct PassedOver {
     reason: String,
 }
 
+#[derive(Clone, Serialize, ToSchema)]
+struct Trouble {
+    #[schema(value_type = String)]
+    kind: TroubleKind,
+    reason: String,
+    #[schema(format = DateTime)]
+    since: String,
+}
+
 #[derive(Serialize, ToSchema)]
 struct SchemaKey {
     key: String,
@@ -75,123 +133,186 @@ struct SchemaKey {
     /// The subject's newest version, if the key is on `latest` and no builder fits that version.
     passed_over: Option<PassedOver>,
     destination: String,
-    /// Why its records cannot be published, if they cannot.
+    /// Why its calls are refused, if they are.
     problem: Option<String>,
+    problem_kind: Option<ProblemKind>,
+    /// Why its messages are held while those of other keys need not be: a missing exchange
+    /// (`destination`) or a full queue (`nack`).
+    trouble: Option<Trouble>,
 }
 
 /// The broker, the outbox and the schema keys
-#[utoipa::path(get, path = "/v1/status", tag = "status", responses(
+#[utoipa::path(get, path = "/v1/status", tag = "status", params(Parameters), responses(
     (status = 200, description = "How things stand.", body = Status),
 ))]
-pub async fn status(State(service): State<Arc<Service>>) -> Result<Json<Status>, Refusal> {
-    let dead_letters = match service.publisher.store() {
-        Some(store) => store.count_dead_letters(&Filter::default()).await?,
-        None => 0,
-    };
+pub async fn status(
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    parameters: Result<Query<Parameters>, QueryRejection>,
+) -> Result<Json<Status>, Refusal> {
+    let Query(parameters) = parameters?;
+    let (stored, reload) = tokio::join!(Stored::read(&service), service.publisher.reload_status());
     let loaded = service.loaded();
-    let config = loaded.config();
-    let mut status = service.publisher.status();
-    if let Err(cause) = service.check_state_dir().await {
-        status.trouble = Some(cause.to_string());
-        status.trouble_kind = Some(TroubleKind::Store);
+    let sending = service.publisher.status();
+
+    let mut schema_keys = Vec::new();
+    for key in loaded.keys.names() {
+        let trouble = key_trouble(&service, &loaded, &sending, key);
+        schema_keys.push(SchemaKey::new(&loaded, key, trouble));
     }
+    let trouble = worst_trouble(&service, &sending, &schema_keys);
+    let refusing = service.storing.refusing().map(|refusing| Refusing {
+        reason: refusing.obstacle.cause().to_string(),
+        since: service.clock.text(refusing.since),
+    });
+    let totals = service.totals(&sending);
     let mut held_elsewhere = Vec::new();
-    for (destination, held) in status.held_elsewhere {
+    for (destination, held) in sending.held_elsewhere {
         held_elsewhere.push(HeldElsewhere { destination, held });
     }
+    let usable_keys = schema_keys.iter().filter(|key| key.problem.is_none());
+
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION"),
-        uptime_seconds: service.started.elapsed().as_millis() as f64 / 1000.0,
-        enabled: config.enabled,
-        destination: config.destination(None),
-        connected: status.connected,
-        circuit: status.circuit,
-        trouble: status.trouble,
-        trouble_kind: status.trouble_kind,
-        confirmed: status.confirmed,
-        held: status.held,
+        now: date_text(SystemTime::now()),
+        uptime_seconds: service.clock.uptime().as_millis() as f64 / 1000.0,
+        enabled: loaded.config().enabled,
+        destination: loaded.config().destination(None),
+        connected: sending.connected,
+        circuit: sending.circuit,
+        trouble_kind: trouble.as_ref().map(|trouble| trouble.kind),
+        trouble_since: trouble.as_ref().map(|trouble| trouble.since.clone()),
+        trouble: trouble.map(|trouble| trouble.reason),
+        refusing,
+        confirmed: sending.confirmed,
+        held: sending.held,
+        oldest_held_at: stored.oldest_held.map(Moment::millisecond_text),
         held_elsewhere,
-        dead_letters,
+        dead_letters: stored.dead_letters,
+        dead_from_outbox: sending.dead_from_outbox,
         answered: service.answered().into(),
-        schema_keys: schema_keys(&loaded),
+        totals,
+        usable_keys: usable_keys.count(),
+        schema_keys,
+        reload: reload.into(),
+        may: caller.may().to_vec(),
+        chart: parameters.chart.then(|| service.chart.samples()),
     }))
 }
 
-fn schema_keys(loaded: &Loaded) -> Vec<SchemaKey> {
-    let encoder = &loaded.encoder;
-    let mut keys = Vec::new();
-    for (key, entry) in &loaded.config().schemas.subjects {
-        let version = entry.version.map(|version| match version {
-            Version::Number(number) => number.into(),
-            Version::Latest => "latest".into(),
-        });
-        let passed_over = encoder.passed_over(key).map(|newer| PassedOver {
-            version: newer.newest,
-            reason: newer.reason,
-        });
-        keys.push(SchemaKey {
-            key: key.clone(),
-            subject: entry.subject.clone(),
-            version,
-            resolved_version: loaded.keys.version(key),
-            passed_over,
-            destination: loaded.keys.destination(key).to_owned(),
-            problem: loaded.keys.problem(key),
-        });
-    }
-    keys
+/// What the store says. Each part is `None` if it fails or takes too long.
+#[derive(Default)]
+struct Stored {
+    dead_letters: Option<u64>,
+    oldest_held: Option<i64>,
 }
 
-/// Metrics for Prometheus
-#[utoipa::path(get, path = "/metrics", tag = "status", responses(
-    (status = 200, body = String, content_type = "text/plain",
-        description = "Prometheus's text format."),
-))]
-pub async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    telemetry::set_connected(service.publisher.status().connected);
-    // The route exists only if there is a way to render.
-    let text = service.render_metrics.as_ref().map(|render| render());
-    (
-        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        text.unwrap_or_default(),
-    )
+impl Stored {
+    async fn read(service: &Service) -> Stored {
+        let Some(store) = service.publisher.store() else {
+            return Stored {
+                dead_letters: Some(0),
+                oldest_held: None,
+            };
+        };
+        let mut stored = Stored::default();
+        let count_dead_letters = async {
+            stored.dead_letters = store.count_dead_letters(&Filter::default()).await.ok();
+        };
+        let look_at_outbox = async {
+            service.storing.check(&service.publisher).await;
+            let oldest = store.held(&Filter::default(), 1).await.unwrap_or_default();
+            stored.oldest_held = oldest.first().map(|held| held.message.time);
+        };
+        let both = async { tokio::join!(count_dead_letters, look_at_outbox) };
+        let _ = timeout(STORE_TIMEOUT, both).await;
+        stored
+    }
 }
 
-/// Whether the process answers
-#[utoipa::path(get, path = "/healthz", tag = "status", responses(
-    (status = 200, body = String, content_type = "text/plain", description = "It does."),
-))]
-pub async fn healthz() -> &'static str {
-    "ok\n"
+/// What the sender has met, or else what it would meet.
+fn key_trouble(
+    service: &Service,
+    loaded: &Loaded,
+    sending: &publisher::Status,
+    key: &str,
+) -> Option<Trouble> {
+    let met = sending
+        .key_troubles
+        .iter()
+        .find(|trouble| trouble.key == key);
+    let foreseen = service.missing_exchanges.trouble_of(loaded.config(), key);
+    let trouble = match (met.cloned(), foreseen) {
+        (Some(met), Some(foreseen)) => KeyTrouble {
+            since: met.since.min(foreseen.since),
+            ..met
+        },
+        (met, foreseen) => met.or(foreseen)?,
+    };
+    Some(Trouble {
+        kind: trouble.kind,
+        reason: trouble.reason,
+        since: service.clock.text(trouble.since),
+    })
 }
 
-/// Whether records can be accepted
-///
-/// The service stays ready while the broker is down, because messages are then held. A refused
-/// login makes it unready, because that does not pass by itself.
-#[utoipa::path(get, path = "/readyz", tag = "status", responses(
-    (status = 200, body = String, content_type = "text/plain", description = "They can."),
-    (status = 503, body = Refusal,
-        description = "The state directory is gone or has just failed, the broker refuses the \
-                       login, no schema key can be used, or the service has been stopped."),
-))]
-pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
-    // This route needs no token, so its refusals name nothing from the config.
-    service.calls.check_open()?;
-    if service.has_just_failed_to_store() || service.check_state_dir().await.is_err() {
-        return Err(Refusal::unavailable(
-            "records cannot be stored; the log says why",
-        ));
+/// The store's trouble comes first, then the sender's, then that of a key that has had no message.
+fn worst_trouble(
+    service: &Service,
+    sending: &publisher::Status,
+    keys: &[SchemaKey],
+) -> Option<Trouble> {
+    if let Some(refusing) = service.storing.refusing()
+        && let Obstacle::StoreDown(cause) = refusing.obstacle
+    {
+        return Some(Trouble {
+            kind: TroubleKind::Store,
+            reason: cause.to_string(),
+            since: service.clock.text(refusing.since),
+        });
     }
-    if service.publisher.status().trouble_kind == Some(TroubleKind::Login) {
-        return Err(Refusal::unavailable(
-            "the broker refuses the login; /v1/status says why",
-        ));
+    match (
+        sending.trouble_kind,
+        &sending.trouble,
+        sending.trouble_since,
+    ) {
+        (Some(kind), Some(reason), Some(since)) => Some(Trouble {
+            kind,
+            reason: reason.clone(),
+            since: service.clock.text(since),
+        }),
+        _ => keys.iter().find_map(|key| key.trouble.clone()),
     }
-    if service.publisher.config().enabled && !service.loaded().keys.any_is_usable() {
-        return Err(Refusal::unavailable(
-            "no schema key can be used; /v1/status says why",
-        ));
+}
+
+impl SchemaKey {
+    fn new(loaded: &Loaded, key: &str, trouble: Option<Trouble>) -> SchemaKey {
+        let entry = loaded.config().schemas.subjects.get(key);
+        let version = entry.and_then(|entry| entry.version);
+        let mut shown = SchemaKey {
+            key: key.to_owned(),
+            subject: entry.and_then(|entry| entry.subject.clone()),
+            version: version.map(|version| match version {
+                Version::Number(number) => number.into(),
+                Version::Latest => "latest".into(),
+            }),
+            resolved_version: None,
+            passed_over: loaded.encoder.passed_over(key).map(|newer| PassedOver {
+                version: newer.newest,
+                reason: newer.reason,
+            }),
+            destination: loaded.destination(key).to_owned(),
+            problem: None,
+            problem_kind: None,
+            trouble,
+        };
+        match loaded.keys.state(key) {
+            KeyState::Usable { version } => shown.resolved_version = version,
+            KeyState::Unusable { kind, problem } => {
+                shown.problem = Some(problem);
+                shown.problem_kind = Some(kind);
+            }
+        }
+        shown
     }
-    Ok("ready\n")
 }

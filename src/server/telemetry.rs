@@ -7,28 +7,18 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::StatusCode;
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 
-/// Describes the metrics, and starts the counters that have no labels.
-pub fn describe() {
-    let counters = [
-        ("avropub_published_total", "Messages accepted from callers."),
-        (
-            "avropub_delivered_total",
-            "Messages that the broker confirmed.",
-        ),
-        ("avropub_held_total", "Messages put in the outbox."),
-        (
-            "avropub_dropped_total",
-            "Messages that the broker had no queue for.",
-        ),
-        (
-            "avropub_http_replays_total",
-            "Calls answered from their idempotency key.",
-        ),
-    ];
-    for (name, description) in counters {
-        describe_counter!(name, description);
-        // Prometheus's `rate` misses the first increment of a series that was not at zero before.
-        counter!(name).increment(0);
+use crate::config::Config;
+
+const REFUSED_CALLS: &str = "avropub_http_refused_total";
+const REPLAYS: &str = "avropub_http_replays_total";
+
+/// Describes the metrics, and starts the counters of the config's keys at zero.
+pub fn start(config: &Config) {
+    describe_counter!(REPLAYS, "Calls answered from their idempotency key.");
+    counter!(REPLAYS).increment(0);
+    describe_counter!(REFUSED_CALLS, "Publish calls answered with an error.");
+    for label in config.events.labels.all() {
+        counter!(REFUSED_CALLS, "key" => label).increment(0);
     }
     describe_counter!(
         "avropub_http_requests_total",
@@ -49,7 +39,11 @@ pub fn set_connected(is_connected: bool) {
 }
 
 pub fn count_replay() {
-    counter!("avropub_http_replays_total").increment(1);
+    counter!(REPLAYS).increment(1);
+}
+
+pub fn count_refused_call(config: &Config, key: &str) {
+    config.events.labels.count(REFUSED_CALLS, key, 1);
 }
 
 /// Counts and times a request. Its label is the route's pattern, so callers cannot add series.

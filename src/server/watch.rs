@@ -1,4 +1,4 @@
-//! The background tasks, which check the broker, the state directory and the schemas.
+//! The background tasks, which check the broker, the store and the schema keys.
 //!
 //! They keep the status true while nobody publishes, and let the first call find a connection and
 //! a compiled template. Each runs until its server aborts it.
@@ -8,21 +8,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
+use super::chart::SAMPLE_INTERVAL;
 use super::keys::KeyState;
 use super::loaded::Loaded;
 use super::service::Service;
-use super::telemetry;
-use crate::error::{Error, ErrorKind};
-use crate::model::outcome::Skip;
+use super::storing::Obstacle;
+use super::{exchanges, telemetry};
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, error};
+use crate::registry::is_rule_refusal;
+use crate::transport;
 
 const BROKER_INTERVAL: Duration = Duration::from_secs(1);
-const STATE_DIR_INTERVAL: Duration = Duration::from_secs(1);
-/// Most of these checks are answered from the publisher's cache, not by the registry.
-const SCHEMA_INTERVAL: Duration = Duration::from_secs(3);
-/// A key that is skipped is checked seldom, because each check of it is logged.
-const SKIPPED_KEY_INTERVAL: Duration = Duration::from_secs(300);
+const STORE_INTERVAL: Duration = Duration::from_secs(1);
+/// A store that is silent for this long counts as down.
+const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The check of a key that works is answered from the publisher's cache, not by the registry.
+const SCHEMA_INTERVAL: Duration = Duration::from_secs(2);
+/// A key that passes over a version still works, and may go on so for weeks.
+const PASSED_OVER_INTERVAL: Duration = Duration::from_secs(10);
+const EXCHANGE_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Keeps a connection. The publisher's back-off and circuit decide when one is really tried.
 pub async fn broker(service: Arc<Service>) {
@@ -53,62 +60,95 @@ pub async fn broker(service: Arc<Service>) {
     }
 }
 
-/// Logs why the service is not ready once its state directory has gone.
-pub async fn state_dir(service: Arc<Service>) {
-    let mut was_in_place = true;
+/// Finds out when records begin to be refused, and when that ends.
+pub async fn store(service: Arc<Service>) {
     loop {
-        let checked = service.check_state_dir().await;
-        if was_in_place && let Err(cause) = &checked {
-            tracing::error!("the service is not ready: {cause}");
+        let check = service.storing.check(&service.publisher);
+        if timeout(STORE_TIMEOUT, check).await.is_err() {
+            let cause = error!(Store, "the store has not answered in {STORE_TIMEOUT:?}");
+            service.storing.set(Some(Obstacle::StoreDown(cause)));
         }
-        was_in_place = checked.is_ok();
-        sleep(STATE_DIR_INTERVAL).await;
+        sleep(STORE_INTERVAL).await;
+    }
+}
+
+pub async fn chart(service: Arc<Service>) {
+    loop {
+        sleep(SAMPLE_INTERVAL).await;
+        let status = service.publisher.status();
+        service.chart.sample(service.totals(&status), &status);
     }
 }
 
 /// Watches the keys of whichever config is in force.
-pub async fn schemas(service: Arc<Service>) {
+pub async fn keys(service: Arc<Service>) {
     let mut reloads = service.publisher.reloads();
     loop {
         let loaded = service.loaded();
-        let watchers = join_all(loaded.keys.names().map(|key| schema(&loaded, key)));
         let watch_for_ever = async {
-            watchers.await;
+            let schemas = join_all(loaded.keys.names().map(|key| schema(&loaded, key)));
+            tokio::join!(schemas, exchanges(&service, loaded.config()));
             pending().await
         };
         tokio::select! {
             () = watch_for_ever => {}
-            _ = reloads.changed() => {}
+            _ = reloads.changed() => telemetry::start(service.publisher.config()),
         }
     }
 }
 
 /// Loads a key's schema and template, and keeps them fresh.
 async fn schema(loaded: &Loaded, key: &str) {
+    let resolver = loaded.resolver();
     loop {
-        let mut interval = SCHEMA_INTERVAL;
-        match loaded.encoder.read(key, Vec::new()).await {
-            Ok(batches) => {
-                let state = match batches.skipping() {
-                    Some(Skip::MissingConfig(reason)) => KeyState::Unusable {
-                        problem: reason.to_string(),
-                    },
-                    _ => KeyState::Usable {
-                        version: batches.version(),
-                    },
-                };
-                loaded.keys.set_state(key, state);
-                if batches.skipping().is_some() {
-                    interval = SKIPPED_KEY_INTERVAL;
-                }
-            }
-            Err(cause) => {
-                let problem = cause.to_string();
-                if loaded.keys.set_state(key, KeyState::Unusable { problem }) {
-                    tracing::error!("calls for {key} are refused for now: {cause}");
-                }
-            }
+        let answer = resolver.cached_or_resolved(key).await;
+        let state = KeyState::of(&answer);
+        if loaded.keys.note(key, &state)
+            && let KeyState::Unusable { problem, .. } = &state
+        {
+            tracing::warn!("calls for {key} are refused for now: {problem}");
         }
-        sleep(interval).await;
+
+        // These answers are kept for minutes, but a new version in the registry can mend them.
+        let is_kept_problem = match &answer {
+            Ok(_) => !state.is_usable(),
+            Err(cause) => is_rule_refusal(cause),
+        };
+        let passes_over = resolver.passed_over(key).is_some();
+        if passes_over && !is_kept_problem {
+            sleep(PASSED_OVER_INTERVAL).await;
+        } else {
+            sleep(SCHEMA_INTERVAL).await;
+        }
+        if is_kept_problem || passes_over {
+            Arc::clone(resolver).refresh(key.to_owned()).await;
+        }
+    }
+}
+
+/// Looks for the keys' exchanges whenever the publisher is connected. An outage is the publisher's
+/// to report, so failures here are not.
+async fn exchanges(service: &Service, config: &Config) {
+    let names = exchanges::named_by(config);
+    if names.is_empty() || !config.enabled || config.uses_local_bus() {
+        return;
+    }
+    // A transport of its own leaves the publisher's choice of a node alone.
+    let Ok(transport) = transport::open(config) else {
+        return;
+    };
+    loop {
+        if !service.publisher.status().connected {
+            sleep(BROKER_INTERVAL).await;
+            continue;
+        }
+        match Arc::clone(&transport)
+            .missing_exchanges(names.clone())
+            .await
+        {
+            Ok(missing) => service.missing_exchanges.set(missing),
+            Err(fault) => tracing::debug!("cannot look for exchanges: {}", fault.reason),
+        }
+        sleep(EXCHANGE_INTERVAL).await;
     }
 }

@@ -50,8 +50,8 @@ fn the_status_and_the_metrics_count_what_was_published() {
 
     let metrics = service.get("/metrics").gives(200).body;
     for line in [
-        "avropub_delivered_total 2",
-        "avropub_held_total 0",
+        "avropub_delivered_total{key=\"volume_tracking\"} 2",
+        "avropub_held_total{key=\"volume_tracking\"} 0",
         "avropub_broker_connected 1",
         "avropub_delivery_latency_seconds_bucket{le=\"+Inf\"} 2",
         "avropub_http_requests_total{route=\"/v1/publish/{key}\",status=\"422\"} 1",

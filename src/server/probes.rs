@@ -1,0 +1,68 @@
+//! `/metrics` and the health checks.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use super::refusal::Refusal;
+use super::service::Service;
+use super::telemetry;
+use crate::publisher::TroubleKind;
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "status", responses(
+    (status = 200, body = String, content_type = "text/plain",
+        description = "Prometheus's text format."),
+))]
+pub async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    telemetry::set_connected(service.publisher.status().connected);
+    // The route exists only if there is a way to render.
+    let text = service.render_metrics.as_ref().map(|render| render());
+    (
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        text.unwrap_or_default(),
+    )
+}
+
+/// Whether the process answers
+#[utoipa::path(get, path = "/healthz", tag = "status", responses(
+    (status = 200, body = String, content_type = "text/plain", description = "It does."),
+))]
+pub async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether records can be accepted
+///
+/// The service stays ready while the broker is down, because messages are then held. A refused
+/// login makes it unready, because that does not pass by itself.
+#[utoipa::path(get, path = "/readyz", tag = "status", responses(
+    (status = 200, body = String, content_type = "text/plain", description = "They can."),
+    (status = 503, body = Refusal,
+        description = "The state directory is gone or has just failed, the broker refuses the \
+                       login, no schema key can be used, or the service has been stopped."),
+))]
+pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
+    // This route needs no token, so its refusals name nothing from the config.
+    service.calls.check_open()?;
+    if service.storing.has_just_failed() || service.check_state_dir().await.is_err() {
+        return Err(Refusal::unavailable(
+            "records cannot be stored; the log says why",
+        ));
+    }
+    if service.publisher.status().trouble_kind == Some(TroubleKind::Login) {
+        return Err(Refusal::unavailable(
+            "the broker refuses the login; /v1/status says why",
+        ));
+    }
+    if let Some(check) = &service.check_ready {
+        check().map_err(Refusal::unavailable)?;
+    } else if service.publisher.config().enabled && !service.loaded().keys.any_is_usable() {
+        return Err(Refusal::unavailable(
+            "no schema key can be used; /v1/status says why",
+        ));
+    }
+    Ok("ready\n")
+}

@@ -24,8 +24,16 @@ pub enum LogFormat {
     Json,
 }
 
+/// The fields that a text line shows after its message. A JSON line has them all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TextFields {
+    None,
+    /// Those that name the message that the line is about.
+    KeyAndId,
+}
+
 /// Installs the process's subscriber.
-pub fn start(format: LogFormat) {
+pub fn start(format: LogFormat, shown: TextFields) {
     let targets = wanted_targets();
     let is_debugging = targets.would_enable("avropub", &Level::DEBUG);
     let subscriber = tracing_subscriber::registry()
@@ -39,6 +47,9 @@ pub fn start(format: LogFormat) {
             let fields = debug_fn(
                 move |out: &mut Writer<'_>, field: &Field, value: &dyn Debug| match field.name() {
                     "message" => write!(out, "{value:?}"),
+                    name @ ("key" | "message_id") if shown == TextFields::KeyAndId => {
+                        write!(out, " {name}={value:?}")
+                    }
                     name if is_debugging => write!(out, " {name}={value:?}"),
                     _ => Ok(()),
                 },

@@ -14,8 +14,10 @@ mod global;
 mod init;
 mod inputs;
 mod logging;
+mod operations;
 mod outbox;
 mod pick;
+mod probes;
 mod process_group;
 mod progress;
 mod publish;
@@ -34,6 +36,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use exit::{Ended, Exit};
 use global::Global;
+use logging::TextFields;
 
 /// Turns records into Avro messages and gets them to RabbitMQ.
 #[derive(Parser)]
@@ -117,9 +120,21 @@ enum Command {
     },
 }
 
+impl Command {
+    /// A service's log is searched later, and a file and a line mean little there.
+    fn text_fields(&self) -> TextFields {
+        match self {
+            Command::Work(_) => TextFields::KeyAndId,
+            #[cfg(feature = "server")]
+            Command::Serve(_) => TextFields::KeyAndId,
+            _ => TextFields::None,
+        }
+    }
+}
+
 pub fn main() -> Exit {
     let Cli { global, command } = Cli::parse();
-    logging::start(global.log_format);
+    logging::start(global.log_format, command.text_fields());
     match run_to_end(&global, command) {
         Ok(exit) => exit,
         Err(failure) => failure.report(),

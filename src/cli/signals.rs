@@ -1,9 +1,11 @@
-//! SIGINT and SIGTERM.
+//! SIGINT and SIGTERM, which stop a command, and SIGHUP, which reloads one.
 
 use std::io;
 use std::time::Duration;
 
+use avropub::Publisher;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 
 use super::exit::Exit;
 use super::logging;
@@ -38,6 +40,42 @@ async fn watch(mut signals: Signals, announce: oneshot::Sender<()>) {
     signals.next().await;
     logging::error("stopped by a second signal; what was in flight may not have been sent");
     std::process::exit(Exit::SecondSignal as i32);
+}
+
+/// While this exists, SIGHUP does not end the process, and one that comes is remembered.
+pub struct Hangups {
+    #[cfg(unix)]
+    signal: tokio::signal::unix::Signal,
+}
+
+impl Hangups {
+    pub fn listen() -> io::Result<Hangups> {
+        Ok(Hangups {
+            #[cfg(unix)]
+            signal: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
+        })
+    }
+
+    /// Reloads the publisher at each signal. Those that come during a reload cause one more.
+    pub fn reload(mut self, publisher: &Publisher) -> JoinHandle<()> {
+        let publisher = publisher.clone();
+        tokio::spawn(async move {
+            while self.next().await.is_some() {
+                // The log and the status say what became of it.
+                let _ = publisher.reload().await;
+            }
+        })
+    }
+
+    #[cfg(unix)]
+    async fn next(&mut self) -> Option<()> {
+        self.signal.recv().await
+    }
+
+    #[cfg(not(unix))]
+    async fn next(&mut self) -> Option<()> {
+        None
+    }
 }
 
 #[cfg(unix)]

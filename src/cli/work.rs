@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use avropub::Worker;
 use avropub::config::parse_duration;
 use avropub::worker::Polling;
+use avropub::{Publisher, Worker};
 use serde_json::json;
 
 use super::consume::Reading;
@@ -14,6 +14,7 @@ use super::exec::{Stdout, execute};
 use super::exit::{Ended, Exit, Failure};
 use super::global::Global;
 use super::logging::say;
+use super::operations::Listen;
 use super::{signals, terminal};
 
 #[derive(clap::Args)]
@@ -42,8 +43,15 @@ pub struct Options {
     poll: Option<Duration>,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    operations: Listen,
     /// Run the command once on this JSON file, without a broker
-    #[arg(long, value_name = "FILE", requires = "output")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "output",
+        conflicts_with = "listen"
+    )]
     input: Option<PathBuf>,
     /// With --input: write the outputs to this file as a JSON array
     #[arg(long, value_name = "FILE", requires = "input")]
@@ -98,7 +106,15 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         return Ok(Exit::Fine);
     }
     let worker = options.worker().until(signals::stop()?);
-    let worked = worker.run(global.config()?, handler).await?;
+    let prepared = options.operations.prepare()?;
+    let publisher = Publisher::open(global.config()?).await?;
+    let readiness = worker.readiness();
+    let ready = move || readiness.check().map_err(|why| why.to_string());
+    let running = prepared.start(&publisher, ready).await?;
+    let worked = worker.run_with(&publisher, handler).await;
+    running.stop().await;
+    publisher.close().await?;
+    let worked = worked?;
 
     let exit = match worked.stop {
         Some(cause) => Failure::from(cause).report(),

@@ -1,0 +1,32 @@
+//! Refuses `--listen` in a build without the feature `server`.
+
+use std::net::SocketAddr;
+
+use avropub::Publisher;
+
+use crate::cli::exit::Failure;
+
+pub enum Planned {}
+
+pub enum Serving {}
+
+impl Planned {
+    pub fn at(_: SocketAddr) -> Result<Planned, Failure> {
+        let reason = "--listen needs a build with the feature `server`";
+        Err(Failure::Other(reason.to_owned()))
+    }
+
+    pub async fn serve(
+        self,
+        _: &Publisher,
+        _: impl Fn() -> Result<(), String>,
+    ) -> Result<Serving, Failure> {
+        match self {}
+    }
+}
+
+impl Serving {
+    pub async fn stop(self) {
+        match self {}
+    }
+}

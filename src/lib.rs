@@ -7,6 +7,8 @@ pub mod server;
 
 pub mod tools;
 
+pub mod relay;
+
 pub mod worker;
 
 pub mod consumer;
@@ -52,6 +54,7 @@ pub use input::Input;
 pub use model::{Envelope, Event, Header, Headers, Outcome, Priority, Report, Skip, TraceContext};
 pub use pipeline::{Encoded, Encoder};
 pub use publisher::Publisher;
+pub use relay::Relay;
 pub use store::{Filter, Store};
 pub use tools::SchemaTools;
 pub use worker::{Done, Job, Worker};

@@ -36,5 +36,7 @@ pub(crate) const TEMPLATE_BACKSLASHES: usize = 100;
 pub(crate) const SCHEMA_BYTES: usize = 8 * MIB;
 /// The schemas that one schema refers to, directly or not.
 pub(crate) const REFERENCES: usize = 500;
+/// The `headers` or the `message_id` of a row of the relay's table.
+pub(crate) const ROW_COLUMN_BYTES: usize = 64 * 1024;
 /// The records that may prove an input's date order and decimal mark.
 pub(crate) const SURVEY_RECORDS: usize = 1000;

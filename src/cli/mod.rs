@@ -21,6 +21,7 @@ mod probes;
 mod process_group;
 mod progress;
 mod publish;
+mod relay;
 mod schema;
 mod sending;
 #[cfg(feature = "server")]
@@ -64,6 +65,9 @@ enum Command {
     /// Publish aliquots' volumes. Short for `publish volume_tracking`
     #[command(after_help = "Example:\n  avropub publish-volumes examples/aliquots.jsonl")]
     PublishVolumes(publish::Options),
+    /// Publish the rows that an application inserts into its outbox table
+    #[command(after_help = "Examples:\n  avropub relay\n  avropub relay --sql > outbox.sql")]
+    Relay(relay::Options),
     /// Encode records without a broker, and write the messages to standard output (PMSG format)
     #[command(
         after_help = "Example:\n  avropub encode volume_tracking aliquots.jsonl > aliquots.pmsg"
@@ -78,13 +82,13 @@ enum Command {
     /// Run the tests in the pipeline files
     #[command(after_help = "Example:\n  avropub test")]
     Test,
-    /// Check the state directory, the registry and the broker, and suggest fixes
+    /// Check the state directory, the registry, the broker and the database, and suggest fixes
     #[command(after_help = "Example:\n  avropub doctor --config config/rabbitmq.yml")]
     Doctor,
     /// List, compare, pull and push schemas
     #[command(subcommand, after_help = "Example:\n  avropub schema pull")]
     Schema(schema::Command),
-    /// Declare the config's exchange, queues and bindings on the broker
+    /// Declare the config's exchange, queues and bindings, and create the relay's table
     #[command(after_help = "Example:\n  RABBITMQ_URL=amqp://guest:guest@localhost avropub setup")]
     Setup,
     /// List, send or delete held messages
@@ -156,6 +160,7 @@ async fn run(global: &Global, command: Command) -> Ended {
     match command {
         Command::Publish { key, options } => publish::run(global, &key, options).await,
         Command::PublishVolumes(options) => publish::run(global, "volume_tracking", options).await,
+        Command::Relay(options) => relay::run(global, options).await,
         Command::Encode(options) => encode::run(global, options).await,
         Command::Decode(options) => decode::run(global, options).await,
         Command::Check => check::check(global).await,

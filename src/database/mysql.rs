@@ -13,6 +13,9 @@ use crate::support::tls::{Tls, crypto_provider, is_tls_refusal};
 /// set of the handshake, or to start with autocommit off.
 const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1";
 
+/// The most that the protocol allows.
+const LARGEST_PACKET: usize = 1 << 30;
+
 const TOO_MANY_CONNECTIONS: u16 = 1040;
 const DATABASE_ACCESS_DENIED: u16 = 1044;
 const SERVER_SHUTDOWN: u16 = 1053;
@@ -60,6 +63,8 @@ fn options(url: &DatabaseUrl) -> OptsBuilder {
         .pass(password.as_ref().map(|password| password.expose()))
         .db_name(url.database.as_ref())
         .tcp_keepalive(Some(KEEPALIVE_IDLE))
+        // A server sends rows that are larger than its own limit, which the driver would take over.
+        .max_allowed_packet(Some(LARGEST_PACKET))
         .init(vec![SESSION])
 }
 

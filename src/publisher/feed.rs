@@ -1,8 +1,8 @@
 //! Publishes for a source that is its own outbox, so that its messages are never held.
 
 use super::Publisher;
-use super::sender::{Command, Patience, RunId, Terms};
-use crate::error::Result;
+use super::sender::{Command, Patience, RunId, Terms, closed};
+use crate::error::{Error, Result};
 use crate::model::outcome::Report;
 use crate::pipeline::Encoded;
 
@@ -30,6 +30,17 @@ impl Feed {
         };
         let answer = self.publisher.submit(parts, terms);
         async { answer.await.whole() }
+    }
+}
+
+impl Publisher {
+    /// Completes once the publisher has been closed, with the error that calls then get.
+    pub(crate) async fn closed(&self) -> Error {
+        match &self.engine {
+            Some(engine) => engine.sender.commands.closed().await,
+            None => std::future::pending().await,
+        }
+        closed()
     }
 }
 

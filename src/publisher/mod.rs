@@ -5,7 +5,7 @@ mod calls;
 mod context;
 pub(crate) mod feed;
 pub(crate) mod load;
-mod options;
+pub(crate) mod options;
 mod reload;
 mod retry;
 mod run;

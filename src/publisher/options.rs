@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::{Result, error};
 use crate::model::call_properties::{CallProperties, RESERVED_HEADERS};
 use crate::model::dead_letter::Payload;
-use crate::model::message::Header;
+use crate::model::message::{Header, Headers};
 use crate::pipeline::Encoded;
 use crate::support::message_id::MessageId;
 use crate::support::names::excerpt;
@@ -50,22 +50,7 @@ impl Options {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        for (name, value) in &self.properties.headers {
-            if RESERVED_HEADERS.contains(&name.as_str()) {
-                return Err(error!(
-                    Input,
-                    "the header {name} is reserved, and a call cannot set it"
-                ));
-            }
-            if name.is_empty() || name.len() > SHORT_STRING {
-                let name = excerpt(name);
-                return Err(error!(
-                    Input,
-                    "a header's name must have 1 to 255 bytes, got {name:?}"
-                ));
-            }
-            check_header_value(name, value)?;
-        }
+        check_headers(&self.properties.headers)?;
         let correlation_id = self
             .properties
             .correlation_id
@@ -78,8 +63,29 @@ impl Options {
     }
 }
 
+/// Refuses the headers that a call or a row may not add to its message.
+pub(crate) fn check_headers(headers: &Headers) -> Result<()> {
+    for (name, value) in headers {
+        if RESERVED_HEADERS.contains(&name.as_str()) {
+            return Err(error!(
+                Input,
+                "the header {name} is reserved, and a call cannot set it"
+            ));
+        }
+        if name.is_empty() || name.len() > SHORT_STRING {
+            let name = excerpt(name);
+            return Err(error!(
+                Input,
+                "a header's name must have 1 to 255 bytes, got {name:?}"
+            ));
+        }
+        check_header_value(name, value)?;
+    }
+    Ok(())
+}
+
 /// Puts a call's properties on its message, or keeps them with its dead record for a retry.
-pub(super) fn add_call_properties(encoded: &mut Encoded, properties: &CallProperties) {
+pub(crate) fn add_call_properties(encoded: &mut Encoded, properties: &CallProperties) {
     match encoded {
         Encoded::Message(message) => properties.apply_to(message),
         Encoded::Invalid(letter) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::doctor_relay::check_relay;
 use super::finding::Finding;
 use super::schema_sync::SchemaTools;
 use crate::config::{Config, Node, Registry, Subject, Version};
@@ -14,8 +15,8 @@ use crate::store::{Filter, Store};
 use crate::transport::{self, Check, FaultKind};
 
 impl Publisher {
-    /// Checks the pipelines, the state directory, the registry and the broker, without opening a
-    /// publisher. No message reaches a queue, and nothing is declared or stored.
+    /// Checks the pipelines, the state directory, the registry, the broker and the relay's table,
+    /// without opening a publisher. No message reaches a queue, and nothing is declared or stored.
     pub async fn doctor(config: &Config) -> Vec<Finding> {
         if !config.enabled {
             let problem = "enabled is false, so every publish is skipped; set it to true";
@@ -31,9 +32,11 @@ impl Publisher {
                 Err(_) => Vec::new(),
             }
         };
-        let (of_schemas, of_broker) = tokio::join!(schemas, check_broker(config));
+        let (of_schemas, of_broker, of_relay) =
+            tokio::join!(schemas, check_broker(config), check_relay(config));
         findings.extend(of_schemas);
         findings.extend(of_broker);
+        findings.extend(of_relay);
         findings
     }
 }

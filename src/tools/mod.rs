@@ -3,6 +3,7 @@
 
 mod check;
 mod doctor;
+mod doctor_relay;
 pub(crate) mod finding;
 mod sample;
 mod schema_sync;

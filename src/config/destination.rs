@@ -56,17 +56,23 @@ impl Destination {
         destination
     }
 
-    /// Whether the config sends this key's messages here, or did before a reload. Two failover
-    /// lists that share a host are the same broker.
+    /// Whether the config sends this key's messages here, or did before a reload.
     pub fn is_reached(&self, config: &Config, key: &str) -> bool {
-        let now = Destination::of(config, Some(key));
-        if self.hosts.is_empty() {
-            return now.hosts.is_empty();
+        let mut now = Destination::of(config, Some(key));
+        if config.former_exchanges.contains(&self.exchange) {
+            now.exchange.clone_from(&self.exchange);
         }
-        let is_former = config.former_exchanges.contains(&self.exchange);
-        self.hosts.iter().any(|host| now.hosts.contains(host))
-            && self.vhost == now.vhost
-            && (self.exchange == now.exchange || is_former)
-            && self.is_stream == now.is_stream
+        self.is_same_as(&now)
+    }
+
+    /// Two failover lists that share a host are the same broker.
+    pub fn is_same_as(&self, other: &Destination) -> bool {
+        if self.hosts.is_empty() {
+            return other.hosts.is_empty();
+        }
+        self.hosts.iter().any(|host| other.hosts.contains(host))
+            && self.vhost == other.vhost
+            && self.exchange == other.exchange
+            && self.is_stream == other.is_stream
     }
 }

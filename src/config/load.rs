@@ -19,6 +19,7 @@ use super::tuning::{ConsumerSettings, ProducerSettings};
 use super::variables::{Expander, Variables, process_variable};
 use super::yaml::Yaml;
 use super::{deserialize, queues, stray_templates};
+use crate::database::{DatabaseUrl, Dialect};
 use crate::error::{Error, Result, error};
 use crate::model::event::Events;
 use crate::support::names;
@@ -26,9 +27,10 @@ use crate::value::{Conventions, InputSettings};
 
 /// The top-level keys that are avropub's. Any others belong to the host application, or name an
 /// environment, so these must be known before anything is expanded or read.
-const OWN_KEYS: [&str; 10] = [
+const OWN_KEYS: [&str; 11] = [
     "enabled",
     "state_dir",
+    "state_url",
     "pipelines_dir",
     "input",
     "amqp",
@@ -151,6 +153,7 @@ impl Config {
         Ok(Config {
             enabled,
             state_dir,
+            state_url: read_state_url(&root.at("state_url"), overrides)?,
             input: read_input(&root.at("input"))?,
             producer: ProducerSettings::read(&root.at("producer"), overrides, is_stream)?,
             consumer: ConsumerSettings::read(&root.at("consumer"), overrides)?,
@@ -168,6 +171,25 @@ impl Config {
             schemas,
             queues,
         })
+    }
+}
+
+/// An empty URL is none, so that `${STATE_URL:-}` leaves a developer's machine with its directory.
+fn read_state_url(section: &Section<'_>, overrides: Variables<'_>) -> Result<Option<DatabaseUrl>> {
+    const VARIABLE: &str = "AVROPUB_STATE_URL";
+    let parse = |text: &str| {
+        let url: DatabaseUrl = text.parse()?;
+        if url.dialect() != Dialect::Postgres {
+            return Err(error!(Config, "expected a postgres:// URL, got {url}"));
+        }
+        Ok(Some(url))
+    };
+    if let Some(text) = overrides(VARIABLE) {
+        return parse(&text).map_err(|cause| cause.at(VARIABLE));
+    }
+    match section.text()? {
+        Some(text) if !text.is_empty() => parse(&text).map_err(|cause| section.error(cause)),
+        _ => Ok(None),
     }
 }
 

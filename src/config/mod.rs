@@ -52,6 +52,7 @@ pub use tuning::{ConsumerSettings, ProducerSettings};
 pub(crate) use variables::{Expander, process_variable};
 pub(crate) use yaml::Yaml;
 
+use crate::database::DatabaseUrl;
 use crate::error::{Result, error};
 use crate::model::event::{Event, Events};
 use crate::value::InputSettings;
@@ -65,6 +66,9 @@ pub struct Config {
     pub enabled: bool,
     /// Where the outbox, dead letters, checkpoints, schema cache and local bus are kept.
     pub state_dir: PathBuf,
+    /// A PostgreSQL database that takes the place of `state_dir` for all but the schema cache and
+    /// the local bus, so that several machines can share it.
+    pub state_url: Option<DatabaseUrl>,
     /// How to read ambiguous input, such as the date `12/08/2024`.
     pub input: InputSettings,
     /// How messages are sent.

@@ -71,7 +71,9 @@ impl Idempotency {
         }
     }
 
-    /// Runs `call` unless `name` has an answer. The answer is on disk when this returns.
+    /// Runs `call` unless `name` has an answer. The answer is stored when this returns.
+    ///
+    /// It fails if the store cannot say whether there is an answer.
     ///
     /// The future must run to its end, because it may be storing other calls' answers too.
     pub async fn once(
@@ -82,6 +84,7 @@ impl Idempotency {
     ) -> Result<Reply, Refusal> {
         let place = Place::take(&self.turns, name);
         let _turn = place.turn.lock().await;
+        let _among_replicas = self.store.lock_answer(name).await?;
         if let Some(first) = self.store.answer(name, self.life).await? {
             if first.digest != digest {
                 return Err(Refusal::new(

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use rusqlite::Connection;
-
-use super::{Store, Write, checksum};
+use super::sql::{Sql, SqlResult, params};
+use super::{Line, Store, Write, checksum};
 use crate::error::Result;
-use crate::support::sqlite::SqlResult;
 use crate::value::Moment;
 
 /// What was answered to a request, so that a repeat of it can get the same.
@@ -40,11 +38,13 @@ impl Store {
     /// forgotten.
     pub(crate) async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
         let wanted = name.to_owned();
-        let found = self.watch(move |connection, inner| {
+        let found = self.read_on(Line::Watch, move |sql, inner| {
             // An answer may say that messages are held, which is untrue once their directory is
             // gone.
-            inner.database.check_in_place()?;
-            find(connection, &wanted, life)
+            if let Some(directory) = inner.backend.directory() {
+                directory.check_in_place()?;
+            }
+            find(sql, &wanted, life)
         });
         match found.await? {
             Found::Nothing => Ok(None),
@@ -54,9 +54,8 @@ impl Store {
                     "a kept answer was damaged on disk, so its request is carried out again"
                 );
                 let name = name.to_owned();
-                let sql = "DELETE FROM answers WHERE name = ?";
-                self.write(Write::Remove, move |transaction, _| {
-                    Ok(transaction.execute(sql, [&name])?)
+                self.write(Write::Remove, move |sql, _| {
+                    sql.execute("DELETE FROM answers WHERE name = ?1", params![&name])
                 })
                 .await?;
                 Ok(None)
@@ -71,49 +70,53 @@ impl Store {
         answers: Vec<(String, Answer)>,
         life: Duration,
     ) -> Result<()> {
-        self.write(Write::Add, move |transaction, _| {
+        self.write(Write::Add, move |sql, _| {
             let now = Moment::now_micros();
             let expired = expired_until(life);
             // More are deleted than added, but never a whole day's at once, which would stall the
             // outbox.
-            let mut delete = transaction.prepare_cached(
-                "DELETE FROM answers
-                 WHERE rowid IN (SELECT rowid FROM answers WHERE time <= ? LIMIT ?)",
-            )?;
-            delete.execute((expired, answers.len() as i64 + 100))?;
-            let mut insert = transaction.prepare_cached(
+            let delete = "DELETE FROM answers WHERE time <=
+                              (SELECT max(time) FROM
+                                   (SELECT time FROM answers WHERE time <= ?1
+                                    ORDER BY time LIMIT ?2) AS oldest)";
+            sql.execute(delete, params![expired, answers.len() as i64 + 100])?;
+            let mut insert = sql.batch(
                 "INSERT INTO answers (name, digest, answer, time, checksum)
                  VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT DO UPDATE SET digest = ?2, answer = ?3, time = ?4, checksum = ?5
-                 WHERE time <= ?6",
+                 ON CONFLICT (name) DO UPDATE SET digest = ?2, answer = ?3, time = ?4, checksum = ?5
+                 WHERE answers.time <= ?6",
             )?;
             for (name, answer) in &answers {
                 let checksum = answer.checksum(name);
-                insert.execute((name, &answer.digest, &answer.bytes, now, checksum, expired))?;
+                insert.add(params![
+                    name,
+                    &answer.digest,
+                    &answer.bytes,
+                    now,
+                    checksum,
+                    expired
+                ])?;
             }
-            Ok(())
+            insert.finish()
         })
         .await
     }
 }
 
-fn find(connection: &Connection, name: &str, life: Duration) -> SqlResult<Found> {
-    let mut statement = connection.prepare_cached(
-        "SELECT digest, answer, checksum FROM answers WHERE name = ? AND time > ?",
-    )?;
-    let mut rows = statement.query((name, expired_until(life)))?;
-    let Some(row) = rows.next()? else {
-        return Ok(Found::Nothing);
-    };
-    let answer = Answer {
-        digest: checksum::text(row, 0)?.unwrap_or_default(),
-        bytes: checksum::bytes(row, 1)?.to_vec(),
-    };
-    if checksum::agrees(row.get_ref(2)?, answer.checksum(name)) {
-        Ok(Found::Sound(answer))
-    } else {
-        Ok(Found::Damaged)
-    }
+fn find(sql: Sql<'_>, name: &str, life: Duration) -> SqlResult<Found> {
+    let query = "SELECT digest, answer, checksum FROM answers WHERE name = ?1 AND time > ?2";
+    let found = sql.one(query, params![name, expired_until(life)], |row| {
+        let answer = Answer {
+            digest: row.text(0)?,
+            bytes: row.bytes(1)?.to_vec(),
+        };
+        if checksum::agrees(row.cell(2)?, answer.checksum(name)) {
+            Ok(Found::Sound(answer))
+        } else {
+            Ok(Found::Damaged)
+        }
+    })?;
+    Ok(found.unwrap_or(Found::Nothing))
 }
 
 #[cfg(test)]
@@ -125,11 +128,16 @@ mod tests {
 
     #[test]
     fn an_answer_that_format_version_2_stored_passes_its_checksum() {
-        let connection = Connection::open_in_memory().unwrap();
+        let connection = rusqlite::Connection::open_in_memory().unwrap();
         connection
             .execute_batch(include_str!("../../tests/stores/state-v2.sql"))
             .unwrap();
-        let found = find(&connection, "volume_tracking\nfirst", Duration::MAX).unwrap();
+        let found = find(
+            Sql::on(&connection),
+            "volume_tracking\nfirst",
+            Duration::MAX,
+        )
+        .unwrap();
         assert!(matches!(found, Found::Sound(answer) if answer.bytes.starts_with(b"422")));
     }
 

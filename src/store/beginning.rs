@@ -5,24 +5,24 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use rusqlite::{Transaction, params};
 use serde::{Deserialize, Serialize};
 
 use super::checkpoints::Checkpoint;
 use super::rerun::{Decision, Earlier, Progress, Rerun, Start};
 use super::run_lock::{self, RunLock};
-use super::{Inner, Store, Write, checksum, destinations, held_files, last_id};
+use super::sql::{Row, Sql, SqlResult, params};
+use super::{Inner, Store, Write, checksum, destinations, held_files};
 use crate::error::{Result, error};
 use crate::input::snapshot::Snapshot;
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::{SqlResult, blocking, json_list};
+use crate::support::sqlite::blocking;
 use crate::value::{InputSettings, Moment};
 
 /// A finished file is remembered this long, in microseconds, so that resuming it sends nothing.
 const REMEMBERED: i64 = 30 * 86_400 * 1_000_000;
 
 /// The checkpoints of one path and schema key, for a list of destinations.
-const OF_FILE: &str = "path = ?1 AND key = ?2 AND destination IN (SELECT value FROM json_each(?3))";
+const OF_FILE: &str = "path = ?1 AND key = ?2 AND destination IN ?3";
 
 /// How a run reads its files. It is stored as JSON.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +69,8 @@ impl Store {
     ) -> Result<BegunFiles> {
         let files = blocking(move || identify(files)).await?;
         let key = key.to_owned();
-        let begun = self.write(Write::Update, move |transaction, inner| {
-            Beginning::new(transaction, inner, &key, &settings)?.begin(&files, rerun)
+        let begun = self.write(Write::Update, move |sql, inner| {
+            Beginning::new(sql, inner, &key, &settings)?.begin(&files, rerun)
         });
         let begun = begun.await??;
         let mut held_at_open = self.0.held_at_open();
@@ -130,12 +130,12 @@ struct Stored {
 
 /// The transaction in which a run takes over or replaces its files' checkpoints.
 struct Beginning<'a> {
-    transaction: &'a Transaction<'a>,
+    sql: Sql<'a>,
     inner: &'a Inner,
     key: &'a str,
     settings: &'a ReadSettings,
-    /// The destinations that count as this run's, as a JSON list.
-    reached: String,
+    /// The destinations that count as this run's.
+    reached: Vec<i64>,
     live_runs: HashSet<i64>,
     lock: RunLock,
     time: i64,
@@ -143,18 +143,16 @@ struct Beginning<'a> {
 
 impl<'a> Beginning<'a> {
     fn new(
-        transaction: &'a Transaction<'a>,
+        sql: Sql<'a>,
         inner: &'a Inner,
         key: &'a str,
         settings: &'a ReadSettings,
     ) -> SqlResult<Beginning<'a>> {
-        let cannot_lock =
-            |cause| error!(Store, "cannot take the run's lock: {cause}").caused_by(cause);
-        let lock = RunLock::take(&inner.directory).map_err(cannot_lock)?;
-        let live_runs = run_lock::live_runs(&inner.directory).map_err(cannot_lock)?;
-        let reached = json_list(&destinations::reached(transaction, &inner.config, key)?);
+        let lock = RunLock::take(&inner.backend)?;
+        let live_runs = run_lock::live_runs(sql, &inner.backend)?;
+        let reached = destinations::reached(sql, &inner.config(), key)?;
         Ok(Beginning {
-            transaction,
+            sql,
             inner,
             key,
             settings,
@@ -207,30 +205,30 @@ impl<'a> Beginning<'a> {
     }
 
     fn forget_old(&self) -> SqlResult<()> {
-        let sql = "DELETE FROM checkpoints WHERE finished AND time < ?
-                   AND NOT EXISTS
-                       (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
-        self.transaction.execute(sql, [self.time - REMEMBERED])?;
+        let delete = format!(
+            "DELETE FROM checkpoints WHERE finished != 0 AND time < ?1 AND NOT ({})",
+            held_files::MAY_HAVE_HELD
+        );
+        self.sql.execute(&delete, params![self.time - REMEMBERED])?;
         Ok(())
     }
 
     fn stored(&self, file: &Identified) -> SqlResult<Option<Stored>> {
-        let sql = format!("SELECT * FROM checkpoints WHERE {OF_FILE} ORDER BY time DESC");
-        let mut statement = self.transaction.prepare_cached(&sql)?;
-        let mut rows = statement.query((&file.name, self.key, &self.reached))?;
-        let Some(row) = rows.next()? else {
-            return Ok(None);
-        };
+        let query = format!("SELECT * FROM checkpoints WHERE {OF_FILE} ORDER BY time DESC LIMIT 1");
+        let values = params![&file.name, self.key, &self.reached];
+        self.sql.one(&query, values, |row| self.read(row, file))
+    }
 
+    fn read(&self, row: &Row<'_>, file: &Identified) -> SqlResult<Stored> {
         let checkpoint = Checkpoint {
-            seed: checksum::message_id(row, "seed")?.unwrap_or(MessageId::NIL),
-            settled: checksum::integer(row, "settled")?.cast_unsigned(),
-            finished: checksum::integer(row, "finished")? != 0,
+            seed: row.message_id("seed")?.unwrap_or(MessageId::NIL),
+            settled: row.integer("settled")?.cast_unsigned(),
+            finished: row.integer("finished")? != 0,
         };
-        let now = row.get_ref("now")?.as_i64().ok();
-        let run = row.get_ref("run")?.as_i64().ok();
+        let now = row.optional_integer("now")?;
+        let run = row.optional_integer("run")?;
         let was_held_at_open = self.inner.held_at_open().contains(&checkpoint.seed);
-        let has_held = was_held_at_open || held_files::has_held(self.transaction, checkpoint.seed)?;
+        let has_held = was_held_at_open || held_files::has_held(self.sql, checkpoint.seed)?;
         let progress = if checkpoint.finished {
             if has_held {
                 Progress::Held
@@ -242,7 +240,7 @@ impl<'a> Beginning<'a> {
         } else {
             Progress::Unfinished
         };
-        let have_settings_changed = match checksum::text(row, "settings")? {
+        let have_settings_changed = match row.optional_text("settings")? {
             Some(json) => {
                 serde_json::from_str::<ReadSettings>(&json).ok().as_ref() != Some(self.settings)
             }
@@ -251,21 +249,21 @@ impl<'a> Beginning<'a> {
         let earlier = Earlier {
             progress,
             settled: checkpoint.settled,
-            has_file_changed: checksum::bytes(row, "digest")? != file.snapshot.digest().as_bytes(),
+            has_file_changed: row.bytes("digest")? != file.snapshot.digest().as_bytes(),
             have_settings_changed,
-            is_purged: checksum::integer(row, "purged")? != 0,
+            is_purged: row.integer("purged")? != 0,
             is_damaged: !checksum::agrees(
-                row.get_ref("checksum")?,
+                row.cell("checksum")?,
                 checkpoint.checksum(now.unwrap_or_default()),
             ),
         };
-        Ok(Some(Stored {
+        Ok(Stored {
             checkpoint,
             now,
             run,
             has_held,
             earlier,
-        }))
+        })
     }
 
     fn settings_json(&self) -> String {
@@ -284,16 +282,18 @@ impl<'a> Beginning<'a> {
             ..
         } = stored;
         let now = stored.now.unwrap_or(self.time);
-        let sql = "UPDATE checkpoints SET now = ?, checksum = ?, settings = ?, run = ?, purged = 0
-                   WHERE seed = ?";
-        let values = (
+        let update = "UPDATE checkpoints
+                      SET now = ?1, checksum = ?2, settings = ?3, run = ?4, purged = 0
+                      WHERE seed = ?5";
+        let settings = self.settings_json();
+        let values = params![
             now,
             checkpoint.checksum(now),
-            self.settings_json(),
+            &settings,
             self.lock.id,
-            checkpoint.seed.0,
-        );
-        self.transaction.prepare_cached(sql)?.execute(values)?;
+            &checkpoint.seed,
+        ];
+        self.sql.execute(update, values)?;
         Ok(BegunFile {
             checkpoint,
             now,
@@ -305,30 +305,37 @@ impl<'a> Beginning<'a> {
 
     fn replace(&self, file: &Identified, decision: Decision) -> SqlResult<BegunFile> {
         let delete = format!("DELETE FROM checkpoints WHERE {OF_FILE}");
-        self.transaction
-            .prepare_cached(&delete)?
-            .execute((&file.name, self.key, &self.reached))?;
+        self.sql
+            .execute(&delete, params![&file.name, self.key, &self.reached])?;
+        self.sql.execute(
+            "DELETE FROM checkpoints WHERE seed = ?1",
+            params![&file.seed],
+        )?;
         let checkpoint = Checkpoint {
             seed: file.seed,
             settled: 0,
             finished: false,
         };
-        let insert = "INSERT OR REPLACE INTO checkpoints
+        let insert = "INSERT INTO checkpoints
                           (seed, destination, key, path, digest, time, now, settings, run,
                            outbox_after, checksum)
                       VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7, ?8, ?9, ?10)";
-        self.transaction.prepare_cached(insert)?.execute(params![
-            checkpoint.seed.0,
-            destinations::id(self.transaction, &self.inner.destination_of_key(self.key))?,
+        let destination = destinations::id(self.sql, &self.inner.destination_of_key(self.key))?;
+        let digest = file.snapshot.digest();
+        let settings = self.settings_json();
+        let values = params![
+            &checkpoint.seed,
+            destination,
             self.key,
-            file.name,
-            file.snapshot.digest(),
+            &file.name,
+            &digest[..],
             self.time,
-            self.settings_json(),
+            &settings,
             self.lock.id,
-            last_id(self.transaction, "outbox")?,
+            self.sql.last_id("outbox")?,
             checkpoint.checksum(self.time),
-        ])?;
+        ];
+        self.sql.execute(insert, values)?;
         Ok(BegunFile {
             checkpoint,
             now: self.time,

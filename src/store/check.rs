@@ -1,24 +1,27 @@
 //! Reads all of the store, to find damage before a drain or a retry does.
 
-use rusqlite::Connection;
+use std::ops::ControlFlow;
 
 use super::dead_letters::{LETTERS, read_letter};
 use super::outbox_rows::{ROW_COLUMNS, read_row};
-use super::{Inner, Store};
+use super::sql::{Sql, SqlResult};
+use super::{Inner, Line, Store};
 use crate::error::{Result, error};
 use crate::model::dead_letter::CauseKind;
 use crate::model::message::RouteReader;
-use crate::support::sqlite::{self, SqlResult};
+use crate::support::sqlite;
 
 impl Store {
     /// Checks the structure of the databases, and every held message and dead letter. It changes
     /// nothing.
     pub(crate) async fn check(&self) -> Result<()> {
-        let bus = self.0.directory.join("bus.db");
-        self.read(|connection, inner| {
-            sqlite::check_structure(connection)?;
-            let held = damaged_held(connection, inner)?;
-            let dead = damaged_letters(connection)?;
+        if let Some(directory) = self.0.backend.directory().cloned() {
+            sqlite::blocking(move || directory.check_structure()).await?;
+        }
+        let bus = self.0.config().state_dir.join("bus.db");
+        self.read_on(Line::Scan, |sql, inner| {
+            let held = damaged_held(sql, inner)?;
+            let dead = damaged_letters(sql)?;
             if held + dead > 0 {
                 let damage = error!(
                     Store,
@@ -35,30 +38,27 @@ impl Store {
     }
 }
 
-fn damaged_held(connection: &Connection, inner: &Inner) -> SqlResult<u64> {
-    let mut statement = connection.prepare(&format!(
-        "SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane"
-    ))?;
-    let mut rows = statement.query([])?;
+fn damaged_held(sql: Sql<'_>, inner: &Inner) -> SqlResult<u64> {
+    let query = format!("SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane");
     let mut routes = RouteReader::default();
     let mut damaged = 0;
-    while let Some(row) = rows.next()? {
+    sql.scan(&query, &[], |row| {
         if read_row(row, inner, &mut routes)?.is_damaged {
             damaged += 1;
         }
-    }
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(damaged)
 }
 
-fn damaged_letters(connection: &Connection) -> SqlResult<u64> {
-    let mut statement = connection.prepare(LETTERS)?;
-    let mut rows = statement.query([])?;
+fn damaged_letters(sql: Sql<'_>) -> SqlResult<u64> {
     let mut routes = RouteReader::default();
     let mut damaged = 0;
-    while let Some(row) = rows.next()? {
+    sql.scan(LETTERS, &[], |row| {
         if read_letter(row, &mut routes)?.cause.kind == CauseKind::Damaged {
             damaged += 1;
         }
-    }
+        Ok(ControlFlow::Continue(()))
+    })?;
     Ok(damaged)
 }

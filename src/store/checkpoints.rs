@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use rusqlite::{OptionalExtension, params};
-
-use super::{Store, Write, checksum, held_files, last_id};
+use super::sql::params;
+use super::{Store, Write, checksum, held_files};
 use crate::error::Result;
 use crate::support::message_id::MessageId;
 use crate::value::Moment;
@@ -47,24 +46,24 @@ impl Store {
     /// Stores a run's progress. It does nothing if another run has replaced the checkpoint
     /// meanwhile.
     pub(crate) async fn save_checkpoint(&self, checkpoint: Checkpoint) -> Result<()> {
-        self.write(Write::Update, move |transaction, _| {
-            let sql = "SELECT now FROM checkpoints WHERE seed = ?";
-            let mut select = transaction.prepare_cached(sql)?;
-            let found = select.query_row([checkpoint.seed.0], |row| row.get(0));
-            let Some(now) = found.optional()? else {
+        self.write(Write::Update, move |sql, _| {
+            let query = "SELECT now FROM checkpoints WHERE seed = ?1";
+            let Some(now) = sql.integer(query, params![&checkpoint.seed])? else {
                 return Ok(());
             };
-            let sql = "UPDATE checkpoints
-                       SET settled = ?, finished = ?, checksum = ?, outbox_through = ?, time = ?
-                       WHERE seed = ?";
-            transaction.prepare_cached(sql)?.execute(params![
+            let update = "UPDATE checkpoints
+                          SET settled = ?1, finished = ?2, checksum = ?3, outbox_through = ?4,
+                              time = ?5
+                          WHERE seed = ?6";
+            let values = params![
                 checkpoint.settled as i64,
                 checkpoint.finished,
                 checkpoint.checksum(now),
-                last_id(transaction, "outbox")?,
+                sql.last_id("outbox")?,
                 Moment::now_micros(),
-                checkpoint.seed.0,
-            ])?;
+                &checkpoint.seed,
+            ];
+            sql.execute(update, values)?;
             Ok(())
         })
         .await
@@ -72,9 +71,9 @@ impl Store {
 
     /// Whether the outbox has a message of any checkpoint with one of these seeds.
     pub(crate) async fn holds_messages_of(&self, seeds: Vec<MessageId>) -> Result<bool> {
-        self.read(move |connection, _| {
+        self.read(move |sql, _| {
             for seed in seeds {
-                if held_files::has_held(connection, seed)? {
+                if held_files::has_held(sql, seed)? {
                     return Ok(true);
                 }
             }

@@ -2,35 +2,32 @@
 
 use std::sync::Arc;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{OptionalExtension, Row, ToSql, Transaction, named_params, params};
-
-use super::{Filter, Inner, PURGE_ROWS, Store, Write, checksum, destinations, last_id, page};
+use super::sql::{Batch, Cell, Param, Row, Sql, SqlResult, params};
+use super::{Filter, Inner, Line, PURGE_ROWS, Store, Write, checksum, destinations};
 use crate::config::destination::Destination;
 use crate::error::Result;
 use crate::model::dead_letter::{Cause, CauseKind, DeadLetter, Payload, Stage};
 use crate::model::message::{Message, RouteReader};
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::SqlResult;
 
-/// A filter's condition, on the parameters that [`with_filter`] gives.
+/// A filter's condition, on the parameters that [`filter_params`] gives.
 const MATCHES: &str =
     "dead_letters.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR stage = ?3)
-    AND (?4 IS NULL OR (?4 != '' AND instr(error, ?4)))
-    AND (?5 IS NULL OR dead_letters.id IN (SELECT value FROM json_each(?5)))";
+    AND (?4 IS NULL OR (?4 != '' AND instr(error, ?4) > 0))
+    AND (?5 IS NULL OR dead_letters.id IN ?5)";
 
-/// The query whose rows [`read_letter`] takes.
+/// The query whose rows [`read_letter`] takes. More conditions can follow with `AND`.
 pub(super) const LETTERS: &str = "SELECT dead_letters.*, hosts, vhost, exchange, is_stream
-    FROM dead_letters CROSS JOIN destinations ON destinations.id = destination";
+    FROM dead_letters CROSS JOIN destinations WHERE destinations.id = destination";
 
-fn with_filter<T>(filter: &Filter, run: impl FnOnce(&[&dyn ToSql]) -> T) -> T {
-    run(params![
+fn filter_params(filter: &Filter) -> [Param<'_>; 5] {
+    *params![
         filter.after,
-        filter.key,
+        filter.key.as_deref(),
         filter.stage.map(Stage::name),
-        filter.error,
-        filter.id_list()
-    ])
+        filter.error.as_deref(),
+        filter.id_list(),
+    ]
 }
 
 /// A dead letter, and whether its destination is one of this config's.
@@ -70,21 +67,20 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Listed>> {
         let filter = filter.clone();
-        self.read(move |connection, inner| {
-            let mut statement = connection.prepare_cached(&format!(
-                "{LETTERS} WHERE {MATCHES} ORDER BY dead_letters.id"
-            ))?;
+        self.read_on(Line::Scan, move |sql, inner| {
+            let config = inner.config();
+            let query = format!("{LETTERS} AND {MATCHES} ORDER BY dead_letters.id");
             let mut routes = RouteReader::default();
             let read = |row: &Row<'_>| {
                 let letter = read_letter(row, &mut routes)?;
-                let is_reachable = destinations::read(row)?.is_reached(&inner.config, &letter.key);
+                let is_reachable = destinations::read(row)?.is_reached(&config, &letter.key);
                 Ok(Listed {
                     letter,
                     is_reachable,
                 })
             };
-            let rows = with_filter(&filter, |values| statement.query_and_then(values, read))?;
-            page(rows.take(limit), |listed| listed.letter.size())
+            let size = |listed: &Listed| listed.letter.size();
+            sql.page(&query, &filter_params(&filter), limit, read, size)
         })
         .await
     }
@@ -92,23 +88,17 @@ impl Store {
     /// How many dead letters fit the filter.
     pub async fn count_dead_letters(&self, filter: &Filter) -> Result<u64> {
         let filter = filter.clone();
-        self.read(move |connection, _| {
-            let count = |row: &Row<'_>| row.get::<_, i64>(0).map(i64::unsigned_abs);
-            // With no condition SQLite counts a small index, and reads no payloads.
-            if filter.picks_all() {
-                return Ok(connection.query_row("SELECT count(*) FROM dead_letters", [], count)?);
-            }
-            let sql = format!("SELECT count(*) FROM dead_letters WHERE {MATCHES}");
-            Ok(with_filter(&filter, |values| {
-                connection.query_row(&sql, values, count)
-            })?)
-        })
-        .await
+        self.read_on(Line::Scan, move |sql, _| count(sql, &filter))
+            .await
     }
 
-    /// Brings the metric of the store's depth up to date.
+    /// Brings the metric of the store's depth up to date. The sender waits for this, so it does not
+    /// queue behind a long search.
     pub(crate) async fn measure_dead_letters(&self) {
-        if let Ok(count) = self.count_dead_letters(&Filter::default()).await {
+        if self.outage().is_some() {
+            return;
+        }
+        if let Ok(count) = self.read(|sql, _| count(sql, &Filter::default())).await {
             metrics::gauge!("avropub_dead_letter_depth").set(count as f64);
         }
     }
@@ -118,9 +108,7 @@ impl Store {
     /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or
     /// its future is dropped, some may be gone.
     pub async fn purge_dead_letters(&self, filter: &Filter) -> Result<u64> {
-        let last = self
-            .read(|connection, _| last_id(connection, "dead_letters"))
-            .await?;
+        let last = self.read(|sql, _| sql.last_id("dead_letters")).await?;
         let purged = self.purge_in_steps(filter, last, purge_some).await?;
         self.shrink().await;
         self.measure_dead_letters().await;
@@ -130,31 +118,38 @@ impl Store {
     /// Removes dead letters that have been retried. One that has failed again since it was read
     /// stays.
     pub(crate) async fn remove_retried(&self, retried: Vec<Revision>) -> Result<()> {
-        self.write(Write::Remove, move |transaction, _| {
-            let mut delete =
-                transaction.prepare_cached("DELETE FROM dead_letters WHERE id = ? AND time = ?")?;
+        self.write(Write::Remove, move |sql, _| {
+            let mut delete = sql.batch("DELETE FROM dead_letters WHERE id = ?1 AND time = ?2")?;
             for revision in &retried {
-                delete.execute((revision.id, revision.time))?;
+                delete.add(params![revision.id, revision.time])?;
             }
-            Ok(())
+            delete.finish()
         })
         .await
     }
 }
 
+fn count(sql: Sql<'_>, filter: &Filter) -> SqlResult<u64> {
+    // With no condition the database counts a small index, and reads no payloads.
+    let count = if filter.picks_all() {
+        sql.integer("SELECT count(*) FROM dead_letters", &[])?
+    } else {
+        let query = format!("SELECT count(*) FROM dead_letters WHERE {MATCHES}");
+        sql.integer(&query, &filter_params(filter))?
+    };
+    Ok(count.unwrap_or_default().unsigned_abs())
+}
+
 /// Deletes the first letters that fit the filter and have a number up to `last`. Returns their
 /// numbers.
-fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
-    let mut statement = transaction.prepare_cached(&format!(
-        "DELETE FROM dead_letters WHERE id IN
-             (SELECT id FROM dead_letters WHERE {MATCHES} AND id <= {last}
-              ORDER BY id LIMIT {PURGE_ROWS})
-         RETURNING id"
-    ))?;
-    let ids = with_filter(filter, |values| {
-        statement.query_map(values, |row| row.get(0))
-    })?;
-    Ok(ids.collect::<Result<_, _>>()?)
+fn purge_some(sql: Sql<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
+    let query = format!(
+        "SELECT id FROM dead_letters WHERE {MATCHES} AND id <= {last}
+         ORDER BY id LIMIT {PURGE_ROWS}"
+    );
+    let ids = sql.integers(&query, &filter_params(filter))?;
+    sql.execute("DELETE FROM dead_letters WHERE id IN ?1", params![&ids])?;
+    Ok(ids)
 }
 
 /// The columns that a retry sends or encodes, which are those that the checksum covers. A null is
@@ -181,11 +176,39 @@ impl Content<'_> {
     }
 }
 
-pub(super) fn insert(
-    transaction: &Transaction<'_>,
+/// Stores a letter, in the place of the one that it is a new failure of, if there is one.
+///
+/// That one has the same message id and key, and either the same payload or the record that has now
+/// become a message. A damaged message never replaces a sound letter.
+fn insert_statement(sql: Sql<'_>) -> String {
+    let new_id = sql.pick("NULL", "nextval('dead_letters_id_seq')");
+    format!(
+        "INSERT INTO dead_letters
+             (id, destination, message_id, key, stage, cause, field, error, source,
+              time, retries, first_run, route, message_time, payload, checksum)
+         VALUES
+             (coalesce(
+                  (SELECT id FROM dead_letters
+                   WHERE message_id = ?2 AND key = ?3 AND ?5 != 'damaged'
+                       AND (payload = ?14 OR (?12 IS NOT NULL AND route IS NULL))
+                   ORDER BY payload = ?14 DESC LIMIT 1),
+                  {new_id}),
+              ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+         ON CONFLICT (id) DO UPDATE SET
+             destination = ?1, stage = ?4, cause = ?5, field = ?6, error = ?7,
+             source = coalesce(?8, dead_letters.source),
+             time = CASE WHEN ?9 > dead_letters.time THEN ?9 ELSE dead_letters.time + 1 END,
+             retries = dead_letters.retries + 1,
+             first_run = ?11, route = ?12, message_time = ?13, payload = ?14, checksum = ?15"
+    )
+}
+
+pub(super) fn insert<'a>(
+    sql: Sql<'_>,
     inner: &Inner,
-    letters: &[DeadLetter],
+    letters: impl Iterator<Item = &'a DeadLetter>,
 ) -> SqlResult<()> {
+    let mut batch = sql.batch(&insert_statement(sql))?;
     let mut last: Option<(Destination, i64)> = None;
     for letter in letters {
         let destination = match &letter.payload {
@@ -194,19 +217,15 @@ pub(super) fn insert(
         };
         let id = match &last {
             Some((known, id)) if *known == destination => *id,
-            _ => destinations::id(transaction, &destination)?,
+            _ => destinations::id(sql, &destination)?,
         };
         last = Some((destination, id));
-        insert_one(transaction, letter, id)?;
+        insert_one(&mut *batch, letter, id)?;
     }
-    Ok(())
+    batch.finish()
 }
 
-fn insert_one(
-    transaction: &Transaction<'_>,
-    letter: &DeadLetter,
-    destination: i64,
-) -> SqlResult<()> {
+fn insert_one(batch: &mut dyn Batch, letter: &DeadLetter, destination: i64) -> SqlResult<()> {
     let message = letter.message();
     let route = message.map(|message| message.route.to_json());
     let message_time = message.map(|message| message.time);
@@ -226,81 +245,40 @@ fn insert_one(
         message_time: message_time.unwrap_or_default(),
         payload,
     };
-    let mut statement = transaction.prepare_cached(
-        "INSERT INTO dead_letters
-             (id, destination, message_id, key, stage, cause, field, error, source,
-              time, retries, first_run, route, message_time, payload, checksum)
-         VALUES
-             (:id, :destination, :message_id, :key, :stage, :cause, :field, :error, :source,
-              :time, :retries, :first_run, :route, :message_time, :payload, :checksum)
-         ON CONFLICT (id) DO UPDATE SET
-             destination = :destination, stage = :stage, cause = :cause, field = :field,
-             error = :error, source = coalesce(:source, source), time = max(:time, time + 1),
-             retries = retries + 1, first_run = :first_run, route = :route,
-             message_time = :message_time, payload = :payload, checksum = :checksum",
-    )?;
-    statement.execute(named_params! {
-        ":id": earlier_failure(transaction, letter, payload)?,
-        ":destination": destination,
-        ":message_id": letter.message_id.0,
-        ":key": letter.key,
-        ":stage": letter.stage.name(),
-        ":cause": letter.cause.kind.name(),
-        ":field": letter.cause.field,
-        ":error": letter.error,
-        ":source": letter.source,
-        ":time": letter.time,
-        ":retries": letter.retries,
-        ":first_run": first_run,
-        ":route": route,
-        ":message_time": message_time,
-        ":payload": payload,
-        ":checksum": content.checksum(),
-    })?;
-    Ok(())
-}
-
-/// The number of the stored letter that this one is a new failure of. It has the same message id
-/// and key, and either the same payload or the record that has now become a message. A damaged
-/// message never replaces a sound letter.
-fn earlier_failure(
-    transaction: &Transaction<'_>,
-    letter: &DeadLetter,
-    payload: &[u8],
-) -> SqlResult<Option<i64>> {
-    if letter.cause.kind == CauseKind::Damaged {
-        return Ok(None);
-    }
-    let sql = "SELECT id FROM dead_letters
-               WHERE message_id = ?1 AND key = ?2 AND (payload = ?3 OR (?4 AND route IS NULL))
-               ORDER BY payload = ?3 DESC";
-    let values = (
-        letter.message_id.0,
+    batch.add(params![
+        destination,
+        &letter.message_id,
         &letter.key,
+        letter.stage.name(),
+        letter.cause.kind.name(),
+        letter.cause.field.as_deref(),
+        &letter.error,
+        letter.source.as_deref(),
+        letter.time,
+        letter.retries,
+        first_run.as_deref(),
+        route.as_deref(),
+        message_time,
         payload,
-        letter.message().is_some(),
-    );
-    Ok(transaction
-        .prepare_cached(sql)?
-        .query_row(values, |row| row.get(0))
-        .optional()?)
+        content.checksum(),
+    ])
 }
 
 /// Reads a row of [`LETTERS`]. A damaged one gives what is left of it, with the cause
 /// [`CauseKind::Damaged`].
 pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<DeadLetter> {
-    let stored_id = checksum::message_id(row, "message_id")?;
+    let stored_id = row.message_id("message_id")?;
     let content = Content {
         message_id: stored_id.unwrap_or(MessageId::NIL),
-        key: checksum::bytes(row, "key")?,
-        first_run: checksum::bytes(row, "first_run")?,
-        route: checksum::bytes(row, "route")?,
-        message_time: checksum::integer(row, "message_time")?,
-        payload: checksum::bytes(row, "payload")?,
+        key: row.bytes("key")?,
+        first_run: row.bytes("first_run")?,
+        route: row.bytes("route")?,
+        message_time: row.integer("message_time")?,
+        payload: row.bytes("payload")?,
     };
     let mut is_sound =
-        stored_id.is_some() && checksum::agrees(row.get_ref("checksum")?, content.checksum());
-    let payload = if row.get_ref("route")? == ValueRef::Null {
+        stored_id.is_some() && checksum::agrees(row.cell("checksum")?, content.checksum());
+    let payload = if row.cell("route")? == Cell::Null {
         let first_run = serde_json::from_slice(content.first_run).ok();
         is_sound &= first_run.is_some();
         Payload::Record(
@@ -319,16 +297,19 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<
             body: content.payload.to_vec(),
         })
     };
-    let stage = checksum::text(row, "stage")?.and_then(|name| name.parse().ok());
+    let stage = row
+        .optional_text("stage")?
+        .and_then(|name| name.parse().ok());
     // A later release may add kinds without a new format.
-    let kind = checksum::text(row, "cause")?
+    let kind = row
+        .optional_text("cause")?
         .and_then(|name| CauseKind::named(&name))
         .unwrap_or(CauseKind::Unknown);
-    let mut error = checksum::text(row, "error")?.unwrap_or_default();
+    let mut error = row.text("error")?;
     let cause = if is_sound && stage.is_some() {
         Cause {
             kind,
-            field: checksum::text(row, "field")?,
+            field: row.optional_text("field")?,
         }
     } else {
         error = format!(
@@ -337,18 +318,16 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<
         CauseKind::Damaged.into()
     };
     Ok(DeadLetter {
-        id: row.get("id")?,
+        id: row.integer("id")?,
         message_id: content.message_id,
         key: String::from_utf8_lossy(content.key).into_owned(),
         stage: stage.unwrap_or(Stage::Read),
         cause,
         error,
-        source: checksum::text(row, "source")?,
-        retries: checksum::integer(row, "retries")?
-            .try_into()
-            .unwrap_or_default(),
+        source: row.optional_text("source")?,
+        retries: row.integer("retries")?.try_into().unwrap_or_default(),
         destination: destinations::read(row)?.to_string(),
-        time: checksum::integer(row, "time")?,
+        time: row.integer("time")?,
         payload,
     })
 }

@@ -1,48 +1,44 @@
 //! The table of destinations, to which held messages, dead letters and checkpoints are tied.
 
-use rusqlite::{Connection, Row, Transaction};
-
+use super::sql::{Row, Sql, SqlResult, params};
 use crate::config::Config;
 use crate::config::destination::Destination;
 use crate::error::error;
-use crate::support::sqlite::{SqlResult, json_list};
+use crate::support::sqlite::json_list;
 
 /// The destination's number. It is added if it is new.
-pub(super) fn id(transaction: &Transaction<'_>, destination: &Destination) -> SqlResult<i64> {
-    let sql = "INSERT INTO destinations (hosts, vhost, exchange, is_stream) VALUES (?1, ?2, ?3, ?4)
-               ON CONFLICT DO UPDATE SET vhost = ?2 RETURNING id";
-    let values = (
-        json_list(&destination.hosts),
+pub(super) fn id(sql: Sql<'_>, destination: &Destination) -> SqlResult<i64> {
+    let hosts = json_list(&destination.hosts);
+    let values = params![
+        &hosts,
         &destination.vhost,
         &destination.exchange,
         destination.is_stream,
-    );
-    Ok(transaction
-        .prepare_cached(sql)?
-        .query_row(values, |row| row.get(0))?)
+    ];
+    sql.find_or_add(
+        "destinations",
+        &["hosts", "vhost", "exchange", "is_stream"],
+        values,
+    )
 }
 
 /// Reads the columns `hosts`, `vhost`, `exchange` and `is_stream`.
 pub(super) fn read(row: &Row<'_>) -> SqlResult<Destination> {
-    let hosts = serde_json::from_str(&row.get::<_, String>("hosts")?)
+    let hosts = serde_json::from_slice(row.bytes("hosts")?)
         .map_err(|cause| error!(Store, "a destination is damaged: {cause}").caused_by(cause))?;
     Ok(Destination {
         hosts,
-        vhost: row.get("vhost")?,
-        exchange: row.get("exchange")?,
-        is_stream: row.get("is_stream")?,
+        vhost: row.text("vhost")?,
+        exchange: row.text("exchange")?,
+        is_stream: row.integer("is_stream")? != 0,
     })
 }
 
 /// The numbers of the stored destinations to which the config sends a schema key.
-pub(super) fn reached(connection: &Connection, config: &Config, key: &str) -> SqlResult<Vec<i64>> {
-    let mut statement = connection.prepare("SELECT * FROM destinations")?;
-    let mut rows = statement.query([])?;
-    let mut ids = Vec::new();
-    while let Some(row) = rows.next()? {
-        if read(row)?.is_reached(config, key) {
-            ids.push(row.get("id")?);
-        }
-    }
-    Ok(ids)
+pub(super) fn reached(sql: Sql<'_>, config: &Config, key: &str) -> SqlResult<Vec<i64>> {
+    let ids = sql.all("SELECT * FROM destinations", &[], |row| {
+        let id = row.integer("id")?;
+        Ok(read(row)?.is_reached(config, key).then_some(id))
+    })?;
+    Ok(ids.into_iter().flatten().collect())
 }

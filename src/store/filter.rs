@@ -7,7 +7,6 @@ use super::period::millisecond_start;
 use super::search::Search;
 use crate::error::Result;
 use crate::model::dead_letter::Stage;
-use crate::support::sqlite::json_list;
 
 /// Picks held messages or dead letters. An entry must fit every part, and the default picks all.
 ///
@@ -92,12 +91,12 @@ impl Filter {
         first..=last.saturating_add(999)
     }
 
-    /// The ids as a JSON list for SQL, or null for all.
-    pub(super) fn id_list(&self) -> Option<String> {
+    /// The ids as a list for SQL, or null for all.
+    pub(super) fn id_list(&self) -> Option<&[i64]> {
         if self.ids == [Filter::ANY_ID] {
             None
         } else {
-            Some(json_list(&self.ids))
+            Some(&self.ids)
         }
     }
 }

@@ -1,21 +1,19 @@
 //! The outbox as an operator sees it: listing and purging held messages.
 
-use rusqlite::{Row, Transaction};
 use serde::ser::SerializeStruct;
 
 use super::outbox_rows::{self, ROW_COLUMNS};
-use super::{Filter, PURGE_ROWS, Store, Write, destinations, held_files, last_id, page};
+use super::sql::{Row, Sql, SqlResult, params};
+use super::{Filter, PURGE_ROWS, Store, Write, destinations, held_files};
 use crate::error::Result;
 use crate::model::message::{Message, RouteReader};
-use crate::support::sqlite::SqlResult;
 use crate::value::Moment;
 
 /// The held messages that fit a filter, whose `after`, `key` and id list are the first three
 /// parameters.
-const MATCHING: &str = "outbox CROSS JOIN lanes ON lanes.id = lane
-    CROSS JOIN destinations ON destinations.id = destination
-    WHERE outbox.id > ?1 AND (?2 IS NULL OR key = ?2)
-    AND (?3 IS NULL OR outbox.id IN (SELECT value FROM json_each(?3)))";
+const MATCHING: &str = "outbox CROSS JOIN lanes CROSS JOIN destinations
+    WHERE lanes.id = lane AND destinations.id = destination
+    AND outbox.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR outbox.id IN ?3)";
 
 /// A message in the outbox. It serializes as `outbox list --json` prints it.
 #[derive(Clone, Debug)]
@@ -59,28 +57,28 @@ impl Store {
             return Ok(Vec::new());
         }
         let filter = filter.clone();
-        self.read(move |connection, inner| {
-            let mut statement = connection.prepare_cached(&format!(
+        self.read(move |sql, inner| {
+            let config = inner.config();
+            let query = format!(
                 "SELECT {ROW_COLUMNS}, hosts, vhost, exchange, is_stream
                  FROM {MATCHING} ORDER BY outbox.id"
-            ))?;
+            );
             let mut routes = RouteReader::default();
             let read = |row: &Row<'_>| {
                 let held = outbox_rows::read_row(row, inner, &mut routes)?;
-                let key: String = row.get("key")?;
+                let key = row.text("key")?;
                 let destination = destinations::read(row)?;
                 Ok(HeldMessage {
                     id: held.id,
-                    reachable: destination.is_reached(&inner.config, &key),
+                    reachable: destination.is_reached(&config, &key),
                     key,
                     destination: destination.to_string(),
                     damaged: held.is_damaged,
                     message: held.message,
                 })
             };
-            let values = (filter.after, &filter.key, filter.id_list());
-            let rows = statement.query_and_then(values, read)?;
-            page(rows.take(limit), |held| held.message.body.len())
+            let values = params![filter.after, filter.key.as_deref(), filter.id_list()];
+            sql.page(&query, values, limit, read, |held| held.message.body.len())
         })
         .await
     }
@@ -94,16 +92,12 @@ impl Store {
         if filter.is_for_dead_letters() {
             return Ok(0);
         }
-        let last = self
-            .read(|connection, _| last_id(connection, "outbox"))
-            .await?;
-        let files_before = self
-            .read(|connection, _| held_files::all(connection))
-            .await?;
+        let last = self.read(|sql, _| sql.last_id("outbox")).await?;
+        let files_before = self.read(|sql, _| held_files::all(sql)).await?;
         let purged = self.purge_in_steps(filter, last, purge_some).await?;
         if purged > 0 {
-            self.write(Write::Remove, move |transaction, _| {
-                held_files::mark_purged(transaction, &files_before)
+            self.write(Write::Remove, move |sql, _| {
+                held_files::mark_purged(sql, &files_before)
             })
             .await?;
         }
@@ -114,20 +108,17 @@ impl Store {
 
 /// Deletes the first messages that fit the filter and have a number up to `last`. Returns their
 /// numbers, in order.
-fn purge_some(transaction: &Transaction<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
-    let sql =
+fn purge_some(sql: Sql<'_>, filter: &Filter, last: i64) -> SqlResult<Vec<i64>> {
+    let query =
         format!("SELECT outbox.id FROM {MATCHING} AND outbox.id <= ?4 ORDER BY outbox.id LIMIT ?5");
-    let mut statement = transaction.prepare_cached(&sql)?;
-    let values = (
+    let values = params![
         filter.after,
-        &filter.key,
+        filter.key.as_deref(),
         filter.id_list(),
         last,
         PURGE_ROWS,
-    );
-    let ids = statement
-        .query_map(values, |row| row.get(0))?
-        .collect::<Result<Vec<i64>, _>>()?;
-    outbox_rows::remove(transaction, &ids)?;
+    ];
+    let ids = sql.integers(&query, values)?;
+    outbox_rows::remove(sql, &ids)?;
     Ok(ids)
 }

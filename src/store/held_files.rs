@@ -4,25 +4,24 @@
 //! file's checkpoint.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 
-use rusqlite::{Connection, Transaction};
 use uuid::Uuid;
 
-use super::checksum;
+use super::sql::{Sql, SqlResult, params};
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::SqlResult;
+
+/// Whether the outbox has any message from the time of a row of `checkpoints`, as a condition.
+pub(super) const MAY_HAVE_HELD: &str = "(SELECT id FROM outbox
+     WHERE id > outbox_after AND id <= outbox_through ORDER BY id DESC LIMIT 1) IS NOT NULL";
 
 /// The seeds of all the checkpoints that have held messages.
-pub(super) fn all(connection: &Connection) -> SqlResult<HashSet<MessageId>> {
-    let sql = "SELECT seed FROM checkpoints
-               WHERE EXISTS
-                   (SELECT 1 FROM outbox WHERE id > outbox_after AND id <= outbox_through)";
-    let mut statement = connection.prepare(sql)?;
-    let mut rows = statement.query([])?;
+pub(super) fn all(sql: Sql<'_>) -> SqlResult<HashSet<MessageId>> {
+    let query = format!("SELECT seed FROM checkpoints WHERE {MAY_HAVE_HELD}");
     let mut seeds = HashSet::new();
-    while let Some(row) = rows.next()? {
-        if let Some(seed) = checksum::message_id(row, 0)?
-            && has_held(connection, seed)?
+    for seed in sql.all(&query, &[], |row| row.message_id(0))? {
+        if let Some(seed) = seed
+            && has_held(sql, seed)?
         {
             seeds.insert(seed);
         }
@@ -31,30 +30,29 @@ pub(super) fn all(connection: &Connection) -> SqlResult<HashSet<MessageId>> {
 }
 
 /// Whether the outbox has a message of the checkpoint with this seed.
-pub(super) fn has_held(connection: &Connection, seed: MessageId) -> SqlResult<bool> {
+pub(super) fn has_held(sql: Sql<'_>, seed: MessageId) -> SqlResult<bool> {
     // The outbox drains from its oldest end, so a search from the newest ends soonest.
-    let sql = "SELECT message_id FROM outbox
+    let query = "SELECT message_id FROM outbox
                WHERE id > (SELECT outbox_after FROM checkpoints WHERE seed = ?1)
                  AND id <= (SELECT outbox_through FROM checkpoints WHERE seed = ?1)
                ORDER BY id DESC";
-    let mut statement = connection.prepare_cached(sql)?;
-    let mut rows = statement.query([seed.0])?;
-    while let Some(row) = rows.next()? {
-        if checksum::message_id(row, 0)?.is_some_and(|id| is_drawn_from(id, seed)) {
-            return Ok(true);
+    let mut is_found = false;
+    sql.scan(query, params![&seed], |row| {
+        is_found = row.message_id(0)?.is_some_and(|id| is_drawn_from(id, seed));
+        if is_found {
+            return Ok(ControlFlow::Break(()));
         }
-    }
-    Ok(false)
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(is_found)
 }
 
 /// Marks those files that had held messages before a purge and have none left.
-pub(super) fn mark_purged(
-    transaction: &Transaction<'_>,
-    held_before: &HashSet<MessageId>,
-) -> SqlResult<()> {
+pub(super) fn mark_purged(sql: Sql<'_>, held_before: &HashSet<MessageId>) -> SqlResult<()> {
     for &seed in held_before {
-        if !has_held(transaction, seed)? {
-            transaction.execute("UPDATE checkpoints SET purged = 1 WHERE seed = ?", [seed.0])?;
+        if !has_held(sql, seed)? {
+            let mark = "UPDATE checkpoints SET purged = 1 WHERE seed = ?1";
+            sql.execute(mark, params![&seed])?;
         }
     }
     Ok(())

@@ -1,19 +1,17 @@
 //! The outbox as a publisher uses it: messages that the broker could not take, in the order in
 //! which they must go out.
 
-use std::fs::File;
 use std::sync::Arc;
 
-use rusqlite::{Connection, Row, Transaction};
-
-use super::outbox_rows::{HeldRow, ROW_COLUMNS, append, read_row, remove, remove_confirmed};
-use super::{Inner, OUTBOX_LOCK_FILE, Store, Write, dead_letters, destinations, page};
+use super::outbox_rows::{
+    HAS_ROWS, HeldRow, ROW_COLUMNS, append, read_row, remove, remove_confirmed,
+};
+use super::sql::{Row, Sql, SqlResult, params};
+use super::{Inner, Line, Store, Write, dead_letters, destinations};
 use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::model::dead_letter::{CauseKind, DeadLetter, Stage};
 use crate::model::message::{Message, Priority, RouteReader};
-use crate::support::files;
-use crate::support::sqlite::{SqlResult, blocking, json_list};
 
 /// How many messages of one destination, key and priority are held.
 pub(crate) struct LaneDepth {
@@ -57,16 +55,14 @@ impl Store {
     /// Appends the messages in one commit. If they would overfill the outbox, only those that must
     /// be kept are.
     pub(crate) async fn hold(&self, messages: Vec<ToHold>) -> Result<Holding> {
-        self.write(Write::Add, move |transaction, inner| {
-            hold(transaction, inner, &messages)
-        })
-        .await
+        self.write(Write::Add, move |sql, inner| hold(sql, inner, &messages))
+            .await
     }
 
     /// The error that holding a message would give, if the outbox has reached its size limit.
     pub(crate) async fn fullness(&self) -> Result<Option<Error>> {
-        self.watch(|connection, inner| {
-            if outbox_bytes(connection)? < most_bytes(inner) {
+        self.read_on(Line::Watch, |sql, inner| {
+            if outbox_bytes(sql)? < most_bytes(inner) {
                 return Ok(None);
             }
             Ok(Some(full(inner)))
@@ -85,9 +81,7 @@ impl Store {
     ) -> Result<()> {
         if letters.is_empty() {
             return self
-                .write(Write::Remove, move |transaction, _| {
-                    remove(transaction, &settled).map(drop)
-                })
+                .write(Write::Remove, move |sql, _| remove(sql, &settled).map(drop))
                 .await;
         }
         let write = if settled.is_empty() {
@@ -97,15 +91,15 @@ impl Store {
         };
         let to_store = Arc::clone(&letters);
         let to_remove = settled.clone();
-        let stored = self.write(write, move |transaction, inner| {
+        let stored = self.write(write, move |sql, inner| {
             // The letters can then use the pages that this frees.
-            remove(transaction, &to_remove)?;
-            dead_letters::insert(transaction, inner, &to_store)
+            remove(sql, &to_remove)?;
+            dead_letters::insert(sql, inner, to_store.iter())
         });
         let stored = stored.await;
         if stored.is_err() && !settled.is_empty() {
-            self.write(Write::Remove, move |transaction, _| {
-                remove_confirmed(transaction, &settled, &letters)
+            self.write(Write::Remove, move |sql, _| {
+                remove_confirmed(sql, &settled, &letters)
             })
             .await?;
         }
@@ -114,16 +108,23 @@ impl Store {
 
     /// The lanes that hold anything. It never waits for a write.
     pub(crate) async fn depths(&self) -> Result<Vec<LaneDepth>> {
-        self.watch(|connection, inner| {
-            // The rows decide whether a lane is empty, so a damaged count cannot hide a message.
-            let mut statement = connection.prepare_cached(
-                "SELECT lanes.id, key, priority, max(depth, 1) AS depth,
-                     hosts, vhost, exchange, is_stream
-                 FROM lanes JOIN destinations ON destinations.id = destination
-                 WHERE EXISTS (SELECT 1 FROM outbox WHERE lane = lanes.id)",
-            )?;
-            let lanes = statement.query_and_then([], |row| read_lane(row, inner))?;
-            lanes.collect()
+        self.read_on(Line::Watch, depths).await
+    }
+
+    /// When the oldest message that is held for this config was made, in microseconds since 1970.
+    /// It never waits for a write.
+    #[allow(dead_code)]
+    pub(crate) async fn oldest_held(&self) -> Result<Option<i64>> {
+        self.read_on(Line::Watch, |sql, inner| {
+            let query = "SELECT time FROM outbox WHERE lane BETWEEN ?1 AND ?1
+                         ORDER BY lane, id LIMIT 1";
+            let mut times = Vec::new();
+            for lane in depths(sql, inner)? {
+                if lane.elsewhere.is_none() {
+                    times.extend(sql.integer(query, params![lane.id])?);
+                }
+            }
+            Ok(times.into_iter().min())
         })
         .await
     }
@@ -135,21 +136,8 @@ impl Store {
         after: i64,
         limit: usize,
     ) -> Result<HeldPage> {
-        let lanes = json_list(lanes);
-        let rows = self.read(move |connection, inner| {
-            let mut statement = connection.prepare_cached(&format!(
-                "SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane
-                 WHERE outbox.id IN
-                     (SELECT id FROM outbox
-                      WHERE lane IN (SELECT value FROM json_each(?1)) AND id > ?2
-                      ORDER BY id LIMIT ?3)
-                 ORDER BY outbox.id"
-            ))?;
-            let mut routes = RouteReader::default();
-            let values = (lanes, after, limit as i64);
-            let rows = statement.query_and_then(values, |row| read_row(row, inner, &mut routes))?;
-            page(rows, |row| row.message.body.len())
-        });
+        let lanes = lanes.to_vec();
+        let rows = self.read(move |sql, inner| next_rows(sql, inner, &lanes, after, limit));
         let mut page = HeldPage::default();
         let mut damaged = Vec::new();
         for row in rows.await? {
@@ -187,45 +175,79 @@ impl Store {
         let letters = Arc::new(letters);
         self.settle(Arc::clone(&letters), ids).await?;
         for letter in letters.iter() {
-            self.0.config.events.dead_lettered(letter);
+            self.0.config().events.dead_lettered(letter);
         }
         self.measure_dead_letters().await;
         Ok(letters.len() as u64)
     }
+}
 
-    /// The right to send held messages, which one process has at a time so that they stay in order.
-    pub(crate) async fn try_lock_outbox(&self) -> Result<Option<File>> {
-        let inner = Arc::clone(&self.0);
-        blocking(move || {
-            let path = inner.directory.join(OUTBOX_LOCK_FILE);
-            // Once the directory is gone, what this process has open is the last copy of the held
-            // messages.
-            let file = match inner.database.check_in_place() {
-                Ok(()) => files::open_private(&path),
-                Err(_) => inner.outbox_lock.try_clone(),
-            };
-            file.and_then(files::try_lock_file).map_err(|cause| {
-                error!(Store, "cannot lock {}: {cause}", path.display()).caused_by(cause)
-            })
-        })
-        .await
+fn depths(sql: Sql<'_>, inner: &Inner) -> SqlResult<Vec<LaneDepth>> {
+    // In a file the rows alone decide whether a lane is empty, so that a damaged count cannot hide
+    // a message. PostgreSQL would search all the rows that a drain has just deleted.
+    let may_have_rows = sql.pick("TRUE", "depth > 0");
+    let query = format!(
+        "SELECT lanes.id, key, priority, depth, hosts, vhost, exchange, is_stream
+         FROM lanes JOIN destinations ON destinations.id = destination
+         WHERE {may_have_rows} AND {HAS_ROWS}"
+    );
+    sql.all(&query, &[], |row| read_lane(row, inner))
+}
+
+/// The oldest rows after `after` of some lanes. It is empty only if there are none.
+fn next_rows(
+    sql: Sql<'_>,
+    inner: &Inner,
+    lanes: &[i64],
+    after: i64,
+    limit: usize,
+) -> SqlResult<Vec<HeldRow>> {
+    let next_ids = "SELECT id FROM outbox WHERE lane = ?1 AND id > ?2 ORDER BY id LIMIT ?3";
+    let query = format!(
+        "SELECT {ROW_COLUMNS} FROM outbox LEFT JOIN lanes ON lanes.id = lane
+         WHERE outbox.id IN ?1 ORDER BY outbox.id"
+    );
+    let mut after = after;
+    loop {
+        let mut ids = Vec::new();
+        for &lane in lanes {
+            ids.extend(sql.integers(next_ids, params![lane, after, limit as i64])?);
+        }
+        ids.sort_unstable();
+        ids.truncate(limit);
+        let Some(&last) = ids.last() else {
+            return Ok(Vec::new());
+        };
+        let mut routes = RouteReader::default();
+        let rows = sql.page(
+            &query,
+            params![&ids],
+            limit,
+            |row| read_row(row, inner, &mut routes),
+            |row| row.message.body.len(),
+        )?;
+        if !rows.is_empty() {
+            return Ok(rows);
+        }
+        // Another process has just purged them all.
+        after = last;
     }
 }
 
-fn hold(transaction: &Transaction<'_>, inner: &Inner, messages: &[ToHold]) -> SqlResult<Holding> {
-    transaction.execute_batch("SAVEPOINT whole")?;
+fn hold(sql: Sql<'_>, inner: &Inner, messages: &[ToHold]) -> SqlResult<Holding> {
+    sql.execute("SAVEPOINT whole", &[])?;
     let all = messages.iter().map(|held| &held.message);
-    let rows = append(transaction, inner, all)?;
-    if outbox_bytes(transaction)? <= most_bytes(inner) {
+    let rows = append(sql, inner, all)?;
+    if outbox_bytes(sql)? <= most_bytes(inner) {
         return Ok(Holding {
             rows: rows.into_iter().map(Some).collect(),
             full: None,
         });
     }
 
-    transaction.execute_batch("ROLLBACK TO whole")?;
+    sql.execute("ROLLBACK TO whole", &[])?;
     let kept = messages.iter().filter(|held| held.must_keep);
-    let mut kept_rows = append(transaction, inner, kept.map(|held| &held.message))?.into_iter();
+    let mut kept_rows = append(sql, inner, kept.map(|held| &held.message))?.into_iter();
     let mut rows = Vec::with_capacity(messages.len());
     for held in messages {
         rows.push(if held.must_keep {
@@ -240,36 +262,37 @@ fn hold(transaction: &Transaction<'_>, inner: &Inner, messages: &[ToHold]) -> Sq
     })
 }
 
-fn outbox_bytes(connection: &Connection) -> SqlResult<f64> {
-    Ok(connection
-        .prepare_cached("SELECT total(bytes) FROM lanes")?
-        .query_row([], |row| row.get(0))?)
+fn outbox_bytes(sql: Sql<'_>) -> SqlResult<f64> {
+    let sizes = sql.integers("SELECT bytes FROM lanes", &[])?;
+    Ok(sizes.into_iter().map(|bytes| bytes as f64).sum())
 }
 
 fn most_bytes(inner: &Inner) -> f64 {
-    inner.config.producer.max_outbox_mib as f64 * limits::MIB as f64
+    inner.config().producer.max_outbox_mib as f64 * limits::MIB as f64
 }
 
 fn full(inner: &Inner) -> Error {
     error!(
         Store,
-        "the outbox is full (producer.max_outbox_mib is {})", inner.config.producer.max_outbox_mib
+        "the outbox is full (producer.max_outbox_mib is {})",
+        inner.config().producer.max_outbox_mib
     )
 }
 
 fn read_lane(row: &Row<'_>, inner: &Inner) -> SqlResult<LaneDepth> {
-    let key: String = row.get("key")?;
+    let key = row.text("key")?;
     let destination = destinations::read(row)?;
-    let elsewhere = if destination.is_reached(&inner.config, &key) {
+    let elsewhere = if destination.is_reached(&inner.config(), &key) {
         None
     } else {
         Some(destination.to_string())
     };
+    let priority = u8::try_from(row.integer("priority")?).unwrap_or(u8::MAX);
     Ok(LaneDepth {
-        id: row.get("id")?,
+        id: row.integer("id")?,
         key,
-        priority: row.get::<_, u8>("priority")?.try_into()?,
-        depth: row.get::<_, i64>("depth")?.unsigned_abs(),
+        priority: priority.try_into()?,
+        depth: row.integer("depth")?.max(1).unsigned_abs(),
         elsewhere,
     })
 }

@@ -5,16 +5,21 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use rusqlite::{Row, Transaction};
-
+use super::sql::{Row, Sql, SqlResult, params};
 use super::{Inner, checksum, destinations};
 use crate::model::dead_letter::DeadLetter;
 use crate::model::message::{Message, PerRoute, Route, RouteReader};
 use crate::support::message_id::MessageId;
-use crate::support::sqlite::{SqlResult, json_list};
 
 /// The columns that [`read_row`] takes, in its order. The query must join `lanes`.
 pub(super) const ROW_COLUMNS: &str = "outbox.id, message_id, time, route, body, checksum, key";
+
+/// Whether a row of `lanes` has any message, as a condition.
+///
+/// It looks from the newest end, as PostgreSQL's index keeps deleted rows for a while at the
+/// oldest. The range and the order leave it no other index than `outbox_by_lane` to choose.
+pub(super) const HAS_ROWS: &str = "(SELECT id FROM outbox WHERE lane BETWEEN lanes.id AND lanes.id
+     ORDER BY lane DESC, id DESC LIMIT 1) IS NOT NULL";
 
 /// One row of the outbox.
 pub(super) struct HeldRow {
@@ -35,13 +40,13 @@ pub(super) fn read_row(
     inner: &Inner,
     routes: &mut RouteReader,
 ) -> SqlResult<HeldRow> {
-    let stored_id = checksum::message_id(row, 1)?;
+    let stored_id = row.message_id(1)?;
     let id = stored_id.unwrap_or(MessageId::NIL);
-    let time = checksum::integer(row, 2)?;
-    let json = checksum::bytes(row, 3)?;
-    let body = checksum::bytes(row, 4)?;
+    let time = row.integer(2)?;
+    let json = row.bytes(3)?;
+    let body = row.bytes(4)?;
     let computed = content_checksum(id, time, body) ^ checksum::of_route(json);
-    let is_sound = stored_id.is_some() && checksum::agrees(row.get_ref(5)?, computed);
+    let is_sound = stored_id.is_some() && checksum::agrees(row.cell(5)?, computed);
 
     let stored_route = str::from_utf8(json)
         .ok()
@@ -51,11 +56,11 @@ pub(super) fn read_row(
     if is_damaged {
         // The lane knows where the message belongs, whatever is left of its route.
         let route = Arc::make_mut(&mut route);
-        route.key = checksum::text(row, 6)?.unwrap_or_default();
-        route.exchange = inner.config.exchange_of(&route.key).to_owned();
+        route.key = row.text(6)?;
+        route.exchange = inner.config().exchange_of(&route.key).to_owned();
     }
     Ok(HeldRow {
-        id: row.get(0)?,
+        id: row.integer(0)?,
         message: Message {
             id,
             time,
@@ -82,23 +87,21 @@ struct LaneChange {
 
 /// Appends messages, and returns their numbers in the outbox.
 pub(super) fn append<'a>(
-    transaction: &Transaction<'_>,
+    sql: Sql<'_>,
     inner: &Inner,
     messages: impl Iterator<Item = &'a Message>,
 ) -> SqlResult<Vec<i64>> {
-    let sql = "INSERT INTO outbox (lane, message_id, time, route, body, checksum)
-               VALUES (?, ?, ?, ?, ?, ?)";
-    let mut insert = transaction.prepare_cached(sql)?;
+    let columns = ["lane", "message_id", "time", "route", "body", "checksum"];
+    let mut insert = sql.insert("outbox", &columns)?;
     let mut routes = PerRoute::default();
     let mut lanes = HashMap::new();
     let mut changes = HashMap::<i64, LaneChange>::new();
-    let mut rows = Vec::new();
     for message in messages {
         let route = routes.get(&message.route, |route| -> SqlResult<StoredRoute> {
             let name = (route.exchange.clone(), route.key.clone(), route.priority);
             let lane = lanes
                 .entry(name)
-                .or_insert_with(|| lane_id(transaction, inner, route))
+                .or_insert_with(|| lane_id(sql, inner, route))
                 .clone()?;
             let json = route.to_json();
             Ok(StoredRoute {
@@ -109,86 +112,92 @@ pub(super) fn append<'a>(
         });
         let route = route.as_ref().map_err(Clone::clone)?;
         let checksum = content_checksum(message.id, message.time, &message.body) ^ route.checksum;
-        rows.push(insert.insert((
+        insert.add(params![
             route.lane,
-            message.id.0,
+            &message.id,
             message.time,
             &route.json,
             &message.body,
             checksum,
-        ))?);
+        ])?;
         let change = changes.entry(route.lane).or_default();
         change.depth += 1;
         change.bytes += (route.json.len() + message.body.len()) as i64;
     }
-    adjust(transaction, changes)?;
+    let rows = insert.finish()?;
+    adjust(sql, changes)?;
     Ok(rows)
 }
 
 /// Deletes rows, and returns how many there were.
-pub(super) fn remove(transaction: &Transaction<'_>, ids: &[i64]) -> SqlResult<u64> {
-    let sql = "DELETE FROM outbox WHERE id IN (SELECT value FROM json_each(?))
-               RETURNING lane, octet_length(route) + octet_length(body)";
-    let mut statement = transaction.prepare_cached(sql)?;
-    let mut rows = statement.query([json_list(ids)])?;
-    let mut changes = HashMap::<i64, LaneChange>::new();
-    let mut removed = 0;
-    while let Some(row) = rows.next()? {
-        let change = changes.entry(row.get(0)?).or_default();
-        change.depth -= 1;
-        change.bytes -= checksum::integer(row, 1)?;
-        removed += 1;
+pub(super) fn remove(sql: Sql<'_>, ids: &[i64]) -> SqlResult<u64> {
+    if ids.is_empty() {
+        return Ok(0);
     }
-    adjust(transaction, changes)?;
-    Ok(removed)
+    let delete = "DELETE FROM outbox WHERE id IN ?1
+                  RETURNING lane, octet_length(route) + octet_length(body)";
+    let mut changes = HashMap::<i64, LaneChange>::new();
+    let removed = sql.all(delete, params![ids], |row| {
+        let change = changes.entry(row.integer(0)?).or_default();
+        change.depth -= 1;
+        change.bytes -= row.integer(1)?;
+        Ok(())
+    })?;
+    adjust(sql, changes)?;
+    Ok(removed.len() as u64)
 }
 
 /// Deletes those of the settled rows that have not become dead letters.
 pub(super) fn remove_confirmed(
-    transaction: &Transaction<'_>,
+    sql: Sql<'_>,
     settled: &[i64],
     letters: &[DeadLetter],
 ) -> SqlResult<()> {
     let dead: HashSet<MessageId> = letters.iter().map(|letter| letter.message_id).collect();
-    let sql = "SELECT id, message_id FROM outbox WHERE id IN (SELECT value FROM json_each(?))";
-    let mut statement = transaction.prepare(sql)?;
-    let mut rows = statement.query([json_list(settled)])?;
+    let query = "SELECT id, message_id FROM outbox WHERE id IN ?1";
     let mut confirmed = Vec::new();
-    while let Some(row) = rows.next()? {
-        if checksum::message_id(row, 1)?.is_some_and(|id| !dead.contains(&id)) {
-            confirmed.push(row.get(0)?);
+    sql.all(query, params![settled], |row| {
+        if row.message_id(1)?.is_some_and(|id| !dead.contains(&id)) {
+            confirmed.push(row.integer(0)?);
         }
-    }
-    remove(transaction, &confirmed).map(drop)
+        Ok(())
+    })?;
+    remove(sql, &confirmed).map(drop)
 }
 
 /// The number of a route's lane. It is added if it is new.
-pub(super) fn lane_id(
-    transaction: &Transaction<'_>,
-    inner: &Inner,
-    route: &Route,
-) -> SqlResult<i64> {
-    let destination = destinations::id(transaction, &inner.destination_of(route))?;
-    let sql = "INSERT INTO lanes (destination, key, priority) VALUES (?1, ?2, ?3)
-               ON CONFLICT DO UPDATE SET key = ?2 RETURNING id";
+pub(super) fn lane_id(sql: Sql<'_>, inner: &Inner, route: &Route) -> SqlResult<i64> {
+    let destination = destinations::id(sql, &inner.destination_of(route))?;
     let priority = route.priority.unwrap_or_default().get();
-    Ok(transaction
-        .prepare_cached(sql)?
-        .query_row((destination, &route.key, priority), |row| row.get(0))?)
+    lane_of(sql, destination, &route.key, priority.into())
+}
+
+/// The same, for a destination that is stored already.
+pub(super) fn lane_of(sql: Sql<'_>, destination: i64, key: &str, priority: i64) -> SqlResult<i64> {
+    let columns = ["destination", "key", "priority"];
+    sql.find_or_add("lanes", &columns, params![destination, key, priority])
 }
 
 /// Updates the lanes' counts. A lane that has become empty starts again from zero, so damage cannot
 /// leave its counts wrong for ever.
-fn adjust(transaction: &Transaction<'_>, changes: HashMap<i64, LaneChange>) -> SqlResult<()> {
-    let mut add = transaction
-        .prepare_cached("UPDATE lanes SET depth = depth + ?, bytes = bytes + ? WHERE id = ?")?;
-    let mut reset = transaction.prepare_cached(
-        "UPDATE lanes SET depth = 0, bytes = 0
-         WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM outbox WHERE lane = ?1)",
-    )?;
+fn adjust(sql: Sql<'_>, changes: HashMap<i64, LaneChange>) -> SqlResult<()> {
     for (lane, change) in changes {
-        add.execute((change.depth, change.bytes, lane))?;
-        reset.execute([lane])?;
+        let add = "UPDATE lanes SET depth = depth + ?1, bytes = bytes + ?2 WHERE id = ?3";
+        sql.execute(add, params![change.depth, change.bytes, lane])?;
+        if change.depth < 0 {
+            let reset =
+                format!("UPDATE lanes SET depth = 0, bytes = 0 WHERE id = ?1 AND NOT ({HAS_ROWS})");
+            sql.execute(&reset, params![lane])?;
+        }
     }
     Ok(())
+}
+
+/// Counts a lane anew.
+pub(super) fn recount(sql: Sql<'_>, lane: i64) -> SqlResult<()> {
+    let recount = "UPDATE lanes SET (depth, bytes) =
+                   (SELECT count(*), coalesce(sum(octet_length(route) + octet_length(body)), 0)
+                    FROM outbox WHERE lane = ?1)
+                   WHERE id = ?1";
+    sql.execute(recount, params![lane]).map(drop)
 }

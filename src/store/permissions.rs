@@ -9,7 +9,7 @@ use crate::support::sqlite;
 /// are touched.
 pub(super) fn restrict_existing(directory: &Path) {
     sqlite::restrict(&directory.join("bus.db"));
-    files::restrict(&directory.join(super::OUTBOX_LOCK_FILE));
+    files::restrict(&directory.join(super::directory::OUTBOX_LOCK_FILE));
     restrict_each(&directory.join("subscriptions"), |name| {
         name.ends_with(".lock")
     });

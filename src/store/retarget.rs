@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use rusqlite::{Params, Transaction};
-
-use super::outbox_rows::lane_id;
+use super::outbox_rows::{HAS_ROWS, lane_of, recount};
+use super::sql::{Param, Row, Sql, SqlResult, params};
 use super::{Inner, Store, Write, checksum, destinations};
 use crate::config::destination::Destination;
 use crate::error::{Result, error};
-use crate::model::message::Route;
-use crate::support::sqlite::SqlResult;
+use crate::model::message::{Route, RouteReader};
+
+/// How many rows are read and rewritten at a time.
+const STEP: usize = 5000;
 
 /// What [`Store::retarget`] moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -23,7 +24,7 @@ pub struct Retargeted {
     pub checkpoints: u64,
 }
 
-/// A schema key that has something stored for a destination out of reach.
+/// A schema key that has something stored for a destination.
 struct Source {
     destination_id: i64,
     destination: Destination,
@@ -36,50 +37,52 @@ impl Store {
     /// With `from`, only what is stored for a destination whose description holds that text moves.
     /// Without it, everything out of reach must be for one destination.
     pub async fn retarget(&self, from: Option<&str>) -> Result<Retargeted> {
-        self.0.config.broker()?;
+        self.0.config().broker()?;
         let from = from.map(str::to_owned);
-        self.write(Write::Add, move |transaction, inner| {
-            let mut sources = out_of_reach(transaction, inner)?;
+        self.write(Write::Add, move |sql, inner| {
+            let config = inner.config();
+            let mut sources = sources(sql)?;
+            sources.retain(|source| !source.destination.is_reached(&config, &source.key));
             match &from {
                 Some(text) => {
                     sources.retain(|source| source.destination.to_string().contains(text))
                 }
                 None => check_one_broker(&sources)?,
             }
-            let mut moved = Retargeted::default();
-            for source in &sources {
-                check_schema_ids(transaction, inner, source)?;
-                move_key(transaction, inner, source, &mut moved)?;
-            }
-            recount(transaction)?;
-            Ok(moved)
+            move_all(sql, inner, &sources)
+        })
+        .await
+    }
+
+    /// Moves what is stored for one schema key from an exchange of this broker to the key's own.
+    #[allow(dead_code)]
+    pub(crate) async fn move_key(&self, key: &str, from: &Destination) -> Result<Retargeted> {
+        let key = key.to_owned();
+        let from = from.clone();
+        self.write(Write::Add, move |sql, inner| {
+            let mut sources = sources(sql)?;
+            sources.retain(|source| source.key == key && source.destination.is_same_as(&from));
+            move_all(sql, inner, &sources)
         })
         .await
     }
 }
 
-fn out_of_reach(transaction: &Transaction<'_>, inner: &Inner) -> SqlResult<Vec<Source>> {
-    let mut statement = transaction.prepare(
+fn sources(sql: Sql<'_>) -> SqlResult<Vec<Source>> {
+    let query = format!(
         "SELECT * FROM destinations JOIN
-         (SELECT destination, key FROM lanes
-          WHERE EXISTS (SELECT 1 FROM outbox WHERE lane = lanes.id)
-          UNION SELECT destination, key FROM dead_letters
-          UNION SELECT destination, key FROM checkpoints WHERE NOT finished)
-         ON destination = id",
-    )?;
-    let mut rows = statement.query([])?;
-    let mut sources = Vec::new();
-    while let Some(row) = rows.next()? {
-        let source = Source {
-            destination_id: row.get("id")?,
+         (SELECT destination, key FROM lanes WHERE {HAS_ROWS}
+          UNION SELECT DISTINCT destination, key FROM dead_letters
+          UNION SELECT destination, key FROM checkpoints WHERE finished = 0) AS stored
+         ON destination = id"
+    );
+    sql.all(&query, &[], |row| {
+        Ok(Source {
+            destination_id: row.integer("id")?,
             destination: destinations::read(row)?,
-            key: row.get("key")?,
-        };
-        if !source.destination.is_reached(&inner.config, &source.key) {
-            sources.push(source);
-        }
-    }
-    Ok(sources)
+            key: row.text("key")?,
+        })
+    })
 }
 
 /// Refuses to move things from several brokers at once, unless the user has said which.
@@ -102,118 +105,161 @@ fn check_one_broker(sources: &[Source]) -> Result<()> {
     ))
 }
 
-/// Refuses to move messages with the local bus's made-up schema ids to a real broker.
-fn check_schema_ids(
-    transaction: &Transaction<'_>,
-    inner: &Inner,
-    source: &Source,
-) -> SqlResult<()> {
-    if inner.config.uses_local_bus() {
-        return Ok(());
+fn move_all(sql: Sql<'_>, inner: &Inner, sources: &[Source]) -> SqlResult<Retargeted> {
+    let mut moved = Retargeted::default();
+    for source in sources {
+        move_source(sql, inner, source, &mut moved)?;
     }
-    let is_made_up =
-        "destination = ?1 AND key = ?2 AND iif(json_valid(route), route ->> 'made_up_id', 0)";
-    let mut statement = transaction.prepare(&format!(
-        "SELECT 1 FROM outbox JOIN lanes ON lanes.id = lane WHERE {is_made_up}
-         UNION SELECT 1 FROM dead_letters WHERE {is_made_up}"
-    ))?;
-    if statement.exists((source.destination_id, &source.key))? {
-        let refusal = error!(
-            Config,
-            "messages of the local bus name schema ids that no registry gave, so they cannot go \
-             to a real broker; purge them, and publish their records again"
-        );
-        return Err(refusal.into());
-    }
-    Ok(())
+    Ok(moved)
 }
 
-fn move_key(
-    transaction: &Transaction<'_>,
+fn move_source(
+    sql: Sql<'_>,
     inner: &Inner,
     source: &Source,
     moved: &mut Retargeted,
 ) -> SqlResult<()> {
     let key = source.key.as_str();
     let old = source.destination_id;
-    let new = destinations::id(transaction, &inner.destination_of_key(key))?;
-    let exchange = inner.config.exchange_of(key);
+    let new = destinations::id(sql, &inner.destination_of_key(key))?;
+    if new == old {
+        return Ok(());
+    }
+    let config = inner.config();
+    let mut rerouting = Rerouting {
+        sql,
+        exchange: config.exchange_of(key),
+        is_for_local_bus: config.uses_local_bus(),
+        routes: RouteReader::default(),
+    };
 
-    let mut lanes =
-        transaction.prepare("SELECT id, priority FROM lanes WHERE destination = ? AND key = ?")?;
-    let lanes = lanes
-        .query_map((old, key), |row| row.try_into())?
-        .collect::<Result<Vec<(i64, u8)>, _>>()?;
-    for (lane, priority) in lanes {
-        let route = Route {
-            key: key.to_owned(),
-            exchange: exchange.to_owned(),
-            priority: Some(priority.try_into()?),
-            ..Route::default()
+    let query = "SELECT id, priority FROM lanes WHERE destination = ?1 AND key = ?2";
+    let read = |row: &Row<'_>| Ok((row.integer(0)?, row.integer(1)?));
+    for (lane, priority) in sql.all(query, params![old, key], read)? {
+        let new_lane = lane_of(sql, new, key, priority)?;
+        let rows = Rows {
+            table: "outbox",
+            condition: "lane = ?2",
+            values: params![lane],
+            owner: "lane",
         };
-        let new_lane = lane_id(transaction, inner, &route)?;
-        let ids = select_ids(transaction, "SELECT id FROM outbox WHERE lane = ?", [lane])?;
-        reroute(transaction, "outbox", ids, exchange)?;
-        moved.held += transaction.execute(
-            "UPDATE outbox SET lane = ? WHERE lane = ?",
-            (new_lane, lane),
-        )? as u64;
+        moved.held += rerouting.move_rows(&rows, new_lane)?;
+        recount(sql, lane)?;
+        recount(sql, new_lane)?;
     }
 
-    let sql = "SELECT id FROM dead_letters WHERE destination = ? AND key = ?";
-    let ids = select_ids(transaction, sql, (old, key))?;
-    reroute(transaction, "dead_letters", ids, exchange)?;
-    let sql = "UPDATE dead_letters SET destination = ? WHERE destination = ? AND key = ?";
-    moved.dead_letters += transaction.execute(sql, (new, old, key))? as u64;
+    let rows = Rows {
+        table: "dead_letters",
+        condition: "destination = ?2 AND key = ?3",
+        values: params![old, key],
+        owner: "destination",
+    };
+    moved.dead_letters += rerouting.move_rows(&rows, new)?;
 
     // A file whose records were all held is finished, and must not be sent again by a rerun.
-    let sql = "UPDATE checkpoints SET destination = ? WHERE destination = ? AND key = ?";
-    moved.checkpoints += transaction.execute(sql, (new, old, key))? as u64;
+    let update = "UPDATE checkpoints SET destination = ?1 WHERE destination = ?2 AND key = ?3";
+    moved.checkpoints += sql.execute(update, params![new, old, key])?;
     Ok(())
 }
 
-fn select_ids(
-    transaction: &Transaction<'_>,
-    sql: &str,
-    values: impl Params,
-) -> SqlResult<Vec<i64>> {
-    let mut statement = transaction.prepare(sql)?;
-    let ids = statement.query_map(values, |row| row.get(0))?;
-    Ok(ids.collect::<Result<_, _>>()?)
+/// Some rows of a table that has routes.
+struct Rows<'a> {
+    table: &'a str,
+    /// Its parameters are `values`, from `?2` on.
+    condition: &'a str,
+    values: &'a [Param<'a>],
+    /// The column that ties a row to its destination.
+    owner: &'a str,
 }
 
-/// Puts another exchange in the routes of some rows. A row that was damaged before still fails its
-/// checksum.
-fn reroute(
-    transaction: &Transaction<'_>,
-    table: &str,
-    ids: Vec<i64>,
-    exchange: &str,
-) -> SqlResult<()> {
-    // A message that goes straight to a queue keeps the default exchange.
-    let mut select = transaction.prepare(&format!(
-        "SELECT route, json_set(route, '$.exchange', ?1), checksum FROM {table}
-         WHERE id = ?2 AND iif(json_valid(route), NOT coalesce(route ->> 'direct', 0), 0)"
-    ))?;
-    let mut update = transaction.prepare(&format!(
-        "UPDATE {table} SET route = CAST(? AS TEXT), checksum = ? WHERE id = ?"
-    ))?;
-    for id in ids {
-        let mut rows = select.query((exchange, id))?;
-        let Some(row) = rows.next()? else { continue };
-        let old_route = checksum::bytes(row, 0)?;
-        let new_route = checksum::bytes(row, 1)?;
-        let change = checksum::of_route(old_route) ^ checksum::of_route(new_route);
-        let new_checksum = row.get::<_, Option<i64>>(2)?.map(|old| old ^ change);
-        update.execute((new_route, new_checksum, id))?;
+/// A row with what is to be written to it.
+struct Rerouted {
+    id: i64,
+    /// It is `None` if the route stays as it is.
+    route: Option<String>,
+    checksum: Option<i64>,
+}
+
+/// Puts another exchange in the routes of rows.
+struct Rerouting<'a> {
+    sql: Sql<'a>,
+    exchange: &'a str,
+    is_for_local_bus: bool,
+    routes: RouteReader,
+}
+
+impl Rerouting<'_> {
+    /// Gives the rows a new owner, and returns how many there were.
+    fn move_rows(&mut self, rows: &Rows<'_>, new_owner: i64) -> SqlResult<u64> {
+        let Rows {
+            table,
+            condition,
+            owner,
+            ..
+        } = rows;
+        let query = format!(
+            "SELECT id, route, checksum FROM {table} WHERE id > ?1 AND {condition} ORDER BY id"
+        );
+        let update = format!(
+            "UPDATE {table} SET {owner} = ?1, route = coalesce(?2, route), checksum = ?3
+             WHERE id = ?4"
+        );
+        let sql = self.sql;
+        let size = |row: &Rerouted| row.route.as_ref().map_or(0, String::len);
+        let mut after: i64 = 0;
+        let mut count = 0;
+        loop {
+            let values = [&params![after][..], rows.values].concat();
+            let page = sql.page(&query, &values, STEP, |row| self.reroute(row), size)?;
+            let Some(last) = page.last() else {
+                return Ok(count);
+            };
+            after = last.id;
+            count += page.len() as u64;
+            let mut batch = sql.batch(&update)?;
+            for row in &page {
+                batch.add(params![
+                    new_owner,
+                    row.route.as_deref(),
+                    row.checksum,
+                    row.id
+                ])?;
+            }
+            batch.finish()?;
+        }
     }
-    Ok(())
-}
 
-/// Counts every lane anew.
-fn recount(transaction: &Transaction<'_>) -> SqlResult<()> {
-    let sql = "UPDATE lanes SET (depth, bytes) =
-               (SELECT count(*), coalesce(sum(octet_length(route) + octet_length(body)), 0)
-                FROM outbox WHERE lane = lanes.id)";
-    Ok(transaction.execute_batch(sql)?)
+    /// A row that was damaged before still fails its checksum.
+    fn reroute(&mut self, row: &Row<'_>) -> SqlResult<Rerouted> {
+        let mut rerouted = Rerouted {
+            id: row.integer(0)?,
+            route: None,
+            checksum: row.optional_integer(2)?,
+        };
+        let old_json = row.bytes(1)?;
+        let json = str::from_utf8(old_json).ok();
+        let Some(route) = json.and_then(|json| self.routes.read(json).ok()) else {
+            return Ok(rerouted);
+        };
+        if route.made_up_id && !self.is_for_local_bus {
+            let refusal = error!(
+                Config,
+                "messages of the local bus name schema ids that no registry gave, so they cannot \
+                 go to a real broker; purge them, and publish their records again"
+            );
+            return Err(refusal.into());
+        }
+        // A message that goes straight to a queue keeps the default exchange.
+        if !route.direct {
+            let new_route = Route {
+                exchange: self.exchange.to_owned(),
+                ..Route::clone(&route)
+            };
+            let new_json = new_route.to_json();
+            let change = checksum::of_route(old_json) ^ checksum::of_route(new_json.as_bytes());
+            rerouted.checksum = rerouted.checksum.map(|old| old ^ change);
+            rerouted.route = Some(new_json);
+        }
+        Ok(rerouted)
+    }
 }

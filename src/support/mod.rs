@@ -4,6 +4,7 @@ pub(crate) mod backoff;
 pub(crate) mod files;
 pub(crate) mod message_id;
 pub(crate) mod names;
+pub(crate) mod runtime;
 pub(crate) mod secret;
 pub(crate) mod settings;
 pub(crate) mod sqlite;

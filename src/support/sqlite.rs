@@ -1,5 +1,6 @@
 //! A SQLite file in the state directory, shared safely by several processes.
 
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -35,7 +36,7 @@ struct OpenedFile {
     id: FileId,
 }
 
-/// The error of work on a connection, in which `?` takes both SQLite's errors and our own.
+/// The error of work on a connection, in which `?` takes both the database's errors and our own.
 ///
 /// It exists because a conversion from `rusqlite::Error` to [`Error`] would put rusqlite in the
 /// public API. [`Database::read`] and [`Database::write`] unwrap it.
@@ -49,8 +50,9 @@ impl SqlError {
         &self.0
     }
 
-    fn in_file(self, path: &Path) -> Error {
-        self.0.at(path.display())
+    /// The error, with the name of its database in front.
+    pub fn in_place(self, place: impl fmt::Display) -> Error {
+        self.0.at(place)
     }
 }
 
@@ -83,7 +85,8 @@ impl Database {
         };
         create_private(path).map_err(cannot_open)?;
         restrict(path);
-        let connection = connect(path, migrations).map_err(|cause| cause.in_file(path))?;
+        let connection =
+            connect(path, migrations).map_err(|cause| cause.in_place(path.display()))?;
 
         let absolute = std::path::absolute(path).map_err(cannot_open)?;
         let mut opened = Vec::new();
@@ -108,7 +111,7 @@ impl Database {
             .connection
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        work(&connection).map_err(|cause| cause.in_file(&self.0.path))
+        work(&connection).map_err(|cause| cause.in_place(self.0.path.display()))
     }
 
     /// Runs `work` in one transaction, which is on disk when this returns. It blocks.
@@ -208,7 +211,7 @@ pub(crate) fn check_file(path: &Path) -> Result<()> {
         connection.busy_timeout(BUSY_TIMEOUT)?;
         check_structure(&connection)
     };
-    check().map_err(|cause| cause.in_file(path))
+    check().map_err(|cause| cause.in_place(path.display()))
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -261,7 +264,7 @@ fn version(connection: &Connection) -> rusqlite::Result<usize> {
     })
 }
 
-fn check_version(found: usize, migrations: Migrations) -> Result<()> {
+pub(crate) fn check_version(found: usize, migrations: Migrations) -> Result<()> {
     let newest = migrations.len();
     if found > newest {
         return Err(error!(

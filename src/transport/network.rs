@@ -3,16 +3,15 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::runtime::Handle;
 use tokio_rustls::TlsConnector;
 
 use super::{Fault, FaultKind};
 use crate::config::Node;
 use crate::error::root_cause;
+use crate::support::runtime;
 use crate::support::tls::is_tls_refusal;
 
 /// A connection, with or without TLS.
@@ -20,31 +19,10 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-/// The runtime that serves every broker's socket and heartbeats. It has one thread, and lasts as
-/// long as the process.
-///
-/// On the application's runtime a busy task would hold up heartbeats, and lapin's thread would
-/// panic if that runtime ended first.
-pub(super) fn runtime() -> io::Result<Handle> {
-    static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
-    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(handle) = &*running {
-        return Ok(handle.clone());
-    }
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let handle = runtime.handle().clone();
-    let thread = std::thread::Builder::new().name("avropub-network".into());
-    thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    *running = Some(handle.clone());
-    Ok(handle)
-}
-
-/// Polls `work` in the caller's task, but makes the sockets that it opens belong to the network
-/// [`runtime`].
+/// Polls `work` in the caller's task, but makes the sockets that it opens belong to the runtime
+/// [for sockets](runtime::for_sockets).
 pub(super) async fn on_runtime<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let runtime = runtime()?;
+    let runtime = runtime::for_sockets()?;
     let mut work = pin!(work);
     poll_fn(|context| {
         let _entered = runtime.enter();

@@ -108,6 +108,7 @@ impl Sender {
                 is_connected: self.connection.link().is_some(),
                 is_behind_held: lane.held() > 0,
                 has_messages_in_flight: lane.has_messages_in_flight(),
+                can_hold: !self.storage.is_out_of_reach(),
             };
             let in_flight =
                 self.window

@@ -1,7 +1,6 @@
 //! The task that carries out the [`Sender`]'s actions on a real link and store. It makes no
 //! decisions of its own.
 
-use std::fs::File;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -16,7 +15,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::model::breaker::Breaker;
 use crate::publisher::Status;
-use crate::store::{HeldPage, Store};
+use crate::store::{HeldPage, Lock, Store};
 use crate::transport::{Attempt, Fault, Link, LinkState, Transport, Verdict};
 
 /// How many held messages of a lane are read at a time.
@@ -81,7 +80,7 @@ struct Driver {
     transport: Arc<dyn Transport>,
     link: LinkSlot,
     store: Store,
-    outbox_lock: Option<File>,
+    outbox_lock: Option<Lock>,
     gauge: DeadLetterGauge,
 }
 
@@ -90,6 +89,7 @@ impl Driver {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
             self.report_link_state();
+            self.report_lost_lock();
             match self.sender.next_action(Instant::now()) {
                 Action::Connect => {
                     self.link = LinkSlot::Connecting(Arc::clone(&self.transport).connect())
@@ -165,6 +165,12 @@ impl Driver {
             *reported = link.state();
             let changed = Event::LinkChanged(*reported);
             self.tell(changed);
+        }
+    }
+
+    fn report_lost_lock(&mut self) {
+        if self.outbox_lock.take_if(|lock| lock.is_lost()).is_some() {
+            self.tell(Event::LockLost);
         }
     }
 

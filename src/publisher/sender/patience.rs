@@ -42,6 +42,9 @@ pub(super) struct Outlook<'a> {
     /// The outbox has messages of this lane, and they go first.
     pub is_behind_held: bool,
     pub has_messages_in_flight: bool,
+    /// Without the store, to hold a message is to refuse it. A call then waits past its deadline
+    /// for a broker that is only slow.
+    pub can_hold: bool,
 }
 
 impl Outlook<'_> {
@@ -64,7 +67,7 @@ impl Outlook<'_> {
             (Patience::Run, Some(since)) => {
                 now.duration_since(since) >= GRACE || !self.expects_confirms_soon()
             }
-            (Patience::Call(Some(deadline)), _) if deadline <= now => true,
+            (Patience::Call(Some(deadline)), _) if deadline <= now && self.can_hold => true,
             (Patience::Call(_), _) => now.duration_since(accepted) >= self.call_timeout(),
         }
     }
@@ -120,6 +123,7 @@ mod tests {
             is_connected: true,
             is_behind_held: false,
             has_messages_in_flight: true,
+            can_hold: true,
         }
     }
 

@@ -103,6 +103,8 @@ pub(crate) enum Event {
     Held(Result<Holding>),
     /// The answer to [`Action::Load`]. It is `None` if another process has the outbox's lock.
     Loaded(Result<Option<HeldPage>>),
+    /// The outbox's lock is gone, so another process may be sending the held messages.
+    LockLost,
 }
 
 /// Something that the driver must do.

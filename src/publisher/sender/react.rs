@@ -46,6 +46,10 @@ impl Sender {
                 self.storage.forget_count();
             }
             Event::Loaded(result) => self.take_page(result, now),
+            Event::LockLost => {
+                self.lanes.unload();
+                self.storage.forget_count();
+            }
         }
         self.tally.report(&mut self.lanes, &self.events.labels);
         if self

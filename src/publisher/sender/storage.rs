@@ -55,6 +55,11 @@ impl Storage {
             .find_map(Health::trouble)
     }
 
+    /// Whether the store could not even be counted, so that holding a message would fail too.
+    pub fn is_out_of_reach(&self) -> bool {
+        !self.counting.is_good()
+    }
+
     /// While settled rows cannot be deleted, nothing more is sent from the outbox, as it would be
     /// sent again later.
     pub fn draining(&self, now: Instant) -> Draining {

@@ -27,6 +27,7 @@ use super::mend::{self, Frame};
 use super::returns::{ReturnReader, Returned};
 use crate::config::Node;
 use crate::limits;
+use crate::support::runtime;
 use crate::support::tls::is_tls_refusal;
 use crate::transport::network::{self, Duplex};
 
@@ -311,7 +312,7 @@ impl AsyncWrite for Socket {
 
 /// The network runtime in the form that lapin takes.
 pub(super) fn lapin_runtime() -> io::Result<Runtime<RuntimeParts<Tokio, SocketReactor>>> {
-    let tokio = Tokio::default().with_handle(network::runtime()?);
+    let tokio = Tokio::default().with_handle(runtime::for_sockets()?);
     Ok(Runtime::new(RuntimeParts::new(
         tokio.clone(),
         SocketReactor(tokio),

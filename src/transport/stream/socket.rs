@@ -17,6 +17,7 @@ use tokio_rustls::TlsConnector;
 use crate::config::Node;
 use crate::error::root_cause;
 use crate::limits;
+use crate::support::runtime;
 use crate::transport::{Fault, network};
 
 /// No reply to a publisher is nearly this large, so a larger size means another protocol.
@@ -54,7 +55,8 @@ impl Socket {
     /// Starts to connect. A failure to do so comes from [`poll_frame`](Self::poll_frame).
     pub fn open(node: &Node, tls: Option<&TlsConnector>) -> Result<Socket, Fault> {
         let address = node.address();
-        let runtime = network::runtime().map_err(|cause| network::unreachable(&address, cause))?;
+        let runtime =
+            runtime::for_sockets().map_err(|cause| network::unreachable(&address, cause))?;
         let (outgoing, to_write) = mpsc::unbounded_channel();
         let (replies, incoming) = mpsc::unbounded_channel();
         let is_established = Arc::new(AtomicBool::new(false));

@@ -1,0 +1,1 @@
+-- `postgres/v1.sql` has the same tables and columns as this format.

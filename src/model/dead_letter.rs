@@ -165,7 +165,8 @@ impl From<CauseKind> for Cause {
 pub struct DeadLetter {
     /// Its number in the store, or 0 if it is not stored.
     pub id: i64,
-    /// The id of the message that it is or would have been.
+    /// The id of the message that it is or would have been, as consumers see it. Several letters
+    /// may have one id.
     pub message_id: MessageId,
     /// The schema key; for a message that was received, the queue.
     pub key: String,
@@ -183,6 +184,8 @@ pub struct DeadLetter {
     pub destination: String,
     /// When it last failed, in microseconds since 1970.
     pub(crate) time: i64,
+    /// The id that was drawn for it, by which the store and a retry know it.
+    pub(crate) drawn_id: MessageId,
     pub(crate) payload: Payload,
 }
 
@@ -192,6 +195,20 @@ pub(crate) enum Payload {
     /// The text of a record that never became a message, and how it was read.
     Record(Vec<u8>, Arc<FirstRun>),
     Message(Message),
+}
+
+impl Payload {
+    /// The id that consumers see, or would have seen, on the message with this drawn id.
+    pub fn message_id(&self, drawn_id: MessageId) -> MessageId {
+        let own_id = match self {
+            Payload::Record(_, first_run) => &first_run.part.message_id,
+            Payload::Message(message) => &message.route.foreign_id,
+        };
+        own_id
+            .as_deref()
+            .and_then(MessageId::parse)
+            .unwrap_or(drawn_id)
+    }
 }
 
 /// How a record was read, so that a retry reads it the same way. It is stored as JSON.
@@ -209,7 +226,7 @@ pub(crate) struct FirstRun {
 
 impl DeadLetter {
     pub(crate) fn new(
-        message_id: MessageId,
+        drawn_id: MessageId,
         key: &str,
         stage: Stage,
         error: String,
@@ -217,7 +234,8 @@ impl DeadLetter {
     ) -> DeadLetter {
         DeadLetter {
             id: 0,
-            message_id,
+            message_id: payload.message_id(drawn_id),
+            drawn_id,
             key: key.to_owned(),
             stage,
             cause: stage.usual_cause().into(),

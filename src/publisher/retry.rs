@@ -196,7 +196,7 @@ impl<'a> Retry<'a> {
         let first_run = &encoder.first_run;
         let mut parts = encoder
             .records
-            .encode_again(&text, first_run, letter.message_id);
+            .encode_again(&text, first_run, letter.drawn_id);
         for part in &mut parts {
             add_call_properties(part, &first_run.call);
             if let Encoded::Invalid(again) = part {

@@ -238,7 +238,7 @@ fn insert_one(batch: &mut dyn Batch, letter: &DeadLetter, destination: i64) -> S
         Payload::Message(message) => &message.body,
     };
     let content = Content {
-        message_id: letter.message_id,
+        message_id: letter.drawn_id,
         key: letter.key.as_bytes(),
         first_run: first_run.as_deref().unwrap_or_default().as_bytes(),
         route: route.as_deref().unwrap_or_default().as_bytes(),
@@ -247,7 +247,7 @@ fn insert_one(batch: &mut dyn Batch, letter: &DeadLetter, destination: i64) -> S
     };
     batch.add(params![
         destination,
-        &letter.message_id,
+        &letter.drawn_id,
         &letter.key,
         letter.stage.name(),
         letter.cause.kind.name(),
@@ -319,7 +319,8 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<
     };
     Ok(DeadLetter {
         id: row.integer("id")?,
-        message_id: content.message_id,
+        message_id: payload.message_id(content.message_id),
+        drawn_id: content.message_id,
         key: String::from_utf8_lossy(content.key).into_owned(),
         stage: stage.unwrap_or(Stage::Read),
         cause,

@@ -153,7 +153,7 @@ pub(super) fn remove_confirmed(
     settled: &[i64],
     letters: &[DeadLetter],
 ) -> SqlResult<()> {
-    let dead: HashSet<MessageId> = letters.iter().map(|letter| letter.message_id).collect();
+    let dead: HashSet<MessageId> = letters.iter().map(|letter| letter.drawn_id).collect();
     let query = "SELECT id, message_id FROM outbox WHERE id IN ?1";
     let mut confirmed = Vec::new();
     sql.all(query, params![settled], |row| {

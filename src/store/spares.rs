@@ -35,7 +35,7 @@ impl Store {
             let mut stored = stored_ids(sql, &letters)?;
             let new = letters
                 .iter()
-                .filter(|letter| stored.insert(letter.message_id));
+                .filter(|letter| stored.insert(letter.drawn_id));
             dead_letters::insert(sql, inner, new)
         })
         .await?;
@@ -91,7 +91,7 @@ fn stored_ids(sql: Sql<'_>, letters: &[DeadLetter]) -> SqlResult<HashSet<Message
         );
         let mut ids = Vec::new();
         for letter in some {
-            ids.push((&letter.message_id).into_param());
+            ids.push((&letter.drawn_id).into_param());
         }
         let found = sql.all(&query, &ids, |row| row.message_id(0))?;
         stored.extend(found.into_iter().flatten());

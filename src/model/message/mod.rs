@@ -162,10 +162,13 @@ impl Message {
     }
 }
 
-/// Caches a value that is computed from a route. Only the last route's value is kept, because the
-/// next message usually has the same route.
+/// Caches a value that is computed from a route. Most messages have the route of the one before,
+/// or one of the few that the keys of a mixed stream have.
 pub(crate) struct PerRoute<T> {
-    last: Option<Computed<T>>,
+    /// For routes that several messages had.
+    shared: Vec<Computed<T>>,
+    /// For the last route that was one message's own.
+    own: Option<Computed<T>>,
 }
 
 struct Computed<T> {
@@ -175,23 +178,38 @@ struct Computed<T> {
 
 impl<T> Default for PerRoute<T> {
     fn default() -> Self {
-        PerRoute { last: None }
+        PerRoute {
+            shared: Vec::new(),
+            own: None,
+        }
     }
 }
 
 impl<T> PerRoute<T> {
+    const MOST_SHARED: usize = 8;
+
     #[inline]
     pub fn get(&mut self, route: &Arc<Route>, compute: impl FnOnce(&Route) -> T) -> &T {
-        if let Some(last) = &self.last
-            && !Arc::ptr_eq(&last.route, route)
-        {
-            self.last = None;
+        let is_for_it = |known: &Computed<T>| Arc::ptr_eq(&known.route, route);
+        if let Some(position) = self.shared.iter().rposition(is_for_it) {
+            return &self.shared[position].value;
         }
-        let computed = self.last.get_or_insert_with(|| Computed {
+        if let Some(known) = self.own.take().filter(is_for_it) {
+            return &self.own.insert(known).value;
+        }
+        let is_own = Arc::strong_count(route) == 1;
+        let computed = Computed {
             route: Arc::clone(route),
             value: compute(route),
-        });
-        &computed.value
+        };
+        if is_own {
+            return &self.own.insert(computed).value;
+        }
+        if self.shared.len() == Self::MOST_SHARED {
+            self.shared.remove(0);
+        }
+        self.shared.push(computed);
+        &self.shared[self.shared.len() - 1].value
     }
 }
 

@@ -64,7 +64,8 @@ pub async fn run(
         valid: tally.encoded,
         preview,
     });
-    let destination = config.destination(Some(key));
+    let destination = encoder.destination(key);
     let suffix = format!("; dry run, so nothing was sent to {destination}");
+    json.destination = Some(destination);
     Ok(tally.report(config, &suffix))
 }

@@ -55,29 +55,32 @@ async fn publish(global: &Global, key: &str, options: &Options, json: &mut JsonS
     let sent = match send(&config, key, options).await {
         Ok(sent) => sent,
         // A run that could not start has a summary too.
-        Err(Failure::Library(cause)) => Sent::nothing(cause),
+        Err(Failure::Library(cause)) => Sent::nothing(cause, config.destination(Some(key))),
         Err(failure) => return Err(failure),
     };
     json.counts = sent.summary.counts;
     if let Some(cause) = &sent.summary.stop {
         logging::error(cause);
     }
-    logging::say(describe(&config, key, &sent.summary));
+    logging::say(describe(&config, &sent.destination, &sent.summary));
+    json.destination = Some(sent.destination.clone());
     Ok(sent.exit())
 }
 
 struct Sent {
     summary: Summary,
+    destination: String,
     /// Messages that earlier commands held, and that became dead letters during this one.
     dead_from_outbox: u64,
 }
 
 impl Sent {
-    fn nothing(cause: avropub::Error) -> Sent {
+    fn nothing(cause: avropub::Error, destination: String) -> Sent {
         let mut summary = Summary::default();
         summary.stop = Some(cause);
         Sent {
             summary,
+            destination,
             dead_from_outbox: 0,
         }
     }
@@ -117,16 +120,17 @@ async fn send(config: &Config, key: &str, options: &Options) -> Result<Sent, Fai
     report_outbox(&publisher, summary.counts);
     Ok(Sent {
         summary,
+        destination: publisher.encoder().destination(key),
         dead_from_outbox: publisher.status().dead_from_outbox,
     })
 }
 
-fn describe(config: &Config, key: &str, summary: &Summary) -> String {
+fn describe(config: &Config, destination: &str, summary: &Summary) -> String {
     const HOW_TO_SEND: &str = "The next run or `avropub outbox flush` sends them";
 
     let mut text = summary.counts.to_string();
     text += &passed_over_note(summary.lines_passed_over);
-    text += &format!("; destination: {}", config.destination(Some(key)));
+    text += &format!("; destination: {destination}");
     text += &zone_note(config, summary.zone_applied);
     if summary.resumed_after > 0 {
         text += &format!("; resumed after {} records", summary.resumed_after);

@@ -74,6 +74,12 @@ impl Encoder {
         self.0.passed_over(key)
     }
 
+    /// Describes where the messages of a schema key go, as [`Config::destination`] does. For a
+    /// route it names the destination of every key that the route leads to.
+    pub fn destination(&self, key: &str) -> String {
+        self.0.destination(key)
+    }
+
     /// Encodes one record. It is an error if `each` or `route` gives it several parts, which
     /// [`encode_parts`](Encoder::encode_parts) returns.
     pub async fn encode<T: Serialize + ?Sized>(&self, key: &str, record: &T) -> Result<Encoded> {

@@ -3,7 +3,7 @@
 //! Every key that a route can give is written in it. So all of them are resolved before a record
 //! is read, and a record's content can never pick a key that the route does not name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::builders::Builders;
@@ -201,6 +201,19 @@ impl Resolver {
             ));
         }
         Ok(builders)
+    }
+
+    /// Describes where a key's messages go. A route's may go to several places.
+    pub fn destination(&self, key: &str) -> String {
+        let mut keys = vec![key];
+        if let Ok(Some(route)) = self.route(key, None)
+            && let Ok(reached) = self.reach(route)
+        {
+            keys = reached.builders.into_keys().collect();
+        }
+        let described = keys.iter().map(|key| self.config.destination(Some(key)));
+        let distinct: BTreeSet<String> = described.collect();
+        Vec::from_iter(distinct).join(" and ")
     }
 
     /// The key's entry in the pipelines, if that is a route.

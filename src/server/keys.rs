@@ -81,7 +81,7 @@ impl Keys {
         let mut by_name = BTreeMap::new();
         for name in resolver.key_names() {
             let key = Key {
-                destination: resolver.config.destination(Some(name)),
+                destination: resolver.destination(name),
                 last_found: Mutex::new(KeyState::loading()),
             };
             by_name.insert(name.to_owned(), key);

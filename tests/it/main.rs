@@ -6,6 +6,7 @@ mod calls;
 mod configuration;
 mod connections;
 mod dead_letters;
+mod fanout;
 mod faults;
 mod interop;
 mod layers;

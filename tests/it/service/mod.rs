@@ -9,6 +9,7 @@ mod guard;
 mod idempotency;
 mod mounted;
 mod outage;
+mod parts;
 mod publish;
 mod state;
 mod status;

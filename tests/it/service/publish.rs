@@ -117,8 +117,9 @@ fn a_body_that_cannot_be_read_to_its_end_publishes_none_of_its_records() {
         .with("Content-Type", "text/csv")
         .gives(400)
         .says("aliquot_uuid");
+    let broken_after_a_bad_record = format!("[{}, {{", negative(0));
     service
-        .post(PUBLISH, json_lines((0..200).map(negative)))
+        .post(PUBLISH, broken_after_a_bad_record)
         .gives(400)
         .says("line 1: field volume");
     assert_eq!(arrived(&project).len(), 0);

@@ -88,7 +88,15 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
     let service = Service::start(&project);
     let authorization = format!("Bearer {TOKEN}");
     // With a key that it makes up, a call would seldom get as far as the readers.
-    project.write("schemathesis.toml", "[parameters]\n\"path.key\" = \"k\"\n");
+    // Many of those calls are dry runs or have a bad query, so that route gets more of them.
+    let settings = r#"
+        [parameters]
+        "path.key" = "k"
+        [[operations]]
+        include-path = "/v1/publish/{key}"
+        generation.max-examples = 300
+    "#;
+    project.write("schemathesis.toml", settings);
     let checks = "not_a_server_error,status_code_conformance,\
                   content_type_conformance,response_schema_conformance";
     let mut fuzzer = Command::new(tool("bin/schemathesis"));

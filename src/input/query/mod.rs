@@ -5,9 +5,9 @@
 //! reader is a few chunks behind, and TCP then makes the server wait.
 
 #[cfg(feature = "mysql")]
-mod mariadb_json;
-#[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "mysql")]
+mod mysql_origins;
 #[cfg(feature = "mysql")]
 mod mysql_values;
 #[cfg(feature = "postgres")]

@@ -3,7 +3,7 @@
 use mysql_async::prelude::Queryable;
 use mysql_async::{Column, Conn};
 
-use super::mariadb_json;
+use super::mysql_origins::{Origin, origins};
 use super::mysql_values::Kind;
 use super::supply::{Supply, check_statement, readable};
 use crate::database::{DatabaseFault, DatabaseUrl, mysql};
@@ -22,19 +22,14 @@ pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply) -> Resul
     let columns = statement.columns();
     check_statement(columns.len(), statement.num_params().into())?;
     let names: Vec<String> = columns.iter().map(|one| one.name_str().into()).collect();
-    kinds_of(&names, &columns)?;
-    let text_kinds = mariadb_json::text_kinds(&mut connection, &columns).await?;
+    let origins = origins(&mut connection, &columns).await?;
+    kinds_of(&names, &columns, &origins)?;
     supply.announce(names.clone()).await?;
 
     let rows = connection.exec_iter(&statement, ()).await;
     let mut rows = rows.map_err(DatabaseFault::from)?;
     // The server may settle on a column's type only when it runs the statement.
-    let mut kinds = kinds_of(&names, rows.columns_ref())?;
-    for (kind, text_kind) in kinds.iter_mut().zip(text_kinds) {
-        if *kind == Kind::Text {
-            *kind = text_kind;
-        }
-    }
+    let kinds = kinds_of(&names, rows.columns_ref(), &origins)?;
     // The rows end only on the server's word. A connection that closes first is an error.
     while let Some(row) = rows.next().await.map_err(DatabaseFault::from)? {
         supply.add_row(|out| {
@@ -65,11 +60,15 @@ async fn begin(connection: &mut Conn) -> Result<(), DatabaseFault> {
     Ok(())
 }
 
-fn kinds_of(names: &[String], columns: &[Column]) -> Result<Vec<Kind>> {
+fn kinds_of(names: &[String], columns: &[Column], origins: &[Origin]) -> Result<Vec<Kind>> {
     if columns.len() != names.len() {
         return Err(error!(Database, "its columns changed before it was run"));
     }
-    readable(names, columns.iter().map(Kind::of))
+    let pairs = columns.iter().zip(origins);
+    readable(
+        names,
+        pairs.map(|(column, origin)| Kind::of(column, *origin)),
+    )
 }
 
 /// Every row has come, so a failure here loses nothing.

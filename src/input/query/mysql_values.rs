@@ -4,6 +4,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::{Column, Value};
 use serde::de::IgnoredAny;
 
+use super::mysql_origins::Origin;
 use super::supply::{Unreadable, identifier};
 use crate::input::typed::RowWriter;
 use crate::value::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
@@ -33,7 +34,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn of(column: &Column) -> Result<Kind, Unreadable> {
+    pub fn of(column: &Column, origin: Origin) -> Result<Kind, Unreadable> {
         use ColumnType::*;
         let unreadable = |type_name: &str, cast: &str| Unreadable {
             type_name: type_name.to_owned(),
@@ -44,11 +45,13 @@ impl Kind {
             | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR | MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE
             | MYSQL_TYPE_TIME | MYSQL_TYPE_NULL => Kind::Plain,
             MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => Kind::Decimal,
-            // The servers send some expressions of this type as bits, and others as digits.
-            MYSQL_TYPE_BIT if column.org_table_ref().is_empty() => {
-                return Err(unreadable("BIT in an expression", "CAST({} AS UNSIGNED)"));
+            MYSQL_TYPE_BIT if origin == Origin::Table => Kind::Bit,
+            MYSQL_TYPE_BIT => {
+                return Err(unreadable(
+                    "BIT, from outside a table",
+                    "CAST({} AS UNSIGNED)",
+                ));
             }
-            MYSQL_TYPE_BIT => Kind::Bit,
             MYSQL_TYPE_JSON => Kind::Json,
             MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => Kind::Date,
             MYSQL_TYPE_DATETIME => Kind::Datetime,
@@ -61,20 +64,24 @@ impl Kind {
             | MYSQL_TYPE_TINY_BLOB
             | MYSQL_TYPE_BLOB
             | MYSQL_TYPE_MEDIUM_BLOB
-            | MYSQL_TYPE_LONG_BLOB => Kind::of_string(column),
+            | MYSQL_TYPE_LONG_BLOB => Kind::of_string(column, origin),
             MYSQL_TYPE_GEOMETRY => return Err(unreadable("GEOMETRY", "ST_AsText({})")),
             MYSQL_TYPE_VECTOR => return Err(unreadable("VECTOR", "VECTOR_TO_STRING({})")),
             other => return Err(unreadable(&format!("{other:?}"), "CAST({} AS CHAR)")),
         })
     }
 
-    fn of_string(column: &Column) -> Kind {
+    fn of_string(column: &Column, origin: Origin) -> Kind {
         if column.character_set() == BINARY_CHARSET {
             Kind::Bytes
         } else if column.flags().contains(ColumnFlags::SET_FLAG) {
             Kind::Set
         } else {
-            Kind::Text
+            match origin {
+                Origin::TableJson => Kind::Json,
+                Origin::Unknown { is_mariadb: true } => Kind::TextOrJson,
+                Origin::Table | Origin::Unknown { .. } => Kind::Text,
+            }
         }
     }
 
@@ -91,7 +98,7 @@ impl Kind {
                 let Some(days) = Moment::day_of(year.into(), month.into(), day.into()) else {
                     return out.damaged(&format!(
                         "the date {year:04}-{month:02}-{day:02} does not exist; \
-                         to get null for a zero date, select NULLIF(x, 0)"
+                         to get null for a zero date, select IF(x = 0, NULL, x)"
                     ));
                 };
                 let time = nanos(hour.into(), minute, second, micros);

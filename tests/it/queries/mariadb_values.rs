@@ -77,7 +77,10 @@ fn numbers_keep_every_digit() {
             ("YEAR", "2026", "int", "2026"),
         ],
     );
+    database.sql("CREATE VIEW seen AS SELECT COALESCE(c0, c0) AS v FROM t");
     for sql in [
+        "SELECT v FROM seen",
+        "SELECT v FROM (SELECT COALESCE(c0, c0) AS v FROM t) AS t",
         "SELECT MAX(c0) AS v FROM t",
         "SELECT COALESCE(c0, c0) AS v FROM t",
         "SELECT (SELECT c0 FROM t) AS v",
@@ -172,7 +175,8 @@ fn a_timestamp_is_an_instant_and_a_datetime_is_a_wall_clock() {
         ],
     );
     let nullable = format!(r#"["null", {LONG_TIMESTAMP}]"#);
-    let sql = "SELECT NULLIF(c0, 0) AS v FROM t UNION ALL SELECT NULLIF(c1, 0) FROM t";
+    let sql =
+        "SELECT IF(c0 = 0, NULL, c0) AS v FROM t UNION ALL SELECT IF(c1 = 0, NULL, c1) FROM t";
     column_gives(
         &database,
         &nullable,

@@ -128,7 +128,7 @@ impl Command {
     /// A service's log is searched later, and a file and a line mean little there.
     fn text_fields(&self) -> TextFields {
         match self {
-            Command::Work(_) => TextFields::KeyAndId,
+            Command::Work(_) | Command::Relay(_) => TextFields::KeyAndId,
             #[cfg(feature = "server")]
             Command::Serve(_) => TextFields::KeyAndId,
             _ => TextFields::None,

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
-use avropub::Publisher;
+use avropub::{Publisher, relay};
 use tokio::task::JoinHandle;
 
 use super::exit::Failure;
@@ -46,6 +46,12 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// Has `/v1/status` report on a relay.
+    pub fn with_relay(mut self, monitor: relay::Monitor) -> Prepared {
+        self.probes = self.probes.map(|planned| planned.with_relay(monitor));
+        self
+    }
+
     /// `ready` decides on `/readyz`. That needs no token, so its error must name no setting's value.
     pub async fn start(
         self,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use avropub::config::parse_duration;
 use avropub::model::Counts;
-use avropub::relay::Relayed;
+use avropub::relay::{Monitor, Relayed, Role};
 use avropub::{ErrorKind, Publisher, Relay};
 use serde::Serialize;
 use serde_json::json;
@@ -12,6 +12,7 @@ use serde_json::json;
 use super::exit::{Ended, Exit, Failure};
 use super::global::Global;
 use super::logging::say;
+use super::operations::Listen;
 use super::sending::{Sending, report_outbox};
 use super::{signals, terminal};
 
@@ -21,10 +22,12 @@ pub struct Options {
     #[arg(long, value_name = "IDLE", value_parser = parse_duration)]
     timeout: Option<Duration>,
     /// Print the statements that create the table, and connect to nothing
-    #[arg(long, conflicts_with = "timeout")]
+    #[arg(long, conflicts_with_all = ["timeout", "listen"])]
     sql: bool,
     #[command(flatten)]
     sending: Sending,
+    #[command(flatten)]
+    operations: Listen,
 }
 
 /// What `--json` prints.
@@ -49,6 +52,7 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         return Ok(Exit::Fine);
     }
     let stop = signals::stop()?;
+    let prepared = options.operations.prepare()?;
     let publisher = options.sending.open(config).await?;
     let mut relay = Relay::open(&publisher).await?;
     if let Some(idle) = options.timeout {
@@ -60,7 +64,13 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     {
         return Err(cause.into());
     }
+    let monitor = relay.monitor();
+    let prepared = prepared.with_relay(relay.monitor());
+    let running = prepared
+        .start(&publisher, move || check_ready(&monitor))
+        .await?;
     let relayed = relay.run(stop).await;
+    running.stop().await;
     report_rows_left(&relayed, &publisher);
     publisher.close().await?;
 
@@ -80,6 +90,15 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         terminal::print_json(&summary)?;
     }
     Ok(exit)
+}
+
+/// A standby is ready too, or a rolling update would never replace the active relay.
+fn check_ready(monitor: &Monitor) -> Result<(), String> {
+    match monitor.status().role {
+        Role::Connecting => Err("the relay cannot use the database; /v1/status says why".into()),
+        Role::Stopped => Err("the relay has stopped".into()),
+        _ => Ok(()),
+    }
 }
 
 /// Rows that stay in the table count as held. After a signal they are no failure.

@@ -10,6 +10,7 @@ use super::exit::{Ended, Exit};
 use super::global::Global;
 use super::logging::say;
 use super::operations::resolve;
+use super::relay::report_rows_left;
 use super::sending::report_outbox;
 use super::signals::{self, Hangups};
 use super::{probes, terminal};
@@ -21,6 +22,9 @@ pub struct Options {
     #[arg(long, value_name = "[HOST:]PORT", default_value = "127.0.0.1:8420")]
     #[arg(value_parser = resolve)]
     listen: SocketAddr,
+    /// Also publish the rows of the outbox table, as `relay` does
+    #[arg(long)]
+    relay: bool,
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
@@ -29,6 +33,11 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     let hangups = Hangups::listen()?;
     let with_metrics = probes::options_with_metrics()?;
     let server = Standalone::open(config, options.listen, with_metrics).await?;
+
+    let mut relay = None;
+    if options.relay {
+        relay = Some(server.open_relay().await?);
+    }
 
     let publisher = server.publisher().clone();
     hangups.reload(&publisher);
@@ -42,8 +51,20 @@ pub async fn run(global: &Global, options: Options) -> Ended {
         terminal::print_json(&json!({"url": url, "destination": destination}))?;
     }
 
-    let counts = server.run(stop).await?;
-    report_outbox(&publisher, counts);
+    // The relay ends first, because the server closes the publisher.
+    let mut own = Counts::default();
+    let until = async {
+        let Some(relay) = relay else {
+            return stop.await;
+        };
+        let ended = relay.run(stop).await;
+        report_rows_left(&ended, &publisher);
+        say(format_args!("relayed {}", ended.status.counts));
+        own += ended.status.counts;
+    };
+    let counts = server.run(until).await?;
+    own += counts;
+    report_outbox(&publisher, own);
     say(format_args!("{counts}; destination: {destination}"));
     Ok(Exit::Fine)
 }

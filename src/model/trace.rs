@@ -62,7 +62,6 @@ impl TraceContext {
 }
 
 /// Removes the trace headers that must not be passed on.
-#[allow(dead_code)]
 pub(crate) fn keep_valid(headers: &mut Headers) {
     match TraceContext::of(headers) {
         Some(context) => context.write_to(headers),

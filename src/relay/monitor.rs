@@ -214,7 +214,8 @@ impl Monitor {
             if let Some(reason) = reason
                 && !known.is_some_and(|known| known.contains_key(key))
             {
-                tracing::warn!("the rows of {} stay in the table: {reason}", excerpt(key));
+                let key = excerpt(key);
+                tracing::warn!(key, "the rows of {key} stay in the table: {reason}");
             }
         }
     }

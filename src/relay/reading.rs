@@ -148,7 +148,8 @@ impl<'a> Reading<'a> {
                 Err(Halt::Database(fault)) => return Err(fault),
                 Err(Halt::Key(problem)) => {
                     if reported.as_ref() != Some(&problem) {
-                        tracing::warn!("the rows of {} stay in the table: {problem}", key.name);
+                        let key = &key.name;
+                        tracing::warn!(key, "the rows of {key} stay in the table: {problem}");
                         reported = Some(problem.clone());
                     }
                     let hand = self.work.hand();

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::relay;
+
 pub(super) type RenderMetrics = Arc<dyn Fn() -> String + Send + Sync>;
 pub(super) type CheckReady = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
 
@@ -11,6 +13,7 @@ pub(super) type CheckReady = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
 pub struct Options {
     pub(super) render_metrics: Option<RenderMetrics>,
     pub(super) check_ready: Option<CheckReady>,
+    pub(super) relay: Option<relay::Monitor>,
     pub(super) allows_no_token: bool,
 }
 
@@ -37,6 +40,13 @@ impl Options {
         self
     }
 
+    /// Has `/v1/status` report on a relay that the application runs.
+    #[must_use]
+    pub fn relay(mut self, monitor: relay::Monitor) -> Options {
+        self.relay = Some(monitor);
+        self
+    }
+
     /// Lets a mounted server start without `server.token`.
     ///
     /// Use it only if the application authenticates callers itself, or listens on loopback alone.
@@ -54,6 +64,7 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("metrics", &self.render_metrics.is_some())
             .field("ready_when", &self.check_ready.is_some())
+            .field("relay", &self.relay.is_some())
             .field("allow_no_token", &self.allows_no_token)
             .finish()
     }

@@ -18,6 +18,7 @@ use crate::config::ServerSettings;
 use crate::error::{Error, Result};
 use crate::model::outcome::Counts;
 use crate::publisher::{Publisher, Status};
+use crate::relay;
 
 pub struct Service {
     pub publisher: Publisher,
@@ -25,6 +26,8 @@ pub struct Service {
     pub calls: Calls,
     pub render_metrics: Option<RenderMetrics>,
     pub check_ready: Option<CheckReady>,
+    /// The relay that runs beside it, if one does.
+    pub relay: Mutex<Option<relay::Monitor>>,
     /// `None` when the config is not enabled, because nothing is accepted then.
     pub idempotency: Option<Idempotency>,
     /// Held during a retry or a purge, so that two clicks do not send a dead letter twice.
@@ -50,6 +53,7 @@ impl Service {
             calls: Calls::default(),
             render_metrics: options.render_metrics,
             check_ready: options.check_ready,
+            relay: Mutex::new(options.relay),
             idempotency,
             changing_dead_letters: tokio::sync::Mutex::default(),
             clock: Clock::start(),

@@ -7,11 +7,12 @@ use tokio::net::TcpListener;
 use super::connections::{self, Routers};
 use super::lifecycle::Server;
 use super::options::Options;
-use super::routes;
+use super::{lock, routes};
 use crate::config::Config;
 use crate::error::Result;
 use crate::model::outcome::Counts;
 use crate::publisher::Publisher;
+use crate::relay::Relay;
 
 /// The HTTP service on its own port, with its own publisher. This is what `avropub serve` runs.
 ///
@@ -59,6 +60,14 @@ impl Standalone {
     /// Its publisher, which [`run`](Standalone::run) closes at the end.
     pub fn publisher(&self) -> &Publisher {
         &self.server.service.publisher
+    }
+
+    /// Opens a relay on its publisher, and has `/v1/status` report on it. The caller runs the
+    /// relay, and should let it end before the server does.
+    pub async fn open_relay(&self) -> Result<Relay> {
+        let relay = Relay::open(self.publisher()).await?;
+        *lock(&self.server.service.relay) = Some(relay.monitor());
+        Ok(relay)
     }
 
     /// Serves until `stop` completes, answers the calls that are under way, and closes the

@@ -16,6 +16,7 @@ use super::chart::{Sample, Totals};
 use super::clock::date_text;
 use super::keys::{KeyState, ProblemKind};
 use super::loaded::Loaded;
+use super::lock;
 use super::refusal::Refusal;
 use super::reload::Reload;
 use super::service::Service;
@@ -23,6 +24,7 @@ use super::storing::Obstacle;
 use crate::config::{Permission, Version};
 use crate::model::breaker::Circuit;
 use crate::publisher::{self, KeyTrouble, TroubleKind};
+use crate::relay;
 use crate::store::Filter;
 use crate::value::Moment;
 
@@ -86,6 +88,11 @@ pub struct Status {
     usable_keys: usize,
     schema_keys: Vec<SchemaKey>,
     reload: Reload,
+    /// Only with a relay: its `role` (`active`, `standby`, `connecting` or `disabled`), `trouble`,
+    /// `table`, `backlog`, `oldest_age_seconds`, `waiting_for_config`, `keys` and `counts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    relay: Option<relay::Status>,
     /// What the caller's token may do: `publish`, `read` and `operate`.
     #[schema(value_type = Vec<String>)]
     may: Vec<Permission>,
@@ -195,6 +202,7 @@ pub async fn status(
         usable_keys: usable_keys.count(),
         schema_keys,
         reload: reload.into(),
+        relay: lock(&service.relay).as_ref().map(relay::Monitor::status),
         may: caller.may().to_vec(),
         chart: parameters.chart.then(|| service.chart.samples()),
     }))

@@ -21,6 +21,8 @@ mod queries;
 mod receiving;
 mod records;
 mod registry;
+#[cfg(all(feature = "postgres", feature = "mysql", feature = "server"))]
+mod relay;
 mod resending;
 mod resume;
 mod scenarios;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use avropub::Publisher;
+use avropub::{Publisher, relay};
 
 use crate::cli::exit::Failure;
 
@@ -14,6 +14,10 @@ impl Planned {
     pub fn at(_: SocketAddr) -> Result<Planned, Failure> {
         let reason = "--listen needs a build with the feature `server`";
         Err(Failure::Other(reason.to_owned()))
+    }
+
+    pub fn with_relay(self, _: relay::Monitor) -> Planned {
+        match self {}
     }
 
     pub async fn serve(

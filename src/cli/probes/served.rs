@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use avropub::Publisher;
 use avropub::server::{Monitor, Options};
+use avropub::{Publisher, relay};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -51,6 +51,11 @@ impl Planned {
             address,
             options: options_with_metrics()?,
         })
+    }
+
+    pub fn with_relay(mut self, monitor: relay::Monitor) -> Planned {
+        self.options = self.options.relay(monitor);
+        self
     }
 
     pub async fn serve(

@@ -2,7 +2,7 @@
 
 mod bounds;
 mod callers;
-mod client;
+pub mod client;
 mod configuration;
 mod dead_letters;
 mod guard;

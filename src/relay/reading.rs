@@ -15,12 +15,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Mutex, Notify};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::hand::{Hand, Sent};
-use super::row::{Row, Sizes};
+use super::row::{Row, RowKey, Sizes};
 use super::session::{Answer, Session};
 use super::work::{Submitted, Work};
 use crate::database::DatabaseFault;
@@ -38,6 +40,8 @@ const LONGEST_LIST: usize = 256_000;
 const PAGE_ROWS: usize = 500;
 /// How many bytes of large rows one statement reads, unless one row alone has more.
 const LARGE_ROW_BYTES: usize = limits::MIB;
+/// A row of up to this size is encoded on the relay's own thread.
+const QUICK_ROW_BYTES: usize = 32 * 1024;
 /// How long a key whose rows cannot be sent is left alone.
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -48,11 +52,7 @@ pub(super) async fn publish_rows(work: &Work<'_>, new_rows: &Notify) -> Answer<I
         // Rows that are still in hand would otherwise be passed over, and lose their place.
         work.wait_until(Hand::is_empty).await;
         let reading = Reading::start(work).await?;
-        let readers = (0..reading.keys.len()).map(|key| reading.serve_key(key));
-        tokio::select! {
-            Err(fault) = try_join_all(readers) => return Err(fault),
-            watched = reading.watch_until_reload(new_rows) => watched?,
-        }
+        reading.until_reload(new_rows).await?;
         // What is stuck is then withdrawn, to be encoded anew. The reload may be its cure.
         work.wait_for_outcomes().await;
     }
@@ -110,6 +110,15 @@ impl<'a> Reading<'a> {
         })
     }
 
+    async fn until_reload(&self, new_rows: &Notify) -> Answer<()> {
+        let keys = 0..self.keys.len();
+        let mut readers: FuturesUnordered<_> = keys.map(|key| self.serve_key(key)).collect();
+        tokio::select! {
+            Some(Err(fault)) = readers.next() => Err(fault),
+            watched = self.watch_until_reload(new_rows) => watched,
+        }
+    }
+
     /// Wakes the readers of the keys that have rows, at each notification and at each poll.
     async fn watch_until_reload(&self, new_rows: &Notify) -> Answer<()> {
         let table = self.work.table;
@@ -137,7 +146,7 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    async fn serve_key(&self, index: usize) -> Answer<()> {
+    async fn serve_key(&self, index: usize) -> Answer<Infallible> {
         let key = &self.keys[index];
         let mut reported = None;
         loop {
@@ -209,10 +218,26 @@ impl<'a> Reading<'a> {
             self.wait_for_room(key).await;
             for row in self.next_whole_rows(key, &mut rows).await? {
                 self.wait_for_room(key).await;
-                self.submit(key, row, &mut encoder);
+                let row_key = row.key.clone();
+                let parts = if row.size() <= QUICK_ROW_BYTES {
+                    row.encode(&mut encoder, &self.work.table.name)
+                } else {
+                    self.encode_on_own_thread(key, row).await?
+                };
+                self.submit(key, row_key, parts);
             }
         }
         Ok(())
+    }
+
+    /// On this thread, a row that took longer than the lock's lease would never get through.
+    async fn encode_on_own_thread(&self, key: usize, row: Row) -> Result<Vec<Encoded>, Halt> {
+        let mut encoder = self.encoder(key).await?;
+        let table = self.work.table.name.clone();
+        let encoding = spawn_blocking(move || row.encode(&mut encoder, &table));
+        encoding
+            .await
+            .map_err(|cause| Halt::Key(error!(Input, "{cause}").caused_by(cause)))
     }
 
     /// Takes the first rows that fit in memory, and reads the large ones among them again in full.
@@ -249,15 +274,14 @@ impl<'a> Reading<'a> {
         self.work.wait_until(|hand| hand.has_room(key)).await;
     }
 
-    fn submit(&self, key: usize, row: Row, encoder: &mut RecordEncoder) {
-        let parts = row.encode(encoder, &self.work.table.name);
+    fn submit(&self, key: usize, row: RowKey, parts: Vec<Encoded>) {
         let sent = Sent {
             key,
             size: BatchSize {
                 records: parts.len(),
                 bytes: parts.iter().map(Encoded::weight).sum(),
             },
-            row: row.key,
+            row,
         };
         let answer = Box::pin(self.feed.submit(parts));
         self.work.add(Submitted { sent, answer });

@@ -72,7 +72,7 @@ fn a_table_that_would_lose_or_change_rows_is_refused(kind: Kind) {
         ],
         Kind::Mariadb => vec![
             no_column,
-            ("ALTER TABLE avropub_outbox ENGINE = MyISAM", "use InnoDB"),
+            ("ALTER TABLE avropub_outbox ENGINE = Aria", "use InnoDB"),
             (
                 "DROP INDEX avropub_outbox_by_key ON avropub_outbox",
                 "lacks its index",

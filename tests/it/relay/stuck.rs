@@ -7,7 +7,8 @@ use super::rig::{DRAIN, Listening, Rig, all, dead_letters, insert, series};
 use crate::service::client::Call;
 use crate::support::broker::{Topology, first_arrivals, text};
 use crate::support::database::Kind;
-use crate::support::proxy::{Mode, Proxy};
+use crate::support::proxy::Mode;
+use crate::support::registry::Registry;
 use crate::support::{KEY, Project, SUBJECT, aliquot, wait_until};
 
 /// More rows than the relay ever lists at first, or has in flight.
@@ -120,11 +121,11 @@ fn trouble_with_a_queue_an_exchange_or_the_registry_holds_up_no_other_key(kind: 
     assert_eq!(rig.topology.first_arrivals(), all(302));
     drop(relay);
 
-    // The shipped subject is in the directory, and the other only in a registry that is down.
-    let registry = Proxy::down();
-    let url = format!("http://127.0.0.1:{}", registry.port);
-    rig.project.configure("amqp.schemas.registry_url", &url);
-    add_key(&rig.project, "full", "subject: elsewhere");
+    // The mocked registry answers 503 for this subject.
+    let registry = Registry::start();
+    rig.project
+        .configure("amqp.schemas.registry_url", &registry.url());
+    add_key(&rig.project, "full", "subject: error-unavailable");
     rig.insert([7]);
     let ran = rig.project.run(DRAIN).exits(75);
     assert_eq!(ran.says("of full are left").counts(), [1, 0, 0, 0]);

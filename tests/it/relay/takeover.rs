@@ -56,20 +56,22 @@ fn a_relay_whose_connection_goes_silent_stops_sending_and_is_replaced(kind: Kind
     second.wait_for_log(STANDBY);
 
     database.set(Mode::Silent);
+    // A notification is no sign of life of the session that it goes to.
+    rig.insert([10]);
     second.wait_for_log(ACTIVE);
     first.process.wait_for_log("the database has not answered");
     first.get("/readyz").gives(503);
     rig.wait_for_rows(0);
 
-    // The first had messages waiting for the broker. It is active again, and sends only what is new.
+    // The first had messages waiting for the broker. Active again, it sends only what is new.
     database.set(Mode::Pass);
     broker.set(Mode::Pass);
     drop(second);
-    rig.insert([10]);
+    rig.insert([11]);
     rig.wait_for_rows(0);
     first.get("/readyz").gives(200);
     let arrived = rig.topology.drain();
-    assert_eq!((arrived.len(), first_arrivals(&arrived)), (11, all(11)));
+    assert_eq!((arrived.len(), first_arrivals(&arrived)), (12, all(12)));
 }
 
 fn rows_that_are_confirmed_while_the_database_is_away_are_not_sent_again(kind: Kind) {

@@ -23,6 +23,7 @@ mod records;
 mod registry;
 #[cfg(all(feature = "postgres", feature = "mysql", feature = "server"))]
 mod relay;
+mod reloading;
 mod resending;
 mod resume;
 mod scenarios;

@@ -7,13 +7,17 @@ mod configuration;
 mod dead_letters;
 mod guard;
 mod idempotency;
+mod monitor;
 mod mounted;
 mod outage;
 mod parts;
 mod publish;
+mod reload;
 mod state;
 mod status;
 mod tools;
+mod traces;
+mod truth;
 
 use serde_json::Value;
 

@@ -47,7 +47,7 @@ pub async fn healthz() -> &'static str {
 pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str, Refusal> {
     // This route needs no token, so its refusals name nothing from the config.
     service.calls.check_open()?;
-    if service.storing.has_just_failed() || service.check_state_dir().await.is_err() {
+    if has_own_store_failed(&service).await {
         return Err(Refusal::unavailable(
             "records cannot be stored; the log says why",
         ));
@@ -65,4 +65,15 @@ pub async fn readyz(State(service): State<Arc<Service>>) -> Result<&'static str,
         ));
     }
     Ok("ready\n")
+}
+
+/// All replicas share the fault of a shared store. If that made them unready, none would be left to
+/// take the records that the broker can still confirm.
+async fn has_own_store_failed(service: &Service) -> bool {
+    match service.publisher.store() {
+        Some(store) if !store.is_shared() => {
+            service.storing.has_just_failed() || store.check_in_place().await.is_err()
+        }
+        _ => false,
+    }
 }

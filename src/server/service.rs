@@ -15,7 +15,7 @@ use super::options::{CheckReady, Options, RenderMetrics};
 use super::storing::Storing;
 use super::telemetry;
 use crate::config::ServerSettings;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::model::outcome::Counts;
 use crate::publisher::{Publisher, Status};
 use crate::relay;
@@ -80,14 +80,6 @@ impl Service {
             *loaded = Arc::new(Loaded::new(resolver));
         }
         Arc::clone(&loaded)
-    }
-
-    /// Fails once the state directory has been deleted or replaced.
-    pub async fn check_state_dir(&self) -> Result<()> {
-        match self.publisher.store() {
-            Some(store) => store.check_in_place().await,
-            None => Ok(()),
-        }
     }
 
     pub fn answered(&self) -> Counts {

@@ -151,6 +151,7 @@ struct SchemaKey {
 /// The broker, the outbox and the schema keys
 #[utoipa::path(get, path = "/v1/status", tag = "status", params(Parameters), responses(
     (status = 200, description = "How things stand.", body = Status),
+    (status = 400, description = "The query cannot be read.", body = Refusal),
 ))]
 pub async fn status(
     State(service): State<Arc<Service>>,
@@ -229,8 +230,7 @@ impl Stored {
         };
         let look_at_outbox = async {
             service.storing.check(&service.publisher).await;
-            let oldest = store.held(&Filter::default(), 1).await.unwrap_or_default();
-            stored.oldest_held = oldest.first().map(|held| held.message.time);
+            stored.oldest_held = store.oldest_held().await.ok().flatten();
         };
         let both = async { tokio::join!(count_dead_letters, look_at_outbox) };
         let _ = timeout(STORE_TIMEOUT, both).await;

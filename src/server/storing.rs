@@ -75,6 +75,9 @@ impl Storing {
             return;
         };
         let fullness = async {
+            if let Some(outage) = store.outage() {
+                return Err(outage);
+            }
             store.check_in_place().await?;
             store.fullness().await
         };

@@ -113,7 +113,7 @@ impl Store {
 
     /// When the oldest message that is held for this config was made, in microseconds since 1970.
     /// It never waits for a write.
-    #[allow(dead_code)]
+    #[cfg(feature = "server")]
     pub(crate) async fn oldest_held(&self) -> Result<Option<i64>> {
         self.read_on(Line::Watch, |sql, inner| {
             let query = "SELECT time FROM outbox WHERE lane BETWEEN ?1 AND ?1

@@ -122,6 +122,13 @@ impl Config {
         }
     }
 
+    /// Whether a reload has kept this key, and given it another exchange in place of `exchange`.
+    pub(crate) fn has_moved_key_from(&self, key: &str, exchange: &str) -> bool {
+        self.schemas.subjects.contains_key(key)
+            && self.former_exchanges.contains(exchange)
+            && self.exchange_of(key) != exchange
+    }
+
     /// Keeps within reach what is stored for the exchanges that `earlier` used and this one does
     /// not use for the same key.
     fn remember_exchanges_of(&mut self, earlier: &Config) {

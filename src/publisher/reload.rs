@@ -158,6 +158,9 @@ impl Publisher {
 
     fn put_in_force(&self, candidate: Candidate) {
         if let Some(engine) = &self.engine {
+            // The store goes first, so that it knows the exchange of every message that it gets.
+            let config = candidate.resolver.config.clone();
+            engine.store.set_config(Arc::new(config));
             if let Some(transport) = candidate.transport {
                 engine.transport.replace(transport);
             }

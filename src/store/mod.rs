@@ -152,7 +152,6 @@ impl Store {
     }
 
     /// Replaces the config that says which destinations are reached. The store stays where it is.
-    #[allow(dead_code)]
     pub(crate) fn set_config(&self, config: Arc<Config>) {
         let current = self.0.config.write();
         *current.unwrap_or_else(PoisonError::into_inner) = config;

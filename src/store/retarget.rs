@@ -54,15 +54,22 @@ impl Store {
         .await
     }
 
-    /// Moves what is stored for one schema key from an exchange of this broker to the key's own.
-    #[allow(dead_code)]
-    pub(crate) async fn move_key(&self, key: &str, from: &Destination) -> Result<Retargeted> {
+    /// Moves what is stored for a schema key from an exchange that the broker refuses to the one
+    /// that a reload has given the key. Returns `None` if no reload has.
+    pub(crate) async fn follow_key(&self, key: &str, refused: &str) -> Result<Option<Retargeted>> {
+        let config = self.0.config();
+        if !config.has_moved_key_from(key, refused) {
+            return Ok(None);
+        }
+        let from = Destination {
+            exchange: refused.to_owned(),
+            ..Destination::of(&config, None)
+        };
         let key = key.to_owned();
-        let from = from.clone();
         self.write(Write::Add, move |sql, inner| {
             let mut sources = sources(sql)?;
             sources.retain(|source| source.key == key && source.destination.is_same_as(&from));
-            move_all(sql, inner, &sources)
+            move_all(sql, inner, &sources).map(Some)
         })
         .await
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Sleep;
 
-use super::{Action, Command, Event, Sender};
+use super::{Action, Command, Event, RefusedExchange, Sender};
 use crate::config::Config;
 use crate::error::Result;
 use crate::model::breaker::Breaker;
@@ -119,6 +119,7 @@ impl Driver {
                     self.tell(Event::Committed(result));
                 }
                 Action::CountHeld => {
+                    self.follow_moved_keys().await;
                     let depths = self.store.depths().await;
                     self.tell(Event::Counted(depths));
                 }
@@ -248,6 +249,25 @@ impl Driver {
             verdicts.extend(link.abort());
         }
         Event::LinkLost { fault, verdicts }
+    }
+
+    /// Messages that are held for a misspelt exchange would hold up their key even after a reload
+    /// has corrected it. They are moved just before a count, so that no new message overtakes them.
+    async fn follow_moved_keys(&mut self) {
+        for RefusedExchange { key, exchange } in self.sender.refused_exchanges() {
+            match self.store.follow_key(&key, &exchange).await {
+                Ok(None) => {}
+                Ok(Some(moved)) => {
+                    tracing::info!(
+                        "the broker refuses the exchange {exchange:?}, so {} held message(s) of \
+                         {key} now go to that key's new exchange",
+                        moved.held
+                    );
+                    self.sender.forget_refusal(&key);
+                }
+                Err(cause) => tracing::debug!("the held messages of {key} stay for now: {cause}"),
+            }
+        }
     }
 
     /// Returns whether this process has the lock.

@@ -72,6 +72,8 @@ pub(super) struct Lane {
     held: Held,
     /// What has happened since the metrics were last told.
     pub unreported: LaneCounts,
+    /// The exchange that the broker last refused, until the lane's trouble ends.
+    pub refused_exchange: Option<String>,
 }
 
 /// A lane's messages in the outbox.
@@ -196,13 +198,18 @@ impl Lane {
     /// the trouble began.
     pub fn succeed(&mut self, was_probe: bool) {
         if was_probe {
-            self.health.recover();
+            self.recover();
         }
         if let Some(limit) = &mut self.slow_start
             && self.health.is_good()
         {
             *limit = limit.saturating_add(1);
         }
+    }
+
+    fn recover(&mut self) {
+        self.health.recover();
+        self.refused_exchange = None;
     }
 
     /// Counts the broker's failure to take `message`.
@@ -216,6 +223,8 @@ impl Lane {
     ) {
         let events = events.about(&self.key, message.wire_id());
         self.health.fail(kind, error, now, now, &events);
+        self.refused_exchange =
+            (kind == TroubleKind::Destination).then(|| message.route.exchange.clone());
         self.slow_start = Some(1);
     }
 
@@ -352,7 +361,7 @@ impl Lanes {
             }
             // With no message left to probe with, nothing else would ever end its trouble.
             if lane.held.count == 0 && lane.fresh.is_empty() && lane.in_flight == 0 {
-                lane.health.recover();
+                lane.recover();
             }
         }
         has_shrunk

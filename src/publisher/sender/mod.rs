@@ -70,6 +70,11 @@ pub(super) struct Sender {
     tally: Tally,
 }
 
+pub(super) struct RefusedExchange {
+    pub key: String,
+    pub exchange: String,
+}
+
 impl Sender {
     pub fn new(
         settings: ProducerSettings,
@@ -115,6 +120,28 @@ impl Sender {
             dead_from_outbox: self.tally.dead_from_outbox,
             held: backlog.held,
             held_elsewhere: self.tally.held_elsewhere.clone(),
+        }
+    }
+
+    /// The keys whose held messages the broker refuses because of their exchange.
+    pub fn refused_exchanges(&self) -> Vec<RefusedExchange> {
+        let mut refused = Vec::new();
+        for lane in self.lanes.iter().filter(|lane| lane.held() > 0) {
+            if let Some(exchange) = &lane.refused_exchange {
+                refused.push(RefusedExchange {
+                    key: lane.key().to_owned(),
+                    exchange: exchange.clone(),
+                });
+            }
+        }
+        refused
+    }
+
+    /// The key's held messages now name another exchange.
+    pub fn forget_refusal(&mut self, key: &str) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.key() == key) {
+            lane.refused_exchange = None;
+            lane.unload();
         }
     }
 

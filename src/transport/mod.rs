@@ -56,6 +56,7 @@ pub(crate) trait Transport: Send + Sync {
     fn examine(self: Arc<Self>, exchanges: Vec<String>) -> Attempt<'static, Vec<Check>>;
 
     /// Those of `exchanges` that the broker is known to lack. It is cheap enough to repeat.
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
     fn missing_exchanges(
         self: Arc<Self>,
         _exchanges: Vec<String>,

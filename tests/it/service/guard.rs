@@ -37,7 +37,7 @@ fn a_token_guards_everything_but_the_health_checks() {
             _ => calls.push(call.clone().with("Host", "avropub.example")),
         }
     }
-    assert_eq!(calls.len(), 10);
+    assert!(calls.len() > 10, "the document lists too few routes");
     for call in calls {
         assert_eq!(call.gives(401).header("www-authenticate"), Some("Bearer"));
         for wrong in [

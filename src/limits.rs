@@ -10,6 +10,23 @@ pub(crate) const PARTS: usize = 100_000;
 pub(crate) const PARTS_BYTES: usize = 128 * MIB;
 /// The groups of one run or call, each of whose values is remembered.
 pub(crate) const GROUPS: usize = 5_000_000;
+/// One block of an Avro container file, unpacked, and the values of one of its records.
+pub(crate) const CONTAINER_BLOCK_BYTES: usize = 64 * MIB;
+/// All the parts of a workbook, unpacked.
+#[cfg(feature = "xlsx")]
+pub(crate) const WORKBOOK_BYTES: u64 = 4096 * MIB as u64;
+/// A workbook's shared strings, which are held in memory.
+#[cfg(feature = "xlsx")]
+pub(crate) const SHARED_STRINGS_BYTES: u64 = 256 * MIB as u64;
+/// Any other part of a workbook that is held in memory, such as its styles.
+#[cfg(feature = "xlsx")]
+pub(crate) const WORKBOOK_PART_BYTES: u64 = 16 * MIB as u64;
+/// The XML of one row of a sheet, and of all that follows its last row.
+#[cfg(feature = "xlsx")]
+pub(crate) const SHEET_ROW_BYTES: u64 = 64 * MIB as u64;
+/// The columns of a sheet, as in Excel.
+#[cfg(feature = "xlsx")]
+pub(crate) const SHEET_COLUMNS: u32 = 16_384;
 /// One message body; RabbitMQ 3's default limit, which is higher than RabbitMQ 4's.
 pub(crate) const MESSAGE_BYTES: usize = 128 * MIB;
 /// The working memory of one record's templates, or of one decoded message.

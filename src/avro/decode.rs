@@ -240,12 +240,12 @@ fn explicit<'a>(kind: BinaryKind, text: &'a str, arena: &'a Bump) -> Value<'a> {
     }
 }
 
-fn integer(value: i64, arena: &Bump) -> Value<'_> {
+pub(super) fn integer(value: i64, arena: &Bump) -> Value<'_> {
     Value::Number(arena.alloc_str(itoa::Buffer::new().format(value)))
 }
 
 /// JSON has no number for NaN and infinity, so they become text.
-fn float<F: zmij::Float + Into<f64> + Copy>(value: F, arena: &Bump) -> Value<'_> {
+pub(super) fn float<F: zmij::Float + Into<f64> + Copy>(value: F, arena: &Bump) -> Value<'_> {
     match non_finite_word(value.into()) {
         Some(word) => Value::Text(word),
         None => Value::Number(arena.alloc_str(zmij::Buffer::new().format_finite(value))),
@@ -253,7 +253,7 @@ fn float<F: zmij::Float + Into<f64> + Copy>(value: F, arena: &Bump) -> Value<'_>
 }
 
 /// An object with one member.
-fn under_key<'a>(key: &'a str, value: Value<'a>, arena: &'a Bump) -> Value<'a> {
+pub(super) fn under_key<'a>(key: &'a str, value: Value<'a>, arena: &'a Bump) -> Value<'a> {
     Value::Object(arena.alloc([(key, value)]))
 }
 
@@ -263,7 +263,7 @@ fn base64<'a>(bytes: &[u8], arena: &'a Bump) -> Value<'a> {
 }
 
 /// The value of the content of a `bytes` or a `fixed`.
-fn binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
+pub(super) fn binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
     let mut cursor = Cursor::new(bytes);
     Ok(match kind {
         BinaryKind::Bytes => match str::from_utf8(bytes) {

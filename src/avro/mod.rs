@@ -5,12 +5,14 @@
 //!   `union`. A value is refused if it would have to change to fit. `diagnosis` then finds the
 //!   other parts that do not fit.
 //! - `decode` reads a datum, and `resolve` rewrites one for another version of its schema.
+//! - `container` reads a container file.
 //! - `diff` and `compatibility` compare two versions.
 
 mod binary;
 mod bytes;
 mod canonical;
 mod compatibility;
+pub(crate) mod container;
 mod decode;
 mod defaults;
 mod diagnosis;

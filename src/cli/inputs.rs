@@ -12,7 +12,8 @@ use super::logging::say;
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// Files of JSON, JSON Lines, CSV or TSV. With none, or with -, standard input is read
+    /// Files of JSON, JSON Lines, CSV, TSV, .xlsx or Avro, with or without gzip. With none, or
+    /// with -, standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Read the rows of this SQL query instead of files, in a read-only transaction
@@ -62,6 +63,9 @@ pub struct Inputs {
     /// How bytes and decimals are written as text: text, base64, hex or latin1
     #[arg(long, value_name = "ENCODING", help_heading = "Input")]
     bytes: Option<BytesEncoding>,
+    /// The sheet to read of a workbook in which several have data
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    sheet: Option<String>,
 }
 
 pub struct Opened {
@@ -82,6 +86,7 @@ impl Inputs {
             encoding: self.encoding.clone(),
             backslash: self.backslash,
             bytes: self.bytes,
+            sheet: self.sheet.clone(),
         };
         config.input = given.or(&config.input);
         if let Some(pipeline) = &self.pipeline {

@@ -155,6 +155,11 @@ impl Buffer {
         self.cursor.line
     }
 
+    /// Counts a line that is not in the text.
+    pub fn skip_line_number(&mut self) {
+        self.cursor.line += 1;
+    }
+
     /// How many bytes of text have been passed.
     pub fn position(&self) -> u64 {
         self.dropped + self.cursor.at as u64

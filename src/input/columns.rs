@@ -6,7 +6,7 @@ use crate::error::{Error, Result, error};
 use crate::support::names::{self, excerpt, fold, suggestion};
 
 /// What a builder needs of a table.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Columns {
     pub wanted: Vec<Column>,
     /// The record is passed through, so a column that is not wanted would be dropped.
@@ -21,7 +21,7 @@ pub(crate) struct Columns {
     pub are_lists: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Column {
     pub name: String,
     /// The whole of a nested path, which may be one column's name.

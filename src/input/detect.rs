@@ -66,13 +66,6 @@ fn is_array_of_records(buffer: &mut Buffer, start: usize, columns: &Columns) -> 
 }
 
 fn check_is_text(first_line: &str) -> Result<()> {
-    let is_zip_or_gzip = first_line.starts_with("PK\x03\x04") || first_line.starts_with('\x1f');
-    if is_zip_or_gzip {
-        return Err(error!(
-            Input,
-            "it is a workbook or a compressed file; save it as CSV, or unpack it"
-        ));
-    }
     if first_line.chars().take(4).any(|c| c == '\0') {
         return Err(error!(
             Input,

@@ -18,12 +18,15 @@ use crate::value::InputSettings;
 
 const SEPARATORS: [u8; 4] = [b',', b'\t', b';', b'|'];
 /// How many lines the header is looked for in.
-const SEARCH_LINES: usize = 100;
+pub(super) const SEARCH_LINES: usize = 100;
 /// The same, for a template that names no column.
 const SEARCH_LINES_WITHOUT_NAMES: usize = 10;
 
 pub(super) struct Header {
     pub table: Table,
+    /// The line that it starts on.
+    #[cfg_attr(not(feature = "xlsx"), allow(dead_code))]
+    pub line: u64,
     pub ends_in_lf: bool,
     /// The count of the title's lines, and the rule under the header.
     pub lines_passed_over: u64,
@@ -61,14 +64,15 @@ impl Candidate {
     }
 }
 
-/// Leaves the buffer at the table's first row.
+/// Leaves the buffer at the table's first row. The `separator` is given if it is known.
 pub(super) fn find(
     buffer: &mut Buffer,
+    separator: Option<u8>,
     settings: &InputSettings,
     columns: &Columns,
 ) -> Result<Header> {
     buffer.pin(None);
-    let found = Search::new(columns).run(buffer);
+    let found = Search::new(columns, separator).run(buffer);
     buffer.rewind();
     let Some(found) = found? else {
         return Err(error!(
@@ -117,6 +121,7 @@ pub(super) fn find(
     };
     Ok(Header {
         table,
+        line,
         ends_in_lf,
         lines_passed_over: line - 1 + u64::from(has_rule),
     })
@@ -240,14 +245,16 @@ struct Search<'a> {
     columns: &'a Columns,
     wanted: HashSet<String>,
     separators: Vec<u8>,
+    is_separator_known: bool,
 }
 
 impl<'a> Search<'a> {
-    fn new(columns: &'a Columns) -> Self {
+    fn new(columns: &'a Columns, separator: Option<u8>) -> Self {
         Search {
             columns,
             wanted: columns.folded(),
-            separators: SEPARATORS.to_vec(),
+            separators: separator.map_or(SEPARATORS.to_vec(), |known| vec![known]),
+            is_separator_known: separator.is_some(),
         }
     }
 
@@ -295,6 +302,7 @@ impl<'a> Search<'a> {
             let line = String::from_utf8_lossy(&buffer.rest()[..length]);
             screen::check_heading(&line).map_err(|cause| cause.at_line(buffer.line()))?;
             let candidate = match separator_hint(&line) {
+                Some(_) if self.is_separator_known => None,
                 Some(separator) => {
                     self.separators = vec![separator];
                     None

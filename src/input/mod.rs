@@ -1,7 +1,8 @@
 //! Splits files and pipes into records, in constant memory, whatever form they were saved in.
 //!
 //! - `source`, `pipe`, `snapshot` and `buffer` get an input's bytes.
-//! - `detect` tells JSON Lines, other JSON and tables apart. A new format starts there.
+//! - `packed` knows the formats that are not text, and unpacks them. `workbook` reads a sheet.
+//! - `detect` tells JSON Lines, other JSON and tables apart.
 //! - `reader` steps through the records, and `stream` and `row` find where each one ends.
 //! - `header`, `columns` and `screen` find a table's header, or refuse the table.
 //! - `evidence` and `style` work out how a table writes null, quotes and backslashes.
@@ -21,6 +22,7 @@ mod group;
 mod header;
 mod later_rows;
 mod layout;
+pub(crate) mod packed;
 mod pipe;
 // A build with neither driver only refuses a query.
 #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused))]
@@ -39,7 +41,9 @@ mod table;
     allow(dead_code)
 )]
 pub(crate) mod typed;
+mod workbook;
 
+pub use crate::avro::container::set_container_limits;
 pub use crate::value::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
 pub(crate) use columns::{Column, Columns};
 pub(crate) use group::GroupLayout;

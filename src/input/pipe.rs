@@ -37,7 +37,7 @@ impl Stopper {
     /// Fails as a stopped [`Pipe`] does, if the run has been stopped.
     pub(super) fn check(&self) -> io::Result<()> {
         if self.is_stopped() {
-            return Err(io::Error::other(Stopped));
+            return Err(stopped());
         }
         Ok(())
     }
@@ -75,6 +75,11 @@ impl Stopper {
 #[derive(Debug, thiserror::Error)]
 #[error("the run was stopped")]
 struct Stopped;
+
+/// The error of a read that gives no more because the run was stopped.
+pub(super) fn stopped() -> io::Error {
+    io::Error::other(Stopped)
+}
 
 /// Whether a [`Pipe`] failed only because it will give no more after a stop.
 pub(super) fn is_stop(error: &io::Error) -> bool {
@@ -149,7 +154,6 @@ impl Read for Pipe {
     /// After a stop, the end of the pipe is an error too. Its writer has usually had the same
     /// signal, and its last row may be cut short and still look whole.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let stopped = || io::Error::other(Stopped);
         loop {
             if self.stopper.is_stopped() {
                 let deadline = *self

@@ -11,11 +11,11 @@ use super::detect::{self, Format};
 use super::first_rows::FirstRows;
 use super::later_rows::LaterRows;
 use super::layout::Layout;
+use super::packed::Packing;
 use super::pipe::Stopper;
 use super::row::{self, Dialect, Scan};
 use super::source::{Input, Opened};
 use super::stream::Stream;
-use super::typed::{RowBytes, Rows, Typed};
 use super::{header, screen};
 use crate::error::{Result, error};
 use crate::limits;
@@ -82,29 +82,39 @@ pub(crate) struct Reader {
     style: Style,
     /// The steps that [`Reader::at_hand`] took in advance.
     ahead: VecDeque<Result<Step>>,
+    packing: Option<Packing>,
 }
 
 impl Reader {
     /// Reads as far as it takes to know the input's format. A table must have the `columns`.
     pub fn open(
-        mut input: Input,
+        input: Input,
         settings: &InputSettings,
         columns: &Columns,
         stopper: &Stopper,
     ) -> Result<Reader> {
-        let tail = std::mem::take(&mut input.tail);
-        let mut buffer = match input.open(settings, stopper)? {
-            Opened::Text(buffer) => buffer,
-            Opened::Rows(rows) => return Reader::open_rows(rows, columns, stopper),
+        let Opened {
+            mut buffer,
+            typed,
+            tail,
+            packing,
+        } = input.open(settings, columns, stopper)?;
+        let lines = Splitter::Lines { scanned: 0 };
+        let reader = match typed {
+            Some(typed) => Reader {
+                layout: Layout::Typed(typed),
+                ..Reader::new(buffer, lines)
+            },
+            None => match detect::format(&mut buffer, columns)? {
+                Format::Lines => Reader::new(buffer, lines),
+                Format::Stream => Reader::new(buffer, Splitter::Stream(Stream::default())),
+                Format::Table => {
+                    screen::check_tail(&tail)?;
+                    Reader::open_table(buffer, settings, columns)?
+                }
+            },
         };
-        match detect::format(&mut buffer, columns)? {
-            Format::Lines => Ok(Reader::new(buffer, Splitter::Lines { scanned: 0 })),
-            Format::Stream => Ok(Reader::new(buffer, Splitter::Stream(Stream::default()))),
-            Format::Table => {
-                screen::check_tail(&tail)?;
-                Reader::open_table(buffer, settings, columns)
-            }
-        }
+        Ok(Reader { packing, ..reader })
     }
 
     fn new(buffer: Buffer, splitter: Splitter) -> Reader {
@@ -120,16 +130,8 @@ impl Reader {
             dialect: Dialect::csv(b','),
             style: Style::Fixed,
             ahead: VecDeque::new(),
+            packing: None,
         }
-    }
-
-    fn open_rows(mut rows: Box<dyn Rows>, columns: &Columns, stopper: &Stopper) -> Result<Reader> {
-        let header = stopper.while_waiting(|| rows.columns())?;
-        let typed = Typed::with_header(&header, columns)?;
-        let buffer = Buffer::of_utf8(Box::new(RowBytes::new(rows, stopper.clone())), None);
-        let mut reader = Reader::new(buffer, Splitter::Lines { scanned: 0 });
-        reader.layout = Layout::Typed(typed);
-        Ok(reader)
     }
 
     fn open_table(
@@ -137,7 +139,7 @@ impl Reader {
         settings: &InputSettings,
         columns: &Columns,
     ) -> Result<Reader> {
-        let mut header = header::find(&mut buffer, settings, columns)?;
+        let mut header = header::find(&mut buffer, None, settings, columns)?;
         let first_rows = FirstRows::new(&mut header, &buffer, settings);
         let mut reader = Reader::new(buffer, Splitter::Rows(Scan::default()));
         reader.dialect = first_rows.dialect(&header.table);
@@ -274,8 +276,13 @@ impl Reader {
         if skipped_before.is_some() {
             return Ok(None);
         }
+        // The start of a typed record could not be shown as its fields.
+        let kept = match self.layout {
+            Layout::Typed(_) => 0,
+            _ => OVERSIZE_START,
+        };
         Ok(Some(Record {
-            range: start..start + OVERSIZE_START,
+            range: start..start + kept,
             line,
             is_too_large: true,
         }))
@@ -321,6 +328,25 @@ impl Reader {
     /// Whether the input is a pipe whose run has been stopped, and which will give no more.
     pub fn is_cut(&self) -> bool {
         self.buffer.is_cut()
+    }
+
+    /// After a stop, whether what has left a pipe may still give another whole record.
+    pub fn may_finish_record(&self) -> bool {
+        !self.is_cut() && (self.packing.is_some() || self.partial_record().is_some())
+    }
+
+    /// Fails if a stop has cut a packed pipe. What is left in a pipe of text can be read by the
+    /// next run, but what is left in this one cannot.
+    pub fn check_rest_is_readable(&self) -> Result<()> {
+        let Some(Packing { name, .. }) = &self.packing else {
+            return Ok(());
+        };
+        let error = error!(
+            Input,
+            "the run was stopped inside {name}, whose rest cannot be read without its start. \
+             Nothing from this line on was sent; to go on after a stop, give a file's path"
+        );
+        Err(error.at_line(self.buffer.line()))
     }
 
     /// After [`Step::Hungry`], the start of a record whose end has not been read yet, and its line.
@@ -395,9 +421,12 @@ impl Reader {
         self.progress = mark;
     }
 
-    /// How many bytes of text have been passed.
-    pub fn position(&self) -> u64 {
-        self.buffer.position()
+    /// How many of the input's own bytes have been passed.
+    pub fn bytes_read(&self) -> u64 {
+        match &self.packing {
+            Some(packing) => packing.gauge.count(),
+            None => self.buffer.position(),
+        }
     }
 }
 

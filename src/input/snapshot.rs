@@ -5,7 +5,7 @@
 //! Any other run only watches the file's size and time, and so reads the file just once.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -84,6 +84,10 @@ pub(crate) struct VerifiedReader {
 
 impl VerifiedReader {
     fn load_block(&mut self) -> io::Result<()> {
+        if self.has_failed {
+            return Err(changed());
+        }
+        self.has_failed = true;
         self.block.set_position(0);
         read_block(&self.file, self.block.get_mut())?;
         let block = self.block.get_ref();
@@ -97,21 +101,43 @@ impl VerifiedReader {
             return Err(changed());
         }
         self.blocks_read += 1;
+        self.has_failed = false;
         Ok(())
     }
 }
 
 impl Read for VerifiedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.has_failed {
-            return Err(changed());
-        }
         let is_block_used_up = self.block.position() >= self.block.get_ref().len() as u64;
-        if is_block_used_up && let Err(cause) = self.load_block() {
-            self.has_failed = true;
-            return Err(cause);
+        if is_block_used_up || self.has_failed {
+            self.load_block()?;
         }
         self.block.read(buffer)
+    }
+}
+
+impl Seek for VerifiedReader {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        let block_start = (self.blocks_read as u64).saturating_sub(1) * BLOCK_BYTES;
+        let size = self.snapshot.size;
+        let position = match target {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => size.checked_add_signed(offset),
+            SeekFrom::Current(offset) => {
+                let current = (block_start + self.block.position()).min(size);
+                current.checked_add_signed(offset)
+            }
+        };
+        let position = position.ok_or(io::ErrorKind::InvalidInput)?.min(size);
+        let block = (position / BLOCK_BYTES) as usize;
+        if self.blocks_read != block + 1 {
+            self.file
+                .seek(SeekFrom::Start(block as u64 * BLOCK_BYTES))?;
+            self.blocks_read = block;
+            self.load_block()?;
+        }
+        self.block.set_position(position % BLOCK_BYTES);
+        Ok(position)
     }
 }
 
@@ -152,6 +178,12 @@ impl Read for WatchedFile {
             return Err(changed());
         }
         Ok(count)
+    }
+}
+
+impl Seek for WatchedFile {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        self.file.seek(target)
     }
 }
 

@@ -6,17 +6,20 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::buffer::{Buffer, unreadable};
+use super::columns::Columns;
+use super::packed::{Bytes, Capped, Content, Packing, Seekable, Unpacking};
 use super::pipe::{self, Pipe, PipeEnd, Stopper};
 use super::snapshot::WatchedFile;
-use super::typed::Rows;
+use super::typed::{RowBytes, Rows, Typed};
 use crate::error::{Result, error};
 use crate::support::message_id::MessageId;
 use crate::value::InputSettings;
 
 /// How many of an input's last bytes are read before the rest.
-const TAIL_BYTES: usize = 128;
+pub(super) const TAIL_BYTES: usize = 128;
 
-/// A source of records: JSON, JSON Lines, CSV or TSV. Its format is found from its content.
+/// A source of records: JSON, JSON Lines, CSV, TSV, an `.xlsx` workbook or an Avro container file,
+/// with or without gzip. Its format is found from its content.
 pub struct Input {
     pub(crate) name: String,
     /// What its message ids are drawn from.
@@ -25,23 +28,32 @@ pub struct Input {
     /// Its length in bytes, or `None` for a pipe.
     size: Option<u64>,
     /// Its last bytes, unless it is a pipe. They can show that none of it should be sent.
-    pub(super) tail: Vec<u8>,
+    tail: Vec<u8>,
     /// It is known to be UTF-8, so `input.encoding` does not apply to it.
     is_utf8: bool,
+    /// The sheet to read, in place of `input.sheet`.
+    sheet: Option<String>,
+    /// The most bytes that it may unpack to, if it is known to be packed and has such a limit.
+    unpacking_limit: Option<u64>,
 }
 
 enum Origin {
     /// It is opened when its turn comes, since a run may name more files than can be open at once.
     Path(PathBuf),
     Reader(Box<dyn Read + Send>),
+    Seekable(Box<dyn Seekable>),
     StandardInput,
     Rows(Box<dyn Rows>),
 }
 
-/// What an input that has been opened gives.
-pub(super) enum Opened {
-    Text(Buffer),
-    Rows(Box<dyn Rows>),
+/// An input that is ready to be split into records.
+pub(super) struct Opened {
+    pub buffer: Buffer,
+    /// The layout of its records, unless it is text.
+    pub typed: Option<Typed>,
+    /// The last bytes of its text, if they are known.
+    pub tail: Vec<u8>,
+    pub packing: Option<Packing>,
 }
 
 impl Input {
@@ -53,6 +65,8 @@ impl Input {
             size: None,
             tail: Vec::new(),
             is_utf8: false,
+            sheet: None,
+            unpacking_limit: None,
         }
     }
 
@@ -96,7 +110,7 @@ impl Input {
         Input {
             size: Some(size as u64),
             tail,
-            ..Input::reader(name, io::Cursor::new(bytes))
+            ..Input::new(name, Origin::Seekable(Box::new(io::Cursor::new(bytes))))
         }
     }
 
@@ -116,13 +130,22 @@ impl Input {
         }
     }
 
-    /// Reads it as UTF-8, whatever `input.encoding` says.
+    /// The body of a call, which may unpack to `most_bytes`. Its text is UTF-8, since
+    /// `input.encoding` describes the site's files.
     #[cfg(feature = "server")]
-    pub(crate) fn always_utf8(self) -> Input {
+    pub(crate) fn body(bytes: Vec<u8>, sheet: Option<String>, most_bytes: u64) -> Input {
         Input {
             is_utf8: true,
-            ..self
+            sheet,
+            unpacking_limit: super::packed::is_packed(&bytes).then_some(most_bytes),
+            ..Input::bytes("body", bytes)
         }
+    }
+
+    /// Whether it is a body that holds more than its size shows.
+    #[cfg(feature = "server")]
+    pub(crate) fn is_packed_body(&self) -> bool {
+        self.unpacking_limit.is_some()
     }
 
     /// Its length in bytes, unless it is a pipe.
@@ -131,9 +154,9 @@ impl Input {
     }
 
     /// The same input, with its bytes taken from `reader`.
-    pub(crate) fn read_through(self, reader: impl Read + Send + 'static) -> Input {
+    pub(crate) fn read_through(self, reader: impl Seekable + 'static) -> Input {
         Input {
-            origin: Origin::Reader(Box::new(reader)),
+            origin: Origin::Seekable(Box::new(reader)),
             ..self
         }
     }
@@ -146,29 +169,93 @@ impl Input {
         }
     }
 
-    /// Opens the input. A pipe is read so that `stopper` can stop it between two records.
-    pub(super) fn open(self, settings: &InputSettings, stopper: &Stopper) -> Result<Opened> {
+    /// Opens the input. A pipe is read so that `stopper` can stop it between two records. Typed
+    /// records must have the `columns`.
+    pub(super) fn open(
+        self,
+        settings: &InputSettings,
+        columns: &Columns,
+        stopper: &Stopper,
+    ) -> Result<Opened> {
         let encoding = if self.is_utf8 {
             None
         } else {
             settings.text_encoding()?
         };
-        let pipe = |end| Box::new(Pipe::new(end, stopper.clone()));
-        let is_pipe = self.size.is_none();
-        let bytes: Box<dyn Read + Send> = match self.origin {
-            Origin::Path(path) if is_pipe => {
+        let mut unpacking = Unpacking {
+            settings,
+            sheet: self.sheet,
+            columns,
+            stopper,
+            is_pipe: self.size.is_none(),
+            most_bytes: self.unpacking_limit.unwrap_or(u64::MAX),
+            tail: self.tail,
+            packing: None,
+        };
+        let content = self.origin.open(&mut unpacking)?;
+        // How much a packed file holds is not known, only that it is no pipe.
+        let size = match unpacking.packing {
+            Some(_) => self.size.and(Some(u64::MAX)),
+            None => self.size,
+        };
+        let (buffer, typed) = match content {
+            Content::Text(text) => (Buffer::new(text, encoding, size), None),
+            Content::Rows(rows) => {
+                let (lines, typed) = open_rows(rows, &unpacking)?;
+                let lines = Capped::new(lines, unpacking.most_bytes);
+                let mut buffer = Buffer::of_utf8(Box::new(lines), size);
+                // A sheet's header has a row's number, but no line.
+                if typed.is_sheet {
+                    buffer.skip_line_number();
+                }
+                (buffer, Some(typed))
+            }
+        };
+        Ok(Opened {
+            buffer,
+            typed,
+            tail: unpacking.tail,
+            packing: unpacking.packing,
+        })
+    }
+}
+
+impl Origin {
+    fn open(self, unpacking: &mut Unpacking<'_>) -> Result<Content> {
+        let stopper = unpacking.stopper;
+        let pipe = |end| Bytes::Stream(Box::new(Pipe::new(end, stopper.clone())));
+        let bytes = match self {
+            Origin::Path(path) if unpacking.is_pipe => {
                 // Opening a named pipe waits for its writer.
                 let file = stopper.while_waiting(|| File::open(path));
                 pipe(PipeEnd::File(file.map_err(unreadable)?))
             }
-            Origin::Path(path) => Box::new(WatchedFile::open(&path).map_err(unreadable)?),
-            Origin::Reader(reader) if is_pipe => pipe(PipeEnd::Reader(reader)),
-            Origin::Reader(reader) => reader,
+            Origin::Path(path) => {
+                Bytes::Seekable(Box::new(WatchedFile::open(&path).map_err(unreadable)?))
+            }
+            Origin::Seekable(bytes) => Bytes::Seekable(bytes),
+            Origin::Reader(reader) => pipe(PipeEnd::Reader(reader)),
             Origin::StandardInput => pipe(pipe::standard_input()),
-            Origin::Rows(rows) => return Ok(Opened::Rows(rows)),
+            Origin::Rows(rows) => return Ok(Content::Rows(rows)),
         };
-        Ok(Opened::Text(Buffer::new(bytes, encoding, self.size)))
+        unpacking.open(bytes)
     }
+}
+
+/// Waits for the columns of typed records.
+fn open_rows(mut rows: Box<dyn Rows>, unpacking: &Unpacking<'_>) -> Result<(RowBytes, Typed)> {
+    // What has left a pipe is nowhere else, so a stop does not end its unpacking.
+    let stopper = if unpacking.is_pipe && unpacking.packing.is_some() {
+        Stopper::default()
+    } else {
+        unpacking.stopper.clone()
+    };
+    let header = stopper.while_waiting(|| rows.columns())?;
+    let typed = Typed {
+        is_sheet: rows.is_sheet(),
+        ..Typed::with_header(&header, unpacking.columns)?
+    };
+    Ok((RowBytes::new(rows, stopper), typed))
 }
 
 impl fmt::Debug for Input {

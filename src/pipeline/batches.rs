@@ -247,7 +247,7 @@ impl Batches {
             }
         }
         batch.positions.resize(batch.records.len(), input.position);
-        batch.bytes_read = self.bytes_before + input.reader.position();
+        batch.bytes_read = self.bytes_before + input.reader.bytes_read();
         batch.lines_passed_over += input.reader.take_passed_over();
         batch.zone_applied = input.conventions.zone_was_applied();
         // While every record has failed this may be the wrong file, and another run must find that
@@ -278,10 +278,11 @@ impl Batches {
                 // The records that are ready go out before any wait for more.
                 Step::Hungry if !batch.records.is_empty() => break,
                 Step::Hungry if self.stopper.is_stopped() && !input.can_finish_record() => {
+                    self.was_cut_short = true;
                     if input.is_pipe {
                         input.give_up_rest(&self.target, &mut batch.records);
+                        input.reader.check_rest_is_readable()?;
                     }
-                    self.was_cut_short = true;
                     break;
                 }
                 Step::Hungry => {

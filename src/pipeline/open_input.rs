@@ -256,7 +256,7 @@ impl OpenInput {
 
     /// After a stop, whether part of a record has left a pipe that may still give the rest.
     pub fn can_finish_record(&self) -> bool {
-        self.is_pipe && !self.reader.is_cut() && self.reader.partial_record().is_some()
+        self.is_pipe && self.reader.may_finish_record()
     }
 
     /// Appends a dead letter of what has left a pipe and is no whole record, since it is nowhere

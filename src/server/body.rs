@@ -1,5 +1,6 @@
 //! Receives a request's body, within limits on its type, size and time, and on total memory.
 
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use futures_util::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::guard::header_text;
-use super::refusal::Refusal;
+use super::refusal::{Refusal, internal};
 use crate::config::ServerSettings;
+use crate::input::packed::Gunzip;
 use crate::limits::MIB;
 
 /// Each record costs memory and a line of the answer, however short it is.
@@ -54,11 +56,17 @@ impl Bodies {
     /// site without asking it first.
     pub async fn receive(&self, request: Request, types: &[&str]) -> Result<Received, Refusal> {
         check_content_type(request.headers(), types)?;
-        check_not_compressed(request.headers())?;
+        let is_gzip = is_gzip(request.headers())?;
         let body = request.into_body();
         let declared_size = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        self.check_size(declared_size)?;
+        check_size(declared_size, self.max_bytes)?;
         match tokio::time::timeout(self.timeout, self.collect(body)).await {
+            Ok(Ok(received)) if is_gzip => {
+                let max_bytes = self.max_bytes;
+                tokio::task::spawn_blocking(move || gunzip(received, max_bytes))
+                    .await
+                    .map_err(internal)?
+            }
             Ok(received) => received,
             Err(_) => Err(Refusal::new(
                 StatusCode::REQUEST_TIMEOUT,
@@ -80,7 +88,7 @@ impl Bodies {
         };
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(Refusal::unreadable_body)?;
-            self.check_size(bytes.len() + chunk.len())?;
+            check_size(bytes.len() + chunk.len(), self.max_bytes)?;
             // Only what has arrived is reserved, so a client cannot take memory with a header.
             reservation.bytes.grow(chunk.len())?;
             bytes.extend_from_slice(&chunk);
@@ -88,15 +96,36 @@ impl Bodies {
         Ok(Received { bytes, reservation })
     }
 
-    fn check_size(&self, size: usize) -> Result<(), Refusal> {
-        if size <= self.max_bytes {
-            return Ok(());
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes
+    }
+}
+
+fn check_size(size: usize, max_bytes: usize) -> Result<(), Refusal> {
+    if size <= max_bytes {
+        return Ok(());
+    }
+    let reason = format!(
+        "a body may have at most {} MiB (server.max_body_mib); send it in parts",
+        max_bytes / MIB
+    );
+    Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason))
+}
+
+/// The limits count the unpacked bytes, as does the digest of an idempotent call.
+fn gunzip(packed: Received, max_bytes: usize) -> Result<Received, Refusal> {
+    const CHUNK: u64 = 64 * 1024;
+    let mut reservation = packed.reservation;
+    let mut content = Gunzip::new(&packed.bytes[..]);
+    let mut bytes = Vec::new();
+    loop {
+        let read = content.by_ref().take(CHUNK).read_to_end(&mut bytes);
+        let count = read.map_err(Refusal::unreadable_body)?;
+        if count == 0 {
+            return Ok(Received { bytes, reservation });
         }
-        let reason = format!(
-            "a body may have at most {} MiB (server.max_body_mib); send it in parts",
-            self.max_bytes / MIB
-        );
-        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason))
+        check_size(bytes.len(), max_bytes)?;
+        reservation.bytes.grow(count)?;
     }
 }
 
@@ -194,12 +223,14 @@ fn check_content_type(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal
     Ok(())
 }
 
-fn check_not_compressed(headers: &HeaderMap) -> Result<(), Refusal> {
+/// Whether the body is packed with gzip. Any other encoding is refused.
+fn is_gzip(headers: &HeaderMap) -> Result<bool, Refusal> {
     match header_text(headers, CONTENT_ENCODING) {
+        Some(encoding) if is_one_of(encoding, &["gzip", "x-gzip"]) => Ok(true),
         Some(encoding) if !is_one_of(encoding, &["identity"]) => Err(unsupported(format!(
-            "expected a body that is not compressed, got the Content-Encoding {encoding:?}"
+            "expected the Content-Encoding gzip or none, got {encoding:?}"
         ))),
-        _ => Ok(()),
+        _ => Ok(false),
     }
 }
 

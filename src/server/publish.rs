@@ -25,12 +25,14 @@ use crate::pipeline::{Batches, Encoded, Encoder};
 use crate::publisher::Publisher;
 
 /// The format is detected from the content, so the type only has to be one of these.
-const CONTENT_TYPES: [&str; 5] = [
+const CONTENT_TYPES: [&str; 7] = [
     "application/json",
     "application/x-ndjson",
     "application/jsonl",
     "text/csv",
     "text/tab-separated-values",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/avro",
 ];
 /// A body up to this size takes less time to encode than to hand to another thread and back.
 const SMALL_BODY: u64 = 32 * 1024;
@@ -48,6 +50,9 @@ pub struct Parameters {
     /// How many messages a dry run shows. The default is 10.
     #[param(nullable = false)]
     show: Option<usize>,
+    /// The sheet to read of a workbook in which several have data.
+    #[param(nullable = false)]
+    sheet: Option<String>,
 }
 
 /// Stands for a JSON body in the OpenAPI document. The template decides a record's keys.
@@ -68,7 +73,8 @@ impl PartialSchema for Records {
 
 /// Publish records under a schema key
 ///
-/// The body is one JSON record, a JSON array, JSON Lines, CSV or TSV, in UTF-8. All of it is read
+/// The body is one JSON record, a JSON array, JSON Lines, CSV or TSV, in UTF-8, or else an .xlsx
+/// workbook or an Avro container file. It may have the Content-Encoding gzip. All of it is read
 /// before any of it is sent.
 #[utoipa::path(post, path = "/v1/publish/{key}", tag = "publish",
     params(
@@ -89,6 +95,8 @@ impl PartialSchema for Records {
         (String = "application/jsonl"),
         (String = "text/csv"),
         (String = "text/tab-separated-values"),
+        (String = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+        (String = "application/avro"),
     )),
     responses(
         (status = 200, body = Published,
@@ -137,6 +145,7 @@ pub async fn publish(
         loaded: service.loaded(),
         publisher: service.publisher.with_trace(trace),
         key,
+        sheet: parameters.sheet,
     };
     let reply = match answer_name {
         _ if parameters.dry_run => {
@@ -156,6 +165,7 @@ struct Call {
     /// It adds the request's trace context.
     publisher: Publisher,
     key: String,
+    sheet: Option<String>,
 }
 
 /// The records of a body, and the memory that is reserved for them.
@@ -168,15 +178,21 @@ struct EncodedBody {
 
 impl Call {
     async fn publish(self, body: Received) -> Result<Reply, Refusal> {
-        self.send(input_of(body.bytes), body.reservation).await
+        self.send(self.input_of(body.bytes), body.reservation).await
     }
 
     /// Publishes unless an answer is stored under `name`.
     async fn publish_once(self, name: String, body: Received) -> Result<Reply, Refusal> {
-        let digest = sha256(&body.bytes);
+        let mut digest = sha256(&body.bytes);
+        // Another sheet of the same workbook holds other records.
+        if let Some(sheet) = &self.sheet {
+            digest = sha256(format!("{digest}\n{sheet}").as_bytes());
+        }
         // The ids depend on the body too. Otherwise a key that is used again after it has expired
         // would give an old id to a new record.
-        let input = input_of(body.bytes).with_ids_from(&format!("{name}\n{digest}"));
+        let input = self
+            .input_of(body.bytes)
+            .with_ids_from(&format!("{name}\n{digest}"));
         let send = self.send(input, body.reservation);
         match &self.service.idempotency {
             Some(idempotency) => idempotency.once(&name, digest, send).await,
@@ -212,7 +228,7 @@ impl Call {
 
     async fn dry_run(self, body: Received, show: usize) -> Result<Reply, Refusal> {
         let encoder = self.loaded.dry_run_encoder().await?;
-        let input = input_of(body.bytes);
+        let input = self.input_of(body.bytes);
         let encoded = self.encode(encoder, input, body.reservation).await?;
 
         let mut decoder = self.loaded.decoder().await?;
@@ -237,7 +253,8 @@ impl Call {
         input: Input,
         reservation: Reservation,
     ) -> Result<EncodedBody, Refusal> {
-        let is_small = input.size().is_some_and(|size| size <= SMALL_BODY);
+        let is_packed = input.is_packed_body();
+        let is_small = !is_packed && input.size().is_some_and(|size| size <= SMALL_BODY);
         let mut batches = encoder.read(&self.key, vec![input]).await?;
         // The caller hears each record's outcome, and so can see for itself that all have failed.
         batches.refuses_wrong_file = false;
@@ -245,20 +262,24 @@ impl Call {
             return Err(Refusal::new(StatusCode::NOT_FOUND, reason.to_string()));
         }
         if is_small {
-            return read_all(batches, reservation);
+            return read_all(batches, reservation, is_packed);
         }
-        tokio::task::spawn_blocking(|| read_all(batches, reservation))
+        tokio::task::spawn_blocking(move || read_all(batches, reservation, is_packed))
             .await
             .map_err(internal)?
     }
+
+    fn input_of(&self, bytes: Vec<u8>) -> Input {
+        let most_bytes = self.service.bodies.max_bytes() as u64;
+        Input::body(bytes, self.sheet.clone(), most_bytes)
+    }
 }
 
-/// `input.encoding` describes the site's files. Applied to a caller's UTF-8, it would garble it.
-fn input_of(bytes: Vec<u8>) -> Input {
-    Input::bytes("body", bytes).always_utf8()
-}
-
-fn read_all(batches: Batches, mut reservation: Reservation) -> Result<EncodedBody, Refusal> {
+fn read_all(
+    batches: Batches,
+    mut reservation: Reservation,
+    is_packed: bool,
+) -> Result<EncodedBody, Refusal> {
     let is_one_to_one = batches.is_one_to_one();
     let mut records = Vec::new();
     let mut positions = Vec::new();
@@ -275,8 +296,10 @@ fn read_all(batches: Batches, mut reservation: Reservation) -> Result<EncodedBod
             }
         };
         reservation.add_records(batch.records.len())?;
-        if !is_one_to_one {
+        if is_packed || !is_one_to_one {
             reservation.add_parts(batch.records.iter().map(Encoded::weight).sum())?;
+        }
+        if !is_one_to_one {
             positions.extend(batch.positions);
         }
         records.extend(batch.records);

@@ -11,6 +11,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::{Error, ErrorKind};
+use crate::input::packed::TooLarge;
 
 /// Why a request was not carried out.
 #[derive(Debug, Serialize, ToSchema)]
@@ -71,6 +72,10 @@ impl IntoResponse for Refusal {
 
 impl From<Error> for Refusal {
     fn from(cause: Error) -> Refusal {
+        if std::error::Error::source(&cause).is_some_and(|source| source.is::<TooLarge>()) {
+            return Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, cause.to_string())
+                .and("send it in parts");
+        }
         let status = match cause.kind() {
             ErrorKind::Input => StatusCode::BAD_REQUEST,
             ErrorKind::MissingConfig => StatusCode::NOT_FOUND,

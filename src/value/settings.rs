@@ -25,6 +25,8 @@ pub struct InputSettings {
     pub backslash: Option<Backslash>,
     /// How text spells the value of a `bytes` or `fixed` field.
     pub bytes: Option<BytesEncoding>,
+    /// The sheet of a workbook to read, if several have data.
+    pub sheet: Option<String>,
 }
 
 impl InputSettings {
@@ -55,6 +57,7 @@ impl InputSettings {
             encoding: self.encoding.or_else(|| others.encoding.clone()),
             backslash: self.backslash.or(others.backslash),
             bytes: self.bytes.or(others.bytes),
+            sheet: self.sheet.or_else(|| others.sheet.clone()),
         }
     }
 }

@@ -14,6 +14,7 @@ mod library;
 mod local_bus;
 mod logging;
 mod outbox;
+mod packed;
 mod properties;
 mod publishing;
 #[cfg(all(feature = "postgres", feature = "mysql"))]

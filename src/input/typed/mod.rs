@@ -7,12 +7,14 @@
 //!
 //! Dead letters store this form, so a tag never changes its meaning. Users never see it.
 
+mod background;
 mod parse;
 mod rows;
 mod write;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use background::{Background, Outlet};
 pub(super) use rows::RowBytes;
 pub(crate) use rows::{Flow, Rows};
 pub(crate) use write::RowWriter;

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{RowWriter, Typed};
 use crate::error::{Error, Result};
 use crate::input::columns::Columns;
-use crate::input::pipe::Stopper;
+use crate::input::pipe::{self, Stopper};
 
 /// Whether a source has more to give.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub(crate) enum Flow {
     More,
     /// Every record has been given. A source that cannot be sure of that must fail instead.
     Ended,
+    /// It has given all that it had when the run was stopped.
+    Stopped,
 }
 
 /// A source of typed records. Its methods are called on a thread that may block.
@@ -28,6 +30,11 @@ pub(crate) trait Rows: Send {
     ///
     /// After an error, the rows that were ended are still read, and then the run stops.
     fn read(&mut self, out: &mut RowWriter) -> Result<Flow>;
+
+    /// Whether its rows are a spreadsheet's.
+    fn is_sheet(&self) -> bool {
+        false
+    }
 }
 
 impl Typed {
@@ -81,6 +88,7 @@ impl Read for RowBytes {
         while self.taken == self.written.whole_rows().len() {
             match &self.flow {
                 Ok(Flow::More) => self.stopper.check()?,
+                Ok(Flow::Stopped) => return Err(pipe::stopped()),
                 Ok(Flow::Ended) => return Ok(0),
                 Err(cause) => return Err(io::Error::other(cause.clone())),
             }

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use bumpalo::Bump;
 
 use super::tag;
+use crate::limits;
 use crate::value::{Moment, Value, non_finite_word, scan};
 
 /// Some typed records. Give it one value for each column in turn, and then
@@ -183,6 +184,11 @@ impl RowWriter {
 
     #[inline]
     fn escaped(&mut self, tag: u8, mut text: &str) {
+        // A shared string or a field's name can be repeated without end, at no cost to the input.
+        // The reader refuses a row that is too large, whatever it ends with.
+        if self.text.len() - self.whole > limits::RECORD_BYTES {
+            return;
+        }
         self.text.push(tag.into());
         loop {
             let end = scan::until(text.as_bytes(), 0, [b'\t', b'\n', b'\r', b'\\'], 0);

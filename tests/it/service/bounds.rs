@@ -43,16 +43,16 @@ fn a_client_that_sends_too_large_a_body_is_told_so() {
 }
 
 #[test]
-fn a_body_in_another_charset_or_compressed_is_refused() {
+fn a_body_in_another_charset_or_encoding_is_refused() {
     let (_project, service) = serve("{}");
     let call = service.post(PUBLISH, aliquot(0));
     call.clone()
         .with("Content-Type", "text/csv; charset=latin1")
         .gives(415)
         .says("UTF-8");
-    call.with("Content-Encoding", "gzip")
+    call.with("Content-Encoding", "br")
         .gives(415)
-        .says("not compressed");
+        .says("gzip or none");
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub struct Call {
     port: u16,
     line: String,
     headers: Vec<(String, String)>,
-    body: String,
+    body: Vec<u8>,
 }
 
 impl Call {
@@ -69,20 +69,21 @@ impl Call {
             port,
             line: format!("{method} {path} HTTP/1.1"),
             headers: Vec::new(),
-            body: String::new(),
+            body: Vec::new(),
         };
         call.with("Host", format!("127.0.0.1:{port}"))
             .with("Connection", "close")
     }
 
     pub fn post(port: u16, path: &str, body: impl Display) -> Call {
-        let call = Call {
-            body: body.to_string(),
-            ..Call::new(port, "POST", path)
-        };
-        let length = call.body.len();
-        call.with("Content-Type", "application/json")
-            .with("Content-Length", length)
+        Call::new(port, "POST", path)
+            .with("Content-Type", "application/json")
+            .with_body(body.to_string().as_bytes())
+    }
+
+    pub fn with_body(mut self, body: &[u8]) -> Call {
+        self.body = body.to_vec();
+        self.with("Content-Length", body.len())
     }
 
     pub fn with(self, name: &str, value: impl Display) -> Call {
@@ -103,10 +104,11 @@ impl Call {
             .iter()
             .map(|(name, value)| format!("{name}: {value}\r\n"))
             .collect();
-        let request = format!("{}\r\n{headers}\r\n{}", self.line, self.body);
+        let head = format!("{}\r\n{headers}\r\n", self.line);
+        let request = [head.as_bytes(), &self.body].concat();
         let mut stream = TcpStream::connect(("127.0.0.1", self.port))?;
         stream.set_read_timeout(Some(DEADLINE))?;
-        stream.write_all(&request.as_bytes()[..request.len() - withheld])?;
+        stream.write_all(&request[..request.len() - withheld])?;
         Ok(stream)
     }
 

@@ -26,7 +26,7 @@ pub(super) const INVALID_PRECISION: usize = u32::MAX as usize;
 /// A named type. In its `shape` every named type, also one defined there, is `{"ref": full name}`.
 #[derive(PartialEq)]
 pub(super) struct Definition {
-    shape: Value,
+    pub shape: Value,
     pub aliases: Vec<String>,
     /// A record's defaults, by the position of their field.
     pub defaults: Vec<Option<Json>>,
@@ -39,7 +39,7 @@ pub(super) struct Dialect {
     /// The full names that have been met, those of records that are still being read included.
     declared: HashSet<String>,
     /// The outermost type of each text, in order.
-    roots: Vec<Value>,
+    pub roots: Vec<Value>,
 }
 
 /// Which text is being read.
@@ -104,7 +104,7 @@ impl Dialect {
             let definition = self
                 .definitions
                 .get(name)
-                .ok_or_else(|| self.undefined(name))?;
+                .ok_or_else(|| undefined(name, self.definitions.keys().map(String::as_str)))?;
             let is_first_use = written.insert(name);
             return if is_first_use {
                 self.inline(&definition.shape, written, depth)
@@ -126,19 +126,6 @@ impl Dialect {
             }
             scalar => Ok(scalar.clone()),
         }
-    }
-
-    /// The error for a name that is never defined. A misspelt primitive has been given the
-    /// enclosing namespace, so primitives are compared with the name alone.
-    fn undefined(&self, name: &str) -> Error {
-        let mut nearest = suggestion(without_namespace(name), PRIMITIVES);
-        if nearest.is_empty() {
-            nearest = suggestion(name, self.definitions.keys().map(String::as_str));
-        }
-        invalid(format!(
-            "the type {:?} is not defined{nearest}",
-            excerpt(name)
-        ))
     }
 
     fn read(&mut self, schema: &Json, scope: Scope<'_>) -> Result<Value> {
@@ -244,6 +231,19 @@ impl Dialect {
         let ty = self.read(required(field, "type", &place)?, scope)?;
         Ok(json!({"name": escape(name), "type": ty, "aliases": aliases(field, &place)?}))
     }
+}
+
+/// The error for a name that is none of the `known` ones. A misspelt primitive has been given the
+/// enclosing namespace, so primitives are compared with the name alone.
+pub(super) fn undefined<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let mut nearest = suggestion(without_namespace(name), PRIMITIVES);
+    if nearest.is_empty() {
+        nearest = suggestion(name, known);
+    }
+    invalid(format!(
+        "the type {:?} is not defined{nearest}",
+        excerpt(name)
+    ))
 }
 
 fn enum_shape(schema: &Json, place: &str) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! `init`: starts a project from the shipped files or from the user's own schema.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -37,27 +38,52 @@ const SHIPPED: [ShippedFile; 8] = shipped![
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The project's directory
-    #[arg(default_value = ".")]
-    dir: PathBuf,
-    /// Start from your own schema, in an .avsc file
-    #[arg(long, value_name = "FILE")]
-    schema: Option<PathBuf>,
+    /// The project's directory, which by default is the current one. After --schema, a file here is
+    /// one more schema
+    #[arg(value_name = "DIR")]
+    paths: Vec<PathBuf>,
+    /// Start from your own schemas: .avsc files, or a folder of them. A type that one file lacks is
+    /// found in the others, or in those beside it
+    #[arg(long, value_name = "PATH")]
+    schema: Vec<PathBuf>,
     /// Start from the latest version of this subject in the registry. With --schema, this is the
     /// subject to give your schema
     #[arg(long, value_name = "NAME")]
     subject: Option<String>,
 }
 
-pub async fn run(global: &Global, options: Options) -> Ended {
-    let dir = &options.dir;
-    let next_command = if let Some(path) = &options.schema {
-        let starter = Starter::from_file(path, options.subject.as_deref())?;
-        write_starter(dir, existing_config(global, dir)?.as_ref(), &starter)?
+impl Options {
+    /// Moves the files that a pattern such as `--schema *.avsc` gives to the schemas, and returns
+    /// the project's directory.
+    fn take_dir(&mut self) -> Result<PathBuf, Failure> {
+        if !self.schema.is_empty() {
+            let is_schema = |path: &mut PathBuf| {
+                path.is_file() || path.extension().is_some_and(|ending| ending == "avsc")
+            };
+            self.schema.extend(self.paths.extract_if(.., is_schema));
+        }
+        match &self.paths[..] {
+            [] => Ok(PathBuf::from(".")),
+            [dir] => Ok(dir.clone()),
+            [..] => Err(Failure::Other(
+                "a project has one directory; give each folder of schemas its own --schema".into(),
+            )),
+        }
+    }
+}
+
+pub async fn run(global: &Global, mut options: Options) -> Ended {
+    let dir = &options.take_dir()?;
+    let next_command = if !options.schema.is_empty() {
+        let config = existing_config(global, dir)?;
+        let schemas_dir = schemas_dir(dir, config.as_ref());
+        let subject = options.subject.as_deref();
+        let starters = Starter::from_files(&options.schema, subject, Some(&schemas_dir))?;
+        write_starters(dir, config.as_ref(), &starters)?
     } else if let Some(subject) = &options.subject {
         let config = existing_config(global, dir)?;
         let starter = fetch_starter(config.as_ref(), subject).await?;
-        write_starter(dir, config.as_ref(), &starter)?
+        write_starters(dir, config.as_ref(), &[starter])?
     } else {
         write_shipped(dir)?
     };
@@ -112,33 +138,45 @@ fn write_shipped(dir: &Path) -> Result<String, Failure> {
     Ok("avropub publish-volumes examples/aliquots.jsonl".to_owned())
 }
 
-/// Returns the command to run next. `config` is the one that the project already has, if any.
-fn write_starter(
-    dir: &Path,
-    config: Option<&Config>,
-    starter: &Starter,
-) -> Result<String, Failure> {
-    let key = &starter.key;
-    let schemas_dir = match config {
+fn schemas_dir(dir: &Path, config: Option<&Config>) -> PathBuf {
+    match config {
         Some(config) => config.schemas_dir().to_owned(),
         None => dir.join("schemas"),
-    };
+    }
+}
+
+/// Returns the command to run next. `config` is the one that the project already has, if any.
+fn write_starters(
+    dir: &Path,
+    config: Option<&Config>,
+    starters: &[Starter],
+) -> Result<String, Failure> {
+    let schemas_dir = schemas_dir(dir, config);
     let pipelines_dir = match config.and_then(Config::pipelines_dir) {
         Some(path) => path.to_owned(),
         None => dir.join("config/pipelines"),
     };
-    for (path, text) in &starter.schema_files {
-        create(&schemas_dir.join(path), text)?;
+    let mut written = HashSet::new();
+    let mut entries = ConfigEntries::default();
+    for starter in starters {
+        let key = &starter.key;
+        for (path, text) in &starter.schema_files {
+            if written.insert(path) {
+                create(&schemas_dir.join(path), text)?;
+            }
+        }
+        create(&pipelines_dir.join(format!("{key}.yml")), &starter.pipeline)?;
+        create(&dir.join(format!("examples/{key}.jsonl")), &starter.sample)?;
+        if !config.is_some_and(|config| has_key(config, key)) {
+            entries.add(starter);
+        }
     }
-    create(&pipelines_dir.join(format!("{key}.yml")), &starter.pipeline)?;
-    create(&dir.join(format!("examples/{key}.jsonl")), &starter.sample)?;
-
-    let entries = ConfigEntries::of(starter);
     match config {
         None => create(&dir.join(DEFAULT_CONFIG), &entries.whole_config())?,
-        Some(config) if has_key(config, key) => {}
+        Some(_) if entries.subjects.is_empty() => {}
         Some(_) => terminal::print(entries.instructions())?,
     }
+    let key = starters.first().map_or("KEY", |starter| &starter.key);
     Ok(format!("avropub publish {key} examples/{key}.jsonl"))
 }
 
@@ -146,26 +184,29 @@ fn has_key(config: &Config, key: &str) -> bool {
     config.schema_keys().any(|(name, ..)| name == key)
 }
 
-/// The lines of YAML that a config needs for a starter.
+/// The lines of YAML that a config needs for some starters.
+#[derive(Default)]
 struct ConfigEntries {
-    subject: String,
-    queue: String,
+    subjects: Vec<String>,
+    queues: Vec<String>,
 }
 
 impl ConfigEntries {
-    fn of(starter: &Starter) -> ConfigEntries {
+    fn add(&mut self, starter: &Starter) {
         // A JSON string is valid YAML whatever it holds.
         let key = json!(starter.key);
         let subject = json!(starter.subject.replace("${", "$${"));
         let version = starter.version;
-        ConfigEntries {
-            subject: format!("{key}: {{subject: {subject}, version: {version}}}"),
-            queue: format!("{key}: {{bind: {{headers: {{subject: {subject}}}}}}}"),
-        }
+        self.subjects
+            .push(format!("{key}: {{subject: {subject}, version: {version}}}"));
+        self.queues.push(format!(
+            "{key}: {{bind: {{headers: {{subject: {subject}}}}}}}"
+        ));
     }
 
     fn whole_config(&self) -> String {
-        let ConfigEntries { subject, queue } = self;
+        let subjects = self.subjects.join("\n      ");
+        let queues = self.queues.join("\n    ");
         format!(
             r#"amqp:
   broker:
@@ -175,21 +216,22 @@ impl ConfigEntries {
     directory: ../schemas
     # registry_url: https://registry.example.org
     subjects:
-      {subject}
+      {subjects}
   queues:
-    {queue}
+    {queues}
 "#
         )
     }
 
     fn instructions(&self) -> String {
-        let ConfigEntries { subject, queue } = self;
+        let subjects = self.subjects.join("\n  ");
+        let queues = self.queues.join("\n  ");
         format!(
             "
 The config is left as it was. Before the next command, add to amqp.schemas.subjects:
-  {subject}
+  {subjects}
 and, for a queue, to amqp.queues:
-  {queue}"
+  {queues}"
         )
     }
 }

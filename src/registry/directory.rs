@@ -1,10 +1,12 @@
 //! A directory of `<subject>/<version>.avsc` files that serves as a registry.
 //!
-//! `<version>.json` beside a schema holds its registry's id, its references and its rules.
+//! `<version>.json` beside a schema holds its registry's id, its references and its rules. A
+//! schema that has none of those refers to the latest versions that define the types it lacks.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
@@ -12,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::entry::{Entry, Lookup, Reference, Registered, context_of};
 use super::references::{Source, bundle};
 use super::rules::Rule;
+use super::siblings::{Sibling, Siblings};
 use crate::config::Version;
 use crate::error::{Error, Result, error};
 use crate::limits;
@@ -51,12 +54,26 @@ pub(crate) struct NewFile {
 
 pub(crate) struct Directory {
     root: PathBuf,
+    latest: Mutex<Option<Latest>>,
+}
+
+/// How long the latest versions are remembered, so that reading many schemas that lack types does
+/// not read the whole directory for each.
+const LATEST_LIFE: Duration = Duration::from_secs(1);
+
+/// The latest version of each subject.
+struct Latest {
+    siblings: Siblings,
+    /// The subject and version of each sibling. Their names are empty.
+    references: Vec<Reference>,
+    read_at: Instant,
 }
 
 impl Directory {
     pub fn new(root: &Path) -> Directory {
         Directory {
             root: root.to_owned(),
+            latest: Mutex::default(),
         }
     }
 
@@ -142,14 +159,71 @@ impl Directory {
         };
         let path = self.path(subject, number);
         let sidecar = Sidecar::read(&path.with_extension("json"))?;
+        let schema = read_schema_file(&path)?;
+        let mut references = sidecar.references;
+        if sidecar.id.is_none() && references.is_empty() {
+            references = self.find_references(&path, &schema)?;
+        }
         Ok(Entry {
             subject: Some(subject.to_owned()),
             version: Some(number),
             id: sidecar.id,
-            schema: read_schema_file(&path)?,
-            references: sidecar.references,
+            schema,
+            references,
             rules: sidecar.rules,
         })
+    }
+
+    /// A reference for each type that a schema lacks.
+    fn find_references(&self, path: &Path, text: &str) -> Result<Vec<Reference>> {
+        // A schema that is not valid is reported when it is parsed.
+        let schema = match Sibling::parse(path.display().to_string(), text.to_owned()) {
+            Ok(schema) if !schema.outline.lacking.is_empty() => schema,
+            _ => return Ok(Vec::new()),
+        };
+        let mut remembered = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        remembered.take_if(|latest| latest.read_at.elapsed() > LATEST_LIFE);
+        let latest = remembered.get_or_insert_with(|| self.read_latest());
+        let searched = format!(
+            "the latest version of each subject in {}",
+            self.root.display()
+        );
+        let mut references = Vec::new();
+        for found in latest.siblings.resolve(&schema, &searched)? {
+            references.push(Reference {
+                name: found.name,
+                ..latest.references[found.position].clone()
+            });
+        }
+        Ok(references)
+    }
+
+    fn read_latest(&self) -> Latest {
+        let mut siblings = Siblings::default();
+        let mut references = Vec::new();
+        for subject in self.subjects() {
+            let Some(&version) = self.versions(&subject).last() else {
+                continue;
+            };
+            let path = self.path(&subject, version);
+            let place = path.display().to_string();
+            match read_schema_file(&path).and_then(|text| Sibling::parse(place.clone(), text)) {
+                Ok(sibling) => {
+                    siblings.add(sibling);
+                    references.push(Reference {
+                        name: String::new(),
+                        subject,
+                        version,
+                    });
+                }
+                Err(_) => siblings.add_unreadable(place),
+            }
+        }
+        Latest {
+            siblings,
+            references,
+            read_at: Instant::now(),
+        }
     }
 
     fn no_such_version(&self, subject: &str, version: Version) -> Error {

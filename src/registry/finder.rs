@@ -10,6 +10,7 @@ use super::connection::refusal_status;
 use super::directory::Directory;
 use super::entry::{Lookup, Registered, context_of};
 use super::references::{Source, bundle};
+use super::siblings::is_unresolved;
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result, error};
 
@@ -100,6 +101,7 @@ impl SchemaFinder {
     pub async fn get_offline(&self, lookup: &Lookup) -> Result<Arc<Registered>> {
         let found = match bundle(&self.directory, lookup).await {
             Ok(found) => found,
+            Err(cause) if is_unresolved(&cause) => return Err(cause),
             Err(absent) => self
                 .cache()
                 .and_then(|cache| cache.get(lookup))

@@ -12,11 +12,13 @@ mod finder;
 mod middleware;
 mod references;
 mod rules;
+mod siblings;
 
 pub(crate) use client::{Client, Verdict};
 pub(crate) use connection::refusal_status;
 pub(crate) use directory::{Directory, read_schema_file};
-pub(crate) use entry::{Bundle, Entry, Lookup, Registered, context_of};
+pub(crate) use entry::{Bundle, Entry, Lookup, Reference, Referenced, Registered, context_of};
 pub(crate) use finder::{REFRESH, SchemaFinder};
 pub(crate) use references::{Source, bundle, complete};
 pub(crate) use rules::{Activity, is_rule_refusal};
+pub(crate) use siblings::{Found, Sibling, Siblings};

@@ -28,6 +28,7 @@ mod reloading;
 mod resending;
 mod resume;
 mod scenarios;
+mod schema_files;
 mod schema_reading;
 mod schema_tools;
 #[cfg(feature = "server")]

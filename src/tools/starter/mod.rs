@@ -1,11 +1,13 @@
 //! Writes a first pipeline, sample record and test for a schema.
 
+mod schema_files;
+
 use std::path::{Path, PathBuf};
 
 use super::sample::sample;
 use crate::avro::{Field, Schema, Type};
 use crate::error::{Result, error};
-use crate::registry::{Bundle, Directory, Entry, Registered, read_schema_file};
+use crate::registry::{Directory, Registered};
 
 /// The files that get one schema going. Its template reads each field from the record's key of the
 /// same name.
@@ -28,24 +30,35 @@ pub struct Starter {
 
 impl Starter {
     /// Makes a starter for the schema in a file, as version 1 of `subject`. With no `subject`, the
-    /// file's name is used.
+    /// file's name is used. A type that the file lacks is looked for in the files beside it.
     pub fn from_file(path: &Path, subject: Option<&str>) -> Result<Starter> {
-        let bundle = Bundle {
-            entry: Entry {
-                version: Some(1),
-                schema: read_schema_file(path)?,
-                ..Entry::default()
-            },
-            referenced: Vec::new(),
-        };
-        let registered = Registered::parse(bundle).map_err(|cause| cause.at(path.display()))?;
-        // A file such as `2.avsc` is named after its version, so its type's name is used instead.
-        let file_name = path
-            .file_stem()
-            .and_then(|stem| stem.to_str())
-            .filter(|stem| stem.parse::<u32>().is_err());
-        let type_name = registered.schema[registered.schema.root].name();
-        Starter::new(subject.or(file_name).unwrap_or(type_name), &registered)
+        let starters = Starter::from_files(&[path.to_owned()], subject, None)?;
+        match <[Starter; 1]>::try_from(starters) {
+            Ok([starter]) => Ok(starter),
+            Err(_) => Err(error!(Schema, "{} holds several schemas", path.display())),
+        }
+    }
+
+    /// Makes a starter for each schema in these files and folders that no other of them uses. A
+    /// type that a file lacks is looked for in the others and in those beside them, and becomes a
+    /// subject of its own that the file refers to.
+    ///
+    /// A `subject` may be given if there is only one such schema. If `schemas_dir` has another
+    /// schema under the subject of a type that is referred to, that type gets the next version.
+    pub fn from_files(
+        paths: &[PathBuf],
+        subject: Option<&str>,
+        schemas_dir: Option<&Path>,
+    ) -> Result<Vec<Starter>> {
+        let directory = schemas_dir.map(Directory::new);
+        let mut starters = Vec::new();
+        for root in schema_files::roots(paths, subject, directory.as_ref())? {
+            let subject = root.bundle.entry.subject.clone().unwrap_or_default();
+            let registered =
+                Registered::parse(root.bundle).map_err(|cause| cause.at(&root.place))?;
+            starters.push(Starter::new(&subject, &registered)?);
+        }
+        Ok(starters)
     }
 
     pub(super) fn new(subject: &str, registered: &Registered) -> Result<Starter> {
@@ -61,7 +74,7 @@ impl Starter {
             version: registered.version(),
             pipeline: pipeline_text(&key, registered, &sample),
             sample: sample + "\n",
-            schema_files: schema_files(subject, registered),
+            schema_files: files_of(subject, registered),
             key,
         })
     }
@@ -116,7 +129,7 @@ fn fields_text(schema: &Schema) -> String {
     text
 }
 
-fn schema_files(subject: &str, registered: &Registered) -> Vec<(PathBuf, String)> {
+fn files_of(subject: &str, registered: &Registered) -> Vec<(PathBuf, String)> {
     let directory = Directory::new(Path::new(""));
     let mut files = Vec::new();
     for referenced in &registered.bundle.referenced {

@@ -59,8 +59,24 @@ fn dead_letters(project: &Project) -> Vec<Value> {
 
 /// Changes the stored state behind avropub's back.
 fn execute(project: &Project, sql: &str) {
+    if let Some(database) = &project.state_database {
+        database.sql(&format!("SET search_path = avropub_state; {sql}"));
+        return;
+    }
     rusqlite::Connection::open(project.path(STATE_DB))
         .unwrap()
         .execute_batch(sql)
         .unwrap();
+}
+
+/// Reads one number of the stored state.
+fn stored_number(project: &Project, query: &str) -> i64 {
+    if let Some(database) = &project.state_database {
+        let number = database.sql(&format!("SET search_path = avropub_state; {query}"));
+        return number.parse().unwrap();
+    }
+    rusqlite::Connection::open(project.path(STATE_DB))
+        .unwrap()
+        .query_row(query, [], |row| row.get(0))
+        .unwrap()
 }

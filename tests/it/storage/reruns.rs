@@ -34,10 +34,7 @@ fn after_a_kill_the_copies_have_the_same_ids_and_bodies() {
     project.write("a.jsonl", aliquots(0..2000));
     drop(start_slowly(&project, "a.jsonl", 30));
     let first = arrived(&project);
-    let settled: i64 = rusqlite::Connection::open(project.path(super::STATE_DB))
-        .unwrap()
-        .query_row("SELECT settled FROM checkpoints", [], |row| row.get(0))
-        .unwrap();
+    let settled = super::stored_number(&project, "SELECT settled FROM checkpoints");
 
     project.run("publish-volumes a.jsonl").exits(0);
     let second = arrived(&project);

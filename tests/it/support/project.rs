@@ -10,11 +10,17 @@ use avropub::Config;
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
+use super::database::Database;
 use super::{repository, wait_until};
+
+/// If this variable is set, each project keeps its state in a PostgreSQL database of its own.
+pub const ON_POSTGRES: &str = "AVROPUB_TEST_ON_POSTGRES";
 
 pub struct Project {
     folder: TempDir,
     variables: BTreeMap<String, String>,
+    /// See [`ON_POSTGRES`].
+    pub state_database: Option<Database>,
 }
 
 impl Project {
@@ -22,6 +28,7 @@ impl Project {
         Project {
             folder: TempDir::new().unwrap(),
             variables: BTreeMap::new(),
+            state_database: None,
         }
     }
 
@@ -31,7 +38,7 @@ impl Project {
         ["config", "schemas", "examples"]
             .iter()
             .for_each(|name| copy(&repository(name), &project.path(name)));
-        project
+        project.with_chosen_store()
     }
 
     /// With the schema key `k`, whose subject `s` has this schema and this builder, and the queue `q` on the local bus.
@@ -49,7 +56,16 @@ impl Project {
             "config/avropub.yml",
             "amqp:\n  broker: {url: 'local:', exchange: x}\n  schemas:\n    subjects:\n      k: {subject: s, version: 1}\n  queues:\n    q: {bind: {headers: {subject: s}}}\n",
         );
-        project
+        project.with_chosen_store()
+    }
+
+    fn with_chosen_store(mut self) -> Project {
+        if std::env::var_os(ON_POSTGRES).is_some() {
+            let database = Database::postgres();
+            self.configure("state_url", &database.url());
+            self.state_database = Some(database);
+        }
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -146,8 +146,10 @@ impl Process {
         self.sender.is_none() && !self.has_callers_waiting()
     }
 
-    pub fn has_lock(&self) -> bool {
-        self.has_lock
+    pub fn lose_lock(&mut self, now: Instant) {
+        if std::mem::take(&mut self.has_lock) {
+            self.tell(Event::LockLost, now);
+        }
     }
 
     pub fn link(&mut self) -> Option<&mut Link> {
@@ -301,6 +303,10 @@ impl Process {
             Action::Send(positions) => {
                 let link = self.link.as_mut().expect("messages were sent with no link");
                 for message in sender.in_flight(positions) {
+                    assert!(
+                        self.has_lock || !outside.disk.holds(message.id),
+                        "a held message was sent without the lock"
+                    );
                     outside.ledger.sent(message);
                     link.send(number_of(message));
                 }

@@ -53,7 +53,7 @@ pub enum Condition {
     DiskFull,
     /// The outbox has reached `max_outbox_mib`.
     OutboxFull,
-    /// Another process has the outbox's lock.
+    /// Another process has the outbox's lock, even if this one had it until now.
     Locked,
 }
 

@@ -79,8 +79,10 @@ impl<'a> World<'a> {
                 process.relay(outside);
             }
             Step::Withdraw => process.withdraw(),
-            Step::Begin(Condition::Locked) if process.has_lock() => {}
             Step::Begin(condition) => {
+                if *condition == Condition::Locked {
+                    process.lose_lock(outside.now);
+                }
                 outside.conditions.insert(*condition);
                 self.apply_conditions();
             }

@@ -28,6 +28,7 @@ mod sending;
 mod serve;
 mod setup;
 mod signals;
+mod state;
 mod terminal;
 mod work;
 
@@ -97,6 +98,12 @@ enum Command {
     /// List, retry or delete dead letters
     #[command(subcommand, after_help = "Example:\n  avropub dlq list")]
     Dlq(dlq::Command),
+    /// Move a state directory's content into PostgreSQL
+    #[command(
+        subcommand,
+        after_help = "Example:\n  avropub state move /var/lib/avropub"
+    )]
+    State(state::Command),
     /// Print a queue's messages as JSON Lines, and acknowledge them
     #[command(after_help = "Example:\n  avropub consume volume-tracking --timeout 1s")]
     Consume(consume::Consume),
@@ -171,6 +178,7 @@ async fn run(global: &Global, command: Command) -> Ended {
         Command::Completions { shell } => print_completions(shell),
         Command::Setup => setup::run(global).await,
         Command::Outbox(command) => outbox::run(global, command).await,
+        Command::State(command) => state::run(global, command).await,
         Command::Dlq(command) => dlq::run(global, command).await,
         Command::Consume(options) => consume::consume(global, options).await,
         Command::Tail(options) => consume::tail(global, options).await,

@@ -124,7 +124,12 @@ impl Publisher {
 
     /// Waits until the outbox has nothing left for this config, or until the broker has been in
     /// trouble for `wait`. The outbox drains without this, too.
+    ///
+    /// It fails if the database of `state_url` is down, as nobody can then say what is held.
     pub async fn flush(&self, wait: Duration) -> Result<Flushed> {
+        if let Some(store) = self.store() {
+            store.check_reachable().await?;
+        }
         let flushed = self.ask(|reply| Command::Flush { wait, reply }).await?;
         if let Some(store) = self.store() {
             store.forget_held_at_open();

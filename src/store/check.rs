@@ -6,12 +6,22 @@ use super::dead_letters::{LETTERS, read_letter};
 use super::outbox_rows::{ROW_COLUMNS, read_row};
 use super::sql::{Sql, SqlResult};
 use super::{Inner, Line, Store};
+use crate::database::DatabaseUrl;
 use crate::error::{Result, error};
 use crate::model::dead_letter::CauseKind;
 use crate::model::message::RouteReader;
 use crate::support::sqlite;
 
 impl Store {
+    /// Whether a database has the store's tables. It creates nothing, and fails if it finds that
+    /// opening the store would.
+    pub(crate) async fn is_in_database(url: &DatabaseUrl) -> Result<bool> {
+        #[cfg(feature = "postgres")]
+        return super::postgres::has_tables(url).await;
+        #[cfg(not(feature = "postgres"))]
+        Err(url.dialect().not_built())
+    }
+
     /// Checks the structure of the databases, and every held message and dead letter. It changes
     /// nothing.
     pub(crate) async fn check(&self) -> Result<()> {

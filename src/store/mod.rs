@@ -15,6 +15,8 @@ mod filter;
 mod held;
 mod held_files;
 mod locks;
+mod moved_rows;
+mod moving;
 mod outbox;
 mod outbox_rows;
 mod period;
@@ -43,6 +45,7 @@ pub(crate) use dead_letters::{Listed, Revision};
 pub use filter::Filter;
 pub use held::HeldMessage;
 pub(crate) use locks::Lock;
+pub use moving::Moved;
 pub(crate) use outbox::{HeldPage, Holding, LaneDepth, ToHold};
 pub use period::{parse_since, parse_until};
 pub(crate) use rerun::Rerun;
@@ -135,6 +138,17 @@ impl Store {
     /// With `state_url`, a refused login or a newer format is an error, and an outage is not. Calls
     /// then fail at once until the database is back.
     pub async fn open(config: &Config) -> Result<Store> {
+        let store = Store::open_alone(config).await?;
+        if store.is_shared()
+            && let Err(cause) = Store::check_nothing_left_behind(config).await
+        {
+            tracing::warn!("{cause}");
+        }
+        Ok(store)
+    }
+
+    /// The same, without a look at the state directory that `state_url` has replaced.
+    pub(crate) async fn open_alone(config: &Config) -> Result<Store> {
         let store = Store(Arc::new(Inner {
             backend: Backend::open(config).await?,
             config: RwLock::new(Arc::new(config.clone())),
@@ -165,6 +179,14 @@ impl Store {
     /// Why the database of `state_url` cannot be used now, if it cannot. It does not wait.
     pub(crate) fn outage(&self) -> Option<Error> {
         self.0.backend.outage()
+    }
+
+    /// Fails if the database of `state_url` is down. It waits for a first attempt to connect.
+    pub(crate) async fn check_reachable(&self) -> Result<()> {
+        if self.is_shared() {
+            self.read(|_, _| Ok(())).await?;
+        }
+        Ok(())
     }
 
     /// Fails if the state directory has been deleted, moved or replaced since the store was opened.

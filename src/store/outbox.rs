@@ -59,8 +59,12 @@ impl Store {
             .await
     }
 
-    /// The error that holding a message would give, if the outbox has reached its size limit.
+    /// The error that holding a message would give, if the outbox has reached its size limit or its
+    /// database is down.
     pub(crate) async fn fullness(&self) -> Result<Option<Error>> {
+        if let Some(outage) = self.outage() {
+            return Ok(Some(outage));
+        }
         self.read_on(Line::Watch, |sql, inner| {
             if outbox_bytes(sql)? < most_bytes(inner) {
                 return Ok(None);

@@ -14,6 +14,8 @@ use crate::support::message_id::MessageId;
 /// The columns that [`read_row`] takes, in its order. The query must join `lanes`.
 pub(super) const ROW_COLUMNS: &str = "outbox.id, message_id, time, route, body, checksum, key";
 
+const LANE_AND_SIZE: &str = "lane, octet_length(route) + octet_length(body)";
+
 /// Whether a row of `lanes` has any message, as a condition.
 ///
 /// It looks from the newest end, as PostgreSQL's index keeps deleted rows for a while at the
@@ -134,17 +136,28 @@ pub(super) fn remove(sql: Sql<'_>, ids: &[i64]) -> SqlResult<u64> {
     if ids.is_empty() {
         return Ok(0);
     }
-    let delete = "DELETE FROM outbox WHERE id IN ?1
-                  RETURNING lane, octet_length(route) + octet_length(body)";
+    let delete = format!("DELETE FROM outbox WHERE id IN ?1 RETURNING {LANE_AND_SIZE}");
+    count_rows(sql, &delete, ids, -1)
+}
+
+/// Adds rows that were inserted in some other way to their lanes' counts.
+pub(super) fn count_added(sql: Sql<'_>, ids: &[i64]) -> SqlResult<()> {
+    let query = format!("SELECT {LANE_AND_SIZE} FROM outbox WHERE id IN ?1");
+    count_rows(sql, &query, ids, 1).map(drop)
+}
+
+/// Runs a statement that gives [`LANE_AND_SIZE`] of some rows, and adds them to their lanes'
+/// counts, or with a `sign` of -1 takes them off. Returns how many there were.
+fn count_rows(sql: Sql<'_>, statement: &str, ids: &[i64], sign: i64) -> SqlResult<u64> {
     let mut changes = HashMap::<i64, LaneChange>::new();
-    let removed = sql.all(delete, params![ids], |row| {
+    let rows = sql.all(statement, params![ids], |row| {
         let change = changes.entry(row.integer(0)?).or_default();
-        change.depth -= 1;
-        change.bytes -= row.integer(1)?;
+        change.depth += sign;
+        change.bytes += sign * row.integer(1)?;
         Ok(())
     })?;
     adjust(sql, changes)?;
-    Ok(removed.len() as u64)
+    Ok(rows.len() as u64)
 }
 
 /// Deletes those of the settled rows that have not become dead letters.

@@ -7,6 +7,7 @@ use super::doctor_relay::check_relay;
 use super::finding::Finding;
 use super::schema_sync::SchemaTools;
 use crate::config::{Config, Node, Registry, Subject, Version};
+use crate::database::DatabaseUrl;
 use crate::error::{ErrorKind, Result, error};
 use crate::pipeline::{Mode, Resolver, Target};
 use crate::publisher::Publisher;
@@ -25,7 +26,7 @@ impl Publisher {
         let name = "config and pipelines";
         let resolver = Resolver::new(config.clone(), Mode::DryRun);
         let mut findings = vec![Finding::new(name, resolver.as_ref().map(drop))];
-        findings.push(check_state(config).await);
+        findings.extend(check_state(config).await);
         let schemas = async {
             match &resolver {
                 Ok(resolver) => check_schemas(config, resolver).await,
@@ -133,8 +134,33 @@ async fn compare_with_directory(config: &Config) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn check_state(config: &Config) -> Finding {
+async fn check_state(config: &Config) -> Vec<Finding> {
     let name = format!("state directory {}", config.state_dir.display());
+    let Some(url) = &config.state_url else {
+        return vec![check_directory(config, name).await];
+    };
+    let mut findings = vec![check_database(config, url).await];
+    // The directory need not be writable, as it is only a cache now.
+    if let Err(cause) = Store::check_nothing_left_behind(config).await {
+        findings.push(Finding::failed(name, cause));
+    }
+    findings
+}
+
+async fn check_database(config: &Config, url: &DatabaseUrl) -> Finding {
+    let name = format!("state database {url}");
+    let contents = match Store::is_in_database(url).await {
+        Ok(true) => check_store(config).await,
+        Ok(false) => Ok("no tables yet".to_owned()),
+        Err(cause) => Err(cause),
+    };
+    match contents {
+        Ok(contents) => Finding::passed(format!("{name} ({contents})")),
+        Err(cause) => Finding::failed(name, cause),
+    }
+}
+
+async fn check_directory(config: &Config, name: String) -> Finding {
     if let Err(cause) = check_writable(&config.state_dir) {
         let problem = format!("cannot write there: {cause}; fix its permissions, or set state_dir");
         return Finding::failed(name, problem);
@@ -150,7 +176,7 @@ async fn check_state(config: &Config) -> Finding {
 
 /// Checks the state database, and describes what it holds.
 async fn check_store(config: &Config) -> Result<String> {
-    let store = Store::open(config).await?;
+    let store = Store::open_alone(config).await?;
     store.check().await?;
     let mut held = 0;
     for lane in store.depths().await? {

@@ -27,10 +27,7 @@ pub(super) async fn migrate(session: &Session) -> Result<(), DatabaseFault> {
     if version(session).await? == MIGRATIONS.len() {
         return Ok(());
     }
-    let turn = write_turn();
-    session
-        .run(&format!("BEGIN; SELECT pg_advisory_xact_lock({turn})"))
-        .await?;
+    begin(session).await?;
     let found = version(session).await?;
     if found == 0 {
         create(session).await.map_err(with_advice)?;
@@ -41,6 +38,24 @@ pub(super) async fn migrate(session: &Session) -> Result<(), DatabaseFault> {
     let newest = MIGRATIONS.len();
     session
         .run(&format!("UPDATE format SET version = {newest}; COMMIT"))
+        .await
+}
+
+/// Whether there are tables. If not, it tries to create them, and takes that back.
+pub(super) async fn examine(session: &Session) -> Result<bool, DatabaseFault> {
+    begin(session).await?;
+    let has_tables = version(session).await? > 0;
+    if !has_tables {
+        create(session).await.map_err(with_advice)?;
+    }
+    session.run("ROLLBACK").await?;
+    Ok(has_tables)
+}
+
+async fn begin(session: &Session) -> Result<(), DatabaseFault> {
+    let turn = write_turn();
+    session
+        .run(&format!("BEGIN; SELECT pg_advisory_xact_lock({turn})"))
         .await
 }
 

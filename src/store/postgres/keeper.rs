@@ -6,8 +6,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::lease::Lease;
-use crate::database::{DatabaseFault, DatabaseFaultKind, DatabaseUrl};
-use crate::error::{Error, error};
+use super::store_error;
+use crate::database::{DatabaseFaultKind, DatabaseUrl};
+use crate::error::Error;
 
 const PAUSE_AFTER_OUTAGE: Duration = Duration::from_millis(250);
 /// Each refused login is a line in the server's log.
@@ -59,8 +60,4 @@ pub(super) async fn keep(url: DatabaseUrl, report: watch::Sender<State>) {
         drop(end_lease);
         tokio::time::sleep(pause).await;
     }
-}
-
-fn store_error(fault: DatabaseFault) -> Error {
-    error!(Store, "state_url: {fault}").caused_by(fault)
 }

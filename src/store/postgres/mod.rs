@@ -21,11 +21,12 @@ use keeper::State;
 pub(super) use lease::AdvisoryLock;
 use lease::Lease;
 use queries::Queries;
+use session::Session;
 
 use super::backend::Line;
 use super::checksum;
 use super::sql::{Sql, SqlResult};
-use crate::database::DatabaseUrl;
+use crate::database::{DatabaseFault, DatabaseUrl};
 use crate::error::{Error, Result, error};
 use crate::support::runtime;
 
@@ -45,6 +46,20 @@ pub(super) struct Postgres {
 /// The key of an advisory lock. Keys are shared with whatever else uses the database.
 pub(super) fn lock_key(kind: &str, name: &str) -> i64 {
     checksum::of(&[SCHEMA.as_bytes(), kind.as_bytes(), name.as_bytes()])
+}
+
+fn store_error(fault: DatabaseFault) -> Error {
+    error!(Store, "state_url: {fault}").caused_by(fault)
+}
+
+/// Whether the store's tables are there. It fails if they are not and cannot be created.
+pub(super) async fn has_tables(url: &DatabaseUrl) -> Result<bool> {
+    let (_never_ends, ended) = watch::channel(());
+    let examine = async {
+        let session = Session::open(url, Duration::from_secs(30), ended).await?;
+        format::examine(&session).await
+    };
+    examine.await.map_err(store_error)
 }
 
 impl Postgres {

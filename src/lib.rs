@@ -7,6 +7,8 @@ pub mod server;
 
 pub mod tools;
 
+pub mod history;
+
 pub mod relay;
 
 pub mod worker;

@@ -15,7 +15,7 @@ pub(crate) fn write_long(out: &mut Vec<u8>, value: i64) {
 
 /// Writes a `bytes` or a `string`: its length, then its content.
 #[inline]
-pub(super) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(crate) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write_long(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
 }
@@ -35,7 +35,7 @@ pub(super) fn end_entries(out: &mut Vec<u8>) {
 }
 
 /// Reads a datum from front to back.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     unread: &'a [u8],
 }
 

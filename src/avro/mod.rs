@@ -33,7 +33,7 @@ mod type_names;
 mod type_pairs;
 mod union;
 
-pub(crate) use binary::write_long;
+pub(crate) use binary::{Cursor, write_bytes, write_long};
 pub(crate) use bytes::{decode_base64, decode_hex};
 pub(crate) use decode::decode;
 pub use diff::Difference;

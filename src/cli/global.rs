@@ -32,6 +32,11 @@ impl Global {
         Config::load_env(self.config_path(), self.env.as_deref())
     }
 
+    #[cfg(feature = "server")]
+    pub fn sandbox_config(&self) -> avropub::Result<Config> {
+        Config::load_sandbox(self.config_path(), self.env.as_deref())
+    }
+
     fn config_path(&self) -> PathBuf {
         if let Some(path) = &self.config {
             return path.clone();

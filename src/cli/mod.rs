@@ -11,6 +11,7 @@ mod exec;
 mod exit;
 mod findings;
 mod global;
+mod history;
 mod init;
 mod inputs;
 mod logging;
@@ -104,6 +105,9 @@ enum Command {
         after_help = "Example:\n  avropub state move /var/lib/avropub"
     )]
     State(state::Command),
+    /// Find messages that were published, newest first. It needs `history` in the config
+    #[command(after_help = "Example:\n  avropub history --search TRAC-2-1 --since 7d")]
+    History(history::Options),
     /// Print a queue's messages as JSON Lines, and acknowledge them
     #[command(after_help = "Example:\n  avropub consume volume-tracking --timeout 1s")]
     Consume(consume::Consume),
@@ -180,6 +184,7 @@ async fn run(global: &Global, command: Command) -> Ended {
         Command::Outbox(command) => outbox::run(global, command).await,
         Command::State(command) => state::run(global, command).await,
         Command::Dlq(command) => dlq::run(global, command).await,
+        Command::History(options) => history::run(global, options).await,
         Command::Consume(options) => consume::consume(global, options).await,
         Command::Tail(options) => consume::tail(global, options).await,
         Command::Work(options) => work::run(global, options).await,

@@ -25,10 +25,18 @@ pub struct Options {
     /// Also publish the rows of the outbox table, as `relay` does
     #[arg(long)]
     relay: bool,
+    /// For an application's tests: reach no broker and no database, confirm every valid message,
+    /// and keep history in a temporary folder
+    #[arg(long, conflicts_with = "relay")]
+    sandbox: bool,
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
-    let config = global.config()?;
+    let config = if options.sandbox {
+        global.sandbox_config()?
+    } else {
+        global.config()?
+    };
     let stop = signals::stop()?;
     let hangups = Hangups::listen()?;
     let with_metrics = probes::options_with_metrics()?;

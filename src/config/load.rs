@@ -11,6 +11,7 @@ use super::Config;
 use super::broker::Broker;
 use super::environment::{self, FileKind};
 use super::files_read::FilesRead;
+use super::history::HistorySettings;
 use super::reread::Origin;
 use super::section::Section;
 use super::server::ServerSettings;
@@ -18,7 +19,7 @@ use super::subjects::SchemaSettings;
 use super::tuning::{ConsumerSettings, ProducerSettings};
 use super::variables::{Expander, Variables, process_variable};
 use super::yaml::Yaml;
-use super::{deserialize, queues, stray_templates};
+use super::{deserialize, queues, sandbox, stray_templates};
 use crate::database::{DatabaseUrl, Dialect};
 use crate::error::{Error, Result, error};
 use crate::model::event::Events;
@@ -27,7 +28,7 @@ use crate::value::{Conventions, InputSettings};
 
 /// The top-level keys that are avropub's. Any others belong to the host application, or name an
 /// environment, so these must be known before anything is expanded or read.
-const OWN_KEYS: [&str; 11] = [
+const OWN_KEYS: [&str; 12] = [
     "enabled",
     "state_dir",
     "state_url",
@@ -39,6 +40,7 @@ const OWN_KEYS: [&str; 11] = [
     "circuit_breaker",
     "server",
     "relay",
+    "history",
 ];
 
 /// The top-level key by which Traction's `bunny.yml` is recognised. Its value is not used.
@@ -49,6 +51,14 @@ const CONFIG_FILE: FileKind = FileKind {
     is_complete: |map| map.get("amqp").is_some() || map.get("enabled").is_some(),
 };
 
+/// What a config is loaded for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Use,
+    /// Whatever names a broker or a database is not read.
+    Sandbox,
+}
+
 impl Config {
     /// Reads a config file. `AVROPUB_ENV` picks its section, if it has one for each environment.
     pub fn load(path: impl AsRef<Path>) -> Result<Config> {
@@ -57,14 +67,21 @@ impl Config {
 
     /// Like [`load`](Config::load), with `environment` in place of `AVROPUB_ENV` if it is given.
     pub fn load_env(path: impl AsRef<Path>, environment: Option<&str>) -> Result<Config> {
-        let path = path.as_ref();
+        Config::load_for(Purpose::Use, path.as_ref(), environment)
+    }
+
+    pub(super) fn load_for(
+        purpose: Purpose,
+        path: &Path,
+        environment: Option<&str>,
+    ) -> Result<Config> {
         let files = FilesRead::default();
         let text = files.read(path).map_err(|cause| unreadable(path, cause))?;
         let environment = environment
             .map(str::to_owned)
             .or(process_variable("AVROPUB_ENV"))
             .filter(|name| !name.is_empty());
-        Config::from_text(&text, path, files, environment, &process_variable)
+        Config::from_text(purpose, &text, path, files, environment, &process_variable)
             .map_err(|cause| cause.at(path.display()))
     }
 
@@ -86,6 +103,7 @@ impl Config {
 
     /// `text` is that of the file at `path`. The files that it names are added to `files`.
     pub(super) fn from_text(
+        purpose: Purpose,
         text: &str,
         path: &Path,
         files: FilesRead,
@@ -98,8 +116,12 @@ impl Config {
         check_no_environment_is_ignored(&file)?;
         warn_of_misspelled_keys(&selected)?;
 
+        let mut own = own_entries(selected.yaml);
+        if purpose == Purpose::Sandbox {
+            own = sandbox::without_servers(&own);
+        }
         let written = Section {
-            yaml: &own_entries(selected.yaml),
+            yaml: &own,
             path: selected.path,
         };
         stray_templates::check_config(&written)?;
@@ -109,12 +131,18 @@ impl Config {
             path: written.path,
         };
 
-        // An empty variable overrides nothing.
-        let overrides = |name: &str| variables(name).filter(|value| !value.is_empty());
+        let overrides = |name: &str| {
+            if purpose == Purpose::Sandbox && sandbox::names_a_server(name) {
+                return None;
+            }
+            // An empty variable overrides nothing.
+            variables(name).filter(|value| !value.is_empty())
+        };
         let mut config = Config::read(&expanded, base, &overrides)?;
         config.environment = environment;
         config.origin = Some(Arc::new(Origin {
             path: path.to_owned(),
+            purpose,
             settings,
             enabled: config.enabled,
             input: config.input.clone(),
@@ -160,6 +188,8 @@ impl Config {
             circuit_breaker: deserialize::read(&root.at("circuit_breaker"))?,
             server: ServerSettings::read(&root.at("server"), enabled)?,
             relay: deserialize::read(&root.at("relay"))?,
+            history: HistorySettings::read(&root.at("history"))?,
+            sandbox: None,
             events: Events::default(),
             environment: None,
             origin: None,

@@ -9,12 +9,14 @@ mod deserialize;
 pub(crate) mod destination;
 mod environment;
 mod files_read;
+mod history;
 mod load;
 mod node;
 mod queues;
 mod registry;
 mod relay;
 mod reread;
+mod sandbox;
 mod section;
 mod server;
 mod stray_templates;
@@ -35,6 +37,7 @@ pub use crate::support::settings::parse_duration;
 pub(crate) use broker::Broker;
 pub(crate) use environment::FileKind;
 pub(crate) use files_read::FilesRead;
+pub use history::HistorySettings;
 pub(crate) use node::Node;
 pub(crate) use queues::{Queue, QueueKind};
 pub(crate) use registry::{Auth, Registry};
@@ -77,12 +80,16 @@ pub struct Config {
     pub consumer: ConsumerSettings,
     /// When to stop trying a failing broker or handler.
     pub circuit_breaker: BreakerSettings,
+    /// How long the outcomes of messages are kept. With `None` they are not recorded.
+    pub history: Option<HistorySettings>,
     /// How `avropub serve` behaves.
     #[cfg_attr(not(feature = "server"), allow(dead_code))]
     pub(crate) server: ServerSettings,
     pub(crate) relay: RelaySettings,
     pub(crate) events: Events,
     pub(crate) environment: Option<String>,
+    /// The state directory of a sandbox, which is deleted with the last copy of the config.
+    sandbox: Option<Arc<tempfile::TempDir>>,
     /// It is `None` in a config that has no file.
     origin: Option<Arc<Origin>>,
     /// The pipeline that the program chose for a schema key, which a reload keeps.
@@ -157,6 +164,7 @@ impl Config {
     pub fn destination(&self, key: Option<&str>) -> String {
         match &self.broker {
             None => "nowhere".into(),
+            Some(_) if self.is_sandbox() => "the sandbox".into(),
             Some(broker) if broker.is_local() => {
                 format!("the local bus in {}", self.state_dir.display())
             }

@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 use super::Config;
 use super::destination::Destination;
 use super::files_read::FilesRead;
+use super::load::Purpose;
 use super::yaml::Yaml;
 use crate::error::{Result, error};
 use crate::value::InputSettings;
@@ -35,6 +36,7 @@ const APPLIED_WITH_BROKER: [&str; 2] = ["amqp.broker", "amqp.schemas"];
 /// The file that a config was loaded from, and what it said before the program changed anything.
 pub(super) struct Origin {
     pub path: PathBuf,
+    pub purpose: Purpose,
     /// With its variables expanded, so it holds secrets.
     pub settings: Yaml,
     pub enabled: bool,
@@ -67,7 +69,7 @@ impl Config {
             });
         };
         last.files.check_can_be_read_again()?;
-        let fresh = Config::load_env(&first.path, opened.environment.as_deref())?;
+        let fresh = Config::load_for(first.purpose, &first.path, opened.environment.as_deref())?;
         // Such a file loads without its secrets, so nothing else in it can be trusted.
         if first.enabled && !fresh.enabled {
             return Err(error!(Config, "`enabled: false` needs a restart"));

@@ -9,7 +9,7 @@ use super::deserialize::{keys_of, read_part};
 use super::section::Section;
 use super::tokens::{self, Token};
 use crate::error::Result;
-use crate::support::settings::{count, duration};
+use crate::support::settings::{count, duration_above_zero};
 
 /// The `server` section.
 #[derive(Clone, Debug, Deserialize)]
@@ -68,15 +68,6 @@ impl ServerSettings {
         self.tokens.clone_from(&fresh.tokens);
         self.hosts.clone_from(&fresh.hosts);
     }
-}
-
-fn duration_above_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let time = duration(deserializer)?;
-    if time.is_zero() {
-        let found = Unexpected::Unsigned(0);
-        return Err(de::Error::invalid_value(found, &"a time above zero"));
-    }
-    Ok(time)
 }
 
 fn hosts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

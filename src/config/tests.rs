@@ -15,6 +15,7 @@ fn load(text: &str, environment: Option<&str>, variables: &[(&str, &str)]) -> Re
             .map(|(_, value)| (*value).to_owned())
     };
     Config::from_text(
+        super::load::Purpose::Use,
         text,
         Path::new("base/avropub.yml"),
         super::FilesRead::default(),

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::decoder::Decoder;
-use crate::decoder::decoded::Decoded;
+use crate::decoder::decoded::{Decoded, plain_json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::event::{Event, Events};
@@ -98,7 +98,7 @@ impl Decoding {
         if self.undecodable == Undecodable::Raw {
             return Attempted::Undecodable("the subscription is raw".to_owned());
         }
-        let decoded = match plain_json(message) {
+        let decoded = match plain_json(&message.route, &message.body) {
             Some(decoded) => Ok(decoded),
             None => self.decoder.decode(message.headers(), &message.body).await,
         };
@@ -178,19 +178,4 @@ impl Decoding {
 
 fn is_outage(cause: &Error) -> bool {
     !matches!(cause.kind(), ErrorKind::Decode | ErrorKind::Schema)
-}
-
-/// A JSON body, such as a worker's feedback, is its own value. No framed body is valid JSON.
-fn plain_json(message: &Message) -> Option<Decoded> {
-    if message.route.content_type.as_deref() != Some("application/json") {
-        return None;
-    }
-    let text = str::from_utf8(&message.body).ok()?;
-    let arena = bumpalo::Bump::new();
-    let value = crate::value::json::parse(text, &arena).ok()?;
-    Some(Decoded {
-        subject: None,
-        version: None,
-        json: value.to_json(),
-    })
 }

@@ -4,8 +4,9 @@ use bumpalo::Bump;
 
 use crate::avro::{Resolution, decode};
 use crate::error::{Result, error};
+use crate::model::message::Route;
 use crate::registry::{Activity, Registered};
-use crate::value::{Context, Conventions, InputSettings};
+use crate::value::{Context, Conventions, InputSettings, json};
 
 /// A decoded body.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,4 +55,19 @@ pub(crate) fn to_json(
     let resolved = resolution.rewrite(datum).map_err(unfit)?;
     let value = decode(&reader.schema, &resolved, context).map_err(unfit)?;
     Ok(value.to_json())
+}
+
+/// A JSON body, such as a worker's feedback, is its own value. No framed body is valid JSON.
+pub(crate) fn plain_json(route: &Route, body: &[u8]) -> Option<Decoded> {
+    if route.content_type.as_deref() != Some("application/json") {
+        return None;
+    }
+    let text = str::from_utf8(body).ok()?;
+    let arena = Bump::new();
+    let value = json::parse(text, &arena).ok()?;
+    Some(Decoded {
+        subject: None,
+        version: None,
+        json: value.to_json(),
+    })
 }

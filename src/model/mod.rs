@@ -13,6 +13,7 @@ pub(crate) mod outcome;
 pub(crate) mod part;
 pub(crate) mod properties;
 pub(crate) mod trace;
+pub(crate) mod writer_schema;
 
 pub use breaker::Circuit;
 pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};

@@ -160,6 +160,10 @@ impl Compiled {
             Framing::SingleObject => Frame::Fingerprint(schema.fingerprint),
         };
         let made_up_id = framing == Framing::Confluent && registered.bundle.entry.id.is_none();
+        let mut base_route = properties.base_route(settings.subject, version, made_up_id);
+        if settings.config.history.is_some() {
+            Arc::make_mut(&mut base_route).schema = Some(registered.for_history());
+        }
         Ok(Compiled {
             pipeline: settings.pipeline.to_owned(),
             record_keys,
@@ -170,7 +174,7 @@ impl Compiled {
             plan,
             shape: builder.shape.clone(),
             list_path,
-            base_route: properties.base_route(settings.subject, version, made_up_id),
+            base_route,
             properties,
         })
     }

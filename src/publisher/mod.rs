@@ -6,6 +6,7 @@ mod context;
 pub(crate) mod feed;
 pub(crate) mod load;
 pub(crate) mod options;
+mod recorder;
 mod reload;
 mod retry;
 mod run;
@@ -24,6 +25,7 @@ pub use blocking::BlockingPublisher;
 pub(crate) use context::Context;
 pub use options::Options;
 pub(crate) use options::SHORT_STRING;
+pub(crate) use recorder::Recorder;
 use reload::Live;
 pub(crate) use reload::Requirement;
 pub use reload::{ReloadFailure, ReloadStatus};
@@ -59,17 +61,23 @@ struct Engine {
     sender: Handle,
     store: Store,
     transport: Arc<Replaceable>,
+    /// `None` when no history is kept.
+    recorder: Option<Recorder>,
 }
 
 impl Engine {
     async fn start(config: &Config) -> Result<Engine> {
         let transport = Replaceable::new(transport::open(config)?);
         let store = Store::open(config).await?;
-        let sender = driver::spawn(config, store.clone(), transport.clone()).await;
+        let history = config.history.clone();
+        let recorder = history.map(|settings| Recorder::start(store.clone(), settings));
+        let sender =
+            driver::spawn(config, store.clone(), transport.clone(), recorder.clone()).await;
         Ok(Engine {
             sender,
             store,
             transport,
+            recorder,
         })
     }
 }
@@ -106,6 +114,15 @@ impl Publisher {
             engine,
             context: None,
         })
+    }
+
+    /// A publisher for an application's tests. It has the config's templates and schemas, confirms
+    /// every valid message, and keeps [history](Publisher::history) in a temporary folder.
+    ///
+    /// It connects to no broker and no database, whatever the config says, and it works even if the
+    /// config is not enabled. It does ask the config's registry for schemas.
+    pub async fn sandbox(config: Config) -> Result<Publisher> {
+        Publisher::open(config.into_sandbox()?).await
     }
 
     /// An encoder with the config, templates and schemas that are in force. It keeps those after a
@@ -167,6 +184,10 @@ impl Publisher {
     /// The config and templates in force. A call takes them once, so that it never sees a mix.
     pub(crate) fn resolver(&self) -> Arc<Resolver> {
         Arc::clone(&self.live.resolver.borrow())
+    }
+
+    pub(crate) fn recorder(&self) -> Option<&Recorder> {
+        self.engine.as_ref()?.recorder.as_ref()
     }
 
     /// A refused login is found before any record is taken up, so that none is held for it.

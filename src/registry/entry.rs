@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::rules::{self, Activity, Rule};
 use crate::avro::{Difference, Schema};
 use crate::config::Version;
-use crate::error::Result;
+use crate::error::{Result, error};
+use crate::model::writer_schema::WriterSchema;
 use crate::support::names::excerpt;
 
 /// Where made-up ids start. Messages on the local bus hold them, so they never change.
@@ -120,7 +121,7 @@ impl Reference {
     }
 }
 
-/// An entry with all that it refers to.
+/// An entry with all that it refers to. History stores it as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bundle {
     pub entry: Entry,
@@ -155,6 +156,18 @@ impl Registered {
             schema: Schema::parse(&bundle.entry.schema, &referenced)?,
             bundle,
         }))
+    }
+
+    /// The form in which history keeps it.
+    pub fn for_history(&self) -> WriterSchema {
+        WriterSchema::new(&serde_json::to_string(&self.bundle).unwrap_or_default())
+    }
+
+    /// Reads the text of [`for_history`](Self::for_history).
+    pub fn from_history(text: &str) -> Result<Arc<Registered>> {
+        let bundle = serde_json::from_str(text)
+            .map_err(|cause| error!(Store, "cannot read a schema in the history: {cause}"))?;
+        Registered::parse(bundle)
     }
 
     /// The registry's id, or else one made up from the fingerprint. Made-up ids are far above

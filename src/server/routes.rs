@@ -18,7 +18,7 @@ use super::guard::Target;
 use super::refusal::Refusal;
 use super::service::Service;
 use super::telemetry::Timing;
-use super::{dead_letters, openapi, page, probes, publish, reasons, reload, status};
+use super::{dead_letters, messages, openapi, page, probes, publish, reasons, reload, status};
 
 /// No answer may be cached, run as a script, or loaded into another site's page.
 static PRIVACY_HEADERS: [(HeaderName, HeaderValue); 3] = [
@@ -38,6 +38,11 @@ pub fn all<S>(service: &Arc<Service>) -> Router<S> {
         .routes(routes!(reasons::reasons))
         .routes(routes!(dead_letters::retry))
         .routes(routes!(dead_letters::purge));
+    let guarded = if service.publisher.config().is_sandbox() {
+        guarded.routes(routes!(messages::search, messages::clear))
+    } else {
+        guarded.routes(routes!(messages::search))
+    };
     let (guarded, guarded_document) = guarded.split_for_parts();
     let (health, health_document) = health_checks().split_for_parts();
     let document = Arc::new(openapi::complete(guarded_document, health_document));

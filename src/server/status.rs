@@ -93,12 +93,36 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     relay: Option<relay::Status>,
+    /// Null when no history is kept.
+    history: Option<History>,
+    /// True in a sandbox, which has no broker and confirms every valid message.
+    sandbox: bool,
     /// What the caller's token may do: `publish`, `read` and `operate`.
     #[schema(value_type = Vec<String>)]
     may: Vec<Permission>,
     /// Only with `chart=true`. A time with no sample is one in which the service did not run.
     #[serde(skip_serializing_if = "Option::is_none")]
     chart: Option<Vec<Sample>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct History {
+    /// How long an entry is kept.
+    keep_seconds: f64,
+    /// Why entries cannot be stored at the moment.
+    trouble: Option<String>,
+}
+
+impl History {
+    fn of(publisher: &publisher::Publisher) -> Option<History> {
+        Some(History {
+            keep_seconds: publisher.config().history.as_ref()?.keep.as_secs_f64(),
+            trouble: publisher
+                .recorder()?
+                .trouble()
+                .map(|cause| cause.to_string()),
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -204,6 +228,8 @@ pub async fn status(
         schema_keys,
         reload: reload.into(),
         relay: lock(&service.relay).as_ref().map(relay::Monitor::status),
+        history: History::of(&service.publisher),
+        sandbox: loaded.config().is_sandbox(),
         may: caller.may().to_vec(),
         chart: parameters.chart.then(|| service.chart.samples()),
     }))

@@ -63,6 +63,13 @@ impl Store {
         }
     }
 
+    pub(crate) async fn forget_answers(&self) -> Result<u64> {
+        self.write(Write::Remove, |sql, _| {
+            sql.execute("DELETE FROM answers", &[])
+        })
+        .await
+    }
+
     /// Keeps answers under their names in one commit, and forgets some of those older than `life`.
     /// A name's answer is not replaced while it is younger than that.
     pub(crate) async fn keep_answers(

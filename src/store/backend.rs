@@ -27,7 +27,6 @@ pub(super) enum Line {
     /// Reads that may take long.
     Scan,
     /// Writes to the history.
-    #[allow(dead_code)]
     History,
 }
 

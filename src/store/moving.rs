@@ -69,6 +69,7 @@ impl Store {
             dead_letters: moving.move_table(Table::DeadLetters).await?,
         };
         moving.close_checkpoints().await?;
+        moving.source.move_history(&moving.target).await?;
         moving.source.shrink().await;
         Ok(moved)
     }

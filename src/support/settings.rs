@@ -46,6 +46,18 @@ pub(crate) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Dur
     parse_duration(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
+/// Reads a length of time that is not zero.
+pub(crate) fn duration_above_zero<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Duration, D::Error> {
+    let time = duration(deserializer)?;
+    if time.is_zero() {
+        let found = Unexpected::Unsigned(0);
+        return Err(de::Error::invalid_value(found, &"a time above zero"));
+    }
+    Ok(time)
+}
+
 /// Reads text with the `FromStr` of `T`, into a `T` or an `Option<T>`.
 pub(crate) fn parsed<'de, T, D, Field>(deserializer: D) -> Result<Field, D::Error>
 where

@@ -20,6 +20,7 @@ pub(crate) mod local;
 mod network;
 mod open;
 mod replaceable;
+mod sandbox;
 mod stream;
 mod verdict;
 

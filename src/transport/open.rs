@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Transport;
 use super::amqp::Amqp;
 use super::local::LocalBus;
+use super::sandbox::Sandbox;
 use super::stream::Stream;
 use crate::config::Config;
 use crate::error::Result;
@@ -12,7 +13,9 @@ use crate::error::Result;
 /// It does not connect yet.
 pub(crate) fn open(config: &Config) -> Result<Arc<dyn Transport>> {
     let broker = config.broker()?;
-    if broker.is_local() {
+    if config.is_sandbox() {
+        Ok(Arc::new(Sandbox))
+    } else if broker.is_local() {
         Ok(Arc::new(LocalBus::new(config)))
     } else if broker.is_stream() {
         Ok(Arc::new(Stream::new(broker)?))

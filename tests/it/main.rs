@@ -8,6 +8,8 @@ mod connections;
 mod dead_letters;
 mod fanout;
 mod faults;
+#[cfg(feature = "server")]
+mod history;
 mod interop;
 mod layers;
 mod library;

@@ -11,6 +11,7 @@ pub use header::{Header, Headers};
 pub use priority::Priority;
 
 use super::properties::{Properties, Received};
+use super::writer_schema::WriterSchema;
 use crate::error::{Result, error};
 use crate::support::message_id::MessageId;
 
@@ -59,6 +60,9 @@ pub(crate) struct Route {
     /// Set if the message was received from RabbitMQ. It is then sent with the same properties.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub received: Option<Box<Received>>,
+    /// The schema that wrote the body. It is set only while history is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<WriterSchema>,
 }
 
 impl Route {

@@ -14,8 +14,10 @@ use super::{Action, Command, Event, RefusedExchange, Sender};
 use crate::config::Config;
 use crate::error::Result;
 use crate::model::breaker::Breaker;
-use crate::publisher::Status;
-use crate::store::{HeldPage, Lock, Store};
+use crate::model::dead_letter::DeadLetter;
+use crate::model::message::Message;
+use crate::publisher::{Recorder, Status};
+use crate::store::{Ending, HeldPage, Holding, Lock, Store, ToHold};
 use crate::transport::{Attempt, Fault, Link, LinkState, Transport, Verdict};
 
 /// How many held messages of a lane are read at a time.
@@ -29,7 +31,12 @@ pub(crate) struct Handle {
     pub status: watch::Receiver<Status>,
 }
 
-pub(crate) async fn spawn(config: &Config, store: Store, transport: Arc<dyn Transport>) -> Handle {
+pub(crate) async fn spawn(
+    config: &Config,
+    store: Store,
+    transport: Arc<dyn Transport>,
+    recorder: Option<Recorder>,
+) -> Handle {
     let breaker = Breaker::new(
         &config.circuit_breaker,
         &config.destination(None),
@@ -41,6 +48,9 @@ pub(crate) async fn spawn(config: &Config, store: Store, transport: Arc<dyn Tran
         config.events.clone(),
         Instant::now(),
     );
+    if recorder.is_some() {
+        sender.keep_confirmed();
+    }
     // The first status already says what is held.
     sender.handle(Event::Counted(store.depths().await), Instant::now());
     let (status, watcher) = watch::channel(sender.status(Instant::now()));
@@ -52,6 +62,7 @@ pub(crate) async fn spawn(config: &Config, store: Store, transport: Arc<dyn Tran
         transport,
         link: LinkSlot::Empty,
         store,
+        recorder,
         outbox_lock: None,
         gauge: DeadLetterGauge::new(),
     };
@@ -80,6 +91,8 @@ struct Driver {
     transport: Arc<dyn Transport>,
     link: LinkSlot,
     store: Store,
+    /// `None` when no history is kept.
+    recorder: Option<Recorder>,
     outbox_lock: Option<Lock>,
     gauge: DeadLetterGauge,
 }
@@ -90,6 +103,7 @@ impl Driver {
         loop {
             self.report_link_state();
             self.report_lost_lock();
+            self.record_confirmed().await;
             match self.sender.next_action(Instant::now()) {
                 Action::Connect => {
                     self.link = LinkSlot::Connecting(Arc::clone(&self.transport).connect())
@@ -112,7 +126,10 @@ impl Driver {
                     if !letters.is_empty() {
                         self.gauge.refresh_soon();
                     }
-                    let result = self.store.settle(letters, released).await;
+                    let result = self.store.settle(Arc::clone(&letters), released).await;
+                    if result.is_ok() {
+                        self.record_dead(&letters).await;
+                    }
                     if empties_outbox && result.is_ok() {
                         self.store.shrink().await;
                     }
@@ -129,7 +146,7 @@ impl Driver {
                     if try_lock && let Err(error) = self.lock_outbox().await {
                         tracing::debug!("{error}");
                     }
-                    let result = self.store.hold(messages).await;
+                    let result = self.hold(messages).await;
                     self.tell(Event::Held(result));
                 }
                 Action::Load { lanes, after } => {
@@ -157,6 +174,40 @@ impl Driver {
 
     fn publish_status(&mut self) {
         self.status.send_replace(self.sender.status(Instant::now()));
+    }
+
+    /// This comes before the callers are answered, so that they find their messages in the history.
+    async fn record_confirmed(&mut self) {
+        let confirmed = self.sender.take_confirmed();
+        if let Some(recorder) = &self.recorder
+            && !confirmed.is_empty()
+        {
+            recorder.record_messages(Ending::Confirmed, confirmed).await;
+        }
+    }
+
+    async fn record_dead(&mut self, letters: &[DeadLetter]) {
+        if let Some(recorder) = &self.recorder
+            && !letters.is_empty()
+        {
+            recorder.record_dead(letters).await;
+        }
+    }
+
+    async fn hold(&mut self, messages: Vec<ToHold>) -> Result<Holding> {
+        let Some(recorder) = &self.recorder else {
+            return self.store.hold(messages).await;
+        };
+        let copies: Vec<Message> = messages.iter().map(|held| held.message.clone()).collect();
+        let holding = self.store.hold(messages).await?;
+        let mut held = Vec::new();
+        for (message, row) in copies.into_iter().zip(&holding.rows) {
+            if row.is_some() {
+                held.push(message);
+            }
+        }
+        recorder.record_messages(Ending::Held, held).await;
+        Ok(holding)
     }
 
     fn report_link_state(&mut self) {
@@ -292,6 +343,9 @@ impl Driver {
             && is_idle
         {
             link.close().await;
+        }
+        if let Some(recorder) = &self.recorder {
+            recorder.finish().await;
         }
         for reply in replies {
             // The caller may have gone away.

@@ -51,6 +51,7 @@ use super::{KeyTrouble, Status};
 use crate::config::ProducerSettings;
 use crate::model::breaker::Breaker;
 use crate::model::event::Events;
+use crate::model::message::Message;
 
 pub(super) struct Sender {
     settings: ProducerSettings,
@@ -68,6 +69,8 @@ pub(super) struct Sender {
     tickets: Tickets,
     waiters: Waiters,
     tally: Tally,
+    /// The confirmed messages that the driver has yet to take, if it keeps history.
+    confirmed: Option<Vec<Message>>,
 }
 
 pub(super) struct RefusedExchange {
@@ -93,6 +96,7 @@ impl Sender {
             tickets: Tickets::default(),
             waiters: Waiters::default(),
             tally: Tally::default(),
+            confirmed: None,
             settings,
             events,
         }
@@ -143,6 +147,18 @@ impl Sender {
             lane.refused_exchange = None;
             lane.unload();
         }
+    }
+
+    /// Keeps each confirmed message from now on, for [`take_confirmed`](Sender::take_confirmed).
+    pub fn keep_confirmed(&mut self) {
+        self.confirmed.get_or_insert_default();
+    }
+
+    pub fn take_confirmed(&mut self) -> Vec<Message> {
+        self.confirmed
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
     }
 
     fn is_closing(&self) -> bool {

@@ -175,6 +175,9 @@ impl Sender {
                     lane.succeed(is_probe);
                     latency.record((wall_clock - pending.message.time).max(0) as f64 / 1e6);
                     self.confirm(&pending, queues);
+                    if let Some(confirmed) = &mut self.confirmed {
+                        confirmed.push(pending.message);
+                    }
                 }
                 Verdict::Unroutable(reason) => {
                     lane.succeed(is_probe);

@@ -20,7 +20,11 @@ impl Service {
         if project.config().uses_local_bus() {
             project.configure("server.hold_after", "2m");
         }
-        let process = project.start("serve --listen 127.0.0.1:0 --json");
+        Service::listening(project.start("serve --listen 127.0.0.1:0 --json"))
+    }
+
+    /// Waits until a `serve --json` has said where it listens.
+    pub fn listening(process: Running) -> Service {
         wait_until("the service listens", || {
             process.out().ends_with('\n') || process.err().contains("error:")
         });

@@ -13,6 +13,7 @@ mod outage;
 mod parts;
 mod publish;
 mod reload;
+mod sandbox;
 mod state;
 mod status;
 mod tools;

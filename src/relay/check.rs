@@ -96,7 +96,7 @@ async fn inspect(table: &Table, session: &mut Session) -> Answer<Description> {
     } else if !description.keeps_text {
         "has a JSON type that changes what it is given; record and headers must be text"
     } else if !description.has_index {
-        "lacks its index on (schema_key, id)"
+        "lacks its index on (schema_key, id), or has another"
     } else {
         return Ok(description);
     };

@@ -99,7 +99,7 @@ impl Sql for Postgres {
         "clock_timestamp()"
     }
 
-    /// There are no hints. The session's settings leave the planner no other choice.
+    /// There are no hints. The index's condition and the session's settings leave no other choice.
     fn by_index(&self, table: &str, _: &str) -> String {
         table.to_owned()
     }
@@ -145,7 +145,7 @@ impl Sql for Postgres {
                  (NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid
                      AND attname IN ('record', 'headers') AND atttypid = 'jsonb'::regtype))::int,
                  EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisvalid
-                     AND pg_get_indexdef(indexrelid) LIKE '%(schema_key, id)')::int,
+                     AND pg_get_indexdef(indexrelid) LIKE '%(schema_key, id) WHERE%')::int,
                  EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid
                      AND tgname = 'avropub_notify' AND tgenabled <> 'D')::int
              FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace

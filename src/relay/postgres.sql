@@ -14,7 +14,8 @@ CREATE TABLE {table} (
     toast.vacuum_truncate = false
 );
 
-CREATE INDEX {index} ON {table} (schema_key, id);
+-- The condition is always true. It keeps the planner from scanning this index to find an id.
+CREATE INDEX {index} ON {table} (schema_key, id) WHERE schema_key >= '';
 
 CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

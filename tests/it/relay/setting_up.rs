@@ -177,6 +177,25 @@ fn a_row_that_a_trigger_keeps_from_being_deleted_is_sent_once() {
     assert_eq!(consumed(&project).len(), 1);
 }
 
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn statistics_of_an_empty_table_do_not_make_each_delete_scan_an_index() {
+    let database = Database::postgres();
+    let project = local(&database, &format!("when: false\n{PASS_ON}"));
+    let fill = "INSERT INTO avropub_outbox (schema_key, record)
+                SELECT 'k', '{}' FROM generate_series(1, 5000);";
+    database.sql(&format!(
+        "ALTER TABLE avropub_outbox SET (autovacuum_enabled = false);
+         {fill} DELETE FROM avropub_outbox; VACUUM ANALYZE avropub_outbox; {fill}"
+    ));
+    assert_eq!(project.run(DRAIN).exits(0).counts(), [0, 0, 0, 5000]);
+    wait_until("the server has counted the deletes", || {
+        database.sql("SELECT n_tup_del FROM pg_stat_user_tables") == "10000"
+    });
+    let scans = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE '%by_key'";
+    assert!(database.sql(scans).parse::<u32>().unwrap() < 2500);
+}
+
 /// A PgBouncer on loopback, with a pool of each mode on one database.
 struct Pooler {
     process: Child,

@@ -86,6 +86,17 @@ fn a_folder_or_several_files_give_a_key_for_each_schema_that_no_other_uses() {
                 .exits(0);
         }
     }
+    // A second run finds the first one's copies in the folder, and leaves them out.
+    let project = team();
+    project.run("init --schema .").exits(0);
+    assert!(
+        !project
+            .run("init --schema .")
+            .exits(0)
+            .out
+            .contains("wrote")
+    );
+
     let ran = team().run("init --schema avro --subject s").exits(2);
     ran.says("a subject is for one schema");
 }

@@ -29,7 +29,7 @@ pub(super) fn roots(
     subject: Option<&str>,
     directory: Option<&Directory>,
 ) -> Result<Vec<Root>> {
-    let files = Files::read(paths)?;
+    let files = Files::read(paths, &kept_in(directory))?;
     let graph = Graph::of(&files)?;
     let used: HashSet<usize> = graph.uses.values().flatten().map(|f| f.position).collect();
     let roots: Vec<usize> = (0..files.given).filter(|at| !used.contains(at)).collect();
@@ -37,7 +37,9 @@ pub(super) fn roots(
     let mut subjects = files.subjects(&graph.order);
     match (subject, &roots[..]) {
         (None, _) => {}
-        (Some(subject), [root]) => drop(subjects.insert(*root, subject.to_owned())),
+        (Some(subject), [root]) => {
+            subjects.insert(*root, subject.to_owned());
+        }
         (Some(_), _) => {
             return Err(error!(
                 Config,
@@ -68,6 +70,24 @@ pub(super) fn roots(
         bundle: graph.bundle(position, &entries),
     };
     Ok(roots.into_iter().map(root_at).collect())
+}
+
+/// The files that a project's directory has already. They may lie in a folder that is given.
+fn kept_in(directory: Option<&Directory>) -> HashSet<PathBuf> {
+    let mut paths = HashSet::new();
+    let Some(directory) = directory else {
+        return paths;
+    };
+    for subject in directory.subjects() {
+        for version in directory.versions(&subject) {
+            paths.insert(canonical(&directory.path(&subject, version)));
+        }
+    }
+    paths
+}
+
+fn canonical(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn reference_to(found: &Found, entries: &HashMap<usize, Entry>) -> Reference {
@@ -107,16 +127,19 @@ struct Files {
 }
 
 impl Files {
-    fn read(paths: &[PathBuf]) -> Result<Files> {
+    /// The `kept` files are left out of a folder.
+    fn read(paths: &[PathBuf], kept: &HashSet<PathBuf>) -> Result<Files> {
         let mut given = Vec::new();
         let mut folders = BTreeSet::new();
         for path in paths {
             if path.is_dir() {
-                let count = given.len();
-                add_schemas_under(path, &mut given)?;
-                if given.len() == count {
-                    return Err(error!(Schema, "{} has no .avsc file", path.display()));
+                let mut found = Vec::new();
+                add_schemas_under(path, &mut found)?;
+                found.retain(|file| !kept.contains(&canonical(file)));
+                if found.is_empty() {
+                    return Err(error!(Schema, "{} has no new .avsc file", path.display()));
                 }
+                given.extend(found);
                 folders.insert(path.as_path());
             } else {
                 given.push(path.clone());
@@ -133,7 +156,7 @@ impl Files {
         };
 
         let mut seen = HashSet::new();
-        let mut is_new = |path: &Path| seen.insert(path.canonicalize().unwrap_or(path.into()));
+        let mut is_new = |path: &Path| seen.insert(canonical(path));
         for path in given.iter().filter(|path| is_new(path)) {
             files.add(path)?;
         }
@@ -167,8 +190,8 @@ impl Files {
         self.siblings.resolve(schema, &self.searched)
     }
 
-    /// A subject is named after its file. Its type's name is used instead if the file is named after
-    /// a version, as `2.avsc` is, or if another file has that name too.
+    /// A subject is named after its file. Its type's name is used instead if the file is named
+    /// after a version, as `2.avsc` is, or if another file has that name too.
     fn subjects(&self, positions: &[usize]) -> HashMap<usize, String> {
         let stem_of = |position: usize| {
             let stem = self.paths[position].file_stem().unwrap_or_default();

@@ -27,6 +27,7 @@ pub(super) fn read(source: impl Read, gauge: &Gauge, tail: &[u8], outlet: &Outle
     let mut arena = Bump::new();
     let mut number = 1;
     loop {
+        let at_line = |cause: Error| cause.at_line(number);
         let count_before = gauge.count();
         let datum = match container.next_datum() {
             Ok(Some(datum)) => datum,
@@ -34,9 +35,9 @@ pub(super) fn read(source: impl Read, gauge: &Gauge, tail: &[u8], outlet: &Outle
             Ok(None) => match gauge.ending() {
                 None => continue,
                 Some(Ending::Exhausted) if gauge.count() == count_before => return Ok(Flow::Ended),
-                Some(_) => return explain(gauge, cut_short()).map_err(|e| e.at_line(number)),
+                Some(_) => return explain(gauge, cut_short()).map_err(at_line),
             },
-            Err(cause) => return explain(gauge, cause).map_err(|e| e.at_line(number)),
+            Err(cause) => return explain(gauge, cause).map_err(at_line),
         };
         arena.reset();
         let is_wanted = outlet.write_row(|row| match container.value(&datum, &arena) {

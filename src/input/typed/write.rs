@@ -91,13 +91,6 @@ impl RowWriter {
         self.text.push('\t');
     }
 
-    /// The same from RFC 3339 text, which may have a space for its `T`. Text that is no such time
-    /// is read as text.
-    #[inline]
-    pub fn moment_text(&mut self, text: &str) {
-        self.escaped(tag::TIME, text);
-    }
-
     /// A JSON document, which is parsed when the record is read.
     pub fn json(&mut self, json: &str) {
         self.escaped(tag::JSON, json);

@@ -36,7 +36,7 @@ impl<'a> Merges<'a> {
         }
     }
 
-    /// Moves on to `row`, and empties its cells that a merge hides. Some programs keep values there.
+    /// Moves on to `row`, and empties the cells that a merge hides, where a value may be kept.
     pub fn enter(&mut self, row: &mut Row<'a>) -> Result<()> {
         while let Some(area) = self.waiting.pop_if(|area| area.start.0 <= row.index) {
             let ((first_row, first_column), (last_row, last_column)) = (area.start, area.end);

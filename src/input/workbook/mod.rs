@@ -2,8 +2,8 @@
 //!
 //! - `archive` checks the zip archive and its size before calamine sees it.
 //! - `sheet` picks the sheet, and `table` finds its header and writes its rows.
-//! - `cells` and `formats` say what one cell holds. `merges` and `formulas` know what only the whole
-//!   sheet shows.
+//! - `cells` and `formats` say what one cell holds. `merges` and `formulas` know what only the
+//!   whole sheet shows.
 
 #[cfg(feature = "xlsx")]
 mod archive;

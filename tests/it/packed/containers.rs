@@ -8,24 +8,55 @@ use crate::support::wait_until;
 
 const EVERY_TYPE: &str = r#"
 import decimal, fastavro, json, pathlib, uuid
+
 schema = record(
-    long="long", flag="boolean", single="float", double="double", text=["null", "string"], raw="bytes",
-    fixed={"type": "fixed", "name": "F", "size": 2}, kind={"type": "enum", "name": "E", "symbols": ["A", "B"]},
-    price=logical("bytes", "decimal", precision=38, scale=4), id=logical("string", "uuid"),
-    day=logical("int", "date"), clock=logical("long", "time-micros"), at=logical("long", "timestamp-micros"),
-    local=logical("long", "local-timestamp-millis"), list={"type": "array", "items": "E"},
-    map={"type": "map", "values": ["null", "R"]}, event=[record("Made", id="int"), record("Gone", id="int")],
+    long="long",
+    flag="boolean",
+    single="float",
+    double="double",
+    text=["null", "string"],
+    raw="bytes",
+    fixed={"type": "fixed", "name": "F", "size": 2},
+    kind={"type": "enum", "name": "E", "symbols": ["A", "B"]},
+    price=logical("bytes", "decimal", precision=38, scale=4),
+    id=logical("string", "uuid"),
+    day=logical("int", "date"),
+    clock=logical("long", "time-micros"),
+    at=logical("long", "timestamp-micros"),
+    local=logical("long", "local-timestamp-millis"),
+    list={"type": "array", "items": "E"},
+    map={"type": "map", "values": ["null", "R"]},
+    event=[record("Made", id="int"), record("Gone", id="int")],
 )
 first = dict(
-    long=-2**63, flag=True, single=0.1, double=float("nan"), text="", raw=b"\xff\x00", fixed=b"09", kind="B",
-    price=decimal.Decimal("-1234567890123456789012345678.9010"), id=str(uuid.uuid4()).upper(),
-    day=datetime.date(1, 1, 1), clock=datetime.time(23, 59, 59, 999999),
-    at=datetime.datetime(9999, 12, 31, 23, 59, 59, 1, UTC), local=datetime.datetime(1969, 1, 2, 3, 4, 5, 6000),
-    list=[], map={}, event=("Gone", {"id": 1}),
+    long=-(2**63),
+    flag=True,
+    single=0.1,
+    double=float("nan"),
+    text="",
+    raw=b"\xff\x00",
+    fixed=b"09",
+    kind="B",
+    price=decimal.Decimal("-1234567890123456789012345678.9010"),
+    id=str(uuid.uuid4()).upper(),
+    day=datetime.date(1, 1, 1),
+    clock=datetime.time(23, 59, 59, 999999),
+    at=datetime.datetime(9999, 12, 31, 23, 59, 59, 1, UTC),
+    local=datetime.datetime(1969, 1, 2, 3, 4, 5, 6000),
+    list=[],
+    map={},
+    event=("Gone", {"id": 1}),
 )
 second = dict(
-    first, long=2**63 - 1, single=float("-inf"), double=0.1 + 0.2, text=None, raw=b"", list=["A", "B"],
-    map={"a\t\\n\n": None, "b": dict(first, text="tab\t, \\ and \r\n"), "c": None}, event=("Made", {"id": 2}),
+    first,
+    long=2**63 - 1,
+    single=float("-inf"),
+    double=0.1 + 0.2,
+    text=None,
+    raw=b"",
+    list=["A", "B"],
+    map={"a\t\\n\n": None, "b": dict(first, text="tab\t, \\ and \r\n"), "c": None},
+    event=("Made", {"id": 2}),
 )
 pathlib.Path("schema").write_text(json.dumps(schema))
 for codec in ["null", "deflate", "snappy"]:
@@ -64,7 +95,9 @@ fn every_type_passes_through_to_the_bytes_that_fastavro_writes() {
 fn a_value_that_would_lose_a_part_is_a_dead_record_and_the_rest_go_on() {
     let files = written_by(
         r#"
-container("times", record(v=logical("long", "timestamp-millis")), [{"v": 86_400_000}, {"v": 86_400_001}])
+container(
+    "times", record(v=logical("long", "timestamp-millis")), [{"v": 86_400_000}, {"v": 86_400_001}]
+)
 container("local", record(v=logical("long", "local-timestamp-millis")), [{"v": 0}])
 container("ids", record(v=logical("string", "uuid")), [{"v": "1" * 32}, {"v": "0" * 32}])
 with open("ids", "r+b") as ids:
@@ -93,6 +126,7 @@ fn a_schema_that_only_java_takes_and_an_empty_block_are_read() {
     let files = written_by(
         r#"
 import pathlib
+
 schema = record("db-1.Row", v="long", note="string")
 container("odd", schema, [{"v": 1, "note": ""}], metadata={"x": "y"}, sync_marker=b"M" * 16)
 header, block = pathlib.Path("odd").read_bytes().split(b"M" * 16, 1)
@@ -110,7 +144,9 @@ container("empty", schema, [])
 #[ignore = "needs the Python tools"]
 fn a_cut_file_stops_the_run_unless_a_block_ends_there() {
     let files = written_by(
-        r#"container("in", record(v="long"), [{"v": 1}] * 130, sync_interval=64, sync_marker=b"M" * 16)"#,
+        r#"
+container("in", record(v="long"), [{"v": 1}] * 130, sync_interval=64, sync_marker=b"M" * 16)
+"#,
     );
     let rig = numbers();
     let whole = &files["in"];
@@ -131,9 +167,12 @@ fn another_codec_a_bomb_and_damage_stop_the_run_by_name() {
     let files = written_by(
         r#"
 import pathlib
+
 container("xz", record(v="long"), [{"v": 1}], codec="xz")
 container("bomb", record(v="long", w="bytes"), [{"v": 1, "w": bytes(65 << 20)}], codec="snappy")
-container("large", record(v="long", w="string"), [{"v": 1, "w": "x" * (17 << 20)}, {"v": 2, "w": ""}])
+container(
+    "large", record(v="long", w="string"), [{"v": 1, "w": "x" * (17 << 20)}, {"v": 2, "w": ""}]
+)
 container("damaged", record(v="long", w="string"), [{"v": 1, "w": "some text"}], codec="snappy")
 pathlib.Path("damaged").write_bytes(pathlib.Path("damaged").read_bytes().replace(b"some", b"same"))
 chain = None
@@ -164,7 +203,9 @@ for depth in range(1, 201):
 fn a_dead_record_is_shown_as_fields_and_retried_with_its_kinds() {
     let files = written_by(
         r#"
-schema = record(v="bytes", n="long", at=logical("long", "timestamp-millis"), note=["null", "string"])
+schema = record(
+    v="bytes", n="long", at=logical("long", "timestamp-millis"), note=["null", "string"]
+)
 container("in", schema, [{"v": b"\xff", "n": 2**63 - 1, "at": 0, "note": "a\tb"}])
 "#,
     );
@@ -174,7 +215,10 @@ container("in", schema, [{"v": b"\xff", "n": 2**63 - 1, "at": 0, "note": "a\tb"}
     let letter = &project.run("dlq list --json").exits(0).lines()[0];
     assert_eq!(
         letter["record"],
-        r#"{"v":{"$base64":"/w=="},"n":9223372036854775807,"at":"1970-01-01T00:00:00Z","note":"a\tb"}"#
+        concat!(
+            r#"{"v":{"$base64":"/w=="},"n":9223372036854775807,"#,
+            r#""at":"1970-01-01T00:00:00Z","note":"a\tb"}"#
+        )
     );
     let mended = project.read("schemas/s/1.avsc").replace("string", "bytes");
     project.write("schemas/s/1.avsc", mended);
@@ -186,7 +230,9 @@ container("in", schema, [{"v": b"\xff", "n": 2**63 - 1, "at": 0, "note": "a\tb"}
 #[ignore = "needs the Python tools"]
 fn a_file_resumes_and_a_stopped_pipe_says_where_it_ended() {
     let files = written_by(
-        r#"container("in", record(v="long"), [{"v": v} for v in range(2000)], codec="deflate")"#,
+        r#"
+container("in", record(v="long"), [{"v": v} for v in range(2000)], codec="deflate")
+"#,
     );
     let project = numbers().project;
     project.write("in", &files["in"]);

@@ -20,6 +20,7 @@ fn any_text_may_be_packed_in_one_member_or_several() {
     let files = written_by(
         r#"
 import gzip, pathlib
+
 with gzip.open("named.gz", "wt", encoding="utf-16") as out:
     out.write("Title\r\n\r\nv;w\r\n1;a\r\n23;b\r\n")
 members = [b'{"v": 1}\n{"v": 2', b"", b"3}\n"]

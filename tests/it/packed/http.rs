@@ -49,10 +49,14 @@ fn a_body_may_be_a_workbook_or_a_container_within_the_same_limit() {
     const XLSX: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
     let files = written_by(
         r#"
-xlsxwriter_book("book", [["v"], [1]], lambda book, sheet: book.add_worksheet("B").write_column(0, 0, ["v", 2]))
+xlsxwriter_book(
+    "book", [["v"], [1]], lambda book, sheet: book.add_worksheet("B").write_column(0, 0, ["v", 2])
+)
 rezip("book", "large book", "xl/worksheets/sheet2.xml", lambda xml: xml + b" " * (1 << 20))
 container("avro", record(v="long"), [{"v": 3}])
-container("large avro", record(v="long", w="string"), [{"v": 4, "w": "x" * 1000}] * 2000, codec="deflate")
+container(
+    "large avro", record(v="long", w="string"), [{"v": 4, "w": "x" * 1000}] * 2000, codec="deflate"
+)
 "#,
     );
     let (project, service) = serve();

@@ -9,8 +9,11 @@ fn a_known_format_is_refused_by_its_name_also_inside_gzip() {
     let files = written_by(
         r#"
 import bz2, cramjam, lzma, pathlib, sqlite3, tarfile
+
 table = b"v\na\n"
-for name, pack in dict(bz2=bz2.compress, xz=lzma.compress, zst=cramjam.zstd.compress, lz4=cramjam.lz4.compress).items():
+for name, pack in dict(
+    bz2=bz2.compress, xz=lzma.compress, zst=cramjam.zstd.compress, lz4=cramjam.lz4.compress
+).items():
     pathlib.Path(name).write_bytes(bytes(pack(table)))
 sqlite3.connect("db").execute("create table t (v)")
 with tarfile.open("tar", "w") as archive:

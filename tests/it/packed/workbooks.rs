@@ -1,7 +1,8 @@
 //! Workbooks that openpyxl, XlsxWriter and LibreOffice wrote.
 
 use super::{arrived, assert_resumes, fixture, gzip, written_by};
-use crate::records::rig::{DATE, Rig, TIMESTAMP, file};
+use crate::records::rig::{DATE, Rig, TIMESTAMP, file, parse, record};
+use crate::support::wait_until;
 
 const CLEAN: &str = "barcode,name,volume,taken,passed
 5012345678900,\"Zoë, 1\",0.3,2026-08-12,true
@@ -31,6 +32,7 @@ fn workbooks_as_people_save_them_give_the_messages_of_the_clean_file() {
     let files = written_by(
         r#"
 import openpyxl.utils.datetime
+
 head = ["Barcode", "Name", "Volume", "Taken", "Passed"]
 one = [5012345678900, "Zoë, 1", 0.1 + 0.2, datetime.date(2026, 8, 12), True]
 two = ["00042", None, 17.6, datetime.datetime(2026, 8, 25), False]
@@ -42,15 +44,36 @@ xlsxwriter_book("inline strings", clean, constant_memory=True)
 xlsxwriter_book("1904", clean, date_1904=True)
 xlsxwriter_book("title", [["Samples"], ["Printed", datetime.date(2026, 9, 1)], [], *clean])
 openpyxl_book("merged title", [["Samples"], *clean], lambda sheet: sheet.merge_cells("A1:E1"))
-xlsxwriter_book("blank rows and columns", [[], [], *([None, *row[:2], None, *row[2:]] for row in [head, one, [" "], two])])
+xlsxwriter_book(
+    "blank rows and columns",
+    [[], [], *([None, *row[:2], None, *row[2:]] for row in [head, one, [" "], two])],
+)
 xlsxwriter_book("header again", [head, one, head, two])
 xlsxwriter_book("wrapped header", [["BAR\nCODE ", *head[1:]], one, two])
 xlsxwriter_book("formatted blanks", [*clean, *[[(None, "0.00")] * 7] * 5])
 xlsxwriter_book("zeros by format", [head, one, [(42, "00000"), *two[1:]]])
-xlsxwriter_book("shown otherwise", [head, [(one[0], "0.00E+00"), one[1], (0.3, "0%"), (one[3], "mmm-yy"), True], two])
-xlsxwriter_book("all text", [head, ["5012345678900", "Zoë, 1", "0,3", "12/08/2026", "yes"], ["00042", "NULL", "17,6", "25/08/2026", "no"]])
-xlsxwriter_book("cached formula", clean, lambda book, sheet: sheet.write_formula("C2", "=0.1+0.2", None, 0.1 + 0.2))
-xlsxwriter_book("rich text", clean, lambda book, sheet: sheet.write_rich_string("B2", "Zoë", book.add_format({"bold": 1}), ", 1"))
+xlsxwriter_book(
+    "shown otherwise",
+    [head, [(one[0], "0.00E+00"), one[1], (0.3, "0%"), (one[3], "mmm-yy"), True], two],
+)
+xlsxwriter_book(
+    "all text",
+    [
+        head,
+        ["5012345678900", "Zoë, 1", "0,3", "12/08/2026", "yes"],
+        ["00042", "NULL", "17,6", "25/08/2026", "no"],
+    ],
+)
+xlsxwriter_book(
+    "cached formula",
+    clean,
+    lambda book, sheet: sheet.write_formula("C2", "=0.1+0.2", None, 0.1 + 0.2),
+)
+xlsxwriter_book(
+    "rich text",
+    clean,
+    lambda book, sheet: sheet.write_rich_string("B2", "Zoë", book.add_format({"bold": 1}), ", 1"),
+)
 
 def tall_rows(sheet):
     for column in "ABCDE":
@@ -103,13 +126,36 @@ fn a_cell_arrives_whole_or_is_a_dead_record() {
 def column(name, *cells, **options):
     xlsxwriter_book(name, [["w", "v"], *(["x", cell] for cell in cells)], **options)
 
-column("numbers", 999999999999999, 1234567890123456, 1 / 3, 2.9999999999999996, 1e-7, -0.5, (7, '"LAB-"000'), (1234567, "000-00"), (5, '0 "ml"'))
-column("times", (46259.5, "dd/mm/yyyy hh:mm"), (46259.5, "dd/mm/yyyy"), (0.39583333333333331, "h:mm"), (1.5208333333333333, "[h]:mm"), (59, "d/m/y"), (60, "d/m/y"), (61, "d/m/y"), (-1, "d/m/y"))
+column(
+    "numbers",
+    999999999999999,
+    1234567890123456,
+    1 / 3,
+    2.9999999999999996,
+    1e-7,
+    -0.5,
+    (7, '"LAB-"000'),
+    (1234567, "000-00"),
+    (5, '0 "ml"'),
+)
+column(
+    "times",
+    (46259.5, "dd/mm/yyyy hh:mm"),
+    (46259.5, "dd/mm/yyyy"),
+    (0.39583333333333331, "h:mm"),
+    (1.5208333333333333, "[h]:mm"),
+    (59, "d/m/y"),
+    (60, "d/m/y"),
+    (61, "d/m/y"),
+    (-1, "d/m/y"),
+)
 column("days", datetime.date(2026, 8, 25), (46259.5, "dd/mm/yyyy"), 46259, 2026)
 column("mixed", 5, 5.5, "5", True)
 column("zero", "=1+1", 0)
 openpyxl_book("no result", [["w", "v"], ["x", "=1+1"], ["x", "#N/A"], ["x", None]])
-xlsxwriter_book("array", [["w", "v"]], lambda book, sheet: sheet.write_array_formula("B2:B3", "{=A2:A3}"))
+xlsxwriter_book(
+    "array", [["w", "v"]], lambda book, sheet: sheet.write_array_formula("B2:B3", "{=A2:A3}")
+)
 xlsxwriter_book("one column", [["v"], ["a"], [], ["v"], ["b"], [" "]])
 "##,
     );
@@ -187,7 +233,14 @@ xlsxwriter_book("one column", [["v"], ["a"], [], ["v"], ["b"], [" "]])
 fn a_cell_that_is_merged_down_holds_for_its_rows_and_one_merged_across_is_not_guessed() {
     let files = written_by(
         r#"
-rows = [["v", "w", "x"], ["P1", "A1", 1], [None, "A2", 2], [None, "A3", 3], [None, "A4", 4], ["Total", None, 10]]
+rows = [
+    ["v", "w", "x"],
+    ["P1", "A1", 1],
+    [None, "A2", 2],
+    [None, "A3", 3],
+    [None, "A4", 4],
+    ["Total", None, 10],
+]
 openpyxl_book("in", rows, lambda sheet: [sheet.merge_cells(area) for area in ["A2:A4", "A6:B6"]])
 "#,
     );
@@ -200,6 +253,30 @@ openpyxl_book("in", rows, lambda sheet: [sheet.merge_cells(area) for area in ["A
             "dead: an empty cell",
             "dead: merged with the column to its left",
         ],
+    );
+}
+
+#[test]
+#[ignore = "needs the Python tools"]
+fn rows_are_grouped_by_a_merged_cell_and_a_dead_group_is_shown_as_fields() {
+    let files = written_by(
+        r##"
+rows = [["plate", "well"], ["P1", "A1"], [None, "A2"], ["P2", "A1"], [None, "#REF!"]]
+openpyxl_book("in", rows, lambda sheet: [sheet.merge_cells(area) for area in ["A2:A3", "A4:A5"]])
+"##,
+    );
+    let builder = "group_by: '{{plate}}'
+fields:
+  v: {$each: '{{@rows}}', $item: '{{well}}', $join: '+'}";
+    let project = Rig::new(&record("R", &[("v", "string")]), builder).project;
+    project.write("in", gzip(&files["in"]));
+    project.run("publish k in").exits(1).says("#REF!");
+    project.run("dlq retry --all").exits(1);
+    assert_eq!(arrived(&project), ["A1+A2"]);
+    let letter = &project.run("dlq list --json").lines()[0];
+    assert_eq!(
+        parse(letter["record"].as_str().unwrap()),
+        parse(r##"[{"plate": "P2", "well": "A1"}, {"plate": "P2", "well": "#REF!"}]"##)
     );
 }
 
@@ -265,17 +342,25 @@ xlsxwriter_book("in", [["v"], [1]], august)
 
 #[test]
 #[ignore = "needs the Python tools"]
-fn a_workbook_resumes() {
+fn a_workbook_resumes_and_a_stop_in_half_a_piped_one_is_reported() {
     // Its filler does not pack, so the file has several of a snapshot's blocks.
     let files = written_by(
         r#"
 import os
+
 xlsxwriter_book("in", [["v", "w"], *([v, os.urandom(400).hex()] for v in range(1500))])
 "#,
     );
     let project = field("long").project;
     project.write("in", &files["in"]);
     assert_resumes(&project, 1500);
+
+    let mut running = project.start("publish k --json");
+    running.feed(&files["in"][..1000]);
+    wait_until("the pipe is read", || running.unread_input() == 0);
+    running.signal("TERM");
+    let ran = running.wait_with_input_open().exits(2);
+    assert_eq!(ran.says("stopped inside a workbook").counts(), [0; 4]);
 }
 
 #[test]
@@ -284,16 +369,21 @@ fn what_is_no_whole_xlsx_is_refused_by_its_cause_before_anything_is_sent() {
     let files = written_by(
         r#"
 import pathlib
+
 xlsxwriter_book("good", [["v"], [1234]])
 sheet = "xl/worksheets/sheet1.xml"
 rezip("good", "wide row", sheet, lambda xml: xml.replace(b"1234", b"1" * (65 << 20)))
 rezip("good", "styles", "xl/styles.xml", lambda xml: xml + b" " * (17 << 20))
 xlsxwriter_book("shared", [["v"], [1, *["text"] * 9000]])
-rezip("shared", "repeats", "xl/sharedStrings.xml", lambda xml: xml.replace(b"text", b"x" * (1 << 20)))
+rezip(
+    "shared", "repeats", "xl/sharedStrings.xml", lambda xml: xml.replace(b"text", b"x" * (1 << 20))
+)
 with zipfile.ZipFile("good") as old, zipfile.ZipFile("stored", "w") as new:
     for name in old.namelist():
         new.writestr(name, old.read(name))
-pathlib.Path("flipped").write_bytes(pathlib.Path("stored").read_bytes().replace(b"<v>1234", b"<v>1235"))
+pathlib.Path("flipped").write_bytes(
+    pathlib.Path("stored").read_bytes().replace(b"<v>1234", b"<v>1235")
+)
 for name, part in dict(zip="a.csv", xlsb="xl/workbook.bin").items():
     with zipfile.ZipFile(name, "w") as archive:
         archive.writestr(part, "v\n1\n")

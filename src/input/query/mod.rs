@@ -2,7 +2,7 @@
 //!
 //! The query has a thread and a runtime of its own, so it works from any caller, and ending the
 //! runtime closes its socket without reading the rest of the result. That thread waits whenever the
-//! reader is a few chunks behind, and TCP then makes the server wait.
+//! reader is a chunk behind, and TCP then makes the server wait.
 
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -18,21 +18,11 @@ mod postgres_numeric;
 mod postgres_values;
 mod supply;
 
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::Duration;
-
-use tokio::sync::watch;
-
 use super::source::Input;
-use super::typed::{Flow, RowWriter, Rows};
+use super::typed::{Background, Flow, Outlet, RowWriter, Rows};
 use crate::database::{DatabaseUrl, Dialect};
-use crate::error::{Error, Result, error};
-use supply::{Event, Supply};
-
-/// How many chunks may wait for the reader.
-const CHUNKS_AHEAD: usize = 4;
-/// How long the reader waits for a chunk before it looks whether its run has been stopped.
-const PATIENCE: Duration = Duration::from_millis(100);
+use crate::error::{Result, error};
+use supply::{Supply, abandoned};
 
 impl Input {
     /// The rows of one SQL statement, with a key for each column. Values keep their types.
@@ -67,79 +57,45 @@ struct Query {
     sql: String,
 }
 
+/// A query that starts only when its columns are asked for.
 struct QueryRows {
     query: Query,
-    running: Option<Running>,
-}
-
-/// The reader's end of the query's thread. Dropping it ends that thread.
-struct Running {
-    events: Receiver<Event>,
-    /// Becomes true once the columns have been accepted. The query is not run before that.
-    wants_rows: watch::Sender<bool>,
+    running: Option<Background>,
 }
 
 impl Rows for QueryRows {
     fn columns(&mut self) -> Result<Vec<String>> {
-        let running = self.running.insert(Running::start(self.query.clone())?);
-        match running.events.recv() {
-            Ok(Event::Columns(names)) => Ok(names),
-            Ok(Event::Ended(Err(cause))) => Err(cause),
-            Ok(Event::Rows(_) | Event::Ended(Ok(()))) | Err(_) => Err(abandoned()),
-        }
+        let query = self.query.clone();
+        let running = Background::start(move |outlet| query.run(outlet))?;
+        self.running.insert(running).columns()
     }
 
     fn read(&mut self, out: &mut RowWriter) -> Result<Flow> {
-        let running = self.running.as_ref().ok_or_else(abandoned)?;
-        if !*running.wants_rows.borrow() {
-            running.wants_rows.send_replace(true);
-        }
-        match running.events.recv_timeout(PATIENCE) {
-            Ok(Event::Rows(rows)) => {
-                *out = rows;
-                Ok(Flow::More)
-            }
-            Ok(Event::Ended(ended)) => ended.map(|()| Flow::Ended),
-            Err(RecvTimeoutError::Timeout) => Ok(Flow::More),
-            Ok(Event::Columns(_)) | Err(RecvTimeoutError::Disconnected) => Err(abandoned()),
-        }
-    }
-}
-
-impl Running {
-    fn start(query: Query) -> Result<Running> {
-        let (sender, events) = sync_channel(CHUNKS_AHEAD);
-        let (wants_rows, wanted) = watch::channel(false);
-        let supply = Supply::new(sender, wanted);
-        let thread = std::thread::Builder::new().name("avropub-query".into());
-        thread
-            .spawn(move || {
-                let ended = query.run(&supply);
-                supply.end(ended);
-            })
-            .map_err(cannot_start)?;
-        Ok(Running { events, wants_rows })
+        self.running.as_mut().ok_or_else(abandoned)?.read(out)
     }
 }
 
 impl Query {
-    fn run(&self, supply: &Supply) -> Result<()> {
+    fn run(&self, outlet: &Outlet) -> Result<Flow> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .map_err(cannot_start)?;
+            .map_err(|cause| error!(Input, "cannot start it: {cause}").caused_by(cause))?;
+        let supply = Supply::new(outlet);
         let ended = runtime.block_on(async {
             tokio::select! {
-                ended = self.read(supply) => ended,
-                () = supply.serve_reader() => Err(abandoned()),
+                ended = self.read(&supply) => ended,
+                cause = supply.watch_reader() => Err(cause),
             }
         });
         // A lookup of the host may still be under way.
         runtime.shutdown_background();
-        ended
+        ended.map_err(|cause| supply.with_progress(cause))?;
+        Ok(Flow::Ended)
     }
 
-    async fn read(&self, supply: &Supply) -> Result<()> {
+    /// It succeeds only if the server has said that the result is complete.
+    async fn read(&self, supply: &Supply<'_>) -> Result<()> {
         match self.url.dialect() {
             #[cfg(feature = "postgres")]
             Dialect::Postgres => postgres::read(&self.url, &self.sql, supply).await,
@@ -151,12 +107,4 @@ impl Query {
             Dialect::Mysql => Err(Dialect::Mysql.not_built()),
         }
     }
-}
-
-fn cannot_start(cause: std::io::Error) -> Error {
-    error!(Input, "cannot start a thread for it: {cause}").caused_by(cause)
-}
-
-fn abandoned() -> Error {
-    error!(Input, "it was given up before its last row")
 }

@@ -13,7 +13,7 @@ use crate::limits;
 /// The longest `net_write_timeout` that the servers allow.
 const YEAR_IN_SECONDS: u32 = 31_536_000;
 
-pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply) -> Result<()> {
+pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply<'_>) -> Result<()> {
     let mut connection = mysql::connect(url).await?;
     begin(&mut connection).await?;
     // A prepared statement is one statement, and its results are binary, so a float has all its
@@ -24,7 +24,7 @@ pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply) -> Resul
     let names: Vec<String> = columns.iter().map(|one| one.name_str().into()).collect();
     let origins = origins(&mut connection, &columns).await?;
     kinds_of(&names, &columns, &origins)?;
-    supply.announce(names.clone()).await?;
+    supply.announce(names.clone())?;
 
     let rows = connection.exec_iter(&statement, ()).await;
     let mut rows = rows.map_err(DatabaseFault::from)?;

@@ -13,7 +13,7 @@ use crate::database::{DatabaseFault, DatabaseUrl};
 use crate::error::{Result, error};
 use crate::input::typed::RowWriter;
 
-pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply) -> Result<()> {
+pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply<'_>) -> Result<()> {
     let connection = Connection::open(url).await?;
     let client = &connection.client;
     let begun = client.batch_execute("BEGIN READ ONLY").await;
@@ -24,7 +24,7 @@ pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply) -> Resul
     check_statement(columns.len(), statement.params().len())?;
     let names: Vec<String> = columns.iter().map(|one| one.name().to_owned()).collect();
     let kinds = readable(&names, columns.iter().map(kind_of))?;
-    supply.announce(names).await?;
+    supply.announce(names)?;
 
     let no_parameters: [i32; 0] = [];
     let rows = client.query_raw(&statement, no_parameters).await;

@@ -1,26 +1,14 @@
 //! What both databases' queries share: the way that their columns and rows go to the reader.
 
-use std::cell::{Cell, RefCell};
-use std::sync::mpsc::SyncSender;
+use std::cell::Cell;
 use std::time::Duration;
 
-use tokio::sync::watch;
-
-use crate::error::{Result, error};
-use crate::input::typed::RowWriter;
+use crate::error::{Error, Result, error};
+use crate::input::typed::{Outlet, RowWriter};
 use crate::support::names::excerpt;
 
-/// Rows are handed over once they take this many bytes, or have waited this long.
-const CHUNK_BYTES: usize = 64 * 1024;
-const LINGER: Duration = Duration::from_millis(100);
-
-/// What the query's thread tells the reader, in this order.
-pub(super) enum Event {
-    Columns(Vec<String>),
-    Rows(RowWriter),
-    /// It is `Ok` only if the server has said that the result is complete.
-    Ended(Result<()>),
-}
+/// How often a query that waits for its server looks whether the reader is still there.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Why a column cannot be read.
 pub(super) struct Unreadable {
@@ -30,77 +18,58 @@ pub(super) struct Unreadable {
 }
 
 /// The query's end of the way to the reader.
-pub(super) struct Supply {
-    events: SyncSender<Event>,
-    wanted: watch::Receiver<bool>,
-    chunk: RefCell<RowWriter>,
+pub(super) struct Supply<'a> {
+    outlet: &'a Outlet,
     row_count: Cell<u64>,
 }
 
-impl Supply {
-    pub fn new(events: SyncSender<Event>, wanted: watch::Receiver<bool>) -> Supply {
+impl Supply<'_> {
+    pub fn new(outlet: &Outlet) -> Supply<'_> {
         Supply {
-            events,
-            wanted,
-            chunk: RefCell::default(),
+            outlet,
             row_count: Cell::new(0),
         }
     }
 
-    /// Gives the reader the columns' names, and waits until it asks for rows.
-    pub async fn announce(&self, names: Vec<String>) -> Result<()> {
-        self.send(Event::Columns(names));
-        match self.wanted.clone().wait_for(|is_wanted| *is_wanted).await {
-            Ok(_) => Ok(()),
-            Err(_) => Err(super::abandoned()),
+    /// Gives the reader the columns' names, and blocks until it asks for rows. That spares the
+    /// server a query whose columns are wrong.
+    pub fn announce(&self, names: Vec<String>) -> Result<()> {
+        self.outlet.set_columns(names);
+        if !self.outlet.wait_until_wanted() {
+            return Err(abandoned());
         }
+        Ok(())
     }
 
     /// Adds the row that `write` gives the values of. It blocks while the reader is behind.
     #[inline]
     pub fn add_row(&self, write: impl FnOnce(&mut RowWriter) -> Result<()>) -> Result<()> {
-        let mut chunk = self.chunk.borrow_mut();
-        write(&mut chunk)?;
-        chunk.end_row();
-        self.row_count.set(self.row_count.get() + 1);
-        if chunk.size() >= CHUNK_BYTES {
-            self.send(Event::Rows(std::mem::take(&mut *chunk)));
+        if !self.outlet.try_write_row(write)? {
+            return Err(abandoned());
         }
+        self.row_count.set(self.row_count.get() + 1);
         Ok(())
     }
 
-    /// Hands over the rows of a slow query as they come. It ends when the reader has gone.
-    pub async fn serve_reader(&self) {
-        let mut wanted = self.wanted.clone();
-        loop {
-            match tokio::time::timeout(LINGER, wanted.changed()).await {
-                Ok(Ok(())) => {}
-                Ok(Err(_)) => return,
-                Err(_) => self.hand_over(),
-            }
+    /// Ends when the reader has gone.
+    pub async fn watch_reader(&self) -> Error {
+        while !self.outlet.is_abandoned() {
+            tokio::time::sleep(LOOK_INTERVAL).await;
         }
+        abandoned()
     }
 
-    pub fn end(&self, ended: Result<()>) {
-        self.hand_over();
-        let ended = ended.map_err(|cause| match self.row_count.get() {
+    /// Says in an error how far the query had come.
+    pub fn with_progress(&self, cause: Error) -> Error {
+        match self.row_count.get() {
             0 => cause,
             count => cause.at(format_args!("it broke off after row {count}")),
-        });
-        self.send(Event::Ended(ended));
-    }
-
-    fn hand_over(&self) {
-        let chunk = self.chunk.take();
-        if !chunk.whole_rows().is_empty() {
-            self.send(Event::Rows(chunk));
         }
     }
+}
 
-    /// This fails only if the reader has gone, which [`Supply::serve_reader`] notices.
-    fn send(&self, event: Event) {
-        let _ = self.events.send(event);
-    }
+pub(super) fn abandoned() -> Error {
+    error!(Input, "it was given up before its last row")
 }
 
 /// Refuses a statement that cannot give records, before it is run.

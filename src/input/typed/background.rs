@@ -3,6 +3,7 @@
 //! The thread lets a library's reader borrow from its owner, keeps a panic of that library from
 //! the run, and hands over the rows that it has while it waits for more bytes.
 
+use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -37,6 +38,8 @@ struct State {
     rows: RowWriter,
     /// What the thread returned.
     end: Option<Result<Flow>>,
+    /// The reading end has accepted the columns, and asked for rows.
+    are_rows_wanted: bool,
     /// The reading end has been dropped.
     is_abandoned: bool,
 }
@@ -55,7 +58,7 @@ impl Background {
             threads_outlet.changed.notify_all();
         };
         std::thread::Builder::new()
-            .name("avropub-unpack".to_owned())
+            .name("avropub-input".to_owned())
             .stack_size(STACK_BYTES)
             .spawn(work)
             .map_err(|cause| error!(Input, "cannot start a thread: {cause}").caused_by(cause))?;
@@ -85,9 +88,14 @@ impl Rows for Background {
     fn read(&mut self, out: &mut RowWriter) -> Result<Flow> {
         let outlet = &self.outlet;
         let is_filling = |state: &mut State| state.rows.size() < CHUNK && state.end.is_none();
+        let mut state = outlet.lock();
+        if !state.are_rows_wanted {
+            state.are_rows_wanted = true;
+            outlet.changed.notify_all();
+        }
         let (mut state, _) = outlet
             .changed
-            .wait_timeout_while(outlet.lock(), LINGER, is_filling)
+            .wait_timeout_while(state, LINGER, is_filling)
             .unwrap_or_else(PoisonError::into_inner);
         std::mem::swap(&mut state.rows, out);
         outlet.changed.notify_all();
@@ -112,19 +120,42 @@ impl Outlet {
         self.changed.notify_all();
     }
 
+    /// Waits until the columns have been accepted. Returns false if they have been refused.
+    #[must_use]
+    pub fn wait_until_wanted(&self) -> bool {
+        let state = self.wait_while(|state| !state.are_rows_wanted && !state.is_abandoned);
+        !state.is_abandoned
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.lock().is_abandoned
+    }
+
     /// Waits for room, and ends the row that `write` writes. Returns false if no more are wanted.
     #[must_use]
     pub fn write_row(&self, write: impl FnOnce(&mut RowWriter)) -> bool {
+        let Ok(is_wanted) = self.try_write_row(|out| {
+            write(out);
+            Ok::<(), Infallible>(())
+        });
+        is_wanted
+    }
+
+    /// The same for a row that may fail halfway. That row is never read, and must be the last.
+    pub fn try_write_row<E>(
+        &self,
+        write: impl FnOnce(&mut RowWriter) -> Result<(), E>,
+    ) -> Result<bool, E> {
         let mut state = self.wait_while(|state| state.rows.size() >= CHUNK && !state.is_abandoned);
         if state.is_abandoned {
-            return false;
+            return Ok(false);
         }
-        write(&mut state.rows);
+        write(&mut state.rows)?;
         state.rows.end_row();
         if state.rows.size() >= CHUNK {
             self.changed.notify_all();
         }
-        true
+        Ok(true)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -14,7 +14,7 @@ use super::encode::Writer;
 use super::schema::{BinaryKind, Record, Schema, Type, TypeId};
 use super::time;
 use crate::limits;
-use crate::value::{Checked, Context, Problem, Value, check_room, non_finite_word};
+use crate::value::{Checked, Context, Moment, Problem, Value, check_room, non_finite_word};
 
 /// A datum may hold this many values, and [`VALUES_PER_BYTE`] more for each of its bytes. A null
 /// takes no bytes, so a short datum could otherwise claim an endless list.
@@ -38,6 +38,17 @@ pub(crate) fn decode<'a>(
     reader.read_whole()
 }
 
+/// The same with bytes, decimals, times and NaN as values of their own kinds, and not as text.
+pub(crate) fn decode_typed<'a>(
+    schema: &'a Schema,
+    datum: &'a [u8],
+    context: Context<'a>,
+) -> Checked<Value<'a>> {
+    let mut reader = Reader::new(schema, datum, context);
+    reader.is_typed = true;
+    reader.read_whole()
+}
+
 struct Reader<'a> {
     schema: &'a Schema,
     arena: &'a Bump,
@@ -50,6 +61,7 @@ struct Reader<'a> {
     binary_texts: usize,
     /// Text that means something else in Avro's JSON encoding is given as an object instead.
     is_explicit: bool,
+    is_typed: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -63,6 +75,7 @@ impl<'a> Reader<'a> {
             has_union_tag: false,
             binary_texts: 0,
             is_explicit: false,
+            is_typed: false,
         }
     }
 
@@ -81,6 +94,9 @@ impl<'a> Reader<'a> {
             Some(size) => self.cursor.take(size)?,
             None => self.cursor.bytes()?,
         };
+        if self.is_typed {
+            return Ok(typed_binary(kind, bytes, self.arena));
+        }
         let value = binary(kind, bytes, self.arena)?;
         let Value::Text(text) = value else {
             return Ok(value);
@@ -105,6 +121,8 @@ impl<'a> Reader<'a> {
             },
             Type::Int => integer(self.cursor.int()?, arena),
             Type::Long => integer(self.cursor.long()?, arena),
+            Type::Float if self.is_typed => as_number(float(self.cursor.float()?, arena)),
+            Type::Double if self.is_typed => as_number(float(self.cursor.double()?, arena)),
             Type::Float => float(self.cursor.float()?, arena),
             Type::Double => float(self.cursor.double()?, arena),
             Type::String | Type::UuidText => Value::Text(self.cursor.string()?),
@@ -117,6 +135,9 @@ impl<'a> Reader<'a> {
                 } else {
                     self.cursor.long()?
                 };
+                if self.is_typed {
+                    return Ok(typed_integer(ty, count, arena));
+                }
                 match time::from_count(*kind, *unit, count) {
                     Some(moment) => Value::Text(moment.text(arena)),
                     None => integer(count, arena),
@@ -220,7 +241,7 @@ impl<'a> Reader<'a> {
         // Text under the tag of a `bytes` or a `fixed` would pass for Avro's JSON encoding, in
         // which it means another value.
         let content = match (&schema[branch], value) {
-            (Type::Binary(_, kind), Value::Text(text)) => {
+            (Type::Binary(_, kind), Value::Text(text)) if !self.is_typed => {
                 self.binary_texts -= 1;
                 explicit(*kind, text, self.arena)
             }
@@ -240,7 +261,7 @@ fn explicit<'a>(kind: BinaryKind, text: &'a str, arena: &'a Bump) -> Value<'a> {
     }
 }
 
-pub(super) fn integer(value: i64, arena: &Bump) -> Value<'_> {
+fn integer(value: i64, arena: &Bump) -> Value<'_> {
     Value::Number(arena.alloc_str(itoa::Buffer::new().format(value)))
 }
 
@@ -263,7 +284,7 @@ fn base64<'a>(bytes: &[u8], arena: &'a Bump) -> Value<'a> {
 }
 
 /// The value of the content of a `bytes` or a `fixed`.
-pub(super) fn binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
+fn binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Checked<Value<'a>> {
     let mut cursor = Cursor::new(bytes);
     Ok(match kind {
         BinaryKind::Bytes => match str::from_utf8(bytes) {
@@ -325,4 +346,38 @@ fn decimal<'a>(unscaled: &[u8], scale: i64, arena: &'a Bump) -> Checked<Value<'a
         }
     };
     Ok(Value::Text(arena.alloc_str(&text)))
+}
+
+/// The typed value of an `int` or a `long`, which may be a time.
+pub(super) fn typed_integer<'a>(ty: &Type, count: i64, arena: &'a Bump) -> Value<'a> {
+    let Type::Time(kind, unit) = ty else {
+        return integer(count, arena);
+    };
+    match time::from_count(*kind, *unit, count) {
+        Some(moment) => Value::Time(arena.alloc(Moment {
+            is_typed: true,
+            ..moment
+        })),
+        None => Value::Damaged(arena.alloc_str(&format!("the count {count} is no time of day"))),
+    }
+}
+
+/// The typed value of the content of a `bytes` or a `fixed`.
+pub(super) fn typed_binary<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Value<'a> {
+    if matches!(kind, BinaryKind::Bytes | BinaryKind::InvalidDecimal) {
+        return Value::Bytes(bytes);
+    }
+    match binary(kind, bytes, arena) {
+        Ok(digits) if kind.is_decimal() => as_number(digits),
+        Ok(value) => value,
+        Err(problem) => Value::Damaged(arena.alloc_str(&problem.to_string())),
+    }
+}
+
+/// A decimal and NaN are given as text for JSON's sake. In a typed value they stay numbers.
+pub(super) fn as_number(value: Value<'_>) -> Value<'_> {
+    match value {
+        Value::Text(digits) => Value::Number(digits),
+        other => other,
+    }
 }

@@ -35,7 +35,7 @@ mod union;
 
 pub(crate) use binary::{Cursor, write_bytes, write_long};
 pub(crate) use bytes::{decode_base64, decode_hex};
-pub(crate) use decode::decode;
+pub(crate) use decode::{decode, decode_typed};
 pub use diff::Difference;
 pub(crate) use encode::Writer;
 pub(crate) use framing::{Frame, Framing};

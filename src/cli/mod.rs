@@ -114,7 +114,7 @@ enum Command {
     /// Watch messages go by, without taking them from any queue
     #[command(after_help = "Example:\n  avropub tail 'crud.#'")]
     Tail(consume::Tail),
-    /// Run a command on each message of a queue, and publish what it prints
+    /// Run a command on each message of a queue, and publish what it prints, or the value itself
     #[command(after_help = "Example:\n  \
                       avropub work volume-tracking --exec './restock.py' --to restock_request")]
     Work(work::Options),

@@ -1,4 +1,4 @@
-//! `work`: a worker whose handler is a command, in any language.
+//! `work`: a worker whose handler is a command, in any language, or that forwards each value.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,9 +23,9 @@ pub struct Options {
     #[arg(required_unless_present = "input")]
     queue: Option<String>,
     /// The shell command to run. It gets the message as JSON on standard input, prints its outputs
-    /// as JSON Lines, and exits with 0 on success
-    #[arg(long, value_name = "CMD")]
-    exec: String,
+    /// as JSON Lines, and exits with 0 on success. Without it, each value itself is the output
+    #[arg(long, value_name = "CMD", required_unless_present = "to")]
+    exec: Option<String>,
     /// Publish the outputs under this schema key. It may be given several times
     #[arg(long, value_name = "KEY")]
     to: Vec<String>,
@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(long)]
     name: Option<String>,
     /// Kill a command that takes longer than this, and count it as failed
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "exec")]
     handler_timeout: Option<Duration>,
     /// Poll the queue at this interval instead of subscribing to it
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -49,7 +49,7 @@ pub struct Options {
     #[arg(
         long,
         value_name = "FILE",
-        requires = "output",
+        requires_all = ["output", "exec"],
         conflicts_with = "listen"
     )]
     input: Option<PathBuf>,
@@ -94,14 +94,16 @@ impl Options {
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
-    let command = Arc::<str>::from(options.exec.as_str());
     let stdout = if options.to.is_empty() && options.input.is_none() {
         Stdout::PassedOn
     } else {
         Stdout::Outputs
     };
-    let handler = move |job| execute(Arc::clone(&command), job, stdout);
-    if let (Some(input), Some(output)) = (&options.input, &options.output) {
+    let command = options.exec.as_deref().map(Arc::<str>::from);
+    let handler = command.map(|command| move |job| execute(Arc::clone(&command), job, stdout));
+    if let (Some(input), Some(output)) = (&options.input, &options.output)
+        && let Some(handler) = handler
+    {
         options.worker().run_file(input, output, handler).await?;
         return Ok(Exit::Fine);
     }
@@ -111,7 +113,10 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     let readiness = worker.readiness();
     let ready = move || readiness.check().map_err(|why| why.to_string());
     let running = prepared.start(&publisher, ready).await?;
-    let worked = worker.run_with(&publisher, handler).await;
+    let worked = match handler {
+        Some(handler) => worker.run_with(&publisher, handler).await,
+        None => worker.forward(&publisher).await,
+    };
     running.stop().await;
     publisher.close().await?;
     let worked = worked?;

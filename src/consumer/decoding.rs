@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::decoder::Decoder;
-use crate::decoder::decoded::{Decoded, plain_json};
+use crate::decoder::decoded::{Decoded, Purpose, any_json, plain_json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::breaker::{Breaker, Circuit};
 use crate::model::event::{Event, Events};
@@ -40,6 +40,7 @@ pub(super) struct Decoding {
     pub undecodable: Undecodable,
     decoder: Decoder,
     reader: Option<Version>,
+    purpose: Purpose,
     events: Events,
     /// Opens on a run of different schemas that cannot be found, which suggests the wrong registry.
     lookups: Breaker,
@@ -57,12 +58,15 @@ impl Decoding {
         config: &Config,
         undecodable: Undecodable,
         reader: Option<Version>,
+        purpose: Purpose,
     ) -> Result<Decoding> {
         Ok(Decoding {
             undecodable,
             decoder: Decoder::new(config, undecodable == Undecodable::DeadLetter)?
-                .reader_version(reader),
+                .reader_version(reader)
+                .purpose(purpose),
             reader,
+            purpose,
             events: config.events.clone(),
             lookups: Breaker::new(&config.circuit_breaker, "schema look-ups", &config.events),
             unknown: HashSet::default(),
@@ -75,7 +79,9 @@ impl Decoding {
     /// Looks schemas up as this config says from now on.
     pub fn use_config(&mut self, config: &Config) -> Result<()> {
         let may_store = self.undecodable == Undecodable::DeadLetter;
-        self.decoder = Decoder::new(config, may_store)?.reader_version(self.reader);
+        self.decoder = Decoder::new(config, may_store)?
+            .reader_version(self.reader)
+            .purpose(self.purpose);
         Ok(())
     }
 
@@ -98,7 +104,12 @@ impl Decoding {
         if self.undecodable == Undecodable::Raw {
             return Attempted::Undecodable("the subscription is raw".to_owned());
         }
-        let decoded = match plain_json(&message.route, &message.body) {
+        let json = match self.purpose {
+            Purpose::Reading => plain_json(&message.route, &message.body),
+            // Many clients send no content type unless they are told to.
+            Purpose::Forwarding => any_json(&message.body),
+        };
+        let decoded = match json {
             Some(decoded) => Ok(decoded),
             None => self.decoder.decode(message.headers(), &message.body).await,
         };

@@ -13,6 +13,7 @@ use super::driver::Bounds;
 use super::receiver::{Reading, Receiver};
 use super::subscription::Subscription;
 use crate::config::Version;
+use crate::decoder::decoded::Purpose;
 use crate::error::{Result, error};
 use crate::model::binding::{Binding, check_queue_name};
 use crate::model::message::Priority;
@@ -196,6 +197,7 @@ impl Subscribe {
             ..Listen::new(from, pace)
         };
         let reading = Reading {
+            purpose: Purpose::Reading,
             undecodable: self.undecodable,
             reader: self.reader,
             priorities: self.priorities,

@@ -2,11 +2,12 @@
 
 use bumpalo::Bump;
 
-use crate::avro::{Resolution, decode};
+use crate::avro::{Resolution, Schema, decode, decode_typed};
 use crate::error::{Result, error};
+use crate::input::typed::RowWriter;
 use crate::model::message::Route;
 use crate::registry::{Activity, Registered};
-use crate::value::{Context, Conventions, InputSettings, json};
+use crate::value::{Checked, Context, Conventions, InputSettings, json};
 
 /// A decoded body.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,14 +19,26 @@ pub struct Decoded {
     pub version: Option<u32>,
     /// The value as JSON, in the forms that templates take.
     pub json: String,
+    /// An Avro value as a typed record with no columns, if it is to be forwarded.
+    pub(crate) typed: Option<Vec<u8>>,
+}
+
+/// What a body is decoded for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Purpose {
+    Reading,
+    /// Its value goes through a template. JSON would turn its bytes, decimals and times into text.
+    Forwarding,
 }
 
 /// Decodes a datum that `writer` wrote. With a `reader`, the value gets that schema's shape.
-pub(crate) fn to_json(
+/// The caller fills in the subject and the version.
+pub(crate) fn decode_datum(
     writer: &Registered,
     reader: Option<&Registered>,
     datum: &[u8],
-) -> Result<String> {
+    purpose: Purpose,
+) -> Result<Decoded> {
     match reader {
         Some(reader) if reader.id() != writer.id() => {
             writer.check_rules(Activity::Migrating)?;
@@ -39,11 +52,11 @@ pub(crate) fn to_json(
         arena: &arena,
         conventions: &conventions,
     };
-    let value = decode(&writer.schema, datum, context)
-        .map_err(|problem| error!(Decode, "the body does not fit its schema: {problem}"))?;
+    let misfit = |problem| error!(Decode, "the body does not fit its schema: {problem}");
     let Some(reader) = reader else {
-        return Ok(value.to_json());
+        return read(&writer.schema, datum, context, purpose).map_err(misfit);
     };
+    decode(&writer.schema, datum, context).map_err(misfit)?;
     let unfit = |problem| {
         let version = reader.version();
         error!(Decode, "it cannot be read as version {version}: {problem}")
@@ -53,15 +66,42 @@ pub(crate) fn to_json(
         reader: &reader.schema,
     };
     let resolved = resolution.rewrite(datum).map_err(unfit)?;
-    let value = decode(&reader.schema, &resolved, context).map_err(unfit)?;
-    Ok(value.to_json())
+    read(&reader.schema, &resolved, context, purpose).map_err(unfit)
+}
+
+fn read<'a>(
+    schema: &'a Schema,
+    datum: &'a [u8],
+    context: Context<'a>,
+    purpose: Purpose,
+) -> Checked<Decoded> {
+    let mut decoded = Decoded {
+        subject: None,
+        version: None,
+        json: decode(schema, datum, context)?.to_json(),
+        typed: None,
+    };
+    if purpose == Purpose::Forwarding {
+        let mut record = RowWriter::default();
+        record.value(decode_typed(schema, datum, context)?);
+        record.end_row();
+        let line = record.whole_rows();
+        decoded.typed = Some(line.strip_suffix(b"\n").unwrap_or(line).to_vec());
+    }
+    Ok(decoded)
 }
 
 /// A JSON body, such as a worker's feedback, is its own value. No framed body is valid JSON.
 pub(crate) fn plain_json(route: &Route, body: &[u8]) -> Option<Decoded> {
-    if route.content_type.as_deref() != Some("application/json") {
+    let media_type = route.content_type.as_deref()?.split(';').next()?.trim();
+    if !media_type.eq_ignore_ascii_case("application/json") {
         return None;
     }
+    any_json(body)
+}
+
+/// The same, whatever the message's content type is.
+pub(crate) fn any_json(body: &[u8]) -> Option<Decoded> {
     let text = str::from_utf8(body).ok()?;
     let arena = Bump::new();
     let value = json::parse(text, &arena).ok()?;
@@ -69,5 +109,6 @@ pub(crate) fn plain_json(route: &Route, body: &[u8]) -> Option<Decoded> {
         subject: None,
         version: None,
         json: value.to_json(),
+        typed: None,
     })
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use self::decoded::{Decoded, to_json};
+use self::decoded::{Decoded, Purpose, decode_datum};
 use crate::avro::Frame;
 use crate::config::{Config, Version};
 use crate::error::{Error, ErrorKind, Result, error};
@@ -32,6 +32,7 @@ pub struct Decoder {
     /// The configured subjects, in which a bare fingerprint is looked for.
     configured: Vec<Lookup>,
     reader: Option<Version>,
+    purpose: Purpose,
     known: HashMap<Key, Known>,
 }
 
@@ -99,6 +100,7 @@ impl Decoder {
             schemas: Arc::new(SchemaFinder::new(config, may_store)?),
             configured,
             reader: None,
+            purpose: Purpose::Reading,
             known: HashMap::default(),
         })
     }
@@ -107,6 +109,10 @@ impl Decoder {
     #[must_use]
     pub fn reader_version(self, reader: Option<Version>) -> Decoder {
         Decoder { reader, ..self }
+    }
+
+    pub(crate) fn purpose(self, purpose: Purpose) -> Decoder {
+        Decoder { purpose, ..self }
     }
 
     /// Decodes one body.
@@ -130,15 +136,17 @@ impl Decoder {
             subject,
         } = self.writer(headers, frame).await?;
         let reader = self.reader_schema(subject.as_deref()).await?;
+        let purpose = self.purpose;
         let read = |writer: &Registered| {
-            to_json(
+            decode_datum(
                 writer,
                 reader.as_deref(),
                 &frame.datum(&writer.schema, rest),
+                purpose,
             )
         };
-        let json = match read(&registered) {
-            Ok(json) => json,
+        let decoded = match read(&registered) {
+            Ok(decoded) => decoded,
             Err(cause) => {
                 // The id may have come to stand for another schema, which asking again finds and
                 // reports.
@@ -153,7 +161,7 @@ impl Decoder {
         Ok(Decoded {
             subject,
             version: registered.bundle.entry.version,
-            json,
+            ..decoded
         })
     }
 

@@ -62,5 +62,6 @@ impl<'a> Values<'a> {
 
 fn decode(writer: &Registered, body: &[u8]) -> Result<String> {
     let (frame, rest) = Frame::split(body)?;
-    decoded::to_json(writer, None, &frame.datum(&writer.schema, rest))
+    let datum = frame.datum(&writer.schema, rest);
+    Ok(decoded::decode_datum(writer, None, &datum, decoded::Purpose::Reading)?.json)
 }

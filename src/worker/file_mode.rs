@@ -96,6 +96,7 @@ fn read(path: &Path) -> Result<Delivery> {
         subject: printed.subject,
         version: printed.version,
         json,
+        typed: None,
     };
     let properties = printed.properties.unwrap_or_default();
     let route = Route {

@@ -45,14 +45,14 @@ pub(super) enum Ending {
     Finished(Counts),
     /// It is a dead letter because the handler failed.
     Failed,
-    /// It is a dead letter because its value is not of the handler's type.
+    /// It is a dead letter because its value is not of the handler's type, or cannot be forwarded.
     Unfit,
     /// It is a dead letter because it was acknowledged early, and then the worker could not go on.
     Stopped(Error),
 }
 
 /// Why a try did not succeed.
-enum Setback {
+pub(super) enum Setback {
     /// The handler failed or gave a bad output. Another try may succeed.
     Failed(String),
     /// The worker cannot go on.
@@ -67,7 +67,7 @@ impl From<Error> for Setback {
 
 /// What one pass over a handler's outputs does with each full chunk.
 #[derive(Clone, Copy, PartialEq)]
-enum Pass {
+pub(super) enum Pass {
     Check,
     Publish,
 }
@@ -85,10 +85,10 @@ struct Passed {
 }
 
 /// How the outputs of one try are encoded and published. A reload does not change it.
-struct Sending {
+pub(super) struct Sending {
     publisher: Publisher,
-    resolver: Arc<Resolver>,
-    seed: MessageId,
+    pub resolver: Arc<Resolver>,
+    pub seed: MessageId,
 }
 
 impl Sending {
@@ -109,7 +109,7 @@ impl Sending {
         Ok(())
     }
 
-    async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
+    pub async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
         let report = self
             .publisher
             .settle_all(outputs.into_iter(), Patience::Call(None))
@@ -128,19 +128,15 @@ impl<H> Handling<H> {
         }
     }
 
-    /// An error ends the worker, and the message is not acknowledged.
-    pub async fn handle<T, F>(&self, delivery: Delivery) -> Result<Ending>
-    where
-        T: DeserializeOwned,
-        H: Fn(Job<T>) -> F,
-        F: Future<Output = Result<Done, Failure>>,
-    {
+    /// Takes what came of handling or forwarding a message. An error ends the worker, and the
+    /// message is not acknowledged.
+    pub async fn conclude(&self, delivery: &Delivery, ending: Result<Ending>) -> Result<Ending> {
         let is_acknowledged = !self.consumer.config.consumer.late_ack;
-        match self.handle_with_retries(&delivery).await {
+        match ending {
             // Its queue no longer has it, so it would be lost.
             Err(cause) if is_acknowledged => {
                 let reason = format!("the worker stopped before it had finished: {cause}");
-                self.store_dead_letter(&delivery, Stage::Handle, &reason)
+                self.store_dead_letter(delivery, Stage::Handle, &reason)
                     .await?;
                 Ok(Ending::Stopped(cause))
             }
@@ -148,7 +144,7 @@ impl<H> Handling<H> {
         }
     }
 
-    async fn handle_with_retries<T, F>(&self, delivery: &Delivery) -> Result<Ending>
+    pub async fn handle<T, F>(&self, delivery: &Delivery) -> Result<Ending>
     where
         T: DeserializeOwned,
         H: Fn(Job<T>) -> F,
@@ -199,7 +195,7 @@ impl<H> Handling<H> {
         }
     }
 
-    async fn give_up(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
+    pub async fn give_up(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
         self.store_dead_letter(delivery, stage, reason).await?;
         self.send_feedback(Feedback::Error(reason), delivery).await
     }
@@ -222,11 +218,7 @@ impl<H> Handling<H> {
         for output in done.outputs() {
             output.check(&self.keys).map_err(Setback::Failed)?;
         }
-        let sending = Sending {
-            publisher: self.publisher_for(input),
-            resolver: self.publisher.resolver(),
-            seed: self.seed(input),
-        };
+        let sending = self.sending(input);
         let mut passed = self.encode_outputs(done, &sending, Pass::Check).await?;
         if passed.full_chunks > 0 {
             passed = self.encode_outputs(done, &sending, Pass::Publish).await?;
@@ -271,6 +263,14 @@ impl<H> Handling<H> {
         Ok(passed)
     }
 
+    pub fn sending(&self, input: &Delivery) -> Sending {
+        Sending {
+            publisher: self.publisher_for(input),
+            resolver: self.publisher.resolver(),
+            seed: self.seed(input),
+        }
+    }
+
     /// Whatever is published because of a message continues its trace and its correlation id.
     fn publisher_for(&self, input: &Delivery) -> Publisher {
         // One that was not UTF-8 has been put into hex, which may be too long to send.
@@ -300,7 +300,7 @@ impl<H> Handling<H> {
         MessageId(digest.digest128().to_be_bytes())
     }
 
-    async fn send_feedback(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
+    pub async fn send_feedback(&self, feedback: Feedback<'_>, delivery: &Delivery) -> Result<()> {
         if let Some(queue) = &self.feedback_queue {
             let body = feedback.body(&self.name, &self.queue, delivery);
             // Feedback that is held or dead is the publisher's to report.
@@ -314,7 +314,7 @@ impl<H> Handling<H> {
 }
 
 /// `unfit` says which outputs gave these parts, for the reason of a failure.
-fn check_parts(
+pub(super) fn check_parts(
     parts: &[Encoded],
     key: &str,
     pass: Pass,

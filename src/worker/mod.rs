@@ -3,6 +3,7 @@
 mod dispatch;
 mod feedback;
 mod file_mode;
+mod forwarding;
 mod handling;
 mod intake;
 mod job;
@@ -18,13 +19,14 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use dispatch::Dispatch;
-use handling::Handling;
+use handling::{Ending, Handling};
 pub use job::{Failure, Job};
 pub use outputs::Done;
 pub use readiness::{NotReady, Readiness};
 
 use crate::config::{Config, Version};
-use crate::consumer::{Consumer, Reading, Receiver, Undecodable};
+use crate::consumer::{Consumer, Delivery, Reading, Receiver, Undecodable};
+use crate::decoder::decoded::Purpose;
 use crate::error::{Error, Result, error};
 use crate::model::binding::check_queue_name;
 use crate::model::outcome::Counts;
@@ -214,13 +216,51 @@ impl Worker {
         H: Fn(Job<T>) -> F + Send + Sync + 'static,
         F: Future<Output = Result<Done, Failure>> + Send + 'static,
     {
+        let handle = |handling: Arc<Handling<H>>, delivery: Delivery| async move {
+            let ending = handling.handle(&delivery).await;
+            handling.conclude(&delivery, ending).await
+        };
+        self.work(publisher, handler, Purpose::Reading, handle)
+            .await
+    }
+
+    /// Like [`run_with`](Worker::run_with) with no handler: each message's value is a record for
+    /// every key of [`to`](Worker::to). That turns JSON into Avro, or one version into the next.
+    ///
+    /// An Avro value keeps its types on the way. A message that does not fit one of the keys
+    /// becomes a dead letter at once, and nothing is published for it.
+    pub async fn forward(self, publisher: &Publisher) -> Result<Worked> {
+        if self.keys.is_empty() {
+            return Err(error!(
+                Config,
+                "a worker with no handler needs an output key"
+            ));
+        }
+        let forward = |handling: Arc<Handling<()>>, delivery: Delivery| async move {
+            let ending = handling.forward(&delivery).await;
+            handling.conclude(&delivery, ending).await
+        };
+        self.work(publisher, (), Purpose::Forwarding, forward).await
+    }
+
+    /// `handle` takes one message to its end.
+    async fn work<H, F>(
+        self,
+        publisher: &Publisher,
+        handler: H,
+        purpose: Purpose,
+        handle: impl Fn(Arc<Handling<H>>, Delivery) -> F,
+    ) -> Result<Worked>
+    where
+        F: Future<Output = Result<Ending>> + Send + 'static,
+    {
         let keys = self.keys.clone();
         let keeps_keys: Arc<Requirement> = Arc::new(move |_, new| check_keys_remain(&keys, new));
         publisher.require(&keeps_keys);
         let mut reloads = publisher.reloads();
         let consumer = Consumer::open(reloads.borrow_and_update().config.clone())?;
         consumer.config.events.labels.add([self.queue.as_str()]);
-        let mut receiver = self.receiver(&consumer)?;
+        let mut receiver = self.receiver(&consumer, purpose)?;
         if let Some(queue) = &self.feedback {
             check_feedback_queue(&consumer, queue).await?;
         }
@@ -241,15 +281,12 @@ impl Worker {
         for key in &self.keys {
             handling.check_key(key).await?;
         }
-        let begin = |delivery| {
-            let handling = Arc::clone(&handling);
-            async move { handling.handle(delivery).await }
-        };
+        let begin = |delivery| handle(Arc::clone(&handling), delivery);
         let dispatch = Dispatch::new(self, &handling.name, &consumer.config, receiver, reloads);
         Ok(dispatch.run(begin).await)
     }
 
-    fn receiver(&self, consumer: &Consumer) -> Result<Receiver> {
+    fn receiver(&self, consumer: &Consumer, purpose: Purpose) -> Result<Receiver> {
         check_queue_name(&self.queue)?;
         let config = &consumer.config;
         let pace = match u16::try_from(config.consumer.max_in_flight) {
@@ -269,6 +306,7 @@ impl Worker {
         let reading = Reading {
             undecodable: Undecodable::DeadLetter,
             reader: self.reader,
+            purpose,
             priorities: None,
             is_peek: false,
         };

@@ -8,6 +8,7 @@ mod connections;
 mod dead_letters;
 mod fanout;
 mod faults;
+mod forwarding;
 #[cfg(feature = "server")]
 mod history;
 mod interop;

@@ -4,9 +4,8 @@ use apache_avro::types::Value as Raw;
 use bumpalo::Bump;
 use foldhash::{HashMap, HashSet};
 
-use crate::avro::decode::{binary, float, integer, under_key};
-use crate::avro::schema::{BinaryKind, Schema, Type, TypeId};
-use crate::avro::time;
+use crate::avro::decode::{as_number, float, typed_binary, typed_integer, under_key};
+use crate::avro::schema::{Schema, Type, TypeId};
 use crate::value::{Member, Value};
 
 pub(super) struct Meanings {
@@ -37,13 +36,13 @@ impl Meanings {
         match (&self.schema[id], raw) {
             (_, Raw::Null) => Value::Null,
             (_, Raw::Boolean(value)) => Value::bool(*value),
-            (ty, Raw::Int(count)) => whole_number(ty, (*count).into(), arena),
-            (ty, Raw::Long(count)) => whole_number(ty, *count, arena),
+            (ty, Raw::Int(count)) => typed_integer(ty, (*count).into(), arena),
+            (ty, Raw::Long(count)) => typed_integer(ty, *count, arena),
             (_, Raw::Float(value)) => as_number(float(*value, arena)),
             (_, Raw::Double(value)) => as_number(float(*value, arena)),
             (_, Raw::String(text)) => Value::Text(text),
             (Type::Binary(_, kind), Raw::Bytes(bytes) | Raw::Fixed(_, bytes)) => {
-                binary_value(*kind, bytes, arena)
+                typed_binary(*kind, bytes, arena)
             }
             (Type::Enum(enumeration), Raw::Enum(position, _)) => {
                 Value::Text(&enumeration.symbols[*position as usize])
@@ -107,33 +106,4 @@ fn twins_among(schema: &Schema, branches: &[TypeId]) -> Vec<TypeId> {
     }
     let groups = by_names.into_values();
     groups.filter(|group| group.len() > 1).flatten().collect()
-}
-
-fn whole_number<'a>(ty: &Type, count: i64, arena: &'a Bump) -> Value<'a> {
-    let Type::Time(kind, unit) = ty else {
-        return integer(count, arena);
-    };
-    match time::from_count(*kind, *unit, count) {
-        Some(moment) => Value::Time(arena.alloc(moment)),
-        None => Value::Damaged(arena.alloc_str(&format!("the count {count} is no time of day"))),
-    }
-}
-
-fn binary_value<'a>(kind: BinaryKind, bytes: &'a [u8], arena: &'a Bump) -> Value<'a> {
-    if matches!(kind, BinaryKind::Bytes | BinaryKind::InvalidDecimal) {
-        return Value::Bytes(bytes);
-    }
-    match binary(kind, bytes, arena) {
-        Ok(digits) if kind.is_decimal() => as_number(digits),
-        Ok(value) => value,
-        Err(problem) => Value::Damaged(arena.alloc_str(&problem.to_string())),
-    }
-}
-
-/// Decoding gives a decimal and NaN as text, for JSON's sake. Here they stay numbers.
-fn as_number(value: Value<'_>) -> Value<'_> {
-    match value {
-        Value::Text(digits) => Value::Number(digits),
-        other => other,
-    }
 }

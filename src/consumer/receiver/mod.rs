@@ -17,6 +17,7 @@ use super::source::{Arrival, Source};
 use super::spares::Spares;
 use super::taken::Taken;
 use crate::config::{Config, QueueKind, Version};
+use crate::decoder::decoded::Purpose;
 use crate::error::{Error, Result, error};
 use crate::model::message::{Message, Priority};
 use crate::transport::{self, Fault, Feed, Incoming, Listen, Pace};
@@ -28,6 +29,7 @@ const ROOM_TICK: Duration = Duration::from_millis(500);
 pub(crate) struct Reading {
     pub undecodable: Undecodable,
     pub reader: Option<Version>,
+    pub purpose: Purpose,
     /// `None` takes every priority.
     pub priorities: Option<Vec<Priority>>,
     /// Whether every message is to go back to the queue.
@@ -119,7 +121,7 @@ impl Receiver {
         };
         Ok(Receiver {
             consumer: consumer.clone(),
-            decoding: Decoding::new(config, reading.undecodable, reading.reader)?,
+            decoding: Decoding::new(config, reading.undecodable, reading.reader, reading.purpose)?,
             priorities: reading.priorities,
             is_peek: reading.is_peek,
             fingerprints: Fingerprints::default(),

@@ -12,7 +12,7 @@ mod inputs;
 mod limits;
 mod lines;
 mod nulls;
-mod random;
+pub mod random;
 pub mod rig;
 mod round_trips;
 mod shipped;

@@ -35,7 +35,8 @@ pub mod model;
 
 pub mod input;
 
-#[allow(dead_code, unused_imports)]
+// A build with neither driver only reads a URL, and refuses it.
+#[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused))]
 mod database;
 
 mod avro;

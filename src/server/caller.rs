@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 
 use super::refusal::Refusal;
 use crate::config::{Permission, Token};
+use crate::pipeline::Resolver;
 use crate::support::names::excerpt;
 
 /// The holder of a token. Every request that the guard admits has one as an extension, so a
@@ -19,6 +20,9 @@ pub struct Caller(Arc<Rights>);
 struct Rights {
     name: Option<String>,
     may: Vec<Permission>,
+    /// The token's own `keys`.
+    listed_keys: Option<Vec<String>>,
+    /// Those, and the keys that their routes lead to.
     keys: Option<Vec<String>>,
 }
 
@@ -39,15 +43,20 @@ impl Caller {
         Caller(Arc::new(Rights {
             name: None,
             may: Permission::ALL.to_vec(),
+            listed_keys: None,
             keys: None,
         }))
     }
 
-    pub fn holding(token: &Token) -> Caller {
+    pub fn holding(token: &Token, resolver: &Resolver) -> Caller {
         Caller(Arc::new(Rights {
             name: token.name.clone(),
             may: token.may.clone(),
-            keys: token.keys.clone(),
+            listed_keys: token.keys.clone(),
+            keys: token
+                .keys
+                .as_ref()
+                .map(|listed| with_routed(listed, resolver)),
         }))
     }
 
@@ -82,12 +91,14 @@ impl Caller {
         }
     }
 
-    /// The refusal is the same whether or not the key exists.
+    /// A key that only its route leads to is refused, as is one that does not exist.
     pub fn check_publishes_to(&self, key: &str) -> Result<(), Refusal> {
-        if self.sees(key) {
-            return Ok(());
+        match &self.0.listed_keys {
+            Some(listed) if !listed.iter().any(|own| own == key) => {
+                Err(self.refusal(format!("lacks {:?} in its `keys`", excerpt(key))))
+            }
+            _ => Ok(()),
         }
-        Err(self.refusal(format!("lacks {:?} in its `keys`", excerpt(key))))
     }
 
     fn refusal(&self, lack: String) -> Refusal {
@@ -95,4 +106,19 @@ impl Caller {
         let reason = format!("the token {name:?} {lack} (server.tokens)");
         Refusal::new(StatusCode::FORBIDDEN, reason)
     }
+}
+
+/// The keys, and those that their routes lead to. A route that is wrong leads nowhere.
+fn with_routed(listed: &[String], resolver: &Resolver) -> Vec<String> {
+    let mut keys = listed.to_vec();
+    for key in listed {
+        if let Ok(Some(route)) = resolver.route(key, None)
+            && let Ok(reached) = resolver.reach(route)
+        {
+            keys.extend(reached.builders.keys().map(|key| (*key).to_owned()));
+        }
+    }
+    keys.sort_unstable();
+    keys.dedup();
+    keys
 }

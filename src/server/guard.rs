@@ -13,6 +13,7 @@ use super::refusal::Refusal;
 use super::sha256;
 use crate::config::ServerSettings;
 use crate::error::{Result, error};
+use crate::pipeline::Resolver;
 
 /// A token shorter than this can be guessed.
 const SHORT_TOKEN: usize = 16;
@@ -66,11 +67,12 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(settings: &ServerSettings) -> Guard {
+    pub fn new(resolver: &Resolver) -> Guard {
+        let settings = &resolver.config.server;
         let mut callers = HashMap::new();
         for token in &settings.tokens {
             let digest = sha256(token.secret.expose().as_bytes());
-            callers.insert(digest, Caller::holding(token));
+            callers.insert(digest, Caller::holding(token, resolver));
         }
         Guard {
             callers,

@@ -23,7 +23,7 @@ pub struct Loaded {
 impl Loaded {
     pub fn new(resolver: Arc<Resolver>) -> Loaded {
         Loaded {
-            guard: Guard::new(&resolver.config.server),
+            guard: Guard::new(&resolver),
             keys: Keys::new(Arc::clone(&resolver)),
             decoder: OnceCell::new(),
             dry_run_encoder: OnceCell::new(),

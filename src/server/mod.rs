@@ -29,7 +29,6 @@
 
 mod answer;
 mod body;
-#[allow(dead_code)]
 mod caller;
 mod calls;
 mod chart;
@@ -57,6 +56,7 @@ mod routes;
 mod service;
 mod standalone;
 mod status;
+mod stored;
 mod storing;
 mod telemetry;
 mod trace;

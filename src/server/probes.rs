@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
+use super::caller::Caller;
 use super::refusal::Refusal;
 use super::service::Service;
 use super::telemetry;
@@ -16,14 +18,37 @@ use crate::publisher::TroubleKind;
     (status = 200, body = String, content_type = "text/plain",
         description = "Prometheus's text format."),
 ))]
-pub async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+pub async fn metrics(
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+) -> impl IntoResponse {
     telemetry::set_connected(service.publisher.status().connected);
     // The route exists only if there is a way to render.
     let text = service.render_metrics.as_ref().map(|render| render());
+    let mut text = text.unwrap_or_default();
+    if let Some(keys) = caller.keys() {
+        text = without_other_keys(&text, keys);
+    }
     (
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        text.unwrap_or_default(),
+        text,
     )
+}
+
+/// Leaves out each series whose label `key` is not one of `keys`.
+fn without_other_keys(metrics: &str, keys: &[String]) -> String {
+    let mut kept = String::new();
+    for line in metrics.split_inclusive('\n') {
+        let label = line.split_once("{key=\"").or(line.split_once(",key=\""));
+        let is_own = match label.and_then(|(_, rest)| rest.split_once('"')) {
+            Some((key, _)) => keys.iter().any(|own| own == key),
+            None => true,
+        };
+        if is_own {
+            kept += line;
+        }
+    }
+    kept
 }
 
 /// Whether the process answers

@@ -36,6 +36,16 @@ struct ReloadFailure {
     time: String,
 }
 
+impl Reload {
+    /// For a caller that is limited to some keys, as a file's name or error may be about others.
+    pub fn hide_details(&mut self) {
+        self.changed_files.clear();
+        if let Some(failure) = &mut self.failure {
+            failure.reason = "the config or a template is wrong; the log says how".into();
+        }
+    }
+}
+
 impl From<ReloadStatus> for Reload {
     fn from(status: ReloadStatus) -> Reload {
         let paths = status.changed_files.iter();

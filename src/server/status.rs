@@ -1,13 +1,12 @@
 //! `GET /v1/status`.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 
 use super::answer::Tally;
@@ -20,16 +19,13 @@ use super::lock;
 use super::refusal::Refusal;
 use super::reload::Reload;
 use super::service::Service;
+use super::stored::Stored;
 use super::storing::Obstacle;
 use crate::config::{Permission, Version};
 use crate::model::breaker::Circuit;
 use crate::publisher::{self, KeyTrouble, TroubleKind};
 use crate::relay;
-use crate::store::Filter;
 use crate::value::Moment;
-
-/// How long the status waits for the store. It is needed most when the store is in trouble.
-const STORE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -39,7 +35,8 @@ pub struct Parameters {
     chart: bool,
 }
 
-/// How the service is doing.
+/// How the service is doing. A token with `keys` gets only those keys, with their held messages,
+/// dead letters and trouble. The counts since the start are those of the whole service.
 #[derive(Serialize, ToSchema)]
 pub struct Status {
     /// The version of avropub.
@@ -183,12 +180,24 @@ pub async fn status(
     parameters: Result<Query<Parameters>, QueryRejection>,
 ) -> Result<Json<Status>, Refusal> {
     let Query(parameters) = parameters?;
-    let (stored, reload) = tokio::join!(Stored::read(&service), service.publisher.reload_status());
+    let (stored, reload) = tokio::join!(
+        Stored::read(&service, &caller),
+        service.publisher.reload_status()
+    );
     let loaded = service.loaded();
-    let sending = service.publisher.status();
+    let mut sending = service.publisher.status();
+    let mut reload = Reload::from(reload);
+    let mut relay = lock(&service.relay).as_ref().map(relay::Monitor::status);
+    if caller.keys().is_some() {
+        stored.narrow(&mut sending);
+        reload.hide_details();
+    }
+    if let Some(relay) = &mut relay {
+        relay.keys.retain(|rows| caller.sees(&rows.key));
+    }
 
     let mut schema_keys = Vec::new();
-    for key in loaded.keys.names() {
+    for key in loaded.keys.names().filter(|key| caller.sees(key)) {
         let trouble = key_trouble(&service, &loaded, &sending, key);
         schema_keys.push(SchemaKey::new(&loaded, key, trouble));
     }
@@ -226,42 +235,13 @@ pub async fn status(
         totals,
         usable_keys: usable_keys.count(),
         schema_keys,
-        reload: reload.into(),
-        relay: lock(&service.relay).as_ref().map(relay::Monitor::status),
+        reload,
+        relay,
         history: History::of(&service.publisher),
         sandbox: loaded.config().is_sandbox(),
         may: caller.may().to_vec(),
         chart: parameters.chart.then(|| service.chart.samples()),
     }))
-}
-
-/// What the store says. Each part is `None` if it fails or takes too long.
-#[derive(Default)]
-struct Stored {
-    dead_letters: Option<u64>,
-    oldest_held: Option<i64>,
-}
-
-impl Stored {
-    async fn read(service: &Service) -> Stored {
-        let Some(store) = service.publisher.store() else {
-            return Stored {
-                dead_letters: Some(0),
-                oldest_held: None,
-            };
-        };
-        let mut stored = Stored::default();
-        let count_dead_letters = async {
-            stored.dead_letters = store.count_dead_letters(&Filter::default()).await.ok();
-        };
-        let look_at_outbox = async {
-            service.storing.check(&service.publisher).await;
-            stored.oldest_held = store.oldest_held().await.ok().flatten();
-        };
-        let both = async { tokio::join!(count_dead_letters, look_at_outbox) };
-        let _ = timeout(STORE_TIMEOUT, both).await;
-        stored
-    }
 }
 
 /// What the sender has met, or else what it would meet.

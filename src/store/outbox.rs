@@ -116,15 +116,16 @@ impl Store {
     }
 
     /// When the oldest message that is held for this config was made, in microseconds since 1970.
-    /// It never waits for a write.
+    /// With `keys`, only theirs count. It never waits for a write.
     #[cfg(feature = "server")]
-    pub(crate) async fn oldest_held(&self) -> Result<Option<i64>> {
-        self.read_on(Line::Watch, |sql, inner| {
+    pub(crate) async fn oldest_held(&self, keys: Option<Vec<String>>) -> Result<Option<i64>> {
+        self.read_on(Line::Watch, move |sql, inner| {
             let query = "SELECT time FROM outbox WHERE lane BETWEEN ?1 AND ?1
                          ORDER BY lane, id LIMIT 1";
             let mut times = Vec::new();
             for lane in depths(sql, inner)? {
-                if lane.elsewhere.is_none() {
+                let is_wanted = keys.as_ref().is_none_or(|keys| keys.contains(&lane.key));
+                if is_wanted && lane.elsewhere.is_none() {
                     times.extend(sql.integer(query, params![lane.id])?);
                 }
             }

@@ -16,6 +16,7 @@ mod reload;
 mod sandbox;
 mod state;
 mod status;
+mod tokens;
 mod tools;
 mod traces;
 mod truth;

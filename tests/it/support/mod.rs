@@ -2,7 +2,6 @@
 
 pub mod broker;
 pub mod bus;
-#[allow(dead_code)]
 pub mod database;
 pub mod pika;
 pub mod project;

@@ -136,7 +136,8 @@ fn a_float_that_is_not_finite_is_forwarded() {
     let datum = [&[2][..], &f64::NEG_INFINITY.to_le_bytes()].concat();
     let publisher = block_on(Publisher::open(project.config())).unwrap();
     let headers = serde_json::from_value(json!({"subject": "s", "version": 1})).unwrap();
-    block_on(publisher.publish_bytes("t", headers, None, [frame, &datum].concat())).unwrap();
+    let sent = publisher.publish_bytes("t", headers, None, [frame, &datum].concat());
+    assert!(block_on(sent).unwrap().is_confirmed());
     project.run("work old --to next --timeout 0").exits(0);
     assert_eq!(data(&project, "new"), [datum]);
 }

@@ -162,6 +162,7 @@ fn a_token_sees_and_changes_only_its_own_and_its_routed_keys() {
 #[test]
 fn the_status_counts_only_a_tokens_own_held_messages() {
     let project = project();
+    project.write("schemas/s/1.json", r#"{"id": 1}"#);
     let broker = Proxy::down();
     project.configure(
         "amqp.broker.url",

@@ -84,11 +84,6 @@ impl Database {
         self.control("start");
     }
 
-    /// Shuts a private server down in good order.
-    pub fn stop(&self) {
-        self.control("stop");
-    }
-
     pub fn kill(&self) {
         self.control("kill");
     }

@@ -338,7 +338,7 @@ fn a_token_sees_only_the_history_of_its_keys() {
 fn bytes_that_were_published_as_they_are_keep_their_body() {
     let publisher = block_on(Publisher::sandbox(Project::shipped().config())).unwrap();
     let publish = publisher.publish_bytes("note", Default::default(), None, b"Hello".to_vec());
-    block_on(publish).unwrap();
+    assert_eq!(block_on(publish).unwrap().name(), "confirmed");
     let query = Query {
         search: Some("hello".into()),
         ..Query::default()

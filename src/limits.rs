@@ -49,6 +49,10 @@ pub(crate) const TEMPLATE_BYTES: usize = 64 * 1024;
 pub(crate) const TEMPLATE_BRACKETS: usize = 100;
 /// The backslashes in a row in one template string. Handlebars takes quadratic time on such a run.
 pub(crate) const TEMPLATE_BACKSLASHES: usize = 100;
+/// One regex, once it is compiled.
+pub(crate) const REGEX_BYTES: usize = 10 * MIB;
+/// How many times over a long text may be read to find all the matches of a regex.
+pub(crate) const REGEX_PASSES: usize = 32;
 /// One schema, as the registry or a file gives it.
 pub(crate) const SCHEMA_BYTES: usize = 8 * MIB;
 /// The schemas that one schema refers to, directly or not.

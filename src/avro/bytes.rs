@@ -3,7 +3,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use num_bigint::{BigInt, Sign};
+use bumpalo::Bump;
+use num_bigint::BigInt;
 use uuid::Uuid;
 
 use super::binary::{Cursor, write_bytes, write_long};
@@ -32,7 +33,10 @@ pub(super) fn content<'a>(
     let encoding = context.conventions.bytes;
     let bytes = match (kind, value) {
         (_, Cell("")) => None,
-        (_, Value::Bytes(bytes)) => return Ok(takes_raw(kind, bytes).then_some(bytes)),
+        (_, Value::Bytes(bytes)) => {
+            let is_right_size = kind != BinaryKind::Uuid || bytes.len() == UUID_BYTES;
+            return Ok((kind.takes_raw_bytes() && is_right_size).then_some(bytes));
+        }
         (
             BinaryKind::Bytes | BinaryKind::InvalidDecimal,
             Object([(BASE64_KEY, Text(text) | Cell(text))]),
@@ -49,8 +53,13 @@ pub(super) fn content<'a>(
             decode_text(encoding, value)?.filter(|bytes| is_valid(kind, bytes))
         }
         (BinaryKind::Decimal { .. } | BinaryKind::BigDecimal, _) => {
-            let number = value.number(context)?;
-            number.and_then(|number| decimal(fixed, kind, number))
+            let Some(number) = value.number(context)? else {
+                return Ok(None);
+            };
+            match small_decimal(fixed, kind, number, context.arena) {
+                Some(bytes) => return Ok(Some(bytes)),
+                None => decimal(fixed, kind, number),
+            }
         }
         (BinaryKind::InvalidDecimal, _)
         | (BinaryKind::Bytes, Value::Number(_) | Value::Bool(_)) => None,
@@ -61,16 +70,6 @@ pub(super) fn content<'a>(
         (BinaryKind::Bytes, _) => return Ok(value.text(context.arena).map(str::as_bytes)),
     };
     Ok(bytes.map(|bytes| &*context.arena.alloc_slice_copy(&bytes)))
-}
-
-/// Whether raw bytes are a value of the type as they are. Almost any bytes would pass for a decimal
-/// or a duration, so those types take none.
-fn takes_raw(kind: BinaryKind, bytes: &[u8]) -> bool {
-    match kind {
-        BinaryKind::Bytes | BinaryKind::InvalidDecimal => true,
-        BinaryKind::Uuid => bytes.len() == UUID_BYTES,
-        BinaryKind::Decimal { .. } | BinaryKind::BigDecimal | BinaryKind::Duration => false,
-    }
 }
 
 /// Refuses text under a union's tag if it means one value in Avro's JSON encoding and another in
@@ -238,6 +237,29 @@ fn is_valid(kind: BinaryKind, bytes: &[u8]) -> bool {
     }
 }
 
+/// The usual amount, which fits a machine word and needs no allocation. It gives `None` for any
+/// other number, which [`decimal`] then judges.
+#[inline]
+fn small_decimal<'a>(
+    fixed: Option<&Fixed>,
+    kind: BinaryKind,
+    number: Number<'_>,
+    arena: &'a Bump,
+) -> Option<&'a [u8]> {
+    let BinaryKind::Decimal { precision, scale } = kind else {
+        return None;
+    };
+    let unscaled = number.small()?.at_scale(scale.try_into().ok()?)?;
+    if unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as usize >= precision {
+        return None;
+    }
+    let sign_bits = unscaled.leading_zeros().max(unscaled.leading_ones());
+    let needed = (i64::BITS - sign_bits + 1).div_ceil(8) as usize;
+    let size = fixed.map_or(needed, |fixed| fixed.size.max(needed));
+    let bytes = arena.alloc(i128::from(unscaled).to_be_bytes());
+    bytes.get(bytes.len().checked_sub(size)?..)
+}
+
 /// It gives `None` if the type is not a decimal, or would lose one of the number's digits.
 fn decimal(fixed: Option<&Fixed>, kind: BinaryKind, number: Number<'_>) -> Option<Vec<u8>> {
     match kind {
@@ -272,15 +294,7 @@ fn extend_sign(bytes: &mut Vec<u8>, size: usize) {
 
 /// `number × 10^scale` in two's complement, in as few bytes as hold it.
 fn unscaled(number: Number<'_>, scale: i64) -> Vec<u8> {
-    let (ascii_digits, _) = number.shifted(scale);
-    let digits: Vec<u8> = ascii_digits.map(|digit| digit - b'0').collect();
-    let sign = if number.is_negative() {
-        Sign::Minus
-    } else {
-        Sign::Plus
-    };
-    let integer = BigInt::from_radix_be(sign, &digits, 10).unwrap_or_default();
-    integer.to_signed_bytes_be()
+    number.unscaled(scale).to_signed_bytes_be()
 }
 
 /// Takes a UUID as it is usually written, or else its bytes as `input.bytes` says.

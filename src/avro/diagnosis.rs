@@ -39,10 +39,7 @@ impl<'a> Writer<'a> {
             // In a union of several records, no branch is known to be the one that was meant.
             _ => {
                 self.out.clear();
-                return match field {
-                    Some(field) => self.write_field(field, value),
-                    None => self.write(ty, value),
-                };
+                return self.write_in(field, ty, value);
             }
         }
         problems.finish()

@@ -68,6 +68,15 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Writes a value as its type. If it is that of a `field`, it may take the field's default.
+    #[inline(always)]
+    pub fn write_in(&mut self, field: Option<&Field>, ty: TypeId, value: Value<'a>) -> Checked<()> {
+        match field {
+            Some(field) => self.write_field(field, value),
+            None => self.write(ty, value),
+        }
+    }
+
     /// Refuses a message that has outgrown the limit. Defaults and templates can make a message far
     /// larger than its record.
     #[inline]
@@ -152,15 +161,29 @@ impl<'a> Writer<'a> {
         Ok(true)
     }
 
-    fn write_array(&mut self, item_type: TypeId, items: &[Value<'a>]) -> Checked<()> {
-        start_entries(&mut self.out, items.len());
-        for (index, item) in items.iter().enumerate() {
-            self.write(item_type, *item)
-                .map_err(|problem| problem.in_item(index))?;
-            self.check_size()?;
-        }
+    /// Writes an array of `count` items, which `write_items` appends.
+    #[inline]
+    pub fn write_array_with(
+        &mut self,
+        count: usize,
+        write_items: impl FnOnce(&mut Self) -> Checked<()>,
+    ) -> Checked<()> {
+        start_entries(&mut self.out, count);
+        write_items(self)?;
         end_entries(&mut self.out);
         Ok(())
+    }
+
+    fn write_array(&mut self, item_type: TypeId, items: &[Value<'a>]) -> Checked<()> {
+        self.write_array_with(items.len(), |writer| {
+            for (index, item) in items.iter().enumerate() {
+                writer
+                    .write(item_type, *item)
+                    .map_err(|problem| problem.in_item(index))?;
+                writer.check_size()?;
+            }
+            Ok(())
+        })
     }
 
     fn write_map(&mut self, value_type: TypeId, members: &[Member<'a>]) -> Checked<()> {

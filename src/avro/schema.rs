@@ -69,6 +69,14 @@ pub(crate) enum BinaryKind {
 }
 
 impl BinaryKind {
+    /// Almost any bytes would pass for a decimal or a duration, so those take none that are raw.
+    pub fn takes_raw_bytes(self) -> bool {
+        matches!(
+            self,
+            BinaryKind::Bytes | BinaryKind::InvalidDecimal | BinaryKind::Uuid
+        )
+    }
+
     pub fn is_decimal(self) -> bool {
         matches!(
             self,
@@ -300,6 +308,18 @@ impl Type {
     #[inline]
     pub(super) fn is_container(&self) -> bool {
         matches!(self, Type::Record(_) | Type::Array(_) | Type::Map(_))
+    }
+
+    /// Whether it is an integer, a float or a valid decimal.
+    pub fn is_numeric(&self) -> bool {
+        matches!(
+            self,
+            Type::Int
+                | Type::Long
+                | Type::Float
+                | Type::Double
+                | Type::Binary(_, BinaryKind::Decimal { .. } | BinaryKind::BigDecimal)
+        )
     }
 
     pub fn is_record_or_map(&self) -> bool {

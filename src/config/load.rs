@@ -197,6 +197,7 @@ impl Config {
             former_exchanges: BTreeSet::new(),
             pipelines_dir: Some(read_path(&root.at("pipelines_dir"), base, "pipelines")?),
             pipelines: BTreeMap::new(),
+            helpers: BTreeMap::new(),
             broker,
             schemas,
             queues,

@@ -9,6 +9,7 @@ mod deserialize;
 pub(crate) mod destination;
 mod environment;
 mod files_read;
+mod helper;
 mod history;
 mod load;
 mod node;
@@ -22,6 +23,7 @@ mod server;
 mod stray_templates;
 mod subjects;
 mod table;
+mod tags;
 mod tls;
 mod tokens;
 mod tuning;
@@ -37,6 +39,8 @@ pub use crate::support::settings::parse_duration;
 pub(crate) use broker::Broker;
 pub(crate) use environment::FileKind;
 pub(crate) use files_read::FilesRead;
+pub(crate) use helper::Helpers;
+pub use helper::{Helper, HelperKind};
 pub use history::HistorySettings;
 pub(crate) use node::Node;
 pub(crate) use queues::{Queue, QueueKind};
@@ -45,9 +49,9 @@ pub(crate) use relay::{RelaySettings, TableName};
 pub(crate) use reread::Reread;
 pub(crate) use section::Section;
 pub(crate) use server::ServerSettings;
-pub(crate) use stray_templates::check_keys;
 pub use subjects::Version;
 pub(crate) use subjects::{SchemaSettings, Subject};
+pub(crate) use tags::{KEYED_HELPER, Place, TagScanner, looks_like_template};
 #[cfg(feature = "server")]
 pub(crate) use tokens::{Permission, Token};
 pub(crate) use tuning::is_rate;
@@ -58,6 +62,7 @@ pub(crate) use yaml::Yaml;
 use crate::database::DatabaseUrl;
 use crate::error::{Result, error};
 use crate::model::event::{Event, Events};
+use crate::support::secret::Secret;
 use crate::value::InputSettings;
 use destination::Destination;
 use reread::Origin;
@@ -97,8 +102,9 @@ pub struct Config {
     /// The exchanges that keys had before a reload. What is stored for them is still sent there.
     former_exchanges: BTreeSet<String>,
     pub(crate) pipelines_dir: Option<PathBuf>,
-    /// The text of pipelines that are not files, by name.
-    pub(crate) pipelines: BTreeMap<String, String>,
+    /// The text of pipelines that are not files, by name. It may hold a secret key.
+    pub(crate) pipelines: BTreeMap<String, Secret>,
+    pub(crate) helpers: Helpers,
     /// It is `None` only in a config that is not enabled.
     pub(crate) broker: Option<Broker>,
     pub(crate) schemas: SchemaSettings,
@@ -108,7 +114,7 @@ pub struct Config {
 impl Config {
     /// Adds a pipeline, given as the text of its file. It takes the place of a file of that name.
     pub fn add_pipeline(&mut self, name: &str, yaml: &str) {
-        self.pipelines.insert(name.to_owned(), yaml.to_owned());
+        self.pipelines.insert(name.to_owned(), Secret::new(yaml));
     }
 
     /// Makes a schema key use the named pipeline, as `--pipeline` does.

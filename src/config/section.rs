@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use super::tags::shown;
 use super::yaml::Yaml;
 use crate::error::{Error, Result, error};
-use crate::support::names::{excerpt, suggestion};
+use crate::support::names::suggestion;
 use crate::value::Value;
 
 #[derive(Clone)]
@@ -39,9 +40,9 @@ impl<'a> Section<'a> {
     /// Gives `yaml` the path of this section's `key`.
     pub fn child(&self, key: &str, yaml: &'a Yaml) -> Self {
         let path = if self.path.is_empty() {
-            excerpt(key)
+            shown(key)
         } else {
-            format!("{}.{}", self.path, excerpt(key))
+            format!("{}.{}", self.path, shown(key))
         };
         Section { yaml, path }
     }
@@ -100,7 +101,7 @@ impl<'a> Section<'a> {
             if hint.is_empty() {
                 hint = format!(" (the keys here are {})", known.join(", "));
             }
-            return Err(self.error(format!("unknown key {:?}{hint}", excerpt(key))));
+            return Err(self.error(format!("unknown key {:?}{hint}", shown(key))));
         }
         Ok(())
     }

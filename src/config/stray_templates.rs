@@ -2,6 +2,7 @@
 
 use super::section::Section;
 use super::subjects::TEMPLATE_KEYS;
+use super::tags::looks_like_template;
 use super::yaml::Yaml;
 use crate::error::Result;
 
@@ -12,7 +13,7 @@ pub(super) fn check_config(root: &Section<'_>) -> Result<()> {
 }
 
 /// Checks the keys of maps, at every depth.
-pub(crate) fn check_keys(section: &Section<'_>) -> Result<()> {
+fn check_keys(section: &Section<'_>) -> Result<()> {
     match section.yaml {
         Yaml::List(_) => {
             for item in section.items() {
@@ -62,9 +63,4 @@ fn check_values<'a>(section: &Section<'a>, keys: &mut Vec<&'a str>) -> Result<()
         _ => {}
     }
     Ok(())
-}
-
-fn looks_like_template(text: &str) -> bool {
-    text.split_once("{{")
-        .is_some_and(|(_, rest)| rest.contains("}}"))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::files_read::FilesRead;
 use super::section::Section;
+use super::tags::{KEYED_HELPER, Place, TagScanner, escape_for_quotes, looks_like_template};
 use super::yaml::Yaml;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::limits;
@@ -81,19 +82,37 @@ impl Expander<'_> {
                 limits::CONFIG_DEPTH
             ));
         }
+        let is_template = depth == 0 && looks_like_template(text);
+        let has_secret_key = text.contains(KEYED_HELPER);
+        let mut scanner = TagScanner::default();
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             expanded += before;
+            before.chars().for_each(|c| scanner.pass(c));
             if before.ends_with('$') {
                 // `$${` is the escape for `${`, and its first `$` has just been added.
                 expanded += "{";
+                scanner.pass('{');
                 rest = after;
-            } else {
-                let end = closing_brace(after).ok_or_else(unknown_form)?;
-                expanded += &self.value(&after[..end], depth)?;
-                rest = &after[end + 1..];
+                continue;
             }
+            let end = closing_brace(after).ok_or_else(unknown_form)?;
+            let value = self.value(&after[..end], depth)?;
+            match scanner.place {
+                Place::Quoted(_) if is_template => expanded += &escape_for_quotes(&value),
+                // It would be taken for the name of a record's key, which errors show.
+                Place::Tag if is_template && has_secret_key => {
+                    return Err(error!(
+                        Config,
+                        "beside {KEYED_HELPER}, put each variable in quotes, as in '${{KEY}}'"
+                    ));
+                }
+                _ => expanded += &value,
+            }
+            // The value stands between what is before it and what follows, whatever it holds.
+            scanner.pass('$');
+            rest = &after[end + 1..];
         }
         Ok(expanded + rest)
     }

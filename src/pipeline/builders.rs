@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::routing::Routing;
 use super::shape::Shape;
 use crate::config::{
-    Config, Expander, FileKind, FilesRead, Section, Yaml, check_keys, process_variable,
+    Config, Expander, FileKind, FilesRead, Helpers, Section, Yaml, process_variable,
 };
 use crate::error::{Result, error};
 use crate::support::names;
@@ -92,7 +92,7 @@ impl Pipelines {
         for (name, text) in &config.pipelines {
             let added = PipelineText {
                 place: format!("pipeline {name}"),
-                text: text.clone(),
+                text: text.expose().to_owned(),
                 directory: Path::new(""),
             };
             texts.insert(name.clone(), added);
@@ -260,9 +260,15 @@ fn parse(
             routing: None,
         };
         if is_route(entry.yaml) {
-            builders.routing = Some(read_routing(&pipeline.place, &entry, &expander)?);
+            builders.routing = Some(read_routing(
+                &pipeline.place,
+                &entry,
+                &expander,
+                &config.helpers,
+            )?);
         } else {
-            builders.by_version = read_builders(&pipeline.place, &entry, &expander)?;
+            builders.by_version =
+                read_builders(&pipeline.place, &entry, &expander, &config.helpers)?;
         }
         all.push(builders);
     }
@@ -273,18 +279,24 @@ fn read_builders(
     file: &str,
     entry: &Section<'_>,
     expander: &Expander<'_>,
+    helpers: &Helpers,
 ) -> Result<BTreeMap<Option<u32>, Builder>> {
     let mut by_version = BTreeMap::new();
     for (name, section) in entry.entries()? {
         let version = builder_version(name, &section)?;
         if let Some(section) = section.given() {
-            by_version.insert(version, Builder::read(file, section, expander)?);
+            by_version.insert(version, Builder::read(file, section, expander, helpers)?);
         }
     }
     Ok(by_version)
 }
 
-fn read_routing(file: &str, entry: &Section<'_>, expander: &Expander<'_>) -> Result<Routing> {
+fn read_routing(
+    file: &str,
+    entry: &Section<'_>,
+    expander: &Expander<'_>,
+    helpers: &Helpers,
+) -> Result<Routing> {
     if holds_builders(entry.yaml) {
         return Err(entry.error("a key has builders or a `route`, not both"));
     }
@@ -292,7 +304,7 @@ fn read_routing(file: &str, entry: &Section<'_>, expander: &Expander<'_>) -> Res
     let route = expanded(entry, "route", expander)?.unwrap_or_default();
     let place = format!("{file}: {}", entry.path);
     let tests = entry.at("tests").yaml.clone();
-    Routing::compile(place, &entry.child("route", &route), tests)
+    Routing::compile(place, &entry.child("route", &route), tests, helpers)
 }
 
 /// The version that a builder's name gives, or `None` for `any_version`.
@@ -309,13 +321,18 @@ fn builder_version(name: &str, section: &Section<'_>) -> Result<Option<u32>> {
 }
 
 impl Builder {
-    fn read(file: &str, section: Section<'_>, expander: &Expander<'_>) -> Result<Builder> {
+    fn read(
+        file: &str,
+        section: Section<'_>,
+        expander: &Expander<'_>,
+        helpers: &Helpers,
+    ) -> Result<Builder> {
         let section = section.with_keys(&["each", "group_by", "when", "fields", "tests"])?;
-        let shape = read_shape(&section, expander)?;
+        let shape = read_shape(&section, expander, helpers)?;
         let sight = shape.sight();
         let mut when = None;
         if let Some(yaml) = expanded(&section, "when", expander)? {
-            when = Some(sight.condition(&section.child("when", &yaml))?);
+            when = Some(sight.condition(&section.child("when", &yaml), helpers)?);
         }
         let Some(fields) = expanded(&section, "fields", expander)? else {
             return Err(section.error("a builder needs `fields`"));
@@ -324,20 +341,20 @@ impl Builder {
             place: format!("{file}: {}", section.path),
             shape,
             when,
-            fields: sight.compile(&section.child("fields", &fields))?,
+            fields: sight.compile(&section.child("fields", &fields), helpers)?,
             tests: section.at("tests").yaml.clone(),
         })
     }
 }
 
-fn read_shape(builder: &Section<'_>, expander: &Expander<'_>) -> Result<Shape> {
+fn read_shape(builder: &Section<'_>, expander: &Expander<'_>, helpers: &Helpers) -> Result<Shape> {
     // A constant here is an expression that has lost its braces.
     let read = |key: &str, example: &str| {
         let Some(yaml) = expanded(builder, key, expander)? else {
             return Ok(None);
         };
         let section = builder.child(key, &yaml);
-        let template = Sight::default().compile(&section)?;
+        let template = Sight::default().compile(&section, helpers)?;
         if template.is_constant() && !matches!(template, Node::List(_) if key == "each") {
             return Err(section.expected(&format!("an expression, such as {example}")));
         }
@@ -359,7 +376,6 @@ fn expanded(builder: &Section<'_>, key: &str, expander: &Expander<'_>) -> Result
         return Ok(None);
     }
     let section = builder.at(key);
-    check_keys(&section)?;
     expander.expand(&section).map(Some)
 }
 

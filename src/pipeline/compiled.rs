@@ -264,13 +264,17 @@ impl Compiled {
             }
         }
         if !is_id_chosen {
-            self.properties.name_message(scope)?;
+            let named = self.properties.name_message(scope);
+            named.map_err(|first| self.with_other_problems(first, scope))?;
         }
 
         let schema = &self.registered.schema;
         let mut writer = Writer::new(schema, scope.context, scratch.new_body());
         writer.out.extend_from_slice(&self.frame_bytes);
-        let has_message = self.plan.write(scope, &mut writer)?;
+        let has_message = self
+            .plan
+            .write(scope, &mut writer)
+            .map_err(|first| self.with_other_problems(first, scope))?;
         if !has_message {
             return Ok(Encoded::Skipped(Skip::NoMessage));
         }
@@ -290,6 +294,16 @@ impl Compiled {
             route,
             body,
         }))
+    }
+
+    /// Adds the record's other bad fields, and a bad property, to its first problem.
+    #[cold]
+    fn with_other_problems<'a>(&'a self, first: Problem, scope: &Scope<'a, '_>) -> Problem {
+        let schema = &self.registered.schema;
+        let problem = self.plan.with_other_problems(first, scope, schema);
+        scope.with_further_problems(problem, || {
+            self.properties.route(&self.base_route, scope).map(drop)
+        })
     }
 }
 

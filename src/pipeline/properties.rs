@@ -69,8 +69,9 @@ impl Properties {
         };
         let conventions = Conventions::alone(&config.input)?;
         let section = subject.section();
+        let compile = |setting: &Section<'_>| sight.compile_text(setting, &config.helpers);
         if let Some(setting) = section.at(MESSAGE_ID).given() {
-            properties.message_id = Some(sight.compile(&setting)?);
+            properties.message_id = Some(compile(&setting)?);
         }
         for property in [
             Property::RoutingKey,
@@ -81,7 +82,7 @@ impl Properties {
             Property::Expiration,
         ] {
             let setting = section.at(&property.config_path());
-            properties.add(property, &setting, sight, &conventions)?;
+            properties.add(property, &setting, compile(&setting)?, &conventions)?;
         }
         for (name, setting) in section.at("headers").entries()? {
             if name.is_empty()
@@ -96,7 +97,7 @@ impl Properties {
             properties.add(
                 Property::Header(name.to_owned()),
                 &setting,
-                sight,
+                compile(&setting)?,
                 &conventions,
             )?;
         }
@@ -108,7 +109,7 @@ impl Properties {
         &mut self,
         property: Property,
         setting: &Section<'_>,
-        sight: Sight,
+        template: Node,
         conventions: &Conventions,
     ) -> Result<()> {
         let arena = &Bump::new();
@@ -117,7 +118,6 @@ impl Properties {
             let outcome = value.and_then(|value| property.set(route, value, arena));
             outcome.map_err(|problem| setting.error(problem))
         };
-        let template = sight.compile(setting)?;
         if let Node::Match(_, results) = &template {
             // Setting each constant result on a spare route finds any that could never be sent.
             let mut spare = Route::default();

@@ -49,17 +49,20 @@ pub(crate) struct Resolver {
 
 impl Resolver {
     pub fn new(config: Config, mode: Mode) -> Result<Arc<Resolver>> {
+        // A publisher that is switched off must open, whatever state its templates are in.
+        let is_switched_off = mode == Mode::Publish && !config.enabled;
         let pipelines = match Pipelines::load(&config) {
             Ok(pipelines) => pipelines,
-            // A publisher that is switched off must open, whatever state its pipelines are in.
-            Err(_) if mode == Mode::Publish && !config.enabled => Pipelines::default(),
+            Err(_) if is_switched_off => Pipelines::default(),
             Err(cause) => return Err(cause),
         };
         let schemas = SchemaFinder::new(&config, mode == Mode::Publish)?;
         let mut keys = BTreeMap::new();
         for (key, subject) in &config.schemas.subjects {
             // Each builder compiles these for itself. This finds their mistakes at the start.
-            Properties::compile(&config, key, subject, pipelines.widest_sight(key))?;
+            if !is_switched_off {
+                Properties::compile(&config, key, subject, pipelines.widest_sight(key))?;
+            }
             keys.insert(key.clone(), TargetCache::default());
         }
         for key in pipelines.route_keys() {

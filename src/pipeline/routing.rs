@@ -10,7 +10,7 @@ use super::builders::Builders;
 use super::compiled::Compiled;
 use super::resolve::Resolver;
 use super::target::Target;
-use crate::config::{Section, Yaml};
+use crate::config::{Helpers, Section, Yaml};
 use crate::error::{Error, Result, error};
 use crate::input::Column;
 use crate::support::names::excerpt;
@@ -29,8 +29,13 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
-    pub(super) fn compile(place: String, route: &Section<'_>, tests: Yaml) -> Result<Routing> {
-        let template = Sight::default().compile(route)?;
+    pub(super) fn compile(
+        place: String,
+        route: &Section<'_>,
+        tests: Yaml,
+        helpers: &Helpers,
+    ) -> Result<Routing> {
+        let template = Sight::default().compile(route, helpers)?;
         let mut keys = Vec::new();
         if !list_keys(&template, &mut keys) || keys.is_empty() {
             return Err(route.error(

@@ -4,8 +4,8 @@
 //! because the template put the point there. A point that came from the record's own text may group
 //! digits instead. So the text becomes a number only if no such point came from the record.
 
-use super::helpers::Helper;
-use super::node::{Each, Node};
+use super::helpers::{Call, Gives, replacement_of_points};
+use super::node::{Each, Node, Total};
 use super::scope::Scope;
 use crate::value::{BytesEncoding, Checked, Number, Value};
 
@@ -51,18 +51,11 @@ impl<'a> Scope<'a, '_> {
             Node::Match(selector, results) => {
                 self.comes_from_record(doubt, &results[self.select(selector)?])
             }
+            Node::Each(each) if matches!(each.total, Some(Total::Sum)) => Ok(false),
             Node::Each(each) => self.comes_through_items(doubt, each),
-            // Once the points have been replaced, only the replacement can bring one back.
-            Node::Call(Helper::Replace, arguments)
-                if doubt == Doubt::Point && is_point(&arguments[1]) =>
-            {
-                self.comes_from_record(doubt, &arguments[2])
-            }
-            Node::Call(helper, arguments) if helper.edits_text() => {
-                self.comes_through_any(doubt, arguments)
-            }
-            Node::Call(Helper::Default, arguments) => {
-                for argument in arguments {
+            Node::Call(call) if call.gives().reuses_text() => self.comes_through_edit(doubt, call),
+            Node::Call(call) if call.gives() == Gives::OneOfArguments => {
+                for argument in &call.arguments {
                     if !self.eval(argument).is_ok_and(Value::is_missing) {
                         return self.comes_from_record(doubt, argument);
                     }
@@ -75,6 +68,14 @@ impl<'a> Scope<'a, '_> {
                 }
                 _ => Ok(false),
             },
+        }
+    }
+
+    fn comes_through_edit(&self, doubt: Doubt, call: &'a Call) -> Checked<bool> {
+        match replacement_of_points(call) {
+            // Once the points have been replaced, only the replacement can bring one back.
+            Some(new) if doubt == Doubt::Point => self.comes_from_record(doubt, new),
+            _ => self.comes_through_any(doubt, &call.arguments),
         }
     }
 
@@ -103,10 +104,6 @@ impl<'a> Scope<'a, '_> {
         })?;
         Ok(found)
     }
-}
-
-fn is_point(node: &Node) -> bool {
-    matches!(node, Node::Text(text) if text == ".")
 }
 
 fn is_this(node: &Node) -> bool {

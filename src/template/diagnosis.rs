@@ -8,24 +8,36 @@ use crate::avro::{Field, Record, Schema, Type, TypeId, Writer};
 use crate::value::{Checked, Problem, Problems, Value};
 
 impl Plan {
-    /// Adds the record's other problems to the one that stopped its writing.
+    /// Adds the problems of the record's fields to the one that stopped its message.
     #[cold]
-    pub(super) fn with_other_problems<'a>(
+    pub fn with_other_problems<'a>(
         &'a self,
         first: Problem,
         scope: &Scope<'a, '_>,
         schema: &'a Schema,
     ) -> Problem {
+        scope.with_further_problems(first, || {
+            let writer = Writer::new(schema, scope.context, Vec::new());
+            Diagnosis { writer }.plan(self, None, scope)
+        })
+    }
+}
+
+impl Scope<'_, '_> {
+    /// Adds what `search` finds to a record's first problem, unless that forbids more work.
+    #[cold]
+    pub fn with_further_problems(
+        &self,
+        first: Problem,
+        search: impl FnOnce() -> Checked<()>,
+    ) -> Problem {
         if !first.is_wrong_value() {
             return first;
         }
         // What the rest of a bad record shows of dates and numbers must not decide for other ones.
-        let evidence = scope.context.conventions.evidence();
-        let mut diagnosis = Diagnosis {
-            writer: Writer::new(schema, scope.context, Vec::new()),
-        };
-        let outcome = diagnosis.plan(self, None, scope);
-        scope.context.conventions.restore(evidence);
+        let evidence = self.context.conventions.evidence();
+        let outcome = search();
+        self.context.conventions.restore(evidence);
         match outcome {
             Ok(()) => first,
             Err(found) => first.with_others(found),
@@ -51,6 +63,14 @@ impl<'a> Diagnosis<'a> {
             Plan::Match(selector, plans) => {
                 self.plan(&plans[scope.select(selector)?], field, scope)
             }
+            Plan::Each(plan) => match scope.list_of(&plan.each)? {
+                Value::List(list) => {
+                    self.items(&plan.each, list, scope, |diagnosis, item_scope| {
+                        diagnosis.plan(&plan.item, None, item_scope)
+                    })
+                }
+                missing => self.writer.diagnose(field, plan.ty, missing),
+            },
             Plan::Record(ty, plans) => {
                 let Type::Record(record) = &self.writer.schema[*ty] else {
                     return Ok(());
@@ -101,8 +121,21 @@ impl<'a> Diagnosis<'a> {
             (Node::Match(selector, results), _) => {
                 return self.node(&results[scope.select(selector)?], field, ty, scope);
             }
-            (Node::Each(each), Type::Array(item_type)) => {
-                return self.items(each, *item_type, scope);
+            (Node::Each(each), Type::Array(item_type)) if node.builds_list() => {
+                if let Value::List(list) = scope.list_of(each)? {
+                    return self.items(each, list, scope, |diagnosis, item_scope| {
+                        diagnosis.node(&each.item, None, *item_type, item_scope)
+                    });
+                }
+            }
+            (Node::KeyedMap(entries), Type::Map(value_type)) => {
+                for entry in entries {
+                    let outcome = scope.key(entry).and_then(|key| {
+                        let outcome = self.node(&entry.value, None, *value_type, scope);
+                        outcome.map_err(|problem| problem.in_key(key))
+                    });
+                    problems.note(outcome)?;
+                }
             }
             (Node::Map(entries), Type::Record(record)) => {
                 return self.fields(entries, record, scope);
@@ -124,14 +157,18 @@ impl<'a> Diagnosis<'a> {
         problems.finish()
     }
 
-    fn items(&mut self, each: &'a Each, item_type: TypeId, scope: &Scope<'a, '_>) -> Checked<()> {
-        let Value::List(list) = scope.list_of(each)? else {
-            return Ok(());
-        };
+    /// Calls `judge` with the scope of each item that passes `$where`.
+    fn items(
+        &mut self,
+        each: &'a Each,
+        list: &'a [Value<'a>],
+        scope: &Scope<'a, '_>,
+        judge: impl Fn(&mut Self, &Scope<'a, '_>) -> Checked<()>,
+    ) -> Checked<()> {
         let mut problems = Problems::default();
         scope.visit_all_items(list, |item_scope| {
             let outcome = match item_scope.passes_filter(each) {
-                Ok(true) => self.node(&each.item, None, item_type, item_scope),
+                Ok(true) => judge(self, item_scope),
                 Ok(false) => Ok(()),
                 Err(problem) => Err(problem),
             };

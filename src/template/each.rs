@@ -1,48 +1,87 @@
-//! Evaluates a `$each`, with its `$where`, `$item`, `$unique` and `$join`.
+//! Evaluates a `$each`, with its `$where`, `$item`, `$unique`, `$join` and `$sum`.
 
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use foldhash::HashSet;
 
-use super::node::Each;
+use super::decimal::Decimal;
+use super::node::{Each, Total};
 use super::scope::{ParsedCells, Scope};
 use crate::value::{Checked, Problem, Value, check_room};
 
 impl<'a> Scope<'a, '_> {
     pub(super) fn each(&self, each: &'a Each) -> Checked<Value<'a>> {
-        let arena = self.context.arena;
         let list = match self.list_of(each)? {
             Value::List(list) => list,
-            missing if missing.is_missing() => return Ok(missing),
-            other => return Err(Problem::expected("a list", other).read_from(each.list.source())),
+            missing => return Ok(missing),
         };
+        match &each.total {
+            None => Ok(Value::List(self.results(each, list)?)),
+            Some(Total::Join(separator)) => self.join(each, list, separator),
+            Some(Total::Sum) => self.sum(each, list),
+        }
+    }
 
-        let mut results = ArenaVec::with_capacity_in(list.len(), arena);
-        let mut seen = HashSet::default();
-        self.visit_items(each, list, |item_scope| {
-            let result = item_scope.eval(&each.item)?;
-            let is_repeat = each.unique && !seen.insert(self.identity(result)?);
-            if !is_repeat {
-                results.push(result);
-            }
+    fn results(&self, each: &'a Each, list: &'a [Value<'a>]) -> Checked<&'a [Value<'a>]> {
+        let mut results = ArenaVec::with_capacity_in(list.len(), self.context.arena);
+        self.visit_results(each, list, |result| {
+            results.push(result);
             Ok(())
         })?;
+        Ok(results.into_bump_slice())
+    }
 
-        let Some(separator) = &each.join else {
-            return Ok(Value::List(results.into_bump_slice()));
-        };
-        let mut text = ArenaString::new_in(arena);
-        for (index, result) in results.into_iter().enumerate() {
+    fn join(&self, each: &'a Each, list: &'a [Value<'a>], separator: &str) -> Checked<Value<'a>> {
+        let mut text = ArenaString::new_in(self.context.arena);
+        for (index, result) in self.results(each, list)?.iter().enumerate() {
             if index > 0 {
                 text.push_str(separator);
             }
-            self.append(&mut text, result, &each.item)?;
+            self.append(&mut text, *result, &each.item)?;
         }
         Ok(Value::Text(text.into_bump_str()))
     }
 
-    /// The value that a `$each` goes through.
+    /// A missing result is an error, since a total without it would look complete.
+    fn sum(&self, each: &'a Each, list: &'a [Value<'a>]) -> Checked<Value<'a>> {
+        let mut sum = Decimal::ZERO;
+        self.visit_results(each, list, |result| {
+            let with_source = |problem: Problem| problem.read_from(each.item.source());
+            let Some(number) = result.number(self.context).map_err(with_source)? else {
+                return Err(with_source(Problem::expected("a number to add up", result)));
+            };
+            sum = std::mem::replace(&mut sum, Decimal::ZERO).plus(number.into())?;
+            Ok(())
+        })?;
+        sum.into_value(self.context.arena)
+    }
+
+    /// Calls `visit` with each result that passes `$where` and `$unique`.
+    fn visit_results(
+        &self,
+        each: &'a Each,
+        list: &'a [Value<'a>],
+        mut visit: impl FnMut(Value<'a>) -> Checked<()>,
+    ) -> Checked<()> {
+        let mut seen = each.unique.then(HashSet::default);
+        self.visit_items(each, list, |item_scope| {
+            let result = item_scope.eval(&each.item)?;
+            if let Some(seen) = &mut seen
+                && !seen.insert(self.identity(result)?)
+            {
+                return Ok(());
+            }
+            visit(result)
+        })
+    }
+
+    /// The value that a `$each` goes through, which is a list or is missing.
+    #[inline]
     pub(super) fn list_of(&self, each: &'a Each) -> Checked<Value<'a>> {
-        Ok(self.unpacked(self.eval(&each.list)?.for_list()))
+        match self.unpacked(self.eval(&each.list)?.for_list()) {
+            list @ Value::List(_) => Ok(list),
+            missing if missing.is_missing() => Ok(missing),
+            other => Err(Problem::expected("a list", other).read_from(each.list.source())),
+        }
     }
 
     /// Calls `visit` with the scope of each item that passes `$where`.

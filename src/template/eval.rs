@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
 use super::compare::is_true;
-use super::helpers::{Arguments, count_value};
-use super::node::{Builtin, If, Node};
+use super::helpers::count_value;
+use super::node::{Builtin, Entry, If, Node};
 use super::record_keys::RecordKeys;
 use super::scope::{Scope, Stamp};
 use crate::support::message_id::MessageId;
@@ -42,13 +42,13 @@ impl<'a> Scope<'a, '_> {
             Node::Text(text) => Ok(Value::Text(text)),
             Node::Path(path) => self.look_up(path),
             Node::Builtin(builtin) => Ok(self.builtin(*builtin)),
-            Node::Call(helper, nodes) => helper.call(&Call { scope: self, nodes }),
-            Node::Time(inner, options) => options.read(self.eval(inner)?, self.context),
+            Node::Call(call) => call.run(self),
             Node::Splice(parts) => self.splice(parts),
             Node::If(block) => self.eval(self.branch(block)?),
             Node::Amount(inner) => self.amount(inner),
             Node::List(items) => self.list(items),
             Node::Map(entries) => self.object(entries),
+            Node::KeyedMap(entries) => self.keyed_object(entries),
             Node::Match(selector, results) => self.eval(&results[self.select(selector)?]),
             Node::Each(each) => self.each(each),
             Node::Ruled(inner, rules) => {
@@ -67,10 +67,7 @@ impl<'a> Scope<'a, '_> {
     /// A value that a decision rests on. It is an error if it is absent.
     pub(super) fn present(&self, node: &'a Node) -> Checked<Value<'a>> {
         match self.eval(node)? {
-            Value::Absent(path) => Err(Problem::new(format!(
-                "the record has no key {path:?}, which a condition reads; \
-                 write (default {path} null) if it may be absent"
-            ))),
+            Value::Absent(path) => Err(absent_in_condition(path)),
             value => Ok(value),
         }
     }
@@ -115,6 +112,32 @@ impl<'a> Scope<'a, '_> {
         Ok(Value::Object(members.into_bump_slice()))
     }
 
+    /// It is an error if two keys give the same text, as a consumer would keep only one of them.
+    fn keyed_object(&self, entries: &'a [Entry]) -> Checked<Value<'a>> {
+        let arena = self.context.arena;
+        let mut members = ArenaVec::with_capacity_in(entries.len(), arena);
+        for entry in entries {
+            let key = self.key(entry)?;
+            let value = self.eval(&entry.value);
+            members.push((key, value.map_err(|problem| problem.in_key(key))?));
+        }
+        let keys = arena.alloc_slice_fill_iter(members.iter().map(|(key, _)| *key));
+        keys.sort_unstable();
+        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            let key = Value::Text(pair[0]).excerpt();
+            return Err(Problem::new(format!("two of the map's keys are {key}")));
+        }
+        Ok(Value::Object(members.into_bump_slice()))
+    }
+
+    pub(super) fn key(&self, entry: &'a Entry) -> Checked<&'a str> {
+        let value = self.eval(&entry.key)?;
+        match value.text(self.context.arena) {
+            Some(key) if !value.is_missing() => Ok(key),
+            _ => Err(Problem::expected("text for a key", value).read_from(entry.key.source())),
+        }
+    }
+
     fn splice(&self, parts: &'a [Node]) -> Checked<Value<'a>> {
         let mut text = ArenaString::with_capacity_in(32, self.context.arena);
         for part in parts {
@@ -152,30 +175,10 @@ fn not_text(value: Value<'_>, node: &Node) -> Problem {
     Problem::expected(wanted, value).read_from(node.source())
 }
 
-/// One call of a helper.
-struct Call<'a, 's> {
-    scope: &'s Scope<'a, 's>,
-    nodes: &'a [Node],
-}
-
-impl<'a> Arguments<'a> for Call<'a, '_> {
-    fn count(&self) -> usize {
-        self.nodes.len()
-    }
-
-    fn value(&self, position: usize) -> Checked<Value<'a>> {
-        self.scope.eval(&self.nodes[position])
-    }
-
-    fn present(&self, position: usize) -> Checked<Value<'a>> {
-        self.scope.present(&self.nodes[position])
-    }
-
-    fn unpacked(&self, value: Value<'a>) -> Value<'a> {
-        self.scope.unpacked(value)
-    }
-
-    fn context(&self) -> Context<'a> {
-        self.scope.context
-    }
+#[cold]
+pub(super) fn absent_in_condition(path: &str) -> Problem {
+    Problem::new(format!(
+        "the record has no key {path:?}, which a condition reads; \
+         write (default {path} null) if it may be absent"
+    ))
 }

@@ -1,4 +1,5 @@
-//! Compiles the constants inside a Handlebars tag, so that a number keeps its digits.
+//! Compiles the constants inside a Handlebars tag, so that a number keeps its digits and a regex
+//! its backslashes.
 //!
 //! Handlebars reads `17.60` as a double, which prints as `17.6`. So the digits of each double are
 //! looked up in the template's own text.
@@ -8,6 +9,7 @@ use std::collections::HashMap;
 use handlebars::JsonValue;
 
 use super::node::Node;
+use crate::config::{Place, TagScanner};
 use crate::error::{Result, error};
 
 /// How one template string writes its numbers.
@@ -83,5 +85,34 @@ fn double_bits(number: &serde_json::Number) -> Option<u64> {
         number.as_f64().map(f64::to_bits)
     } else {
         None
+    }
+}
+
+/// Doubles each backslash in quotes that starts no escape, so that a regex can have `\d` as well as
+/// `\\d`. Handlebars would refuse the template.
+pub(super) fn keep_backslashes(template: &str) -> String {
+    let mut scanner = TagScanner::default();
+    let mut kept = String::with_capacity(template.len());
+    for (offset, c) in template.char_indices() {
+        if let Place::Escaped(mark) = scanner.place
+            && c != mark
+            && !starts_json_escape(&template[offset..])
+        {
+            kept.push('\\');
+        }
+        kept.push(c);
+        scanner.pass(c);
+    }
+    kept
+}
+
+/// `rest` is what follows a backslash.
+fn starts_json_escape(rest: &str) -> bool {
+    match rest.as_bytes() {
+        [b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => true,
+        [b'u', digits @ ..] => digits
+            .first_chunk::<4>()
+            .is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
+        _ => false,
     }
 }

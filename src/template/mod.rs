@@ -1,11 +1,11 @@
 //! Templates, which say how a record becomes a message.
 //!
-//! **To add a helper, edit `helpers.rs`.** Its first comment lists the steps.
+//! **To add a helper, declare it in `helpers/`.**
 //!
 //! A template goes through three stages:
 //!
 //! 1. `structure` (YAML and its `$` keys) and `syntax` (Handlebars) compile it to a [`Node`].
-//! 2. `plan` compiles that against a schema, into a [`Plan`] that writes one datum.
+//! 2. `planner` compiles that against a schema, into a [`Plan`] that writes one datum.
 //! 3. For each record, `eval` gives the nodes their values. It hands paths to `lookup`, `$match` to
 //!    `selection`, `$each` to `each`, and `$min` and the like to `rules`.
 //!
@@ -15,6 +15,7 @@
 
 mod amount;
 mod compare;
+mod decimal;
 mod diagnosis;
 mod each;
 mod eval;
@@ -25,7 +26,9 @@ mod lookup;
 mod node;
 mod numbers;
 mod path;
+mod pattern;
 mod plan;
+mod planner;
 mod record_keys;
 mod rules;
 mod scope;
@@ -34,7 +37,6 @@ mod sight;
 mod size;
 mod structure;
 mod syntax;
-mod time;
 
 pub(crate) use node::Node;
 pub(crate) use plan::Plan;

@@ -1,8 +1,8 @@
 //! The tree that a template is compiled to.
 
-use super::helpers::Helper;
+use super::helpers::{Call, Gives};
 use super::path::Path;
-use super::time::TimeOptions;
+use super::pattern::Pattern;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Node {
@@ -13,10 +13,7 @@ pub(crate) enum Node {
     Text(String),
     Path(Path),
     Builtin(Builtin),
-    /// A helper and its arguments.
-    Call(Helper, Vec<Node>),
-    /// The helper `time`, its argument and its options.
-    Time(Box<Node>, Box<TimeOptions>),
+    Call(Box<Call>),
     /// Parts that are joined into text.
     Splice(Vec<Node>),
     If(Box<If>),
@@ -24,6 +21,8 @@ pub(crate) enum Node {
     Amount(Box<Node>),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
+    /// A map in which some key is a template.
+    KeyedMap(Vec<Entry>),
     /// A `$match`. It has a result for each case, and then one for any `$else`.
     Match(Box<Selector>, Vec<Node>),
     Each(Box<Each>),
@@ -65,16 +64,41 @@ pub(crate) struct Each {
     pub filter: Option<Node>,
     pub item: Node,
     pub unique: bool,
-    pub join: Option<String>,
+    pub total: Option<Total>,
+}
+
+/// The one value that a `$each` makes of its results, in place of a list.
+#[derive(Clone, Debug)]
+pub(crate) enum Total {
+    /// Text, with this between the results.
+    Join(String),
+    Sum,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub key: Node,
+    pub value: Node,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub min: Option<Node>,
     pub max: Option<Node>,
+    pub min_length: Option<usize>,
     pub max_length: Option<usize>,
+    pub pattern: Option<WholePattern>,
     /// Whether the value goes into a string, where a cell that looks like a list is still text.
     pub is_text: bool,
+    /// Whether an empty cell is known to be written as null or as a default, and not as `""`.
+    pub empty_cell_is_missing: bool,
+}
+
+/// A `$pattern`.
+#[derive(Clone, Debug)]
+pub(crate) struct WholePattern {
+    pub written: String,
+    pub compiled: Pattern,
 }
 
 impl Node {
@@ -88,10 +112,19 @@ impl Node {
             | Node::Text(_)
             | Node::Path(_)
             | Node::Builtin(_) => {}
-            Node::Time(inner, _) | Node::Ruled(inner, _) | Node::Amount(inner) => {
-                inner.walk(depth, visit)
+            Node::Ruled(inner, _) | Node::Amount(inner) => inner.walk(depth, visit),
+            Node::Call(call) => {
+                for argument in &call.arguments {
+                    argument.walk(depth, visit);
+                }
             }
-            Node::Call(_, nodes) | Node::Splice(nodes) | Node::List(nodes) => {
+            Node::KeyedMap(entries) => {
+                for entry in entries {
+                    entry.key.walk(depth, visit);
+                    entry.value.walk(depth, visit);
+                }
+            }
+            Node::Splice(nodes) | Node::List(nodes) => {
                 for node in nodes {
                     node.walk(depth, visit);
                 }
@@ -133,12 +166,28 @@ impl Node {
         is_constant
     }
 
-    /// Whether it is a YAML list, or a `$each` with no `$join`.
+    /// Whether it is a YAML list, or a `$each` with no `$join` or `$sum`.
     pub(super) fn builds_list(&self) -> bool {
         match self {
             Node::List(_) => true,
-            Node::Each(each) => each.join.is_none(),
+            Node::Each(each) => each.total.is_none(),
             _ => false,
+        }
+    }
+
+    /// What kind of value it gives when that is not null.
+    pub(super) fn gives(&self) -> Gives {
+        match self {
+            Node::Call(call) => call.gives(),
+            Node::Splice(_) => Gives::JoinedText,
+            Node::List(_) => Gives::List,
+            Node::Each(each) => match each.total {
+                None => Gives::List,
+                Some(Total::Join(_)) => Gives::JoinedText,
+                Some(Total::Sum) => Gives::Number,
+            },
+            Node::Ruled(inner, _) | Node::Amount(inner) => inner.gives(),
+            _ => Gives::Anything,
         }
     }
 
@@ -146,8 +195,8 @@ impl Node {
     pub fn source(&self) -> Option<&str> {
         match self {
             Node::Path(path) if !path.keys.is_empty() => Some(&path.text),
-            Node::Time(inner, _) | Node::Ruled(inner, _) | Node::Amount(inner) => inner.source(),
-            Node::Call(_, arguments) => arguments.first()?.source(),
+            Node::Ruled(inner, _) | Node::Amount(inner) => inner.source(),
+            Node::Call(call) => call.source(),
             _ => None,
         }
     }

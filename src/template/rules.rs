@@ -1,4 +1,4 @@
-//! Checks a value against `$min`, `$max` and `$max_length`.
+//! Checks a value against `$min`, `$max`, `$min_length`, `$max_length` and `$pattern`.
 
 use std::cmp::Ordering;
 
@@ -6,6 +6,7 @@ use super::compare::order;
 use super::helpers::length;
 use super::node::{Node, Rules};
 use super::scope::Scope;
+use crate::support::names::excerpt;
 use crate::value::{Checked, Problem, Value};
 
 #[derive(Clone, Copy)]
@@ -17,29 +18,44 @@ enum Side {
 impl<'a> Scope<'a, '_> {
     /// A missing value passes every rule. It is for the schema to allow or refuse it.
     pub(super) fn check_rules(&self, value: Value<'a>, rules: &'a Rules) -> Checked<()> {
-        if value.is_missing() {
-            return Ok(());
-        }
         if let Some(bound) = &rules.min {
             self.check_bound(value, Side::Min, bound)?;
         }
         if let Some(bound) = &rules.max {
             self.check_bound(value, Side::Max, bound)?;
         }
-        if let Some(most) = rules.max_length {
-            let measured = if rules.is_text {
-                value
-            } else {
-                self.unpacked(value)
-            };
-            if length(measured, self.context.arena) > most {
-                return Err(Problem::expected(
-                    format_args!("a length of at most {most}"),
-                    value,
-                ));
+        if rules.min_length.is_some() || rules.max_length.is_some() {
+            self.check_length(value, rules)?;
+        }
+        if let Some(pattern) = &rules.pattern
+            && !is_written_as_missing(value, rules)
+        {
+            let text = value.text(self.context.arena);
+            if !text.is_some_and(|text| pattern.compiled.regex.is_match(text)) {
+                let wanted = format!("text that matches {}", excerpt(&pattern.written));
+                return Err(Problem::expected(wanted, value));
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn check_length(&self, value: Value<'a>, rules: &Rules) -> Checked<()> {
+        if is_written_as_missing(value, rules) {
+            return Ok(());
+        }
+        let measured = if rules.is_text {
+            value
+        } else {
+            self.unpacked(value)
+        };
+        let length = length(measured, self.context.arena);
+        let wanted = match (rules.min_length, rules.max_length) {
+            (Some(least), _) if length < least => format!("a length of at least {least}"),
+            (_, Some(most)) if length > most => format!("a length of at most {most}"),
+            _ => return Ok(()),
+        };
+        Err(Problem::expected(wanted, value))
     }
 
     /// A value that cannot be compared with the bound fails too.
@@ -61,5 +77,17 @@ impl<'a> Scope<'a, '_> {
         };
         let wanted = format!("{kind} of {relation} {}", bound.excerpt());
         Err(Problem::expected(wanted, value))
+    }
+}
+
+/// An empty cell that becomes the text `""` is held to the rules for text.
+#[inline]
+fn is_written_as_missing(value: Value<'_>, rules: &Rules) -> bool {
+    match value {
+        Value::Cell("") => rules.empty_cell_is_missing,
+        Value::Quoted(quoted) => {
+            rules.empty_cell_is_missing && !rules.is_text && quoted.otherwise.is_missing()
+        }
+        _ => value.is_missing(),
     }
 }

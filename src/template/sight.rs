@@ -6,10 +6,11 @@
 use std::ops::ControlFlow;
 
 use super::node::{Builtin, Node};
+use super::numbers::read_as_text;
 use super::path::Path;
 use super::scope::{ParsedCells, Scope};
-use super::structure;
-use crate::config::Section;
+use super::structure::Compiler;
+use crate::config::{Helpers, Section};
 use crate::error::Result;
 use crate::support::names::alike;
 use crate::value::{Checked, Problem, Value};
@@ -24,13 +25,27 @@ pub(crate) struct Sight {
 
 impl Sight {
     /// Compiles a template that gives a value.
-    pub fn compile(self, section: &Section<'_>) -> Result<Node> {
-        self.checked(structure::compile(section, self.depth())?, section)
+    pub fn compile(self, section: &Section<'_>, helpers: &Helpers) -> Result<Node> {
+        self.checked(self.compiler(helpers).compile(section)?, section)
+    }
+
+    /// Compiles a template whose value is used as text, such as a routing key.
+    pub fn compile_text(self, section: &Section<'_>, helpers: &Helpers) -> Result<Node> {
+        let mut template = self.compile(section, helpers)?;
+        read_as_text(&mut template);
+        Ok(template)
     }
 
     /// Compiles a template that is asked only whether it holds.
-    pub fn condition(self, section: &Section<'_>) -> Result<Node> {
-        self.checked(structure::condition(section, self.depth())?, section)
+    pub fn condition(self, section: &Section<'_>, helpers: &Helpers) -> Result<Node> {
+        self.checked(self.compiler(helpers).condition(section)?, section)
+    }
+
+    fn compiler(self, helpers: &Helpers) -> Compiler<'_> {
+        Compiler {
+            depth: self.depth(),
+            helpers,
+        }
     }
 
     /// The number of `$each`es that the template stands in.

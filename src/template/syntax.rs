@@ -1,27 +1,31 @@
 //! Compiles one template string from Handlebars' own syntax tree.
 
-use handlebars::template::{HelperTemplate, Parameter, Template, TemplateElement};
-use handlebars::{JsonValue, PathSeg, TemplateError};
+use std::collections::BTreeMap;
 
-use super::helpers::{Helper, SIGNATURES};
-use super::literals::Literals;
+use handlebars::template::{HelperTemplate, Parameter, Template, TemplateElement};
+use handlebars::{PathSeg, TemplateError};
+
+use super::helpers::{self, Call, Kind};
+use super::literals::{Literals, keep_backslashes};
 use super::node::{Builtin, If, Node};
-use super::numbers::{is_decimal, mark_amount};
+use super::numbers::read_as_text;
 use super::path::{Key, Path};
 use super::size;
-use super::time::TimeOptions;
+use crate::config::{Helpers, KEYED_HELPER};
 use crate::error::{Error, Result, error};
-use crate::support::names::{excerpt, suggestion};
+use crate::support::names::excerpt;
 
 /// `depth` is the number of `$each`es around the string.
-pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {
+pub(super) fn compile(text: &str, depth: usize, helpers: &Helpers) -> Result<Node> {
     if !text.contains("{{") {
         return Ok(Node::Text(text.to_owned()));
     }
     size::check(text)?;
-    let template = Template::compile(text).map_err(|cause| syntax_error(text, &cause))?;
+    let template =
+        Template::compile(&keep_backslashes(text)).map_err(|cause| syntax_error(text, &cause))?;
     let compiler = Compiler {
         literals: &Literals::of(text),
+        helpers,
         depth,
         is_optional: false,
     };
@@ -36,6 +40,12 @@ pub(super) fn compile(text: &str, depth: usize) -> Result<Node> {
 
 fn syntax_error(text: &str, cause: &TemplateError) -> Error {
     let (_, column) = cause.pos().unwrap_or((1, 1));
+    if text.contains(KEYED_HELPER) {
+        return error!(
+            Config,
+            "it is not a template, at column {column}; it is not shown, as it may hold a secret key"
+        );
+    }
     let reason = excerpt(&cause.reason().to_string());
     let hint = if text.contains("else") {
         "; a key that starts with `else` is written {{[elsewhere]}}"
@@ -52,6 +62,7 @@ fn syntax_error(text: &str, cause: &TemplateError) -> Error {
 #[derive(Clone, Copy)]
 struct Compiler<'a> {
     literals: &'a Literals<'a>,
+    helpers: &'a Helpers,
     depth: usize,
     /// Whether this is inside an argument that `default` has a replacement for.
     is_optional: bool,
@@ -71,6 +82,7 @@ impl Compiler<'_> {
                 _ => return Err(error!(Config, "partials and decorators are not supported")),
             }
         }
+        parts.iter_mut().for_each(read_as_text);
         Ok(Node::Splice(parts))
     }
 
@@ -106,72 +118,26 @@ impl Compiler<'_> {
             return self.parameter(&tag.name);
         }
         let name = tag.name.as_name().unwrap_or_default();
-        if name == "time" {
-            return self.time(tag);
-        }
-        let Some(signature) = SIGNATURES.iter().find(|signature| signature.name == name) else {
-            return Err(unknown_helper(name));
-        };
-        if !signature.arity.allows(tag.params.len()) || !tag.hash.is_empty() {
-            return Err(error!(
-                Config,
-                "{name} takes {} and no options", signature.arity
-            ));
-        }
-        self.call(signature.helper, &tag.params)
-    }
-
-    fn call(self, helper: Helper, parameters: &[Parameter]) -> Result<Node> {
-        let is_number =
-            |parameter: &Parameter| matches!(parameter, Parameter::Literal(JsonValue::Number(_)));
-        let compares_numbers = match helper {
-            Helper::Eq | Helper::Ne => parameters.iter().any(is_number),
-            _ => helper.orders(),
-        };
+        let helper = helpers::find(name, self.helpers)?;
+        let declared = helper.parameters_for(tag.params.len())?;
         let mut arguments = Vec::new();
-        for (position, parameter) in parameters.iter().enumerate() {
+        for (position, parameter) in tag.params.iter().enumerate() {
             let mut compiler = self;
-            if helper == Helper::Default && position + 1 < parameters.len() {
+            let kind = declared[position].kind;
+            if kind == Kind::Fallback && position + 1 < declared.len() {
                 compiler.is_optional = true;
             }
-            let mut argument = match compiler.parameter(parameter)? {
-                // The template's own decimals do not follow the input's decimal mark.
-                Node::Text(text) if helper.takes_numbers() && is_decimal(&text) => {
-                    Node::Number(text)
-                }
-                other => other,
-            };
-            if compares_numbers {
-                mark_amount(&mut argument);
-            }
-            arguments.push(argument);
+            arguments.push(compiler.parameter(parameter).map_err(|cause| match kind {
+                Kind::Secret => error!(Config, "{name}'s secret key is not a valid expression"),
+                _ => cause,
+            })?);
         }
-        Ok(Node::Call(helper, arguments))
-    }
-
-    fn time(self, tag: &HelperTemplate) -> Result<Node> {
-        let [parameter] = &tag.params[..] else {
-            return Err(error!(
-                Config,
-                "time takes one value, then format=, zone= or unit="
-            ));
-        };
-        let mut options = TimeOptions::default();
-        for (option, given) in &tag.hash {
-            let Parameter::Literal(JsonValue::String(text)) = given else {
-                let option = excerpt(option);
-                return Err(error!(
-                    Config,
-                    "time's option {option} must be text in quotes"
-                ));
-            };
-            options.set(option, text)?;
+        let mut options = Vec::new();
+        for (option, parameter) in tag.hash.iter().collect::<BTreeMap<_, _>>() {
+            options.push((option.as_str(), self.parameter(parameter)?));
         }
-        let mut argument = self.parameter(parameter)?;
-        if tag.hash.contains_key("unit") {
-            mark_amount(&mut argument);
-        }
-        Ok(Node::Time(Box::new(argument), Box::new(options)))
+        let call = Call::new(helper, arguments, options, self.is_optional)?;
+        Ok(Node::Call(Box::new(call)))
     }
 
     fn parameter(self, parameter: &Parameter) -> Result<Node> {
@@ -248,14 +214,4 @@ fn elements(branch: Option<&Template>) -> &[TemplateElement] {
         Some(template) => &template.elements,
         None => &[],
     }
-}
-
-fn unknown_helper(name: &str) -> Error {
-    let known = SIGNATURES.iter().map(|signature| signature.name);
-    let nearest = suggestion(name, known.chain(["time"]));
-    error!(
-        Config,
-        "there is no helper {:?}{nearest}; a key with spaces is written {{{{[a b]}}}}",
-        excerpt(name)
-    )
 }

@@ -21,7 +21,7 @@ use bumpalo::Bump;
 pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged, may_be_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
-pub(crate) use number::{Number, is_non_finite_word, non_finite_word};
+pub(crate) use number::{Number, SmallNumber, is_non_finite_word, non_finite_word};
 pub(crate) use problem::{Checked, Problem, Problems};
 pub(crate) use serialize::to_json;
 pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};

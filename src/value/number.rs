@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use num_bigint::{BigInt, Sign};
+
 use super::{Checked, Context, DecimalMark, Problem, Value};
 use crate::limits;
 
@@ -17,6 +19,28 @@ pub(crate) struct Number<'a> {
     whole: &'a [u8],
     fraction: &'a [u8],
     exponent: i64,
+}
+
+/// The number `unscaled × 10^-scale`, in a machine word.
+#[derive(Clone, Copy)]
+pub(crate) struct SmallNumber {
+    pub unscaled: i64,
+    pub scale: u32,
+}
+
+impl SmallNumber {
+    pub const MOST_PLACES: u32 = I64_DIGITS as u32;
+
+    pub const fn whole(unscaled: i64) -> SmallNumber {
+        SmallNumber { unscaled, scale: 0 }
+    }
+
+    /// `self × 10^scale`, unless that overflows or `scale` is less than its own.
+    #[inline]
+    pub fn at_scale(self, scale: u32) -> Option<i64> {
+        let factor = 10_i64.checked_pow(scale.checked_sub(self.scale)?)?;
+        self.unscaled.checked_mul(factor)
+    }
 }
 
 /// A number without its leading and trailing zeros. For zero, it has no digits.
@@ -243,19 +267,44 @@ impl<'a> Number<'a> {
         })
     }
 
-    /// The integer that it is exactly.
+    /// `self × 10^scale`, cut off at the point, however large that is.
+    pub fn unscaled(self, scale: i64) -> BigInt {
+        let (ascii_digits, _) = self.shifted(scale);
+        let digits: Vec<u8> = ascii_digits.map(|digit| digit - b'0').collect();
+        let sign = if self.is_negative() {
+            Sign::Minus
+        } else {
+            Sign::Plus
+        };
+        BigInt::from_radix_be(sign, &digits, 10).unwrap_or_default()
+    }
+
+    /// The same number with the same decimal places, if it has few digits and no exponent.
     #[inline]
-    pub fn to_i64(self) -> Option<i64> {
-        if self.fraction.is_empty() && self.exponent == 0 && self.whole.len() <= I64_DIGITS {
-            let magnitude = self
-                .whole
-                .iter()
-                .fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
-            return Some(if self.is_negative() {
+    pub fn small(self) -> Option<SmallNumber> {
+        if self.exponent != 0 || self.whole.len() + self.fraction.len() > I64_DIGITS {
+            return None;
+        }
+        let append = |sum: i64, digit: &u8| sum * 10 + i64::from(digit - b'0');
+        let whole = self.whole.iter().fold(0, append);
+        let magnitude = self.fraction.iter().fold(whole, append);
+        Some(SmallNumber {
+            unscaled: if self.is_negative() {
                 -magnitude
             } else {
                 magnitude
-            });
+            },
+            scale: self.fraction.len() as u32,
+        })
+    }
+
+    /// The integer that it is exactly.
+    #[inline]
+    pub fn to_i64(self) -> Option<i64> {
+        if self.fraction.is_empty()
+            && let Some(small) = self.small()
+        {
+            return Some(small.unscaled);
         }
         if self.scale() != 0 {
             return None;

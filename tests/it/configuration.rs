@@ -139,16 +139,11 @@ fn a_template_where_none_is_filled_in_is_an_error_at_load() {
                 .contains("cannot be a template")
         );
     }
-    for fields in [
-        r#"{"{{x}}": y}"#,
-        r#"{a: {$match: "{{a}}", $cases: {"{{x}}": y}}}"#,
-    ] {
-        let project = Project::custom(MAP, &format!("fields: {fields}"));
-        project
-            .pipe("publish k", "{}")
-            .exits(2)
-            .says("{{x}}: a key cannot be a template");
-    }
+    let fields = r#"fields: {a: {$match: "{{a}}", $cases: {"{{x}}": y}}}"#;
+    Project::custom(MAP, fields)
+        .pipe("publish k", "{}")
+        .exits(2)
+        .says("{{x}}: a key cannot be a template");
 }
 
 #[test]

@@ -5,8 +5,8 @@ mod syntax_errors;
 
 use std::collections::HashSet;
 
+use super::tags::shown;
 use crate::error::{Result, error};
-use crate::support::names::excerpt;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum Yaml {
@@ -60,7 +60,7 @@ impl Yaml {
             Yaml::Null => "nothing".into(),
             Yaml::List(_) => "a list".into(),
             Yaml::Map(_) => "a map".into(),
-            scalar => format!("{:?}", excerpt(scalar.text().unwrap_or_default())),
+            scalar => format!("{:?}", shown(scalar.text().unwrap_or_default())),
         }
     }
 

@@ -71,6 +71,14 @@ fn broken_rules_and_misfits_are_named_together_however_the_list_is_built() {
 }
 
 #[test]
+fn a_bad_property_is_named_beside_the_bad_fields() {
+    let subject = "{subject: s, version: 1, message_id: '{{key}}', expiration: '{{life}}'}";
+    let rig = Rig::field("int", "'{{n}}'").set("amqp.schemas.subjects.k", subject);
+    let dead = letter(&rig, r#"{"key": " ", "n": "x", "life": "soon"}"#);
+    assert_eq!(named_fields(&dead), ["message_id", "v", "expiration"]);
+}
+
+#[test]
 fn one_bad_field_is_named_once_and_many_are_cut_short() {
     let rig = Rig::new(&plate_schema(), THROUGH);
     let dead = letter(&rig, r#"{"id": 1, "wells": [], "tags": {"a": "x"}}"#);

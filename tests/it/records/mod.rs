@@ -8,6 +8,7 @@ mod conventions;
 mod exports;
 mod files;
 mod handlebars_oracle;
+mod helpers;
 mod inputs;
 mod limits;
 mod lines;

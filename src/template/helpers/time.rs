@@ -3,29 +3,35 @@
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
 
+use super::call::Constants;
+use super::declaration::{Declaration, Function, function};
+use super::gives::Gives;
+use super::kind::Kind;
 use crate::error::{Result, error};
 use crate::support::names::excerpt;
 use crate::value::{Checked, Context, Moment, Number, Problem, Value, is_real_offset, time_zone};
 
-/// The options of one call of `time`.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct TimeOptions {
-    form: Form,
-    zone: Option<TimeZone>,
+pub(super) fn declarations() -> Vec<Declaration> {
+    vec![
+        Declaration::prepared("time", prepare)
+            .takes("x", Kind::Time)
+            .option("format", Kind::Constant)
+            .option("unit", Kind::Constant)
+            .option("zone", Kind::Constant)
+            .gives(Gives::Time, "`x`, read by its format, unit or zone"),
+    ]
 }
 
 /// How the value writes its time.
-#[derive(Clone, Debug, Default)]
 enum Form {
     /// Any of the ways that a time field takes.
-    #[default]
     Usual,
     /// A `strptime` pattern.
     Pattern(String),
     Count(Unit),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 enum Unit {
     Seconds,
     Milliseconds,
@@ -35,49 +41,34 @@ enum Unit {
     Spreadsheet,
 }
 
-impl TimeOptions {
-    pub(super) fn set(&mut self, option: &str, text: &str) -> Result<()> {
-        match option {
-            "format" => self.set_form(Form::pattern(text)?),
-            "unit" => self.set_form(Form::Count(Unit::parse(text)?)),
-            "zone" => {
-                let zone =
-                    time_zone(text).map_err(|cause| error!(Config, "time's zone: {cause}"))?;
-                self.zone = Some(zone);
-                Ok(())
-            }
-            _ => Err(error!(
-                Config,
-                "time's options are format, zone and unit, not {}",
-                excerpt(option)
-            )),
-        }
-    }
-
-    fn set_form(&mut self, form: Form) -> Result<()> {
-        if !matches!(self.form, Form::Usual) {
+fn prepare(constants: &Constants<'_>) -> Result<Function> {
+    let form = match (constants.text("format"), constants.text("unit")) {
+        (None, None) => Form::Usual,
+        (Some(pattern), None) => Form::pattern(pattern)?,
+        (None, Some(unit)) => Form::Count(Unit::parse(unit)?),
+        (Some(_), Some(_)) => {
             return Err(error!(Config, "time takes a format or a unit, not both"));
         }
-        self.form = form;
-        Ok(())
-    }
-
-    pub(super) fn read<'a>(&self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
-        let value = value.unquoted();
-        if value.is_missing() {
-            return Ok(value);
-        }
-        let Some(mut moment) = self.form.read(value, context)? else {
-            let wanted = format!("a time written as {}", self.form.describe());
+    };
+    let zone = zone_option("time", constants)?;
+    Ok(function(move |arguments| {
+        let value = arguments.value(0);
+        let Some(mut moment) = form.read(value, arguments.context())? else {
+            let wanted = format!("a time written as {}", form.describe());
             return Err(Problem::expected(wanted, value));
         };
-        if let Some(zone) = &self.zone
+        if let Some(zone) = &zone
             && moment.day.is_some()
         {
             moment = in_zone(moment, zone)?;
         }
-        Ok(Value::Time(context.arena.alloc(moment)))
-    }
+        Ok(Value::Time(arguments.arena().alloc(moment)))
+    }))
+}
+
+pub(super) fn zone_option(helper: &str, constants: &Constants<'_>) -> Result<Option<TimeZone>> {
+    let zone = constants.text("zone").map(time_zone).transpose();
+    zone.map_err(|problem| error!(Config, "{helper}'s zone: {problem}"))
 }
 
 /// A time with no offset is taken to be in the zone. An instant is shown by the zone's wall clock,

@@ -8,7 +8,7 @@ volume_tracking:
       aliquotUuid: "{{aliquot_uuid}}"
       aliquotType: "{{aliquot_type}}"
       sourceType: "{{source_type}}"
-      sourceBarcode: "{{source_barcode}}"
+      sourceBarcode: {$value: "{{source_barcode}}", $min_length: 1}
       sampleName: "{{sample_name}}"
       usedByType: "{{used_by_type}}"
       usedByBarcode: "{{used_by_barcode}}"
@@ -39,6 +39,9 @@ volume_tracking:
       - name: a negative volume is refused
         record: {<<: *aliquot, volume: -1}
         error: at least 0
+      - name: an empty source barcode is refused
+        record: {<<: *aliquot, source_barcode: ""}
+        error: a length of at least 1
 
   # Version 2 adds the source type `request`, and needs no other change.
   avro_schema_version_2:

@@ -42,6 +42,16 @@ impl Stopper {
         Ok(())
     }
 
+    /// Gives a stop a moment to arrive, and says whether it has. Ctrl-C reaches every program of a
+    /// pipeline, and the writer's death can be seen before this run's own signal.
+    pub fn stops_soon(&self) -> bool {
+        let began = Instant::now();
+        while !self.is_stopped() && began.elapsed() < BYTE_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        self.is_stopped()
+    }
+
     /// Whether the reader is waiting in an application's own `Read`, which cannot be interrupted.
     pub fn is_stuck(&self) -> bool {
         self.reading_since()
@@ -114,9 +124,7 @@ impl Pipe {
         }
     }
 
-    /// Gives a stop a moment to arrive if the pipe has ended in the middle of a line. Ctrl-C
-    /// reaches every program of a pipeline, and the writer's death can be seen before this run's
-    /// own signal.
+    /// Gives a stop a moment to arrive if the pipe has ended in the middle of a line.
     fn wait_for_stop_if_unfinished(&mut self) {
         let is_finished = match (self.first_byte, self.last_byte.take()) {
             (_, None | Some(b'\n' | b'\r')) => true,
@@ -127,10 +135,7 @@ impl Pipe {
         if is_finished || matches!(self.end, PipeEnd::Reader(_)) {
             return;
         }
-        let began = Instant::now();
-        while !self.stopper.is_stopped() && began.elapsed() < BYTE_TIMEOUT {
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        self.stopper.stops_soon();
     }
 
     /// Returns `None` if nothing has come within the timeout.

@@ -161,6 +161,25 @@ impl Input {
         }
     }
 
+    /// Another input with the same content, unless this one can be read only once.
+    pub(crate) fn twin(&mut self) -> Result<Option<Input>> {
+        if let Some(path) = self.path() {
+            return Input::file(path).map(Some);
+        }
+        let Origin::Seekable(bytes) = &mut self.origin else {
+            return Ok(None);
+        };
+        let mut copy = Vec::new();
+        bytes.read_to_end(&mut copy).map_err(unreadable)?;
+        bytes.rewind().map_err(unreadable)?;
+        Ok(Some(Input {
+            is_utf8: self.is_utf8,
+            sheet: self.sheet.clone(),
+            unpacking_limit: self.unpacking_limit,
+            ..Input::bytes(&self.name, copy)
+        }))
+    }
+
     /// The path of a regular file, which can be read again.
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.origin {

@@ -14,7 +14,7 @@ use super::resolve::Resolver;
 use super::source::Source;
 use super::target::Target;
 use crate::error::{Error, Result, error};
-use crate::input::{Input, Record, Step, Stopper};
+use crate::input::{Record, Step, Stopper};
 use crate::limits;
 use crate::model::outcome::Skip;
 use crate::value::Moment;
@@ -67,8 +67,9 @@ pub struct Batches {
     was_cut_short: bool,
     seen_groups: SeenGroups,
     parking: Parking,
-    /// Whether an input whose first records all fail is taken for the wrong one.
-    pub(crate) refuses_wrong_file: bool,
+    /// Whether its caller takes every batch before it sends any, and answers with each outcome. It
+    /// then needs no check in advance, and no input is taken for the wrong file.
+    pub(crate) is_one_call: bool,
     /// A batch ends with the record that brings it to this many results.
     pub(crate) most_records: usize,
     /// This is false for a publisher, which needs the second core for sending.
@@ -96,7 +97,7 @@ impl Batches {
             was_cut_short: false,
             seen_groups: SeenGroups::default(),
             parking: Parking::default(),
-            refuses_wrong_file: true,
+            is_one_call: false,
             most_records: BATCH_RECORDS,
             may_use_second_core: false,
         }
@@ -138,7 +139,7 @@ impl Batches {
         if let Some(error) = self.pending_error.take() {
             return Err(error);
         }
-        if self.inputs_opened == 0 && !self.stopper.is_stopped() {
+        if self.inputs_opened == 0 && !self.is_one_call && !self.stopper.is_stopped() {
             self.check_files()?;
         }
         if self.must_stop_now() {
@@ -186,17 +187,17 @@ impl Batches {
     }
 
     /// Finds a bad header, or a group's value that comes back, before anything is sent.
-    fn check_files(&self) -> Result<()> {
-        let grouping = self.target.grouping();
+    fn check_files(&mut self) -> Result<()> {
+        let grouping = self.target.grouping().cloned();
         let mut seen = SeenGroups::default();
         // The first file's header is checked when it is opened to be read.
-        let passed_over = usize::from(grouping.is_none());
-        for source in self.waiting.iter().skip(passed_over) {
-            let Some(path) = source.input.path() else {
+        let first = usize::from(grouping.is_none());
+        for number in first..self.waiting.len() {
+            let Some(twin) = self.waiting[number].input.twin()? else {
                 continue;
             };
-            let mut file = self.open(Input::file(path)?.into())?;
-            if let Some(compiled) = grouping {
+            let mut file = self.open(twin.into())?;
+            if let Some(compiled) = &grouping {
                 let checked = file.check_groups(&self.target, compiled, &mut seen);
                 checked.map_err(|cause| cause.in_input(&file.name))?;
             }
@@ -293,6 +294,12 @@ impl Batches {
                         input.share_with_second_core(compiled);
                     }
                 }
+                // A writer that was stopped between two rows leaves no sign of it in the pipe.
+                Step::End if input.has_open_rows_of_pipe() && self.stopper.stops_soon() => {
+                    input.give_up_rest(&self.target, &mut batch.records);
+                    self.was_cut_short = true;
+                    break;
+                }
                 Step::End => {
                     input.ended = input.grouper.finish();
                     self.add_ended_group(input, began, batch)?;
@@ -359,7 +366,7 @@ impl Batches {
     }
 
     fn refuse_wrong_file(&self, input: &OpenInput) -> Result<()> {
-        if self.refuses_wrong_file && input.opening_failures == Some(WRONG_FILE_FAILURES) {
+        if !self.is_one_call && input.opening_failures == Some(WRONG_FILE_FAILURES) {
             return Err(error!(
                 Input,
                 "its first {WRONG_FILE_FAILURES} records all failed, \

@@ -147,6 +147,10 @@ impl OpenInput {
         }
     }
 
+    pub fn has_open_rows_of_pipe(&self) -> bool {
+        self.is_pipe && self.grouper.first_open_position().is_some()
+    }
+
     /// Takes the rows that have left a pipe and are in no ended group.
     pub fn take_open_rows(&mut self, target: &Target) -> OpenRows {
         OpenRows {

@@ -256,8 +256,7 @@ impl Call {
         let is_packed = input.is_packed_body();
         let is_small = !is_packed && input.size().is_some_and(|size| size <= SMALL_BODY);
         let mut batches = encoder.read(&self.key, vec![input]).await?;
-        // The caller hears each record's outcome, and so can see for itself that all have failed.
-        batches.refuses_wrong_file = false;
+        batches.is_one_call = true;
         if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, reason.to_string()));
         }

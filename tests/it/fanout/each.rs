@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{Shop, assert_distinct, assert_holds, ids, order, texts};
-use crate::support::broker::{shared_port, url};
 use crate::support::bus::{Kind, on_each_bus};
-use crate::support::proxy::{Mode, Proxy};
+use crate::support::proxy::Mode;
 use crate::support::{json_lines, wait_until};
 
 on_each_bus!(each_item_counts_as_a_record_and_a_dead_one_is_retried_alone);
@@ -187,11 +186,8 @@ fn a_run_that_is_killed_goes_on_with_the_same_ids() {
 #[ignore = "needs RabbitMQ"]
 fn a_rerun_knows_the_held_parts_of_its_file_and_sends_them_once() {
     let shop = Shop::on(Kind::RabbitMq);
-    let proxy = Proxy::to(shared_port());
-    proxy.set(Mode::Down);
+    let proxy = shop.cut_off();
     let project = &shop.project;
-    project.configure("amqp.broker.url", &url(proxy.port));
-    project.configure("producer.wait", "0s");
     project.write(
         "orders.jsonl",
         json_lines([order("a", &[1, 2]), order("b", &[3])]),

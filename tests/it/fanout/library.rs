@@ -145,6 +145,42 @@ fn a_call_must_give_whole_groups() {
     assert_eq!(shop.texts(), ["P1", "P2", "P1", "P2"]);
 }
 
+#[test]
+fn bytes_in_which_a_value_comes_back_are_refused_as_a_file_is() {
+    let shop = Shop::local();
+    let publisher = BlockingPublisher::open(shop.project.config()).unwrap();
+    let run = |rows: &[&str]| {
+        let rows = json_lines(rows.iter().map(|plate| row(plate, "A1")));
+        publisher.run("labware", vec![Input::bytes("rows", rows)])
+    };
+    let refused = run(&["P1", "P2", "P1"]);
+    assert_eq!(refused.stop.unwrap().kind(), ErrorKind::Input);
+    assert_eq!(refused.counts.read, 0);
+    assert_eq!(run(&["P1", "P1", "P2"]).counts.confirmed, 2);
+}
+
+/// Ends at once, and lets the run be stopped at the same moment.
+struct EndsWithStop(Option<tokio::sync::oneshot::Sender<()>>);
+
+impl Read for EndsWithStop {
+    fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+        self.0.take().map(|stop| stop.send(()));
+        Ok(0)
+    }
+}
+
+#[test]
+fn the_last_group_of_a_writer_that_dies_of_the_same_signal_is_not_sent() {
+    let shop = Shop::local();
+    let (stop, stopped) = tokio::sync::oneshot::channel();
+    let rows = json_lines([row("P1", "A1"), row("P1", "A2")]);
+    let reader = std::io::Cursor::new(rows).chain(EndsWithStop(Some(stop)));
+    let publisher = block_on(Publisher::open(shop.project.config())).unwrap();
+    let run = publisher.run("labware", vec![Input::reader("rows", reader)]);
+    let summary = block_on(run.until(async { stopped.await.unwrap() }).finish());
+    assert_eq!((summary.counts.read, summary.counts.dead), (1, 1));
+}
+
 /// Says when it is read, and then waits for as long as the test lives.
 struct Stuck {
     reached: Option<tokio::sync::oneshot::Sender<()>>,

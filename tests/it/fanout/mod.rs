@@ -12,8 +12,9 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::support::Project;
-use crate::support::broker::{Topology, shared_port};
+use crate::support::broker::{Topology, shared_port, url};
 use crate::support::bus::Kind;
+use crate::support::proxy::{Mode, Proxy};
 
 /// A quantity or a volume above 100 is refused, until [`Shop::raise_limits`].
 const PIPELINE: &str = r#"
@@ -71,7 +72,7 @@ impl Shop {
         let name = Topology::named(0).name;
         let url = match kind {
             Kind::Local => "local:".to_owned(),
-            Kind::RabbitMq => crate::support::broker::url(shared_port()),
+            Kind::RabbitMq => url(shared_port()),
         };
         let mut subjects = json!({});
         for key in ["line", "labware", "order", "payment", "audit"] {
@@ -106,6 +107,15 @@ impl Shop {
 
     pub fn raise_limits(&self) {
         self.edit_pipeline("$max: 100", "$max: 1000");
+    }
+
+    /// Reaches RabbitMQ through a proxy that is down, so that messages are held at once.
+    pub fn cut_off(&self) -> Proxy {
+        let proxy = Proxy::to(shared_port());
+        proxy.set(Mode::Down);
+        self.project.configure("amqp.broker.url", &url(proxy.port));
+        self.project.configure("producer.wait", "0s");
+        proxy
     }
 
     /// Sets a key of one subject in the config.

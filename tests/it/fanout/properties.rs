@@ -5,9 +5,9 @@ use avropub::{Filter, Store};
 use serde_json::{Value, json};
 
 use super::{Shop, assert_distinct, assert_holds, ids, order, texts};
-use crate::support::broker::{Protocol, Topology, for_each_protocol, shared_port, url};
+use crate::support::broker::{Protocol, Topology, for_each_protocol, shared_port};
 use crate::support::bus::{Kind, on_each_bus};
-use crate::support::proxy::{Mode, Proxy};
+use crate::support::proxy::Mode;
 use crate::support::{aliquots, block_on, json_lines};
 
 /// What Python's `uuid.uuid5(uuid.NAMESPACE_URL, "payment-7")` gives.
@@ -87,11 +87,8 @@ fn messages_with_one_id_die_and_are_retried_one_by_one(kind: Kind) {
 fn held_messages_keep_their_properties_and_their_file() {
     let shop = Shop::on(Kind::RabbitMq);
     name_payments(&shop);
-    let proxy = Proxy::to(shared_port());
-    proxy.set(Mode::Down);
+    let proxy = shop.cut_off();
     let project = &shop.project;
-    project.configure("amqp.broker.url", &url(proxy.port));
-    project.configure("producer.wait", "0s");
     project.write(
         "payments.jsonl",
         json_lines([payment("7", 1), payment("7", 2)]),

@@ -35,8 +35,8 @@ pub mod model;
 
 pub mod input;
 
-// A build with neither driver only reads a URL, and refuses it.
-#[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused))]
+// A build that lacks a driver still reads its URLs, in order to refuse them by name.
+#[cfg_attr(not(all(feature = "postgres", feature = "mysql")), allow(unused))]
 mod database;
 
 mod avro;

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import records
+from relay import relay
 from rig import AVROPUB, ROOT, SCHEMA, Contender, Cost, Rig
 
 NODE = ["node", ROOT / "benches/peers/avsc.js", SCHEMA]
@@ -188,7 +189,7 @@ def extremes(rig: Rig) -> None:
     show(costs, "Milliseconds a record", lambda name: 1000 / costs[name].rate)
 
 
-JOBS = {job.__name__: job for job in [encode, shapes, amqp, stream, receive, extremes]}
+JOBS = {job.__name__: job for job in [encode, shapes, amqp, stream, receive, extremes, relay]}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

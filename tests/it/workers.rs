@@ -26,7 +26,7 @@ on_each_bus! {
 }
 
 /// Prints the message's value, which ends its line.
-const ECHO: &str = r#"sed -e "s/.*\"value\"://" -e "s/}$//""#;
+pub const ECHO: &str = r#"sed -e "s/.*\"value\"://" -e "s/}$//""#;
 
 #[derive(serde::Deserialize)]
 struct Numbered {

@@ -12,13 +12,11 @@ use crate::support::bus::{Bus, Kind, on_each_bus};
 use crate::support::project::Running;
 use crate::support::proxy::{Mode, Proxy};
 use crate::support::{KEY, Project, QUEUE, aliquot, block_on, wait_until};
+use crate::workers::ECHO;
 
 on_each_bus! {
     outputs_and_feedback_continue_their_inputs_trace_and_correlation_id,
 }
-
-/// Prints the message's value, which ends its line.
-const ECHO: &str = r#"sed -e "s/.*\"value\"://" -e "s/}$//""#;
 
 /// Waits for the port of a command that was started with `--listen 0`.
 fn listening(process: Running) -> Service {

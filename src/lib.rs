@@ -17,6 +17,8 @@ pub mod consumer;
 
 pub mod publisher;
 
+pub mod corrections;
+
 mod transport;
 
 pub mod store;

@@ -61,3 +61,7 @@ pub(crate) const REFERENCES: usize = 500;
 pub(crate) const ROW_COLUMN_BYTES: usize = 64 * 1024;
 /// The records that may prove an input's date order and decimal mark.
 pub(crate) const SURVEY_RECORDS: usize = 1000;
+/// One file of corrections, which is read whole so that a broken one sends nothing.
+pub(crate) const CORRECTIONS_BYTES: usize = 256 * MIB;
+/// The keys of the records in one CSV export. A spreadsheet has room for these and two more.
+pub(crate) const EXPORT_COLUMNS: usize = 16_382;

@@ -74,6 +74,7 @@ impl Failure {
 
     fn exit(&self) -> Exit {
         match self {
+            Failure::Library(cause) if is_of_closed_pipe(cause) => Exit::ClosedPipe,
             Failure::Library(cause) => match cause.kind() {
                 ErrorKind::MissingConfig => Exit::MissingConfig,
                 ErrorKind::Handler | ErrorKind::Decode => Exit::Dead,
@@ -83,4 +84,11 @@ impl Failure {
             Failure::Output(_) | Failure::Other(_) => Exit::Stopped,
         }
     }
+}
+
+/// Whether the library failed to write an export because its reader has gone.
+fn is_of_closed_pipe(cause: &avropub::Error) -> bool {
+    let source = std::error::Error::source(cause).and_then(|source| source.downcast_ref());
+    cause.kind() == ErrorKind::Input
+        && source.is_some_and(|source: &io::Error| source.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -7,7 +7,7 @@
 //
 // - `source` keeps a subscription to the broker through outages, and `position` its place in a
 //   stream.
-// - `receiver` decodes messages (`decoding`, `decoder`), and acknowledges them or gives them back.
+// - `receiver` decodes messages (`decoding`), and acknowledges them or gives them back.
 //   Its `ledger` lists those that are not acknowledged, and `spares` has their copies on disk.
 // - `driver` is the task that owns a receiver and serves each `request`. A worker has its own loop
 //   instead.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
+use super::corrected::Corrected;
 use super::group::GroupLayout;
 use super::table::{NullStyle, Reading, Table};
 use super::typed::Typed;
@@ -24,6 +25,7 @@ pub(crate) enum Layout {
     Table(Table),
     Typed(Typed),
     Group(Box<GroupLayout>),
+    Corrected(Box<Corrected>),
     /// Only the start of a record that was too large to keep.
     Truncated,
     /// Text that is not the caller's record, for the reason given.
@@ -46,6 +48,7 @@ impl Layout {
             Layout::Table(table) => table.parse(utf8(record)?, reading, arena),
             Layout::Typed(typed) => typed.parse(utf8(record)?, arena),
             Layout::Group(group) => group.parse(reading, record, arena),
+            Layout::Corrected(corrected) => corrected.parse(reading, record, arena),
             Layout::Truncated => Err(Problem::new(format!(
                 "the record is larger than {} MiB",
                 limits::RECORD_BYTES / limits::MIB
@@ -60,6 +63,7 @@ impl Layout {
         match self {
             Layout::Table(table) => matches!(table.null_style, NullStyle::Unclear),
             Layout::Group(group) => group.rows.has_two_readings(),
+            Layout::Corrected(corrected) => corrected.first_layout.has_two_readings(),
             _ => false,
         }
     }
@@ -109,6 +113,7 @@ impl Layout {
             }
             Layout::Typed(typed) if typed.is_sheet => Lean::Sheet,
             Layout::Group(group) => group.rows.lean(),
+            Layout::Corrected(corrected) => corrected.first_layout.lean(),
             _ => Lean::Point,
         }
     }

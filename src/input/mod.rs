@@ -11,9 +11,12 @@
 //! - `typed` is the form of a record whose values have kinds of their own.
 //! - `query` gives the rows of an SQL query in that form.
 //! - `group` is the form of the rows that `group_by` makes one record of.
+//! - `corrected` is the form of a dead record that has been corrected. `plain_rows` splits a table
+//!   of such corrections.
 
 mod buffer;
 mod columns;
+mod corrected;
 mod detect;
 mod escapes;
 mod evidence;
@@ -24,6 +27,7 @@ mod later_rows;
 mod layout;
 pub(crate) mod packed;
 mod pipe;
+mod plain_rows;
 // A build with neither driver only refuses a query.
 #[cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(unused))]
 mod query;
@@ -49,6 +53,7 @@ pub(crate) use columns::{Column, Columns};
 pub(crate) use group::GroupLayout;
 pub(crate) use layout::Layout;
 pub(crate) use pipe::Stopper;
+pub(crate) use plain_rows::PlainRows;
 pub(crate) use reader::{Reader, Record, Step};
 pub use source::Input;
 pub(crate) use table::Reading;

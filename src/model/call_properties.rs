@@ -16,11 +16,25 @@ pub(crate) const RESERVED_HEADERS: [&str; 5] = ["subject", "version", "encoder_t
 pub(crate) struct CallProperties {
     pub headers: Headers,
     pub correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
+}
+
+/// The call that a record came in, for its dead letter to name. It never goes to the broker.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Origin {
+    /// The call's idempotency key, or else an id of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    /// The name of the call's token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
 }
 
 impl CallProperties {
     pub fn is_empty(&self) -> bool {
-        self.headers.is_empty() && self.correlation_id.is_none()
+        self.headers.is_empty() && self.correlation_id.is_none() && self.origin.is_none()
     }
 
     /// These take the place of the config's own values of the same names.
@@ -33,5 +47,6 @@ impl CallProperties {
         if self.correlation_id.is_some() {
             route.correlation_id.clone_from(&self.correlation_id);
         }
+        route.origin.clone_from(&self.origin);
     }
 }

@@ -6,12 +6,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::call_properties::CallProperties;
+use super::call_properties::{CallProperties, Origin};
 use super::part::Part;
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
@@ -159,6 +157,16 @@ impl From<CauseKind> for Cause {
     }
 }
 
+/// One of the things that are wrong with a dead letter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BadField {
+    /// The path of the message's field, unless the fault is not in one field.
+    pub field: Option<String>,
+    /// What is wrong with it, in words.
+    pub error: String,
+}
+
 /// A record or message that cannot succeed as it is. It serializes as `dlq list --json` prints it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -187,6 +195,12 @@ pub struct DeadLetter {
     /// The id that was drawn for it, by which the store and a retry know it.
     pub(crate) drawn_id: MessageId,
     pub(crate) payload: Payload,
+    /// Its first problem without the record's values, which the letters of one group share.
+    pub(crate) summary: Option<String>,
+    /// Each of its problems, if it has more than one.
+    pub(crate) bad_fields: Vec<BadField>,
+    /// Its message's value as JSON, once a listing has decoded it.
+    pub(crate) value: Option<String>,
 }
 
 /// What a retry starts from.
@@ -245,6 +259,9 @@ impl DeadLetter {
             destination: String::new(),
             time: Moment::now_micros(),
             payload,
+            summary: None,
+            bad_fields: Vec::new(),
+            value: None,
         }
     }
 
@@ -270,7 +287,17 @@ impl DeadLetter {
             kind: stage.usual_cause(),
             field: problem.field(),
         };
-        DeadLetter::new(id, key, stage, problem.to_string(), record).because(cause)
+        let mut letter = DeadLetter::new(id, key, stage, problem.to_string(), record);
+        letter.summary = Some(problem.summary());
+        if problem.all().count() > 1 {
+            for one in problem.all() {
+                letter.bad_fields.push(BadField {
+                    field: one.field(),
+                    error: one.alone(),
+                });
+            }
+        }
+        letter.because(cause)
     }
 
     pub(crate) fn because(self, cause: impl Into<Cause>) -> DeadLetter {
@@ -301,6 +328,52 @@ impl DeadLetter {
         }
     }
 
+    /// The record as JSON, if it never became a message and its text can be read. A table's cells
+    /// are strings, and an empty one is null. A [`Correction`](crate::corrections::Correction) starts
+    /// from this.
+    pub fn record_json(&self) -> Option<String> {
+        let Payload::Record(text, first_run) = &self.payload else {
+            return None;
+        };
+        let arena = Bump::new();
+        let record = first_run.layout.fields(text, &arena).ok()?;
+        Some(record.to_json())
+    }
+
+    /// The message's value as JSON, if [`Store::dead_letters`](crate::Store::dead_letters) could
+    /// decode it.
+    pub fn value_json(&self) -> Option<&str> {
+        self.value.as_deref()
+    }
+
+    /// Each thing that is wrong with it. There is at least one.
+    pub fn problems(&self) -> Vec<BadField> {
+        if !self.bad_fields.is_empty() {
+            return self.bad_fields.clone();
+        }
+        vec![BadField {
+            field: self.cause.field.clone(),
+            error: self.error.clone(),
+        }]
+    }
+
+    /// The HTTP call that it came in: that call's idempotency key, or else an id of its own.
+    pub fn batch(&self) -> Option<&str> {
+        self.origin()?.batch.as_deref()
+    }
+
+    /// The name of the token with which it was published.
+    pub fn caller(&self) -> Option<&str> {
+        self.origin()?.caller.as_deref()
+    }
+
+    fn origin(&self) -> Option<&Origin> {
+        match &self.payload {
+            Payload::Record(_, first_run) => first_run.call.origin.as_deref(),
+            Payload::Message(message) => message.route.origin.as_deref(),
+        }
+    }
+
     /// The message, if there is one.
     pub fn message(&self) -> Option<&Message> {
         match &self.payload {
@@ -320,42 +393,5 @@ impl fmt::Display for DeadLetter {
             Some(message) => write!(f, "message {}: {error}", excerpt(&message.wire_id())),
             None => write!(f, "a record of {}: {error}", self.key),
         }
-    }
-}
-
-impl Serialize for DeadLetter {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut letter = json!({
-            "id": self.id,
-            "message_id": self.message_id,
-            "key": self.key,
-            "stage": self.stage.name(),
-            "error": self.error,
-            "cause": self.cause.kind.name(),
-            "field": self.cause.field,
-            "source": self.source,
-            "time": Moment::millisecond_text(self.time),
-            "retries": self.retries,
-            "destination": self.destination,
-        });
-        match &self.payload {
-            Payload::Record(text, first_run) => {
-                letter["pipeline"] = json!(first_run.pipeline);
-                letter["record"] = json!(self.record());
-                if str::from_utf8(text).is_err() {
-                    letter["record_base64"] = json!(BASE64_STANDARD.encode(text));
-                }
-                if let Some(columns) = first_run.layout.columns() {
-                    letter["columns"] = json!(columns);
-                }
-            }
-            Payload::Message(message) => {
-                letter["message_id"] = json!(message.wire_id());
-                letter["routing_key"] = json!(message.route.routing_key);
-                letter["headers"] = json!(message.headers());
-                letter["body_base64"] = json!(BASE64_STANDARD.encode(&message.body));
-            }
-        }
-        letter.serialize(serializer)
     }
 }

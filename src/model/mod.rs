@@ -7,6 +7,7 @@ pub(crate) mod call_properties;
 pub(crate) mod dead_letter;
 pub(crate) mod envelope;
 pub(crate) mod event;
+mod letter_json;
 pub(crate) mod message;
 pub(crate) mod meters;
 pub(crate) mod outcome;
@@ -16,7 +17,7 @@ pub(crate) mod trace;
 pub(crate) mod writer_schema;
 
 pub use breaker::Circuit;
-pub use dead_letter::{Cause, CauseKind, DeadLetter, Stage};
+pub use dead_letter::{BadField, Cause, CauseKind, DeadLetter, Stage};
 pub use envelope::{Envelope, EnvelopeWriter};
 pub use event::Event;
 pub use message::{Header, Headers, Message, Priority};

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use super::Publisher;
+use crate::model::call_properties::Origin;
 use crate::model::dead_letter::Payload;
 use crate::model::message::{Headers, Route};
 use crate::model::trace::{PARENT_HEADER, TraceContext};
 use crate::pipeline::Encoded;
 
 /// Each part goes only to a message that has none from its template or its call.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Context {
     pub trace: Option<TraceContext>,
     pub correlation_id: Option<String>,
+    pub origin: Option<Box<Origin>>,
 }
 
 impl Publisher {
@@ -24,12 +26,23 @@ impl Publisher {
     pub fn with_trace(&self, trace: impl Into<Option<TraceContext>>) -> Publisher {
         self.with_context(Context {
             trace: trace.into(),
-            correlation_id: None,
+            ..Context::default()
+        })
+    }
+
+    /// A clone whose dead letters name this call. It keeps the trace context.
+    #[cfg(feature = "server")]
+    pub(crate) fn with_origin(&self, origin: Origin) -> Publisher {
+        let is_known = origin != Origin::default();
+        self.with_context(Context {
+            origin: is_known.then(|| Box::new(origin)),
+            ..self.context.as_deref().cloned().unwrap_or_default()
         })
     }
 
     pub(crate) fn with_context(&self, context: Context) -> Publisher {
-        let is_empty = context.trace.is_none() && context.correlation_id.is_none();
+        let is_empty =
+            context.trace.is_none() && context.correlation_id.is_none() && context.origin.is_none();
         Publisher {
             context: (!is_empty).then(|| Arc::new(context)),
             ..self.clone()
@@ -61,6 +74,7 @@ impl Context {
                     if let Payload::Record(_, first_run) = &mut letter.payload {
                         let call = &mut Arc::make_mut(first_run).call;
                         self.fill_in(&mut call.headers, &mut call.correlation_id);
+                        call.origin = call.origin.take().or_else(|| self.origin.clone());
                     }
                 }
                 Encoded::Skipped(_) => {}
@@ -71,6 +85,7 @@ impl Context {
     fn extend(&self, from: &Arc<Route>) -> Extended {
         let mut route = Route::clone(from);
         self.fill_in(&mut route.headers, &mut route.correlation_id);
+        route.origin = route.origin.or_else(|| self.origin.clone());
         Extended {
             from: Arc::clone(from),
             to: Arc::new(route),

@@ -3,7 +3,9 @@
 mod blocking;
 mod calls;
 mod context;
+mod correct;
 pub(crate) mod feed;
+mod letter_encoder;
 pub(crate) mod load;
 pub(crate) mod options;
 mod recorder;

@@ -1,20 +1,15 @@
 //! Gives dead letters another try.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use super::options::add_call_properties;
+use super::letter_encoder::LetterEncoder;
 use super::{Patience, Publisher};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::model::dead_letter::{CauseKind, DeadLetter, FirstRun, Payload, RETRIES_HEADER};
-use crate::model::message::Header;
+use crate::error::{Error, Result, error};
+use crate::model::dead_letter::CauseKind;
 use crate::model::outcome::{Counts, Outcome, Skip};
-use crate::pipeline::{Encoded, RecordEncoder, Resolver, Target};
-use crate::store::{Filter, Listed, Revision};
+use crate::store::{Filter, Listed, Lock, Revision, Store};
 use crate::value::Moment;
 
 /// How many dead letters are read and retried at a time.
-const PAGE: usize = 5000;
+pub(super) const PAGE: usize = 5000;
 
 /// What became of the dead letters that were retried.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +25,10 @@ pub struct Retried {
     /// Why it did not go on to the end, as with a missing exchange. The counts leave out those that
     /// it did not get to.
     pub stop: Option<Error>,
+    /// The corrections whose letters had already been sent or deleted. The counts leave them out.
+    pub gone: u64,
+    /// Why some corrections could not be used. Each counts as dead, and its letter is unchanged.
+    pub refused: Vec<Error>,
 }
 
 impl Publisher {
@@ -40,11 +39,8 @@ impl Publisher {
     /// held. A damaged one is never sent, and counts as dead. [Closing](Publisher::close) the
     /// publisher ends it in good order.
     pub async fn retry_dead_letters(&self, filter: &Filter) -> Result<Retried> {
-        let store = self
-            .store()
-            .ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))?;
-        let mut retry = Retry::new(self);
-        self.check_login().await?;
+        let store = self.store_to_retry()?;
+        let mut retry = Retry::begin(self, store).await?;
         let mut rest = filter.clone();
         let mut page = store.dead_letters_with_reach(&rest, PAGE).await?;
         let mut done = Vec::new();
@@ -67,9 +63,12 @@ impl Publisher {
         if let Err(cause) = store.remove_retried(done).await {
             retry.stop(cause);
         }
-        store.shrink().await;
-        store.measure_dead_letters().await;
-        Ok(retry.retried)
+        Ok(retry.finish(store).await)
+    }
+
+    pub(super) fn store_to_retry(&self) -> Result<&Store> {
+        self.store()
+            .ok_or_else(|| error!(Config, "{}", Skip::Disabled.reason()))
     }
 }
 
@@ -80,44 +79,63 @@ fn is_superseded(parts: &[Option<Outcome>]) -> bool {
     parts.iter().all(Option::is_some) && !parts.iter().all(is_skipped)
 }
 
-/// One call of [`Publisher::retry_dead_letters`].
-struct Retry<'a> {
+/// One retry, with or without corrections.
+pub(super) struct Retry<'a> {
     publisher: &'a Publisher,
-    resolver: Arc<Resolver>,
+    /// No other process sends a letter while this is held.
+    lock: Lock,
     /// What fails after this time, such as a message that a worker fails on again, is not chased.
     began: i64,
-    /// By schema key and pipeline.
-    targets: HashMap<(String, String), Target>,
-    /// The encoder of the last record, which the next most likely shares.
-    encoder: Option<CachedEncoder>,
-    retried: Retried,
-}
-
-struct CachedEncoder {
-    key: String,
-    first_run: Arc<FirstRun>,
-    records: RecordEncoder,
+    encoder: LetterEncoder,
+    pub retried: Retried,
 }
 
 impl<'a> Retry<'a> {
-    fn new(publisher: &'a Publisher) -> Retry<'a> {
-        Retry {
+    /// Waits until no other retry is running.
+    pub async fn begin(publisher: &'a Publisher, store: &Store) -> Result<Retry<'a>> {
+        publisher.check_login().await?;
+        let lock = store.lock_retries().await?;
+        Ok(Retry {
             publisher,
-            resolver: publisher.resolver(),
+            lock,
             began: Moment::now_micros(),
-            targets: HashMap::new(),
-            encoder: None,
+            encoder: LetterEncoder::new(publisher.resolver()),
             retried: Retried::default(),
-        }
+        })
+    }
+
+    pub async fn finish(self, store: &Store) -> Retried {
+        drop(self.lock);
+        store.shrink().await;
+        store.measure_dead_letters().await;
+        self.retried
     }
 
     /// The first reason to stop is the one that is reported.
-    fn stop(&mut self, cause: Error) {
+    pub fn stop(&mut self, cause: Error) {
         self.retried.stop.get_or_insert(cause);
     }
 
+    /// Leaves a letter as it is, because its correction cannot be used.
+    pub fn refuse(&mut self, refusal: Error) {
+        self.retried.refused.push(refusal);
+        self.count_unsent();
+    }
+
+    fn count_unsent(&mut self) {
+        self.retried.counts += Counts {
+            read: 1,
+            dead: 1,
+            ..Counts::default()
+        };
+    }
+
     /// Retries a page of letters, and returns those that can now leave the store.
-    async fn send(&mut self, page: Vec<Listed>) -> Vec<Revision> {
+    pub async fn send(&mut self, page: Vec<Listed>) -> Vec<Revision> {
+        if let Err(cause) = self.lock.check() {
+            self.stop(cause);
+            return Vec::new();
+        }
         let mut revisions = Vec::new();
         let mut records = Vec::new();
         let mut part_counts = Vec::new();
@@ -132,16 +150,12 @@ impl<'a> Retry<'a> {
                      and purge it",
                     letter.id
                 );
-                self.retried.counts += Counts {
-                    read: 1,
-                    dead: 1,
-                    ..Counts::default()
-                };
+                self.count_unsent();
             } else if !is_reachable {
                 self.retried.elsewhere += 1;
             } else if letter.time <= self.began {
                 revisions.push(Revision::of(&letter));
-                match self.encode(letter).await {
+                match self.encoder.encode(letter).await {
                     Ok(parts) => {
                         part_counts.push(parts.len());
                         records.extend(parts);
@@ -174,68 +188,5 @@ impl<'a> Retry<'a> {
             }
         }
         done
-    }
-
-    async fn encode(&mut self, letter: DeadLetter) -> Result<Vec<Encoded>> {
-        let (text, first_run) = match letter.payload {
-            Payload::Message(mut message) => {
-                if message.route.direct {
-                    let retries = Header::Int(i64::from(letter.retries) + 1);
-                    Arc::make_mut(&mut message.route)
-                        .headers
-                        .insert(RETRIES_HEADER.into(), retries);
-                }
-                return Ok(vec![Encoded::Message(message)]);
-            }
-            Payload::Record(text, first_run) => (text, first_run),
-        };
-        let mut encoder = match self.encoder.take() {
-            Some(encoder) if encoder.key == letter.key && encoder.first_run == first_run => encoder,
-            _ => self.new_encoder(letter.key, first_run).await?,
-        };
-        let first_run = &encoder.first_run;
-        let mut parts = encoder
-            .records
-            .encode_again(&text, first_run, letter.drawn_id);
-        for part in &mut parts {
-            add_call_properties(part, &first_run.call);
-            if let Encoded::Invalid(again) = part {
-                again.source.clone_from(&letter.source);
-            }
-        }
-        self.encoder = Some(encoder);
-        Ok(parts)
-    }
-
-    async fn new_encoder(
-        &mut self,
-        key: String,
-        first_run: Arc<FirstRun>,
-    ) -> Result<CachedEncoder> {
-        let target = self.target(&key, &first_run.pipeline).await?;
-        // A setting that the first run lacked may be the very thing that has been mended.
-        let settings = first_run.input.clone().or(&self.resolver.config.input);
-        let records = RecordEncoder::new(target, &settings, first_run.layout.lean())?;
-        Ok(CachedEncoder {
-            key,
-            first_run,
-            records,
-        })
-    }
-
-    async fn target(&mut self, key: &str, pipeline: &str) -> Result<Target> {
-        let name = (key.to_owned(), pipeline.to_owned());
-        if let Some(known) = self.targets.get(&name) {
-            return Ok(known.clone());
-        }
-        let target = match self.resolver.resolve(key, Some(pipeline)).await {
-            // A schema that has gone since must not hold up the other letters.
-            Err(cause) if cause.kind() == ErrorKind::Schema => {
-                Target::Skip(Skip::MissingConfig(cause.to_string().into()))
-            }
-            resolved => resolved?,
-        };
-        self.targets.insert(name, target.clone());
-        Ok(target)
     }
 }

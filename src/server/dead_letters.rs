@@ -1,144 +1,35 @@
-//! `/v1/dead-letters`: list, retry and purge.
+//! `/v1/dead-letters`: list, retry, correct and purge.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, Request, State};
+use axum::extract::{Extension, Query, Request, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::answer::Tally;
-use super::refusal::{Refusal, internal};
+use super::answer::{Published, Tally};
+use super::caller::Caller;
+use super::choice::{Choice, Listing};
+use super::listing::page_size;
+use super::publish::PREVIEWS;
+use super::refusal::Refusal;
 use super::service::Service;
+use crate::corrections::Correction;
 use crate::model::dead_letter::DeadLetter;
+use crate::publisher::Retried;
 use crate::store::Filter;
 
-const DEFAULT_PAGE_SIZE: usize = 100;
-const MAX_PAGE_SIZE: usize = 1000;
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Listing {
-    /// Only those with a higher id. Pass `next` to get the next page.
-    #[serde(default)]
-    after: i64,
-    /// The most to give. The default is 100.
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
-    /// Only these ids, with commas between them.
-    #[param(pattern = "^[0-9]{1,18}(,[0-9]{1,18})*$")]
-    ids: Option<String>,
-    /// Only this schema key.
-    key: Option<String>,
-    /// Only those that failed at this stage.
-    #[param(pattern = "^(read|encode|send|decode|handle)$")]
-    stage: Option<String>,
-    /// Only those whose error holds this text.
-    #[param(min_length = 1)]
-    error: Option<String>,
-}
-
-impl Listing {
-    fn page_size(&self) -> Result<usize, Refusal> {
-        match self.limit {
-            None => Ok(DEFAULT_PAGE_SIZE),
-            Some(limit @ 1..=MAX_PAGE_SIZE) => Ok(limit),
-            Some(_) => Err(Refusal::bad_request(format!(
-                "limit: expected 1 to {MAX_PAGE_SIZE}"
-            ))),
-        }
-    }
-
-    /// The filter for all pages, which leaves `after` out.
-    fn into_filter(self) -> Result<Filter, Refusal> {
-        let choice = Choice {
-            ids: self.ids.as_deref().map(parse_ids).transpose()?,
-            key: self.key,
-            stage: self.stage,
-            error: self.error,
-            all: false,
-        };
-        choice.into_filter()
-    }
-}
-
-fn parse_ids(text: &str) -> Result<Vec<i64>, Refusal> {
-    let ids: Result<Vec<i64>, _> = text.split(',').map(str::parse).collect();
-    ids.map_err(|_| Refusal::bad_request("ids: expected numbers with commas between them"))
-}
-
-/// Which dead letters to act on: those that fit every part that is given, or else `all`.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Choice {
-    #[schema(min_items = 1)]
-    ids: Option<Vec<i64>>,
-    /// A schema key.
-    key: Option<String>,
-    #[schema(pattern = "^(read|encode|send|decode|handle)$")]
-    stage: Option<String>,
-    /// Text that the error holds.
-    #[schema(min_length = 1)]
-    error: Option<String>,
-    /// Every dead letter. It cannot go with the others.
-    #[serde(default)]
-    all: bool,
-}
-
-impl Choice {
-    /// Reads the body of a retry or a purge. It must make a choice, so that a bare request never
-    /// touches everything.
-    async fn receive(service: &Service, request: Request) -> Result<Filter, Refusal> {
-        let body = service
-            .bodies
-            .receive(request, &["application/json"])
-            .await?;
-        // Serde would also take an array for a struct, so the body is read as an object first.
-        let object: Map<String, Value> =
-            serde_json::from_slice(&body.bytes).map_err(Refusal::unreadable_body)?;
-        let choice = Choice::deserialize(object).map_err(Refusal::unreadable_body)?;
-        match (choice.has_conditions(), choice.all) {
-            (true, false) | (false, true) => choice.into_filter(),
-            _ => Err(Refusal::bad_request(
-                r#"give either some of ids, key, stage and error, or {"all": true}"#,
-            )),
-        }
-    }
-
-    fn has_conditions(&self) -> bool {
-        self.ids.is_some() || self.key.is_some() || self.stage.is_some() || self.error.is_some()
-    }
-
-    fn into_filter(self) -> Result<Filter, Refusal> {
-        // These would pick nothing, which is more likely a caller's mistake than its wish.
-        if self.ids.as_ref().is_some_and(Vec::is_empty) || self.error.as_deref() == Some("") {
-            return Err(Refusal::bad_request("`ids` and `error` cannot be empty"));
-        }
-        let mut filter = Filter {
-            key: self.key,
-            error: self.error,
-            ..Filter::default()
-        };
-        if let Some(name) = self.stage {
-            let invalid = |cause| Refusal::bad_request(format!("stage: {cause}"));
-            filter.stage = Some(name.parse().map_err(invalid)?);
-        }
-        if let Some(mut ids) = self.ids {
-            // To a caller, the store's wildcard is just a number that no dead letter has.
-            ids.retain(|id| *id != Filter::ANY_ID);
-            filter.ids = ids;
-        }
-        Ok(filter)
-    }
-}
-
 /// A dead letter, as `avropub dlq list --json` prints it. One that never became a message also has
-/// `record`; any other has `routing_key`, `headers` and `body_base64`.
-#[derive(Deserialize, Serialize, ToSchema)]
+/// `record`, and `record_json` if that can be read. Any other has `routing_key`, `headers` and
+/// `body_base64`, and `value` if it can be decoded.
+#[derive(ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it only describes a DeadLetter in the OpenAPI document"
+)]
 struct Letter {
     id: i64,
     message_id: String,
@@ -151,29 +42,36 @@ struct Letter {
     /// The path of the message's field that is at fault, if one is.
     field: Option<String>,
     error: String,
+    /// Each thing that is wrong.
+    problems: Vec<Problem>,
     /// The input and line that it came from.
     source: Option<String>,
+    /// The call that it came in: that call's idempotency key, or else an id of its own.
+    batch: Option<String>,
+    /// The name of that call's token.
+    caller: Option<String>,
     /// When it last failed.
     #[schema(format = DateTime)]
     time: String,
     retries: u32,
     destination: String,
-    #[serde(flatten)]
-    #[schema(ignore)]
-    content: Map<String, Value>,
 }
 
-impl Letter {
-    fn of(letter: &DeadLetter) -> Result<Letter, Refusal> {
-        let json = serde_json::to_value(letter).map_err(internal)?;
-        serde_json::from_value(json).map_err(internal)
-    }
+#[derive(ToSchema)]
+#[expect(
+    dead_code,
+    reason = "it only describes a BadField in the OpenAPI document"
+)]
+struct Problem {
+    field: Option<String>,
+    error: String,
 }
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Page {
     /// Oldest first. A page of large ones may be shorter than the limit.
-    dead_letters: Vec<Letter>,
+    #[schema(value_type = Vec<Letter>)]
+    dead_letters: Vec<DeadLetter>,
     /// How many fit the filters, on all pages.
     total: u64,
     /// The `after` of the next page, or null if this is the last.
@@ -187,30 +85,20 @@ pub struct Page {
 ))]
 pub async fn list(
     State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
     listing: Result<Query<Listing>, QueryRejection>,
 ) -> Result<Json<Page>, Refusal> {
     let Query(listing) = listing?;
-    let page_size = listing.page_size()?;
-    let after = listing.after;
-    let mut filter = listing.into_filter()?;
+    let limit = page_size(listing.limit)?;
+    let filter = listing.into_filter(&caller)?;
     let Some(store) = service.publisher.store() else {
         return Ok(Json(Page::default()));
     };
-
-    let total = store.count_dead_letters(&filter).await?;
-    filter.after = after;
-    let letters = store.dead_letters(&filter, page_size).await?;
-    let mut next = None;
-    if let Some(last) = letters.last() {
-        filter.after = last.id;
-        if !store.dead_letters(&filter, 1).await?.is_empty() {
-            next = Some(last.id);
-        }
-    }
+    let page = store.dead_letter_page(&filter, limit).await?;
     Ok(Json(Page {
-        dead_letters: letters.iter().map(Letter::of).collect::<Result<_, _>>()?,
-        total,
-        next,
+        dead_letters: page.letters,
+        total: page.total,
+        next: page.next,
     }))
 }
 
@@ -227,38 +115,140 @@ pub struct RetryOutcome {
     stopped_because: Option<String>,
 }
 
-/// Retry dead letters
+impl From<Retried> for RetryOutcome {
+    fn from(retried: Retried) -> RetryOutcome {
+        RetryOutcome {
+            counts: retried.counts.into(),
+            elsewhere: retried.elsewhere,
+            skipped_because: retried.skip.map(|skip| skip.reason().to_owned()),
+            stopped_because: retried.stop.map(|cause| cause.to_string()),
+        }
+    }
+}
+
+/// The answer to a retry, or to its dry run.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(
+    dead_code,
+    reason = "it only describes the answers in the OpenAPI document"
+)]
+enum RetryAnswer<'a> {
+    Retried(RetryOutcome),
+    DryRun(Published<'a>),
+}
+
+// Unknown parameters are refused, so that a misspelt `dry_run` does not send.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RetryParameters {
+    /// With a `record` or a `text`: send and store nothing, and answer as a publish's dry run does.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Retry dead letters, or correct one
 ///
-/// They keep their message ids. A record goes through the template that the service has now.
+/// They keep their message ids. A record goes through the template that the service has now. A
+/// correction that fails stays in its letter, with its new reason.
 #[utoipa::path(post, path = "/v1/dead-letters/retry", tag = "dead letters", request_body = Choice,
+    params(RetryParameters),
     responses(
-        (status = 200, body = RetryOutcome, description = "None is held or dead."),
-        (status = 202, body = RetryOutcome, description = "Some are held, and none is dead."),
-        (status = 422, body = RetryOutcome, description = "Some are dead again."),
+        (status = 200, body = RetryAnswer, description = "None is held or dead."),
+        (status = 202, body = RetryAnswer, description = "Some are held, and none is dead."),
+        (status = 404, body = Refusal, description = "The letter of a correction is not there."),
+        (status = 422, body = RetryAnswer, description = "Some are dead again."),
         (status = 502, body = Refusal,
             description = "The broker refuses the service's login. Nothing was done."),
     ),
 )]
 pub async fn retry(
     State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    parameters: Result<Query<RetryParameters>, QueryRejection>,
     request: Request,
-) -> Result<(StatusCode, Json<RetryOutcome>), Refusal> {
-    let filter = Choice::receive(&service, request).await?;
-    let call = retry_matching(Arc::clone(&service), filter);
-    let outcome = service.calls.run(call).await?;
-    Ok((outcome.counts.status(), Json(outcome)))
+) -> Result<Response, Refusal> {
+    let Query(parameters) = parameters?;
+    let mut choice = Choice::receive(&service, request).await?;
+    let correction = choice.take_correction()?;
+    let filter = choice.into_filter(&caller)?;
+    let shared = Arc::clone(&service);
+    let retried = match correction {
+        Some(correction) if parameters.dry_run => {
+            return preview(&service, &filter, &correction).await;
+        }
+        Some(correction) => {
+            service
+                .calls
+                .run(correct(shared, filter, correction))
+                .await?
+        }
+        None if parameters.dry_run => {
+            return Err(Refusal::bad_request(
+                "a dry run needs a `record` or a `text`",
+            ));
+        }
+        None => service.calls.run(retry_matching(shared, filter)).await?,
+    };
+    let outcome = RetryOutcome::from(retried);
+    Ok((outcome.counts.status(), Json(outcome)).into_response())
 }
 
-async fn retry_matching(service: Arc<Service>, filter: Filter) -> Result<RetryOutcome, Refusal> {
+async fn retry_matching(service: Arc<Service>, filter: Filter) -> Result<Retried, Refusal> {
     let _only_one = service.changing_dead_letters.lock().await;
     let retried = service.publisher.retry_dead_letters(&filter).await?;
     tracing::info!("retried dead letters: {}", retried.counts);
-    Ok(RetryOutcome {
-        counts: retried.counts.into(),
-        elsewhere: retried.elsewhere,
-        skipped_because: retried.skip.map(|skip| skip.reason().to_owned()),
-        stopped_because: retried.stop.map(|cause| cause.to_string()),
-    })
+    Ok(retried)
+}
+
+async fn correct(
+    service: Arc<Service>,
+    filter: Filter,
+    correction: Correction,
+) -> Result<Retried, Refusal> {
+    let _only_one = service.changing_dead_letters.lock().await;
+    let id = correction.id();
+    key_of_letter(&service, &filter, id).await?;
+    let mut retried = service.publisher.retry_corrected(&[correction]).await?;
+    if let Some(refusal) = retried.refused.pop() {
+        return Err(refusal.into());
+    }
+    if retried.gone > 0 {
+        return Err(no_such_letter(id));
+    }
+    tracing::info!("corrected dead letter {id}: {}", retried.counts);
+    Ok(retried)
+}
+
+async fn preview(
+    service: &Service,
+    filter: &Filter,
+    correction: &Correction,
+) -> Result<Response, Refusal> {
+    let key = key_of_letter(service, filter, correction.id()).await?;
+    let encoded = service.publisher.preview_corrected(correction).await?;
+    let encoded = encoded.ok_or_else(|| no_such_letter(correction.id()))?;
+    let loaded = service.loaded();
+    let previews = loaded.previews(&encoded, PREVIEWS).await?;
+    let answer = Published::dry_run(&encoded, previews, loaded.destination(&key));
+    Ok(answer.reply()?.into_response())
+}
+
+/// Fails unless the letter `id` fits the filter, and so is one that the caller may see.
+async fn key_of_letter(service: &Service, filter: &Filter, id: i64) -> Result<String, Refusal> {
+    let Some(store) = service.publisher.store() else {
+        return Err(no_such_letter(id));
+    };
+    match store.dead_letters_with_reach(filter, 1).await?.pop() {
+        Some(listed) => Ok(listed.letter.key),
+        None => Err(no_such_letter(id)),
+    }
+}
+
+fn no_such_letter(id: i64) -> Refusal {
+    let reason = format!("there is no dead letter {id}; it may have been sent or deleted");
+    Refusal::new(StatusCode::NOT_FOUND, reason)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -273,9 +263,11 @@ pub struct Purged {
 )]
 pub async fn purge(
     State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Json<Purged>, Refusal> {
-    let filter = Choice::receive(&service, request).await?;
+    let choice = Choice::receive(&service, request).await?;
+    let filter = choice.into_filter(&caller)?;
     let call = purge_matching(Arc::clone(&service), filter);
     let purged = service.calls.run(call).await?;
     Ok(Json(Purged { purged }))

@@ -15,6 +15,7 @@ use super::refusal::{Refusal, internal};
 use super::{lock, telemetry};
 use crate::store::{Answer, Store};
 
+pub const HEADER: &str = "idempotency-key";
 const MAX_KEY_LENGTH: usize = 255;
 /// A stored answer is the digits of its status, and then its body.
 const STATUS_DIGITS: usize = 3;
@@ -46,7 +47,7 @@ pub fn answer_name(
     caller: &Caller,
     headers: &HeaderMap,
 ) -> Result<Option<String>, Refusal> {
-    let Some(key) = header_text(headers, "idempotency-key") else {
+    let Some(key) = header_text(headers, HEADER) else {
         return Ok(None);
     };
     if key.is_empty() || key.len() > MAX_KEY_LENGTH {

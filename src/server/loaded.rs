@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::value::RawValue;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use super::guard::Guard;
@@ -9,7 +10,7 @@ use super::keys::Keys;
 use crate::config::Config;
 use crate::decoder::Decoder;
 use crate::error::Result;
-use crate::pipeline::{Encoder, Resolver};
+use crate::pipeline::{Encoded, Encoder, Resolver};
 
 pub struct Loaded {
     pub encoder: Encoder,
@@ -48,6 +49,21 @@ impl Loaded {
     pub async fn decoder(&self) -> Result<MutexGuard<'_, Decoder>> {
         let open = async || Decoder::open(self.config()).map(Mutex::new);
         Ok(self.decoder.get_or_try_init(open).await?.lock().await)
+    }
+
+    /// The first `most` messages among these records, as a consumer would get them.
+    pub async fn previews(&self, records: &[Encoded], most: usize) -> Result<Vec<Box<RawValue>>> {
+        let mut decoder = self.decoder().await?;
+        let mut previews = Vec::new();
+        for record in records {
+            if previews.len() == most {
+                break;
+            }
+            if let Encoded::Message(message) = record {
+                previews.push(decoder.preview(message).await?);
+            }
+        }
+        Ok(previews)
     }
 
     pub async fn dry_run_encoder(&self) -> Result<Encoder> {

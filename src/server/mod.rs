@@ -32,6 +32,7 @@ mod body;
 mod caller;
 mod calls;
 mod chart;
+mod choice;
 mod clock;
 mod connections;
 mod dead_letters;

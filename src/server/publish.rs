@@ -13,6 +13,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 use super::answer::{Published, Reply};
 use super::body::{Received, Reservation};
 use super::caller::Caller;
+use super::guard::header_text;
 use super::loaded::Loaded;
 use super::refusal::{Refusal, internal};
 use super::service::Service;
@@ -20,9 +21,11 @@ use super::trace::trace_context;
 use super::{idempotency, sha256};
 use crate::error::ErrorKind;
 use crate::input::Input;
+use crate::model::call_properties::Origin;
 use crate::model::outcome::Skip;
 use crate::pipeline::{Batches, Encoded, Encoder};
 use crate::publisher::Publisher;
+use crate::support::message_id::MessageId;
 
 /// The format is detected from the content, so the type only has to be one of these.
 const CONTENT_TYPES: [&str; 7] = [
@@ -37,7 +40,7 @@ const CONTENT_TYPES: [&str; 7] = [
 /// A body up to this size takes less time to encode than to hand to another thread and back.
 const SMALL_BODY: u64 = 32 * 1024;
 /// How many messages a dry run shows, unless it is told.
-const PREVIEWS: usize = 10;
+pub const PREVIEWS: usize = 10;
 
 // Unknown parameters are refused, so that a misspelt `dry_run` does not publish.
 #[derive(Deserialize, IntoParams)]
@@ -133,6 +136,10 @@ pub async fn publish(
     }
     let answer_name = idempotency::answer_name(&key, &caller, request.headers())?;
     let trace = trace_context(request.headers());
+    let origin = Origin {
+        batch: header_text(request.headers(), idempotency::HEADER).map(str::to_owned),
+        caller: caller.name().map(str::to_owned),
+    };
     let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
     if body.bytes.trim_ascii().is_empty() {
         return Err(Refusal::bad_request(
@@ -144,6 +151,7 @@ pub async fn publish(
         service: Arc::clone(&service),
         loaded: service.loaded(),
         publisher: service.publisher.with_trace(trace),
+        origin,
         key,
         sheet: parameters.sheet,
     };
@@ -164,6 +172,7 @@ struct Call {
     loaded: Arc<Loaded>,
     /// It adds the request's trace context.
     publisher: Publisher,
+    origin: Origin,
     key: String,
     sheet: Option<String>,
 }
@@ -202,11 +211,11 @@ impl Call {
 
     async fn send(&self, input: Input, reservation: Reservation) -> Result<Reply, Refusal> {
         let service = &self.service;
-        let publisher = &self.publisher;
         let encoded = self
             .encode(self.loaded.encoder.clone(), input, reservation)
             .await?;
         let hold_after = Some(service.settings().hold_after);
+        let publisher = self.publisher.with_origin(self.origin_of(&encoded.records));
         let outcomes = publisher
             .publish_encoded(encoded.records, hold_after)
             .await?;
@@ -226,21 +235,22 @@ impl Call {
         published.reply()
     }
 
+    /// A call with no idempotency key gets an id once it has dead records, which then share it.
+    fn origin_of(&self, records: &[Encoded]) -> Origin {
+        let mut origin = self.origin.clone();
+        let is_invalid = |record: &Encoded| matches!(record, Encoded::Invalid(_));
+        if origin.batch.is_none() && records.iter().any(is_invalid) {
+            origin.batch = Some(MessageId::random().to_string());
+        }
+        origin
+    }
+
     async fn dry_run(self, body: Received, show: usize) -> Result<Reply, Refusal> {
         let encoder = self.loaded.dry_run_encoder().await?;
         let input = self.input_of(body.bytes);
         let encoded = self.encode(encoder, input, body.reservation).await?;
 
-        let mut decoder = self.loaded.decoder().await?;
-        let mut previews = Vec::new();
-        for record in &encoded.records {
-            if previews.len() == show {
-                break;
-            }
-            if let Encoded::Message(message) = record {
-                previews.push(decoder.preview(message).await?);
-            }
-        }
+        let previews = self.loaded.previews(&encoded.records, show).await?;
         let destination = self.loaded.destination(&self.key);
         Published::dry_run(&encoded.records, previews, destination)
             .with_positions(&encoded.positions)

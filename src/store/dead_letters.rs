@@ -1,4 +1,4 @@
-//! The dead-letter store.
+//! The table of dead letters: its rows, and the queries that SQL can answer alone.
 
 use std::sync::Arc;
 
@@ -11,22 +11,27 @@ use crate::model::message::{Message, RouteReader};
 use crate::support::message_id::MessageId;
 
 /// A filter's condition, on the parameters that [`filter_params`] gives.
-const MATCHES: &str =
+pub(super) const MATCHES: &str =
     "dead_letters.id > ?1 AND (?2 IS NULL OR key = ?2) AND (?3 IS NULL OR stage = ?3)
     AND (?4 IS NULL OR (?4 != '' AND instr(error, ?4) > 0))
-    AND (?5 IS NULL OR dead_letters.id IN ?5)";
+    AND (?5 IS NULL OR dead_letters.id IN ?5)
+    AND dead_letters.id <= ?6 AND time BETWEEN ?7 AND ?8";
 
 /// The query whose rows [`read_letter`] takes. More conditions can follow with `AND`.
 pub(super) const LETTERS: &str = "SELECT dead_letters.*, hosts, vhost, exchange, is_stream
     FROM dead_letters CROSS JOIN destinations WHERE destinations.id = destination";
 
-fn filter_params(filter: &Filter) -> [Param<'_>; 5] {
+pub(super) fn filter_params(filter: &Filter) -> [Param<'_>; 8] {
+    let period = filter.period();
     *params![
         filter.after,
         filter.key.as_deref(),
         filter.stage.map(Stage::name),
         filter.error.as_deref(),
         filter.id_list(),
+        filter.through,
+        *period.start(),
+        *period.end(),
     ]
 }
 
@@ -54,14 +59,8 @@ impl Revision {
 }
 
 impl Store {
-    /// Up to `limit` dead letters, oldest first. A page of large ones may be shorter.
-    pub async fn dead_letters(&self, filter: &Filter, limit: usize) -> Result<Vec<DeadLetter>> {
-        let page = self.dead_letters_with_reach(filter, limit).await?;
-        Ok(page.into_iter().map(|listed| listed.letter).collect())
-    }
-
-    /// The same, and says of each letter whether this config sends to its destination.
-    pub(crate) async fn dead_letters_with_reach(
+    /// Up to `limit` letters that fit the parts of the filter that SQL can test, oldest first.
+    pub(super) async fn select_letters(
         &self,
         filter: &Filter,
         limit: usize,
@@ -85,8 +84,8 @@ impl Store {
         .await
     }
 
-    /// How many dead letters fit the filter.
-    pub async fn count_dead_letters(&self, filter: &Filter) -> Result<u64> {
+    /// How many letters fit the parts of the filter that SQL can test.
+    pub(super) async fn count_letters(&self, filter: &Filter) -> Result<u64> {
         let filter = filter.clone();
         self.read_on(Line::Scan, move |sql, _| count(sql, &filter))
             .await
@@ -103,16 +102,14 @@ impl Store {
         }
     }
 
-    /// Deletes dead letters, and returns how many. Those that are added meanwhile stay.
-    ///
-    /// It deletes the oldest first, in several commits, so it works on a full disk. If it fails or
-    /// its future is dropped, some may be gone.
-    pub async fn purge_dead_letters(&self, filter: &Filter) -> Result<u64> {
-        let last = self.read(|sql, _| sql.last_id("dead_letters")).await?;
-        let purged = self.purge_in_steps(filter, last, purge_some).await?;
-        self.shrink().await;
-        self.measure_dead_letters().await;
-        Ok(purged)
+    /// The highest number that a dead letter has had, or 0.
+    pub(crate) async fn last_dead_letter_id(&self) -> Result<i64> {
+        self.read(|sql, _| sql.last_id("dead_letters")).await
+    }
+
+    /// Deletes the letters up to `last` that fit the parts of the filter that SQL can test.
+    pub(super) async fn delete_letters(&self, filter: &Filter, last: i64) -> Result<u64> {
+        self.purge_in_steps(filter, last, purge_some).await
     }
 
     /// Removes dead letters that have been retried. One that has failed again since it was read
@@ -178,28 +175,31 @@ impl Content<'_> {
 
 /// Stores a letter, in the place of the one that it is a new failure of, if there is one.
 ///
-/// That one has the same message id and key, and either the same payload or the record that has now
-/// become a message. A damaged message never replaces a sound letter.
+/// A retry gives that one's number. Otherwise it has the same message id and key, and either the same
+/// payload or the record that has now become a message. A damaged message never replaces a sound letter.
 fn insert_statement(sql: Sql<'_>) -> String {
     let new_id = sql.pick("NULL", "nextval('dead_letters_id_seq')");
     format!(
         "INSERT INTO dead_letters
              (id, destination, message_id, key, stage, cause, field, error, source,
-              time, retries, first_run, route, message_time, payload, checksum)
+              time, retries, first_run, route, message_time, payload, checksum, summary,
+              bad_fields)
          VALUES
              (coalesce(
+                  (SELECT id FROM dead_letters WHERE id = ?18 AND message_id = ?2),
                   (SELECT id FROM dead_letters
                    WHERE message_id = ?2 AND key = ?3 AND ?5 != 'damaged'
                        AND (payload = ?14 OR (?12 IS NOT NULL AND route IS NULL))
                    ORDER BY payload = ?14 DESC LIMIT 1),
                   {new_id}),
-              ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)
+              ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
          ON CONFLICT (id) DO UPDATE SET
              destination = ?1, stage = ?4, cause = ?5, field = ?6, error = ?7,
              source = coalesce(?8, dead_letters.source),
              time = CASE WHEN ?9 > dead_letters.time THEN ?9 ELSE dead_letters.time + 1 END,
              retries = dead_letters.retries + 1,
-             first_run = ?11, route = ?12, message_time = ?13, payload = ?14, checksum = ?15"
+             first_run = ?11, route = ?12, message_time = ?13, payload = ?14, checksum = ?15,
+             summary = ?16, bad_fields = ?17"
     )
 }
 
@@ -245,6 +245,10 @@ fn insert_one(batch: &mut dyn Batch, letter: &DeadLetter, destination: i64) -> S
         message_time: message_time.unwrap_or_default(),
         payload,
     };
+    let bad_fields = match &letter.bad_fields[..] {
+        [] => None,
+        several => serde_json::to_string(several).ok(),
+    };
     batch.add(params![
         destination,
         &letter.drawn_id,
@@ -261,6 +265,9 @@ fn insert_one(batch: &mut dyn Batch, letter: &DeadLetter, destination: i64) -> S
         message_time,
         payload,
         content.checksum(),
+        letter.summary.as_deref(),
+        bad_fields.as_deref(),
+        letter.id,
     ])
 }
 
@@ -306,7 +313,11 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<
         .and_then(|name| CauseKind::named(&name))
         .unwrap_or(CauseKind::Unknown);
     let mut error = row.text("error")?;
+    let mut bad_fields = Vec::new();
     let cause = if is_sound && stage.is_some() {
+        if let Cell::Bytes(json) = row.cell("bad_fields")? {
+            bad_fields = serde_json::from_slice(json).unwrap_or_default();
+        }
         Cause {
             kind,
             field: row.optional_text("field")?,
@@ -330,5 +341,8 @@ pub(super) fn read_letter(row: &Row<'_>, routes: &mut RouteReader) -> SqlResult<
         destination: destinations::read(row)?.to_string(),
         time: row.integer("time")?,
         payload,
+        summary: row.optional_text("summary")?,
+        bad_fields,
+        value: None,
     })
 }

@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use super::period::millisecond_start;
 use super::search::Search;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::model::dead_letter::Stage;
+use crate::support::names::excerpt;
 
 /// Picks held messages or dead letters. An entry must fit every part, and the default picks all.
 ///
@@ -23,7 +24,7 @@ pub struct Filter {
     pub ids: Vec<i64>,
     /// Only this schema key, or for received messages, this queue.
     pub key: Option<String>,
-    /// Only these schema keys or queues, so an empty list picks none.
+    /// Only dead letters of these schema keys or queues, so an empty list picks none.
     pub keys: Option<Vec<String>>,
     /// Only dead letters that failed at this stage.
     pub stage: Option<Stage>,
@@ -37,6 +38,10 @@ pub struct Filter {
     /// Only dead letters that last failed at this time or earlier. See
     /// [`parse_until`](super::parse_until).
     pub until: Option<SystemTime>,
+    /// Only the dead letters of the [`Group`](super::Group) with this name.
+    pub group: Option<String>,
+    /// Only dead letters with this number or a lower one.
+    pub through: i64,
     /// Only entries with a higher number. Pass the last one of a page to get the next.
     pub after: i64,
 }
@@ -52,6 +57,8 @@ impl Default for Filter {
             search: None,
             since: None,
             until: None,
+            group: None,
+            through: i64::MAX,
             after: 0,
         }
     }
@@ -66,7 +73,8 @@ impl Filter {
     pub(super) fn is_for_dead_letters(&self) -> bool {
         self.stage.is_some()
             || self.error.is_some()
-            || self.search.is_some()
+            || self.needs_scan()
+            || self.through != i64::MAX
             || self.since.is_some()
             || self.until.is_some()
     }
@@ -74,9 +82,28 @@ impl Filter {
     pub(super) fn picks_all(&self) -> bool {
         self.id_list().is_none()
             && self.key.is_none()
-            && self.keys.is_none()
             && !self.is_for_dead_letters()
             && self.after == 0
+    }
+
+    /// Whether it has a part that SQL cannot test.
+    pub(super) fn needs_scan(&self) -> bool {
+        self.search.is_some() || self.group.is_some() || self.keys.is_some()
+    }
+
+    /// The hash that the group's name spells.
+    pub(super) fn group_number(&self) -> Result<Option<u64>> {
+        let Some(name) = &self.group else {
+            return Ok(None);
+        };
+        match u64::from_str_radix(name, 16) {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(error!(
+                Input,
+                "group: {:?} is not the name of a group",
+                excerpt(name)
+            )),
+        }
     }
 
     /// The text to look for, if there is any.

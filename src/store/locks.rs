@@ -42,7 +42,6 @@ impl Lock {
     }
 
     /// Fails if it [is lost](Lock::is_lost).
-    #[allow(dead_code)]
     pub fn check(&self) -> Result<()> {
         if self.is_lost() {
             return Err(error!(
@@ -62,7 +61,6 @@ impl Store {
 
     /// Waits for the right to retry dead letters. Whoever reads a letter with it, and removes the
     /// letter before giving it up, is alone in sending that letter.
-    #[allow(dead_code)]
     pub(crate) async fn lock_retries(&self) -> Result<Lock> {
         self.wait_for_lock(RETRY_LOCK_FILE).await
     }

@@ -16,6 +16,10 @@ mod held;
 mod held_files;
 mod history;
 mod history_batch;
+mod letter_groups;
+mod letter_queries;
+mod letter_scan;
+mod letter_text;
 mod locks;
 mod moved_rows;
 mod moving;
@@ -48,6 +52,8 @@ pub use filter::Filter;
 pub use held::HeldMessage;
 pub(crate) use history::StoredBatch;
 pub(crate) use history_batch::{Ending, HistoryBatch, NewEntry, PackedHistory, StoredEntry};
+pub use letter_groups::Group;
+pub use letter_queries::LetterPage;
 pub(crate) use locks::Lock;
 pub use moving::Moved;
 pub(crate) use outbox::{HeldPage, Holding, LaneDepth, ToHold};
@@ -59,6 +65,7 @@ use sql::{Sql, SqlResult};
 
 use crate::config::Config;
 use crate::config::destination::Destination;
+use crate::decoder::Decoder;
 use crate::error::{Error, Result};
 use crate::model::message::Route;
 use crate::support::message_id::MessageId;
@@ -92,6 +99,8 @@ struct Inner {
     /// time.
     held_at_open: Mutex<HashSet<MessageId>>,
     opened_at: Instant,
+    /// It decodes dead messages, and is opened for the first.
+    decoder: tokio::sync::Mutex<Option<Decoder>>,
 }
 
 impl Inner {
@@ -158,6 +167,7 @@ impl Store {
             config: RwLock::new(Arc::new(config.clone())),
             held_at_open: Mutex::default(),
             opened_at: Instant::now(),
+            decoder: tokio::sync::Mutex::default(),
         }));
         if store.outage().is_none() {
             match store.read(|sql, _| held_files::all(sql)).await {

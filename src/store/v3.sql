@@ -23,3 +23,8 @@ CREATE TABLE history_schemas (
     digest INTEGER PRIMARY KEY,
     schema TEXT NOT NULL
 );
+
+-- `summary` is a dead letter's first problem without the record's values, by which it is grouped.
+-- `bad_fields` (JSON) lists its problems, if it has more than one.
+ALTER TABLE dead_letters ADD COLUMN summary TEXT;
+ALTER TABLE dead_letters ADD COLUMN bad_fields TEXT;

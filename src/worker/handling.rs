@@ -278,6 +278,7 @@ impl<H> Handling<H> {
         self.publisher.with_context(Context {
             trace: TraceContext::of(input.headers()),
             correlation_id: correlation_id.map(str::to_owned),
+            origin: None,
         })
     }
 

@@ -5,6 +5,7 @@ mod support;
 mod calls;
 mod configuration;
 mod connections;
+mod correcting;
 mod dead_letters;
 mod fanout;
 mod faults;

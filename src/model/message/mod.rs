@@ -13,6 +13,7 @@ pub use priority::Priority;
 use super::properties::{Properties, Received};
 use super::writer_schema::WriterSchema;
 use crate::error::{Result, error};
+use crate::model::call_properties::Origin;
 use crate::support::message_id::MessageId;
 
 /// The delivery mode of a message that the broker writes to disk.
@@ -63,6 +64,8 @@ pub(crate) struct Route {
     /// The schema that wrote the body. It is set only while history is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema: Option<WriterSchema>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
 }
 
 impl Route {

@@ -50,7 +50,9 @@ CREATE TABLE dead_letters (
     payload bytea NOT NULL,
     cause bytea NOT NULL,
     field bytea,
-    checksum bigint
+    checksum bigint,
+    summary bytea,
+    bad_fields bytea
 );
 CREATE INDEX dead_letters_by_message ON dead_letters (message_id);
 CREATE INDEX spares_by_queue ON dead_letters (key, id) WHERE cause = 'spare';

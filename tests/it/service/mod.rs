@@ -4,6 +4,7 @@ mod bounds;
 mod callers;
 pub mod client;
 mod configuration;
+mod correcting;
 mod dead_letters;
 mod guard;
 mod idempotency;

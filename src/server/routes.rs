@@ -56,6 +56,7 @@ pub fn all<S>(service: &Arc<Service>) -> Router<S> {
         .layer(from_fn_with_state(Arc::clone(service), admit))
         .layer(from_fn_with_state(Arc::clone(service), count_refused))
         .merge(health)
+        .merge(page::modules())
         .layer(from_fn(around_every_request))
         .with_state(Arc::clone(service))
 }

@@ -11,6 +11,7 @@ mod idempotency;
 mod monitor;
 mod mounted;
 mod outage;
+mod page;
 mod parts;
 mod publish;
 mod reload;

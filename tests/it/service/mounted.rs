@@ -17,7 +17,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::task::JoinHandle;
 
 use super::client::Call;
-use super::tools::browse;
+use super::page::{browse_with_tokens, configure_tokens};
 use super::{PUBLISH, TOKEN, arrived, with_broker_down};
 use crate::support::{KEY, Project, aliquot, aliquots, block_on, wait_until};
 
@@ -279,17 +279,10 @@ fn no_task_outlives_the_server() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn the_page_works_under_a_prefix() {
+fn the_page_works_under_a_prefix_and_with_a_token_that_may_only_read() {
     let (project, _proxy) = with_broker_down();
-    project.configure("server.token", TOKEN);
-    project.configure(
-        "circuit_breaker",
-        "{failure_threshold: 1, recovery_timeout: 1h}",
-    );
+    configure_tokens(&project);
     let server = start(&open(&project), Options::default());
     let app = App::serve(Router::new().nest("/tools/avropub", server.router()));
-    browse(
-        "outage",
-        &format!("http://127.0.0.1:{}/tools/avropub", app.port),
-    );
+    browse_with_tokens(&format!("http://127.0.0.1:{}/tools/avropub", app.port));
 }

@@ -1,13 +1,13 @@
-//! The service as other programs meet it: a browser and an API fuzzer.
+//! The service as an API fuzzer meets it.
 
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::TOKEN;
 use super::client::Service;
-use super::{TOKEN, arrived, negative, with_broker_down};
-use crate::support::{Project, aliquot, json_lines, repository};
+use crate::support::Project;
 
-fn tool(path: &str) -> PathBuf {
+pub fn tool(path: &str) -> PathBuf {
     PathBuf::from(std::env::var("AVROPUB_TOOLS").expect("run this test through scripts/test"))
         .join(path)
 }
@@ -23,59 +23,6 @@ pub fn succeed(command: &mut Command) -> String {
         String::from_utf8_lossy(&output.stderr)
     );
     said
-}
-
-/// Runs one of the scenarios of `page.js`.
-#[track_caller]
-pub fn browse(scenario: &str, url: &str) {
-    let mut node = Command::new("node");
-    node.arg(repository("tests/it/service/page.js"))
-        .args([scenario, url, TOKEN]);
-    succeed(node.env("NODE_PATH", tool("node_modules")));
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_can_be_worked_by_keyboard_and_shows_records_as_text() {
-    let project = Project::shipped();
-    let mut markup = aliquot(5);
-    markup["aliquot_type"] = "<img src=x onerror=alert(1)>".into();
-    project
-        .pipe(
-            "publish-volumes",
-            json_lines((0..5).map(negative).chain([markup])),
-        )
-        .exits(1);
-    let template = "config/pipelines/volumes.yml";
-    project.write(
-        template,
-        project.read(template).replace("$min: 0", "$min: -4"),
-    );
-    browse("tend", &Service::start(&project).url());
-    assert_eq!(arrived(&project).len(), 4);
-    assert_eq!(project.run("dlq list --json").lines().len(), 1);
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_previews_a_record_with_all_its_digits() {
-    let schema = r#"{"type": "record", "name": "r", "fields": [{"name": "big", "type": "long"}]}"#;
-    let project = Project::custom(schema, "fields: '{{this}}'");
-    let service = Service::start(&project);
-    browse("preview", &service.url());
-    assert_eq!(service.status()["answered"]["read"], 0);
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_asks_for_the_token_and_shows_an_outage() {
-    let (project, _proxy) = with_broker_down();
-    project.configure("server.token", TOKEN);
-    project.configure(
-        "circuit_breaker",
-        "{failure_threshold: 1, recovery_timeout: 1h}",
-    );
-    browse("outage", &Service::start(&project).url());
 }
 
 #[test]

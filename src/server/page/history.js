@@ -1,0 +1,102 @@
+// The search of the messages that have been published.
+
+import { Latest } from "./actions.js";
+import { get } from "./api.js";
+import { element, filledIn, find, findAs, hide, onSubmit, setText } from "./dom.js";
+import { drawMessage, drawRecord } from "./fields.js";
+import { count, duration, facts, utc } from "./words.js";
+
+/** @import { Message, Messages, Status } from "./answers.js" */
+
+const PAGE_SIZE = 20;
+/** @type {Record<string, string>} */
+const TONES = { confirmed: "good", held: "warn", dead: "bad" };
+
+const form = findAs("#history-search", HTMLFormElement);
+const list = find("#messages");
+const more = find("#more-messages");
+const latest = new Latest();
+/** @type {Record<string, string>} */
+let search = {};
+/** @type {Messages["next"]} */
+let next = null;
+/** How many messages are missing from the part of history that has been searched. */
+let leftOut = 0;
+
+/** @param {Message} message */
+function drawEntry(message) {
+  const outcome = element("span", "badge", message.outcome);
+  outcome.dataset.tone = TONES[message.outcome] ?? "plain";
+  const schema = message.subject && `${message.subject}, version ${message.version}`;
+  const title = element("span", "reason", facts(utc(message.time), message.key));
+  const where = element("span", "quiet where", facts(schema, `message ${message.message_id}`));
+  const details = element(
+    "details",
+    "",
+    element("summary", "", outcome, element("span", "", title, where)),
+  );
+  if (message.error) details.append(element("p", "problem", message.error));
+  if (message.record !== undefined) {
+    details.append(drawRecord(message.record));
+  } else if (message.undecoded) {
+    const note = element("p", "quiet", `Its body cannot be decoded: ${message.undecoded}`);
+    details.append(note, ...drawMessage({ ...message, value: undefined }));
+  } else {
+    details.append(...drawMessage(message));
+  }
+  return details;
+}
+
+/** @param {Messages} page */
+function addPage(page) {
+  const entries = page.messages.map(drawEntry);
+  if (list.children.length === 0 && entries.length === 1) entries[0].open = true;
+  list.append(...entries.map((entry) => element("li", "", entry)));
+  next = page.next;
+
+  const shown = count(list.children.length, "message");
+  let note = next === null ? `${shown}, newest first.` : `The newest ${shown}. There may be more.`;
+  if (list.children.length === 0 && next === null) note = "History holds no such message.";
+  leftOut += page.left_out;
+  if (leftOut > 0) note += ` It lacks ${count(leftOut, "message")} that could not be recorded.`;
+  setText(find("#history-note"), note);
+  if (next === null) hide(more, find("#history-title"));
+  else more.hidden = false;
+}
+
+function fetchPage() {
+  setText(find("#history-problem"), "");
+  setText(find("#history-note"), "Searching…");
+  latest.run(
+    get("v1/messages", { ...search, limit: PAGE_SIZE, before: next }),
+    addPage,
+    (reason) => {
+      setText(find("#history-note"), "");
+      setText(find("#history-problem"), reason);
+    },
+  );
+}
+
+/** @param {Status} status */
+export function showHistory(status) {
+  const mayOperate = status.may.includes("operate");
+  const { history } = status;
+  setText(
+    find("#history-title .quiet"),
+    history ? `kept for ${duration(history.keep_seconds)}` : "",
+  );
+  find("#history-off").hidden = Boolean(history);
+  find("#history-barred").hidden = !history || mayOperate;
+  find("#history-body").hidden = !history || !mayOperate;
+}
+
+onSubmit(form, () => {
+  search = filledIn(form);
+  next = null;
+  leftOut = 0;
+  list.replaceChildren();
+  more.hidden = true;
+  fetchPage();
+});
+
+more.addEventListener("click", fetchPage);

@@ -1,9 +1,11 @@
 //! Counts the dead letters by what is wrong with them.
 
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::letter_scan::{LetterScan, column};
+use super::letter_scan::{Fit, LetterScan, column};
 use super::sql::{Cell, Row, SqlResult};
 use super::{Filter, Store};
 use crate::error::Result;
@@ -36,74 +38,74 @@ pub struct Group {
     pub last_id: i64,
 }
 
-#[derive(Default)]
-struct Tally {
-    first_id: i64,
-    last_id: i64,
-    count: u64,
-    ids: Vec<i64>,
+impl Group {
+    /// A group with no letters yet, of the kind that `oldest` belongs to.
+    fn like(oldest: &Fit) -> Group {
+        let fault = &oldest.fault;
+        Group {
+            name: format!("{:016x}", oldest.group),
+            key: fault.key.clone(),
+            stage: fault.stage,
+            cause: fault.cause,
+            field: fault.field.as_deref().map(without_positions),
+            error: fault.error.clone(),
+            count: 0,
+            ids: Vec::new(),
+            last_id: 0,
+        }
+    }
+}
+
+/// What is wrong with one letter.
+pub(super) struct Fault {
+    key: String,
+    stage: Stage,
+    cause: CauseKind,
+    field: Option<String>,
+    error: String,
+}
+
+impl Fault {
+    pub fn read(row: &Row<'_>) -> SqlResult<Fault> {
+        Ok(Fault {
+            key: row.text(column::KEY)?,
+            stage: row.text(column::STAGE)?.parse().unwrap_or(Stage::Read),
+            cause: CauseKind::named(&row.text(column::CAUSE)?).unwrap_or(CauseKind::Unknown),
+            field: row.optional_text(column::FIELD)?,
+            error: row.text(column::ERROR)?,
+        })
+    }
 }
 
 impl Store {
     /// Groups all the dead letters that fit the filter. The largest group is first.
     pub async fn dead_letter_groups(&self, filter: &Filter) -> Result<Vec<Group>> {
-        let tallies = self.tally_groups(filter).await?;
-        let mut by_first_id = HashMap::default();
-        for (group, tally) in tallies {
-            by_first_id.insert(tally.first_id, (group, tally));
-        }
-        let mut firsts = Filter {
-            ids: by_first_id.keys().copied().collect(),
-            ..Filter::default()
-        };
-        let mut groups = Vec::new();
-        loop {
-            let page = self.dead_letters_with_reach(&firsts, usize::MAX).await?;
-            let Some(last) = page.last() else { break };
-            firsts.after = last.letter.id;
-            for letter in page.into_iter().map(|listed| listed.letter) {
-                let Some((group, tally)) = by_first_id.remove(&letter.id) else {
-                    continue;
-                };
-                groups.push(Group {
-                    name: format!("{group:016x}"),
-                    key: letter.key,
-                    stage: letter.stage,
-                    cause: letter.cause.kind,
-                    field: letter.cause.field.as_deref().map(without_positions),
-                    error: letter.error,
-                    count: tally.count,
-                    ids: tally.ids,
-                    last_id: tally.last_id,
-                });
-            }
-        }
-        groups.sort_by_key(|group| std::cmp::Reverse(group.count));
-        Ok(groups)
-    }
-
-    async fn tally_groups(&self, filter: &Filter) -> Result<HashMap<u64, Tally>> {
-        let mut tallies: HashMap<u64, Tally> = HashMap::default();
-        let mut scan = LetterScan::new(self, filter)?;
+        let mut groups: Vec<Group> = Vec::new();
+        let mut positions: HashMap<u64, usize> = HashMap::default();
         let mut total = 0;
+        // A group is described in the same pass, since a retry may soon remove its oldest letter.
+        let mut scan = LetterScan::new(self, filter)?;
         loop {
             let fits = scan.next().await?;
             if fits.is_empty() {
-                return Ok(tallies);
+                break;
             }
             for fit in fits {
-                let tally = tallies.entry(fit.group).or_default();
-                if tally.count == 0 {
-                    tally.first_id = fit.id;
+                let position = *positions.entry(fit.group).or_insert(groups.len());
+                if position == groups.len() {
+                    groups.push(Group::like(&fit));
                 }
+                let group = &mut groups[position];
                 if total < LISTED_IDS {
-                    tally.ids.push(fit.id);
+                    group.ids.push(fit.id);
                 }
-                tally.last_id = fit.id;
-                tally.count += 1;
+                group.last_id = fit.id;
+                group.count += 1;
                 total += 1;
             }
         }
+        groups.sort_by_key(|group| Reverse(group.count));
+        Ok(groups)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::dead_letters::{MATCHES, filter_params};
-use super::letter_groups::group_id;
+use super::letter_groups::{Fault, group_id};
 use super::letter_text::{Found, LetterText};
 use super::sql::{Row, SqlResult};
 use super::{Filter, Line, Store};
@@ -38,10 +38,10 @@ const USUAL_COLUMNS: &str = "id, key, stage, cause, field, summary, error, lengt
 const SEARCHED_COLUMNS: &str = ", source, message_id, first_run, route, payload";
 
 /// A letter that fits.
-#[derive(Clone, Copy)]
 pub(super) struct Fit {
     pub id: i64,
     pub group: u64,
+    pub fault: Fault,
     /// The bytes of its record or body.
     pub size: usize,
 }
@@ -184,6 +184,7 @@ impl Conditions {
         let fit = Fit {
             id: row.integer(column::ID)?,
             group: group_id(row)?,
+            fault: Fault::read(row)?,
             size: row.integer(column::SIZE)?.try_into().unwrap_or_default(),
         };
         Ok(Some(Candidate { fit, undecoded }))

@@ -28,8 +28,8 @@ pub enum LogFormat {
 #[derive(Clone, Copy, PartialEq)]
 pub enum TextFields {
     None,
-    /// Those that name the message that the line is about.
-    KeyAndId,
+    /// Those that name the message or the caller that the line is about.
+    Names,
 }
 
 /// Installs the process's subscriber.
@@ -47,7 +47,7 @@ pub fn start(format: LogFormat, shown: TextFields) {
             let fields = debug_fn(
                 move |out: &mut Writer<'_>, field: &Field, value: &dyn Debug| match field.name() {
                     "message" => write!(out, "{value:?}"),
-                    name @ ("key" | "message_id") if shown == TextFields::KeyAndId => {
+                    name @ ("key" | "message_id" | "caller") if shown == TextFields::Names => {
                         write!(out, " {name}={value:?}")
                     }
                     name if is_debugging => write!(out, " {name}={value:?}"),

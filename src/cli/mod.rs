@@ -139,9 +139,9 @@ impl Command {
     /// A service's log is searched later, and a file and a line mean little there.
     fn text_fields(&self) -> TextFields {
         match self {
-            Command::Work(_) | Command::Relay(_) => TextFields::KeyAndId,
+            Command::Work(_) | Command::Relay(_) => TextFields::Names,
             #[cfg(feature = "server")]
-            Command::Serve(_) => TextFields::KeyAndId,
+            Command::Serve(_) => TextFields::Names,
             _ => TextFields::None,
         }
     }

@@ -181,7 +181,7 @@ pub async fn retry(
         Some(correction) => {
             service
                 .calls
-                .run(correct(shared, filter, correction))
+                .run(correct(shared, caller, filter, correction))
                 .await?
         }
         None if parameters.dry_run => {
@@ -189,21 +189,35 @@ pub async fn retry(
                 "a dry run needs a `record` or a `text`",
             ));
         }
-        None => service.calls.run(retry_matching(shared, filter)).await?,
+        None => {
+            service
+                .calls
+                .run(retry_matching(shared, caller, filter))
+                .await?
+        }
     };
     let outcome = RetryOutcome::from(retried);
     Ok((outcome.counts.status(), Json(outcome)).into_response())
 }
 
-async fn retry_matching(service: Arc<Service>, filter: Filter) -> Result<Retried, Refusal> {
+async fn retry_matching(
+    service: Arc<Service>,
+    caller: Caller,
+    filter: Filter,
+) -> Result<Retried, Refusal> {
     let _only_one = service.changing_dead_letters.lock().await;
     let retried = service.publisher.retry_dead_letters(&filter).await?;
-    tracing::info!("retried dead letters: {}", retried.counts);
+    tracing::info!(
+        caller = caller.name(),
+        "retried dead letters: {}",
+        retried.counts
+    );
     Ok(retried)
 }
 
 async fn correct(
     service: Arc<Service>,
+    caller: Caller,
     filter: Filter,
     correction: Correction,
 ) -> Result<Retried, Refusal> {
@@ -217,7 +231,11 @@ async fn correct(
     if retried.gone > 0 {
         return Err(no_such_letter(id));
     }
-    tracing::info!("corrected dead letter {id}: {}", retried.counts);
+    tracing::info!(
+        caller = caller.name(),
+        "corrected dead letter {id}: {}",
+        retried.counts
+    );
     Ok(retried)
 }
 
@@ -268,17 +286,21 @@ pub async fn purge(
 ) -> Result<Json<Purged>, Refusal> {
     let choice = Choice::receive(&service, request).await?;
     let filter = choice.into_filter(&caller)?;
-    let call = purge_matching(Arc::clone(&service), filter);
+    let call = purge_matching(Arc::clone(&service), caller, filter);
     let purged = service.calls.run(call).await?;
     Ok(Json(Purged { purged }))
 }
 
-async fn purge_matching(service: Arc<Service>, filter: Filter) -> Result<u64, Refusal> {
+async fn purge_matching(
+    service: Arc<Service>,
+    caller: Caller,
+    filter: Filter,
+) -> Result<u64, Refusal> {
     let Some(store) = service.publisher.store() else {
         return Ok(0);
     };
     let _only_one = service.changing_dead_letters.lock().await;
     let purged = store.purge_dead_letters(&filter).await?;
-    tracing::info!("purged {purged} dead letter(s)");
+    tracing::info!(caller = caller.name(), "purged {purged} dead letter(s)");
     Ok(purged)
 }

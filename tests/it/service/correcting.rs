@@ -117,6 +117,11 @@ fn a_letter_names_its_batch_and_caller_and_a_token_reaches_only_its_keys() {
     for path in [RETRY.to_owned(), format!("{RETRY}?dry_run=true")] {
         shop(service.post(&path, json!({"ids": [1], "record": aliquot(0)}))).gives(404);
     }
+
+    lims(service.post("/v1/dead-letters/purge", &all)).gives(200);
+    service
+        .stop()
+        .says(r#"purged 4 dead letter(s) caller="lims""#);
 }
 
 #[test]

@@ -101,9 +101,10 @@ fn read_table(name: &str, text: &str) -> Result<Vec<Correction>> {
     for (index, cells) in PlainRows::new(text, header.separator).enumerate().skip(1) {
         let source = format!("{name} row {}", index + 1);
         let cells = cells.map_err(|problem| at(&source, problem))?;
-        if cells.iter().all(String::is_empty) {
+        if cells.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
+        let cells = named_cells(&header, cells).map_err(|problem| at(&source, problem))?;
         let id = id_of_row(&header, &cells, &arena).map_err(|problem| at(&source, problem))?;
         let position = *positions.entry(id).or_insert(corrections.len());
         if position == corrections.len() {
@@ -134,24 +135,23 @@ fn read_header(text: &str) -> Checked<Header> {
         }
         let mut names = Vec::new();
         let mut seen = HashSet::default();
-        for cell in &cells {
+        for cell in cells.iter().filter(|cell| !cell.is_empty()) {
             let name = column_name(cell);
             if !seen.insert(name) {
                 let name = excerpt(name);
                 return Err(Problem::new(format!("two columns are named {name:?}")));
             }
-            if cell.is_empty() {
-                return Err(Problem::new(format!(
-                    "column {} has no name",
-                    names.len() + 1
-                )));
-            }
             names.push(name.to_owned());
         }
-        return Ok(Header { names, separator });
+        return Ok(Header {
+            names,
+            is_named: cells.iter().map(|cell| !cell.is_empty()).collect(),
+            separator,
+        });
     }
     Err(Problem::new(format!(
-        "its first row has no column {ID}; start from `avropub dlq export`"
+        "it is not JSON Lines, and its first row has no column {ID}; \
+         start from `avropub dlq export`"
     )))
 }
 
@@ -162,14 +162,30 @@ fn column_name(cell: &str) -> &str {
     }
 }
 
-fn id_of_row(header: &Header, cells: &[String], arena: &Bump) -> Checked<i64> {
-    if cells.len() != header.names.len() {
+/// A row's cells, less those of the columns that have no name, which must be empty.
+fn named_cells(header: &Header, cells: Vec<String>) -> Checked<Vec<String>> {
+    if cells.len() != header.is_named.len() {
         return Err(Problem::new(format!(
             "expected {} cells as in the header, got {}",
-            header.names.len(),
+            header.is_named.len(),
             cells.len()
         )));
     }
+    let mut named = Vec::with_capacity(header.names.len());
+    for (index, cell) in cells.into_iter().enumerate() {
+        if header.is_named[index] {
+            named.push(cell);
+        } else if !cell.trim().is_empty() {
+            let number = index + 1;
+            return Err(Problem::new(format!(
+                "column {number} has a value and no name"
+            )));
+        }
+    }
+    Ok(named)
+}
+
+fn id_of_row(header: &Header, cells: &[String], arena: &Bump) -> Checked<i64> {
     let column = header.names.iter().position(|name| name == ID);
     let cell = column.map_or(Value::Absent(ID), |column| Value::Cell(&cells[column]));
     read_id(cell, arena)

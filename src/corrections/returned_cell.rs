@@ -66,8 +66,8 @@ impl<'a> CellReader<'a> {
         if is_damaged(cell) {
             return Value::Damaged(cell).undamaged();
         }
-        if self.has_semicolons && self.mark != Some(DecimalMark::Comma) && may_have_thousands(cell)
-        {
+        let is_comma_in_doubt = self.has_semicolons && self.mark != Some(DecimalMark::Comma);
+        if is_comma_in_doubt && may_have_thousands(cell, ',') {
             return Err(Problem::new(format!(
                 "the comma in {cell:?} may be a decimal mark or stand between thousands; \
                  write the number with a point, or with no mark"
@@ -126,8 +126,13 @@ fn has_lost_characters(cell: &str, text: &str, old_text: &str) -> bool {
     is_cut || has_stand_ins
 }
 
-/// Whether it is what a spreadsheet makes of the old text once that has lost its apostrophe.
+/// Whether it is what a spreadsheet makes of the old text once it takes that for a value.
 fn looks_converted(cell: &str, old_text: &str) -> bool {
+    for mark in [',', '.'] {
+        if may_have_thousands(cell, mark) && cell.replace(mark, "") == old_text {
+            return true;
+        }
+    }
     if let (Some(new), Some(old)) = (Digits::of(cell), Digits::of(old_text)) {
         let is_shortened =
             new == old && (cell.len() < old_text.len() || old_text.contains(['e', 'E']));
@@ -155,9 +160,9 @@ fn without_leading_zeros(text: &str) -> String {
     kept
 }
 
-/// Whether it is like `1,250`.
-fn may_have_thousands(cell: &str) -> bool {
-    let Some((before, after)) = cell.trim_start_matches('-').split_once(',') else {
+/// Whether it is like `1,250`, with this mark.
+fn may_have_thousands(cell: &str, mark: char) -> bool {
+    let Some((before, after)) = cell.trim_start_matches('-').split_once(mark) else {
         return false;
     };
     (1..=3).contains(&before.len())

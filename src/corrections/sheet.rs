@@ -7,12 +7,15 @@ use foldhash::{HashMap, HashSet};
 
 use super::line::{Content, ERROR, ID, ROW};
 use super::returned_cell::CellReader;
+use crate::support::names::{excerpt, fold};
 use crate::value::{Checked, DecimalMark, Member, Problem, Value};
 
 /// What all the rows of a table share.
 #[derive(Debug)]
 pub(super) struct Header {
     pub names: Vec<String>,
+    /// One for each column of the file. A spreadsheet may add empty columns, which have no name.
+    pub is_named: Vec<bool>,
     pub separator: u8,
 }
 
@@ -130,8 +133,25 @@ impl Rows {
             }
         }
         let old_names: HashSet<&str> = old.iter().map(|(name, _)| *name).collect();
+        let without_column = old_names.iter().filter(|name| !by_name.contains_key(*name));
+        let folded: HashMap<String, &str> =
+            without_column.map(|name| (fold(name), *name)).collect();
         for (name, cell) in columns {
-            if !cell.is_empty() && !old_names.contains(name) {
+            if old_names.contains(name) {
+                continue;
+            }
+            // Otherwise the key would keep its old value, and an edit in this column would be lost.
+            if !folded.is_empty()
+                && let Some(key) = folded.get(&fold(name))
+            {
+                return Err(Problem::new(format!(
+                    "the column {:?} looks like its key {:?}, which has no column; \
+                     give it that name, or keep both columns",
+                    excerpt(name),
+                    excerpt(key)
+                )));
+            }
+            if !cell.is_empty() {
                 members.push((name, read(name, cell, Value::Null)?));
             }
         }

@@ -185,6 +185,7 @@ fn a_spreadsheets_damage_is_refused_by_name_and_changes_no_letter() {
         ("big", json!(9_007_199_254_740_993_u64), "9007199254740990"),
         ("big", json!(9_007_199_254_740_993_u64), "9.0072E+15"),
         ("size", json!(2), "1,250"),
+        ("size", json!(14_200), "14.200"),
     ];
     let project = samples();
     let records = cases.clone().map(|(name, value, _)| json!({name: value}));
@@ -214,6 +215,23 @@ fn a_spreadsheets_damage_is_refused_by_name_and_changes_no_letter() {
         .pipe("dlq retry --from -", latin1)
         .exits(2)
         .says("save it as CSV UTF-8");
+}
+
+#[test]
+fn empty_columns_are_passed_over_and_no_edit_is_lost_under_a_respelt_name() {
+    let project = samples();
+    bury(&project, &[json!({"name": "old"})]);
+    let send = |table: &str| project.pipe("dlq retry --from -", table);
+    send("_dead_letter,count, Name\n1,1,new\n")
+        .exits(1)
+        .says(r#"the column " Name" looks like its key "name""#);
+    send("_dead_letter,count,\n1,1,new\n")
+        .exits(2)
+        .says("row 2: column 3 has a value and no name");
+    assert_eq!(arrived(&project).len(), 0);
+
+    send("_dead_letter,,count,name,\n  \n1,,1,new,\n").exits(0);
+    assert_eq!(arrived(&project)[0]["value"]["name"], "new");
 }
 
 #[test]

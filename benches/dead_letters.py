@@ -1,91 +1,55 @@
-"""Searches dead letters beside `decode` piped into `grep` for as many messages, and prints a Markdown table.
+"""A search of dead letters beside `decode` piped into `grep` for as many messages, on both stores."""
 
-It needs a release build and GNU time, and no broker:
-
-    cargo build --release && "$(scripts/tools time)/bin/python" benches/dead_letters.py
-"""
-
-import argparse
 import shlex
 import subprocess
-import tempfile
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
+import databases
 import records
-import rig
-from rig import Contender, Cost, Rig
+from history import NEEDLE, PIPE, PUBLISH, show
+from rig import AVROPUB, Contender, Rig
 
-NEEDLE = "Needle-In-A-Haystack"
-BASELINE = "`decode` piped into `grep`"
-
-
-def write_records(path: Path, count: int, volume: object) -> Path:
-    """The last record has the needle, so that a search must read them all."""
-    changed = ({**record, "volume": volume} for record in records.aliquots(count - 1))
-    last = {**next(iter(records.aliquots(1))), "volume": volume, "sample_name": NEEDLE}
-    return records.write_lines(path, chain(changed, [last]))
+GOOD, BAD = 1.5, -1
+# This config has no queue, so every message is unroutable.
+UNROUTED = {"AVROPUB_CONFIG": "config/unrouted.yml"}
 
 
-def search(project: Rig, count: int) -> Contender:
+def haystack(rig: Rig, count: int, volume: float) -> Path:
+    """The last record has the needle. The first is always valid, since a file of only bad ones is refused."""
+    first = next(records.aliquots(1))
+    middle = ({**record, "volume": volume} for record in records.aliquots(count - 2))
+    last = {**first, "volume": volume, "sample_name": NEEDLE}
+    return records.write_lines(rig.folder / f"{count}.{volume}.letters", chain([first], middle, [last]))
+
+
+def search(rig: Rig, count: int, volume: float, store: Mapping[str, str]) -> Contender:
     """The search is checked once, so that it cannot be fast by finding nothing."""
-    command = [str(rig.AVROPUB), "dlq", "list", "--search", NEEDLE.lower()]
-    found = subprocess.run(command, cwd=project.folder, capture_output=True, check=True).stdout
-    if len(found.splitlines()) != 1:
-        raise SystemExit(f"the search found {found[:1000]!r}")
-    return Contender(count, command)
+    env = {**UNROUTED, **store}
+    rig.run([*PUBLISH, haystack(rig, count, volume)], env, exit_code=1)
+    command = [str(AVROPUB), "dlq", "list", "--search", NEEDLE.lower()]
+    found = subprocess.run(command, cwd=rig.folder, env=env, capture_output=True, check=True)
+    if len(found.stdout.splitlines()) != 1:
+        raise SystemExit(f"the search found {found.stdout[:1000]!r}")
+    return Contender(count, command, env)
 
 
-def dead_records(project: Rig, count: int) -> Contender:
-    """One good record goes first, since a file that starts with only bad ones is refused."""
-    bad = write_records(project.folder / "bad.jsonl", count, -1)
-    good = records.write_lines(project.folder / "good.jsonl", records.aliquots(1))
-    (project.folder / "all.jsonl").write_bytes(good.read_bytes() + bad.read_bytes())
-    project.run([rig.AVROPUB, "publish", "volume_tracking", "all.jsonl"], exit_code=1)
-    return search(project, count)
+def decode_and_grep(rig: Rig, count: int) -> Contender:
+    avropub = shlex.quote(str(AVROPUB))
+    rig.run(["sh", "-c", f"{avropub} encode volume_tracking {haystack(rig, count, GOOD).name} > letters.pmsg"])
+    return Contender(count, ["sh", "-c", f"{avropub} decode letters.pmsg | grep -i {NEEDLE} | cat"])
 
 
-def dead_messages(project: Rig, count: int) -> Contender:
-    """No queue takes them, so each is unroutable."""
-    config = project.folder / "config/avropub.yml"
-    config.write_text(config.read_text().split("  queues:")[0])
-    write_records(project.folder / "all.jsonl", count, 1.5)
-    project.run([rig.AVROPUB, "publish", "volume_tracking", "all.jsonl"], exit_code=1)
-    return search(project, count)
-
-
-def decode_and_grep(project: Rig, count: int) -> Contender:
-    write_records(project.folder / "all.jsonl", count, 1.5)
-    avropub = shlex.quote(str(rig.AVROPUB))
-    project.run(["sh", "-c", f"{avropub} encode volume_tracking all.jsonl > messages.jsonl"])
-    return Contender(count, ["sh", "-c", f"{avropub} decode messages.jsonl | grep -i {NEEDLE} | cat"])
-
-
-def measure(folder: Path, count: int, rounds: int) -> dict[str, Cost]:
-    costs = {}
-    jobs = {BASELINE: decode_and_grep, "Search of dead records": dead_records, "Search of dead messages": dead_messages}
-    for name, prepare in jobs.items():
-        project = Rig(Path(tempfile.mkdtemp(dir=folder)), 0, rounds)
-        costs.update(project.race({name: prepare(project, count)}))
-    return costs
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--count", type=int, default=200_000, help="how many dead letters there are")
-    parser.add_argument("--rounds", type=int, default=5, help="how many times each search runs")
-    parser.add_argument("--binary", type=Path, default=rig.AVROPUB, help="the avropub to measure")
-    options = parser.parse_args()
-    rig.AVROPUB = options.binary.resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        tenth = measure(Path(folder), options.count // 10, 1)
-        costs = measure(Path(folder), options.count, options.rounds)
-    print(f"| {options.count:,} of them | Seconds | Of the pipe's time | Peak MiB | Peak MiB for a tenth |")
-    print("|---|---:|---:|---:|---:|")
-    for name, cost in costs.items():
-        seconds, share = options.count / cost.rate, costs[BASELINE].rate / cost.rate
-        print(f"| {name} | {seconds:.2f} | {share:.0%} | {cost.mib:.0f} | {tenth[name].mib:.0f} |")
-
-
-if __name__ == "__main__":
-    main()
+def dead_letters(rig: Rig, count: int = 200_000) -> None:
+    config = (rig.folder / "config/avropub.yml").read_text()
+    (rig.folder / UNROUTED["AVROPUB_CONFIG"]).write_text(config.split("  queues:")[0])
+    with databases.running("postgres") as database:
+        contenders = {
+            PIPE: decode_and_grep(rig, count),
+            "search of dead records": search(rig, count, BAD, {"AVROPUB_STATE_DIR": "dead-records"}),
+            "the same, a tenth of the letters": search(rig, count // 10, BAD, {"AVROPUB_STATE_DIR": "dead-tenth"}),
+            "the same, all on PostgreSQL": search(rig, count, BAD, {"AVROPUB_STATE_URL": database.url}),
+            "search of dead messages": search(rig, count, GOOD, {"AVROPUB_STATE_DIR": "dead-messages"}),
+        }
+        show(rig.race(contenders), PIPE)

@@ -59,7 +59,7 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_does_not_d
         "--header",
         &format!("Authorization: {authorization}"),
     ]));
-    assert!(said.contains("Tested: 9"), "{said}");
+    assert!(said.contains("Tested: 11"), "{said}");
     let answered = &service
         .get("/v1/status")
         .with("Authorization", authorization)

@@ -28,6 +28,15 @@ export interface SchemaKey {
   trouble: { kind: string; reason: string; since: string } | null;
 }
 
+export interface Relay {
+  table: string;
+  role: "connecting" | "standby" | "active" | "disabled" | "stopped";
+  backlog: number | null;
+  oldest_age_seconds: number | null;
+  trouble: string | null;
+  keys: { key: string; backlog: number; problem: string | null }[];
+}
+
 export interface Status {
   version: string;
   now: string;
@@ -54,14 +63,7 @@ export interface Status {
     changed_files: string[];
     needs_restart: string[];
   };
-  relay?: {
-    table: string;
-    role: string;
-    backlog: number | null;
-    oldest_age_seconds: number | null;
-    trouble: string | null;
-    keys: { key: string; backlog: number; problem: string | null }[];
-  };
+  relay?: Relay;
   history: { keep_seconds: number; trouble: string | null } | null;
   may: Permission[];
   chart: Sample[];
@@ -141,6 +143,8 @@ export interface Message {
   error?: string;
   record?: string;
   undecoded?: string;
+  destination?: string;
+  elsewhere?: boolean;
 }
 
 export interface Messages {

@@ -127,6 +127,8 @@ function* drawLines(scale, run) {
 }
 
 function draw() {
+  // It has no size while the page asks for a token.
+  if (chart.clientWidth <= MARGIN.left + MARGIN.right) return;
   const runs = unbrokenRuns();
   const scale = new Scale(runs.flat());
   const svg = shape("svg", { "aria-hidden": "true" });

@@ -2,9 +2,9 @@
 
 import { Latest } from "./actions.js";
 import { get } from "./api.js";
-import { element, filledIn, find, findAs, hide, onSubmit, setText } from "./dom.js";
+import { drawNotice, element, fill, filledIn, find, findAs, hide, onSubmit, setText } from "./dom.js";
 import { drawMessage, drawRecord } from "./fields.js";
-import { count, duration, facts, utc } from "./words.js";
+import { count, duration, facts, number, utc } from "./words.js";
 
 /** @import { Message, Messages, Status } from "./answers.js" */
 
@@ -22,13 +22,26 @@ let search = {};
 let next = null;
 /** How many messages are missing from the part of history that has been searched. */
 let leftOut = 0;
+/** @type {string | null} Why the newest messages are not being stored. */
+let trouble = null;
+
+/** Says what a search cannot find, so that nobody takes a missing message for an unsent one. */
+function showGaps() {
+  const gaps = [];
+  if (trouble) gaps.push(`The newest messages cannot be stored, so they are not found: ${trouble}`);
+  if (leftOut > 0) {
+    gaps.push(`History lacks ${number(leftOut)} or more of the messages of this period.`);
+  }
+  fill(find("#history-gaps"), gaps, (text) => drawNotice({ tone: "warn", text }));
+}
 
 /** @param {Message} message */
 function drawEntry(message) {
   const outcome = element("span", "badge", message.outcome);
   outcome.dataset.tone = TONES[message.outcome] ?? "plain";
   const schema = message.subject && `${message.subject}, version ${message.version}`;
-  const title = element("span", "reason", facts(utc(message.time), message.key));
+  const elsewhere = message.elsewhere && `for ${message.destination}`;
+  const title = element("span", "reason", facts(utc(message.time), message.key, elsewhere));
   const where = element("span", "quiet where", facts(schema, `message ${message.message_id}`));
   const details = element(
     "details",
@@ -58,7 +71,7 @@ function addPage(page) {
   let note = next === null ? `${shown}, newest first.` : `The newest ${shown}. There may be more.`;
   if (list.children.length === 0 && next === null) note = "History holds no such message.";
   leftOut += page.left_out;
-  if (leftOut > 0) note += ` It lacks ${count(leftOut, "message")} that could not be recorded.`;
+  showGaps();
   setText(find("#history-note"), note);
   if (next === null) hide(more, find("#history-title"));
   else more.hidden = false;
@@ -88,12 +101,15 @@ export function showHistory(status) {
   find("#history-off").hidden = Boolean(history);
   find("#history-barred").hidden = !history || mayOperate;
   find("#history-body").hidden = !history || !mayOperate;
+  trouble = history?.trouble ?? null;
+  showGaps();
 }
 
 onSubmit(form, () => {
   search = filledIn(form);
   next = null;
   leftOut = 0;
+  showGaps();
   list.replaceChildren();
   more.hidden = true;
   fetchPage();

@@ -1,6 +1,7 @@
 // One dead letter: what is wrong, what it holds, and what can be done with it alone.
 
-import { onPress } from "./actions.js";
+import { Latest, onPress } from "./actions.js";
+import { get } from "./api.js";
 import { purge, retry } from "./changes.js";
 import { element, find, fromTemplate, hide, setText } from "./dom.js";
 import { Editor } from "./editor.js";
@@ -8,7 +9,7 @@ import { drawFields, drawMessage, drawText } from "./fields.js";
 import { parseExact } from "./json.js";
 import { count, facts, utc } from "./words.js";
 
-/** @import { Letter } from "./answers.js" */
+/** @import { Letter, Letters } from "./answers.js" */
 
 /** @param {Letter} letter */
 function drawContent(letter) {
@@ -39,6 +40,7 @@ function describe(letter) {
 export class LetterRow {
   node = fromTemplate("#letter");
   #result = find(":scope > .result", this.node);
+  #latest = new Latest();
   #letter;
   /** A letter changes only when it fails again, which gives it a new time. */
   #drawnAt = "";
@@ -59,8 +61,35 @@ export class LetterRow {
 
   /** @param {Letter} letter */
   update(letter) {
-    this.#letter = letter;
+    this.#latest.cancel();
     this.#part(".gone").hidden = true;
+    this.#show(letter);
+  }
+
+  /** A correction that fails in a new way moves its letter to another group, and the work goes on. */
+  markGone() {
+    /** @type {Promise<Letters>} */
+    const asked = get("v1/dead-letters", { ids: this.#letter.id });
+    this.#latest.run(
+      asked,
+      ({ dead_letters: [letter] }) => {
+        this.#sayWhere(letter ? "It is now counted elsewhere." : "It has been sent or deleted.");
+        if (letter) this.#show(letter);
+        else hide(this.#part(".body"), this.#part(".gone button"));
+      },
+      () => this.#sayWhere("It is no longer in this group."),
+    );
+  }
+
+  /** @param {string} text */
+  #sayWhere(text) {
+    setText(this.#part(".gone span"), text);
+    this.#part(".gone").hidden = false;
+  }
+
+  /** @param {Letter} letter */
+  #show(letter) {
+    this.#letter = letter;
     this.#part(".body").hidden = false;
     const drawnAt = `${letter.time} ${letter.retries}`;
     if (drawnAt === this.#drawnAt) return;
@@ -71,11 +100,6 @@ export class LetterRow {
     this.#part(".problems").replaceChildren(...problems);
     this.#part(".content").replaceChildren(...drawContent(letter));
     this.#part(".edit").hidden = letter.record === undefined || letter.cause === "damaged";
-  }
-
-  markGone() {
-    this.#part(".gone").hidden = false;
-    hide(this.#part(".body"), this.#part(".gone button"));
   }
 
   /** @param {string} selector */

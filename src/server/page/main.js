@@ -27,15 +27,6 @@ function headline(status) {
 }
 
 /** @param {Status} status */
-function aboutTable({ relay }) {
-  if (!relay) return "";
-  const { table, role, trouble, backlog, oldest_age_seconds: age } = relay;
-  if (trouble || backlog === null) return `Relay: ${role}. ${table} cannot be counted now.`;
-  const oldest = backlog > 0 && age !== null ? `, the oldest for ${duration(age)}` : "";
-  return `Relay: ${role}. ${table} holds ${count(backlog, "row")}${oldest}.`;
-}
-
-/** @param {Status} status */
 function show(status) {
   const { skipped, refused_calls: refused } = status.totals;
   document.title = `avropub · ${headline(status)}`;
@@ -46,7 +37,6 @@ function show(status) {
   );
   const totals = `${count(refused, "call")} refused and ${count(skipped, "record")} skipped`;
   setText(find("#totals"), `Since the start: ${totals}.`);
-  setText(find("#relay"), aboutTable(status));
   showSignedIn();
   showNotices(status);
   showTiles(status);

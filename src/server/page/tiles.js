@@ -1,10 +1,13 @@
-// The four tiles. Each caption is chosen from the whole status, so that it is true in every state.
+// The tiles. Each caption is chosen from the whole status, so that it is true in every state.
 
 import { find, setText } from "./dom.js";
-import { age, number, utc } from "./words.js";
+import { age, duration, number, utc } from "./words.js";
 
-/** @import { Status } from "./answers.js" */
+/** @import { Relay, Status } from "./answers.js" */
 /** @typedef {{tone: import("./dom.js").Tone, figure: string, note: string}} Tile */
+
+/** A busy relay always has some rows in its table. They are a worry once they are this old. */
+const LATE_ROW_SECONDS = 10;
 
 /** @type {Record<string, string>} */
 const TROUBLES = {
@@ -104,14 +107,42 @@ function deadTile({ dead_letters: dead }) {
   return { tone: "bad", figure: number(dead), note: "Kept until sent or deleted" };
 }
 
+/**
+ * @param {Relay} relay
+ * @returns {Tile}
+ */
+function relayTile({ table, role, trouble, backlog, oldest_age_seconds: oldest, keys }) {
+  if (trouble) return { tone: "bad", figure: "Unknown", note: `${table} cannot be read` };
+  if (role === "disabled" || role === "stopped") {
+    return { tone: "warn", figure: "Unknown", note: `The relay is ${role}` };
+  }
+  if (backlog === null) return { tone: "plain", figure: "Unknown", note: `Counting ${table}` };
+
+  let note = `No row is in ${table}`;
+  if (backlog > 0) note = `The oldest row of ${table} has waited ${duration(oldest ?? 0)}`;
+  if (role === "standby") note += ". Another relay is active";
+  const figure = number(backlog);
+  if (keys.some((key) => key.problem)) return { tone: "bad", figure, note };
+  return { tone: (oldest ?? 0) >= LATE_ROW_SECONDS ? "warn" : "plain", figure, note };
+}
+
+/**
+ * @param {string} selector
+ * @param {Tile} tile
+ */
+function showTile(selector, { tone, figure, note }) {
+  const node = find(selector);
+  node.dataset.tone = tone;
+  setText(find(".figure", node), figure);
+  setText(find(".quiet", node), note);
+}
+
 /** @param {Status} status */
 export function showTiles(status) {
-  const tiles = { broker: brokerTile, circuit: circuitTile, outbox: outboxTile, dead: deadTile };
-  for (const [id, describe] of Object.entries(tiles)) {
-    const { tone, figure, note } = describe(status);
-    const node = find(`#${id}`);
-    node.dataset.tone = tone;
-    setText(find(".figure", node), figure);
-    setText(find(".quiet", node), note);
-  }
+  showTile("#broker", brokerTile(status));
+  showTile("#circuit", circuitTile(status));
+  showTile("#outbox", outboxTile(status));
+  showTile("#dead", deadTile(status));
+  find("#relay").hidden = !status.relay;
+  if (status.relay) showTile("#relay", relayTile(status.relay));
 }

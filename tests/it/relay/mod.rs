@@ -4,7 +4,7 @@ mod callers;
 mod chaos;
 mod client;
 mod order;
-mod rig;
+pub mod rig;
 mod rows;
 mod setting_up;
 mod stuck;

@@ -71,13 +71,24 @@ async function searchesHistoryInASandbox(page) {
   await shows(page, "#history-note", "26 messages, newest first");
   await searchHistory(page, "at least 0");
   await shows(page, "#messages .fields > div", /^volume-26$/);
-  await page.setViewportSize({ width: 390, height: 800 });
-  await look(page, "history-narrow");
   await searchHistory(page, "no such thing");
   await shows(page, "#history-note", "no such message");
 }
 
 module.exports = {
+  async gaps(page) {
+    await searchHistory(page, "sample");
+    await shows(page, "#history-note", "1 message, newest first");
+    await shows(page, "#history-gaps", "History lacks 1 or more of the messages");
+    await ask("refuse to store history, and publish");
+    await shows(page, "#history-gaps", /The newest messages cannot be stored.*no room/);
+    await shows(page, "#notices", /History is not being recorded.*no room/);
+    await look(page, "history-gaps");
+    await ask("store history again");
+    await page.locator("#notices").waitFor({ state: "hidden" });
+    await neverSays(page, /cannot be stored/);
+  },
+
   async forms(page) {
     await followsALatestKey(page);
     await shows(page, "#history-off", "It is off");

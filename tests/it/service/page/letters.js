@@ -58,7 +58,7 @@ async function actsOnWholeGroupsAt390Pixels(page) {
   await press(page, `${NO_NUMBER} > .gone button`);
   await page.locator("#letters-title:focus").waitFor();
   await shows(page, "#dead .figure", /^10,063$/);
-  await page.setViewportSize({ width: 1240, height: 900 });
+  await page.setViewportSize({ width: 1280, height: 900 });
 }
 
 async function correctsOneLetter(page) {
@@ -75,11 +75,10 @@ async function correctsOneLetter(page) {
   await press(page, ".editor .send");
   await shows(page, ".letters .result", "1 dead again");
 
-  // With its first fault mended, it is in another group.
-  await search(page, "9007199254740993");
+  // With its first fault mended, it is in another group, and stays open with its new reason.
+  await shows(page, ".letters .gone", "counted elsewhere");
   await shows(page, ".letters .facts", "retried 1 time");
   await shows(page, ".letters .problems", /^field insertSize/);
-  await press(page, ".letters .edit");
   await type(page, "textarea[aria-label=insert_size]", "77777");
   await page.keyboard.press("Control+Enter");
   await shows(page, ".editor .preview .fields > div", /^insertSize77777$/);
@@ -90,7 +89,7 @@ async function correctsOneLetter(page) {
   assert.match(await page.locator(".editor textarea").inputValue(), /"lims_id": 9007199254740993/);
   await press(page, ".editor .send");
   await shows(page, ".letters .result", "Retried: 1 confirmed.");
-  await shows(page, ".letters .gone", "no longer");
+  await shows(page, ".letters .gone", "has been sent or deleted");
 }
 
 async function deletesOneLetter(page) {

@@ -10,7 +10,9 @@ use super::client::Service;
 use super::tools::tool;
 use super::{PUBLISH, TOKEN, negative};
 use crate::registry::confluent::Confluent;
+use crate::relay::rig::Rig;
 use crate::support::broker::{Topology, shared_port, text};
+use crate::support::database::Kind;
 use crate::support::proxy::{Mode, Proxy};
 use crate::support::{Project, aliquot, aliquots, json_lines, repository, wait_until};
 
@@ -169,6 +171,54 @@ fn keys_previews_reloads_and_history_are_shown() {
         String::new()
     });
     assert_eq!(service.status()["answered"]["read"], 0);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_search_of_history_says_what_it_cannot_find() {
+    let project = Project::shipped();
+    project.configure("history", "{keep: 14d}");
+    project.pipe("publish-volumes", aliquots(0..1)).exits(0);
+    project.pipe("publish-volumes", aliquots(1..2)).exits(0);
+    let state = rusqlite::Connection::open(project.config().state_dir.join("state.db")).unwrap();
+    let damage = "UPDATE history SET entries = x'00' WHERE id = 2";
+    state.execute_batch(damage).unwrap();
+    let service = Service::start(&project);
+
+    browse("gaps", &service.url(), |step| {
+        match step {
+            "refuse to store history, and publish" => {
+                let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON history
+                              BEGIN SELECT raise(ABORT, 'no room'); END";
+                state.execute_batch(refuse).unwrap();
+                service.post(PUBLISH, aliquot(2)).gives(200);
+            }
+            "store history again" => state.execute_batch("DROP TRIGGER refuse").unwrap(),
+            other => panic!("{other}"),
+        }
+        String::new()
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium, RabbitMQ and PostgreSQL"]
+fn a_relays_backlog_is_shown() {
+    let rig = Rig::new(Kind::Postgres);
+    rig.insert(0..3);
+    let broker = rig.broker_that_is_down();
+    let database = Proxy::to(rig.database.port());
+    let project = rig.project_via(database.port, broker.port);
+    let service = Service::listening(project.start("serve --relay --listen 127.0.0.1:0 --json"));
+
+    browse("backlog", &service.url(), |step| {
+        match step {
+            "start the broker" => broker.set(Mode::Pass),
+            "stop the database" => database.set(Mode::Down),
+            other => panic!("{other}"),
+        }
+        String::new()
+    });
+    assert_eq!(rig.topology.depth(), 3);
 }
 
 /// Gives the project two tokens and a circuit that stays open, for [`browse_with_tokens`].

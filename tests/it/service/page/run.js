@@ -16,7 +16,7 @@ async function main() {
     executablePath: process.env.CHROMIUM,
     args: ["--disable-gpu", "--disable-quic"],
   });
-  const page = await browser.newPage({ viewport: { width: 1240, height: 900 } });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
   page.setDefaultTimeout(60000);
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));

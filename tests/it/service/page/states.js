@@ -111,6 +111,18 @@ module.exports = {
     await saysSoonThatTheServiceHangs(page);
   },
 
+  async backlog(page) {
+    await shows(page, "#relay", /3The oldest row of avropub_outbox has waited \d+ (second|minute)/);
+    await shows(page, "#broker", "Down");
+    await neverSays(page, ALL_IS_WELL);
+    await look(page, "relay");
+    await ask("start the broker");
+    await shows(page, "#relay", "0No row is in avropub_outbox");
+    await ask("stop the database");
+    await shows(page, "#relay[data-tone=bad]", "Unknownavropub_outbox cannot be read");
+    await shows(page, RED, "The rows of avropub_outbox are not being read");
+  },
+
   async tokens(page) {
     await signIn(page, "guess");
     await shows(page, "#sign-in", "not the service's");

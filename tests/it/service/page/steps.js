@@ -55,12 +55,24 @@ async function publish(page, body, token) {
   return (await page.request.post(url, { headers, data: Buffer.from(body) })).status();
 }
 
-/** Checks that nothing sticks out sideways. With AVROPUB_SCREENSHOTS, saves a picture in that folder. */
+/**
+ * Checks that nothing sticks out sideways, on a desk and on a phone. With AVROPUB_SCREENSHOTS, it
+ * saves pictures of both in that folder, light and dark.
+ */
 async function look(page, name) {
-  const width = await page.locator("html").evaluate((node) => node.scrollWidth);
-  assert.equal(width, page.viewportSize().width, `${name} scrolls sideways`);
+  const viewport = page.viewportSize();
   const folder = process.env.AVROPUB_SCREENSHOTS;
-  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
+  for (const width of [1280, 390]) {
+    await page.setViewportSize({ ...viewport, width });
+    const needed = await page.locator("html").evaluate((node) => node.scrollWidth);
+    assert.equal(needed, width, `${name} scrolls sideways`);
+    for (const colorScheme of folder ? ["dark", "light"] : []) {
+      await page.emulateMedia({ colorScheme });
+      const path = `${folder}/${name}-${width}-${colorScheme}.png`;
+      await page.screenshot({ path, fullPage: true });
+    }
+  }
+  await page.setViewportSize(viewport);
 }
 
 module.exports = { ask, shows, neverSays, isFocused, tabTo, press, type, signIn, publish, look };

@@ -15,6 +15,7 @@ use super::{Inner, Store, Write, checksum, destinations, held_files};
 use crate::error::{Result, error};
 use crate::input::snapshot::Snapshot;
 use crate::support::message_id::MessageId;
+use crate::support::names::plain_sheet_name;
 use crate::support::sqlite::blocking;
 use crate::value::{InputSettings, Moment};
 
@@ -67,7 +68,8 @@ impl Store {
         settings: ReadSettings,
         rerun: Rerun,
     ) -> Result<BegunFiles> {
-        let files = blocking(move || identify(files)).await?;
+        let sheet = settings.input.sheet.clone();
+        let files = blocking(move || identify(files, sheet.as_deref())).await?;
         let key = key.to_owned();
         let begun = self.write(Write::Update, move |sql, inner| {
             Beginning::new(sql, inner, &key, &settings)?.begin(&files, rerun)
@@ -86,13 +88,14 @@ impl Store {
 struct Identified {
     /// Its path as the user gave it.
     shown: String,
-    /// Its full path. If the run names the file more than once, the later ones are numbered.
+    /// Its full path, and any sheet that was named, since each sheet has records of its own. If the
+    /// run names the file more than once, the later ones are numbered.
     name: String,
     snapshot: Snapshot,
     seed: MessageId,
 }
 
-fn identify(files: Vec<FileToSend>) -> Result<Vec<Identified>> {
+fn identify(files: Vec<FileToSend>, sheet: Option<&str>) -> Result<Vec<Identified>> {
     let mut turns = HashMap::<String, u32>::new();
     let mut identified = Vec::new();
     for FileToSend { path, seed } in files {
@@ -101,7 +104,10 @@ fn identify(files: Vec<FileToSend>) -> Result<Vec<Identified>> {
         let full = path
             .canonicalize()
             .map_err(|cause| error!(Input, "cannot read {shown}: {cause}").caused_by(cause))?;
-        let full = full.display().to_string();
+        let mut full = full.display().to_string();
+        if let Some(sheet) = sheet {
+            full += &format!("\nsheet {}", plain_sheet_name(sheet));
+        }
         let turn = turns.entry(full.clone()).or_default();
         *turn += 1;
         let name = if *turn == 1 {

@@ -241,6 +241,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     shown
 }
 
+/// A sheet may be named in any case, as no two sheets of a workbook differ only in that.
+pub(crate) fn plain_sheet_name(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

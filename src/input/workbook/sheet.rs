@@ -14,7 +14,7 @@ use crate::input::packed::{Bytes, Capped, Seekable};
 use crate::input::pipe;
 use crate::input::typed::{Flow, Outlet};
 use crate::limits;
-use crate::support::names::{self, excerpt};
+use crate::support::names::{self, excerpt, plain_sheet_name};
 
 pub(super) type File = BufReader<Box<dyn Seekable>>;
 
@@ -101,12 +101,10 @@ fn pick(workbook: &mut Xlsx<File>, wanted: Option<&str>) -> Result<Option<String
     let mut sheets = workbook.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     if let Some(wanted) = wanted {
-        // No two sheets of a workbook differ only in case.
-        let plain = |name: &str| name.trim().to_lowercase();
         let exact = sheets.iter().find(|sheet| sheet.name == wanted);
         let alike = sheets
             .iter()
-            .find(|sheet| plain(&sheet.name) == plain(wanted));
+            .find(|sheet| plain_sheet_name(&sheet.name) == plain_sheet_name(wanted));
         let Some(sheet) = exact.or(alike) else {
             return Err(error!(
                 Input,

@@ -342,6 +342,26 @@ xlsxwriter_book("in", [["v"], [1]], august)
 
 #[test]
 #[ignore = "needs the Python tools"]
+fn each_sheet_has_a_checkpoint_of_its_own() {
+    let files = written_by(
+        r#"
+def august(book, sheet):
+    book.add_worksheet("August").write_column(0, 0, ["v", 3, 4, 5])
+
+xlsxwriter_book("in", [["v"], [1], [2]], august)
+"#,
+    );
+    let project = field("long").project;
+    project.write("in", &files["in"]);
+    for sheet in ["Sheet1", "August", "Sheet1", "august"] {
+        let command = format!("publish k in --resume --sheet {sheet}");
+        project.run(&command).exits(0);
+    }
+    assert_eq!(arrived(&project), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+#[ignore = "needs the Python tools"]
 fn a_workbook_resumes_and_a_stop_in_half_a_piped_one_is_reported() {
     // Its filler does not pack, so the file has several of a snapshot's blocks.
     let files = written_by(

@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use super::builders::Builder;
 use super::encoded::Encoded;
 use super::properties::Properties;
-use super::shape::{Shape, group_value};
+use super::shape::{GroupValue, Shape, group_value};
 use crate::avro::{Frame, Framing, Writer};
 use crate::config::{Config, Subject};
 use crate::error::{Error, Result, error};
@@ -195,9 +195,9 @@ impl Compiled {
         layout: &Layout,
         conventions: &Conventions,
         scratch: &mut Scratch,
-    ) -> Result<String, Failure> {
+    ) -> Result<GroupValue, Failure> {
         let Shape::Group(group_by) = &self.shape else {
-            return Ok(String::new());
+            return Ok(GroupValue::default());
         };
         scratch.reset();
         let arena = &scratch.arena;
@@ -235,12 +235,17 @@ impl Compiled {
                 |problem| Problem::within(&format!("row {} of the group", index + 1), problem);
             let value = group_value(&scope_of(*row), group_by).map_err(in_row)?;
             let expected = first_value.get_or_insert_with(|| value.clone());
-            if value != *expected {
-                return Err(in_row(Problem::new(format!(
+            if value.written != expected.written {
+                let mut reason = format!(
                     "`group_by` gives {}, and for the first row it gives {}",
-                    excerpt(&value),
-                    excerpt(expected)
-                ))));
+                    excerpt(&value.written),
+                    excerpt(&expected.written)
+                );
+                if value.likeness == expected.likeness {
+                    reason += "; if they are one value, correct the row, or tidy them in \
+                               `group_by` with a helper such as `trim` or `upper`";
+                }
+                return Err(in_row(Problem::new(reason)));
             }
         }
         Ok(scope_of(*first).with_rows(rows))

@@ -8,6 +8,7 @@ use super::encoded::Encoded;
 use super::groups::{Group, Grouper, Row, SeenGroups};
 use super::open_input::{OpenInput, Undecided, set_source};
 use super::parts::{CUT, RecordText};
+use super::shape::GroupValue;
 use super::target::Target;
 use crate::error::Result;
 use crate::input::{Layout, Record, Step};
@@ -70,7 +71,7 @@ impl OpenInput {
         &mut self,
         compiled: &Compiled,
         record: &Record,
-    ) -> Result<String, Failure> {
+    ) -> Result<GroupValue, Failure> {
         let (text, layout) = self.reader.get(record);
         compiled.group_value(text, layout, &self.conventions, &mut self.scratch)
     }

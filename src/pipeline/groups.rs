@@ -4,15 +4,16 @@
 //!
 //! - A stray, which is a row whose group value cannot be read, spoils each group that it touches.
 //!   Between two groups it goes into the dead letters of both, as it may belong to either.
+//! - Values that are spelled nearly alike are one group's, which is then refused.
 //! - A value that comes back after its group has ended is an error.
 //! - A group whose input stops before the next group begins is cut, and is never sent as it is.
 
 use foldhash::HashSet;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::compiled::{Failure, Scratch};
 use super::encoded::Encoded;
 use super::parts::{CUT, RecordText};
+use super::shape::GroupValue;
 use super::target::Target;
 use crate::error::{Result, error};
 use crate::input::{GroupLayout, Layout};
@@ -168,7 +169,7 @@ impl Group {
 #[derive(Clone, Default)]
 pub(super) struct Grouper {
     /// The group value of `open`.
-    value: String,
+    value: GroupValue,
     open: Option<Group>,
     /// The strays that have followed `open`.
     strays: Option<Group>,
@@ -176,12 +177,12 @@ pub(super) struct Grouper {
 
 impl Grouper {
     /// Whether a row with this value would begin a group.
-    pub fn is_new(&self, value: &str) -> bool {
-        self.open.is_none() || self.value != value
+    pub fn is_new(&self, value: &GroupValue) -> bool {
+        self.open.is_none() || self.value.likeness != value.likeness
     }
 
     /// Adds a row with its group value, and returns the group that it ends.
-    pub fn add(&mut self, row: Row<'_>, value: Result<String, Failure>) -> Option<Group> {
+    pub fn add(&mut self, row: Row<'_>, value: Result<GroupValue, Failure>) -> Option<Group> {
         let value = match value {
             Ok(value) => value,
             Err(failure) => {
@@ -246,7 +247,7 @@ pub(super) struct SeenGroups(HashSet<u128>);
 
 impl SeenGroups {
     /// It is an error if the value has been seen, or if there are too many to remember.
-    pub fn begin(&mut self, value: &str) -> Result<()> {
+    pub fn begin(&mut self, value: &GroupValue) -> Result<()> {
         if self.0.len() == limits::GROUPS {
             return Err(error!(
                 Input,
@@ -255,12 +256,12 @@ impl SeenGroups {
                 limits::GROUPS
             ));
         }
-        if !self.0.insert(xxh3_128(value.as_bytes())) {
+        if !self.0.insert(value.likeness) {
             return Err(error!(
                 Input,
-                "the group {} comes back after it has ended; \
+                "the group {} comes back after it has ended, in this spelling or a like one; \
                  sort the rows so that those with one `group_by` value are together",
-                excerpt(value)
+                excerpt(&value.written)
             ));
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! How many records make how many messages: a builder's `each` or `group_by`.
 
 use bumpalo::Bump;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::model::part::Item;
 use crate::support::names::alike;
@@ -27,15 +28,30 @@ impl Shape {
     }
 }
 
-/// The text by which rows are told to be of one group. `group_by` gives one value, or a list of
-/// them. None may be blank, since such a row could belong to any group.
-pub(super) fn group_value<'a>(row: &Scope<'a, '_>, group_by: &'a Node) -> Checked<String> {
+/// What `group_by` gives for one row.
+#[derive(Clone, Default)]
+pub(super) struct GroupValue {
+    /// As JSON. All the rows of a group must have the same.
+    pub written: String,
+    /// A hash that is the same for the spellings that may mean one value, such as `P1` and `p1 `.
+    /// Rows are gathered by this, so that a slip spoils its group and does not split it.
+    pub likeness: u128,
+}
+
+/// `group_by` gives one value, or a list of them. None may be blank, since such a row could belong
+/// to any group.
+pub(super) fn group_value<'a>(row: &Scope<'a, '_>, group_by: &'a Node) -> Checked<GroupValue> {
     let arena = row.context.arena;
-    let text_of = |value: Value<'a>| match value.text(arena) {
-        Some(text) if !text.trim().is_empty() => Ok(Value::Text(text)),
+    let mut plain = String::new();
+    let mut text_of = |value: Value<'a>| match value.text(arena) {
+        Some(text) if !text.trim().is_empty() => {
+            plain.extend(without_padding(text).chars().flat_map(char::to_lowercase));
+            plain.push('\0');
+            Ok(Value::Text(text))
+        }
         _ => Err(Problem::expected("a value to group by", value)),
     };
-    let identity = match row.eval(group_by) {
+    let written = match row.eval(group_by) {
         Ok(Value::List(values)) => {
             let texts: Checked<Vec<_>> = values.iter().copied().map(text_of).collect();
             texts.map(|texts| Value::List(&texts).to_json())
@@ -43,7 +59,23 @@ pub(super) fn group_value<'a>(row: &Scope<'a, '_>, group_by: &'a Node) -> Checke
         Ok(value) => text_of(value).map(Value::to_json),
         Err(problem) => Err(problem),
     };
-    identity.map_err(|problem| Problem::prefixed("group_by", problem))
+    Ok(GroupValue {
+        written: written.map_err(|problem| Problem::prefixed("group_by", problem))?,
+        likeness: xxh3_128(plain.as_bytes()),
+    })
+}
+
+/// Drops the spaces around a text, and the zeros around a whole number, as in `007` and `7.0`.
+fn without_padding(text: &str) -> &str {
+    let text = text.trim();
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let is_whole_number = whole.bytes().all(|byte| byte.is_ascii_digit())
+        && fraction.bytes().all(|byte| byte == b'0');
+    if is_whole_number {
+        whole.trim_start_matches('0')
+    } else {
+        text
+    }
 }
 
 /// The item of a retried record that its dead letter stands for. `list_path` is that of

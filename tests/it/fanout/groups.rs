@@ -121,6 +121,38 @@ fn a_value_that_comes_back_refuses_the_files_before_anything_is_sent() {
 }
 
 #[test]
+fn a_slip_in_a_group_value_spoils_its_group_and_does_not_split_it() {
+    for (value, slip) in [("P1", "P1 "), ("P1", "p1"), ("007", "7"), ("7", "7.0")] {
+        let shop = Shop::local();
+        let table = format!("{HEADER}{value},A1,1\n{slip},A2,1\n1.1,A1,1\n1.10,A1,1\n");
+        let ran = shop.project.pipe("publish labware", table).exits(1);
+        ran.says(&format!("`group_by` gives \"{slip}\""));
+        assert_eq!(plates(&shop), ["1.1:1", "1.10:1"]);
+
+        let apart = format!("{HEADER}{value},A1,1\nP2,A1,1\n{slip},A2,1\n");
+        shop.project.write("apart", apart);
+        let ran = shop.project.run("publish labware apart");
+        ran.exits(2).says("comes back");
+        assert!(shop.take().is_empty());
+    }
+}
+
+#[test]
+fn the_template_says_whether_like_values_are_one() {
+    let table = format!("{HEADER}P1,A1,1\np1,A2,1\n");
+    for (template, expected) in [
+        ("upper (trim plate)", &["P1:2"][..]),
+        ("sha256 plate", &["P1:1", "p1:1"]),
+    ] {
+        let shop = Shop::local();
+        let group_by = format!("group_by: '{{{{{template}}}}}'");
+        shop.edit_pipeline("group_by: \"{{plate}}\"", &group_by);
+        shop.project.pipe("publish labware", &table).exits(0);
+        assert_eq!(plates(&shop), expected);
+    }
+}
+
+#[test]
 fn a_value_that_comes_back_stops_a_pipe_and_its_row_is_kept() {
     let shop = Shop::local();
     let table = format!("{HEADER}P1,A1,1\nP2,A1,1\nP1,A2,1\n");

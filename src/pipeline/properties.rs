@@ -71,7 +71,11 @@ impl Properties {
         let section = subject.section();
         let compile = |setting: &Section<'_>| sight.compile_text(setting, &config.helpers);
         if let Some(setting) = section.at(MESSAGE_ID).given() {
-            properties.message_id = Some(compile(&setting)?);
+            let template = compile(&setting)?;
+            if !sight.tells_messages_apart(&template) {
+                return Err(setting.error(one_id_for_many(sight)));
+            }
+            properties.message_id = Some(template);
         }
         for property in [
             Property::RoutingKey,
@@ -193,6 +197,16 @@ impl Properties {
                 .map_err(locate)?;
         }
         Ok(route)
+    }
+}
+
+/// Consumers that drop repeats would keep only one of the messages.
+fn one_id_for_many(sight: Sight) -> &'static str {
+    if sight.has_item {
+        "all the items of a record would have one id; \
+         read the item or its position too, as in \"{{../id}}-{{@index}}\""
+    } else {
+        "all messages would have one id; read it from the record, as in \"order-{{id}}\""
     }
 }
 

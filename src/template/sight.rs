@@ -41,6 +41,19 @@ impl Sight {
         self.checked(self.compiler(helpers).condition(section)?, section)
     }
 
+    /// Whether the template reads something that is one message's own. Under `each` the record is
+    /// not, since all its items share it.
+    pub fn tells_messages_apart(self, template: &Node) -> bool {
+        let mut reads_own = false;
+        template.walk(self.depth(), &mut |node, depth| match node {
+            Node::Path(path) => reads_own |= path.levels_up + self.depth() <= depth,
+            Node::Builtin(Builtin::Now) => {}
+            Node::Builtin(_) => reads_own = true,
+            _ => {}
+        });
+        reads_own
+    }
+
     fn compiler(self, helpers: &Helpers) -> Compiler<'_> {
         Compiler {
             depth: self.depth(),

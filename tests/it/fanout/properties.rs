@@ -184,3 +184,19 @@ fn each_item_has_a_business_id_of_its_own() {
     assert_distinct(&ids);
     assert_eq!(ids[1], PAYMENT_7);
 }
+
+#[test]
+fn an_id_that_many_messages_would_share_is_a_config_error() {
+    for (key, template, error) in [
+        ("order", "id", "all messages would have one id"),
+        ("order", "'at-{{@now}}'", "all messages would have one id"),
+        ("line", "'{{../id}}'", "items of a record would have one"),
+    ] {
+        let shop = Shop::local();
+        shop.set(key, "message_id", template);
+        shop.project.run("check").exits(2).says(error);
+    }
+    let shop = Shop::local();
+    shop.set("line", "message_id", "'{{../id}}-{{@index}}'");
+    shop.project.run("check").exits(0);
+}

@@ -9,7 +9,7 @@ use super::call::Constants;
 use super::declaration::{Declaration, Function, function};
 use super::gives::Gives;
 use super::kind::Kind;
-use super::time::zone_option;
+use super::time::{check_has_parts, zone_option};
 use crate::error::{Result, error};
 use crate::value::{Checked, Context, Moment, NANOS_PER_SECOND, Problem, Value};
 
@@ -27,6 +27,7 @@ pub(super) fn declarations() -> Vec<Declaration> {
 
 fn prepare(constants: &Constants<'_>) -> Result<Function> {
     let pattern = constants.text("format").unwrap_or_default().to_owned();
+    check_has_parts("format_time", &pattern)?;
     let zone = zone_option("format_time", constants)?;
     // A mistake in the pattern is found by printing a time with it.
     if let Some(sample) = parts_of(Moment::utc(0, 1), zone.as_ref()) {

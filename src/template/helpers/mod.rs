@@ -49,6 +49,14 @@ static BUILT_IN: LazyLock<Vec<Arc<Declaration>>> = LazyLock::new(|| {
     subjects.into_iter().flatten().map(Arc::new).collect()
 });
 
+/// Helpers of other languages for which the nearest name would be the wrong advice.
+const KNOWN_ELSEWHERE: [(&str, &str); 4] = [
+    ("sum", "`add`, or for a list `$each` with `$sum: true`"),
+    ("join", "`concat`, or for a list `$each` with `$join`"),
+    ("substr", "`slice`"),
+    ("substring", "`slice`"),
+];
+
 /// A registered helper comes first, so that a later built-in one never changes a program's meaning.
 pub(super) fn find(name: &str, registered: &Helpers) -> Result<Arc<Declaration>> {
     if let Some(helper) = registered.get(name) {
@@ -56,6 +64,9 @@ pub(super) fn find(name: &str, registered: &Helpers) -> Result<Arc<Declaration>>
     }
     if let Some(declaration) = BUILT_IN.iter().find(|known| known.name == name) {
         return Ok(Arc::clone(declaration));
+    }
+    if let Some((_, advice)) = KNOWN_ELSEWHERE.iter().find(|(known, _)| *known == name) {
+        return Err(error!(Config, "there is no helper {name:?}; use {advice}"));
     }
     let built_in = BUILT_IN.iter().map(|known| known.name.as_str());
     let nearest = suggestion(name, built_in.chain(registered.keys().map(String::as_str)));

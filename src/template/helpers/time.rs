@@ -71,6 +71,18 @@ pub(super) fn zone_option(helper: &str, constants: &Constants<'_>) -> Result<Opt
     zone.map_err(|problem| error!(Config, "{helper}'s zone: {problem}"))
 }
 
+/// A pattern in another language's style, such as `yyyy-MM-dd`, would be taken for plain text.
+pub(super) fn check_has_parts(helper: &str, pattern: &str) -> Result<()> {
+    if pattern.contains('%') {
+        return Ok(());
+    }
+    Err(error!(
+        Config,
+        "{helper}'s format: {:?} has no part of a time; write them as in '%Y-%m-%d %H:%M:%S'",
+        excerpt(pattern)
+    ))
+}
+
 /// A time with no offset is taken to be in the zone. An instant is shown by the zone's wall clock,
 /// so that a date which is taken from it is the zone's date.
 fn in_zone(moment: Moment, zone: &TimeZone) -> Checked<Moment> {
@@ -88,6 +100,7 @@ fn in_zone(moment: Moment, zone: &TimeZone) -> Checked<Moment> {
 impl Form {
     /// A mistake in the pattern is found by printing a time with it.
     fn pattern(pattern: &str) -> Result<Form> {
+        check_has_parts("time", pattern)?;
         let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
         match strtime::format(pattern, &sample) {
             Ok(_) => Ok(Form::Pattern(pattern.to_owned())),

@@ -55,6 +55,9 @@ fn a_wrong_call_is_found_with_no_record() {
             "{{uuid5 a namespace='web'}}",
             "url, dns, oid, x500 or a UUID",
         ),
+        ("{{format_time a 'yyyy-MM-dd'}}", "has no part of a time"),
+        ("{{time a format='DD/MM/YYYY'}}", "has no part of a time"),
+        ("{{sum a}}", "`$each` with `$sum: true`"),
         ("{{format_time a '%'}}", "format_time's format"),
         ("{{format_time a '%Y' zone='Mars'}}", "a time zone"),
     ] {

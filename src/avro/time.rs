@@ -21,6 +21,9 @@ const RECENT: Range<i128> = 100_000_000..10_000_000_000;
 const LIKELY_YEARS: Range<i64> = 1900..2100;
 /// A spreadsheet's day numbers for the years 1990 to 2050.
 const SPREADSHEET_DAYS: Range<i64> = 32_874..55_000;
+/// All its day numbers, up to the end of the year 9999.
+const ALL_SPREADSHEET_DAYS: RangeInclusive<i64> = 0..=2_958_465;
+const LIKE_DAY_NUMBER: &str = "looks like a spreadsheet's day number";
 
 /// The count to store, or `None` if the value is not a time of this kind. A time that is finer than
 /// `unit` is rounded down.
@@ -113,7 +116,12 @@ fn number_to_count<'a>(
         let one_day = 0..NANOS_PER_DAY / unit;
         return Ok(number.to_i64().filter(|count| one_day.contains(count)));
     }
-    match reason_to_doubt(kind, unit, whole_part, is_cell) {
+    let mut doubt = reason_to_doubt(kind, unit, whole_part, is_cell);
+    // In a workbook it is a date that has lost its format, whatever its year.
+    if context.conventions.is_sheet() && ALL_SPREADSHEET_DAYS.contains(&whole_part) {
+        doubt.get_or_insert_with(|| LIKE_DAY_NUMBER.into());
+    }
+    match doubt {
         None => Ok(number.to_i64()),
         Some(reason) => Err(Problem::new(format!(
             "expected a time or a count of {} since 1970, got {}, which {reason}; \
@@ -145,7 +153,7 @@ fn reason_to_doubt(kind: TimeKind, unit: i64, count: i64, is_cell: bool) -> Opti
     // In JSON, such a number for a date is more likely a true count of days since 1970.
     let may_be_from_spreadsheet = is_cell || kind != TimeKind::Date;
     if may_be_from_spreadsheet && SPREADSHEET_DAYS.contains(&count) {
-        return Some("looks like a spreadsheet's day number".into());
+        return Some(LIKE_DAY_NUMBER.into());
     }
     if !CALENDAR.contains(&seconds) {
         return Some("is outside the years 1 to 9999".into());

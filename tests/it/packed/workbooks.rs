@@ -150,6 +150,7 @@ column(
     (-1, "d/m/y"),
 )
 column("days", datetime.date(2026, 8, 25), (46259.5, "dd/mm/yyyy"), 46259, 2026)
+column("births", 20000, 366, 60000)
 column("mixed", 5, 5.5, "5", True)
 column("zero", "=1+1", 0)
 openpyxl_book("no result", [["w", "v"], ["x", "=1+1"], ["x", "#N/A"], ["x", None]])
@@ -193,6 +194,11 @@ xlsxwriter_book("one column", [["v"], ["a"], [], ["v"], ["b"], [" "]])
     field(DATE).gives(
         &files["days"],
         &[day, "dead: 12:00", "dead: day number", "dead: a year"],
+    );
+    field(DATE).gives(&files["births"], &["dead: day number"; 3]);
+    Rig::field(DATE, r#""{{time v unit='spreadsheet'}}""#).gives(
+        &files["births"],
+        &[r#""1954-10-03""#, r#""1900-12-31""#, r#""2064-04-08""#],
     );
     // A template that was written for the CSV of a sheet reads the sheet too.
     Rig::field(DATE, r#""{{time v format='%d/%m/%Y'}}""#).gives(

@@ -5,7 +5,7 @@
 pub(super) struct Format {
     pub shows_date: bool,
     pub shows_time: bool,
-    /// A format such as `00000` or `"LAB-"0000`, which makes an identifier of a whole number.
+    /// A format such as `00000` or `"LAB-"0`, which makes an identifier of a whole number.
     pattern: Option<Vec<Piece>>,
 }
 
@@ -13,6 +13,8 @@ pub(super) struct Format {
 enum Piece {
     /// `0`: a digit that is shown even if it is a leading zero.
     Digit,
+    /// `#` or `General`: a digit that is shown only if the number has it.
+    OptionalDigit,
     Literal(char),
     /// Any other character that has a meaning.
     Code(char),
@@ -26,7 +28,7 @@ impl Format {
             pieces.iter().any(is_one)
         };
         let has_codes = pieces.iter().any(|piece| matches!(piece, Piece::Code(_)));
-        let is_pattern = !has_codes && count_digits(&pieces) > 1;
+        let is_pattern = !has_codes && (has_leading_zeros(&pieces) || has_prefix(&pieces));
         Format {
             shows_date: has_code("dDyY"),
             shows_time: has_code("hHsS"),
@@ -37,25 +39,50 @@ impl Format {
     /// A whole number as the format shows it, if the format makes an identifier of it.
     pub fn identifier(&self, number: u64) -> Option<String> {
         let pattern = self.pattern.as_ref()?;
-        let width = count_digits(pattern);
-        let padded = format!("{number:0width$}");
-        let mut digits = padded.chars();
-        // The first place takes the digits that the others have no room for.
-        let mut due = padded.len() - width + 1;
+        let digits = number.to_string();
+        let mut places_left = pattern.iter().filter(|piece| piece.is_place()).count();
+        let mut rest = digits.as_str();
         let mut text = String::new();
         for piece in pattern {
-            match piece {
-                Piece::Digit => text.extend(digits.by_ref().take(std::mem::replace(&mut due, 1))),
-                Piece::Literal(c) | Piece::Code(c) => text.push(*c),
+            if let Piece::Literal(c) | Piece::Code(c) = piece {
+                text.push(*c);
+                continue;
             }
+            places_left -= 1;
+            // A place takes the digits that those after it have no room for.
+            let (own, later) = rest.split_at(rest.len().saturating_sub(places_left));
+            if own.is_empty() && *piece == Piece::Digit {
+                text.push('0');
+            }
+            text.push_str(own);
+            rest = later;
         }
         Some(text)
     }
 }
 
-fn count_digits(pieces: &[Piece]) -> usize {
-    let digits = pieces.iter().filter(|piece| **piece == Piece::Digit);
-    digits.count()
+impl Piece {
+    fn is_place(self) -> bool {
+        matches!(self, Piece::Digit | Piece::OptionalDigit)
+    }
+}
+
+fn has_leading_zeros(pieces: &[Piece]) -> bool {
+    let zeros = pieces.iter().filter(|piece| **piece == Piece::Digit);
+    zeros.count() > 1
+}
+
+/// Whether a word is joined to the front of the digits, as in `P7` and `LAB-7`. A word that a space
+/// sets apart may be a currency.
+fn has_prefix(pieces: &[Piece]) -> bool {
+    let Some(first_place) = pieces.iter().position(|piece| piece.is_place()) else {
+        return false;
+    };
+    let is_letter = |piece: &Piece| matches!(piece, Piece::Literal(c) if c.is_alphabetic());
+    match &pieces[..first_place] {
+        [.., Piece::Literal(last)] if last.is_whitespace() => false,
+        prefix => prefix.iter().any(is_letter),
+    }
 }
 
 /// The format's first section, which is the one for positive numbers.
@@ -66,6 +93,11 @@ fn pieces(code: &str) -> Vec<Piece> {
         match c {
             ';' => break,
             '0' => pieces.push(Piece::Digit),
+            '#' => pieces.push(Piece::OptionalDigit),
+            'G' if chars.as_str().starts_with("eneral") => {
+                chars = chars.as_str()["eneral".len()..].chars();
+                pieces.push(Piece::OptionalDigit);
+            }
             '"' => pieces.extend(chars.by_ref().take_while(|c| *c != '"').map(Piece::Literal)),
             '\\' => pieces.extend(chars.next().map(Piece::Literal)),
             '-' | '+' | ' ' | '(' | ')' => pieces.push(Piece::Literal(c)),

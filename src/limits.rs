@@ -15,6 +15,12 @@ pub(crate) const CONTAINER_BLOCK_BYTES: usize = 64 * MIB;
 /// All the parts of a workbook, unpacked.
 #[cfg(feature = "xlsx")]
 pub(crate) const WORKBOOK_BYTES: u64 = 4096 * MIB as u64;
+/// How many times its own size a workbook may unpack to. A sheet's XML packs about tenfold.
+#[cfg(feature = "xlsx")]
+pub(crate) const WORKBOOK_RATIO: u64 = 200;
+/// What a workbook may unpack to, however small it is.
+#[cfg(feature = "xlsx")]
+pub(crate) const WORKBOOK_ANY_RATIO_BYTES: u64 = 128 * MIB as u64;
 /// A workbook's shared strings, which are held in memory.
 #[cfg(feature = "xlsx")]
 pub(crate) const SHARED_STRINGS_BYTES: u64 = 256 * MIB as u64;

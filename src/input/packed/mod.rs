@@ -10,7 +10,7 @@ mod signature;
 
 use std::io::{self, Cursor, Read, Seek};
 
-#[cfg(feature = "server")]
+#[cfg(any(feature = "server", feature = "xlsx"))]
 pub(crate) use feed::TooLarge;
 #[cfg(feature = "xlsx")]
 pub(super) use feed::too_large;

@@ -10,7 +10,7 @@ use zip::ZipArchive;
 
 use crate::error::{Error, Result, error};
 use crate::input::buffer::unreadable;
-use crate::input::packed::too_large;
+use crate::input::packed::{TooLarge, too_large};
 use crate::limits;
 
 /// How many bytes are searched at a time.
@@ -74,7 +74,7 @@ impl Part {
 }
 
 /// `most_bytes` is the most that all its parts may unpack to.
-pub(super) fn check(file: impl Read + Seek, most_bytes: u64) -> Result<Signs> {
+pub(super) fn check(file: impl Read + Seek, file_size: u64, most_bytes: u64) -> Result<Signs> {
     let mut archive = ZipArchive::new(file).map_err(damaged)?;
     let names: Vec<String> = archive
         .file_names_raw()
@@ -85,6 +85,7 @@ pub(super) fn check(file: impl Read + Seek, most_bytes: u64) -> Result<Signs> {
     let mut search = Search {
         signs: Signs::default(),
         total: 0,
+        file_size,
         most_bytes,
         window: Vec::new(),
     };
@@ -121,6 +122,7 @@ struct Search {
     signs: Signs,
     /// How many bytes have been unpacked.
     total: u64,
+    file_size: u64,
     most_bytes: u64,
     window: Vec<u8>,
 }
@@ -128,10 +130,21 @@ struct Search {
 impl Search {
     /// Refuses a part of `size` bytes, of which `more` have not been counted yet.
     fn check_sizes(&self, part: Part, size: u64, more: u64) -> Result<()> {
-        if self.total.saturating_add(more) > self.most_bytes {
+        let total = self.total.saturating_add(more);
+        if total > self.most_bytes {
             return Err(too_large("the workbook", self.most_bytes));
         }
-        part.check_size(size)
+        part.check_size(size)?;
+        // Names and tags can hide a huge cell from the other limits, but not from this one.
+        let ratio = limits::WORKBOOK_RATIO;
+        if total > limits::WORKBOOK_ANY_RATIO_BYTES && total / ratio > self.file_size {
+            return Err(error!(
+                Input,
+                "the workbook unpacks to more than {ratio} times its size; save its sheet as CSV"
+            )
+            .caused_by(TooLarge));
+        }
+        Ok(())
     }
 
     fn read(&mut self, part: Part, mut content: impl Read) -> Result<()> {

@@ -31,8 +31,8 @@ pub(in crate::input) fn read(bytes: Bytes, request: &Request, outlet: &Outlet) -
     if request.wrapping == Wrapping::Compound {
         return Err(refuse_compound_file(file));
     }
-    let signs = archive::check(&mut file, most_bytes)?;
     let size = file.seek(SeekFrom::End(0)).map_err(unreadable)?;
+    let signs = archive::check(&mut file, size, most_bytes)?;
     file.rewind().map_err(unreadable)?;
 
     let mut workbook = Xlsx::new(file).map_err(damaged)?;

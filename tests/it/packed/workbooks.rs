@@ -407,6 +407,7 @@ import pathlib
 xlsxwriter_book("good", [["v"], [1234]])
 sheet = "xl/worksheets/sheet1.xml"
 rezip("good", "wide row", sheet, lambda xml: xml.replace(b"1234", b"1" * (65 << 20)))
+rezip("good", "bomb", sheet, lambda xml: xml.replace(b"1234", b":row" * (33 << 20)))
 rezip("good", "styles", "xl/styles.xml", lambda xml: xml + b" " * (17 << 20))
 xlsxwriter_book("shared", [["v"], [1, *["text"] * 9000]])
 rezip(
@@ -432,6 +433,7 @@ for name, part in dict(zip="a.csv", xlsb="xl/workbook.bin").items():
             &files["wide row"],
             "stop: a row of the workbook unpacks to more than 64 MiB",
         ),
+        (&files["bomb"], "stop: more than 200 times its size"),
         (&files["styles"], "stop: more than 16 MiB"),
         (&files["repeats"], "dead: larger than 16 MiB"),
         (&files["zip"], "stop: a zip archive"),

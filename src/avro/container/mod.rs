@@ -1,22 +1,24 @@
 //! Reads an Avro container file with apache-avro.
 //!
 //! apache-avro refuses schemas that Java writes, and fails a whole file at one value that does not
-//! fit its logical type. So it is shown the file with a plain schema in its header (`plain`), and
-//! what it reads is given its meaning by the file's own schema (`values`).
+//! fit its logical type. So it reads by a plain schema (`plain`), and what it reads is given its
+//! meaning by the file's own schema (`values`).
+//!
+//! Its `Reader` drops the records that a block has beyond its count, and takes a cut inside a count
+//! for the end of the file. So it is asked for each block, and for each record of that, in turn.
 
 mod plain;
 mod values;
 
 use std::collections::HashMap;
-use std::io::{Chain, Cursor, Read};
+use std::io::{BufRead, Cursor, Read};
 
 use apache_avro::error::Details;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Raw;
-use apache_avro::{Reader, Schema as RawSchema};
+use apache_avro::{Codec, Schema as RawSchema};
 use bumpalo::Bump;
 
-use super::binary::{end_entries, start_entries, write_bytes};
 use super::schema::{Schema, Type};
 use crate::error::{Error, Result, error};
 use crate::limits;
@@ -28,6 +30,8 @@ use values::Meanings;
 pub(crate) const MAGIC: &[u8] = b"Obj\x01";
 const SCHEMA_KEY: &str = "avro.schema";
 const CODEC_KEY: &str = "avro.codec";
+/// The most records of one block, if they take no bytes.
+const EMPTY_RECORDS: usize = 1_000_000;
 
 /// Sets the limits within which Avro container files are read: 64 MiB for a block or a record's
 /// values, and as deep as any other record.
@@ -41,23 +45,26 @@ pub fn set_container_limits() {
     apache_avro::util::max_decode_recursion_depth(3 * (limits::DEPTH + 1));
 }
 
-pub(crate) struct Container<R> {
-    reader: Reader<'static, Chain<Cursor<Vec<u8>>, R>>,
+/// What a file's header says.
+pub(crate) struct Container {
+    plain_schema: RawSchema,
     meanings: Meanings,
+    codec: Codec,
     sync_marker: [u8; 16],
 }
 
 /// One record as apache-avro has read it.
 pub(crate) struct Datum(Raw);
 
-impl<R: Read> Container<R> {
-    pub fn open(mut source: R) -> Result<Container<R>> {
-        let header = Header::read(&mut source)?;
+impl Container {
+    /// Reads the header, and leaves `source` at the first block.
+    pub fn open(source: &mut impl Read) -> Result<Container> {
+        let header = Header::read(source)?;
         let schema = header.schema()?;
-        let plain_header = header.with_schema(&plain::schema_json(&schema));
         Ok(Container {
-            reader: Reader::new(Cursor::new(plain_header).chain(source)).map_err(explain)?,
+            plain_schema: RawSchema::parse_str(&plain::schema_json(&schema)).map_err(explain)?,
             meanings: Meanings::new(schema),
+            codec: header.codec()?,
             sync_marker: header.sync_marker,
         })
     }
@@ -75,14 +82,67 @@ impl<R: Read> Container<R> {
         }
     }
 
-    /// It gives `None` at the end of the bytes, and once for each block that has no records.
-    pub fn next_datum(&mut self) -> Result<Option<Datum>> {
-        let raw = self.reader.next().transpose().map_err(explain)?;
-        Ok(raw.map(Datum))
+    /// `source` gives the bytes after the header.
+    pub fn records<R: BufRead>(&self, source: R) -> Result<Records<'_, R>> {
+        let reader = GenericDatumReader::builder(&self.plain_schema).build();
+        Ok(Records {
+            container: self,
+            reader: reader.map_err(explain)?,
+            source,
+            block: Cursor::default(),
+            records_left: 0,
+        })
     }
 
     pub fn value<'a>(&'a self, Datum(raw): &'a Datum, arena: &'a Bump) -> Value<'a> {
         self.meanings.value(self.meanings.schema.root, raw, arena)
+    }
+}
+
+pub(crate) struct Records<'c, R> {
+    container: &'c Container,
+    reader: GenericDatumReader<'c>,
+    source: R,
+    /// The latest block, unpacked.
+    block: Cursor<Vec<u8>>,
+    /// How many more records that block says that it has.
+    records_left: usize,
+}
+
+impl<R: BufRead> Records<'_, R> {
+    /// It gives `None` if the bytes end after a whole block.
+    pub fn next_datum(&mut self) -> Result<Option<Datum>> {
+        while self.records_left == 0 {
+            if !has_ended(&mut self.block)? {
+                return Err(damaged("a block has more records than it counts"));
+            }
+            if has_ended(&mut self.source)? {
+                return Ok(None);
+            }
+            self.read_block()?;
+        }
+        self.records_left -= 1;
+        let raw = self.reader.read_value(&mut self.block).map_err(explain)?;
+        Ok(Some(Datum(raw)))
+    }
+
+    fn read_block(&mut self) -> Result<()> {
+        let count = read_value(&RawSchema::Long, &mut self.source)?;
+        let bytes = read_value(&RawSchema::Bytes, &mut self.source)?;
+        let (Raw::Long(count), Raw::Bytes(mut bytes)) = (count, bytes) else {
+            return Err(damaged("a block has no size"));
+        };
+        if read_bytes(&mut self.source)? != self.container.sync_marker {
+            return Err(damaged("a block does not end with the file's marker"));
+        }
+        let codec = self.container.codec;
+        codec.decompress(&mut bytes).map_err(explain)?;
+        self.records_left = match usize::try_from(count) {
+            Ok(count) if count <= bytes.len().max(EMPTY_RECORDS) => count,
+            _ => return Err(damaged("a block counts more records than it can hold")),
+        };
+        self.block = Cursor::new(bytes);
+        Ok(())
     }
 }
 
@@ -93,21 +153,14 @@ struct Header {
 
 impl Header {
     fn read(source: &mut impl Read) -> Result<Header> {
-        let unreadable = |cause| damaged(&cause).caused_by(cause);
-        source
-            .read_exact(&mut [0; MAGIC.len()])
-            .map_err(unreadable)?;
+        read_bytes::<{ MAGIC.len() }>(source)?;
         let metadata_schema = RawSchema::map(RawSchema::Bytes).build();
-        let reader = GenericDatumReader::builder(&metadata_schema).build();
-        let metadata = reader.and_then(|reader| reader.read_value(source));
-        let Raw::Map(metadata) = metadata.map_err(explain)? else {
+        let Raw::Map(metadata) = read_value(&metadata_schema, source)? else {
             return Err(damaged("it has no metadata"));
         };
-        let mut sync_marker = [0; 16];
-        source.read_exact(&mut sync_marker).map_err(unreadable)?;
         Ok(Header {
             metadata,
-            sync_marker,
+            sync_marker: read_bytes(source)?,
         })
     }
 
@@ -130,32 +183,41 @@ impl Header {
             .map_err(|cause| error!(Input, "in the Avro container file, {cause}").caused_by(cause))
     }
 
-    /// The bytes of a header with this one's codec and marker.
-    fn with_schema(&self, schema: &str) -> Vec<u8> {
-        let entries = [
-            (SCHEMA_KEY, schema.as_bytes()),
-            (CODEC_KEY, self.get(CODEC_KEY).unwrap_or(b"null")),
-        ];
-        let mut header = MAGIC.to_vec();
-        start_entries(&mut header, entries.len());
-        for (key, value) in entries {
-            write_bytes(&mut header, key.as_bytes());
-            write_bytes(&mut header, value);
-        }
-        end_entries(&mut header);
-        header.extend(self.sync_marker);
-        header
+    fn codec(&self) -> Result<Codec> {
+        let name = String::from_utf8_lossy(self.get(CODEC_KEY).unwrap_or(b"null"));
+        name.parse().map_err(|_| {
+            error!(
+                Input,
+                "the Avro container file has the codec {:?}, which avropub does not read; \
+                 write it with deflate, snappy or null",
+                excerpt(&name)
+            )
+        })
     }
+}
+
+fn read_value(schema: &RawSchema, source: &mut impl Read) -> Result<Raw> {
+    let reader = GenericDatumReader::builder(schema).build();
+    let value = reader.and_then(|reader| reader.read_value(source));
+    value.map_err(explain)
+}
+
+fn read_bytes<const COUNT: usize>(source: &mut impl Read) -> Result<[u8; COUNT]> {
+    let mut bytes = [0; COUNT];
+    source.read_exact(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
+}
+
+fn has_ended(source: &mut impl BufRead) -> Result<bool> {
+    Ok(source.fill_buf().map_err(unreadable)?.is_empty())
+}
+
+fn unreadable(cause: std::io::Error) -> Error {
+    damaged(&cause).caused_by(cause)
 }
 
 fn explain(cause: apache_avro::Error) -> Error {
     let error = match cause.details() {
-        Details::CodecNotSupported(codec) => error!(
-            Input,
-            "the Avro container file has the codec {:?}, which avropub does not read; \
-             write it with deflate, snappy or null",
-            excerpt(codec)
-        ),
         Details::MemoryAllocation { maximum, .. } => error!(
             Input,
             "a block or a record of the Avro container file unpacks to more than {} MiB",

@@ -12,7 +12,8 @@ use crate::value::Value;
 
 /// `tail` holds the file's last bytes, or is empty if they are not known.
 pub(super) fn read(source: impl Read, gauge: &Gauge, tail: &[u8], outlet: &Outlet) -> Result<Flow> {
-    let mut container = match Container::open(Feed::new(BufReader::new(source), gauge)) {
+    let mut source = BufReader::new(Feed::new(source, gauge));
+    let container = match Container::open(&mut source) {
         Ok(container) => container,
         Err(cause) => return explain(gauge, cause),
     };
@@ -24,19 +25,17 @@ pub(super) fn read(source: impl Read, gauge: &Gauge, tail: &[u8], outlet: &Outle
     let has_columns = !columns.is_empty();
     outlet.set_columns(columns);
 
+    let mut records = container.records(source)?;
     let mut arena = Bump::new();
     let mut number = 1;
     loop {
         let at_line = |cause: Error| cause.at_line(number);
-        let count_before = gauge.count();
-        let datum = match container.next_datum() {
+        let datum = match records.next_datum() {
             Ok(Some(datum)) => datum,
-            // apache-avro also gives no record after an empty block, and inside a block's count.
-            Ok(None) => match gauge.ending() {
-                None => continue,
-                Some(Ending::Exhausted) if gauge.count() == count_before => return Ok(Flow::Ended),
-                Some(_) => return explain(gauge, cut_short()).map_err(at_line),
-            },
+            Ok(None) if matches!(gauge.ending(), Some(Ending::Exhausted)) => {
+                return Ok(Flow::Ended);
+            }
+            Ok(None) => return explain(gauge, cut_short()).map_err(at_line),
             Err(cause) => return explain(gauge, cause).map_err(at_line),
         };
         arena.reset();

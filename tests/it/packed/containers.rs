@@ -163,6 +163,26 @@ container("in", record(v="long"), [{"v": 1}] * 130, sync_interval=64, sync_marke
 
 #[test]
 #[ignore = "needs the Python tools"]
+fn a_block_whose_count_is_wrong_stops_the_run() {
+    let files = written_by(
+        r#"
+import pathlib
+
+container("in", record(v="long"), [{"v": 1}] * 3, codec="snappy", sync_marker=b"M" * 16)
+whole = pathlib.Path("in").read_bytes()
+for count in (0, 2, 4):
+    changed = whole.replace(b"M" * 16 + b"\x06", b"M" * 16 + bytes([2 * count]))
+    pathlib.Path(str(count)).write_bytes(changed)
+"#,
+    );
+    for count in ["0", "2", "4"] {
+        let (_, stop) = numbers().encode(file(&files[count]));
+        assert!(stop.unwrap().contains("is damaged"), "{count}");
+    }
+}
+
+#[test]
+#[ignore = "needs the Python tools"]
 fn another_codec_a_bomb_and_damage_stop_the_run_by_name() {
     let files = written_by(
         r#"

@@ -114,6 +114,11 @@ impl Batches {
         !self.target.fans_out() && self.target.grouping().is_none()
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn is_grouped(&self) -> bool {
+        self.target.grouping().is_some()
+    }
+
     /// The version of the subject that the records are encoded as, unless they will be skipped or
     /// routed.
     pub fn version(&self) -> Option<u32> {

@@ -201,6 +201,13 @@ impl Share {
     }
 }
 
+/// Whether the body is said to be one JSON value, and not JSON Lines or a table.
+pub fn is_json(headers: &HeaderMap) -> bool {
+    let header = header_text(headers, CONTENT_TYPE).unwrap_or_default();
+    let given = header.split(';').next().unwrap_or_default();
+    is_one_of(given, &["application/json"])
+}
+
 fn check_content_type(headers: &HeaderMap, types: &[&str]) -> Result<(), Refusal> {
     let header = header_text(headers, CONTENT_TYPE).unwrap_or_default();
     let (given, parameters) = header.split_once(';').unwrap_or((header, ""));

@@ -11,7 +11,7 @@ use utoipa::openapi::{ArrayBuilder, Object, OneOfBuilder, RefOr, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::answer::{Published, Reply};
-use super::body::{Received, Reservation};
+use super::body::{Received, Reservation, is_json};
 use super::caller::Caller;
 use super::guard::header_text;
 use super::loaded::Loaded;
@@ -140,6 +140,7 @@ pub async fn publish(
         batch: header_text(request.headers(), idempotency::HEADER).map(str::to_owned),
         caller: caller.name().map(str::to_owned),
     };
+    let has_json_type = is_json(request.headers());
     let body = service.bodies.receive(request, &CONTENT_TYPES).await?;
     if body.bytes.trim_ascii().is_empty() {
         return Err(Refusal::bad_request(
@@ -154,6 +155,7 @@ pub async fn publish(
         origin,
         key,
         sheet: parameters.sheet,
+        starts_as_object: has_json_type && body.bytes.trim_ascii_start().starts_with(b"{"),
     };
     let reply = match answer_name {
         _ if parameters.dry_run => {
@@ -175,6 +177,8 @@ struct Call {
     origin: Origin,
     key: String,
     sheet: Option<String>,
+    /// The body may be one JSON object.
+    starts_as_object: bool,
 }
 
 /// The records of a body, and the memory that is reserved for them.
@@ -182,6 +186,8 @@ struct EncodedBody {
     records: Vec<Encoded>,
     /// The position in the body that each came from. It is empty if each record gives one result.
     positions: Vec<u64>,
+    /// How many records or rows the body itself has.
+    count: u64,
     _reservation: Reservation,
 }
 
@@ -270,12 +276,22 @@ impl Call {
         if let Some(Skip::MissingConfig(reason)) = batches.skipping() {
             return Err(Refusal::new(StatusCode::NOT_FOUND, reason.to_string()));
         }
-        if is_small {
-            return read_all(batches, reservation, is_packed);
+        let may_be_lone_row = self.starts_as_object && batches.is_grouped();
+        let encoded = if is_small {
+            read_all(batches, reservation, is_packed)?
+        } else {
+            tokio::task::spawn_blocking(move || read_all(batches, reservation, is_packed))
+                .await
+                .map_err(internal)??
+        };
+        // Its caller may be about to send the next row of the same group.
+        if may_be_lone_row && encoded.count == 1 {
+            return Err(Refusal::bad_request(format!(
+                "{} has `group_by`, so send all the rows of a group in one array",
+                self.key
+            )));
         }
-        tokio::task::spawn_blocking(move || read_all(batches, reservation, is_packed))
-            .await
-            .map_err(internal)?
+        Ok(encoded)
     }
 
     fn input_of(&self, bytes: Vec<u8>) -> Input {
@@ -292,6 +308,7 @@ fn read_all(
     let is_one_to_one = batches.is_one_to_one();
     let mut records = Vec::new();
     let mut positions = Vec::new();
+    let mut count = 0;
     for batch in batches {
         let batch = match batch {
             Ok(batch) => batch,
@@ -312,10 +329,12 @@ fn read_all(
             positions.extend(batch.positions);
         }
         records.extend(batch.records);
+        count = batch.through;
     }
     Ok(EncodedBody {
         records,
         positions,
+        count,
         _reservation: reservation,
     })
 }

@@ -48,7 +48,14 @@ fn a_body_is_a_whole_input_for_group_by() {
     ];
     let unsorted = service.post("/v1/publish/labware", json!(rows));
     unsorted.gives(400).says("comes back");
+    let lone = service.post("/v1/publish/labware", &rows[0]);
+    lone.gives(400).says("in one array");
     assert!(shop.take().is_empty() && shop.letters().is_empty());
+
+    lone.with("Content-Type", "application/x-ndjson").gives(200);
+    let listed = service.post("/v1/publish/labware", json!(rows[2..3]));
+    listed.gives(200);
+    assert_eq!(shop.texts(), ["P1", "P2"]);
 
     let answer = service
         .post("/v1/publish/labware", json!(rows[..3]))

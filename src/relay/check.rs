@@ -1,5 +1,6 @@
 //! Finds what would keep a relay from working, before it sends anything, and creates the table.
 
+use super::lock;
 use super::session::{Answer, Session};
 use super::table::{Description, Table};
 use crate::config::Config;
@@ -33,6 +34,8 @@ pub(super) async fn connect(table: &Table) -> Answer<Checked> {
     refuse_pooler(table, &mut for_lock, &mut for_upkeep).await?;
     table.prepare(&mut for_upkeep).await?;
     let description = inspect(table, &mut for_upkeep).await?;
+    // This comes last, because the session must not be left idle from then on.
+    lock::prepare(table, &mut for_lock).await?;
     Ok(Checked {
         for_lock,
         for_upkeep,
@@ -112,7 +115,9 @@ fn explain(table: &Table, action: &str, fault: DatabaseFault) -> DatabaseFault {
         DatabaseFaultKind::MissingTable => {
             "create it with `avropub setup`, or with the DDL that `avropub relay --sql` prints"
         }
-        DatabaseFaultKind::NoPrivilege => "the relay's user needs the grants SELECT and DELETE",
+        DatabaseFaultKind::NoPrivilege => {
+            "the relay's user needs the grants SELECT and DELETE, with no policy on which rows"
+        }
         _ => "it must be as `avropub relay --sql` prints it, on a server that takes writes",
     };
     let name = &table.name;

@@ -109,10 +109,11 @@ impl Sql for Postgres {
     }
 
     /// A plain index scan marks the entries of dead rows, so that the next scan passes over them.
+    /// With `row_security` off, a policy fails a statement instead of hiding rows from it.
     fn work_settings(&self) -> &'static [&'static str] {
         &[
             "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; \
-           SET jit = off; SET max_parallel_workers_per_gather = 0; \
+           SET jit = off; SET max_parallel_workers_per_gather = 0; SET row_security = off; \
            SET default_transaction_isolation = 'read committed'; \
            SET lock_timeout = '10s'; SET statement_timeout = '50s'; SET tcp_user_timeout = '60s'",
         ]

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::check::pooled;
 use super::session::{Answer, Session, silent_for};
 use super::table::Table;
+use crate::database::DatabaseFaultKind;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(4);
 /// How long the lock is trusted after a statement was sent that the server then answered.
@@ -29,12 +30,23 @@ pub(super) struct Lock<'a> {
     lease_ends: Instant,
 }
 
+/// Has the server end the lock's session when it goes silent. A server that is too old cannot.
+pub(super) async fn prepare(table: &Table, session: &mut Session) -> Answer<()> {
+    let setting = table.sql.end_when_silent(SERVER_PATIENCE);
+    match session.execute(&setting).await {
+        Ok(_) => Ok(()),
+        Err(fault) if fault.kind == DatabaseFaultKind::Unreachable => Err(fault),
+        Err(fault) => Err(fault.kind.because(format!(
+            "{fault}; the relay needs PostgreSQL 14, MySQL 8.0.13, MariaDB 10.2 or a later version"
+        ))),
+    }
+}
+
 impl<'a> Lock<'a> {
+    /// The session must have been through [`prepare`].
     pub async fn new(table: &'a Table, full_name: &str, mut session: Session) -> Answer<Lock<'a>> {
         let lease_ends = Instant::now() + LEASE;
         let session_id = session.number(table.sql.session_id()).await?;
-        let setting = table.sql.end_when_silent(SERVER_PATIENCE);
-        session.execute(&setting).await?;
         let hash = xxhash_rust::xxh3::xxh3_64(format!("avropub relay {full_name}").as_bytes());
         Ok(Lock {
             table,

@@ -130,6 +130,27 @@ fn a_database_that_is_down_at_the_start_is_waited_for(kind: Kind) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_policy_that_would_hide_rows_from_the_relay_is_refused() {
+    let database = Database::postgres();
+    let project = local(&database, PASS_ON);
+    let user = &database.name;
+    database.sql(&format!(
+        "CREATE USER {user} PASSWORD '{PASSWORD}';
+         GRANT SELECT, DELETE ON avropub_outbox TO {user};
+         ALTER TABLE avropub_outbox ENABLE ROW LEVEL SECURITY;
+         INSERT INTO avropub_outbox {ROW}"
+    ));
+    let login = format!("{user}:{PASSWORD}");
+    project.configure("relay.url", &database.url().replace("test:test", &login));
+    assert_refused(&project, "row-level security");
+
+    database.sql(&format!("ALTER USER {user} BYPASSRLS"));
+    assert_eq!(project.run(DRAIN).exits(0).counts(), [1, 0, 0, 0]);
+    database.sql(&format!("DROP TABLE avropub_outbox; DROP USER {user}"));
+}
+
+#[test]
 fn the_config_must_name_a_database_and_a_plain_table() {
     let project = Project::shipped();
     project.run("relay").exits(2).says("relay.url is not set");

@@ -64,6 +64,12 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     {
         return Err(cause.into());
     }
+    let destination = publisher.config().destination(None);
+    if let Some(database) = publisher.config().database_url() {
+        say(format_args!(
+            "database: {database}; destination: {destination}"
+        ));
+    }
     let monitor = relay.monitor();
     let prepared = prepared.with_relay(relay.monitor());
     let running = prepared
@@ -77,7 +83,7 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     let exit = exit_of(&relayed);
     let summary = JsonSummary {
         counts: relayed.status.counts,
-        destination: publisher.config().destination(None),
+        destination,
         backlog: relayed.status.backlog,
         waiting_for_config: relayed.status.waiting_for_config,
     };

@@ -137,6 +137,12 @@ impl Hand {
         self.keys[key].problem = problem;
     }
 
+    pub fn forget_problems(&mut self) {
+        for key in &mut self.keys {
+            key.problem = None;
+        }
+    }
+
     pub fn problem_of(&self, name: &str) -> Option<&Error> {
         let key = self.keys.iter().find(|key| key.name == name)?;
         key.problem.as_ref()

@@ -170,7 +170,11 @@ impl Monitor {
         let table = &self.0.table;
         match role {
             Role::Active => tracing::info!("active: publishing the rows of {table}"),
-            Role::Standby => tracing::info!("standby: another relay has the lock on {table}"),
+            Role::Standby => {
+                tracing::info!("standby: another relay has the lock on {table}");
+                // A standby reads no rows, so it would never learn that a problem has passed.
+                self.0.hand.send_modify(Hand::forget_problems);
+            }
             _ => {}
         }
         self.0.standing.send_modify(|standing| {
@@ -193,6 +197,8 @@ impl Monitor {
             standing.trouble = Some(trouble);
         });
         measure_role(Role::Connecting);
+        // The rows of the last count are growing older.
+        self.measure_backlog();
     }
 
     pub(super) fn counted(&self, census: Census) {
@@ -200,8 +206,15 @@ impl Monitor {
         self.0
             .standing
             .send_modify(|standing| standing.census = Some(census));
+        self.measure_backlog();
+    }
+
+    fn measure_backlog(&self) {
         let status = self.status();
-        metrics::gauge!("avropub_relay_backlog").set(status.backlog.unwrap_or_default() as f64);
+        let Some(backlog) = status.backlog else {
+            return;
+        };
+        metrics::gauge!("avropub_relay_backlog").set(backlog as f64);
         metrics::gauge!("avropub_relay_oldest_age_seconds")
             .set(status.oldest_age_seconds.unwrap_or_default());
         metrics::gauge!("avropub_relay_waiting_for_config").set(status.waiting_for_config as f64);

@@ -8,6 +8,9 @@
 //!
 //! Each listing passes over whatever deleted rows the database has not yet cleared away. The lists
 //! of a backlog double in length, so that this happens seldom.
+//!
+//! A reader keeps its list and its page while it waits for room, so the keys that are being read
+//! share the sizes of both.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -38,6 +41,7 @@ const SHORTEST_LIST: usize = 4000;
 const LONGEST_LIST: usize = 256_000;
 /// How many rows one statement reads. MariaDB makes a subquery of a list of 1000.
 const PAGE_ROWS: usize = 500;
+const FEWEST_PAGE_ROWS: usize = 20;
 /// How many bytes of large rows one statement reads, unless one row alone has more.
 const LARGE_ROW_BYTES: usize = limits::MIB;
 /// A row of up to this size is encoded on the relay's own thread.
@@ -191,14 +195,25 @@ impl<'a> Reading<'a> {
             drop(session);
             let is_all = ids.len() < most;
             leave_out_rows_in_hand(&mut ids, &hand.borrow());
-            for page in ids.chunks(PAGE_ROWS) {
+            let mut unread = ids.as_slice();
+            while !unread.is_empty() {
+                let rows = self.share_of(PAGE_ROWS).max(FEWEST_PAGE_ROWS);
+                let (page, rest) = unread.split_at(rows.min(unread.len()));
                 self.send_page(key, page).await?;
+                unread = rest;
             }
             if is_all {
                 return Ok(());
             }
-            length = LONGEST_LIST.min(length * 2);
+            let longest = self.share_of(LONGEST_LIST).max(SHORTEST_LIST);
+            length = longest.min(length * 2);
         }
+    }
+
+    /// One key's part of an amount that is divided among the keys that are being read.
+    fn share_of(&self, whole: usize) -> usize {
+        let is_being_read = |key: &&Key| key.is_being_read.load(Ordering::Relaxed);
+        whole / self.keys.iter().filter(is_being_read).count().max(1)
     }
 
     /// It is made for each page, so that a backlog follows a subject's newest version too.
@@ -245,13 +260,14 @@ impl<'a> Reading<'a> {
         let mut rows = Vec::new();
         let mut large_ids = Vec::new();
         let mut large_bytes = 0;
+        let most_bytes = self.share_of(LARGE_ROW_BYTES);
         while let Some(row) = page.pop_front() {
             if row.is_whole() {
                 rows.push(row);
                 continue;
             }
             large_bytes += row.size();
-            if large_bytes > LARGE_ROW_BYTES && !large_ids.is_empty() {
+            if large_bytes > most_bytes && !large_ids.is_empty() {
                 page.push_front(row);
                 break;
             }

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::for_each_database;
-use super::rig::{DRAIN, Listening, Rig, all, dead_letters, insert, series};
+use super::rig::{DRAIN, Listening, Rig, all, dead_letters, insert, local, series};
 use crate::service::client::Call;
 use crate::support::broker::{Topology, first_arrivals, text};
-use crate::support::database::Kind;
-use crate::support::proxy::Mode;
+use crate::support::database::{Database, Kind};
+use crate::support::proxy::{Mode, Proxy};
 use crate::support::registry::Registry;
 use crate::support::{KEY, Project, SUBJECT, aliquot, wait_until};
 
@@ -206,4 +206,66 @@ fn a_config_that_is_not_enabled_deletes_nothing(kind: Kind) {
     let ran = rig.project.run("relay --timeout 200ms --json").exits(0);
     assert_eq!(ran.says("no row is relayed").counts(), [0, 0, 0, 0]);
     assert_eq!(rig.database.sql("SELECT COUNT(*) FROM avropub_outbox"), "3");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs PostgreSQL"]
+fn the_backlogs_of_many_keys_share_one_amount_of_memory() {
+    const KEYS: usize = 50;
+    let database = Database::postgres();
+    let project = local(&database, "fields: {n: 1}");
+    let mut subjects = serde_json::Map::new();
+    let mut builders = serde_json::Map::new();
+    for key in (0..KEYS).map(|number| format!("k{number}")) {
+        subjects.insert(key.clone(), json!({"subject": "s", "version": 1}));
+        builders.insert(key, json!({"any_version": {"fields": {"n": "{{n}}"}}}));
+    }
+    project.write("config/pipelines/p.yml", json!(builders).to_string());
+    project.configure("amqp.schemas.subjects", &json!(subjects).to_string());
+    // At this rate every key keeps a page of its rows waiting.
+    let relay = Listening::start(&project, "relay --rate 100");
+    relay.wait_for("it is active", |status| status["relay"]["role"] == "active");
+    let idle = relay.process.peak_memory();
+
+    database.sql(&format!(
+        r#"INSERT INTO avropub_outbox (schema_key, record)
+           SELECT 'k' || seq % {KEYS}, '{{"n": 1}}' || repeat(' ', 4000) FROM {}"#,
+        series(Kind::Postgres, 500 * KEYS)
+    ));
+    let untouched = "SELECT schema_key FROM avropub_outbox GROUP BY 1 HAVING COUNT(*) = 500";
+    wait_until("every key has sent a row", || {
+        database.sql(untouched).is_empty()
+    });
+    // The rows are 100 MB in all.
+    let growth = relay.process.peak_memory() - idle;
+    assert!(growth < 40 * 1024, "{growth} KiB");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_age_of_the_last_counted_rows_grows_while_the_database_is_away() {
+    let database = Database::postgres();
+    let project = local(&database, "fields: {n: 1}");
+    database.sql("INSERT INTO avropub_outbox (schema_key, record) VALUES ('unknown', '{}')");
+    let proxy = Proxy::to(database.port());
+    project.configure("relay.url", &database.url_via(proxy.port));
+    let relay = Listening::start(&project, "relay");
+    relay.wait_for("the row is counted", |status| {
+        status["relay"]["backlog"] == 1
+    });
+    proxy.set(Mode::Down);
+    relay.wait_for("the connection is lost", |status| {
+        status["relay"]["role"] == "connecting"
+    });
+
+    let age = || {
+        let metrics = relay.get("/metrics").gives(200).body;
+        let (_, rest) = metrics
+            .split_once("\navropub_relay_oldest_age_seconds ")
+            .unwrap();
+        rest.lines().next().unwrap().parse::<f64>().unwrap()
+    };
+    let earlier = age();
+    wait_until("the age has grown", || age() > earlier);
 }

@@ -189,6 +189,14 @@ impl Running {
         rustix::io::ioctl_fionread(self.stdin.as_ref().unwrap()).unwrap()
     }
 
+    /// The most memory that it has had, in KiB.
+    #[cfg(target_os = "linux")]
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh")

@@ -10,8 +10,9 @@ use crate::error::{Result, root_cause};
 use crate::support::tls::{Tls, crypto_provider, is_tls_refusal};
 
 /// A `TIMESTAMP` is given in the session's zone. A server may also be set to ignore the character
-/// set of the handshake, or to start with autocommit off.
-const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1";
+/// set of the handshake, to start with autocommit off, or to give only a result's first rows.
+const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, \
+    sql_select_limit = 18446744073709551615";
 
 /// The most that the protocol allows.
 const LARGEST_PACKET: usize = 1 << 30;

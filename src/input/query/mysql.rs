@@ -13,6 +13,14 @@ use crate::limits;
 /// The longest `net_write_timeout` that the servers allow.
 const YEAR_IN_SECONDS: u32 = 31_536_000;
 
+/// The most warnings that MariaDB can keep for one statement.
+const MOST_WARNINGS: u16 = u16::MAX;
+/// The warnings by which a server says that one of its limits has cut the result.
+const CUT_BY_GROUP_CONCAT_MAX_LEN: u16 = 1260;
+const CUT_BY_MAX_ALLOWED_PACKET: u16 = 1301;
+/// MariaDB's `max_recursive_iterations` and `LIMIT ROWS EXAMINED` give this one.
+const RESULT_INCOMPLETE: u16 = 1931;
+
 pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply<'_>) -> Result<()> {
     let mut connection = mysql::connect(url).await?;
     begin(&mut connection).await?;
@@ -39,18 +47,19 @@ pub(super) async fn read(url: &DatabaseUrl, sql: &str, supply: &Supply<'_>) -> R
             Ok(())
         })?;
     }
-    finish(connection).await;
+    check_warnings(&mut connection).await?;
+    // Every row has come, so a failure here loses nothing.
+    let _ = connection.disconnect().await;
     Ok(())
 }
 
 async fn begin(connection: &mut Conn) -> Result<(), DatabaseFault> {
-    // The server would otherwise hang up on a reader that waits for its broker, and silently cut a
-    // long GROUP_CONCAT or a long result short. A text that is cut now makes too large a record.
+    // The server would otherwise hang up on a reader that waits for its broker, and cut a long
+    // GROUP_CONCAT short. Only MariaDB runs the comment, which on MySQL would need a privilege.
     let settings = format!(
-        "SET net_write_timeout = {YEAR_IN_SECONDS}, group_concat_max_len = {}, \
-         sql_select_limit = {}",
-        2 * limits::RECORD_BYTES,
-        u64::MAX
+        "SET net_write_timeout = {YEAR_IN_SECONDS}, group_concat_max_len = {} \
+         /*M! , max_error_count = {MOST_WARNINGS} */",
+        2 * limits::RECORD_BYTES
     );
     connection.query_drop(settings).await?;
     // Unlike the transaction's own mode, the session's also covers a statement that commits first.
@@ -71,16 +80,28 @@ fn kinds_of(names: &[String], columns: &[Column], origins: &[Origin]) -> Result<
     )
 }
 
-/// Every row has come, so a failure here loses nothing.
-async fn finish(mut connection: Conn) {
-    // A value that a cast or a function could not make is NULL or 0, with only a warning.
+/// A server ends a result that it has cut as it ends any other, and adds only a warning.
+async fn check_warnings(connection: &mut Conn) -> Result<()> {
     let count = connection.get_warnings();
-    if count > 0
-        && let Ok(Some((_level, _code, first))) = connection
-            .query_first::<(String, u32, String), _>("SHOW WARNINGS LIMIT 1")
-            .await
-    {
+    if count == 0 {
+        return Ok(());
+    }
+    let warnings = connection.query::<(String, u16, String), _>("SHOW WARNINGS");
+    let warnings = warnings.await.map_err(DatabaseFault::from)?;
+    for (_level, code, text) in &warnings {
+        if matches!(
+            *code,
+            CUT_BY_GROUP_CONCAT_MAX_LEN | CUT_BY_MAX_ALLOWED_PACKET | RESULT_INCOMPLETE
+        ) {
+            return Err(error!(
+                Database,
+                "a limit of the database has cut rows or values short: {text}"
+            ));
+        }
+    }
+    // A value that a cast or a function could not make is NULL or 0, as the query has asked.
+    if let Some((_level, _code, first)) = warnings.first() {
         tracing::warn!("the database gave {count} warning(s) for the query; the first: {first}");
     }
-    let _ = connection.disconnect().await;
+    Ok(())
 }

@@ -218,6 +218,30 @@ fn the_servers_own_limits_cut_neither_a_slow_reader_nor_a_long_result() {
 }
 
 #[test]
+#[ignore = "needs MariaDB"]
+fn a_result_that_the_server_cuts_with_only_a_warning_is_no_clean_end() {
+    let database = Database::mariadb();
+    let project = numbers_project();
+    let encode = format!("publish k --dry-run --from {}", database.url());
+    // The warning that matters comes after more than the server keeps by default.
+    let recursion = "WITH RECURSIVE steps (n) AS
+            (SELECT 1 UNION ALL SELECT n + 1 FROM steps WHERE n < 5000)
+        SELECT seq AS n, IFNULL(seq DIV (seq - seq), '') AS pad FROM seq_1_to_100
+        UNION ALL SELECT n, '' FROM steps";
+    let too_long = "SELECT 1 AS n, IFNULL(REPEAT('x', 2000000000), '') AS pad";
+    for (sql, limit) in [
+        (recursion, "max_recursive_iterations"),
+        (too_long, "max_allowed_packet"),
+    ] {
+        run(&project, &encode, sql).exits(2).says(limit);
+    }
+    let harmless = "SELECT IFNULL(1 DIV 0, 0) AS n, '' AS pad";
+    run(&project, &encode, harmless)
+        .exits(0)
+        .says("Division by 0");
+}
+
+#[test]
 #[ignore = "needs PostgreSQL and MariaDB"]
 fn a_signal_stops_a_query_that_has_not_given_a_row() {
     for kind in Kind::BOTH {

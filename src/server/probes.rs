@@ -35,11 +35,12 @@ pub async fn metrics(
     )
 }
 
-/// Leaves out each series whose label `key` is not one of `keys`.
+/// Leaves out each series whose label `key` or `queue` is not one of `keys`.
 fn without_other_keys(metrics: &str, keys: &[String]) -> String {
+    const LABELS: [&str; 4] = ["{key=\"", ",key=\"", "{queue=\"", ",queue=\""];
     let mut kept = String::new();
     for line in metrics.split_inclusive('\n') {
-        let label = line.split_once("{key=\"").or(line.split_once(",key=\""));
+        let label = LABELS.iter().find_map(|start| line.split_once(start));
         let is_own = match label.and_then(|(_, rest)| rest.split_once('"')) {
             Some((key, _)) => keys.iter().any(|own| own == key),
             None => true,

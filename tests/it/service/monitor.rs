@@ -133,6 +133,27 @@ fn a_worker_whose_handler_keeps_failing_is_not_ready_and_logs_each_message() {
 }
 
 #[test]
+fn a_token_sees_a_workers_counts_only_if_it_lists_the_queue() {
+    let project = Project::shipped();
+    let tokens = format!(
+        "[{{name: own, token: own-{TOKEN}, may: [read], keys: [{QUEUE}]}},
+          {{name: other, token: other-{TOKEN}, may: [read], keys: [{KEY}]}}]"
+    );
+    project.configure("server.tokens", &tokens);
+    project
+        .pipe("publish-volumes", aliquot(0).to_string())
+        .exits(0);
+    let worker = listening(project.start(&format!("work {QUEUE} --exec true --listen 0")));
+    let sees_queue = |name: &str| {
+        let call = worker.get("/metrics");
+        let call = call.with("Authorization", format!("Bearer {name}-{TOKEN}"));
+        call.gives(200).body.contains(&format!("queue=\"{QUEUE}\""))
+    };
+    wait_until("the worker has counts", || sees_queue("own"));
+    assert!(!sees_queue("other"));
+}
+
+#[test]
 fn a_workers_port_is_on_loopback_unless_there_is_a_token() {
     Project::shipped()
         .run(&format!("work {QUEUE} --exec true --listen 0.0.0.0:0"))

@@ -85,6 +85,11 @@ fn print(out: &mut impl Write, entry: &Entry, as_json: bool) -> io::Result<()> {
         entry.key,
         entry.message_id
     );
+    if entry.is_elsewhere
+        && let Some(destination) = &entry.destination
+    {
+        line += &format!("for {destination}  ");
+    }
     if let Some(error) = &entry.error {
         line += &format!("{error}  ");
     }

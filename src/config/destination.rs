@@ -34,6 +34,19 @@ impl fmt::Display for Destination {
     }
 }
 
+impl Config {
+    /// Describes where a message for this exchange goes. The text is the same in every process
+    /// that sends there, so it can be stored and compared.
+    pub(crate) fn destination_through(&self, exchange: &str) -> String {
+        if self.is_sandbox() {
+            return self.destination(None);
+        }
+        let mut destination = Destination::of(self, None);
+        exchange.clone_into(&mut destination.exchange);
+        destination.to_string()
+    }
+}
+
 impl Destination {
     /// Where a config sends the messages of a schema key. With no key, it is the broker with its
     /// own exchange.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::{self, Deserializer, IntoDeserializer, Unexpected};
 
 use super::deserialize;
 use super::section::Section;
@@ -15,7 +16,7 @@ use crate::support::settings::{MILLION, count, duration_above_zero};
 #[non_exhaustive]
 pub struct HistorySettings {
     /// How long an entry is kept.
-    #[serde(deserialize_with = "duration_above_zero")]
+    #[serde(deserialize_with = "time_with_unit")]
     pub keep: Duration,
     /// The history's size limit, in MiB. The oldest entries make room for new ones.
     #[serde(deserialize_with = "count::<1, MILLION, _, _>")]
@@ -44,4 +45,14 @@ impl HistorySettings {
             Ok(None)
         }
     }
+}
+
+/// A bare number is seconds in every other setting, and here it is more likely to mean days.
+fn time_with_unit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    if text.trim().parse::<f64>().is_ok() {
+        let expected = "a time with its unit, such as 14d";
+        return Err(de::Error::invalid_value(Unexpected::Str(&text), &expected));
+    }
+    duration_above_zero(text.into_deserializer())
 }

@@ -10,6 +10,7 @@ use serde::ser::{Error as _, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use crate::config::Config;
 use crate::error::{Result, error};
 use crate::model::message::{Message, Route};
 use crate::store::{Ending, StoredEntry};
@@ -49,6 +50,10 @@ pub struct Entry {
     pub outcome: Outcome,
     /// Why it is dead, if it is.
     pub error: Option<String>,
+    /// The broker and exchange that it was for. A record that never became a message has none.
+    pub destination: Option<String>,
+    /// Whether that is another broker than the config's, as when two environments share a store.
+    pub is_elsewhere: bool,
     /// In microseconds since 1970.
     time: i64,
     content: Content,
@@ -70,6 +75,7 @@ impl Entry {
         stored: &StoredEntry<'_>,
         route: Arc<Route>,
         json: Result<String>,
+        config: &Config,
     ) -> Entry {
         let message = Message {
             id: stored.id,
@@ -77,7 +83,11 @@ impl Entry {
             route: Arc::clone(&route),
             body: stored.body.to_vec(),
         };
-        Entry::new(stored, &route, Content::Message { message, json })
+        Entry {
+            destination: Some(stored.destination.to_owned()),
+            is_elsewhere: stored.destination != config.destination_through(&route.exchange),
+            ..Entry::new(stored, &route, Content::Message { message, json })
+        }
     }
 
     pub(super) fn of_record(stored: &StoredEntry<'_>, route: &Route) -> Entry {
@@ -96,6 +106,8 @@ impl Entry {
             key: route.key.clone(),
             outcome,
             error: (outcome == Outcome::Dead).then(|| stored.error.to_owned()),
+            destination: None,
+            is_elsewhere: false,
             time: stored.time,
             content,
         }
@@ -161,6 +173,10 @@ impl Serialize for Entry {
         map.serialize_entry("key", &self.key)?;
         if let Some(error) = &self.error {
             map.serialize_entry("error", error)?;
+        }
+        if let Some(destination) = &self.destination {
+            map.serialize_entry("destination", destination)?;
+            map.serialize_entry("elsewhere", &self.is_elsewhere)?;
         }
         let mut value: Option<&RawValue> = None;
         match &self.content {

@@ -18,7 +18,7 @@ pub struct Query {
     pub key: Option<String>,
     /// Only these schema keys, so an empty list picks none.
     pub keys: Option<Vec<String>>,
-    /// Only this message id.
+    /// Only this message id, or the id that was made of this text.
     pub id: Option<String>,
     /// Only outcomes at this time or later. See [`parse_since`](crate::store::parse_since).
     pub since: Option<SystemTime>,

@@ -12,6 +12,7 @@ use crate::limits;
 use crate::model::message::{Header, Route, RouteReader};
 use crate::store::search::Search;
 use crate::store::{Ending, Filter, StoredBatch, StoredEntry};
+use crate::support::message_id::MessageId;
 use crate::value::Moment;
 
 /// A page ends once its entries take this many bytes.
@@ -21,6 +22,8 @@ pub(super) struct Scan<'a> {
     history: &'a History,
     query: &'a Query,
     search: Option<Search>,
+    /// The query's id as it is written, and the UUID that a publisher makes of that text.
+    ids: Option<[String; 2]>,
     /// The times that fit, in microseconds since 1970.
     period: RangeInclusive<i64>,
     limit: usize,
@@ -45,6 +48,7 @@ impl<'a> Scan<'a> {
             history,
             query,
             search: filter.to_search()?,
+            ids: query.id.as_deref().map(spellings_of_id),
             period: expired_before.max(*asked.start())..=*asked.end(),
             limit: limit.max(1),
             routes: RouteReader::default(),
@@ -123,7 +127,8 @@ impl<'a> Scan<'a> {
         let json = self.values.json(&route, stored.body).await?;
         let content = json.as_ref().map_or(stored.body, String::as_bytes);
         let fits = self.has_text(stored, &route, content);
-        Ok(fits.then(|| Entry::of_message(stored, route, json)))
+        let config = &self.history.config;
+        Ok(fits.then(|| Entry::of_message(stored, route, json, config)))
     }
 
     fn has_key(&self, key: &str) -> bool {
@@ -138,12 +143,12 @@ impl<'a> Scan<'a> {
     }
 
     fn has_id(&self, stored: &StoredEntry<'_>, route: &Route) -> bool {
-        let Some(wanted) = &self.query.id else {
+        let Some(wanted) = &self.ids else {
             return true;
         };
-        route
-            .wire_id(stored.id, &mut [0; 36])
-            .eq_ignore_ascii_case(wanted.trim())
+        let mut buffer = [0; 36];
+        let id = route.wire_id(stored.id, &mut buffer);
+        wanted.iter().any(|wanted| id.eq_ignore_ascii_case(wanted))
     }
 
     fn has_text(&self, stored: &StoredEntry<'_>, route: &Route, content: &[u8]) -> bool {
@@ -161,4 +166,8 @@ impl<'a> Scan<'a> {
         let mut texts = properties.into_iter().chain(headers);
         search.is_in_json(content) || texts.any(|text| search.is_in(text.as_bytes()))
     }
+}
+
+fn spellings_of_id(text: &str) -> [String; 2] {
+    [text.trim().to_owned(), MessageId::named(text).to_string()]
 }

@@ -71,8 +71,7 @@ impl Engine {
     async fn start(config: &Config) -> Result<Engine> {
         let transport = Replaceable::new(transport::open(config)?);
         let store = Store::open(config).await?;
-        let history = config.history.clone();
-        let recorder = history.map(|settings| Recorder::start(store.clone(), settings));
+        let recorder = Recorder::start(&store, config);
         let sender =
             driver::spawn(config, store.clone(), transport.clone(), recorder.clone()).await;
         Ok(Engine {

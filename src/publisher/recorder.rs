@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::config::HistorySettings;
+use crate::config::{Config, HistorySettings};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::model::dead_letter::DeadLetter;
@@ -75,7 +75,7 @@ impl Shared {
 impl Waiting {
     fn add(&mut self, entry: NewEntry) {
         self.seen += 1;
-        self.bytes += entry.size();
+        self.bytes += entry.size_after(self.entries.last());
         self.entries.push(entry);
     }
 
@@ -94,18 +94,21 @@ impl Waiting {
 }
 
 impl Recorder {
-    pub fn start(store: Store, settings: HistorySettings) -> Recorder {
+    /// Gives `None` if the config keeps no history.
+    pub fn start(store: &Store, config: &Config) -> Option<Recorder> {
+        let settings = config.history.clone()?;
         metrics::counter!("avropub_history_left_out_total").increment(0);
         let shared = Arc::new(Shared::default());
         let (sender, progress) = watch::channel(Progress::default());
         let task = Task {
             shared: Arc::clone(&shared),
             progress: sender,
-            store,
+            store: store.clone(),
+            config: Arc::new(config.clone()),
             settings,
         };
         tokio::spawn(task.run());
-        Recorder { shared, progress }
+        Some(Recorder { shared, progress })
     }
 
     pub async fn record_messages(&self, ending: Ending, messages: Vec<Message>) {
@@ -188,6 +191,8 @@ struct Task {
     shared: Arc<Shared>,
     progress: watch::Sender<Progress>,
     store: Store,
+    /// It names the broker, which no reload changes.
+    config: Arc<Config>,
     settings: HistorySettings,
 }
 
@@ -228,7 +233,9 @@ impl Task {
         };
         // There is room again.
         self.progress.send_modify(|_| {});
-        let Ok(mut packed) = blocking(|| Ok(PackedHistory::pack(taken.entries))).await else {
+        let config = Arc::clone(&self.config);
+        let pack = move || Ok(PackedHistory::pack(taken.entries, &config));
+        let Ok(mut packed) = blocking(pack).await else {
             // The runtime is shutting down.
             return;
         };

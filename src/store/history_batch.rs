@@ -11,14 +11,16 @@
 //! | id | 16 bytes | the message's own id |
 //! | made | long | when the message was made, in microseconds since 1970 |
 //! | route | string | the route as JSON, or nothing if it is that of the entry before |
+//! | destination | string | where it was to go, or nothing if as for the entry before |
 //! | body | bytes | the message's body, or the text of a dead record |
 //! | error | string | why it is dead, or nothing |
 
 use std::sync::Arc;
 
 use crate::avro::{Cursor, write_bytes, write_long};
+use crate::config::Config;
 use crate::model::dead_letter::{DeadLetter, Payload};
-use crate::model::message::{Message, Route};
+use crate::model::message::{Header, Message, Route};
 use crate::model::writer_schema::WriterSchema;
 use crate::support::message_id::MessageId;
 use crate::value::{Checked, Problem};
@@ -95,9 +97,19 @@ impl NewEntry {
         entry
     }
 
-    /// About how many bytes of memory it takes, not counting a route of its own.
-    pub fn size(&self) -> usize {
-        size_of::<NewEntry>() + self.message.body.len() + self.error.len()
+    /// About how many bytes of memory it takes. A route that it shares with the entry `before` it
+    /// takes none.
+    pub fn size_after(&self, before: Option<&NewEntry>) -> usize {
+        let mut size = size_of::<NewEntry>() + self.message.body.len() + self.error.len();
+        let route = &self.message.route;
+        if before.is_some_and(|before| Arc::ptr_eq(&before.message.route, route)) {
+            return size;
+        }
+        size += size_of::<Route>();
+        for (name, value) in &route.headers {
+            size += size_of::<(String, Header)>() + name.len() + value.as_str().map_or(0, str::len);
+        }
+        size
     }
 }
 
@@ -121,7 +133,8 @@ pub(crate) struct PackedHistory {
 }
 
 impl PackedHistory {
-    pub fn pack(entries: Vec<NewEntry>) -> PackedHistory {
+    /// `config` names the broker that the messages were for.
+    pub fn pack(entries: Vec<NewEntry>, config: &Config) -> PackedHistory {
         let mut packed = PackedHistory::default();
         let mut entries = entries.into_iter().peekable();
         while let Some(first) = entries.peek() {
@@ -136,12 +149,17 @@ impl PackedHistory {
                 && let Some(entry) = entries.next()
             {
                 let route = &entry.message.route;
-                if last_route.is_some_and(|last| Arc::ptr_eq(&last, route) || last == *route) {
-                    batch.add(&entry, "");
-                } else {
+                let last = last_route.as_ref();
+                let mut route_json = String::new();
+                if !last.is_some_and(|last| Arc::ptr_eq(last, route) || last == route) {
                     packed.note_schema(route);
-                    batch.add(&entry, &route.to_json());
+                    route_json = route.to_json();
                 }
+                let mut destination = String::new();
+                if last.is_none_or(|last| last.exchange != route.exchange) {
+                    destination = config.destination_through(&route.exchange);
+                }
+                batch.add(&entry, &route_json, &destination);
                 last_route = Some(entry.message.route);
             }
             packed.batches.push(batch);
@@ -168,12 +186,13 @@ pub(crate) struct StoredEntry<'a> {
     pub made: i64,
     /// The route as JSON.
     pub route: &'a str,
+    pub destination: &'a str,
     pub body: &'a [u8],
     pub error: &'a str,
 }
 
 impl HistoryBatch {
-    fn add(&mut self, entry: &NewEntry, route: &str) {
+    fn add(&mut self, entry: &NewEntry, route: &str, destination: &str) {
         // The clock may have been set back.
         self.first_time = self.first_time.min(entry.time);
         self.last_time = self.last_time.max(entry.time);
@@ -183,6 +202,7 @@ impl HistoryBatch {
         out.extend_from_slice(&entry.message.id.0);
         write_long(out, entry.message.time);
         write_bytes(out, route.as_bytes());
+        write_bytes(out, destination.as_bytes());
         write_bytes(out, &entry.message.body);
         write_bytes(out, entry.error.as_bytes());
     }
@@ -201,13 +221,17 @@ impl HistoryBatch {
                 id: MessageId(cursor.take_array()?),
                 made: cursor.long()?,
                 route: cursor.string()?,
+                destination: cursor.string()?,
                 body: cursor.bytes()?,
                 error: cursor.string()?,
             };
-            if entry.route.is_empty()
-                && let Some(before) = entries.last()
-            {
-                entry.route = before.route;
+            if let Some(before) = entries.last() {
+                if entry.route.is_empty() {
+                    entry.route = before.route;
+                }
+                if entry.destination.is_empty() {
+                    entry.destination = before.destination;
+                }
             }
             entries.push(entry);
         }

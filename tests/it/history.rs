@@ -1,7 +1,7 @@
 //! `avropub history`, `GET /v1/messages` and the library's `History`, on both stores.
 
-use avropub::Publisher;
 use avropub::history::{Outcome, Query};
+use avropub::{Header, Headers, Publisher};
 use serde_json::{Value, json};
 
 use crate::service::client::{Call, Service};
@@ -180,6 +180,48 @@ fn history_is_off_unless_it_is_set() {
 }
 
 #[test]
+fn keep_needs_a_unit_so_that_days_are_not_taken_for_seconds() {
+    let project = Project::shipped();
+    project.configure("history.keep", "14");
+    project.run("history").exits(2).says("such as 14d");
+}
+
+#[test]
+fn a_message_is_found_by_the_text_that_its_id_was_made_of() {
+    let project = keeping_history(Project::shipped());
+    let setting = format!("amqp.schemas.subjects.{KEY}.message_id");
+    project.configure(&setting, "'size-{{insert_size}}'");
+    project.pipe("publish-volumes", aliquots(0..3)).exits(0);
+    assert_eq!(numbers(&found(&project, "--id size-1")), [1]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn a_message_that_went_to_another_broker_says_so() {
+    let topology = Topology::new(shared_port());
+    let real = keeping_history(topology.project());
+    let local = keeping_history(Project::shipped());
+    local.configure("state_dir", real.config().state_dir.to_str().unwrap());
+    local.pipe("publish-volumes", aliquots(0..2)).exits(0);
+    real.pipe("publish-volumes", aliquots(2..4)).exits(0);
+
+    let broker = real.config().destination(Some(KEY));
+    let entries = found(&real, "");
+    assert_eq!(numbers(&entries), [3, 2, 1, 0]);
+    for entry in &entries[..2] {
+        assert_eq!(entry["destination"], broker);
+        assert_eq!(entry["elsewhere"], false);
+    }
+    for entry in &entries[2..] {
+        assert_eq!(entry["destination"], "the local bus");
+        assert_eq!(entry["elsewhere"], true);
+    }
+    let lines = real.run("history").exits(0).out;
+    assert_eq!(lines.matches("for the local bus").count(), 2);
+    assert!(!lines.contains(&broker));
+}
+
+#[test]
 fn an_entry_is_decoded_with_its_own_schema_after_the_file_is_edited() {
     let schema = |scale: u8| {
         let price =
@@ -277,6 +319,30 @@ fn a_history_that_cannot_be_written_stops_no_publish_and_says_what_it_lacks() {
     assert!(kept >= 80 && left_out > 0, "{kept} and {left_out}");
     assert_eq!(kept + left_out, RECORDS);
     project.run("history --search none").exits(0).says("lacks");
+}
+
+#[test]
+fn headers_count_towards_the_memory_of_entries_that_cannot_be_written() {
+    let publisher = block_on(Publisher::sandbox(Project::shipped().config())).unwrap();
+    let state = rusqlite::Connection::open(publisher.config().state_dir.join("state.db")).unwrap();
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON history
+                  BEGIN SELECT raise(ABORT, 'no room'); END";
+    state.execute_batch(refuse).unwrap();
+    for number in 0..400 {
+        let text = format!("{number} {}", "x".repeat(50_000));
+        let headers = Headers::from([("note".to_owned(), Header::Text(text))]);
+        let publish = publisher.publish_bytes("note", headers, None, Vec::new());
+        assert_eq!(block_on(publish).unwrap().name(), "confirmed");
+    }
+
+    state.execute_batch("DROP TRIGGER refuse").unwrap();
+    block_on(publisher.close()).unwrap();
+    let query = Query {
+        key: Some("none".into()),
+        ..Query::default()
+    };
+    let page = block_on(publisher.history().unwrap().search(&query, 1)).unwrap();
+    assert!((1..300).contains(&page.left_out), "{}", page.left_out);
 }
 
 #[test]

@@ -102,13 +102,20 @@ impl Resolver {
         if let Some(answer) = self.current(key, &runtime) {
             return answer;
         }
+        // Asking a registry takes a future of tens of kilobytes. Unless that is boxed, it is part
+        // of every call's future, and is copied whenever one of those moves.
+        Box::pin(self.resolve_once(key, &runtime)).await
+    }
+
+    /// Resolves a key for all the callers that find no answer in the cache.
+    async fn resolve_once(self: &Arc<Self>, key: &str, runtime: &Handle) -> Result<Target> {
         // Callers can name any key, so the answer for one that the config lacks is not kept.
         let Some(cache) = self.keys.get(key) else {
             return self.resolve(key, None).await;
         };
         let _asking = cache.asking.lock().await;
         // Another caller may have got the answer while this one waited for the lock.
-        if let Some(answer) = self.current(key, &runtime) {
+        if let Some(answer) = self.current(key, runtime) {
             return answer;
         }
         let answer = self.resolve(key, None).await;

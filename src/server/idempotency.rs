@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
-use tokio::sync::oneshot;
 
 use super::answer::{Effect, Reply};
 use super::caller::Caller;
+use super::grouped::Grouped;
 use super::guard::header_text;
 use super::refusal::{Refusal, internal};
 use super::{lock, telemetry};
+use crate::error::Result;
 use crate::store::{Answer, Store};
 
 pub const HEADER: &str = "idempotency-key";
@@ -24,20 +25,12 @@ type Turn = Arc<tokio::sync::Mutex<()>>;
 
 pub struct Idempotency {
     store: Store,
-    life: Duration,
     /// The names that calls are using now. Calls with the same name take turns.
     turns: Mutex<HashMap<String, Turn>>,
-    /// The answers that the next commit will store.
-    pending: Mutex<Vec<Pending>>,
-    /// Held by the call that is committing.
-    committing: tokio::sync::Mutex<()>,
-}
-
-struct Pending {
-    name: String,
-    answer: Answer,
-    /// Dropped when the commit is over.
-    committed: oneshot::Sender<()>,
+    /// Finds the answer that is stored under a name.
+    lookups: Grouped<String, Option<Answer>>,
+    /// Stores an answer under a name.
+    commits: Grouped<(String, Answer), ()>,
 }
 
 /// The name that a call's answer is stored under, if the call has an idempotency key. Each schema
@@ -62,13 +55,18 @@ pub fn answer_name(
 }
 
 impl Idempotency {
+    /// It must be called inside a Tokio runtime.
     pub fn new(store: Store, life: Duration) -> Idempotency {
+        let reader = store.clone();
+        let writer = store.clone();
         Idempotency {
             store,
-            life,
             turns: Mutex::default(),
-            pending: Mutex::default(),
-            committing: tokio::sync::Mutex::default(),
+            lookups: Grouped::start(move |names| {
+                let store = reader.clone();
+                async move { store.answers(names, life).await }
+            }),
+            commits: Grouped::start(move |answers| keep(writer.clone(), answers, life)),
         }
     }
 
@@ -76,7 +74,7 @@ impl Idempotency {
     ///
     /// It fails if the store cannot say whether there is an answer.
     ///
-    /// The future must run to its end, because it may be storing other calls' answers too.
+    /// The future must run to its end, or a repeat could pass before the answer is stored.
     pub async fn once(
         &self,
         name: &str,
@@ -86,7 +84,7 @@ impl Idempotency {
         let place = Place::take(&self.turns, name);
         let _turn = place.turn.lock().await;
         let _among_replicas = self.store.lock_answer(name).await?;
-        if let Some(first) = self.store.answer(name, self.life).await? {
+        if let Some(first) = self.lookups.run(name.to_owned()).await? {
             if first.digest != digest {
                 return Err(Refusal::new(
                     StatusCode::CONFLICT,
@@ -98,45 +96,24 @@ impl Idempotency {
         let reply = call.await?;
         if reply.effect == Effect::Accepted {
             let bytes = [reply.status.as_str().as_bytes(), &reply.json].concat();
-            self.store_answer(name, Answer { digest, bytes }).await;
+            let answer = Answer { digest, bytes };
+            // The records are safe even if this fails, and a refusal would have them sent again.
+            let _ = self.commits.run((name.to_owned(), answer)).await;
         }
         Ok(reply)
     }
+}
 
-    /// A group commit: one call stores every answer that is pending, and the others wait for it.
-    async fn store_answer(&self, name: &str, answer: Answer) {
-        let (committed, by_another_call) = oneshot::channel();
-        lock(&self.pending).push(Pending {
-            name: name.to_owned(),
-            answer,
-            committed,
-        });
-        tokio::select! {
-            biased;
-            _ = by_another_call => {}
-            _only_one = self.committing.lock() => self.commit_pending().await,
-        }
+/// Stores a group of answers in one commit.
+async fn keep(store: Store, answers: Vec<(String, Answer)>, life: Duration) -> Result<Vec<()>> {
+    let count = answers.len();
+    if let Err(cause) = store.keep_answers(answers, life).await {
+        tracing::error!(
+            "cannot keep the answers to idempotency keys, so a repeat would publish again: {cause}"
+        );
+        return Err(cause);
     }
-
-    async fn commit_pending(&self) {
-        // Calls whose messages were confirmed together with this one's can still join.
-        tokio::task::yield_now().await;
-        let group = std::mem::take(&mut *lock(&self.pending));
-        let mut answers = Vec::with_capacity(group.len());
-        let mut waiting_calls = Vec::with_capacity(group.len());
-        for pending in group {
-            answers.push((pending.name, pending.answer));
-            waiting_calls.push(pending.committed);
-        }
-        // The records are safe even if this fails, and a refusal would have them sent again.
-        if let Err(cause) = self.store.keep_answers(answers, self.life).await {
-            tracing::error!(
-                "cannot keep the answers to idempotency keys, so a repeat would publish again: \
-                 {cause}"
-            );
-        }
-        drop(waiting_calls);
-    }
+    Ok(vec![(); count])
 }
 
 fn replay(answer: Answer) -> Result<Reply, Refusal> {

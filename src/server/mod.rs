@@ -37,6 +37,7 @@ mod clock;
 mod connections;
 mod dead_letters;
 mod exchanges;
+mod grouped;
 mod guard;
 mod idempotency;
 mod keys;

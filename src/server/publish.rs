@@ -159,8 +159,8 @@ pub async fn publish(
     };
     let reply = match answer_name {
         _ if parameters.dry_run => {
-            call.dry_run(body, parameters.show.unwrap_or(PREVIEWS))
-                .await?
+            // Its future is large, and every call's would be as large if it were not boxed.
+            Box::pin(call.dry_run(body, parameters.show.unwrap_or(PREVIEWS))).await?
         }
         Some(name) => service.calls.run(call.publish_once(name, body)).await?,
         None => service.calls.run(call.publish(body)).await?,

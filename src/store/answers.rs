@@ -1,11 +1,15 @@
 //! The answers that a service gave to requests with an idempotency key.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::sql::{Sql, SqlResult, params};
+use super::sql::{IntoParam, Sql, SqlResult, params, placeholders};
 use super::{Line, Store, Write, checksum};
 use crate::error::Result;
 use crate::value::Moment;
+
+/// How many names one query looks for. It is fixed, so that the query is prepared once.
+const NAMES_AT_ONCE: usize = 16;
 
 /// What was answered to a request, so that a repeat of it can get the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,10 +26,11 @@ impl Answer {
     }
 }
 
-enum Found {
-    Nothing,
-    Sound(Answer),
-    Damaged,
+struct Found {
+    /// The answer for each name that was asked for, in order.
+    answers: Vec<Option<Answer>>,
+    /// The names whose answers are damaged.
+    damaged: Vec<String>,
 }
 
 /// The time, in microseconds since 1970, up to which answers have expired.
@@ -34,33 +39,32 @@ fn expired_until(life: Duration) -> i64 {
 }
 
 impl Store {
-    /// The answer that was kept under `name` less than `life` ago. One that has been damaged is
-    /// forgotten.
-    pub(crate) async fn answer(&self, name: &str, life: Duration) -> Result<Option<Answer>> {
-        let wanted = name.to_owned();
+    /// For each name, the answer that was kept under it less than `life` ago. One that has been
+    /// damaged is forgotten.
+    pub(crate) async fn answers(
+        &self,
+        names: Vec<String>,
+        life: Duration,
+    ) -> Result<Vec<Option<Answer>>> {
         let found = self.read_on(Line::Watch, move |sql, inner| {
             // An answer may say that messages are held, which is untrue once their directory is
             // gone.
             if let Some(directory) = inner.backend.directory() {
                 directory.check_in_place()?;
             }
-            find(sql, &wanted, life)
+            find(sql, &names, life)
         });
-        match found.await? {
-            Found::Nothing => Ok(None),
-            Found::Sound(answer) => Ok(Some(answer)),
-            Found::Damaged => {
-                tracing::error!(
-                    "a kept answer was damaged on disk, so its request is carried out again"
-                );
-                let name = name.to_owned();
-                self.write(Write::Remove, move |sql, _| {
-                    sql.execute("DELETE FROM answers WHERE name = ?1", params![&name])
-                })
-                .await?;
-                Ok(None)
-            }
+        let found = found.await?;
+        for name in found.damaged {
+            tracing::error!(
+                "a kept answer was damaged on disk, so its request is carried out again"
+            );
+            self.write(Write::Remove, move |sql, _| {
+                sql.execute("DELETE FROM answers WHERE name = ?1", params![&name])
+            })
+            .await?;
         }
+        Ok(found.answers)
     }
 
     pub(crate) async fn forget_answers(&self) -> Result<u64> {
@@ -110,20 +114,40 @@ impl Store {
     }
 }
 
-fn find(sql: Sql<'_>, name: &str, life: Duration) -> SqlResult<Found> {
-    let query = "SELECT digest, answer, checksum FROM answers WHERE name = ?1 AND time > ?2";
-    let found = sql.one(query, params![name, expired_until(life)], |row| {
-        let answer = Answer {
-            digest: row.text(0)?,
-            bytes: row.bytes(1)?.to_vec(),
-        };
-        if checksum::agrees(row.cell(2)?, answer.checksum(name)) {
-            Ok(Found::Sound(answer))
-        } else {
-            Ok(Found::Damaged)
-        }
-    })?;
-    Ok(found.unwrap_or(Found::Nothing))
+fn find(sql: Sql<'_>, names: &[String], life: Duration) -> SqlResult<Found> {
+    // With a condition on the time, PostgreSQL might go through the index of times.
+    static QUERY: LazyLock<String> = LazyLock::new(|| {
+        let places = placeholders(NAMES_AT_ONCE);
+        format!("SELECT name, time, digest, answer, checksum FROM answers WHERE name IN ({places})")
+    });
+    let expired = expired_until(life);
+    let mut answers = vec![None; names.len()];
+    let mut damaged = Vec::new();
+    let chunks = names.chunks(NAMES_AT_ONCE);
+    for (names, answers) in chunks.zip(answers.chunks_mut(NAMES_AT_ONCE)) {
+        let params: [_; NAMES_AT_ONCE] = std::array::from_fn(|at| names.get(at).into_param());
+        sql.all(&QUERY, &params, |row| {
+            if row.integer(1)? <= expired {
+                return Ok(());
+            }
+            let name = row.text(0)?;
+            let answer = Answer {
+                digest: row.text(2)?,
+                bytes: row.bytes(3)?.to_vec(),
+            };
+            if !checksum::agrees(row.cell(4)?, answer.checksum(&name)) {
+                damaged.push(name);
+                return Ok(());
+            }
+            for (wanted, slot) in names.iter().zip(answers.iter_mut()) {
+                if *wanted == name {
+                    *slot = Some(answer.clone());
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(Found { answers, damaged })
 }
 
 #[cfg(test)]
@@ -139,13 +163,9 @@ mod tests {
         connection
             .execute_batch(include_str!("../../tests/stores/state-v2.sql"))
             .unwrap();
-        let found = find(
-            Sql::on(&connection),
-            "volume_tracking\nfirst",
-            Duration::MAX,
-        )
-        .unwrap();
-        assert!(matches!(found, Found::Sound(answer) if answer.bytes.starts_with(b"422")));
+        let names = ["volume_tracking\nfirst".to_owned()];
+        let found = find(Sql::on(&connection), &names, Duration::MAX).unwrap();
+        assert!(found.answers[0].as_ref().unwrap().bytes.starts_with(b"422"));
     }
 
     #[test]
@@ -163,10 +183,10 @@ mod tests {
         let (release, released) = std::sync::mpsc::channel::<()>();
         runtime.spawn_blocking(move || released.recv());
         let _inside = runtime.enter();
-        let mut lookup = Box::pin(store.answer("name", Duration::from_secs(1)));
+        let mut lookup = Box::pin(store.answers(vec!["name".into()], Duration::from_secs(1)));
         let mut context = Context::from_waker(Waker::noop());
         assert!(lookup.as_mut().poll(&mut context).is_pending());
         drop(release);
-        assert_eq!(runtime.block_on(lookup).unwrap(), None);
+        assert_eq!(runtime.block_on(lookup).unwrap(), [None]);
     }
 }

@@ -45,6 +45,27 @@ fn concurrent_repeats_publish_once() {
 }
 
 #[test]
+fn calls_that_are_looked_up_and_stored_together_each_get_their_own_answer() {
+    let project = Project::shipped();
+    let call_at_once = |service: &Service, keys: Vec<usize>| -> Vec<Answer> {
+        let mut callers = Vec::new();
+        for key in keys {
+            let call = service.post(PUBLISH, aliquot(key)).with(KEY, key);
+            callers.push(thread::spawn(move || call.gives(200)));
+        }
+        callers.into_iter().map(|it| it.join().unwrap()).collect()
+    };
+    let even = call_at_once(&Service::start(&project), (0..100).step_by(2).collect());
+    let all = call_at_once(&Service::start(&project), (0..100).collect());
+    for (pair, first) in all.chunks(2).zip(&even) {
+        assert_eq!(pair[0].body, first.body);
+        assert_eq!(pair[0].header("idempotent-replayed"), Some("true"));
+        assert_eq!(pair[1].header("idempotent-replayed"), None);
+    }
+    assert_eq!(arrived(&project).len(), 100);
+}
+
+#[test]
 fn a_client_that_hangs_up_has_its_call_made_once() {
     let project = Project::shipped();
     let service = Service::start(&project);

@@ -11,8 +11,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import records
-from relay import relay
+from replicas import replicas
 from rig import AVROPUB, ROOT, SCHEMA, Contender, Cost, Rig
+from service import service
+
+from relay import relay
 
 NODE = ["node", ROOT / "benches/peers/avsc.js", SCHEMA]
 PYTHON = [sys.executable, ROOT / "benches/peers/confluent.py", SCHEMA]
@@ -189,7 +192,7 @@ def extremes(rig: Rig) -> None:
     show(costs, "Milliseconds a record", lambda name: 1000 / costs[name].rate)
 
 
-JOBS = {job.__name__: job for job in [encode, shapes, amqp, stream, receive, extremes, relay]}
+JOBS = {job.__name__: job for job in [encode, shapes, amqp, stream, receive, extremes, relay, replicas, service]}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +38,14 @@ class Contender:
     before: Callable[[], object] = lambda: None
     stdin: Path | None = None
     exit_code: int = 0
+
+
+@contextmanager
+def no_broker() -> Iterator[dict[str, str]]:
+    """The variables that name a broker whose port refuses every connection."""
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        yield {"RABBITMQ_URL": f"amqp://127.0.0.1:{nobody.getsockname()[1]}"}
 
 
 class Rig:

@@ -1,27 +1,18 @@
-"""Loads `avropub serve` with wrk, beside the broker's own limit, and prints a Markdown table.
+"""Loads `avropub serve` with wrk, beside the broker's own limit."""
 
-It needs a release build and wrk, and starts a throwaway broker:
-
-    cargo build --release && "$(scripts/tools wrk time)/bin/python" benches/service.py
-"""
-
-import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import records
-from rig import AVROPUB, ROOT, Contender, Rig
+from rig import AVROPUB, ROOT, Contender, Rig, no_broker
 
 
 class Load(NamedTuple):
@@ -39,24 +30,18 @@ class Result(NamedTuple):
 
 
 SINGLE, BATCHES, OPEN = "64 callers, single records", "4 callers, batches of 500", "64 callers, circuit open"
+KEYED = "64 callers, single records with idempotency keys"
 LOADS = {
     SINGLE: Load(64, 1),
-    "64 callers, single records with idempotency keys": Load(64, 1, keyed=True),
+    KEYED: Load(64, 1, keyed=True),
+    "256 callers, single records with idempotency keys": Load(256, 1, keyed=True),
     BATCHES: Load(4, 500),
     OPEN: Load(64, 1, broker_is_down=True),
 }
 
 
 @contextmanager
-def broker(folder: Path) -> Iterator[int]:
-    try:
-        yield int(subprocess.check_output([ROOT / "scripts/broker", "start", folder]))
-    finally:
-        subprocess.run([ROOT / "scripts/broker", "kill", folder], check=True)
-
-
-@contextmanager
-def service(rig: Rig, env: Mapping[str, str]) -> Iterator[str]:
+def serving(rig: Rig, env: Mapping[str, str]) -> Iterator[str]:
     command = [str(AVROPUB), "serve", "--listen", "127.0.0.1:0", "--json"]
     pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
     with subprocess.Popen(command, cwd=rig.folder, env={**os.environ, **env}, stdout=pipe, stderr=quiet) as process:
@@ -80,16 +65,13 @@ def run(rig: Rig, load: Load, seconds: int) -> Result:
     """With a broker, the rate counts only the records that were answered as confirmed."""
     rig.reset()
     body = records.write_lines(rig.folder / "body.jsonl", records.aliquots(load.size))
-    with socket.socket() as nobody:
-        nobody.bind(("127.0.0.1", 0))
-        down = {"RABBITMQ_URL": f"amqp://127.0.0.1:{nobody.getsockname()[1]}"}
-        with service(rig, down if load.broker_is_down else rig.amqp) as url:
-            status_when(url, lambda now: now["circuit"] == "open" if load.broker_is_down else now["connected"])
-            command = ["wrk", "-t1", f"-c{load.callers}", f"-d{seconds}", "--timeout", "30"]
-            command += ["-s", str(ROOT / "benches/service.lua"), f"{url}/v1/publish/volume_tracking"]
-            output = subprocess.check_output([*command, "--", str(body), "keyed" if load.keyed else "plain"])
-            seen = json.loads(output.splitlines()[-1])
-            answered = status_when(url, lambda _: True)["answered"]
+    with no_broker() as down, serving(rig, down if load.broker_is_down else rig.amqp) as url:
+        status_when(url, lambda now: now["circuit"] == "open" if load.broker_is_down else now["connected"])
+        command = ["wrk", "-t1", f"-c{load.callers}", f"-d{seconds}", "--timeout", "30"]
+        command += ["-s", str(ROOT / "benches/service.lua"), f"{url}/v1/publish/volume_tracking"]
+        output = subprocess.check_output([*command, "--", str(body), "keyed" if load.keyed else "plain"])
+        seen = json.loads(output.splitlines()[-1])
+        answered = status_when(url, lambda _: True)["answered"]
     accepted = seen["calls"] * load.size
     if seen["failures"] or answered["confirmed"] + answered["held"] < accepted:
         raise SystemExit(f"some calls failed or published nothing: {seen} {answered}")
@@ -109,30 +91,20 @@ def report(limits: list[float], results: Mapping[str, list[Result]]) -> None:
         print(f"| {name} | {rate:,.0f} | {shares[name]:.0%} | {p50:.1f} | {p99:.1f} | {held:.0%} |")
     tail = statistics.median(down.p99 / up.p99 for down, up in zip(results[OPEN], results[SINGLE], strict=True))
     print(f"\nSingle records reach {shares[SINGLE]:.0%} of the limit (the aim is 50%),", end=" ")
+    print(f"{shares[KEYED]:.0%} with idempotency keys (75%),", end=" ")
     print(f"and batches {shares[BATCHES]:.0%} (85%).")
-    print(f"With the circuit open, the 99th percentile is {tail:.2f} times the healthy one (at most 3).")
+    print(f"With the circuit open, the 99th percentile is {tail:.2f} times the healthy one (at most 3).\n", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=3, help="how many times each load runs")
-    parser.add_argument("--seconds", type=int, default=6, help="how long each load lasts")
-    parser.add_argument("--count", type=int, default=75_000, help="how many messages measure the broker's limit")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, broker(Path(folder, "broker")) as port:
-        Path(folder, "project").mkdir()
-        rig = Rig(Path(folder, "project"), port, options.rounds)
-        command = [sys.executable, ROOT / "benches/ceiling.py", "amqp", port, options.count]
-        ceiling = Contender(options.count, command, before=rig.reset)
-        rig.measure(ceiling)  # A new broker is slower, which would flatter the service.
-        limits: list[float] = []
-        results: dict[str, list[Result]] = {name: [] for name in LOADS}
-        for _ in range(options.rounds):
-            limits.append(rig.measure(ceiling).rate)
-            for name, load in LOADS.items():
-                results[name].append(run(rig, load, options.seconds))
+def service(rig: Rig, seconds: int = 4, count: int = 75_000) -> None:
+    """Each load lasts `seconds`, and `count` messages measure the broker's limit."""
+    command = [sys.executable, ROOT / "benches/ceiling.py", "amqp", rig.port, count]
+    ceiling = Contender(count, command, before=rig.reset)
+    rig.measure(ceiling)  # A new broker is slower, which would flatter the service.
+    limits: list[float] = []
+    results: dict[str, list[Result]] = {name: [] for name in LOADS}
+    for _ in range(rig.rounds):
+        limits.append(rig.measure(ceiling).rate)
+        for name, load in LOADS.items():
+            results[name].append(run(rig, load, seconds))
     report(limits, results)
-
-
-if __name__ == "__main__":
-    main()

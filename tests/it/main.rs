@@ -29,6 +29,8 @@ mod registry;
 #[cfg(all(feature = "postgres", feature = "mysql", feature = "server"))]
 mod relay;
 mod reloading;
+#[cfg(all(feature = "postgres", feature = "server"))]
+mod replicas;
 mod resending;
 mod resume;
 mod scenarios;

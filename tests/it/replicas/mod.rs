@@ -1,6 +1,7 @@
 //! `state_url`: the store in PostgreSQL, shared by replicas that have no disk.
 
 mod database;
+mod frozen;
 mod kills;
 mod moving;
 mod outage;

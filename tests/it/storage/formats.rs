@@ -98,7 +98,7 @@ fn the_migration_from_version_1_keeps_every_value() {
 fn every_version_ends_with_the_tables_of_a_new_store() {
     let new = Project::shipped();
     new.run("outbox list").exits(0);
-    for dump in ["state-v1", "state-v2"] {
+    for dump in ["state-v1", "state-v2", "state-v3"] {
         let project = restored(dump);
         project.run("outbox list").exits(0);
         assert_eq!(definitions(&project), definitions(&new), "{dump}");

@@ -1,5 +1,7 @@
 //! Runs the store's queries on SQLite.
 
+use std::cell::OnceCell;
+
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, ToSql, params_from_iter};
 
@@ -29,8 +31,9 @@ impl Connection for rusqlite::Connection {
     fn fetch(&self, query: &str, params: &[Param<'_>], visit: &mut Visit<'_>) -> SqlResult<()> {
         let mut statement = prepare(self, query)?;
         let mut rows = statement.query(params_from_iter(params))?;
+        let names = &OnceCell::new();
         while let Some(row) = rows.next()? {
-            if visit(&Row(row))?.is_break() {
+            if visit(&Row(&NamedRow { row, names }))?.is_break() {
                 break;
             }
         }
@@ -107,13 +110,32 @@ impl ToSql for Param<'_> {
     }
 }
 
-impl Cells for rusqlite::Row<'_> {
+/// rusqlite would ask SQLite for every column's name at each look-up, which takes longer than
+/// reading the row.
+struct NamedRow<'a> {
+    row: &'a rusqlite::Row<'a>,
+    /// The rows of one query share them.
+    names: &'a OnceCell<Vec<String>>,
+}
+
+impl NamedRow<'_> {
+    fn position_of(&self, name: &str) -> rusqlite::Result<usize> {
+        let names = self.names.get_or_init(|| {
+            let names = self.row.as_ref().column_names();
+            names.into_iter().map(str::to_owned).collect()
+        });
+        let position = names.iter().position(|known| known == name);
+        position.ok_or_else(|| rusqlite::Error::InvalidColumnName(name.to_owned()))
+    }
+}
+
+impl Cells for NamedRow<'_> {
     fn cell(&self, column: Column<'_>) -> SqlResult<Cell<'_>> {
-        let value = match column {
-            Column::At(position) => self.get_ref(position)?,
-            Column::Named(name) => self.get_ref(name)?,
+        let position = match column {
+            Column::At(position) => position,
+            Column::Named(name) => self.position_of(name)?,
         };
-        Ok(match value {
+        Ok(match self.row.get_ref(position)? {
             ValueRef::Null => Cell::Null,
             ValueRef::Integer(number) => Cell::Integer(number),
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Cell::Bytes(bytes),

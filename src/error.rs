@@ -31,7 +31,7 @@ pub enum ErrorKind {
     Handler,
     /// A worker's output has no subject, version or builder.
     MissingConfig,
-    /// The publisher was closed.
+    /// The publisher was closed, or a handler halted its worker.
     Closed,
 }
 

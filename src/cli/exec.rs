@@ -1,5 +1,6 @@
 //! Runs a shell command as the handler of one message.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
@@ -16,12 +17,12 @@ use tokio::sync::watch;
 use super::process_group::ProcessGroup;
 
 /// The most that a command may print for one message.
-const MAX_OUTPUT_MIB: usize = 64;
-/// How much of the end of a failed command's standard error goes into the dead letter.
-const ERROR_BYTES: usize = 1000;
+pub const MAX_OUTPUT_MIB: usize = 64;
+/// How much of what a failed command says goes into the dead letter.
+pub const ERROR_BYTES: usize = 1000;
 /// How long a command's output is still read after it has exited. There must be a limit, because
 /// a child that it left running may keep the pipe open for ever.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+pub const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 const SHELL: &str = if cfg!(windows) { "cmd" } else { "sh" };
 const SHELL_FLAG: &str = if cfg!(windows) { "/C" } else { "-c" };
@@ -48,24 +49,23 @@ pub async fn execute(
 
     let mut command = shell_command(&line, stdout);
     command.env("AVROPUB_ATTEMPT", job.attempt.to_string());
-    let cannot_run = |cause| format!("cannot run {SHELL}: {cause}");
     let group = ProcessGroup::start_for(&mut command).map_err(cannot_run)?;
     let child = command.spawn().map_err(cannot_run)?;
     let finished = communicate(child, &message).await?;
     group.release().await;
 
-    if !finished.status.success() {
-        let mut reason = format!("the command ended with {}", finished.status);
-        if !finished.end_of_stderr.is_empty() {
-            reason += &format!(": {}", finished.end_of_stderr);
-        }
-        return Err(reason.into());
+    if !finished.ended.status.success() {
+        return Err(format!("the command {}", finished.ended).into());
     }
     parse_outputs(&finished.stdout)
         .map_err(|cause| format!("the command's output is not JSON Lines: {cause}").into())
 }
 
-fn shell_command(line: &str, stdout: Stdout) -> Command {
+pub fn cannot_run(cause: io::Error) -> String {
+    format!("cannot run {SHELL}: {cause}")
+}
+
+pub fn shell_command(line: &str, stdout: Stdout) -> Command {
     let mut command = Command::new(SHELL);
     command.args([SHELL_FLAG, line]).kill_on_drop(true);
     command.stdin(Stdio::piped()).stderr(Stdio::piped());
@@ -76,10 +76,26 @@ fn shell_command(line: &str, stdout: Stdout) -> Command {
     command
 }
 
+/// How a command ended. It is shown as the rest of a sentence about that command.
+#[derive(Debug)]
+pub struct Ended {
+    pub status: ExitStatus,
+    pub end_of_stderr: String,
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ended with {}", self.status)?;
+        if !self.end_of_stderr.is_empty() {
+            write!(f, ": {}", self.end_of_stderr)?;
+        }
+        Ok(())
+    }
+}
+
 struct Finished {
-    status: ExitStatus,
+    ended: Ended,
     stdout: Vec<u8>,
-    end_of_stderr: String,
 }
 
 /// Writes the child's input and reads its output at the same time, until it has exited.
@@ -97,11 +113,11 @@ async fn communicate(mut child: Child, input: &[u8]) -> io::Result<Finished> {
         status
     };
     let (status, stdout, end_of_stderr) = tokio::try_join!(wait, read_stdout, read_stderr)?;
-    Ok(Finished {
+    let ended = Ended {
         status,
-        stdout,
         end_of_stderr,
-    })
+    };
+    Ok(Finished { ended, stdout })
 }
 
 async fn feed(stdin: Option<ChildStdin>, message: &[u8]) {
@@ -130,7 +146,7 @@ async fn read_outputs(
 }
 
 /// Copies a command's standard error to ours, and returns its end.
-async fn pass_on_errors(
+pub async fn pass_on_errors(
     stderr: Option<impl AsyncRead + Unpin>,
     exited: watch::Receiver<bool>,
 ) -> io::Result<String> {

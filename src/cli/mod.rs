@@ -17,6 +17,7 @@ mod inputs;
 mod logging;
 mod operations;
 mod outbox;
+mod persistent;
 mod pick;
 mod probes;
 mod process_group;

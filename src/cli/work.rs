@@ -1,11 +1,11 @@
 //! `work`: a worker whose handler is a command, in any language, or that forwards each value.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use avropub::config::parse_duration;
-use avropub::worker::Polling;
+use avropub::worker::{Polling, Worked};
 use avropub::{Publisher, Worker};
 use serde_json::json;
 
@@ -15,6 +15,7 @@ use super::exit::{Ended, Exit, Failure};
 use super::global::Global;
 use super::logging::say;
 use super::operations::Listen;
+use super::persistent::Pool;
 use super::{signals, terminal};
 
 #[derive(clap::Args)]
@@ -26,6 +27,10 @@ pub struct Options {
     /// as JSON Lines, and exits with 0 on success. Without it, each value itself is the output
     #[arg(long, value_name = "CMD", required_unless_present = "to")]
     exec: Option<String>,
+    /// Keep the command running. It reads one message on each line, and answers each with a line
+    /// {"outputs": [...]} or {"error": "..."}
+    #[arg(long, requires = "exec")]
+    persistent: bool,
     /// Publish the outputs under this schema key. It may be given several times
     #[arg(long, value_name = "KEY")]
     to: Vec<String>,
@@ -70,7 +75,10 @@ impl Options {
         if let Some(name) = &self.name {
             worker = worker.name(name);
         }
-        if let Some(timeout) = self.handler_timeout {
+        // A pool times its own handlers, so that the time they take to start is left out.
+        if let Some(timeout) = self.handler_timeout
+            && !self.persistent
+        {
             worker = worker.handler_timeout(timeout);
         }
         if let Some(limit) = self.reading.limit {
@@ -91,32 +99,68 @@ impl Options {
         }
         worker
     }
+
+    fn stdout(&self) -> Stdout {
+        if self.to.is_empty() && self.input.is_none() {
+            Stdout::PassedOn
+        } else {
+            Stdout::Outputs
+        }
+    }
+
+    fn pool(&self, command: &str, publisher: Option<Publisher>) -> Arc<Pool> {
+        Pool::new(command, self.stdout(), self.handler_timeout, publisher)
+    }
+
+    async fn run_file(&self, command: &str, input: &Path, output: &Path) -> avropub::Result<()> {
+        if !self.persistent {
+            let handler = |job| execute(command.into(), job, self.stdout());
+            return self.worker().run_file(input, output, handler).await;
+        }
+        let pool = self.pool(command, None);
+        let handler = |job| Arc::clone(&pool).handle(job);
+        let ran = self.worker().run_file(input, output, handler).await;
+        pool.close().await;
+        ran
+    }
+
+    async fn run_queue(
+        &self,
+        worker: Worker,
+        publisher: &Publisher,
+        stop: impl Future<Output = ()> + Send + 'static,
+    ) -> avropub::Result<Worked> {
+        match &self.exec {
+            None => worker.until(stop).forward(publisher).await,
+            Some(command) if self.persistent => {
+                let pool = self.pool(command, Some(publisher.clone()));
+                pool.work(worker, publisher, stop).await
+            }
+            Some(command) => {
+                let command = Arc::<str>::from(command.as_str());
+                let stdout = self.stdout();
+                let handler = move |job| execute(Arc::clone(&command), job, stdout);
+                worker.until(stop).run_with(publisher, handler).await
+            }
+        }
+    }
 }
 
 pub async fn run(global: &Global, options: Options) -> Ended {
-    let stdout = if options.to.is_empty() && options.input.is_none() {
-        Stdout::PassedOn
-    } else {
-        Stdout::Outputs
-    };
-    let command = options.exec.as_deref().map(Arc::<str>::from);
-    let handler = command.map(|command| move |job| execute(Arc::clone(&command), job, stdout));
     if let (Some(input), Some(output)) = (&options.input, &options.output)
-        && let Some(handler) = handler
+        && let Some(command) = &options.exec
     {
-        options.worker().run_file(input, output, handler).await?;
+        options.run_file(command, input, output).await?;
         return Ok(Exit::Fine);
     }
-    let worker = options.worker().until(signals::stop()?);
+    let stop = signals::stop()?;
+    let worker = options.worker();
     let prepared = options.operations.prepare()?;
     let publisher = Publisher::open(global.config()?).await?;
     let readiness = worker.readiness();
     let ready = move || readiness.check().map_err(|why| why.to_string());
     let running = prepared.start(&publisher, ready).await?;
-    let worked = match handler {
-        Some(handler) => worker.run_with(&publisher, handler).await,
-        None => worker.forward(&publisher).await,
-    };
+    let worked = options.run_queue(worker, &publisher, stop).await;
     running.stop().await;
     publisher.close().await?;
     let worked = worked?;

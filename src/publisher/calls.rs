@@ -173,6 +173,16 @@ impl Publisher {
         self.publish_one(Encoded::Message(message)).await
     }
 
+    /// Gives records their places in the order of sending now. The future only waits for their
+    /// outcomes. It is for a few records, as nothing here bounds the memory that they take.
+    pub(crate) fn hand_over(
+        &self,
+        records: Vec<Encoded>,
+    ) -> impl Future<Output = Result<Report>> + Send + use<> {
+        let settled = self.submit(records, Patience::Call(None).into());
+        async { settled.await.whole() }
+    }
+
     async fn publish_one(&self, record: Encoded) -> Result<Outcome> {
         self.submit(vec![record], Patience::Call(None).into())
             .await

@@ -4,6 +4,8 @@
 use super::sender::WINDOW_BYTES;
 use crate::config::ProducerSettings;
 
+const MOST_BYTES: usize = WINDOW_BYTES + WINDOW_BYTES / 4;
+
 /// The size of one batch.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BatchSize {
@@ -40,7 +42,7 @@ impl Load {
     /// The same for one of several callers that share the memory equally.
     pub fn has_room_among(&self, callers: usize) -> bool {
         self.records < self.most_records.div_ceil(callers)
-            && self.bytes < (2 * WINDOW_BYTES).div_ceil(callers)
+            && self.bytes < MOST_BYTES.div_ceil(callers)
     }
 
     pub fn is_empty(&self) -> bool {

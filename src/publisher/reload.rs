@@ -127,6 +127,12 @@ impl Publisher {
         status
     }
 
+    /// How many reloads have succeeded. Unlike [`reload_status`](Publisher::reload_status), it
+    /// reads no file.
+    pub fn reload_count(&self) -> u64 {
+        lock(&self.live.status).reloads
+    }
+
     /// Has every reload meet `requirement`, for as long as the caller keeps it.
     pub(crate) fn require(&self, requirement: &Arc<Requirement>) {
         let mut requirements = lock(&self.live.requirements);

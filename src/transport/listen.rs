@@ -44,7 +44,8 @@ pub(crate) enum Feed {
 pub(crate) enum Pace {
     /// Messages are asked for, and none is pushed.
     Fetch,
-    /// The broker pushes messages, with this prefetch.
+    /// The broker pushes messages, with at least this prefetch. It grows while they are
+    /// acknowledged quickly.
     Push(u16),
     /// The broker pushes messages, with a prefetch that follows their size.
     Flow,

@@ -128,6 +128,16 @@ pub(crate) trait Inbox: Send {
         Box::pin(async { Ok(()) })
     }
 
+    /// Goes back to the least prefetch of [`Pace::Push`], for a caller that has become slow.
+    fn slow_down(&mut self) -> Attempt<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Whether the queue is known to have a consumer besides this one.
+    fn has_other_consumers(&mut self) -> Attempt<'_, bool> {
+        Box::pin(async { Ok(false) })
+    }
+
     /// Whether a quorum queue on this broker keeps the order of messages that are given back.
     fn keeps_quorum_order(&self) -> bool {
         true

@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tracing::Instrument;
 
-use super::handling::Ending;
+use super::acks::DueAcks;
+use super::handling::{Confirms, Ending};
 use super::intake::Intake;
 use super::{NotReady, Worked, Worker};
 use crate::config::{Config, ConsumerSettings};
@@ -29,6 +30,8 @@ struct Handled {
     /// `None` if it was acknowledged early.
     receipt: Option<Receipt>,
     ending: Result<Ending>,
+    /// Whether it is one of those that [`Dispatch::confirming`] counts.
+    was_confirming: bool,
 }
 
 /// What interrupts the wait for messages.
@@ -37,7 +40,7 @@ enum Wake {
     Handled(Result<Handled, JoinError>),
     Idle,
     Reloaded,
-    /// The next poll is due, or the circuit or the readiness may have changed.
+    /// Something is due, such as a poll or acknowledgements, or the circuit may have changed.
     Tick,
 }
 
@@ -52,8 +55,9 @@ pub(super) struct Dispatch {
     intake: Intake,
     breaker: Breaker,
     running: JoinSet<Handled>,
-    /// Messages whose handler succeeded after their connection was lost.
-    unacknowledged: Vec<Receipt>,
+    /// How many of those only wait for the outcomes of their outputs.
+    confirming: usize,
+    due_acks: DueAcks,
     worked: Worked,
     finished_metric: Counter,
     dead_metric: Counter,
@@ -81,7 +85,8 @@ impl Dispatch {
                 &config.events,
             ),
             running: JoinSet::new(),
-            unacknowledged: Vec::new(),
+            confirming: 0,
+            due_acks: DueAcks::default(),
             worked: Worked::default(),
             finished_metric: handled_metric(&worker.queue, "finished"),
             dead_metric: handled_metric(&worker.queue, "dead"),
@@ -94,18 +99,19 @@ impl Dispatch {
     {
         while self.intake.left() > 0 {
             self.step(&handle).await;
+            self.intake.keep_to(self.receiver.at_hand(), Instant::now());
         }
         self.readiness
             .send_modify(|state| *state = Err(NotReady::Stopped));
         self.receiver.stop().await;
+        self.acknowledge().await;
         while let Some(handled) = self.running.join_next().await {
-            self.settle(handled).await;
+            self.settle(handled);
+            self.acknowledge().await;
         }
         self.receiver.close().await;
 
-        self.unacknowledged
-            .retain(|receipt| self.receiver.is_owed(*receipt));
-        self.worked.unacknowledged = self.unacknowledged.len() as u64;
+        self.worked.unacknowledged = self.due_acks.count_unacknowledged(&self.receiver);
         self.worked.finished -= self.worked.unacknowledged;
         self.worked
     }
@@ -118,8 +124,16 @@ impl Dispatch {
         let now = Instant::now();
         let circuit = self.breaker.circuit(now);
         let was_idle = self.running.is_empty();
+        // Only a message that is at hand can start at once. Any other must first be made room for.
+        let is_flowing = circuit == Circuit::Closed && self.receiver.at_hand() > 0;
+        if !is_flowing || self.due_acks.is_due(now) {
+            self.acknowledge().await;
+        }
         if circuit == Circuit::Open && was_idle {
             self.receiver.stand_aside().await;
+        }
+        if is_flowing {
+            self.receiver.shed(self.settings.max_in_flight, now).await;
         }
         // A probe takes one message, so that no other has to go back if it fails.
         let limit = match circuit {
@@ -127,8 +141,7 @@ impl Dispatch {
             Circuit::Open | Circuit::HalfOpen => 1,
         };
         self.receiver.set_limit(limit);
-        let allowed = self.breaker.allowance(self.settings.max_in_flight, now);
-        let room = allowed.saturating_sub(self.running.len());
+        let room = self.room(is_flowing, now);
         let wanted = self.intake.wanted(room, now);
         let idle_at = if was_idle {
             self.intake.idle_at()
@@ -140,10 +153,14 @@ impl Dispatch {
         } else {
             self.intake.poll_at()
         };
-        let tick_at = tick_at
-            .into_iter()
-            .chain(self.report_readiness(circuit, now))
-            .min();
+        let ticks = [
+            tick_at,
+            self.report_readiness(circuit, now),
+            self.due_acks.due_at(),
+            self.receiver.shed_due_at().filter(|_| is_flowing),
+            self.intake.closes_at(),
+        ];
+        let tick_at = ticks.into_iter().flatten().min();
 
         let received = {
             let wake = pin!(async {
@@ -173,19 +190,40 @@ impl Dispatch {
         match received.end {
             End::Empty if was_idle && self.intake.ends_when_empty() => self.end_idle(),
             End::Empty => self.intake.found_empty(fastrand::f64(), Instant::now()),
-            End::Interrupted(Wake::Stop) => {
-                if !self.running.is_empty() {
-                    tracing::info!(
-                        "finishing {} message(s) before stopping",
-                        self.running.len()
-                    );
-                }
-                self.intake.close();
-            }
-            End::Interrupted(Wake::Handled(handled)) => self.settle(handled).await,
+            End::Interrupted(Wake::Stop) => self.stop().await,
+            End::Interrupted(Wake::Handled(handled)) => self.settle(handled),
             End::Interrupted(Wake::Reloaded) => self.follow_reload(),
             End::Interrupted(Wake::Idle) if count == 0 => self.end_idle(),
             End::Interrupted(Wake::Idle | Wake::Tick) | End::Report => {}
+        }
+    }
+
+    /// How many more messages may begin. One that only waits for its confirms gives its place to a
+    /// message that is at hand, so the prefetch bounds their number.
+    fn room(&mut self, is_flowing: bool, now: Instant) -> usize {
+        let allowed = self.breaker.allowance(self.settings.max_in_flight, now);
+        let handling = self.running.len().saturating_sub(self.confirming);
+        let busy = if is_flowing {
+            handling
+        } else {
+            handling + self.confirming
+        };
+        allowed.saturating_sub(busy)
+    }
+
+    /// A message that goes back loses one of its deliveries, and on some queues its place. So those
+    /// that a quick worker has taken ahead are handled first.
+    async fn stop(&mut self) {
+        self.until = Box::pin(std::future::pending());
+        if !self.running.is_empty() {
+            let count = self.running.len();
+            tracing::info!("finishing {count} message(s) before stopping");
+        }
+        self.receiver.stop().await;
+        if self.receiver.at_hand() > self.settings.max_in_flight {
+            self.intake.wind_down(Instant::now());
+        } else {
+            self.intake.close();
         }
     }
 
@@ -238,6 +276,19 @@ impl Dispatch {
             Handled {
                 receipt,
                 ending: handling.await,
+                was_confirming: false,
+            }
+        });
+    }
+
+    fn await_confirms(&mut self, receipt: Option<Receipt>, confirms: Confirms) {
+        self.confirming += 1;
+        self.running.spawn(async move {
+            let report = confirms.await;
+            Handled {
+                receipt,
+                ending: report.map(|report| Ending::Finished(report.counts())),
+                was_confirming: true,
             }
         });
     }
@@ -260,62 +311,62 @@ impl Dispatch {
         self.intake.close();
     }
 
-    /// Counts this and every other message that has ended, and acknowledges them together.
-    async fn settle(&mut self, first: Result<Handled, JoinError>) {
+    /// Counts this and every other message that has ended.
+    fn settle(&mut self, first: Result<Handled, JoinError>) {
         let now = Instant::now();
         self.intake.message_ended(now);
-        let mut receipts = Vec::new();
-        let mut finished = Vec::new();
         let mut next = Some(first);
         while let Some(joined) = next {
             match joined {
-                Ok(Handled {
-                    receipt,
-                    ending: Ok(ending),
-                }) => {
-                    receipts.extend(receipt);
-                    if let Ending::Finished(_) = ending {
-                        finished.extend(receipt);
-                    }
-                    self.count(ending, now);
-                }
-                Ok(Handled {
-                    ending: Err(cause), ..
-                }) => self.fail(cause),
+                Ok(handled) => self.count(handled, now),
                 Err(cause) => self.fail(error!(Handler, "{cause}")),
             }
             next = self.running.try_join_next();
         }
-
-        // Each acknowledgement would bring another message, only for it to be given back.
-        if self.intake.left() == 0 || self.breaker.circuit(now) == Circuit::Open {
-            self.receiver.stop().await;
-        }
-        if !self.receiver.ack(&receipts).await {
-            self.unacknowledged.extend(finished);
-            self.unacknowledged
-                .retain(|receipt| self.receiver.is_owed(*receipt));
-        }
     }
 
-    fn count(&mut self, ending: Ending, now: Instant) {
-        match ending {
-            Ending::Finished(outputs) => {
+    fn count(&mut self, handled: Handled, now: Instant) {
+        let receipt = handled.receipt;
+        if handled.was_confirming {
+            self.confirming -= 1;
+        }
+        match handled.ending {
+            Ok(Ending::Confirming(confirms)) => {
                 self.breaker.succeed();
+                self.await_confirms(receipt, confirms);
+            }
+            Ok(Ending::Finished(outputs)) => {
+                if !handled.was_confirming {
+                    self.breaker.succeed();
+                }
                 self.worked.finished += 1;
                 self.finished_metric.increment(1);
                 self.worked.outputs += outputs;
+                self.due_acks.add_finished(receipt, now);
             }
-            Ending::Failed => {
+            Ok(Ending::Failed) => {
                 self.breaker.fail(now);
                 self.count_dead(1);
+                self.due_acks.add(receipt, now);
             }
-            Ending::Unfit => self.count_dead(1),
-            Ending::Stopped(cause) => {
+            Ok(Ending::Unfit) => {
+                self.count_dead(1);
+                self.due_acks.add(receipt, now);
+            }
+            Ok(Ending::Stopped(cause)) => {
                 self.count_dead(1);
                 self.fail(cause);
             }
+            Err(cause) => self.fail(cause),
         }
+    }
+
+    async fn acknowledge(&mut self) {
+        // Each acknowledgement would bring another message, only for it to be given back.
+        if self.breaker.circuit(Instant::now()) == Circuit::Open {
+            self.receiver.stop().await;
+        }
+        self.due_acks.send(&mut self.receiver).await;
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::job::{Failure, Job, attempt};
+use super::job::{Failure, Job, Setback, attempt};
 use super::{Done, Worker};
 use crate::consumer::Delivery;
 use crate::decoder::decoded::Decoded;
@@ -18,10 +18,12 @@ use crate::model::properties::{Properties, Received};
 use crate::support::files::{self, read_text};
 use crate::support::message_id::MessageId;
 
-/// A message as `consume` prints it.
+/// A message as `consume` prints it, or as a persistent handler gets it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Printed<'a> {
+    #[serde(rename = "attempt")]
+    _attempt: Option<u32>,
     message_id: Option<String>,
     subject: Option<String>,
     version: Option<u32>,
@@ -51,9 +53,11 @@ impl Worker {
             delivery,
             attempt: 1,
         };
-        let done = attempt(|| handler(job), self.timeout)
-            .await
-            .map_err(|reason| error!(Handler, "{reason}"))?;
+        let done = match attempt(|| handler(job), self.timeout).await {
+            Ok(done) => done,
+            Err(Setback::Failed(reason)) => return Err(error!(Handler, "{reason}")),
+            Err(Setback::Stop(cause)) => return Err(cause),
+        };
         let array = json_array(&done);
         // A device or a pipe, such as /dev/stdout, cannot be replaced.
         let is_special = output

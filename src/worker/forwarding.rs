@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::feedback::Feedback;
-use super::handling::{Ending, Handling, Pass, Setback, check_parts};
+use super::handling::{Ending, Handling, Pass, Published, check_parts};
+use super::job::Setback;
 use crate::consumer::Delivery;
 use crate::error::Result;
 use crate::input::Layout;
 use crate::input::typed::Typed;
 use crate::model::dead_letter::Stage;
 use crate::model::message::Header;
-use crate::model::outcome::Counts;
 use crate::pipeline::Encoded;
 use crate::publisher::SHORT_STRING;
 
@@ -25,10 +25,7 @@ impl Handling<()> {
     pub async fn forward(&self, delivery: &Delivery) -> Result<Ending> {
         self.send_feedback(Feedback::Start, delivery).await?;
         match self.publish_value(delivery).await {
-            Ok(counts) => {
-                self.send_feedback(Feedback::Complete, delivery).await?;
-                Ok(Ending::Finished(counts))
-            }
+            Ok(published) => self.complete(delivery, published).await,
             Err(Setback::Failed(reason)) => {
                 self.give_up(delivery, Stage::Handle, &reason).await?;
                 Ok(Ending::Unfit)
@@ -38,7 +35,7 @@ impl Handling<()> {
     }
 
     /// Nothing is published unless the value fits every key.
-    async fn publish_value(&self, delivery: &Delivery) -> Result<Counts, Setback> {
+    async fn publish_value(&self, delivery: &Delivery) -> Result<Published, Setback> {
         let via = via_header(delivery, &self.queue)?;
         let decoded = delivery.decoded();
         let decoded = decoded.map_err(|reason| Setback::Failed(reason.to_owned()))?;
@@ -62,7 +59,7 @@ impl Handling<()> {
                 headers.insert(VIA_HEADER.into(), via.clone());
             }
         }
-        Ok(sending.publish(outputs).await?)
+        Ok(sending.publish_whole(outputs).await?)
     }
 }
 

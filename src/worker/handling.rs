@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Done;
 use super::feedback::{self, Feedback};
-use super::job::{Failure, Job, attempt};
+use super::job::{Failure, Job, Setback, attempt};
 use crate::consumer::{Consumer, Delivery};
 use crate::error::{Error, Result, error};
 use crate::input::Layout;
 use crate::limits;
 use crate::model::dead_letter::Stage;
-use crate::model::outcome::{Counts, Skip};
+use crate::model::outcome::{Counts, Report, Skip};
 use crate::model::trace::TraceContext;
 use crate::pipeline::{Encoded, Resolver, Sequence};
 use crate::publisher::{Context, Patience, Publisher, SHORT_STRING};
@@ -26,6 +27,9 @@ use crate::support::names::excerpt;
 /// size.
 const CHUNK_MESSAGES: usize = 5000;
 const CHUNK_BYTES: usize = 8 * limits::MIB;
+/// The next message need not wait for the confirms of outputs that take no more than this. A whole
+/// prefetch of them may then be in memory.
+const SMALL_OUTPUTS_BYTES: usize = 16 * 1024;
 
 /// All that the tasks of one worker share.
 pub(super) struct Handling<H> {
@@ -39,8 +43,19 @@ pub(super) struct Handling<H> {
     pub publisher: Publisher,
 }
 
-/// How a message ended. In each case all that came of it is durable, so it may be acknowledged.
+/// The outcomes of outputs that have their places in the order of sending.
+pub(super) type Confirms = BoxFuture<'static, Result<Report>>;
+
+pub(super) enum Published {
+    Settled(Counts),
+    HandedOver(Confirms),
+}
+
+/// How the handling of a message ended. In each case but the first, all that came of it is durable,
+/// so it may be acknowledged.
 pub(super) enum Ending {
+    /// The handler succeeded, and the message is finished once its outputs have their outcomes.
+    Confirming(Confirms),
     /// The handler succeeded, and its outputs had these outcomes.
     Finished(Counts),
     /// It is a dead letter because the handler failed.
@@ -49,20 +64,6 @@ pub(super) enum Ending {
     Unfit,
     /// It is a dead letter because it was acknowledged early, and then the worker could not go on.
     Stopped(Error),
-}
-
-/// Why a try did not succeed.
-pub(super) enum Setback {
-    /// The handler failed or gave a bad output. Another try may succeed.
-    Failed(String),
-    /// The worker cannot go on.
-    Stop(Error),
-}
-
-impl From<Error> for Setback {
-    fn from(cause: Error) -> Setback {
-        Setback::Stop(cause)
-    }
 }
 
 /// What one pass over a handler's outputs does with each full chunk.
@@ -109,7 +110,17 @@ impl Sending {
         Ok(())
     }
 
-    pub async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
+    /// Publishes all the outputs of a message, and does not wait for them if they are small.
+    pub async fn publish_whole(&self, outputs: Vec<Encoded>) -> Result<Published> {
+        let bytes: usize = outputs.iter().map(Encoded::size).sum();
+        if bytes > SMALL_OUTPUTS_BYTES {
+            return Ok(Published::Settled(self.publish(outputs).await?));
+        }
+        let confirms = self.publisher.hand_over(outputs);
+        Ok(Published::HandedOver(Box::pin(confirms)))
+    }
+
+    async fn publish(&self, outputs: Vec<Encoded>) -> Result<Counts> {
         let report = self
             .publisher
             .settle_all(outputs.into_iter(), Patience::Call(None))
@@ -168,13 +179,10 @@ impl<H> Handling<H> {
             };
             let published = match attempt(|| (self.handler)(job), self.timeout).await {
                 Ok(done) => self.publish_outputs(delivery, &done).await,
-                Err(reason) => Err(Setback::Failed(reason)),
+                Err(setback) => Err(setback),
             };
             match published {
-                Ok(counts) => {
-                    self.send_feedback(Feedback::Complete, delivery).await?;
-                    return Ok(Ending::Finished(counts));
-                }
+                Ok(published) => return self.complete(delivery, published).await,
                 Err(Setback::Stop(cause)) => return Err(cause),
                 Err(Setback::Failed(reason)) if tries > self.consumer.config.consumer.retries => {
                     let reason = format!("{reason} (tried {tries} time(s))");
@@ -193,6 +201,20 @@ impl<H> Handling<H> {
                 }
             }
         }
+    }
+
+    /// Ends a message whose try has succeeded. It waits for the outputs if something must follow
+    /// them: feedback, or the dead letter of a message that was acknowledged early.
+    pub async fn complete(&self, delivery: &Delivery, published: Published) -> Result<Ending> {
+        let has_more_to_do =
+            self.feedback_queue.is_some() || !self.consumer.config.consumer.late_ack;
+        let counts = match published {
+            Published::Settled(counts) => counts,
+            Published::HandedOver(confirms) if has_more_to_do => confirms.await?.counts(),
+            Published::HandedOver(confirms) => return Ok(Ending::Confirming(confirms)),
+        };
+        self.send_feedback(Feedback::Complete, delivery).await?;
+        Ok(Ending::Finished(counts))
     }
 
     pub async fn give_up(&self, delivery: &Delivery, stage: Stage, reason: &str) -> Result<()> {
@@ -214,17 +236,21 @@ impl<H> Handling<H> {
     /// All outputs are checked before any is sent, so that a bad one fails the try with nothing
     /// published. If they are more than one chunk, they are encoded a second time instead of being
     /// kept in memory.
-    async fn publish_outputs(&self, input: &Delivery, done: &Done) -> Result<Counts, Setback> {
+    async fn publish_outputs(&self, input: &Delivery, done: &Done) -> Result<Published, Setback> {
+        if done.outputs().next().is_none() {
+            return Ok(Published::Settled(Counts::default()));
+        }
         for output in done.outputs() {
             output.check(&self.keys).map_err(Setback::Failed)?;
         }
         let sending = self.sending(input);
         let mut passed = self.encode_outputs(done, &sending, Pass::Check).await?;
-        if passed.full_chunks > 0 {
-            passed = self.encode_outputs(done, &sending, Pass::Publish).await?;
+        if passed.full_chunks == 0 {
+            return Ok(sending.publish_whole(passed.rest).await?);
         }
+        passed = self.encode_outputs(done, &sending, Pass::Publish).await?;
         passed.counts += sending.publish(passed.rest).await?;
-        Ok(passed.counts)
+        Ok(Published::Settled(passed.counts))
     }
 
     async fn encode_outputs(

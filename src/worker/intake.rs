@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 use super::Polling;
 use crate::consumer::idle_deadline;
 
+/// How long a worker that has been told to stop goes on with the messages that it has taken ahead.
+const WIND_DOWN: Duration = Duration::from_secs(1);
+
 pub(super) struct Intake {
     /// How many more messages may be taken.
     left: u64,
@@ -14,6 +17,8 @@ pub(super) struct Intake {
     next_poll: NextPoll,
     /// When a message last came or ended.
     busy_at: Instant,
+    /// Set once the worker has been told to stop.
+    closes_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +42,7 @@ impl Intake {
             idle,
             next_poll: NextPoll::Now,
             busy_at: now,
+            closes_at: None,
         }
     }
 
@@ -46,6 +52,24 @@ impl Intake {
 
     pub fn close(&mut self) {
         self.left = 0;
+    }
+
+    /// From now on only the messages that are at hand are taken, and not for long.
+    pub fn wind_down(&mut self, now: Instant) {
+        self.closes_at = Some(now + WIND_DOWN);
+    }
+
+    /// Keeps an intake that is winding down to the messages that are `at_hand`.
+    pub fn keep_to(&mut self, at_hand: usize, now: Instant) {
+        match self.closes_at {
+            None => {}
+            Some(time) if time <= now => self.close(),
+            Some(_) => self.left = self.left.min(at_hand as u64),
+        }
+    }
+
+    pub fn closes_at(&self) -> Option<Instant> {
+        self.closes_at
     }
 
     /// How many messages to ask for, with room to handle `room`.

@@ -1,5 +1,6 @@
 //! Runs a handler on each message of a queue, and publishes what it gives.
 
+mod acks;
 mod dispatch;
 mod feedback;
 mod file_mode;
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 
 use dispatch::Dispatch;
 use handling::{Ending, Handling};
-pub use job::{Failure, Job};
+pub use job::{Failure, Halt, Job};
 pub use outputs::Done;
 pub use readiness::{NotReady, Readiness};
 
@@ -176,7 +177,7 @@ impl Worker {
     }
 
     /// Takes no more messages once `stop` completes, such as on SIGTERM, and finishes those it has
-    /// begun.
+    /// begun. A quick worker also finishes those that it has taken ahead, for up to a second.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
         Worker {
             until: Box::pin(stop),

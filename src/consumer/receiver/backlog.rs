@@ -43,7 +43,10 @@ impl Receiver {
                     break;
                 }
             };
-            let Some(Waiting { receipt, incoming }) = self.backlog.pop_front() else {
+            let Some(Waiting {
+                receipt, incoming, ..
+            }) = self.backlog.pop_front()
+            else {
                 break;
             };
             let is_dead = decoded.is_err() && self.decoding.undecodable == Undecodable::DeadLetter;

@@ -1,5 +1,6 @@
 //! Turns a subscription into decoded deliveries, through outages of the broker and the registry.
 
+mod ahead;
 mod backlog;
 mod settling;
 
@@ -82,6 +83,7 @@ impl<W> Batch<W> {
 struct Waiting {
     receipt: Receipt,
     incoming: Incoming,
+    since: Instant,
 }
 
 pub(crate) struct Receiver {
@@ -103,6 +105,8 @@ pub(crate) struct Receiver {
     canary: Option<Message>,
     /// How many more deliveries and dead letters the caller wants in all.
     limit: u64,
+    /// When the backlog was last found to have waited for too long.
+    shed_at: Option<Instant>,
 }
 
 impl Receiver {
@@ -132,6 +136,7 @@ impl Receiver {
             due: Vec::new(),
             canary: None,
             limit: listen.limit,
+            shed_at: None,
             source: Source::new(consumer.transport.clone(), listen, config.events.clone()),
         })
     }
@@ -313,6 +318,7 @@ impl Receiver {
     /// Enters messages in the ledger. Those that their queue might delete are on disk when this
     /// returns.
     async fn admit(&mut self, messages: Vec<Incoming>) {
+        let since = Instant::now();
         for incoming in messages {
             let fingerprint = self.fingerprints.of(&incoming);
             let admission = self
@@ -325,7 +331,11 @@ impl Receiver {
             }
             match admission {
                 Admission::New(receipt) if self.is_wanted(&incoming) => {
-                    self.backlog.push_back(Waiting { receipt, incoming });
+                    self.backlog.push_back(Waiting {
+                        receipt,
+                        incoming,
+                        since,
+                    });
                 }
                 Admission::New(receipt) if self.source.queue().is_some() => {
                     self.passed_over.push(receipt)

@@ -157,7 +157,7 @@ impl Receiver {
 
     /// Gives messages back to their queue. If that fails, it drops the connection, which does the
     /// same.
-    async fn give_back(&mut self, receipts: &[Receipt]) {
+    pub(super) async fn give_back(&mut self, receipts: &[Receipt]) {
         let tags = self.tags(receipts);
         self.forget(receipts);
         if let Some(inbox) = self.source.inbox()

@@ -21,7 +21,7 @@ use crate::transport::{Fault, FaultKind, Link, LinkState, Verdict};
 
 /// Confirms are read a burst at a time, because waking for each one would double the cost of a
 /// message.
-const BURST_MESSAGES: usize = 256;
+const BURST_MESSAGES: usize = 512;
 /// How long the confirms that have come may wait for the rest of their burst.
 const BURST_WAIT: Duration = Duration::from_millis(50);
 

@@ -13,6 +13,9 @@ const LARGEST_SIZE: u16 = 1000;
 const FLOW_BYTES: usize = 16 * limits::MIB;
 /// A size that is wrong by less than this factor is not worth a new subscription.
 const WORTHWHILE: u16 = 4;
+/// A worker takes as many messages ahead as it handles in this time. That spares a quick one a round
+/// trip for each message, and keeps a slow one from holding what others could handle.
+const WORK_AHEAD: Duration = Duration::from_millis(100);
 /// The pause after a failed trial starts at the first of these, and doubles up to the second.
 const FIRST_TRIAL_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_TRIAL_PAUSE: Duration = Duration::from_secs(60);
@@ -23,11 +26,40 @@ pub(super) enum Occasion {
     Acknowledging,
     /// The caller has every message in hand, and waits for another.
     MoreIsWanted,
+    /// Messages that were pushed ahead have been waiting for long.
+    CallerIsSlow,
+}
+
+/// How many messages are acknowledged in [`WORK_AHEAD`].
+struct Throughput {
+    since: Instant,
+    acknowledged: usize,
+}
+
+impl Throughput {
+    fn start(now: Instant) -> Throughput {
+        Throughput {
+            since: now,
+            acknowledged: 0,
+        }
+    }
+
+    /// Ends the measurement and starts the next. `None` if it is too early for that.
+    fn measure(&mut self, now: Instant) -> Option<u16> {
+        let elapsed = now.saturating_duration_since(self.since);
+        if elapsed < WORK_AHEAD {
+            return None;
+        }
+        let count = self.acknowledged as f64 * WORK_AHEAD.div_duration_f64(elapsed);
+        *self = Throughput::start(now);
+        Some(count as u16)
+    }
 }
 
 pub(super) struct Prefetch {
     size: u16,
-    follows_message_size: bool,
+    pace: Pace,
+    throughput: Throughput,
     /// The unacknowledged deliveries of the current subscription. The broker pushes while they are
     /// fewer than `size`.
     occupied: BTreeSet<u64>,
@@ -46,14 +78,15 @@ pub(super) struct Prefetch {
 }
 
 impl Prefetch {
-    pub fn new(pace: Pace, limit: u64) -> Prefetch {
+    pub fn new(pace: Pace, limit: u64, now: Instant) -> Prefetch {
         let size = match pace {
             Pace::Push(size) => size,
             Pace::Flow | Pace::Fetch => FIRST_SIZE,
         };
         Prefetch {
             size: within(size, limit),
-            follows_message_size: pace == Pace::Flow,
+            pace,
+            throughput: Throughput::start(now),
             occupied: BTreeSet::new(),
             left: limit,
             guards_limit: true,
@@ -84,7 +117,9 @@ impl Prefetch {
     /// Notes deliveries that are acknowledged or given back.
     pub fn vacate(&mut self, tags: &[u64]) {
         for tag in tags {
-            self.occupied.remove(tag);
+            if self.occupied.remove(tag) {
+                self.throughput.acknowledged += 1;
+            }
         }
     }
 
@@ -131,14 +166,46 @@ impl Prefetch {
     /// The size that a new subscription should have, if one is needed.
     pub fn better_size(&mut self, occasion: Occasion, now: Instant) -> Option<u16> {
         let is_pausing = self.next_trial.is_some_and(|time| now < time);
-        if !self.follows_message_size || self.is_at_limit() || is_pausing {
+        if self.is_at_limit() || is_pausing {
             return None;
         }
         // While the old subscription can get no message, the two cannot mix up the order.
-        let is_used_up = self.is_used_up();
-        if !is_used_up && !self.is_shared {
+        if !self.is_used_up() && !self.is_shared {
             return None;
         }
+        match self.pace {
+            Pace::Fetch => None,
+            Pace::Push(least) => self.size_for_work(least, occasion, now),
+            Pace::Flow => self.size_for_flow(occasion),
+        }
+    }
+
+    fn size_for_work(&mut self, least: u16, occasion: Occasion, now: Instant) -> Option<u16> {
+        match occasion {
+            Occasion::MoreIsWanted => None,
+            Occasion::CallerIsSlow => {
+                self.throughput = Throughput::start(now);
+                (self.size > least).then(|| within(least, self.left))
+            }
+            Occasion::Acknowledging => {
+                let handled = self.throughput.measure(now)?;
+                let fitting = self.fitting_size().max(least);
+                let wanted = within(handled.min(fitting), self.left);
+                // A pause in the traffic says nothing about the handler, so only the size of the
+                // messages makes it shrink here.
+                if fitting <= self.size / WORTHWHILE {
+                    Some(within(fitting, self.left))
+                } else if self.is_used_up() && wanted / WORTHWHILE >= self.size {
+                    Some(wanted)
+                } else {
+                    None
+                }
+            }
+        }
+    }
+
+    fn size_for_flow(&mut self, occasion: Occasion) -> Option<u16> {
+        let is_used_up = self.is_used_up();
         let fitting = self.fitting_size();
         let allowed = within(fitting, self.left);
         let is_much_too_small = allowed / WORTHWHILE >= self.size;
@@ -205,8 +272,8 @@ mod tests {
 
     #[test]
     fn a_flow_grows_for_small_messages_and_shrinks_for_large_ones() {
-        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX);
         let now = Instant::now();
+        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX, now);
         push(&mut prefetch, 0..15, 100);
         assert_eq!(prefetch.better_size(Occasion::Acknowledging, now), None);
         push(&mut prefetch, 15..16, 100);
@@ -224,8 +291,8 @@ mod tests {
 
     #[test]
     fn a_failed_trial_is_repeated_ever_less_often() {
-        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX);
         let start = Instant::now();
+        let mut prefetch = Prefetch::new(Pace::Flow, u64::MAX, start);
         let at = |millis| start + Duration::from_millis(millis);
         push(&mut prefetch, 0..16, 100);
         prefetch.trial_failed(0, at(0));
@@ -243,20 +310,38 @@ mod tests {
     }
 
     #[test]
-    fn a_fixed_prefetch_never_changes() {
-        let mut prefetch = Prefetch::new(Pace::Push(2), u64::MAX);
+    fn a_worker_takes_ahead_what_it_handles_in_a_moment_and_memory_allows() {
+        let start = Instant::now();
+        let size_after = |count: u64, bytes: usize, elapsed: Duration| {
+            let mut prefetch = Prefetch::new(Pace::Push(1), u64::MAX, start);
+            push(&mut prefetch, 0..count + 1, bytes);
+            prefetch.vacate(&Vec::from_iter(0..count));
+            prefetch.better_size(Occasion::Acknowledging, start + elapsed)
+        };
+        assert_eq!(size_after(300, 100, WORK_AHEAD), Some(300));
+        assert_eq!(size_after(5000, 100, WORK_AHEAD), Some(1000));
+        assert_eq!(size_after(300, limits::MIB - 1, WORK_AHEAD), Some(16));
+        assert_eq!(size_after(300, 100, WORK_AHEAD * 100), None);
+        assert_eq!(size_after(300, 100, WORK_AHEAD / 2), None);
+    }
+
+    #[test]
+    fn a_worker_that_has_become_slow_goes_back_to_its_least_prefetch() {
+        let now = Instant::now();
+        let mut prefetch = Prefetch::new(Pace::Push(2), u64::MAX, now);
         push(&mut prefetch, 0..2, 100);
-        assert_eq!(
-            prefetch.better_size(Occasion::MoreIsWanted, Instant::now()),
-            None
-        );
+        assert_eq!(prefetch.better_size(Occasion::MoreIsWanted, now), None);
+        assert_eq!(prefetch.better_size(Occasion::CallerIsSlow, now), None);
+        prefetch.changed_to(500);
+        assert_eq!(prefetch.better_size(Occasion::CallerIsSlow, now), Some(2));
     }
 
     #[test]
     fn acknowledgements_never_let_the_broker_push_past_the_limit() {
-        assert_eq!(Prefetch::new(Pace::Flow, 3).size(), 3);
+        let now = Instant::now();
+        assert_eq!(Prefetch::new(Pace::Flow, 3, now).size(), 3);
 
-        let mut prefetch = Prefetch::new(Pace::Push(4), 6);
+        let mut prefetch = Prefetch::new(Pace::Push(4), 6, now);
         push(&mut prefetch, 0..3, 100);
         // One more may come already, so two acknowledgements bring the last two. Tag 9 is of an
         // earlier subscription.

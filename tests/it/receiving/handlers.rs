@@ -38,7 +38,7 @@ fn a_child_that_keeps_the_input_open_does_not_hold_up_the_worker() {
 }
 
 /// Whether the process exists and has not ended.
-fn is_running(pid: &str) -> bool {
+pub(super) fn is_running(pid: &str) -> bool {
     let state = std::process::Command::new("ps")
         .args(["-o", "stat=", "-p", pid])
         .output()

@@ -5,6 +5,8 @@ mod delivery_limit;
 mod failing_storage;
 mod handlers;
 mod library;
+mod persistent;
+mod quick_workers;
 mod subscribing;
 
 use std::ops::Range;

@@ -71,7 +71,7 @@ impl AmqpInbox {
         let mut inbox = AmqpInbox {
             session,
             queue,
-            prefetch: Prefetch::new(listen.pace, listen.limit),
+            prefetch: Prefetch::new(listen.pace, listen.limit, Instant::now()),
             listen,
             consumer: None,
             is_stopped: false,
@@ -234,6 +234,21 @@ impl Inbox for AmqpInbox {
             }
             let changed = self.change_prefetch(Occasion::MoreIsWanted).await;
             self.note(changed)
+        })
+    }
+
+    fn slow_down(&mut self) -> Attempt<'_, ()> {
+        Box::pin(async move {
+            let changed = self.change_prefetch(Occasion::CallerIsSlow).await;
+            self.note(changed)
+        })
+    }
+
+    fn has_other_consumers(&mut self) -> Attempt<'_, bool> {
+        Box::pin(async move {
+            let found = find_queue(&self.session, self.queue.as_str()).await;
+            let own = u32::from(self.consumer.is_some());
+            Ok(self.note(found)?.consumer_count() > own)
         })
     }
 

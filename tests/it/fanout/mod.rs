@@ -1,6 +1,7 @@
 //! One record that gives several messages, and several rows that give one.
 
 mod each;
+mod example;
 mod groups;
 mod library;
 mod properties;

@@ -3,9 +3,19 @@
 use crate::value::{Checked, Problem};
 
 /// Writes an `int` or a `long`, which are zigzag-encoded with seven bits to a byte.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_long(out: &mut Vec<u8>, value: i64) {
-    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+    let zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    // Most lengths and positions take one byte.
+    if zigzag <= 0x7f {
+        out.push(zigzag as u8);
+    } else {
+        write_in_sevens(out, zigzag);
+    }
+}
+
+#[inline(never)]
+fn write_in_sevens(out: &mut Vec<u8>, mut rest: u64) {
     while rest > 0x7f {
         out.push(rest as u8 | 0x80);
         rest >>= 7;
@@ -14,7 +24,7 @@ pub(crate) fn write_long(out: &mut Vec<u8>, value: i64) {
 }
 
 /// Writes a `bytes` or a `string`: its length, then its content.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write_long(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
@@ -60,23 +70,35 @@ impl<'a> Cursor<'a> {
         Ok(*array)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn long(&mut self) -> Checked<i64> {
-        let mut zigzag = 0u64;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?[0];
-            // The tenth byte has room for only one more bit.
-            if shift == 63 && byte > 1 {
-                break;
+        let zigzag = match self.unread {
+            [byte @ ..0x80, rest @ ..] => {
+                self.unread = rest;
+                u64::from(*byte)
             }
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err(Problem::new("an integer has more than 64 bits"))
+            _ => self.in_sevens()?,
+        };
+        Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
+    fn in_sevens(&mut self) -> Checked<u64> {
+        let mut zigzag = 0;
+        for (index, &byte) in self.unread.iter().enumerate() {
+            // The tenth byte has room for only one more bit.
+            if index == 9 && byte > 1 {
+                return Err(Problem::new("an integer has more than 64 bits"));
+            }
+            zigzag |= u64::from(byte & 0x7f) << (7 * index);
+            if byte < 0x80 {
+                self.take(index + 1)?;
+                return Ok(zigzag);
+            }
+        }
+        Err(ends_too_soon())
+    }
+
+    #[inline]
     pub fn int(&mut self) -> Checked<i64> {
         let value = self.long()?;
         if i32::try_from(value).is_err() {
@@ -107,12 +129,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads the position of one of `count` symbols or branches. `noun` names them in the error.
-    #[inline]
+    #[inline(always)]
     pub fn position(&mut self, count: usize, noun: &str) -> Checked<usize> {
         let number = self.long()?;
         match usize::try_from(number) {
             Ok(position) if position < count => Ok(position),
-            _ => Err(Problem::new(format!("there is no {noun} number {number}"))),
+            _ => Err(no_such(noun, number)),
         }
     }
 
@@ -128,6 +150,12 @@ impl<'a> Cursor<'a> {
     }
 }
 
+#[cold]
+fn no_such(noun: &str, number: i64) -> Problem {
+    Problem::new(format!("there is no {noun} number {number}"))
+}
+
+#[cold]
 fn ends_too_soon() -> Problem {
     Problem::new("the body ends too soon")
 }

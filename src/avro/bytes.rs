@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::binary::{Cursor, write_bytes, write_long};
 use super::schema::{BinaryKind, Fixed, Type};
 use crate::limits;
-use crate::value::{BytesEncoding, Checked, Context, Member, Number, Problem, Value};
+use crate::value::{BytesEncoding, Checked, Context, Member, Number, Problem, SmallNumber, Value};
 
 /// The only key of an object that gives bytes in base64, whatever `input.bytes` says.
 pub(super) const BASE64_KEY: &str = "$base64";
@@ -53,13 +53,7 @@ pub(super) fn content<'a>(
             decode_text(encoding, value)?.filter(|bytes| is_valid(kind, bytes))
         }
         (BinaryKind::Decimal { .. } | BinaryKind::BigDecimal, _) => {
-            let Some(number) = value.number(context)? else {
-                return Ok(None);
-            };
-            match small_decimal(fixed, kind, number, context.arena) {
-                Some(bytes) => return Ok(Some(bytes)),
-                None => decimal(fixed, kind, number),
-            }
+            return decimal_content(fixed, kind, value, context);
         }
         (BinaryKind::InvalidDecimal, _)
         | (BinaryKind::Bytes, Value::Number(_) | Value::Bool(_)) => None,
@@ -177,13 +171,19 @@ pub(super) fn decode_latin1(text: &str) -> Option<Vec<u8>> {
 
 /// Line breaks are ignored, because databases break long base64 into lines.
 pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    if memchr::memchr2(b'\r', b'\n', text.as_bytes()).is_none() {
+        return BASE64_STANDARD.decode(text).ok();
+    }
     BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
 }
 
 /// The digits may follow `0x` or `\x`.
 pub(crate) fn decode_hex(text: &str) -> Option<Vec<u8>> {
     let after_prefix = text.strip_prefix("0x").or(text.strip_prefix("\\x"));
-    hex::decode(after_prefix.unwrap_or(text)).ok()
+    let digits = after_prefix.unwrap_or(text);
+    let mut bytes = vec![0; digits.len() / 2];
+    hex::decode_to_slice(digits, &mut bytes).ok()?;
+    Some(bytes)
 }
 
 /// The bytes of a cell in PostgreSQL's hex format, such as `\xdeadbeef`, or `None` for plain text.
@@ -237,26 +237,48 @@ fn is_valid(kind: BinaryKind, bytes: &[u8]) -> bool {
     }
 }
 
-/// The usual amount, which fits a machine word and needs no allocation. It gives `None` for any
+fn decimal_content<'a>(
+    fixed: Option<&Fixed>,
+    kind: BinaryKind,
+    value: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<&'a [u8]>> {
+    let digits = match value {
+        Value::Number(digits) => digits,
+        _ => match value.number(context)? {
+            Some(number) => number.text,
+            None => return Ok(None),
+        },
+    };
+    if let Some(bytes) = small_decimal(fixed, kind, digits, context.arena) {
+        return Ok(Some(bytes));
+    }
+    let bytes = Number::parse(digits)?.and_then(|number| decimal(fixed, kind, number));
+    Ok(bytes.map(|bytes| &*context.arena.alloc_slice_copy(&bytes)))
+}
+
+/// The usual amount, which has few digits and needs no allocation. It gives `None` for any
 /// other number, which [`decimal`] then judges.
 #[inline]
 fn small_decimal<'a>(
     fixed: Option<&Fixed>,
     kind: BinaryKind,
-    number: Number<'_>,
+    digits: &str,
     arena: &'a Bump,
 ) -> Option<&'a [u8]> {
     let BinaryKind::Decimal { precision, scale } = kind else {
         return None;
     };
-    let unscaled = number.small()?.at_scale(scale.try_into().ok()?)?;
+    let small = SmallNumber::parse(digits)?;
+    let more_places = u32::try_from(scale).ok()?.checked_sub(small.scale)?;
+    let unscaled = i128::from(small.unscaled).checked_mul(10_i128.checked_pow(more_places)?)?;
     if unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as usize >= precision {
         return None;
     }
     let sign_bits = unscaled.leading_zeros().max(unscaled.leading_ones());
-    let needed = (i64::BITS - sign_bits + 1).div_ceil(8) as usize;
+    let needed = (i128::BITS - sign_bits + 1).div_ceil(8) as usize;
     let size = fixed.map_or(needed, |fixed| fixed.size.max(needed));
-    let bytes = arena.alloc(i128::from(unscaled).to_be_bytes());
+    let bytes = arena.alloc(unscaled.to_be_bytes());
     bytes.get(bytes.len().checked_sub(size)?..)
 }
 

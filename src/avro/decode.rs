@@ -11,15 +11,20 @@ use uuid::Uuid;
 use super::binary::Cursor;
 use super::bytes::{BASE64_KEY, DECIMAL_KEY, DURATION_KEYS, has_avro_json_reading};
 use super::encode::Writer;
-use super::schema::{BinaryKind, Record, Schema, Type, TypeId};
+use super::scalar::is_hyphenated_uuid;
+use super::schema::{BinaryKind, Record, Schema, TimeKind, Type, TypeId};
 use super::time;
 use crate::limits;
-use crate::value::{Checked, Context, Moment, Problem, Value, check_room, non_finite_word};
+use crate::value::{
+    Checked, Context, Moment, Problem, Value, check_room, non_finite_word, with_point,
+};
 
 /// A datum may hold this many values, and [`VALUES_PER_BYTE`] more for each of its bytes. A null
 /// takes no bytes, so a short datum could otherwise claim an endless list.
 const FREE_VALUES: usize = 1_000_000;
 const VALUES_PER_BYTE: usize = 4;
+/// A block's count may be false, so room is made in advance for at most this many entries.
+const RESERVED_ENTRIES: u64 = 256;
 
 /// Reads the whole of `datum`.
 pub(crate) fn decode<'a>(
@@ -61,6 +66,8 @@ struct Reader<'a> {
     binary_texts: usize,
     /// Text that means something else in Avro's JSON encoding is given as an object instead.
     is_explicit: bool,
+    /// How many values have been read that the encoder may refuse, such as NaN.
+    doubtful_values: usize,
     is_typed: bool,
 }
 
@@ -75,6 +82,7 @@ impl<'a> Reader<'a> {
             has_union_tag: false,
             binary_texts: 0,
             is_explicit: false,
+            doubtful_values: 0,
             is_typed: false,
         }
     }
@@ -89,11 +97,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(never)]
     fn binary(&mut self, kind: BinaryKind, size: Option<usize>) -> Checked<Value<'a>> {
         let bytes = match size {
             Some(size) => self.cursor.take(size)?,
             None => self.cursor.bytes()?,
         };
+        self.doubtful_values += 1;
         if self.is_typed {
             return Ok(typed_binary(kind, bytes, self.arena));
         }
@@ -108,6 +118,8 @@ impl<'a> Reader<'a> {
         Ok(value)
     }
 
+    /// It is inlined, so that a scalar costs no call of a large function.
+    #[inline(always)]
     fn read(&mut self, id: TypeId, depth: usize) -> Checked<Value<'a>> {
         let ty = &self.schema[id];
         self.count_value(ty, depth)?;
@@ -121,28 +133,26 @@ impl<'a> Reader<'a> {
             },
             Type::Int => integer(self.cursor.int()?, arena),
             Type::Long => integer(self.cursor.long()?, arena),
-            Type::Float if self.is_typed => as_number(float(self.cursor.float()?, arena)),
-            Type::Double if self.is_typed => as_number(float(self.cursor.double()?, arena)),
-            Type::Float => float(self.cursor.float()?, arena),
-            Type::Double => float(self.cursor.double()?, arena),
-            Type::String | Type::UuidText => Value::Text(self.cursor.string()?),
+            Type::Float => {
+                let number = self.cursor.float()?;
+                self.float(number)
+            }
+            Type::Double => {
+                let number = self.cursor.double()?;
+                self.float(number)
+            }
+            Type::String => Value::Text(self.cursor.string()?),
+            Type::UuidText => {
+                let text = self.cursor.string()?;
+                if !is_hyphenated_uuid(text) {
+                    self.doubtful_values += 1;
+                }
+                Value::Text(text)
+            }
             Type::Binary(fixed, kind) => {
                 self.binary(*kind, fixed.as_ref().map(|fixed| fixed.size))?
             }
-            Type::Time(kind, unit) => {
-                let count = if ty.is_stored_as_int() {
-                    self.cursor.int()?
-                } else {
-                    self.cursor.long()?
-                };
-                if self.is_typed {
-                    return Ok(typed_integer(ty, count, arena));
-                }
-                match time::from_count(*kind, *unit, count) {
-                    Some(moment) => Value::Text(moment.text(arena)),
-                    None => integer(count, arena),
-                }
-            }
+            Type::Time(kind, unit) => self.time(ty, *kind, *unit)?,
             Type::Enum(enumeration) => {
                 let symbols = &enumeration.symbols;
                 Value::Text(&symbols[self.cursor.position(symbols.len(), "symbol")?])
@@ -154,8 +164,39 @@ impl<'a> Reader<'a> {
         })
     }
 
+    #[inline(never)]
+    fn float<F: zmij::Float + Into<f64> + Copy>(&mut self, number: F) -> Value<'a> {
+        if !number.into().is_finite() {
+            self.doubtful_values += 1;
+        }
+        let value = float(number, self.arena);
+        if self.is_typed {
+            as_number(value)
+        } else {
+            value
+        }
+    }
+
+    #[inline(never)]
+    fn time(&mut self, ty: &Type, kind: TimeKind, unit: i64) -> Checked<Value<'a>> {
+        let count = if ty.is_stored_as_int() {
+            self.cursor.int()?
+        } else {
+            self.cursor.long()?
+        };
+        let moment = time::from_count(kind, unit, count);
+        if moment.is_none() {
+            self.doubtful_values += 1;
+        }
+        Ok(match moment {
+            _ if self.is_typed => typed_integer(ty, count, self.arena),
+            Some(moment) => Value::Text(moment.text(self.arena)),
+            None => integer(count, self.arena),
+        })
+    }
+
     /// Counts the next value against the limits on the number of values and on their depth.
-    #[inline]
+    #[inline(always)]
     fn count_value(&mut self, ty: &Type, depth: usize) -> Checked<()> {
         if self.values_left == 0 {
             return Err(Problem::new(
@@ -164,14 +205,12 @@ impl<'a> Reader<'a> {
         }
         self.values_left -= 1;
         if depth >= limits::DEPTH && ty.is_container() {
-            let most = limits::DEPTH;
-            return Err(Problem::new(format!(
-                "it is nested more than {most} levels deep"
-            )));
+            return Err(too_deep());
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn array(&mut self, item_type: TypeId, depth: usize) -> Checked<Value<'a>> {
         let items = self.entries(|reader, index| {
             let item = reader.read(item_type, depth + 1);
@@ -180,6 +219,7 @@ impl<'a> Reader<'a> {
         Ok(Value::List(items))
     }
 
+    #[inline(never)]
     fn map(&mut self, value_type: TypeId, depth: usize) -> Checked<Value<'a>> {
         let members = self.entries(|reader, _| {
             let key = reader.cursor.string()?;
@@ -202,6 +242,7 @@ impl<'a> Reader<'a> {
             if count == 0 {
                 return Ok(self.arena.alloc_slice_fill_iter(entries));
             }
+            entries.reserve(count.min(RESERVED_ENTRIES) as usize);
             for _ in 0..count {
                 entries.push(read_entry(self, entries.len())?);
                 // The entries take their room twice when they are copied into the arena.
@@ -210,6 +251,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline(never)]
     fn record(&mut self, record: &'a Record, depth: usize) -> Checked<Value<'a>> {
         let mut members = ArenaVec::with_capacity_in(record.fields.len(), self.arena);
         for field in &record.fields {
@@ -222,20 +264,42 @@ impl<'a> Reader<'a> {
     }
 
     /// The value is given a tag only if the encoder would take another branch without one.
+    #[inline(never)]
     fn union(&mut self, id: TypeId, branches: &'a [TypeId], depth: usize) -> Checked<Value<'a>> {
         let schema = self.schema;
         let position = self.cursor.position(branches.len(), "union branch")?;
         let branch = branches[position];
+        let doubtful_before = self.doubtful_values;
         let value = self.read(branch, depth)?;
-        if matches!(value, Value::Null) {
+        let is_known = match value {
+            Value::Null => true,
+            Value::Object([_, _, ..]) => {
+                let is_sure_to_fit = self.doubtful_values == doubtful_before;
+                is_sure_to_fit && schema.shortcuts(id, branches).has_own_key(position)
+            }
+            _ => schema.shortcuts(id, branches).nearest(value) == Some(position),
+        };
+        if is_known {
             return Ok(value);
         }
+        Ok(self.tag_if_needed(id, branches, position, value))
+    }
 
+    #[inline(never)]
+    fn tag_if_needed(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        position: usize,
+        value: Value<'a>,
+    ) -> Value<'a> {
+        let schema = self.schema;
+        let branch = branches[position];
         let is_rival = |other: &TypeId| *other != branch && !matches!(schema[*other], Type::Null);
         let looks_tagged = matches!(value, Value::Object([_]));
         let may_be_mistaken = looks_tagged || branches.iter().any(is_rival);
         if !may_be_mistaken || self.writer.takes_branch(id, branches, value, position) {
-            return Ok(value);
+            return value;
         }
 
         // Text under the tag of a `bytes` or a `fixed` would pass for Avro's JSON encoding, in
@@ -248,8 +312,14 @@ impl<'a> Reader<'a> {
             _ => value,
         };
         self.has_union_tag = true;
-        Ok(under_key(schema[branch].name(), content, self.arena))
+        under_key(schema[branch].name(), content, self.arena)
     }
+}
+
+#[cold]
+fn too_deep() -> Problem {
+    let most = limits::DEPTH;
+    Problem::new(format!("it is nested more than {most} levels deep"))
 }
 
 /// Bytes or a decimal in the form that cannot be mistaken for Avro's JSON encoding.
@@ -261,6 +331,7 @@ fn explicit<'a>(kind: BinaryKind, text: &'a str, arena: &'a Bump) -> Value<'a> {
     }
 }
 
+#[inline(never)]
 fn integer(value: i64, arena: &Bump) -> Value<'_> {
     Value::Number(arena.alloc_str(itoa::Buffer::new().format(value)))
 }
@@ -322,6 +393,18 @@ fn is_printable(text: &str) -> bool {
 
 /// A decimal becomes text, because most JSON readers would round a number.
 fn decimal<'a>(unscaled: &[u8], scale: i64, arena: &'a Bump) -> Checked<Value<'a>> {
+    if let Some(small) = small_integer(unscaled)
+        && let Ok(places @ ..=limits::DIGITS) = usize::try_from(scale)
+    {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(small.unsigned_abs());
+        return Ok(Value::Text(with_point(
+            small.cmp(&0),
+            digits,
+            places,
+            arena,
+        )));
+    }
     let unscaled = BigInt::from_signed_bytes_be(unscaled);
     let most = limits::DIGITS as u64;
     if unscaled.bits() > 8 * most || scale.unsigned_abs() > 2 * most {
@@ -329,23 +412,24 @@ fn decimal<'a>(unscaled: &[u8], scale: i64, arena: &'a Bump) -> Checked<Value<'a
             "a decimal has more than {most} digits"
         )));
     }
-    let sign = if unscaled.sign() == Sign::Minus {
-        "-"
-    } else {
-        ""
+    let Ok(places) = usize::try_from(scale) else {
+        return Ok(Value::Text(
+            arena.alloc_str(&format!("{unscaled}e{}", -scale)),
+        ));
     };
     let digits = unscaled.magnitude().to_string();
-    let text = match scale {
-        ..0 => format!("{sign}{digits}e{}", -scale),
-        0 => format!("{sign}{digits}"),
-        1.. => {
-            let places = scale as usize;
-            let padded = format!("{digits:0>width$}", width = places + 1);
-            let (whole, fraction) = padded.split_at(padded.len() - places);
-            format!("{sign}{whole}.{fraction}")
-        }
-    };
-    Ok(Value::Text(arena.alloc_str(&text)))
+    let sign = unscaled.sign().cmp(&Sign::NoSign);
+    Ok(Value::Text(with_point(sign, &digits, places, arena)))
+}
+
+/// A big-endian integer in two's complement, if it has from 1 to 16 bytes.
+fn small_integer(bytes: &[u8]) -> Option<i128> {
+    let (first, rest) = bytes.split_first()?;
+    if bytes.len() > size_of::<i128>() {
+        return None;
+    }
+    let append = |sum: i128, byte: &u8| sum << 8 | i128::from(*byte);
+    Some(rest.iter().fold(first.cast_signed().into(), append))
 }
 
 /// The typed value of an `int` or a `long`, which may be a time.

@@ -7,7 +7,7 @@ use crate::value::{Member, Number, Value};
 use Distance::{Converted, Kept};
 
 /// A double holds any number of this many digits so that it prints as it was written.
-const DOUBLE_DIGITS: usize = 15;
+pub(super) const DOUBLE_DIGITS: usize = 15;
 
 /// How far a type is from a value. The nearest branch is tried first, and branches at the same
 /// distance are tried in the union's order. Within each variant a lower rank is nearer.
@@ -107,7 +107,7 @@ fn from_any_text(ty: &Type) -> Option<Distance> {
 /// A number goes where it stays exact. Among those types, one that is written as an integer prefers
 /// an integer type, and one that is written with a point or an exponent prefers the others.
 fn from_number(ty: &Type, digits: &str) -> Option<Distance> {
-    let is_integer = !digits.contains(['.', 'e', 'E']);
+    let is_integer = is_written_as_integer(digits);
     let exact_with_fraction = if is_integer { Kept(1) } else { Kept(0) };
     Some(match ty {
         Type::Int | Type::Long if is_integer => Kept(0),
@@ -121,6 +121,13 @@ fn from_number(ty: &Type, digits: &str) -> Option<Distance> {
         Type::Boolean => Converted(2),
         _ => return None,
     })
+}
+
+#[inline]
+pub(super) fn is_written_as_integer(digits: &str) -> bool {
+    !digits
+        .bytes()
+        .any(|byte| matches!(byte, b'.' | b'e' | b'E'))
 }
 
 /// Whether the nearest double prints as the same number.

@@ -41,7 +41,9 @@ impl<'a> Writer<'a> {
             }
             (_, Value::Quoted(quoted)) => return self.write_quoted(id, quoted),
             (Type::Union(branches), _) => return self.write_union(id, branches, value),
-            _ if ty.is_container() => self.write_container(ty, value)?,
+            (Type::Record(_) | Type::Array(_) | Type::Map(_), _) => {
+                self.write_container(ty, value)?
+            }
             _ => self.write_scalar(ty, value)?,
         };
         if fits {
@@ -61,8 +63,7 @@ impl<'a> Writer<'a> {
                 Ok(())
             }
             None if field.unusable_default.is_some() && self.is_absent(field, value) => {
-                let why = field.why_required();
-                Err(Problem::new(format!("the field is required, and {why}")))
+                Err(required(field))
             }
             _ => self.write(field.ty, value),
         }
@@ -107,7 +108,7 @@ impl<'a> Writer<'a> {
     }
 
     /// An empty cell counts as absent where it can be neither null nor text.
-    #[inline]
+    #[inline(always)]
     fn is_absent(&self, field: &Field, value: Value<'a>) -> bool {
         let value = match value {
             Value::Quoted(quoted) => self.read_quoted(field.ty, quoted),
@@ -204,6 +205,15 @@ impl<'a> Writer<'a> {
         } else {
             self.put_in_field_order(record, members)?
         };
+        self.write_fields(record, members)
+    }
+
+    /// Writes a record from one member for each of its fields, in their order.
+    pub(super) fn write_fields(
+        &mut self,
+        record: &'a Record,
+        members: &'a [Member<'a>],
+    ) -> Checked<()> {
         for (field, (_, value)) in record.fields.iter().zip(members) {
             self.write_field(field, *value)
                 .map_err(|problem| problem.in_field(&field.name))?;
@@ -244,9 +254,15 @@ impl<'a> Writer<'a> {
     }
 }
 
+#[cold]
+fn required(field: &Field) -> Problem {
+    let why = field.why_required();
+    Problem::new(format!("the field is required, and {why}"))
+}
+
 /// Whether the keys are exactly the record's fields, in their order.
 #[inline]
-fn is_in_field_order(record: &Record, members: &[Member<'_>]) -> bool {
+pub(super) fn is_in_field_order(record: &Record, members: &[Member<'_>]) -> bool {
     let mut pairs = members.iter().zip(&record.fields);
     members.len() == record.fields.len() && pairs.all(|((key, _), field)| same(key, &field.name))
 }

@@ -27,6 +27,7 @@ mod parse;
 mod resolve;
 mod scalar;
 mod schema;
+mod shortcuts;
 mod time;
 mod trials;
 mod type_names;

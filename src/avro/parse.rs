@@ -1,6 +1,7 @@
 //! Parses a schema with apache-avro, and lowers it to the table of types.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use apache_avro::Schema as Parsed;
 use apache_avro::error::Details;
@@ -41,6 +42,7 @@ impl Schema {
             }
         }
         let mut schema = Schema {
+            shortcuts: table.types.iter().map(|_| OnceLock::new()).collect(),
             types: table.types,
             aliases: table.aliases,
             root,

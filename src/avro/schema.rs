@@ -1,7 +1,10 @@
 //! A schema as a table of types, in which a named or recursive type is just an index.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 
+use super::shortcuts::Shortcuts;
 use super::type_names::without_namespace;
 use crate::support::names::{self, Index, excerpt, suggestion};
 use crate::value::Problem;
@@ -19,12 +22,16 @@ pub(crate) struct Schema {
     pub(super) types: Vec<Type>,
     /// The other names of named types, without their namespaces.
     pub(super) aliases: HashMap<TypeId, Vec<String>>,
+    /// Those of each type that is a union, once they have been needed.
+    pub(super) shortcuts: Vec<OnceLock<Box<Shortcuts>>>,
     pub root: TypeId,
     /// The CRC-64-AVRO of the Parsing Canonical Form.
     pub fingerprint: u64,
 }
 
+/// It has a plain tag, which is quicker to match than one that is packed into its fields.
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Type {
     Null,
     Boolean,

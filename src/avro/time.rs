@@ -91,6 +91,7 @@ fn keep_parts(kind: TimeKind, mut moment: Moment) -> Moment {
 }
 
 /// A number is a count in the field's unit. It is refused if it plainly means something else.
+#[inline(never)]
 fn number_to_count<'a>(
     kind: TimeKind,
     unit: i64,
@@ -161,8 +162,14 @@ fn reason_to_doubt(kind: TimeKind, unit: i64, count: i64, is_cell: bool) -> Opti
     None
 }
 
+/// Every unit is a whole number of seconds, or a whole fraction of one.
+#[inline]
 fn in_seconds(count: i64, unit: i64) -> i128 {
-    (i128::from(count) * i128::from(unit)).div_euclid(NANOS_PER_SECOND.into())
+    if unit < NANOS_PER_SECOND {
+        count.div_euclid(NANOS_PER_SECOND / unit).into()
+    } else {
+        i128::from(count) * i128::from(unit / NANOS_PER_SECOND)
+    }
 }
 
 /// Whether records often have this time: a recent one, or one that means "never".

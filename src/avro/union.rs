@@ -4,13 +4,14 @@
 //! may name its branch with a tag, as in `{"int": 1}`. Otherwise it is tried against every branch
 //! that it might fit, and takes the one with the lowest [`Cost`]. Each choice is remembered, so
 //! unions inside unions take time in proportion to the value, not to the ways through them.
+//! `shortcuts` spares most values the ranking and the trials.
 
 use bumpalo::collections::Vec as ArenaVec;
 
 use super::binary::write_long;
 use super::bytes;
 use super::distance::{distance, takes_object};
-use super::encode::Writer;
+use super::encode::{Writer, is_in_field_order};
 use super::schema::{Schema, Type, TypeId};
 use super::trials::{Choice, Cost, Question};
 use crate::support::names;
@@ -27,6 +28,36 @@ impl<'a> Writer<'a> {
             write_long(&mut self.out, position as i64);
             return self.write(branches[position], value);
         }
+        let schema = self.schema;
+        let shortcuts = schema.shortcuts(id, branches);
+        let start = self.out.len();
+        // An object with one key may be a tag.
+        if let Value::Object(members @ [_, _, ..]) = value {
+            if self.trials.cost.is_none()
+                && let Some(position) = shortcuts.owner(members)
+                && let Type::Record(record) = &schema[branches[position]]
+                && is_in_field_order(record, members)
+            {
+                write_long(&mut self.out, position as i64);
+                return self.write_fields(record, members);
+            }
+        } else if let Some(position) = shortcuts.nearest(value) {
+            write_long(&mut self.out, position as i64);
+            if let Ok(true) = self.write_scalar(&schema[branches[position]], value) {
+                return Ok(());
+            }
+            self.out.truncate(start);
+        }
+        self.write_with_no_shortcut(id, branches, value)
+    }
+
+    #[inline(never)]
+    fn write_with_no_shortcut(
+        &mut self,
+        id: TypeId,
+        branches: &'a [TypeId],
+        value: Value<'a>,
+    ) -> Checked<()> {
         match self.read_cell(branches, value)? {
             Value::Object(members) => self.write_object(id, branches, members),
             other => {
@@ -313,7 +344,8 @@ pub(super) fn optional_branch(
     branches: &[TypeId],
     value: Value<'_>,
 ) -> Option<usize> {
-    if branches.len() != 2 || matches!(value, Value::Object([_]) | Value::Absent(_)) {
+    let branches: &[TypeId; 2] = branches.try_into().ok()?;
+    if matches!(value, Value::Object([_]) | Value::Absent(_)) {
         return None;
     }
     let null = branches

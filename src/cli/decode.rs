@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 
 use avropub::config::Version;
+use avropub::model::{EnvelopeReader, Message};
 use avropub::{Decoder, Delivery, Envelope, ErrorKind, Header};
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -54,7 +55,11 @@ pub async fn run(global: &Global, options: Options) -> Ended {
     };
     match open(path).map_err(unreadable)? {
         Content::Stream(source) => printer.print_stream(source).await?,
-        Content::Body(body) => printer.print(1, with_headers(body, &options)).await?,
+        Content::Body(body) => {
+            printer
+                .print(1, with_headers(body, &options).into())
+                .await?
+        }
     }
     printer.out.flush()?;
     Ok(printer.exit)
@@ -92,13 +97,14 @@ struct Printer {
 
 impl Printer {
     async fn print_stream(&mut self, mut source: BufReader<impl Read>) -> Result<(), Failure> {
+        let mut envelopes = EnvelopeReader::default();
         for number in 1.. {
             // The next read may have to wait, so what has been decoded is shown first.
             if source.buffer().is_empty() {
                 self.out.flush()?;
             }
-            match Envelope::read(&mut source) {
-                Ok(Some(envelope)) => self.print(number, envelope).await?,
+            match envelopes.read(&mut source) {
+                Ok(Some(message)) => self.print(number, message).await?,
                 Ok(None) => break,
                 Err(cause) => return Err(Failure::Other(format!("message {number}: {cause}"))),
             }
@@ -107,10 +113,10 @@ impl Printer {
     }
 
     /// A message that cannot be decoded is reported, and does not stop the others.
-    async fn print(&mut self, number: u64, envelope: Envelope) -> Result<(), Failure> {
-        match self.decoder.decode(&envelope.headers, &envelope.body).await {
+    async fn print(&mut self, number: u64, message: Message) -> Result<(), Failure> {
+        match self.decoder.decode(message.headers(), message.body()).await {
             Ok(decoded) => {
-                Delivery::from_envelope(envelope, decoded).write_json_line(&mut self.out)?;
+                Delivery::from_envelope(message, decoded).write_json_line(&mut self.out)?;
             }
             Err(cause) if matches!(cause.kind(), ErrorKind::Decode | ErrorKind::Schema) => {
                 logging::error(format_args!("message {number}: {cause}"));

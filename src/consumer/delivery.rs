@@ -15,10 +15,9 @@ use super::request::{Origin, Request, Settlement, ended};
 use super::taken::Taken;
 use crate::decoder::decoded::Decoded;
 use crate::error::{Result, error};
-use crate::model::envelope::Envelope;
-use crate::model::message::{Headers, Message, Priority, Route};
+use crate::model::message::{Headers, Message, Priority, write_headers};
 use crate::model::properties::Properties;
-use crate::support::message_id::MessageId;
+use crate::value::write_text;
 
 /// A received message, with its decoded value.
 #[derive(Clone, Debug)]
@@ -31,20 +30,11 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// An envelope with its decoded body, as if it had been received.
-    pub fn from_envelope(envelope: Envelope, decoded: Decoded) -> Delivery {
-        let route = Arc::new(Route {
-            routing_key: envelope.topic,
-            headers: envelope.headers,
-            ..Route::default()
-        });
-        let message = Message {
-            id: MessageId::NIL,
-            time: envelope.timestamp as i64,
-            route,
-            body: envelope.body,
-        };
-        Delivery::unreceived(None, message, decoded)
+    /// An [`Envelope`](crate::Envelope), or a message from an
+    /// [`EnvelopeReader`](crate::model::EnvelopeReader), with its decoded body, as if it had been
+    /// received.
+    pub fn from_envelope(envelope: impl Into<Message>, decoded: Decoded) -> Delivery {
+        Delivery::unreceived(None, envelope.into(), decoded)
     }
 
     /// A delivery that came from no broker, and so has nothing to acknowledge.
@@ -195,13 +185,14 @@ impl Delivery {
     /// `error` and `body_base64` take the place of `value`.
     pub fn write_json_line(&self, out: &mut impl Write) -> io::Result<()> {
         let decoded = self.decoded().ok();
-        let subject = decoded.and_then(|decoded| decoded.subject.as_ref());
+        let subject = decoded.and_then(|decoded| decoded.subject.as_deref());
         let version = decoded.and_then(|decoded| decoded.version);
-        write_member(out, r#"{"message_id":"#, &self.message_id())?;
-        write_member(out, r#","subject":"#, &subject)?;
+        write_text_member(out, r#"{"message_id":"#, self.message_id())?;
+        write_text_member(out, r#","subject":"#, subject)?;
         write_member(out, r#","version":"#, &version)?;
-        write_member(out, r#","headers":"#, self.headers())?;
-        write_member(out, r#","routing_key":"#, &self.routing_key())?;
+        out.write_all(br#","headers":"#)?;
+        write_headers(self.headers(), out)?;
+        write_text_member(out, r#","routing_key":"#, Some(self.routing_key()))?;
         write_member(out, r#","properties":"#, &self.properties())?;
         match self.decoded() {
             Ok(decoded) => {
@@ -218,6 +209,17 @@ impl Delivery {
     }
 }
 
+/// Text is written apart from other values because serde_json looks at one byte at a time.
+#[inline]
+fn write_text_member(out: &mut impl Write, prefix: &str, text: Option<&str>) -> io::Result<()> {
+    out.write_all(prefix.as_bytes())?;
+    match text {
+        Some(text) => write_text(text, out),
+        None => out.write_all(b"null"),
+    }
+}
+
+#[inline]
 fn write_member(out: &mut impl Write, prefix: &str, value: &impl Serialize) -> io::Result<()> {
     out.write_all(prefix.as_bytes())?;
     Ok(serde_json::to_writer(out, value)?)

@@ -9,6 +9,9 @@ use crate::model::message::Route;
 use crate::registry::{Activity, Registered};
 use crate::value::{Checked, Context, Conventions, InputSettings, json};
 
+/// Room for the values of a usual message.
+const ARENA_BYTES: usize = 4000;
+
 /// A decoded body.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -46,7 +49,7 @@ pub(crate) fn decode_datum(
         }
         _ => writer.check_rules(Activity::Reading)?,
     }
-    let arena = Bump::with_capacity(1500);
+    let arena = Bump::with_capacity(ARENA_BYTES);
     let conventions = Conventions::alone(&InputSettings::default())?;
     let context = Context {
         arena: &arena,

@@ -239,6 +239,16 @@ impl Decoder {
             }
             last_good = answer.clone().ok();
         }
+        // A call of the registry is a large future, which every message would otherwise carry.
+        Box::pin(self.ask(key, last_good)).await
+    }
+
+    /// Asks for a schema, and caches the answer.
+    async fn ask(
+        &mut self,
+        key: &Key,
+        last_good: Option<Arc<Registered>>,
+    ) -> Result<Arc<Registered>> {
         let asked = match key {
             Key::Lookup(lookup) => self.schemas.get(lookup).await,
             Key::Fingerprint {

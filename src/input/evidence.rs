@@ -5,7 +5,7 @@ use memchr::{memchr, memchr2, memmem};
 use super::escapes::{is_only_postgres, unescape};
 use super::row::{self, Dialect, Quoting};
 use super::table::{MYSQL_NULL, POSTGRES_NULL, Table};
-use crate::value::Backslash;
+use crate::value::{Backslash, scan};
 
 /// How one spelling of null has been seen.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -166,7 +166,7 @@ impl Evidence {
     }
 
     fn add_backslashes(&mut self, cell: &[u8]) {
-        if !cell.contains(&b'\\') {
+        if scan::find(cell, 0, b'\\').is_none() {
             return;
         }
         match unescape(&String::from_utf8_lossy(cell)) {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr3};
+use memchr::memchr3;
 
 use super::buffer::Extent;
 use crate::limits;
@@ -161,9 +161,10 @@ fn split_from(
 }
 
 /// The position of the next quote that is not doubled.
+#[inline]
 fn closing_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
-        at += memchr(b'"', &bytes[at..])?;
+        at = scan::find(bytes, at, b'"')?;
         if bytes.get(at + 1) != Some(&b'"') {
             return Some(at);
         }

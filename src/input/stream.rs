@@ -3,7 +3,7 @@
 use super::buffer::{Buffer, Extent};
 use crate::error::{Error, Result, error};
 use crate::support::names::excerpt;
-use crate::value::json::plain_end;
+use crate::value::scan::plain_end;
 
 /// Where the search is in the array that holds the records, if there is one.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -8,7 +8,7 @@ use super::escapes::{may_be_escaped, unescape};
 use super::row::{self, Dialect, Quoting};
 use crate::support::names::excerpt;
 use crate::value::{
-    Backslash, Checked, EMPTY_TEXT, Problem, Quoted, Value, is_damaged, may_be_damaged,
+    Backslash, Checked, EMPTY_TEXT, Problem, Quoted, Value, is_damaged, may_be_damaged, scan,
 };
 
 pub(super) const MYSQL_NULL: &str = "NULL";
@@ -144,7 +144,12 @@ impl Table {
             if self.padded && quoting != Quoting::Quoted {
                 text = text.trim();
             }
-            let is_just_text = quoting == Quoting::Bare
+            let has_no_quote = match quoting {
+                Quoting::Bare => true,
+                Quoting::Quoted => scan::find(text.as_bytes(), 0, b'"').is_none(),
+                Quoting::Stray => false,
+            };
+            let is_just_text = has_no_quote
                 && !may_have_escapes
                 && !text.is_empty()
                 && !null_starts.may_have(text)

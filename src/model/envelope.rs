@@ -6,13 +6,17 @@
 
 use std::fmt;
 use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
 
 use crate::error::{Error, Result, error};
 use crate::limits;
-use crate::model::message::{Headers, Message, PerRoute};
+use crate::model::message::{Headers, Message, PerRoute, Route, write_headers};
+use crate::support::message_id::MessageId;
 
 const MAGIC: [u8; 4] = *b"PMSG";
 const VERSION: u8 = 1;
+/// A part of an envelope is read in steps of this size.
+const STEP_BYTES: usize = 64 * 1024;
 
 /// One message in a PMSG stream.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +36,67 @@ pub struct Envelope {
 impl Envelope {
     /// Reads the next envelope. `None` is the end of the stream.
     pub fn read(stream: &mut impl BufRead) -> Result<Option<Envelope>> {
+        let Some(raw) = RawEnvelope::read(stream)? else {
+            return Ok(None);
+        };
+        Ok(Some(Envelope {
+            id: raw.id,
+            timestamp: raw.timestamp,
+            topic: raw.label.topic()?,
+            headers: raw.label.headers()?,
+            body: raw.body,
+        }))
+    }
+
+    /// Writes the envelope.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let topic_and_headers = encode_topic_and_headers(&self.topic, &self.headers);
+        write_envelope(out, self.id, self.timestamp, &topic_and_headers, &self.body)
+    }
+}
+
+/// The message's id starts with the envelope's, and the rest of it is zeros.
+impl From<Envelope> for Message {
+    fn from(envelope: Envelope) -> Message {
+        let route = route_of(envelope.topic, envelope.headers);
+        message_of(envelope.id, envelope.timestamp, route, envelope.body)
+    }
+}
+
+fn route_of(topic: String, headers: Headers) -> Arc<Route> {
+    Arc::new(Route {
+        routing_key: topic,
+        headers,
+        ..Route::default()
+    })
+}
+
+fn message_of(id: u64, timestamp: u64, route: Arc<Route>, body: Vec<u8>) -> Message {
+    Message {
+        id: MessageId((u128::from(id) << 64).to_be_bytes()),
+        time: timestamp as i64,
+        route,
+        body,
+    }
+}
+
+/// An envelope whose topic and headers have not been parsed.
+struct RawEnvelope {
+    id: u64,
+    timestamp: u64,
+    label: Label,
+    body: Vec<u8>,
+}
+
+/// The bytes of an envelope's topic and headers.
+#[derive(Debug, PartialEq)]
+struct Label {
+    topic: Vec<u8>,
+    headers: Vec<u8>,
+}
+
+impl RawEnvelope {
+    fn read(stream: &mut impl BufRead) -> Result<Option<RawEnvelope>> {
         if stream.fill_buf().map_err(read_error)?.is_empty() {
             return Ok(None);
         }
@@ -45,25 +110,59 @@ impl Envelope {
                 "expected PMSG format version {VERSION}, got {version}"
             ));
         }
-        let id = u64::from_be_bytes(read_array(stream)?);
-        let timestamp = u64::from_be_bytes(read_array(stream)?);
-        let topic = String::from_utf8(read_part(stream, limits::MIB)?)
-            .map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))?;
-        let headers = parse_headers(&read_part(stream, limits::MIB)?)?;
-        let body = read_part(stream, limits::MESSAGE_BYTES)?;
-        Ok(Some(Envelope {
-            id,
-            timestamp,
-            topic,
-            headers,
-            body,
+        Ok(Some(RawEnvelope {
+            id: u64::from_be_bytes(read_array(stream)?),
+            timestamp: u64::from_be_bytes(read_array(stream)?),
+            label: Label {
+                topic: read_part(stream, limits::MIB)?,
+                headers: read_part(stream, limits::MIB)?,
+            },
+            body: read_part(stream, limits::MESSAGE_BYTES)?,
         }))
     }
+}
 
-    /// Writes the envelope.
-    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let topic_and_headers = encode_topic_and_headers(&self.topic, &self.headers);
-        write_envelope(out, self.id, self.timestamp, &topic_and_headers, &self.body)
+impl Label {
+    fn topic(&self) -> Result<String> {
+        String::from_utf8(self.topic.clone())
+            .map_err(|_| error!(Input, "an envelope's topic is not UTF-8"))
+    }
+
+    fn headers(&self) -> Result<Headers> {
+        if self.headers.is_empty() {
+            return Ok(Headers::new());
+        }
+        serde_json::from_slice(&self.headers).map_err(|_| {
+            error!(
+                Input,
+                "an envelope's headers are not a JSON object of text, numbers and booleans"
+            )
+        })
+    }
+}
+
+/// Reads the envelopes of a PMSG stream as messages. It is quicker than [`Envelope::read`], because
+/// it parses a topic and headers only when they differ from the last.
+#[derive(Debug, Default)]
+pub struct EnvelopeReader {
+    last: Option<(Label, Arc<Route>)>,
+}
+
+impl EnvelopeReader {
+    /// Reads the next message. `None` is the end of the stream.
+    pub fn read(&mut self, stream: &mut impl BufRead) -> Result<Option<Message>> {
+        let Some(raw) = RawEnvelope::read(stream)? else {
+            return Ok(None);
+        };
+        let route = match &self.last {
+            Some((label, route)) if *label == raw.label => Arc::clone(route),
+            _ => {
+                let route = route_of(raw.label.topic()?, raw.label.headers()?);
+                self.last = Some((raw.label, Arc::clone(&route)));
+                route
+            }
+        };
+        Ok(Some(message_of(raw.id, raw.timestamp, route, raw.body)))
     }
 }
 
@@ -112,9 +211,11 @@ impl<W: Write> EnvelopeWriter<W> {
 
 /// The topic and the headers, each after its length.
 fn encode_topic_and_headers(topic: &str, headers: &Headers) -> Vec<u8> {
-    let headers = serde_json::to_vec(headers).unwrap_or_default();
-    let mut encoded = Vec::with_capacity(8 + topic.len() + headers.len());
-    for part in [topic.as_bytes(), &headers] {
+    let mut json = Vec::with_capacity(128);
+    // Writing to memory cannot fail.
+    let _ = write_headers(headers, &mut json);
+    let mut encoded = Vec::with_capacity(8 + topic.len() + json.len());
+    for part in [topic.as_bytes(), &json] {
         encoded.extend((part.len() as u32).to_be_bytes());
         encoded.extend_from_slice(part);
     }
@@ -138,18 +239,6 @@ fn write_envelope(
     out.write_all(body)
 }
 
-fn parse_headers(json: &[u8]) -> Result<Headers> {
-    if json.is_empty() {
-        return Ok(Headers::new());
-    }
-    serde_json::from_slice(json).map_err(|_| {
-        error!(
-            Input,
-            "an envelope's headers are not a JSON object of text, numbers and booleans"
-        )
-    })
-}
-
 fn read_array<const N: usize>(stream: &mut impl Read) -> Result<[u8; N]> {
     let mut bytes = [0; N];
     stream.read_exact(&mut bytes).map_err(read_error)?;
@@ -167,11 +256,11 @@ fn read_part(stream: &mut impl Read, limit: usize) -> Result<Vec<u8>> {
             "a part of an envelope is larger than {limit} MiB"
         ));
     }
-    let mut bytes = Vec::with_capacity(length.min(64 * 1024));
-    let mut part = stream.take(length as u64);
-    part.read_to_end(&mut bytes).map_err(read_error)?;
-    if bytes.len() < length {
-        return Err(read_error(io::ErrorKind::UnexpectedEof.into()));
+    let mut bytes = Vec::new();
+    while bytes.len() < length {
+        let start = bytes.len();
+        bytes.resize(length.min(start + STEP_BYTES), 0);
+        stream.read_exact(&mut bytes[start..]).map_err(read_error)?;
     }
     Ok(bytes)
 }

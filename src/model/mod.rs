@@ -18,7 +18,7 @@ pub(crate) mod writer_schema;
 
 pub use breaker::Circuit;
 pub use dead_letter::{BadField, Cause, CauseKind, DeadLetter, Stage};
-pub use envelope::{Envelope, EnvelopeWriter};
+pub use envelope::{Envelope, EnvelopeReader, EnvelopeWriter};
 pub use event::Event;
 pub use message::{Header, Headers, Message, Priority};
 pub use outcome::{Counts, Outcome, Report, Skip};

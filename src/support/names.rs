@@ -6,29 +6,35 @@ fn is_spacing(c: char) -> bool {
     c.is_whitespace() || matches!(c, '_' | '-')
 }
 
-/// The name in lower case with no spacing, except that spacing between two digits becomes one `_`.
-/// Digits are never joined, since `well_1_12` and `well_11_2` are two wells. A minus sign stays
-/// too, since `temp -20` is not `TEMP_20`.
-fn letters(name: &str) -> impl Iterator<Item = char> {
+/// The form that names share if they differ only in case, spaces, `_` and `-`.
+///
+/// It is the name in lower case with no spacing, except that spacing between two digits becomes one
+/// `_`. Digits are never joined, since `well_1_12` and `well_11_2` are two wells. A minus sign
+/// stays too, since `temp -20` is not `TEMP_20`.
+pub(crate) fn fold(name: &str) -> String {
+    let mut folded = String::with_capacity(name.len());
     let mut is_after_digit = false;
     let mut is_after_spacing = true;
-    let kept = name.char_indices().flat_map(move |(at, c)| {
+    for (at, c) in name.char_indices() {
+        if c.is_ascii_alphabetic() {
+            folded.push(c.to_ascii_lowercase());
+            is_after_digit = false;
+            is_after_spacing = false;
+            continue;
+        }
         let is_minus = c == '-' && is_after_spacing && name[at + 1..].starts_with(char::is_numeric);
         if is_spacing(c) && !is_minus {
             is_after_spacing = true;
-            return [None, None];
+            continue;
         }
-        let parts_digits = is_after_digit && is_after_spacing && c.is_numeric();
+        if is_after_digit && is_after_spacing && c.is_numeric() {
+            folded.push('_');
+        }
+        folded.extend(c.to_lowercase());
         is_after_digit = c.is_numeric();
         is_after_spacing = false;
-        [parts_digits.then_some('_'), Some(c)]
-    });
-    kept.flatten().flat_map(char::to_lowercase)
-}
-
-/// The form that names share if they differ only in case, spaces, `_` and `-`.
-pub(crate) fn fold(name: &str) -> String {
-    letters(name).collect()
+    }
+    folded
 }
 
 /// The same as `a == b`, but names of the usual lengths are compared without a call to `memcmp`.
@@ -36,6 +42,7 @@ pub(crate) fn fold(name: &str) -> String {
 #[inline(always)]
 pub(crate) fn same(a: &str, b: &str) -> bool {
     /// Between them, the first and the last `N` bytes cover a name of up to twice that length.
+    #[inline(always)]
     fn have_same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }
@@ -43,8 +50,9 @@ pub(crate) fn same(a: &str, b: &str) -> bool {
         return false;
     }
     match a.len() {
-        4..8 => have_same_ends::<4>(a.as_bytes(), b.as_bytes()),
         8..=16 => have_same_ends::<8>(a.as_bytes(), b.as_bytes()),
+        4..8 => have_same_ends::<4>(a.as_bytes(), b.as_bytes()),
+        2..4 => have_same_ends::<2>(a.as_bytes(), b.as_bytes()),
         _ => a == b,
     }
 }
@@ -59,20 +67,27 @@ pub(crate) fn alike(a: &str, b: &str) -> bool {
     {
         return false;
     }
-    letters(a).eq(letters(b))
+    if a.is_ascii() && b.is_ascii() && letter_set(a) != letter_set(b) {
+        return false;
+    }
+    fold(a) == fold(b)
 }
 
 /// A bit for each ASCII letter and digit that the name uses, in either case.
 pub(crate) fn letter_set(name: &str) -> u64 {
-    let mut set = 0;
-    for byte in name.bytes() {
-        if byte.is_ascii_digit() {
-            set |= 1 << (byte - b'0');
-        } else if byte.is_ascii_alphabetic() {
-            set |= 1 << (byte.to_ascii_lowercase() - b'a' + 10);
+    static BITS: [u64; 256] = {
+        let mut bits = [0; 256];
+        let mut byte = 0_u8;
+        while byte.is_ascii() {
+            if let Some(position) = (byte as char).to_digit(36) {
+                bits[byte as usize] = 1 << position;
+            }
+            byte += 1;
         }
-    }
-    set
+        bits
+    };
+    name.bytes()
+        .fold(0, |set, byte| set | BITS[usize::from(byte)])
 }
 
 /// An [`Index`] of at most this many names is searched in order.
@@ -118,12 +133,17 @@ impl Index {
         letters & !self.letters == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn exact(&self, name: &str) -> Option<usize> {
         match &self.few {
             Some(names) => names.iter().position(|known| same(known, name)),
-            None => self.exact.get(name).copied(),
+            None => self.among_many(name),
         }
+    }
+
+    #[inline(never)]
+    fn among_many(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).copied()
     }
 
     /// The exact name, or else the only one that differs just in case and spacing.
@@ -178,7 +198,7 @@ const NEAR: f64 = 0.8;
 
 /// ` (did you mean "x"?)` for the nearest of `known`, or nothing when none is near.
 pub(crate) fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let folded_start = |name: &str| letters(name).take(100).collect::<String>();
+    let folded_start = |name: &str| fold(name).chars().take(100).collect::<String>();
     let name = folded_start(name);
     let mut nearest = None;
     let mut best_likeness = NEAR;

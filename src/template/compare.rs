@@ -150,6 +150,14 @@ pub(super) fn order<'a>(
     if let Value::Number("0") = b {
         return Ok(a.number(context)?.map(Number::sign));
     }
+    order_undamaged(a, b, context)
+}
+
+fn order_undamaged<'a>(
+    a: Value<'a>,
+    b: Value<'a>,
+    context: Context<'a>,
+) -> Checked<Option<Ordering>> {
     if let Some(ordering) = order_numbers(a, b, context)? {
         return Ok(Some(ordering));
     }
@@ -177,6 +185,12 @@ fn order_numbers<'a>(
     b: Value<'a>,
     context: Context<'a>,
 ) -> Checked<Option<Ordering>> {
+    if let Some(a) = a.small_number()
+        && let Some(b) = b.small_number()
+        && let Some(ordering) = a.compare(b)
+    {
+        return Ok(Some(ordering));
+    }
     let Some(a) = a.number(context)? else {
         return Ok(None);
     };

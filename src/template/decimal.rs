@@ -13,7 +13,7 @@ use bumpalo::Bump;
 use num_bigint::BigInt;
 
 use crate::limits;
-use crate::value::{Checked, Number, Problem, SmallNumber, Value};
+use crate::value::{Checked, Number, Problem, SmallNumber, Value, with_point};
 
 pub(super) enum Decimal {
     Small(SmallNumber),
@@ -261,20 +261,10 @@ fn small_rounded_quotient(
 fn small_text(number: SmallNumber, arena: &Bump) -> &str {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number.unscaled.unsigned_abs());
-    let scale = number.scale as usize;
-    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    let room = "-0.".len() + whole.len() + scale;
-    let mut text = bumpalo::collections::String::with_capacity_in(room, arena);
-    if number.unscaled < 0 {
-        text.push('-');
-    }
-    text.push_str(if whole.is_empty() { "0" } else { whole });
-    if scale > 0 {
-        text.push('.');
-        for _ in fraction.len()..scale {
-            text.push('0');
-        }
-        text.push_str(fraction);
-    }
-    text.into_bump_str()
+    with_point(
+        number.unscaled.cmp(&0),
+        digits,
+        number.scale as usize,
+        arena,
+    )
 }

@@ -6,7 +6,7 @@ use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
 use super::compare::is_true;
 use super::helpers::count_value;
-use super::node::{Builtin, Entry, If, Node};
+use super::node::{Builtin, Entry, If, Node, Rules};
 use super::record_keys::RecordKeys;
 use super::scope::{Scope, Stamp};
 use crate::support::message_id::MessageId;
@@ -24,12 +24,15 @@ impl Node {
 }
 
 impl<'a> Scope<'a, '_> {
-    /// Most nodes are paths or text, so those two are inlined into each caller.
+    /// The usual nodes are told apart in each caller, which saves a call of a large function.
     #[inline(always)]
     pub fn eval(&self, node: &'a Node) -> Checked<Value<'a>> {
         match node {
             Node::Path(path) => self.look_up(path),
             Node::Text(text) => Ok(Value::Text(text)),
+            Node::Number(digits) => Ok(Value::Number(digits)),
+            Node::Call(call) => call.run(self),
+            Node::Ruled(inner, rules) => self.ruled(inner, rules),
             _ => self.eval_any(node),
         }
     }
@@ -44,18 +47,14 @@ impl<'a> Scope<'a, '_> {
             Node::Builtin(builtin) => Ok(self.builtin(*builtin)),
             Node::Call(call) => call.run(self),
             Node::Splice(parts) => self.splice(parts),
-            Node::If(block) => self.eval(self.branch(block)?),
+            Node::If(block) => self.eval_any(self.branch(block)?),
             Node::Amount(inner) => self.amount(inner),
             Node::List(items) => self.list(items),
             Node::Map(entries) => self.object(entries),
             Node::KeyedMap(entries) => self.keyed_object(entries),
-            Node::Match(selector, results) => self.eval(&results[self.select(selector)?]),
+            Node::Match(selector, results) => self.eval_any(&results[self.select(selector)?]),
             Node::Each(each) => self.each(each),
-            Node::Ruled(inner, rules) => {
-                let value = self.eval(inner)?;
-                self.check_rules(value, rules)?;
-                Ok(value)
-            }
+            Node::Ruled(inner, rules) => self.ruled(inner, rules),
         }
     }
 
@@ -79,6 +78,13 @@ impl<'a> Scope<'a, '_> {
         } else {
             Ok(&block.if_false)
         }
+    }
+
+    #[inline(never)]
+    fn ruled(&self, inner: &'a Node, rules: &'a Rules) -> Checked<Value<'a>> {
+        let value = self.eval(inner)?;
+        self.check_rules(value, rules)?;
+        Ok(value)
     }
 
     fn builtin(&self, builtin: Builtin) -> Value<'a> {

@@ -4,7 +4,9 @@ use super::helpers::{Call, Gives};
 use super::path::Path;
 use super::pattern::Pattern;
 
+/// It has a plain tag, which is quicker to match than one that is packed into its fields.
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub(crate) enum Node {
     Null,
     Bool(bool),

@@ -5,7 +5,9 @@ use super::scope::Scope;
 use crate::avro::{Field, Type, TypeId, Writer, write_long};
 use crate::value::{Checked, Problem, Value};
 
+/// Like a [`Node`], it has a plain tag.
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Plan {
     /// A constant or a default, already encoded.
     Bytes(Vec<u8>),
@@ -76,6 +78,7 @@ impl Plan {
     }
 }
 
+#[inline(never)]
 fn write_record<'a>(
     ty: TypeId,
     plans: &'a [Plan],
@@ -87,7 +90,12 @@ fn write_record<'a>(
     };
     for (field, plan) in record.fields.iter().zip(plans) {
         let written = match plan {
-            // Most fields are values, and `write_part` cannot be inlined because it is recursive.
+            // Most fields are one of these, and `write_part` cannot be inlined because it is
+            // recursive.
+            Plan::Bytes(bytes) => {
+                writer.out.extend_from_slice(bytes);
+                continue;
+            }
             Plan::Value(node, ty) => write_node(node, *ty, Some(field), scope, writer),
             _ => plan.write_part(Some(field), scope, writer),
         };

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::compare::order;
 use super::helpers::length;
-use super::node::{Node, Rules};
+use super::node::{Node, Rules, WholePattern};
 use super::scope::Scope;
 use crate::support::names::excerpt;
 use crate::value::{Checked, Problem, Value};
@@ -17,6 +17,7 @@ enum Side {
 
 impl<'a> Scope<'a, '_> {
     /// A missing value passes every rule. It is for the schema to allow or refuse it.
+    #[inline(always)]
     pub(super) fn check_rules(&self, value: Value<'a>, rules: &'a Rules) -> Checked<()> {
         if let Some(bound) = &rules.min {
             self.check_bound(value, Side::Min, bound)?;
@@ -30,13 +31,18 @@ impl<'a> Scope<'a, '_> {
         if let Some(pattern) = &rules.pattern
             && !is_written_as_missing(value, rules)
         {
-            let text = value.text(self.context.arena);
-            if !text.is_some_and(|text| pattern.compiled.regex.is_match(text)) {
-                let wanted = format!("text that matches {}", excerpt(&pattern.written));
-                return Err(Problem::expected(wanted, value));
-            }
+            self.check_pattern(value, pattern)?;
         }
         Ok(())
+    }
+
+    fn check_pattern(&self, value: Value<'a>, pattern: &WholePattern) -> Checked<()> {
+        let text = value.text(self.context.arena);
+        if text.is_some_and(|text| pattern.compiled.regex.is_match(text)) {
+            return Ok(());
+        }
+        let wanted = format!("text that matches {}", excerpt(&pattern.written));
+        Err(Problem::expected(wanted, value))
     }
 
     #[inline]

@@ -323,11 +323,15 @@ impl Conventions {
         self.date_order.setting.is_some()
     }
 
-    /// Whether one more proof of a decimal point would teach nothing and contradict nothing.
+    /// Whether one more proof of this mark would teach nothing and contradict nothing.
+    #[inline(always)]
+    pub fn knows_decimal_mark(&self, mark: DecimalMark) -> bool {
+        self.phase.get() == Phase::AfterSurvey && self.decimal_mark.settled() == Some(mark)
+    }
+
     #[inline(always)]
     pub fn knows_decimal_point(&self) -> bool {
-        self.phase.get() == Phase::AfterSurvey
-            && self.decimal_mark.settled() == Some(DecimalMark::Point)
+        self.knows_decimal_mark(DecimalMark::Point)
     }
 
     #[inline]

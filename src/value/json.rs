@@ -6,9 +6,10 @@
 use bumpalo::Bump;
 use foldhash::{HashSet, HashSetExt};
 
+use super::scan::plain_end;
 use super::{Member, Problem, Value};
 use crate::limits;
-use crate::support::names::excerpt;
+use crate::support::names::{excerpt, same};
 
 /// Most objects have no more members than this.
 const USUAL_MEMBERS: usize = 24;
@@ -48,247 +49,279 @@ type Parsed<T> = Result<T, Box<JsonError>>;
 pub(crate) fn parse<'a>(text: &'a str, arena: &'a Bump) -> Parsed<Value<'a>> {
     let mut parser = Parser {
         text,
-        at: 0,
         arena,
         members: Vec::with_capacity(USUAL_MEMBERS),
         items: Vec::new(),
     };
-    let value = parser.value(0)?;
-    match parser.peek() {
+    let mut rest = Unread(text);
+    let value = parser.value(&mut rest, 0)?;
+    rest.skip_spaces();
+    match rest.next_byte() {
         None => Ok(value),
-        Some(_) => Err(parser.expected("the end of the record")),
+        Some(_) => Err(parser.expected(rest, "the end of the record")),
     }
 }
 
 struct Parser<'a> {
     text: &'a str,
-    at: usize,
     arena: &'a Bump,
     /// The members and items read so far of every object and list that is still open.
     members: Vec<Member<'a>>,
     items: Vec<Value<'a>>,
 }
 
+/// What has been read, and the text that follows it.
+struct Read<'a, T> {
+    value: T,
+    rest: Unread<'a>,
+}
+
 impl<'a> Parser<'a> {
+    fn offset(&self, rest: Unread<'a>) -> usize {
+        self.text.len() - rest.0.len()
+    }
+
     #[cold]
-    fn expected(&self, what: &str) -> Box<JsonError> {
+    fn expected(&self, rest: Unread<'a>, what: &str) -> Box<JsonError> {
         Box::new(JsonError {
-            offset: self.at,
+            offset: self.offset(rest),
             is_syntax: true,
             text: what.to_owned(),
         })
     }
 
     #[cold]
-    fn refuse(&self, text: String) -> Box<JsonError> {
+    fn refuse(&self, rest: Unread<'a>, text: String) -> Box<JsonError> {
         Box::new(JsonError {
-            offset: self.at,
+            offset: self.offset(rest),
             is_syntax: false,
             text,
         })
     }
 
+    /// Passes what follows an item or a member. Returns whether another one comes.
     #[inline(always)]
-    fn byte(&self) -> Option<u8> {
-        self.text.as_bytes().get(self.at).copied()
+    fn has_more(&self, rest: &mut Unread<'a>, closing: &str, expected: &str) -> Parsed<bool> {
+        if rest.eat_after_spaces(",") {
+            Ok(true)
+        } else if rest.eat(closing) {
+            Ok(false)
+        } else {
+            Err(self.expected(*rest, expected))
+        }
     }
 
-    /// The next byte that is not white space.
     #[inline(always)]
-    fn peek(&mut self) -> Option<u8> {
-        loop {
-            match self.byte() {
-                Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
-                other => return other,
+    fn value(&mut self, rest: &mut Unread<'a>, depth: usize) -> Parsed<Value<'a>> {
+        if rest.eat_after_spaces("\"") {
+            return self.string(rest).map(Value::Text);
+        }
+        Ok(match rest.next_byte() {
+            Some(b'-' | b'0'..=b'9') => match rest.number() {
+                Some(digits) => Value::Number(digits),
+                None => return Err(self.expected(*rest, "a digit")),
+            },
+            Some(b'{' | b'[') if depth == limits::DEPTH => {
+                let reason = format!("it is nested more than {} levels deep", limits::DEPTH);
+                return Err(self.refuse(*rest, reason));
             }
+            _ if rest.eat("{") => Value::Object(rest.pass(self.object(*rest, depth + 1)?)),
+            _ if rest.eat("[") => Value::List(rest.pass(self.list(*rest, depth + 1)?)),
+            _ if rest.eat("null") => Value::Null,
+            _ if rest.eat("true") => Value::bool(true),
+            _ if rest.eat("false") => Value::bool(false),
+            _ => return Err(self.expected(*rest, "a value")),
+        })
+    }
+
+    /// Reads a list whose opening bracket has been passed.
+    fn list(&mut self, mut rest: Unread<'a>, depth: usize) -> Parsed<Read<'a, &'a [Value<'a>]>> {
+        let first = self.items.len();
+        self.items.reserve(USUAL_MEMBERS);
+        let mut is_open = !rest.eat_after_spaces("]");
+        while is_open {
+            let item = self.value(&mut rest, depth)?;
+            self.items.push(item);
+            is_open = self.has_more(&mut rest, "]", "`,` or `]`")?;
+        }
+        let value = self.arena.alloc_slice_copy(&self.items[first..]);
+        self.items.truncate(first);
+        Ok(Read { value, rest })
+    }
+
+    /// Reads an object whose opening brace has been passed.
+    fn object(&mut self, mut rest: Unread<'a>, depth: usize) -> Parsed<Read<'a, &'a [Member<'a>]>> {
+        let first = self.members.len();
+        let mut is_open = !rest.eat_after_spaces("}");
+        while is_open {
+            if !rest.eat_after_spaces("\"") {
+                return Err(self.expected(rest, "a key in double quotes"));
+            }
+            let key = self.string(&mut rest)?;
+            if !rest.eat_after_spaces(":") {
+                return Err(self.expected(rest, "`:`"));
+            }
+            let value = self.value(&mut rest, depth)?;
+            self.members.push((key, value));
+            is_open = self.has_more(&mut rest, "}", "`,` or `}`")?;
+        }
+        let value = self.arena.alloc_slice_copy(&self.members[first..]);
+        self.members.truncate(first);
+        match repeated_key(value) {
+            Some(key) => {
+                let reason = format!("the key {:?} appears twice in one object", excerpt(key));
+                Err(self.refuse(rest, reason))
+            }
+            None => Ok(Read { value, rest }),
+        }
+    }
+
+    /// Reads a string whose opening quote has been passed.
+    #[inline(always)]
+    fn string(&self, rest: &mut Unread<'a>) -> Parsed<&'a str> {
+        let bytes = rest.0.as_bytes();
+        let length = plain_end(bytes, 0);
+        if bytes.get(length) != Some(&b'"') {
+            return Ok(rest.pass(self.escaped_string(*rest, length)?));
+        }
+        let text = rest.take(length);
+        rest.eat("\"");
+        Ok(text)
+    }
+
+    /// The same for a string of which only the first `plain_length` bytes are plain.
+    fn escaped_string(
+        &self,
+        mut rest: Unread<'a>,
+        plain_length: usize,
+    ) -> Parsed<Read<'a, &'a str>> {
+        let opening = self.offset(rest) - 1;
+        let bytes = rest.0.as_bytes();
+        let mut length = plain_length;
+        while bytes.get(length) == Some(&b'\\') {
+            length = plain_end(bytes, bytes.len().min(length + 2));
+        }
+        rest.take(length);
+        if !rest.eat("\"") {
+            return Err(self.expected(rest, "a closing `\"`"));
+        }
+        let quoted = &self.text[opening..self.offset(rest)];
+        if let Ok(text) = serde_json::from_str::<String>(quoted) {
+            let value = self.arena.alloc_str(&text);
+            return Ok(Read { value, rest });
+        }
+        let is_well_formed = serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok();
+        if is_well_formed {
+            let reason = format!(
+                "the string {} holds half of a surrogate pair",
+                excerpt(quoted)
+            );
+            return Err(self.refuse(rest, reason));
+        }
+        Err(self.expected(Unread(&self.text[opening..]), "a string with valid escapes"))
+    }
+}
+
+/// The text that is still to be read. A function that is not inlined is given a copy, so that this
+/// can stay in registers.
+#[derive(Clone, Copy)]
+struct Unread<'a>(&'a str);
+
+impl<'a> Unread<'a> {
+    /// Goes on after what was read from a copy.
+    #[inline(always)]
+    fn pass<T>(&mut self, read: Read<'a, T>) -> T {
+        *self = read.rest;
+        read.value
+    }
+
+    #[inline(always)]
+    fn next_byte(self) -> Option<u8> {
+        self.0.bytes().next()
+    }
+
+    #[inline(always)]
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.0.split_at(length);
+        self.0 = rest;
+        taken
+    }
+
+    #[inline(always)]
+    fn skip_spaces(&mut self) {
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.next_byte() {
+            self.take(1);
         }
     }
 
     /// Passes `wanted` if it comes next, and returns whether it did.
     #[inline(always)]
-    fn eat(&mut self, wanted: u8) -> bool {
+    fn eat(&mut self, wanted: &str) -> bool {
+        let Some(rest) = self.0.strip_prefix(wanted) else {
+            return false;
+        };
+        self.0 = rest;
+        true
+    }
+
+    /// The same, but white space is passed first.
+    #[inline(always)]
+    fn eat_after_spaces(&mut self, wanted: &str) -> bool {
         // Most JSON has no white space, so the very next byte is tried first.
-        let is_next = self.byte() == Some(wanted) || self.peek() == Some(wanted);
-        if is_next {
-            self.at += 1;
+        if self.eat(wanted) {
+            return true;
         }
-        is_next
+        self.skip_spaces();
+        self.eat(wanted)
     }
 
-    /// Passes what follows an item or a member. Returns whether another one comes.
+    /// Passes one digit or more.
     #[inline(always)]
-    fn has_more(&mut self, closing: u8, expected: &str) -> Parsed<bool> {
-        if self.eat(b',') {
-            Ok(true)
-        } else if self.eat(closing) {
-            Ok(false)
-        } else {
-            Err(self.expected(expected))
-        }
+    fn digits(&mut self) -> Option<()> {
+        let count = self.0.bytes().take_while(u8::is_ascii_digit).count();
+        self.take(count);
+        (count > 0).then_some(())
     }
 
+    /// It gives `None`, and stops there, if a digit is missing.
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Parsed<Value<'a>> {
-        match self.peek() {
-            Some(b'"') => {
-                self.at += 1;
-                self.string().map(Value::Text)
-            }
-            Some(b'-' | b'0'..=b'9') => self.number(),
-            Some(b'{' | b'[') if depth == limits::DEPTH => Err(self.refuse(format!(
-                "it is nested more than {} levels deep",
-                limits::DEPTH
-            ))),
-            Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self.list(depth + 1),
-            Some(b't') => self.word("true", Value::bool(true)),
-            Some(b'f') => self.word("false", Value::bool(false)),
-            _ => self.word("null", Value::Null),
-        }
-    }
-
-    #[inline(always)]
-    fn word(&mut self, word: &str, value: Value<'a>) -> Parsed<Value<'a>> {
-        if !self.text.as_bytes()[self.at..].starts_with(word.as_bytes()) {
-            return Err(self.expected("a value"));
-        }
-        self.at += word.len();
-        Ok(value)
-    }
-
-    fn list(&mut self, depth: usize) -> Parsed<Value<'a>> {
-        self.at += 1;
-        let first = self.items.len();
-        let mut is_open = !self.eat(b']');
-        while is_open {
-            let item = self.value(depth)?;
-            self.items.push(item);
-            is_open = self.has_more(b']', "`,` or `]`")?;
-        }
-        let items = self.arena.alloc_slice_copy(&self.items[first..]);
-        self.items.truncate(first);
-        Ok(Value::List(items))
-    }
-
-    fn object(&mut self, depth: usize) -> Parsed<Value<'a>> {
-        self.at += 1;
-        let first = self.members.len();
-        let mut is_open = !self.eat(b'}');
-        while is_open {
-            if !self.eat(b'"') {
-                return Err(self.expected("a key in double quotes"));
-            }
-            let key = self.string()?;
-            if !self.eat(b':') {
-                return Err(self.expected("`:`"));
-            }
-            let value = self.value(depth)?;
-            self.members.push((key, value));
-            is_open = self.has_more(b'}', "`,` or `}`")?;
-        }
-        let members = self.arena.alloc_slice_copy(&self.members[first..]);
-        self.members.truncate(first);
-        match repeated_key(members) {
-            Some(key) => Err(self.refuse(format!(
-                "the key {:?} appears twice in one object",
-                excerpt(key)
-            ))),
-            None => Ok(Value::Object(members)),
-        }
-    }
-
-    #[inline]
-    fn digits(&mut self) -> Parsed<()> {
-        let start = self.at;
-        while matches!(self.byte(), Some(b'0'..=b'9')) {
-            self.at += 1;
-        }
-        if self.at == start {
-            Err(self.expected("a digit"))
-        } else {
-            Ok(())
-        }
-    }
-
-    #[inline]
-    fn number(&mut self) -> Parsed<Value<'a>> {
-        let start = self.at;
-        if self.byte() == Some(b'-') {
-            self.at += 1;
-        }
-        match self.byte() {
-            Some(b'0') => self.at += 1,
-            _ => self.digits()?,
-        }
-        if self.byte() == Some(b'.') {
-            self.at += 1;
+    fn number(&mut self) -> Option<&'a str> {
+        let start = self.0;
+        self.eat("-");
+        if !self.eat("0") {
             self.digits()?;
         }
-        if matches!(self.byte(), Some(b'e' | b'E')) {
-            self.at += 1;
-            if matches!(self.byte(), Some(b'+' | b'-')) {
-                self.at += 1;
+        if self.eat(".") {
+            self.digits()?;
+        }
+        if self.eat("e") || self.eat("E") {
+            if !self.eat("+") {
+                self.eat("-");
             }
             self.digits()?;
         }
-        Ok(Value::Number(&self.text[start..self.at]))
-    }
-
-    /// Reads a string whose opening quote has been passed.
-    #[inline(always)]
-    fn string(&mut self) -> Parsed<&'a str> {
-        let start = self.at;
-        self.at = plain_end(self.text.as_bytes(), start);
-        if self.byte() != Some(b'"') {
-            return self.escaped_string(start);
-        }
-        self.at += 1;
-        Ok(&self.text[start..self.at - 1])
-    }
-
-    fn escaped_string(&mut self, start: usize) -> Parsed<&'a str> {
-        while self.byte() == Some(b'\\') {
-            let after_escape = self.text.len().min(self.at + 2);
-            self.at = plain_end(self.text.as_bytes(), after_escape);
-        }
-        if self.byte() != Some(b'"') {
-            return Err(self.expected("a closing `\"`"));
-        }
-        self.at += 1;
-        let quoted = &self.text[start - 1..self.at];
-        if let Ok(text) = serde_json::from_str::<String>(quoted) {
-            return Ok(self.arena.alloc_str(&text));
-        }
-        let is_well_formed = serde_json::from_str::<serde::de::IgnoredAny>(quoted).is_ok();
-        if is_well_formed {
-            let shown = excerpt(quoted);
-            return Err(self.refuse(format!("the string {shown} holds half of a surrogate pair")));
-        }
-        self.at = start - 1;
-        Err(self.expected("a string with valid escapes"))
+        Some(&start[..start.len() - self.0.len()])
     }
 }
 
-/// The position of the next quote, backslash or control character.
 #[inline(always)]
-pub(crate) fn plain_end(bytes: &[u8], at: usize) -> usize {
-    super::scan::until(bytes, at, [b'"', b'\\'], 0x20)
-}
-
 fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
-    if members.len() > USUAL_MEMBERS {
-        let mut seen = HashSet::with_capacity(members.len());
-        return members
-            .iter()
-            .map(|(key, _)| *key)
-            .find(|key| !seen.insert(*key));
+    match members {
+        [] | [_] => return None,
+        [(first, _), (second, _)] => return same(first, second).then_some(second),
+        _ if members.len() > USUAL_MEMBERS => return repeated_among_many(members),
+        _ => {}
     }
     // Each key sets one bit, and is compared with the earlier ones only if that bit was set
     // already.
     let mut seen_bits = 0;
     for (index, (key, _)) in members.iter().enumerate() {
         let bit = key_bit(key);
-        if seen_bits & bit != 0 && members[..index].iter().any(|(earlier, _)| earlier == key) {
+        if seen_bits & bit != 0
+            && members[..index]
+                .iter()
+                .any(|(earlier, _)| same(earlier, key))
+        {
             return Some(key);
         }
         seen_bits |= bit;
@@ -296,12 +329,20 @@ fn repeated_key<'a>(members: &[Member<'a>]) -> Option<&'a str> {
     None
 }
 
+#[inline(never)]
+fn repeated_among_many<'a>(members: &[Member<'a>]) -> Option<&'a str> {
+    let mut seen = HashSet::with_capacity(members.len());
+    let mut keys = members.iter().map(|(key, _)| *key);
+    keys.find(|key| !seen.insert(*key))
+}
+
 /// One of 64 bits, chosen by the key's length and its first and last bytes.
 #[inline(always)]
 fn key_bit(key: &str) -> u64 {
-    let first = usize::from(key.bytes().next().unwrap_or(0));
-    let last = usize::from(key.bytes().next_back().unwrap_or(0));
-    1 << ((key.len() * 37 + first * 11 + last) % 64)
+    let [first, .., last] = *key.as_bytes() else {
+        return 1;
+    };
+    1 << ((key.len() * 9 + usize::from(first) * 5 + usize::from(last)) % 64)
 }
 
 #[cfg(test)]
@@ -352,7 +393,7 @@ mod tests {
 
     #[test]
     fn refuses_a_repeated_key_in_narrow_and_wide_objects() {
-        for width in [2, 24, 200] {
+        for width in [2, 3, 24, 200] {
             let members: Vec<String> = (0..width)
                 .map(|n| format!("\"k{}\":1", n % (width - 1)))
                 .collect();

@@ -21,7 +21,8 @@ use bumpalo::Bump;
 pub(crate) use cell::{EMPTY_TEXT, Quoted, is_damaged, may_be_damaged};
 pub(crate) use conventions::{Conventions, Evidence, Guess, Lean};
 pub(crate) use moment::{Moment, NANOS_PER_DAY, NANOS_PER_SECOND};
-pub(crate) use number::{Number, SmallNumber, is_non_finite_word, non_finite_word};
+pub(crate) use number::{Number, SmallNumber, is_non_finite_word, non_finite_word, with_point};
+pub(crate) use print::write_text;
 pub(crate) use problem::{Checked, Problem, Problems};
 pub(crate) use serialize::to_json;
 pub use settings::{Backslash, BytesEncoding, DateOrder, DecimalMark, InputSettings};
@@ -105,6 +106,7 @@ impl<'a> Value<'a> {
     }
 
     /// The text of a scalar. Null, bytes, lists and objects have none.
+    #[inline]
     pub fn text(self, arena: &'a Bump) -> Option<&'a str> {
         match self {
             Value::Number(text) | Value::Text(text) | Value::Cell(text) => Some(text),
@@ -148,6 +150,33 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The usual number, which is quicker to read than a [`Number`]. Text gives `None`, as it
+    /// depends on the input's decimal mark.
+    #[inline(always)]
+    pub fn small_number(self) -> Option<SmallNumber> {
+        match self {
+            Value::Number(digits) => SmallNumber::parse(digits),
+            _ => None,
+        }
+    }
+
+    /// The integer that the value is or spells exactly.
+    #[inline(always)]
+    pub fn integer(self, context: Context<'a>) -> Checked<Option<i64>> {
+        if let Value::Number(text) | Value::Text(text) | Value::Cell(text) = self
+            && text.len() <= limits::DIGITS
+            && let Ok(integer) = text.parse()
+        {
+            return Ok(Some(integer));
+        }
+        self.integer_in_any_form(context)
+    }
+
+    #[inline(never)]
+    fn integer_in_any_form(self, context: Context<'a>) -> Checked<Option<i64>> {
+        Ok(self.number(context)?.and_then(Number::to_i64))
+    }
+
     /// The date or time that the value is or spells.
     #[inline(always)]
     pub fn moment(self, context: Context<'a>) -> Checked<Option<Moment>> {
@@ -182,12 +211,16 @@ impl<'a> Value<'a> {
 }
 
 /// Refuses to go on once one record has taken all the working memory that it may.
+#[inline]
 pub(crate) fn check_room(arena: &Bump, more: usize) -> Checked<()> {
     if arena.allocated_bytes().saturating_add(more) > limits::ARENA_BYTES {
-        return Err(Problem::too_large(format!(
-            "it needs more than {} MiB of memory",
-            limits::ARENA_BYTES / limits::MIB
-        )));
+        return Err(out_of_room());
     }
     Ok(())
+}
+
+#[cold]
+fn out_of_room() -> Problem {
+    let most = limits::ARENA_BYTES / limits::MIB;
+    Problem::too_large(format!("it needs more than {most} MiB of memory"))
 }

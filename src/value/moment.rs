@@ -247,15 +247,18 @@ fn push_offset(text: &mut Text<'_>, seconds_east: i64) {
 }
 
 /// Appends `prefix`, and then the number without its sign, padded with zeros to `width`.
-#[inline]
-fn push_number(text: &mut Text<'_>, prefix: &str, number: i64, width: usize) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(number.unsigned_abs());
+#[inline(always)]
+fn push_number(text: &mut Text<'_>, prefix: &str, number: i64, width: u32) {
+    let number = number.unsigned_abs();
     text.push_str(prefix);
-    for _ in digits.len()..width {
-        text.push('0');
+    let beyond_width = number / 10_u64.pow(width);
+    if beyond_width > 0 {
+        text.push_str(itoa::Buffer::new().format(beyond_width));
     }
-    text.push_str(digits);
+    for place in (0..width).rev() {
+        let digit = number / 10_u64.pow(place) % 10;
+        text.push(char::from(b'0' + digit as u8));
+    }
 }
 
 impl fmt::Display for Moment {

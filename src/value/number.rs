@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use bumpalo::Bump;
+use bumpalo::collections::String as ArenaString;
 use num_bigint::{BigInt, Sign};
 
 use super::{Checked, Context, DecimalMark, Problem, Value};
@@ -33,6 +35,39 @@ impl SmallNumber {
 
     pub const fn whole(unscaled: i64) -> SmallNumber {
         SmallNumber { unscaled, scale: 0 }
+    }
+
+    /// Reads a number with its decimal places, if it has few digits and no exponent.
+    #[inline]
+    pub fn parse(text: &str) -> Option<SmallNumber> {
+        let unsigned = without_sign(text);
+        if unsigned.len() > I64_DIGITS || matches!(unsigned, b"" | b".") {
+            return None;
+        }
+        let mut magnitude = 0;
+        let mut scale = None;
+        for (index, byte) in unsigned.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => magnitude = magnitude * 10 + i64::from(byte - b'0'),
+                b'.' if scale.is_none() => scale = Some((unsigned.len() - index - 1) as u32),
+                _ => return None,
+            }
+        }
+        Some(SmallNumber {
+            unscaled: if text.starts_with('-') {
+                -magnitude
+            } else {
+                magnitude
+            },
+            scale: scale.unwrap_or(0),
+        })
+    }
+
+    /// It gives `None` if one of them overflows at the other's scale.
+    #[inline]
+    pub fn compare(self, other: SmallNumber) -> Option<Ordering> {
+        let scale = self.scale.max(other.scale);
+        Some(self.at_scale(scale)?.cmp(&other.at_scale(scale)?))
     }
 
     /// `self × 10^scale`, unless that overflows or `scale` is less than its own.
@@ -68,7 +103,48 @@ pub(crate) fn is_non_finite_word(text: &str) -> bool {
     matches!(text, "NaN" | "Infinity" | "-Infinity")
 }
 
+/// The text of the number `±digits × 10^-scale`, with exactly `scale` decimal places.
+#[inline]
+pub(crate) fn with_point<'a>(
+    sign: Ordering,
+    digits: &str,
+    scale: usize,
+    arena: &'a Bump,
+) -> &'a str {
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    let room = "-0.".len() + whole.len() + scale;
+    let mut text = ArenaString::with_capacity_in(room, arena);
+    if sign.is_lt() {
+        text.push('-');
+    }
+    text.push_str(if whole.is_empty() { "0" } else { whole });
+    if scale > 0 {
+        text.push('.');
+        for _ in fraction.len()..scale {
+            text.push('0');
+        }
+        text.push_str(fraction);
+    }
+    text.into_bump_str()
+}
+
+#[cold]
+fn too_long(text: &str) -> Problem {
+    let limit = limits::DIGITS;
+    let what = format!("a number of at most {limit} digits with an exponent within ±{limit}");
+    Problem::expected(what, Value::Number(text))
+}
+
+#[inline(always)]
+fn without_sign(text: &str) -> &[u8] {
+    match text.as_bytes() {
+        [b'-' | b'+', rest @ ..] => rest,
+        all => all,
+    }
+}
+
 /// Splits the digits that the text starts with from the rest.
+#[inline(always)]
 fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
     let count = bytes
         .iter()
@@ -81,11 +157,7 @@ impl<'a> Number<'a> {
     /// Reads digits with an optional sign, point and exponent. Anything else is `None`.
     #[inline(always)]
     pub fn parse(text: &'a str) -> Checked<Option<Self>> {
-        let unsigned = match text.as_bytes() {
-            [b'-' | b'+', rest @ ..] => rest,
-            all => all,
-        };
-        let (whole, rest) = split_digits(unsigned);
+        let (whole, rest) = split_digits(without_sign(text));
         let (fraction, rest) = match rest {
             [b'.', rest @ ..] => split_digits(rest),
             _ => (&[][..], rest),
@@ -104,10 +176,7 @@ impl<'a> Number<'a> {
         if whole.len() + fraction.len() > limits::DIGITS
             || exponent.unsigned_abs() > limits::DIGITS as u64
         {
-            let limit = limits::DIGITS;
-            let what =
-                format!("a number of at most {limit} digits with an exponent within ±{limit}");
-            return Err(Problem::expected(what, Value::Number(text)));
+            return Err(too_long(text));
         }
         Ok(Some(Number {
             text,
@@ -146,8 +215,11 @@ impl<'a> Number<'a> {
             }
         }
         let text = text.trim();
-        let point = Number::written_with(text, '.', ',', context)?;
         let comma = Number::written_with(text, ',', '.', context)?;
+        if comma.is_some() && context.conventions.knows_decimal_mark(DecimalMark::Comma) {
+            return Ok(comma);
+        }
+        let point = Number::written_with(text, '.', ',', context)?;
         let proof = match (point, comma) {
             (None, None) => return Ok(None),
             (Some(point), Some(comma)) if point.text == comma.text => return Ok(Some(point)),
@@ -185,7 +257,7 @@ impl<'a> Number<'a> {
         if fraction.is_some_and(|fraction| fraction.contains('.')) {
             return Ok(None);
         }
-        let mut plain = bumpalo::collections::String::with_capacity_in(text.len(), context.arena);
+        let mut plain = ArenaString::with_capacity_in(text.len(), context.arena);
         if text.starts_with(['-', '−']) {
             plain.push('-');
         }
@@ -216,6 +288,7 @@ impl<'a> Number<'a> {
         self.text.starts_with('-')
     }
 
+    #[inline]
     pub fn is_zero(self) -> bool {
         self.whole
             .iter()
@@ -255,6 +328,11 @@ impl<'a> Number<'a> {
 
     /// `self × 10^scale`, cut off at the point.
     pub fn truncated(self, scale: i64) -> Option<i128> {
+        if scale == 0
+            && let Some(small) = self.small()
+        {
+            return Some((small.unscaled / 10_i64.pow(small.scale)).into());
+        }
         let (digits, length) = self.shifted(scale);
         if length > I128_DIGITS {
             return None;
@@ -282,20 +360,7 @@ impl<'a> Number<'a> {
     /// The same number with the same decimal places, if it has few digits and no exponent.
     #[inline]
     pub fn small(self) -> Option<SmallNumber> {
-        if self.exponent != 0 || self.whole.len() + self.fraction.len() > I64_DIGITS {
-            return None;
-        }
-        let append = |sum: i64, digit: &u8| sum * 10 + i64::from(digit - b'0');
-        let whole = self.whole.iter().fold(0, append);
-        let magnitude = self.fraction.iter().fold(whole, append);
-        Some(SmallNumber {
-            unscaled: if self.is_negative() {
-                -magnitude
-            } else {
-                magnitude
-            },
-            scale: self.fraction.len() as u32,
-        })
+        SmallNumber::parse(self.text)
     }
 
     /// The integer that it is exactly.

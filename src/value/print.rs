@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 
-use super::json::plain_end;
-use super::{Value, is_non_finite_word};
+use super::scan::plain_end;
+use super::{Member, Quoted, Value, is_non_finite_word};
 use crate::limits;
 
 /// Takes as many bytes as a record may have.
@@ -23,52 +23,68 @@ impl Write for Bounded {
     }
 }
 
+/// Writes text as a JSON string.
 #[inline(always)]
-fn write_text(text: &str, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_text(text: &str, out: &mut impl Write) -> io::Result<()> {
     if plain_end(text.as_bytes(), 0) < text.len() {
-        return Ok(serde_json::to_writer(out, text)?);
+        return write_escaped(text, out);
     }
     out.write_all(b"\"")?;
     out.write_all(text.as_bytes())?;
     out.write_all(b"\"")
 }
 
+#[inline(never)]
+fn write_escaped(text: &str, out: &mut impl Write) -> io::Result<()> {
+    Ok(serde_json::to_writer(out, text)?)
+}
+
+fn write_list(items: &[Value<'_>], out: &mut impl Write) -> io::Result<()> {
+    out.write_all(b"[")?;
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        item.write_json(out)?;
+    }
+    out.write_all(b"]")
+}
+
+fn write_object(members: &[Member<'_>], out: &mut impl Write) -> io::Result<()> {
+    out.write_all(b"{")?;
+    for (index, (key, value)) in members.iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        write_text(key, out)?;
+        out.write_all(b":")?;
+        value.write_json(out)?;
+    }
+    out.write_all(b"}")
+}
+
 impl Value<'_> {
+    #[inline(always)]
     pub fn write_json(self, out: &mut impl Write) -> io::Result<()> {
         match self {
             Value::Absent(_) | Value::Null => out.write_all(b"null"),
-            Value::Bool(value) => write!(out, "{value}"),
-            Value::Number(word) if is_non_finite_word(word) => write_text(word, out),
-            Value::Number(digits) => out.write_all(digits.as_bytes()),
-            Value::Text(text) | Value::Cell(text) | Value::Damaged(text) => write_text(text, out),
-            Value::Quoted(quoted) => write_text(quoted.text, out),
+            Value::Bool(true) => out.write_all(b"true"),
+            Value::Bool(false) => out.write_all(b"false"),
+            Value::Number(digits) if !is_non_finite_word(digits) => {
+                out.write_all(digits.as_bytes())
+            }
+            Value::Number(text)
+            | Value::Text(text)
+            | Value::Cell(text)
+            | Value::Damaged(text)
+            | Value::Quoted(&Quoted { text, .. }) => write_text(text, out),
             Value::Time(moment) => write!(out, "\"{moment}\""),
             Value::Bytes(bytes) => {
                 let base64 = Base64Display::new(bytes, &BASE64_STANDARD);
                 write!(out, r#"{{"$base64":"{base64}"}}"#)
             }
-            Value::List(items) => {
-                out.write_all(b"[")?;
-                for (index, item) in items.iter().enumerate() {
-                    if index > 0 {
-                        out.write_all(b",")?;
-                    }
-                    item.write_json(out)?;
-                }
-                out.write_all(b"]")
-            }
-            Value::Object(members) => {
-                out.write_all(b"{")?;
-                for (index, (key, value)) in members.iter().enumerate() {
-                    if index > 0 {
-                        out.write_all(b",")?;
-                    }
-                    write_text(key, out)?;
-                    out.write_all(b":")?;
-                    value.write_json(out)?;
-                }
-                out.write_all(b"}")
-            }
+            Value::List(items) => write_list(items, out),
+            Value::Object(members) => write_object(members, out),
         }
     }
 

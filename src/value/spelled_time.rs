@@ -21,35 +21,41 @@ pub(super) fn parse(text: &str, conventions: &Conventions) -> Checked<Option<Mom
     }
 }
 
-/// Reads a time that starts as `2026-08-25T12:29:30` does, as most do. Its digits are at known
-/// places, so they need no searching for.
+/// Reads a date such as `2026-08-25`, or a time that starts as `2026-08-25T12:29:30` does, as most
+/// do. Their digits are at known places, so they need no searching for.
 #[inline(always)]
 fn usual(text: &str) -> Option<Moment> {
-    const SHAPE: &[u8; 19] = b"0000-00-00T00:00:00";
-    let head = text.as_bytes().first_chunk::<19>()?;
-    // With no early exit, the compiler checks all the bytes at once.
-    let mut has_shape = true;
-    for (byte, shape) in head.iter().zip(SHAPE) {
-        has_shape &= match shape {
-            b'0' => byte.is_ascii_digit(),
-            b'T' => matches!(byte, b'T' | b' '),
-            separator => byte == separator,
-        };
-    }
-    if !has_shape {
+    let (date, rest) = text.split_at_checked("2026-08-25".len())?;
+    let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = *date.as_bytes() else {
         return None;
+    };
+    let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
+    let day = Moment::day_of(year, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
+    if rest.is_empty() {
+        return Some(Moment::new(Some(day), None, None));
     }
-    let two_digits = |at: usize| i64::from(head[at] - b'0') * 10 + i64::from(head[at + 1] - b'0');
-    let year = two_digits(0) * 100 + two_digits(2);
-    let day = Moment::day_of(year, two_digits(5), two_digits(8))?;
-    let (nanos, rest) = fraction(&text[SHAPE.len()..]);
-    let time = clock(two_digits(11), two_digits(14), two_digits(17))? + nanos;
+    let (time, rest) = rest.split_at_checked("T12:29:30".len())?;
+    let [b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2] = *time.as_bytes() else {
+        return None;
+    };
+    let (nanos, rest) = fraction(rest);
+    let time = clock(
+        two_digits(h1, h2)?,
+        two_digits(m1, m2)?,
+        two_digits(s1, s2)?,
+    )? + nanos;
     let offset = match rest {
         "" => None,
         "Z" | "+00:00" => Some(0),
         _ => Some(zone::offset(rest.trim_ascii_start())?),
     };
     Some(Moment::new(Some(day), Some(time), offset))
+}
+
+#[inline(always)]
+fn two_digits(tens: u8, ones: u8) -> Option<i64> {
+    let are_digits = tens.is_ascii_digit() && ones.is_ascii_digit();
+    are_digits.then(|| i64::from(tens - b'0') * 10 + i64::from(ones - b'0'))
 }
 
 /// Reads a date, a time of day or both, in the one form that needs no conventions.
@@ -141,6 +147,7 @@ fn number(digits: &str, most: usize) -> Option<i64> {
     Some(value)
 }
 
+#[inline(always)]
 fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
@@ -215,7 +222,7 @@ impl Date {
             .filter(|word| !word.is_empty())
             .map(plain_word)
             .collect();
-        if words.first().is_some_and(is_weekday) {
+        if words.len() > 3 && words.first().is_some_and(is_weekday) {
             words.remove(0);
         }
         // jiff takes a year of any length, and would find a day and a year in the `2026` of `Aug
@@ -356,10 +363,23 @@ fn fraction(text: &str) -> (i64, &str) {
     let [b'.' | b',', b'0'..=b'9', ..] = text.as_bytes() else {
         return (0, text);
     };
+    const PLACE_VALUES: [i64; 9] = [
+        100_000_000,
+        10_000_000,
+        1_000_000,
+        100_000,
+        10_000,
+        1000,
+        100,
+        10,
+        1,
+    ];
     let (digits, rest) = split_digits(&text[1..]);
-    let digits = &digits[..digits.len().min(9)];
-    let nanos_per_unit = 10_i64.pow(9 - digits.len() as u32);
-    (number(digits, 9).unwrap_or(0) * nanos_per_unit, rest)
+    let mut nanos = 0;
+    for (digit, place_value) in digits.bytes().zip(&PLACE_VALUES) {
+        nanos += i64::from(digit - b'0') * place_value;
+    }
+    (nanos, rest)
 }
 
 /// Applies the `am` or `pm` that starts `rest`, if one does. Returns the hour from 0 to 23, and

@@ -52,8 +52,8 @@ fn signed_offset(text: &str) -> Option<i32> {
         b'-' => (-1, &text[1..]),
         _ => return None,
     };
-    let (hours, minutes) = match digits.split_once(':') {
-        Some(parts) => parts,
+    let (hours, minutes) = match digits.bytes().position(|byte| byte == b':') {
+        Some(colon) => (&digits[..colon], &digits[colon + 1..]),
         None if digits.len() == 4 => digits.split_at_checked(2)?,
         None => (digits, "00"),
     };

@@ -1,6 +1,7 @@
 //! `publish` and `encode` on the local bus: outcomes, exit codes and what is said.
 
 use avropub::Envelope;
+use avropub::model::{EnvelopeReader, EnvelopeWriter};
 use serde_json::json;
 
 use crate::support::{KEY, Project, QUEUE, SUBJECT, aliquot, aliquots, json_lines};
@@ -9,6 +10,31 @@ const SUBJECT_KEY: &str = "amqp.schemas.subjects.volume_tracking";
 
 fn envelopes(mut stream: &[u8]) -> Vec<Envelope> {
     std::iter::from_fn(|| Envelope::read(&mut stream).unwrap()).collect()
+}
+
+#[test]
+fn a_stream_that_is_read_as_messages_is_written_back_unchanged() {
+    let mut stream = Vec::new();
+    let labels = [("a", 1), ("a", 1), ("b", 1), ("b", 2), ("a", 1)];
+    for (number, (topic, version)) in labels.into_iter().enumerate() {
+        let envelope = Envelope {
+            id: u64::MAX - number as u64,
+            timestamp: number as u64,
+            topic: topic.to_owned(),
+            headers: [("version".to_owned(), version.into())].into(),
+            body: vec![7; 50_000 * number],
+        };
+        envelope.write(&mut stream).unwrap();
+    }
+
+    let mut copy = Vec::new();
+    let mut writer = EnvelopeWriter::new(&mut copy);
+    let mut reader = EnvelopeReader::default();
+    let mut unread = stream.as_slice();
+    while let Some(message) = reader.read(&mut unread).unwrap() {
+        writer.write(&message).unwrap();
+    }
+    assert!(copy == stream);
 }
 
 #[test]

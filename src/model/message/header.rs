@@ -1,15 +1,35 @@
 //! A message's headers.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+
+use crate::value::write_text;
 
 /// The longest text of a float that surely has at most 15 digits, which a double always holds.
 const SHORT_FLOAT_BYTES: usize = 16;
 
 /// A message's headers by name.
 pub type Headers = BTreeMap<String, Header>;
+
+/// Writes the JSON that serde_json would, which looks at text one byte at a time.
+pub(crate) fn write_headers(headers: &Headers, out: &mut impl Write) -> io::Result<()> {
+    out.write_all(b"{")?;
+    for (index, (name, header)) in headers.iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        write_text(name, out)?;
+        out.write_all(b":")?;
+        match header {
+            Header::Text(text) => write_text(text, out)?,
+            other => serde_json::to_writer(&mut *out, other)?,
+        }
+    }
+    out.write_all(b"}")
+}
 
 /// The value of a header.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use header::write_headers;
 pub use header::{Header, Headers};
 pub use priority::Priority;
 

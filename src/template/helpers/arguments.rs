@@ -1,7 +1,6 @@
 //! Runs a call for one record: reads its arguments by their kinds, and lets null through.
 
 use bumpalo::Bump;
-use bumpalo::collections::Vec as ArenaVec;
 
 use super::call::Call;
 use super::gives::Gives;
@@ -13,6 +12,7 @@ use crate::template::scope::Scope;
 use crate::value::{Checked, Context, Number, Problem, Value, check_room};
 
 impl Call {
+    #[inline(never)]
     pub fn run<'a>(&'a self, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
         let mut arguments = Arguments {
             scope,
@@ -24,9 +24,10 @@ impl Call {
         }
         let arena = scope.context.arena;
         check_room(arena, 0)?;
-        let mut values = ArenaVec::with_capacity_in(self.arguments.len(), arena);
+        let values = arena.alloc_slice_fill_copy(self.arguments.len(), Value::Null);
         let mut result_of_missing = None;
-        for (parameter, node) in self.parameters.iter().zip(&self.arguments) {
+        for (position, (parameter, node)) in self.parameters.iter().zip(&self.arguments).enumerate()
+        {
             let kind = parameter.kind;
             if result_of_missing.is_some() && !kind.passes_null() {
                 continue;
@@ -35,12 +36,12 @@ impl Call {
             if value.is_missing() && kind.passes_null() {
                 result_of_missing = Some(self.result_of_missing(value)?);
             }
-            values.push(value);
+            values[position] = value;
         }
         if let Some(result) = result_of_missing {
             return Ok(result);
         }
-        arguments.values = values.into_bump_slice();
+        arguments.values = values;
         match (self.function)(&arguments)? {
             Value::Bytes(bytes) if self.is_read_as_text => match str::from_utf8(bytes) {
                 Ok(text) => Ok(Value::Text(text)),
@@ -144,7 +145,11 @@ impl<'a> Arguments<'a, '_> {
 
     #[inline]
     pub fn whole_number<T: TryFrom<i64>>(&self, position: usize) -> Checked<T> {
-        match self.number(position)?.to_i64().map(T::try_from) {
+        match self
+            .value(position)
+            .integer(self.context())?
+            .map(T::try_from)
+        {
             Some(Ok(number)) => Ok(number),
             _ => Err(Problem::expected("a whole number", self.value(position))),
         }

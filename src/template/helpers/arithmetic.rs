@@ -53,7 +53,10 @@ pub(super) fn declarations() -> Vec<Declaration> {
 
 #[inline]
 fn decimal(arguments: &Arguments<'_, '_>, position: usize) -> Checked<Decimal> {
-    Ok(Decimal::from(arguments.number(position)?))
+    match arguments.value(position).small_number() {
+        Some(small) => Ok(Decimal::Small(small)),
+        None => Ok(Decimal::from(arguments.number(position)?)),
+    }
 }
 
 #[inline]

@@ -68,7 +68,7 @@ impl Kind {
     }
 
     /// What a cell stands for where this kind is wanted. Any other value is returned as it is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn view<'a>(self, value: Value<'a>, scope: &Scope<'a, '_>) -> Value<'a> {
         match self {
             Kind::Number | Kind::Count | Kind::Places | Kind::Boolean | Kind::Time => {
@@ -85,18 +85,23 @@ impl Kind {
     }
 
     /// Refuses a value of another kind. A number in text is read here, by the input's decimal mark.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read<'a>(self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
         match (self, value) {
-            (Kind::Number, Value::Number(_)) | (Kind::Constant, Value::Text(_)) => Ok(value),
-            _ => match self.convert(value, context)? {
-                Some(converted) => Ok(converted),
-                None if self == Kind::Places => {
-                    let wanted = format!("a whole number within ±{}", limits::DIGITS);
-                    Err(Problem::expected(wanted, value))
-                }
-                None => Err(Problem::expected(self.describe(), value)),
-            },
+            (Kind::Number, Value::Number(_))
+            | (Kind::Constant | Kind::Text | Kind::TextOrBytes, Value::Text(_)) => Ok(value),
+            _ => self.read_any(value, context),
+        }
+    }
+
+    fn read_any<'a>(self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
+        match self.convert(value, context)? {
+            Some(converted) => Ok(converted),
+            None if self == Kind::Places => {
+                let wanted = format!("a whole number within ±{}", limits::DIGITS);
+                Err(Problem::expected(wanted, value))
+            }
+            None => Err(Problem::expected(self.describe(), value)),
         }
     }
 

@@ -65,6 +65,7 @@ fn len<'a>(arguments: &Arguments<'a, '_>) -> Checked<Value<'a>> {
 }
 
 /// The number of a list's items, an object's keys, raw bytes, or anything else's characters.
+#[inline]
 pub(crate) fn length<'a>(value: Value<'a>, arena: &'a Bump) -> usize {
     match value {
         Value::List(items) => items.len(),

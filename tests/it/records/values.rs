@@ -337,6 +337,25 @@ fn of_two_records_the_one_that_needs_no_conversion_wins() {
 }
 
 #[test]
+fn a_key_that_only_one_record_has_picks_that_record() {
+    let placed = record("Placed", &[("id", "long"), ("total", "double")]);
+    let paid = record("Paid", &[("id", "long"), ("paidAt", "string")]);
+    let settled = record("Settled", &[("id", "long"), ("paid_at", "long")]);
+    converts(
+        &format!("[{placed}, {paid}, {settled}]"),
+        &[
+            (r#"{"id": 1, "total": 2}"#, r#"{"id":1,"total":2.0}"#),
+            (r#"{"total": 2, "id": 1}"#, r#"{"id":1,"total":2.0}"#),
+            (r#"{"id": 1, "total": "x"}"#, "dead: v.total"),
+            (r#"{"ip": 1, "total": 2}"#, "dead: no field \"ip\""),
+            // Both spellings name a field of both records, so the value decides.
+            (r#"{"id": 1, "paidAt": 5}"#, r#"{"id":1,"paid_at":5}"#),
+            (r#"{"id": 1, "paid_at": "x"}"#, r#"{"id":1,"paidAt":"x"}"#),
+        ],
+    );
+}
+
+#[test]
 fn a_passed_through_key_is_matched_loosely_and_never_dropped_or_doubled() {
     let rig = Rig::through(&[("sampleName", "string"), ("n", r#""int", "default": 7"#)]);
     rig.gives(r#"{"Sample Name": "a"}"#, &[r#"{"sampleName":"a","n":7}"#])

@@ -5,6 +5,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -19,6 +20,8 @@ from relay import relay
 
 NODE = ["node", ROOT / "benches/peers/avsc.js", SCHEMA]
 PYTHON = [sys.executable, ROOT / "benches/peers/confluent.py", SCHEMA]
+RUST = [ROOT / "target/peer/release/peer", SCHEMA]
+ONE_CORE = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
 CEILING = [sys.executable, ROOT / "benches/ceiling.py"]
 LIBRARY = ROOT / "target/release/examples/timings"
 ENCODE = [AVROPUB, "encode", "volume_tracking"]
@@ -40,17 +43,20 @@ def show(costs: Mapping[str, Cost], heading: str, ratio: Callable[[str], float] 
 
 
 def encode(rig: Rig) -> None:
-    count = 300_000
+    count = 600_000
+    file = aliquots(rig, count)
     costs = rig.race(
         {
-            "avropub": Contender(count, [*ENCODE, aliquots(rig, count)]),
-            "avropub, ten times the records": Contender(10 * count, [*ENCODE, *[aliquots(rig, count)] * 10]),
-            "avropub, from a pipe": Contender(count, ENCODE, stdin=aliquots(rig, count)),
-            "Node": Contender(count, [*NODE, aliquots(rig, count)]),
-            "Python": Contender(count // 10, [*PYTHON, aliquots(rig, count // 10)]),
+            "avropub": Contender(count, [*ENCODE, file]),
+            "avropub, on one core": Contender(count, [*ONE_CORE, *ENCODE, file]),
+            "avropub, ten times the records": Contender(10 * count, [*ENCODE, *[file] * 10]),
+            "avropub, from a pipe": Contender(count, ENCODE, stdin=file),
+            "Rust": Contender(count, [*RUST, file]),
+            "Node": Contender(count, [*NODE, file]),
+            "Python": Contender(count // 20, [*PYTHON, aliquots(rig, count // 20)]),
         }
     )
-    show(costs, "CPU, of Node's", lambda name: costs[name].micros / costs["Node"].micros)
+    show(costs, "Rate, of Rust's", lambda name: costs[name].rate / costs["Rust"].rate)
 
 
 def shapes(rig: Rig) -> None:
@@ -136,11 +142,13 @@ def stream(rig: Rig) -> None:
         {
             "the broker's limit": Contender(count, [*CEILING, "stream", rig.port, count], before=rig.reset),
             "avropub": Contender(count, [*PUBLISH, file], rig.stream, rig.reset),
+            "avropub, on one core": Contender(count, [*ONE_CORE, *PUBLISH, file], rig.stream, rig.reset),
             "avropub, ten times the records": Contender(10 * count, [*PUBLISH, *[file] * 10], rig.stream, rig.reset),
+            "Rust": Contender(count, [*RUST, file, rig.port + 10000], before=rig.reset),
             "Node, over AMQP": Contender(count // 10, [*NODE, aliquots(rig, count // 10), rig.port], before=rig.reset),
         }
     )
-    show(costs, "Rate, of Node's", lambda name: costs[name].rate / costs["Node, over AMQP"].rate)
+    show(costs, "Rate, of Rust's", lambda name: costs[name].rate / costs["Rust"].rate)
 
 
 def receive(rig: Rig) -> None:

@@ -71,3 +71,5 @@ pub(crate) const SURVEY_RECORDS: usize = 1000;
 pub(crate) const CORRECTIONS_BYTES: usize = 256 * MIB;
 /// The keys of the records in one CSV export. A spreadsheet has room for these and two more.
 pub(crate) const EXPORT_COLUMNS: usize = 16_382;
+/// The threads that encode one file. With more, they would wait for the one that reads it.
+pub(crate) const ENCODING_THREADS: usize = 8;

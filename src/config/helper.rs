@@ -51,8 +51,8 @@ impl Helper {
     ///
     /// `function` gets its only argument, or a tuple of several. It is not called if one is null.
     /// Its error or panic makes the record a dead letter. It may be called more than once for a
-    /// record, and once at load if all its arguments are constant, so it must give the same result
-    /// each time and must not block.
+    /// record, for several records at once, and at load if all its arguments are constant. So it
+    /// must give the same result each time, and must not block.
     pub fn new<A: DeserializeOwned, R: Serialize>(
         name: &str,
         takes: &[HelperKind],

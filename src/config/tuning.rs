@@ -11,6 +11,7 @@ use super::section::Section;
 use super::variables::Variables;
 use super::yaml::Yaml;
 use crate::error::Result;
+use crate::limits;
 use crate::support::settings::{MILLION, count, duration};
 
 /// The default `max_in_flight` for a stream, which is fast enough to need a wider window.
@@ -36,6 +37,9 @@ pub struct ProducerSettings {
     /// The outbox's size limit, in MiB.
     #[serde(deserialize_with = "count::<0, { MILLION * MILLION }, _, _>")]
     pub max_outbox_mib: u64,
+    /// How many threads encode a large file. `None` is one for each core, up to 8.
+    #[serde(deserialize_with = "threads")]
+    pub threads: Option<usize>,
 }
 
 impl Default for ProducerSettings {
@@ -46,6 +50,7 @@ impl Default for ProducerSettings {
             wait: Duration::from_secs(30),
             rate: None,
             max_outbox_mib: 10_240,
+            threads: None,
         }
     }
 }
@@ -119,6 +124,10 @@ fn overrides_of<T: DeserializeOwned>(prefix: &str, variables: Variables<'_>) -> 
         });
     }
     overrides
+}
+
+fn threads<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    count::<1, { limits::ENCODING_THREADS as u64 }, _, _>(deserializer).map(Some)
 }
 
 /// Whether so many messages a second can be a rate limit.

@@ -1,7 +1,9 @@
 //! A window on an input's text that grows only as far as one record needs.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,6 +14,8 @@ use crate::limits;
 
 /// How much is read at a time, until a record needs more.
 const CHUNK: usize = 128 * 1024;
+/// How much is read at a time while the bytes are shared with other threads.
+const SHARED_CHUNK: usize = 256 * 1024;
 
 /// The bytes of the next record, with its line end.
 #[derive(Clone, Copy)]
@@ -65,7 +69,9 @@ struct Pin {
 
 pub(super) struct Buffer {
     source: Box<dyn Read + Send>,
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
+    /// Earlier windows, oldest first. Each is used again once no other buffer shares it.
+    lent: VecDeque<Arc<Vec<u8>>>,
     /// How many of `bytes` hold text.
     filled: usize,
     /// How many bytes have left the front of `bytes`.
@@ -103,7 +109,8 @@ impl Buffer {
         };
         Buffer {
             source,
-            bytes: vec![0; capacity],
+            bytes: Arc::new(vec![0; capacity]),
+            lent: VecDeque::new(),
             filled: 0,
             dropped: 0,
             has_ended: false,
@@ -219,8 +226,9 @@ impl Buffer {
         if self.filled == self.bytes.len() {
             self.grow();
         }
-        while !self.has_ended && !self.is_cut && self.filled < self.bytes.len() {
-            match self.source.read(&mut self.bytes[self.filled..]) {
+        let bytes = Arc::make_mut(&mut self.bytes);
+        while !self.has_ended && !self.is_cut && self.filled < bytes.len() {
+            match self.source.read(&mut bytes[self.filled..]) {
                 Ok(count) => {
                     self.filled += count;
                     self.has_ended = count == 0;
@@ -242,7 +250,11 @@ impl Buffer {
         if count == 0 {
             return;
         }
-        self.bytes.copy_within(count..self.filled, 0);
+        let kept = count..self.filled;
+        match Arc::get_mut(&mut self.bytes) {
+            Some(bytes) => bytes.copy_within(kept, 0),
+            None => self.move_to_other_window(kept),
+        }
         self.filled -= count;
         self.dropped += count as u64;
         self.cursor.at -= count;
@@ -252,19 +264,43 @@ impl Buffer {
         }
     }
 
+    /// Leaves the window to those who share it, and starts another with the `kept` bytes.
+    fn move_to_other_window(&mut self, kept: Range<usize>) {
+        let is_free = |window: &Arc<Vec<u8>>| Arc::strong_count(window) == 1;
+        let free = match self.lent.front() {
+            Some(oldest) if is_free(oldest) => self.lent.pop_front(),
+            _ => None,
+        };
+        let shared = std::mem::replace(&mut self.bytes, free.unwrap_or_default());
+        let bytes = Arc::make_mut(&mut self.bytes);
+        bytes.resize(kept.len() + SHARED_CHUNK, 0);
+        bytes[..kept.len()].copy_from_slice(&shared[kept]);
+        // A window that has grown for a large record is not worth its memory.
+        if shared.capacity() <= limits::MIB {
+            self.lent.push_back(shared);
+        }
+    }
+
     fn grow(&mut self) {
+        let bytes = Arc::make_mut(&mut self.bytes);
         // Memory that is reserved but not touched costs nothing, whereas each move leaves a copy.
         if self.filled >= limits::MIB {
             let most = limits::RECORD_BYTES * 3 / 2;
-            self.bytes.reserve(most.saturating_sub(self.filled));
+            bytes.reserve(most.saturating_sub(self.filled));
         }
         let more = self.filled.clamp(CHUNK, 4 * limits::MIB);
-        self.bytes.resize(self.filled + more, 0);
+        bytes.resize(self.filled + more, 0);
     }
 
-    /// Lets each `fill` read at least this much.
-    pub fn widen(&mut self, size: usize) {
-        self.bytes.resize(self.bytes.len().max(size), 0);
+    /// A buffer with the same bytes, for [`get`](Buffer::get) alone. They stay as they are in it,
+    /// whatever this one goes on to read.
+    pub fn share(&self) -> Buffer {
+        Buffer {
+            source: Box::new(io::empty()),
+            bytes: Arc::clone(&self.bytes),
+            lent: VecDeque::new(),
+            ..*self
+        }
     }
 
     /// Reads until `find` finds something in the rest, or no more can or may be read.

@@ -4,6 +4,7 @@
 //! - `packed` knows the formats that are not text, and unpacks them. `workbook` reads a sheet.
 //! - `detect` tells JSON Lines, other JSON and tables apart.
 //! - `reader` steps through the records, and `stream` and `row` find where each one ends.
+//! - `split_off` gives some of the records to another thread.
 //! - `header`, `columns` and `screen` find a table's header, or refuse the table.
 //! - `evidence` and `style` work out how a table writes null, quotes and backslashes.
 //!   `first_rows` decides that, and `later_rows` checks the rest of the table against it.
@@ -36,6 +37,7 @@ mod row;
 mod screen;
 pub(crate) mod snapshot;
 mod source;
+mod split_off;
 mod stream;
 mod style;
 mod table;
@@ -56,4 +58,5 @@ pub(crate) use pipe::Stopper;
 pub(crate) use plain_rows::PlainRows;
 pub(crate) use reader::{Reader, Record, Step};
 pub use source::Input;
+pub(crate) use split_off::{Split, SplitOff};
 pub(crate) use table::Reading;

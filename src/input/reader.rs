@@ -1,7 +1,7 @@
 //! Steps through one input's records.
 
-use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -15,9 +15,10 @@ use super::packed::Packing;
 use super::pipe::Stopper;
 use super::row::{self, Dialect, Scan};
 use super::source::{Input, Opened};
+use super::split_off::Listing;
 use super::stream::Stream;
 use super::{header, screen};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::value::{InputSettings, json};
 
@@ -25,8 +26,9 @@ use crate::value::{InputSettings, json};
 const OVERSIZE_START: usize = 1024;
 
 /// Where a record is in the reader's buffer, until the next [`Reader::fill`].
+#[derive(Clone)]
 pub(crate) struct Record {
-    range: Range<usize>,
+    pub(super) range: Range<usize>,
     pub line: u64,
     is_too_large: bool,
 }
@@ -40,7 +42,7 @@ pub(crate) enum Step {
 
 /// How records are told apart, and how far the search for the next one's end has come.
 #[derive(Clone)]
-enum Splitter {
+pub(super) enum Splitter {
     Lines { scanned: usize },
     Rows(Scan),
     Stream(Stream),
@@ -49,10 +51,10 @@ enum Splitter {
 /// All that a reader must restore to go back to an earlier place.
 #[derive(Clone)]
 pub(crate) struct Progress {
-    splitter: Splitter,
+    pub(super) splitter: Splitter,
     /// How many bytes have been skipped so far of a record that is too large.
     skipped: Option<usize>,
-    lines_passed_over: u64,
+    pub(super) lines_passed_over: u64,
     /// The position up to which the input is known to be blank.
     blank_until: u64,
 }
@@ -66,22 +68,30 @@ enum Line {
 }
 
 /// How much is known of how the input writes null, quotes and backslashes.
-enum Style {
+pub(super) enum Style {
     /// JSON leaves none of that open.
     Fixed,
     Undecided(FirstRows),
     Decided(LaterRows),
 }
 
+/// Where the next record comes from.
+pub(super) enum Supply {
+    Input,
+    /// The reader was split off another, with these records.
+    Listed(Listing),
+    /// The input failed while records were split off it.
+    Failed(Error),
+}
+
 pub(crate) struct Reader {
-    buffer: Buffer,
-    layout: Layout,
-    progress: Progress,
+    pub(super) buffer: Buffer,
+    pub(super) layout: Arc<Layout>,
+    pub(super) progress: Progress,
     /// How rows are split, if the input is a table.
     dialect: Dialect,
-    style: Style,
-    /// The steps that [`Reader::at_hand`] took in advance.
-    ahead: VecDeque<Result<Step>>,
+    pub(super) style: Style,
+    pub(super) supply: Supply,
     packing: Option<Packing>,
 }
 
@@ -101,13 +111,13 @@ impl Reader {
         } = input.open(settings, columns, stopper)?;
         let lines = Splitter::Lines { scanned: 0 };
         let reader = match typed {
-            Some(typed) => Reader {
-                layout: Layout::Typed(typed),
-                ..Reader::new(buffer, lines)
-            },
+            Some(typed) => Reader::new(buffer, lines, Layout::Typed(typed).into()),
             None => match detect::format(&mut buffer, columns)? {
-                Format::Lines => Reader::new(buffer, lines),
-                Format::Stream => Reader::new(buffer, Splitter::Stream(Stream::default())),
+                Format::Lines => Reader::new(buffer, lines, Layout::Json.into()),
+                Format::Stream => {
+                    let stream = Splitter::Stream(Stream::default());
+                    Reader::new(buffer, stream, Layout::Json.into())
+                }
                 Format::Table => {
                     screen::check_tail(&tail)?;
                     Reader::open_table(buffer, settings, columns)?
@@ -117,10 +127,10 @@ impl Reader {
         Ok(Reader { packing, ..reader })
     }
 
-    fn new(buffer: Buffer, splitter: Splitter) -> Reader {
+    pub(super) fn new(buffer: Buffer, splitter: Splitter, layout: Arc<Layout>) -> Reader {
         Reader {
             buffer,
-            layout: Layout::Json,
+            layout,
             progress: Progress {
                 splitter,
                 skipped: None,
@@ -129,7 +139,7 @@ impl Reader {
             },
             dialect: Dialect::csv(b','),
             style: Style::Fixed,
-            ahead: VecDeque::new(),
+            supply: Supply::Input,
             packing: None,
         }
     }
@@ -141,10 +151,11 @@ impl Reader {
     ) -> Result<Reader> {
         let mut header = header::find(&mut buffer, None, settings, columns)?;
         let first_rows = FirstRows::new(&mut header, &buffer, settings);
-        let mut reader = Reader::new(buffer, Splitter::Rows(Scan::default()));
-        reader.dialect = first_rows.dialect(&header.table);
+        let dialect = first_rows.dialect(&header.table);
+        let layout = Layout::Table(header.table).into();
+        let mut reader = Reader::new(buffer, Splitter::Rows(Scan::default()), layout);
+        reader.dialect = dialect;
         reader.style = Style::Undecided(first_rows);
-        reader.layout = Layout::Table(header.table);
         reader.progress.lines_passed_over = header.lines_passed_over;
         while !reader.may_read_rows()? {
             reader.fill()?;
@@ -155,7 +166,7 @@ impl Reader {
     /// Learns from the first rows that are at hand. Returns false if more of them are needed first.
     fn may_read_rows(&mut self) -> Result<bool> {
         let (Style::Undecided(first_rows), Layout::Table(table)) =
-            (&mut self.style, &mut self.layout)
+            (&mut self.style, Arc::make_mut(&mut self.layout))
         else {
             return Ok(true);
         };
@@ -171,30 +182,15 @@ impl Reader {
 
     #[inline]
     pub fn next(&mut self) -> Result<Step> {
-        match self.ahead.pop_front() {
-            Some(step) => step,
-            None => self.step(),
+        match &mut self.supply {
+            Supply::Input => self.step(),
+            Supply::Listed(listing) => Ok(listing.next(&mut self.progress.lines_passed_over)),
+            Supply::Failed(cause) => Err(cause.clone()),
         }
-    }
-
-    /// The text of each record that `next` will give before the next `fill`, unless it is too
-    /// large. From now on more is read at a time. No mark may be set afterwards.
-    pub fn at_hand(&mut self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
-        self.buffer.widen(limits::MIB);
-        while matches!(self.ahead.back(), None | Some(Ok(Step::Record(_)))) {
-            let step = self.step();
-            self.ahead.push_back(step);
-        }
-        self.ahead.iter().map(|step| match step {
-            Ok(Step::Record(record)) if !record.is_too_large => {
-                Some(self.buffer.get(record.range.clone()))
-            }
-            _ => None,
-        })
     }
 
     #[inline]
-    fn step(&mut self) -> Result<Step> {
+    pub(super) fn step(&mut self) -> Result<Step> {
         if matches!(self.style, Style::Undecided(_)) && !self.may_read_rows()? {
             return Ok(Step::Hungry);
         }
@@ -277,7 +273,7 @@ impl Reader {
             return Ok(None);
         }
         // The start of a typed record could not be shown as its fields.
-        let kept = match self.layout {
+        let kept = match *self.layout {
             Layout::Typed(_) => 0,
             _ => OVERSIZE_START,
         };
@@ -293,7 +289,7 @@ impl Reader {
     fn classify(&mut self, length: usize) -> Result<Line> {
         let text = without_line_end(&self.buffer.rest()[..length]);
         let is_blank = || text.trim_ascii_start().is_empty();
-        let Layout::Table(table) = &self.layout else {
+        let Layout::Table(table) = &*self.layout else {
             return Ok(if is_blank() {
                 Line::PassedOver
             } else {
@@ -423,6 +419,9 @@ impl Reader {
 
     /// How many of the input's own bytes have been passed.
     pub fn bytes_read(&self) -> u64 {
+        if let Supply::Listed(listing) = &self.supply {
+            return listing.bytes_read;
+        }
         match &self.packing {
             Some(packing) => packing.gauge.count(),
             None => self.buffer.position(),

@@ -6,46 +6,29 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::encoded::Encoded;
-use super::grouped_input::{Parking, RowRead};
+use super::filling::{BATCH_BYTES, BATCH_RECORDS, Batch, Filled, Filler};
+use super::grouped_input::Parking;
 use super::groups::SeenGroups;
 use super::open_input::OpenInput;
 use super::resolve::Resolver;
 use super::source::Source;
+use super::spread::{Spread, default_threads};
 use super::target::Target;
-use crate::error::{Error, Result, error};
-use crate::input::{Record, Step, Stopper};
-use crate::limits;
+use crate::error::{Error, Result};
+use crate::input::Stopper;
 use crate::model::outcome::Skip;
-use crate::value::Moment;
 
-const BATCH_RECORDS: usize = 250;
-const BATCH_BYTES: usize = limits::MIB;
-/// An input is taken for the wrong one if this many of its first records all fail.
-const WRONG_FILE_FAILURES: u64 = 100;
+/// No thread is started until the text that has been read and its results take this much together.
+const SPREAD_AFTER_BYTES: u64 = 512 * 1024;
 
-/// Some records of one input, in order.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Batch {
-    /// What each record gave. All the parts of one record are in one batch.
-    pub records: Vec<Encoded>,
-    /// For each of those, the position in its input of the record that gave it, from 0. For a group
-    /// it is that of its first row.
-    pub positions: Vec<u64>,
-    /// How many bytes of all the inputs have been read.
-    pub bytes_read: u64,
-    /// Whether a time with no zone has been read in the zone of the settings.
-    pub zone_applied: bool,
-    /// How many of its lines held no record, such as titles, blank rows and repeats of the header.
-    pub lines_passed_over: u64,
-    /// The input's position among the inputs.
-    pub(crate) input: usize,
-    /// How many of the input's first records another run can skip once this batch is settled.
-    pub(crate) through: u64,
-    pub(crate) ends_input: bool,
-    /// The bytes of memory that its records take.
-    pub(crate) size: usize,
+/// The threads that files are encoded on.
+enum Threads {
+    /// Too little has been read to start any. So far the results have taken this many bytes.
+    NotStarted {
+        result_bytes: u64,
+    },
+    One,
+    Several(Spread),
 }
 
 /// The records of some inputs. Iterating blocks while it reads, and ends after the first error.
@@ -72,8 +55,7 @@ pub struct Batches {
     pub(crate) is_one_call: bool,
     /// A batch ends with the record that brings it to this many results.
     pub(crate) most_records: usize,
-    /// This is false for a publisher, which needs the second core for sending.
-    pub(super) may_use_second_core: bool,
+    threads: Threads,
 }
 
 impl Batches {
@@ -99,7 +81,7 @@ impl Batches {
             parking: Parking::default(),
             is_one_call: false,
             most_records: BATCH_RECORDS,
-            may_use_second_core: false,
+            threads: Threads::NotStarted { result_bytes: 0 },
         }
     }
 
@@ -160,7 +142,13 @@ impl Batches {
         let Some(mut input) = self.take_input()? else {
             return Ok(None);
         };
-        let batch = self.read_batch(&mut input);
+        let filled = self.read_batch(&mut input)?;
+        // An error is kept for the next call, so that the records before it are not lost.
+        self.pending_error = filled.error;
+        self.was_cut_short = filled.was_stopped;
+        let mut batch = filled.batch;
+        batch.bytes_read += self.bytes_before;
+        self.consider_threads(&input, &batch);
         if batch.ends_input {
             self.bytes_before = batch.bytes_read;
         } else {
@@ -230,185 +218,56 @@ impl Batches {
         OpenInput::open(source, &self.target, settings, &self.stopper, &self.parking)
     }
 
-    /// An error is kept for the next call, so that the records before it are not lost.
-    fn read_batch(&mut self, input: &mut OpenInput) -> Batch {
-        // Many inputs have a record or two, so the first batch starts small.
-        let capacity = self.most_records.min(input.position as usize + 4);
-        let mut batch = Batch {
-            input: input.number,
-            records: Vec::with_capacity(capacity),
-            positions: Vec::with_capacity(capacity),
-            ..Batch::default()
-        };
-        let filled = self.refresh_target().and_then(|()| {
-            let filled = self.fill(input, &mut batch);
-            filled.map_err(|cause| cause.in_input(&input.name))
-        });
-        if let Err(cause) = filled {
-            self.pending_error = Some(cause);
-            if input.is_pipe {
-                input
-                    .take_open_rows(&self.target)
-                    .give_up(&mut batch.records);
-            }
-        }
-        batch.positions.resize(batch.records.len(), input.position);
-        batch.bytes_read = self.bytes_before + input.reader.bytes_read();
-        batch.lines_passed_over += input.reader.take_passed_over();
-        batch.zone_applied = input.conventions.zone_was_applied();
-        // While every record has failed this may be the wrong file, and another run must find that
-        // out again.
-        let may_be_wrong_file = input.opening_failures.is_some() && !batch.ends_input;
-        batch.through = if may_be_wrong_file {
-            0
-        } else {
-            input.first_open_position()
-        };
-        batch
-    }
-
-    fn fill(&mut self, input: &mut OpenInput, batch: &mut Batch) -> Result<()> {
-        input.begin_batch();
-        let began = Moment::now_micros();
-        while batch.records.len() < self.most_records && batch.size < BATCH_BYTES {
-            match input.reader.next()? {
-                Step::Record(record) => {
-                    if self.target.grouping().is_some() {
-                        self.add_row(input, record, began, batch)?;
-                    } else if input.position >= input.already_settled {
-                        self.add_record(input, record, began, batch)?;
-                    }
-                    input.position += 1;
-                    self.refuse_wrong_file(input)?;
-                }
-                // The records that are ready go out before any wait for more.
-                Step::Hungry if !batch.records.is_empty() => break,
-                Step::Hungry if self.stopper.is_stopped() && !input.can_finish_record() => {
-                    self.was_cut_short = true;
-                    if input.is_pipe {
-                        input.give_up_rest(&self.target, &mut batch.records);
-                        input.reader.check_rest_is_readable()?;
-                    }
-                    break;
-                }
-                Step::Hungry => {
-                    input.fill_buffer(&self.target)?;
-                    if self.may_use_second_core
-                        && let Some(compiled) = self.target.compiled()
-                    {
-                        input.share_with_second_core(compiled);
-                    }
-                }
-                // A writer that was stopped between two rows leaves no sign of it in the pipe.
-                Step::End if input.has_open_rows_of_pipe() && self.stopper.stops_soon() => {
-                    input.give_up_rest(&self.target, &mut batch.records);
-                    self.was_cut_short = true;
-                    break;
-                }
-                Step::End => {
-                    input.ended = input.grouper.finish();
-                    self.add_ended_group(input, began, batch)?;
-                    batch.ends_input = true;
-                    break;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// `began` is when the batch was begun, in microseconds since 1970.
-    #[inline]
-    fn add_record(
-        &self,
-        input: &mut OpenInput,
-        record: Record,
-        began: i64,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let may_be_blank_row = input.reader.may_be_blank_row(&record);
-        let start = batch.records.len();
-        match &self.target {
-            Target::Skip(skip) => batch.records.push(Encoded::Skipped(skip.clone())),
-            target => input.encode(target, record, &mut batch.records)?,
-        }
-        if may_be_blank_row && batch.records[start..].iter().all(is_invalid) {
-            batch.records.truncate(start);
-            batch.lines_passed_over += 1;
-            return Ok(());
-        }
-        take_in(input, batch, input.position, began);
-        Ok(())
-    }
-
-    /// Every row is grouped again on a resume, so that the groups are those of the first run.
-    fn add_row(
-        &mut self,
-        input: &mut OpenInput,
-        record: Record,
-        began: i64,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let Some(compiled) = self.target.grouping() else {
-            return Ok(());
-        };
-        let is_allowed =
-            match input.add_row(&self.target, compiled, record, &mut self.seen_groups)? {
-                RowRead::Blank => {
-                    batch.lines_passed_over += 1;
-                    return Ok(());
-                }
-                RowRead::Added(is_allowed) => is_allowed,
-            };
-        self.add_ended_group(input, began, batch)?;
-        is_allowed
-    }
-
-    fn add_ended_group(&self, input: &mut OpenInput, began: i64, batch: &mut Batch) -> Result<()> {
-        let position = input.first_open_position();
-        input.encode_ended(&self.target, &mut batch.records)?;
-        take_in(input, batch, position, began);
-        Ok(())
-    }
-
-    fn refuse_wrong_file(&self, input: &OpenInput) -> Result<()> {
-        if !self.is_one_call && input.opening_failures == Some(WRONG_FILE_FAILURES) {
-            return Err(error!(
-                Input,
-                "its first {WRONG_FILE_FAILURES} records all failed, \
-                 so it seems to be the wrong file for {}",
-                self.key
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// Accounts for the results that the record at `position` has just added to the batch.
-#[inline]
-fn take_in(input: &mut OpenInput, batch: &mut Batch, position: u64, began: i64) {
-    let parts = &mut batch.records[batch.positions.len()..];
-    if let Some(count) = &mut input.opening_failures
-        && !parts.is_empty()
-    {
-        *count += 1;
-    }
-    for part in parts {
-        if !is_invalid(part) {
-            input.opening_failures = None;
-        }
-        // A message's own time is when it was encoded, however old its `@now` is.
-        if let Encoded::Message(message) = part
-            && input.is_now_fixed
+    /// The next batch of an input. It is an error only if there is no batch before that error.
+    fn read_batch(&mut self, input: &mut OpenInput) -> Result<Filled> {
+        let refreshed = self.refresh_target();
+        if let Threads::Several(spread) = &mut self.threads
+            && input.can_spread(&self.target)
         {
-            message.time = began;
+            // The input's position is past pieces that wait, so no batch may be made from it.
+            refreshed.clone()?;
+            let next = spread.next_batch(input, &self.target);
+            if let Some(filled) = next.map_err(|cause| cause.in_input(&input.name))? {
+                return Ok(filled);
+            }
         }
-        batch.size += part.size();
-        batch.positions.push(position);
+        input.begin_batch();
+        let filler = Filler {
+            input,
+            target: &self.target,
+            seen_groups: &mut self.seen_groups,
+            most_records: self.most_records,
+            most_bytes: BATCH_BYTES,
+            wrong_file_for: (!self.is_one_call).then_some(self.key.as_str()),
+        };
+        Ok(match refreshed {
+            Ok(()) => filler.read_batch(),
+            Err(cause) => filler.give_up(cause),
+        })
     }
-}
 
-fn is_invalid(part: &Encoded) -> bool {
-    matches!(part, Encoded::Invalid(_))
+    /// Starts the threads if, with this batch, the work is large enough to be worth them.
+    fn consider_threads(&mut self, input: &OpenInput, batch: &Batch) {
+        let Threads::NotStarted { result_bytes } = &mut self.threads else {
+            return;
+        };
+        *result_bytes += batch.size as u64;
+        let is_large = batch.bytes_read + *result_bytes >= SPREAD_AFTER_BYTES;
+        if !is_large || batch.ends_input || !input.can_spread(&self.target) {
+            return;
+        }
+        // A service has other calls for its other cores, and small batches are for a slow run.
+        let threads = if self.is_one_call || self.most_records < BATCH_RECORDS {
+            1
+        } else {
+            let setting = self.resolver.config.producer.threads;
+            setting.unwrap_or_else(default_threads)
+        };
+        self.threads = match threads {
+            0 | 1 => Threads::One,
+            _ => Threads::Several(Spread::start(threads)),
+        };
+    }
 }
 
 impl Iterator for Batches {
@@ -419,6 +278,7 @@ impl Iterator for Batches {
         if next.is_err() {
             self.current = None;
             self.waiting.clear();
+            self.threads = Threads::One;
         }
         next.transpose()
     }

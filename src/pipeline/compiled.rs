@@ -1,20 +1,17 @@
 //! One builder, compiled against one schema: it turns a record into a message.
 
-use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-
-use bumpalo::Bump;
 
 use super::builders::Builder;
 use super::encoded::Encoded;
 use super::properties::Properties;
+use super::scratch::Scratch;
 use super::shape::{GroupValue, Shape, group_value};
 use crate::avro::{Frame, Framing, Writer};
 use crate::config::{Config, Subject};
 use crate::error::{Error, Result, error};
 use crate::input::{Columns, Layout, Reading};
-use crate::limits;
-use crate::model::dead_letter::{FirstRun, Stage};
+use crate::model::dead_letter::Stage;
 use crate::model::message::{Message, Route};
 use crate::model::outcome::Skip;
 use crate::registry::Registered;
@@ -69,44 +66,6 @@ impl Failure {
             stage: Stage::Encode,
             problem,
         }
-    }
-}
-
-/// The memory that is reused from one record to the next.
-#[derive(Default)]
-pub(super) struct Scratch {
-    pub arena: Bump,
-    /// The next body is likely to be about this long too.
-    last_body_size: Cell<usize>,
-    own_base_route: Option<Arc<Route>>,
-    /// How the last dead record was read, which the next can usually share.
-    pub last_first_run: RefCell<Option<Arc<FirstRun>>>,
-}
-
-impl Scratch {
-    /// This is for a second thread. Two threads that count references to one route slow each other.
-    pub(super) fn with_own_route(compiled: &Compiled) -> Scratch {
-        let route = Route::clone(&compiled.base_route);
-        Scratch {
-            own_base_route: Some(Arc::new(route)),
-            ..Scratch::default()
-        }
-    }
-
-    #[inline]
-    pub fn reset(&mut self) {
-        self.arena.reset();
-        // The memory that one huge record took would otherwise count against every later one.
-        if self.arena.allocated_bytes() > limits::ARENA_BYTES / 8 {
-            self.arena = Bump::new();
-        }
-    }
-
-    /// A buffer with room for a body that is a little longer than the last.
-    #[inline]
-    fn new_body(&self) -> Vec<u8> {
-        let last = self.last_body_size.get();
-        Vec::with_capacity(last + last / 8 + 32)
     }
 }
 
@@ -290,9 +249,9 @@ impl Compiled {
             Frame::remove_length(&mut body, self.frame_bytes.len());
         }
 
-        let base_route = scratch.own_base_route.as_ref().unwrap_or(&self.base_route);
+        let base_route = scratch.share_route(&self.base_route);
         let route = self.properties.route(base_route, scope)?;
-        scratch.last_body_size.set(body.len().min(limits::MIB));
+        scratch.note_body(&body);
         Ok(Encoded::Message(Message {
             id: scope.stamp.id(),
             time: scope.stamp.now,
@@ -307,7 +266,8 @@ impl Compiled {
         let schema = &self.registered.schema;
         let problem = self.plan.with_other_problems(first, scope, schema);
         scope.with_further_problems(problem, || {
-            self.properties.route(&self.base_route, scope).map(drop)
+            let base_route = Arc::clone(&self.base_route);
+            self.properties.route(base_route, scope).map(drop)
         })
     }
 }

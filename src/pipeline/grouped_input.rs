@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::batches::Batch;
 use super::compiled::{Compiled, Failure};
 use super::encoded::Encoded;
+use super::filling::Batch;
 use super::groups::{Group, Grouper, Row, SeenGroups};
 use super::open_input::{OpenInput, Undecided, set_source};
 use super::parts::{CUT, RecordText};

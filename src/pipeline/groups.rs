@@ -10,9 +10,10 @@
 
 use foldhash::HashSet;
 
-use super::compiled::{Failure, Scratch};
+use super::compiled::Failure;
 use super::encoded::Encoded;
 use super::parts::{CUT, RecordText};
+use super::scratch::Scratch;
 use super::shape::GroupValue;
 use super::target::Target;
 use crate::error::{Result, error};

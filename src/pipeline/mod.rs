@@ -6,25 +6,30 @@
 // `builders` loads the pipelines. For a schema key, `resolve` and `choice` pick a version and a
 // builder, and `compiled` holds the result. For a route, `routing` does that for each key that it
 // leads to. `parts` turns one record into its results, and `groups` makes one record of several
-// rows. `record_encoder` encodes single records with those, and `batches` encodes whole inputs.
+// rows. `record_encoder` encodes single records with those, and `batches` encodes whole inputs,
+// with `filling` for each batch. `spread` splits a large file into `piece`s for the `crew`'s threads.
 
 mod batches;
 pub(crate) mod builders;
 pub(crate) mod choice;
 pub(crate) mod compiled;
+mod crew;
 mod encoded;
+mod filling;
 mod grouped_input;
 mod groups;
 mod open_input;
 mod parts;
+mod piece;
 mod properties;
 mod record_encoder;
 pub(crate) mod resolve;
 pub(crate) mod routing;
-mod second_core;
+mod scratch;
 pub(crate) mod shape;
 mod skip_log;
 mod source;
+mod spread;
 mod target;
 
 use std::fmt;
@@ -32,9 +37,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use batches::{Batch, Batches};
+pub use batches::Batches;
 pub use choice::PassedOver;
 pub use encoded::Encoded;
+pub use filling::Batch;
 pub(crate) use grouped_input::Parking;
 pub(crate) use record_encoder::{RecordEncoder, Sequence};
 pub(crate) use resolve::{Mode, Resolver};
@@ -105,13 +111,11 @@ impl Encoder {
     }
 
     /// Starts on some inputs, whose records are read as the result is iterated. A large file is
-    /// encoded on two cores.
+    /// encoded on several threads, as `producer.threads` says.
     pub async fn read(&self, key: &str, inputs: Vec<Input>) -> Result<Batches> {
         let sources = inputs.into_iter().map(Source::from).collect();
         let target = self.0.target(key).await?;
-        let mut batches = Batches::new(&self.0, key, target, sources);
-        batches.may_use_second_core = true;
-        Ok(batches)
+        Ok(Batches::new(&self.0, key, target, sources))
     }
 }
 

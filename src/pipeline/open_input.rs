@@ -3,15 +3,12 @@
 //! A value such as `03/04/2026` or `1,500` has two readings. The survey looks ahead through the
 //! input's first records for others that prove which one is meant.
 
-use std::sync::Arc;
-
-use super::compiled::{Compiled, Failure, Scratch};
+use super::compiled::Failure;
 use super::encoded::Encoded;
 use super::grouped_input::Parking;
 use super::groups::{Group, Grouper, Row};
 use super::parts::{RecordText, is_unreadable};
-use super::second_core::{JobSettings, SecondCore};
-use super::shape::Shape;
+use super::scratch::Scratch;
 use super::source::Source;
 use super::target::Target;
 use crate::error::{Error, Result, error};
@@ -20,10 +17,6 @@ use crate::limits;
 use crate::model::part::Part;
 use crate::support::message_id::MessageId;
 use crate::value::{Conventions, Guess, InputSettings, Moment, Problem};
-
-/// A second core saves a quarter of the time and costs a quarter more CPU, so it is used only for a
-/// file that takes long enough to be waited for.
-const LARGE_FILE_BYTES: u64 = 256 * limits::MIB as u64;
 
 pub(super) struct OpenInput {
     pub name: String,
@@ -40,8 +33,10 @@ pub(super) struct OpenInput {
     /// Whether `now` comes from a checkpoint, and so stays the same for the whole input.
     pub is_now_fixed: bool,
     pub is_pipe: bool,
-    /// `@now`. The records of a batch share it, as do those that two cores encode side by side.
+    /// `@now`. The records of a batch share it, as do those of a piece.
     pub now: i64,
+    /// When the batch or piece was begun, in microseconds since 1970.
+    pub batch_began: i64,
     /// Each record's message id is drawn from this and its position.
     pub seed: MessageId,
     pub settings: InputSettings,
@@ -52,9 +47,6 @@ pub(super) struct OpenInput {
     /// The group that has ended and has no result yet.
     pub ended: Option<Group>,
     pub parking: Parking,
-    /// Whether it is large enough for a second core, and none has been tried yet.
-    wants_second_core: bool,
-    second_core: Option<SecondCore>,
 }
 
 /// What becomes of a record in which a value has two readings, if it does not end the run.
@@ -92,6 +84,7 @@ impl OpenInput {
             is_now_fixed: source.now.is_some(),
             is_pipe: size.is_none(),
             now: source.now.unwrap_or_else(Moment::now_micros),
+            batch_began: 0,
             seed,
             settings: settings.clone(),
             scratch: Scratch::default(),
@@ -99,8 +92,6 @@ impl OpenInput {
             grouper: Grouper::default(),
             ended: None,
             parking: parking.clone(),
-            wants_second_core: size.is_some_and(|size| size >= LARGE_FILE_BYTES),
-            second_core: None,
         };
         // A file is surveyed before any of it is sent. A pipe flows until a value needs the survey.
         if target.skip().is_none() && !input.is_pipe {
@@ -111,18 +102,46 @@ impl OpenInput {
         Ok(input)
     }
 
-    /// With a second core, `@now` changes only when the buffer is filled, since the records in the
-    /// buffer may already have been encoded.
+    /// Whether its later records depend on those before them only through its conventions, so that
+    /// they can be encoded in pieces. Once that is so, it stays so.
+    ///
+    /// A pipe is never read ahead, since all that leaves it must get an outcome.
+    pub fn can_spread(&self, target: &Target) -> bool {
+        !self.is_pipe
+            && target.grouping().is_none()
+            && self.position >= self.already_settled
+            && self.opening_failures.is_none()
+            && !self.conventions.needs_survey()
+            && self.reader.can_split_off()
+    }
+
+    /// The same input at the same position, with its records taken from `reader`.
+    pub fn with_reader(&self, reader: Reader) -> OpenInput {
+        OpenInput {
+            reader,
+            name: self.name.clone(),
+            conventions: self.conventions.clone(),
+            settings: self.settings.clone(),
+            scratch: Scratch::default(),
+            stopper: self.stopper.clone(),
+            grouper: Grouper::default(),
+            ended: None,
+            parking: self.parking.clone(),
+            ..*self
+        }
+    }
+
     pub fn begin_batch(&mut self) {
-        if self.second_core.is_none() {
-            self.refresh_now();
+        self.batch_began = Moment::now_micros();
+        if !self.is_now_fixed {
+            self.now = self.batch_began;
         }
     }
 
     /// Waits for more of the input.
     pub fn fill_buffer(&mut self, target: &Target) -> Result<()> {
         self.wait_for_more(target)?;
-        self.refresh_now();
+        self.begin_batch();
         Ok(())
     }
 
@@ -142,32 +161,6 @@ impl OpenInput {
         }
     }
 
-    fn refresh_now(&mut self) {
-        if !self.is_now_fixed {
-            self.now = Moment::now_micros();
-        }
-    }
-
-    /// If the input is large, gives a second core its half of what was just read.
-    pub fn share_with_second_core(&mut self, compiled: &Arc<Compiled>) {
-        if !matches!(compiled.shape, Shape::Single) {
-            return;
-        }
-        if self.wants_second_core && !self.conventions.needs_survey() {
-            self.second_core = SecondCore::start();
-        }
-        self.wants_second_core = false;
-        if let Some(second_core) = &mut self.second_core {
-            let settings = JobSettings {
-                compiled: Arc::clone(compiled),
-                conventions: self.conventions.clone(),
-                seed: self.seed,
-                now: self.now,
-            };
-            second_core.send_later_half(&mut self.reader, self.position, settings);
-        }
-    }
-
     /// Appends the parts of the record at `position`. A bad one is a dead letter. It is an error,
     /// with nothing appended, only if the input cannot be read any further, as when a value has two
     /// readings.
@@ -178,14 +171,6 @@ impl OpenInput {
         mut record: Record,
         out: &mut Vec<Encoded>,
     ) -> Result<()> {
-        if let Some(second_core) = &mut self.second_core
-            && let Some(compiled) = target.compiled()
-            && let Some(encoded) =
-                second_core.take_result(self.position, compiled, &self.conventions)
-        {
-            out.push(encoded);
-            return Ok(());
-        }
         let start = out.len();
         let line = record.line;
         while let Some(problem) = self.try_encode(target, &record, out) {

@@ -11,9 +11,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::compiled::{Compiled, Failure, Scratch};
+use super::compiled::{Compiled, Failure};
 use super::encoded::Encoded;
 use super::routing::Router;
+use super::scratch::Scratch;
 use super::shape::{Shape, retried_item, with_only_item};
 use super::target::Target;
 use crate::input::{Layout, Reading};
@@ -113,6 +114,8 @@ fn agree((one, other): (&Encoded, &Encoded)) -> bool {
 enum Excess {
     Count,
     Bytes,
+    /// It is encoded ahead of its turn, and will be encoded again in its turn.
+    Allowance,
 }
 
 /// The parts of one record, while they are made.
@@ -270,6 +273,9 @@ impl<'a> Parts<'a> {
             if self.bytes > limits::PARTS_BYTES {
                 return ControlFlow::Break(Excess::Bytes);
             }
+            if !self.scratch.allows(self.out.len() - self.start, self.bytes) {
+                return ControlFlow::Break(Excess::Allowance);
+            }
             ControlFlow::Continue(())
         })
     }
@@ -344,6 +350,7 @@ impl<'a> Parts<'a> {
     #[cold]
     fn refuse_excess(&mut self, target: &Target, excess: Excess) {
         let mut reason = match excess {
+            Excess::Allowance => return,
             Excess::Count => format!("it gives more than {} messages", limits::PARTS),
             Excess::Bytes => format!(
                 "its messages and dead letters take more than {} MiB",

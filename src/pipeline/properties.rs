@@ -179,8 +179,8 @@ impl Properties {
 
     /// The route of one record's message. With no templated property it is `base` itself.
     #[inline]
-    pub fn route<'a>(&'a self, base: &Arc<Route>, scope: &Scope<'a, '_>) -> Checked<Arc<Route>> {
-        let mut route = Arc::clone(base);
+    pub fn route<'a>(&'a self, base: Arc<Route>, scope: &Scope<'a, '_>) -> Checked<Arc<Route>> {
+        let mut route = base;
         if let Some(id) = scope.stamp.own_message_id() {
             Arc::make_mut(&mut route).foreign_id = Some(id.write(&mut [0; 36]).to_owned());
         }

@@ -3,10 +3,11 @@
 
 use serde::Serialize;
 
-use super::compiled::{Failure, Scratch};
+use super::compiled::Failure;
 use super::encoded::Encoded;
 use super::groups::{Group, Grouper, Row, SeenGroups};
 use super::parts::RecordText;
+use super::scratch::Scratch;
 use super::target::Target;
 use crate::error::{Error, Result};
 use crate::input::Layout;

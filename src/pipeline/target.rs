@@ -43,6 +43,16 @@ impl Target {
         }
     }
 
+    /// Whether both are one answer of the resolver, and so give the same results.
+    pub(super) fn is_same(&self, other: &Target) -> bool {
+        match (self, other) {
+            (Target::Ready(one), Target::Ready(other)) => Arc::ptr_eq(one, other),
+            (Target::Routed(one), Target::Routed(other)) => Arc::ptr_eq(one, other),
+            (Target::Skip(one), Target::Skip(other)) => one == other,
+            _ => false,
+        }
+    }
+
     /// The key's own builder. A route has none.
     pub(super) fn compiled(&self) -> Option<&Arc<Compiled>> {
         match self {

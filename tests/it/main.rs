@@ -43,6 +43,7 @@ mod setting_up;
 mod stopping;
 mod storage;
 mod streams;
+mod threads;
 mod tls;
 mod topology;
 mod traction;

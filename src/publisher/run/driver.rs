@@ -14,6 +14,7 @@ use crate::input::Stopper;
 use crate::pipeline::{Batches, Parking};
 use crate::publisher::Publisher;
 use crate::publisher::sender::{Command, Patience, RunId, Terms};
+use crate::store::Checkpoint;
 
 /// How often a reader that has been told to stop is checked for being stuck.
 const STUCK_CHECK: Duration = Duration::from_millis(100);
@@ -28,6 +29,7 @@ pub(super) async fn drive(
     let run = Registration::new(publisher);
     let mut reader = Reader::start(batches);
     let mut answers = FuturesOrdered::new();
+    let mut saves = FuturesOrdered::new();
     loop {
         match machine.next_action() {
             Action::Submit {
@@ -45,16 +47,7 @@ pub(super) async fn drive(
                 reader.stopper.stop();
                 publisher.tell(Command::Hurry(run.id));
             }
-            Action::Save { input, checkpoint } => {
-                if let Some(store) = publisher.store()
-                    && let Err(cause) = store.save_checkpoint(checkpoint).await
-                {
-                    tracing::warn!(
-                        "cannot save the checkpoint, so another run would send more again: {cause}"
-                    );
-                    machine.handle(Event::SaveFailed(input), Instant::now());
-                }
-            }
+            Action::Save(checkpoint) => saves.push_back(save(publisher, checkpoint)),
             Action::Report {
                 outcomes,
                 counts,
@@ -70,6 +63,7 @@ pub(super) async fn drive(
                 let event = tokio::select! {
                     biased;
                     () = &mut *until, if !until.is_terminated() => Event::Interrupted,
+                    Some(event) = saves.next() => event,
                     Some(settled) = answers.next() => Event::Settled(settled),
                     event = reader.next(), if wants_batch => event,
                 };
@@ -78,6 +72,16 @@ pub(super) async fn drive(
             Action::Finish => return machine.into_summary(),
         }
     }
+}
+
+async fn save(publisher: &Publisher, checkpoint: Checkpoint) -> Event {
+    if let Some(store) = publisher.store()
+        && let Err(cause) = store.save_checkpoint(checkpoint).await
+    {
+        tracing::warn!("cannot save the checkpoint, so another run would send more again: {cause}");
+        return Event::SaveFailed;
+    }
+    Event::Saved
 }
 
 /// The run's name with the sender, which forgets the run when this is dropped.

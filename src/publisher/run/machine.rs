@@ -7,9 +7,10 @@
 //! - A checkpoint never passes a record that has no outcome, or one part of which has none.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Summary;
+use super::saves::Saves;
 use crate::config::ProducerSettings;
 use crate::error::{Error, ErrorKind};
 use crate::model::outcome::{Counts, Outcome, Skip};
@@ -17,9 +18,6 @@ use crate::pipeline::{Batch, Encoded};
 use crate::publisher::load::{BatchSize, Load};
 use crate::publisher::sender::Settled;
 use crate::store::Checkpoint;
-
-/// A slow run saves its checkpoint at least this often.
-const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Something that has happened.
 pub(crate) enum Event {
@@ -30,8 +28,10 @@ pub(crate) enum Event {
     Settled(Settled),
     /// The caller wants the run to stop, as after Ctrl-C.
     Interrupted,
-    /// The checkpoint of the input at this position could not be saved.
-    SaveFailed(usize),
+    /// The checkpoint of the last [`Action::Save`] is stored.
+    Saved,
+    /// It could not be stored.
+    SaveFailed,
 }
 
 /// Why the reader ended.
@@ -53,11 +53,8 @@ pub(crate) enum Action {
     /// Tell the reader to take no more input, and the sender to hold what is not confirmed within
     /// moments.
     Stop,
-    /// Save the checkpoint of the input at this position, before anything else is done.
-    Save {
-        input: usize,
-        checkpoint: Checkpoint,
-    },
+    /// Start to save a checkpoint. No other is asked for until the machine hears how that ended.
+    Save(Checkpoint),
     /// Tell the caller of new outcomes.
     Report {
         outcomes: Vec<Outcome>,
@@ -90,7 +87,7 @@ pub(crate) struct RunMachine {
     is_stopping: bool,
     submitted: VecDeque<Submitted>,
     load: Load,
-    schedule: SaveSchedule,
+    saves: Saves,
     summary: Summary,
     /// Some record was left with no outcome, and `summary.stop` says so.
     has_lost_records: bool,
@@ -110,11 +107,7 @@ impl RunMachine {
             is_stopping: false,
             submitted: VecDeque::new(),
             load: Load::new(settings),
-            schedule: SaveSchedule {
-                every: settings.max_in_flight / 2,
-                unsaved: 0,
-                saved_at: now,
-            },
+            saves: Saves::new(settings.max_in_flight, now),
             summary,
             has_lost_records: false,
             actions: VecDeque::new(),
@@ -127,7 +120,16 @@ impl RunMachine {
             Event::ReadEnded(end) => self.end_reading(end),
             Event::Settled(settled) => self.settle(settled, now),
             Event::Interrupted => self.stop(),
-            Event::SaveFailed(input) => self.inputs[input].checkpoint = None,
+            Event::Saved => {
+                self.saves.succeed();
+                self.start_next_save();
+            }
+            Event::SaveFailed => {
+                if let Some(input) = self.saves.fail() {
+                    self.inputs[input].checkpoint = None;
+                }
+                self.start_next_save();
+            }
         }
     }
 
@@ -135,11 +137,12 @@ impl RunMachine {
         if let Some(action) = self.actions.pop_front() {
             return action;
         }
-        if !self.is_reading && self.submitted.is_empty() {
+        if !self.is_reading && self.submitted.is_empty() && self.saves.are_done() {
             return Action::Finish;
         }
+        let unsettled = self.submitted.iter().map(|sent| sent.size.records).sum();
         Action::Wait {
-            wants_batch: self.is_reading && self.load.has_room(),
+            wants_batch: self.is_reading && self.load.has_room() && self.saves.have_room(unsettled),
         }
     }
 
@@ -262,36 +265,20 @@ impl RunMachine {
         checkpoint.finished |= batch.ends_input && is_whole;
 
         let is_last_chance = batch.ends_input || !is_whole || self.submitted.is_empty();
-        if self.schedule.is_due(records, now) || is_last_chance {
-            self.schedule.restart(now);
-            self.actions.push_back(Action::Save {
-                input: batch.input,
-                checkpoint: *checkpoint,
-            });
+        self.saves.count_settled(records);
+        if self.saves.is_due(now) || is_last_chance {
+            self.saves.ask(batch.input, *checkpoint, now);
+            self.start_next_save();
         }
         if !is_whole {
-            input.checkpoint = None;
+            self.inputs[batch.input].checkpoint = None;
         }
     }
-}
 
-/// Saves every half window. With the window and a half that is not settled yet, a crash repeats two
-/// at most.
-struct SaveSchedule {
-    every: usize,
-    unsaved: usize,
-    saved_at: Instant,
-}
-
-impl SaveSchedule {
-    fn is_due(&mut self, settled: usize, now: Instant) -> bool {
-        self.unsaved += settled;
-        self.unsaved >= self.every || now.duration_since(self.saved_at) > SAVE_INTERVAL
-    }
-
-    fn restart(&mut self, now: Instant) {
-        self.unsaved = 0;
-        self.saved_at = now;
+    fn start_next_save(&mut self) {
+        if let Some(save) = self.saves.start_next() {
+            self.actions.push_back(Action::Save(save.checkpoint));
+        }
     }
 }
 
@@ -347,7 +334,10 @@ mod tests {
             actions.push(match &action {
                 Action::Submit { .. } => "submit".to_owned(),
                 Action::Stop => "stop".to_owned(),
-                Action::Save { checkpoint, .. } => format!("save {}", checkpoint.settled),
+                Action::Save(checkpoint) => {
+                    machine.handle(Event::Saved, Instant::now());
+                    format!("save {}", checkpoint.settled)
+                }
                 Action::Report { counts, .. } => format!("report {}", counts.read),
                 Action::Wait { wants_batch: true } => "read".to_owned(),
                 Action::Wait { wants_batch: false } => "wait".to_owned(),
@@ -386,6 +376,31 @@ mod tests {
     }
 
     #[test]
+    fn a_run_goes_on_during_a_save_until_it_is_two_windows_ahead() {
+        let mut run = machine(false);
+        let now = Instant::now();
+        let mut saves = Vec::new();
+        let mut through = 0;
+        loop {
+            match run.next_action() {
+                Action::Wait { wants_batch: true } => {
+                    through += 2;
+                    run.handle(read(through), now);
+                    run.handle(settled([Some(SKIPPED), Some(SKIPPED)], None), now);
+                }
+                Action::Wait { wants_batch: false } => break,
+                Action::Save(checkpoint) => saves.push(checkpoint.settled),
+                _ => {}
+            }
+        }
+        let window = ProducerSettings::default().max_in_flight as u64;
+        assert!((window..=2 * window).contains(&through), "{through}");
+        assert_eq!(saves, [2]);
+        let last_save = format!("save {through}");
+        assert_eq!(react(&mut run, Event::Saved), [&last_save, "read"]);
+    }
+
+    #[test]
     fn a_finished_file_stays_finished_when_its_rerun_is_interrupted() {
         let checkpoint = Some(Checkpoint {
             seed: MessageId::NIL,
@@ -410,7 +425,7 @@ mod tests {
             }),
         );
         run.handle(Event::Settled(Settled::default()), Instant::now());
-        let Action::Save { checkpoint, .. } = run.next_action() else {
+        let Action::Save(checkpoint) = run.next_action() else {
             panic!("no checkpoint was saved")
         };
         assert_eq!((checkpoint.settled, checkpoint.finished), (9, true));

@@ -3,6 +3,7 @@
 mod driver;
 pub(super) mod machine;
 mod prepare;
+mod saves;
 
 use std::fmt;
 use std::time::Instant;

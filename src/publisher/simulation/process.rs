@@ -20,6 +20,7 @@ use crate::publisher::run::machine::{self as run, End, InputState, RunMachine};
 use crate::publisher::sender::{
     Action, Command, Event, Patience, RunId, Sender, Settled, Terms, closed,
 };
+use crate::store::Checkpoint;
 use crate::support::message_id::MessageId;
 use crate::transport::{Fault, LinkState};
 
@@ -59,6 +60,8 @@ struct FakeRun {
     next_read: usize,
     next_submitted: usize,
     is_stopped: bool,
+    /// The checkpoint whose save is under way.
+    saving: Option<Checkpoint>,
     requests: VecDeque<Request>,
     reported: u64,
 }
@@ -113,6 +116,7 @@ impl Process {
             next_read: first,
             next_submitted: first,
             is_stopped: false,
+            saving: None,
             requests: VecDeque::new(),
             reported: 0,
         };
@@ -425,12 +429,7 @@ impl Process {
                 run.is_stopped = true;
                 self.command(Command::Hurry(RUN));
             }
-            run::Action::Save { input, checkpoint } => {
-                if outside.disk.save(checkpoint).is_err() {
-                    run.machine
-                        .handle(run::Event::SaveFailed(input), outside.now);
-                }
-            }
+            run::Action::Save(checkpoint) => run.saving = Some(checkpoint),
             run::Action::Report { outcomes, .. } => run.reported += outcomes.len() as u64,
             run::Action::Wait { wants_batch } => {
                 if let Some(settled) = run
@@ -443,6 +442,13 @@ impl Process {
                         .handle(run::Event::Settled(settled), outside.now);
                 } else if wants_batch {
                     let event = run.read(scenario, outside);
+                    run.machine.handle(event, outside.now);
+                } else if let Some(checkpoint) = run.saving.take() {
+                    // A save ends as late as it can.
+                    let event = match outside.disk.save(checkpoint) {
+                        Ok(()) => run::Event::Saved,
+                        Err(_) => run::Event::SaveFailed,
+                    };
                     run.machine.handle(event, outside.now);
                 } else {
                     has_acted = false;

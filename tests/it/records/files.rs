@@ -6,7 +6,7 @@ use proptest::sample::select;
 use serde_json::json;
 
 use super::random::seeded;
-use super::rig::{DATE, Rig, file, pipe, record};
+use super::rig::{Rig, file, pipe, record};
 
 const TWO: [&str; 2] = [r#"{"name":"é","n":1}"#, r#"{"name":"b","n":2}"#];
 
@@ -204,84 +204,6 @@ proptest! {
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
         prop_assert_eq!(&rig.outcomes(file(&text)), &expected, "{:?}", text);
         prop_assert_eq!(&rig.outcomes(pipe(&text)), &expected, "{:?}", text);
-    }
-}
-
-#[test]
-fn a_large_file_on_two_cores_gives_what_a_pipe_does_on_one() {
-    let schema = record(
-        "R",
-        &[
-            ("id", "string"),
-            ("n", "int"),
-            ("x", "double"),
-            ("at", DATE),
-        ],
-    );
-    let rig = Rig::new(
-        &schema,
-        r#"fields: {id: "{{@uuid}}", n: "{{n}}", x: "{{x}}", at: "{{at}}"}"#,
-    );
-    // The proofs of both conventions come long after the survey.
-    let row = |n: usize| {
-        let x = if n < 2300 {
-            "7"
-        } else {
-            ["1,5", "1,500", "1.5"][(n - 2300) % 3]
-        };
-        let at = if n < 4901 {
-            "2026-01-02"
-        } else {
-            ["25/01/2026", "02/01/2026", "01/25/2026"][(n - 4901) % 3]
-        };
-        [
-            if n % 97 == 96 {
-                "many".to_owned()
-            } else {
-                n.to_string()
-            },
-            x.to_owned(),
-            at.to_owned(),
-            "p".repeat(1000),
-        ]
-    };
-    let rows = || (0..7000).map(row);
-    let object =
-        |[n, x, at, pad]: [String; 4]| json!({"n": n, "x": x, "at": at, "pad": pad}).to_string();
-    let table = format!(
-        "n;x;at;pad\n{}\n",
-        rows()
-            .map(|row| row.join(";"))
-            .collect::<Vec<_>>()
-            .join("\n")
-    );
-    let broken_array = format!(
-        "[{},\n{{]",
-        rows().map(object).collect::<Vec<_>>().join(",\n")
-    );
-    for text in [table, broken_array] {
-        // A file's size is taken when it is named, and its text when it is read.
-        let path = rig.project.path("large");
-        std::fs::File::create(&path)
-            .unwrap()
-            .set_len(1 << 30)
-            .unwrap();
-        let large = avropub::Input::file(&path).unwrap();
-        rig.project.write("large", &text);
-        let on_two = rig.outcomes(large.with_ids_from("same"));
-        let piped = avropub::Input::reader(path.to_str().unwrap(), std::io::Cursor::new(text));
-        let on_one = rig.outcomes(piped.with_ids_from("same"));
-        assert!(on_two.len() >= 7000, "{:?}", on_two.last());
-        assert!(
-            on_two[4902].contains(r#""n":4902,"x":1.5,"at":"2026-01-02""#),
-            "{}",
-            on_two[4902]
-        );
-        assert_eq!(
-            on_two.iter().zip(&on_one).find(|(two, one)| two != one),
-            None
-        );
-        assert_eq!(on_two.len(), on_one.len());
     }
 }
 

@@ -94,3 +94,41 @@ fn a_running_encoder_goes_on_when_a_version_with_no_builder_appears() {
         encodes() && encoder.passed_over("k").is_none()
     });
 }
+
+#[test]
+fn a_new_version_applies_to_the_records_of_a_file_that_were_encoded_ahead() {
+    let (registry, project) = with_newer_version("any_version");
+    registry.state().versions.pop();
+    let second = registry.state().versions.pop().unwrap();
+    project.configure("producer.threads", "8");
+    let (clock, encoder) = (Clock::new(), Encoder::open(project.config()).unwrap());
+    let text: String = (0..10_000)
+        .map(|a| format!("{{\"a\": {a}, \"b\": 2}}{:200}\n", ""))
+        .collect();
+    let inputs = vec![avropub::Input::bytes("in", text)];
+    let mut batches = clock.run(encoder.read("k", inputs)).unwrap();
+    let version_of = |encoded: &Encoded| match encoded {
+        Encoded::Message(message) => message.body()[4],
+        other => panic!("{other:?}"),
+    };
+    let mut versions = Vec::new();
+    while versions.len() < 5000 {
+        let batch = batches.next().unwrap().unwrap();
+        versions.extend(batch.records.iter().map(version_of));
+    }
+    let given_before = versions.len();
+
+    registry.state().versions.push(second);
+    clock.pass_minutes();
+    wait_until("it has seen version 2", || {
+        let encoded = clock.run(encoder.encode("k", &json!({"a": 1, "b": 2})));
+        version_of(&encoded.unwrap()) == 2
+    });
+    for batch in batches {
+        versions.extend(batch.unwrap().records.iter().map(version_of));
+    }
+    assert!(versions.len() == 10_000 && versions.is_sorted());
+    // Only the piece whose turn had begun keeps the old version.
+    let old = versions.iter().filter(|version| **version == 1).count();
+    assert!((given_before..given_before + 1000).contains(&old), "{old}");
+}

@@ -12,10 +12,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import records
+from dead_letters import dead_letters
+from packed import packed
+from parts import parts
+from queries import queries
 from replicas import replicas
-from rig import AVROPUB, ROOT, SCHEMA, Contender, Cost, Rig
+from rig import AVROPUB, ROOT, SCHEMA, Contender, Rig, no_broker, show, show_rates
 from service import service
+from workers import workers
 
+from history import history
 from relay import relay
 
 NODE = ["node", ROOT / "benches/peers/avsc.js", SCHEMA]
@@ -26,20 +32,11 @@ CEILING = [sys.executable, ROOT / "benches/ceiling.py"]
 LIBRARY = ROOT / "target/release/examples/timings"
 ENCODE = [AVROPUB, "encode", "volume_tracking"]
 PUBLISH = [AVROPUB, "publish-volumes"]
-DOWN = {"RABBITMQ_URL": "amqp://127.0.0.1:1"}
 
 
 def aliquots(rig: Rig, count: int) -> Path:
     path = rig.folder / f"{count}.jsonl"
     return path if path.exists() else records.write_lines(path, records.aliquots(count))
-
-
-def show(costs: Mapping[str, Cost], heading: str, ratio: Callable[[str], float] | None = None) -> None:
-    print(f"| | Records a second | CPU µs a record | Peak MiB | {heading} |\n|---|--:|--:|--:|--:|")
-    for name, cost in costs.items():
-        last = f"{ratio(name):.2f}" if ratio else ""
-        print(f"| {name} | {cost.rate:,.0f} | {cost.micros:,.2f} | {cost.mib:.0f} | {last} |")
-    print(flush=True)
 
 
 def encode(rig: Rig) -> None:
@@ -92,6 +89,11 @@ def shapes(rig: Rig) -> None:
 
 
 def amqp(rig: Rig) -> None:
+    with no_broker() as down:
+        show_rates(rig.race(senders(rig, down)))
+
+
+def senders(rig: Rig, down: Mapping[str, str]) -> dict[str, Contender]:
     count = 60_000
     file, few = aliquots(rig, count), aliquots(rig, count // 10)
 
@@ -100,7 +102,7 @@ def amqp(rig: Rig) -> None:
 
     def hold() -> None:
         rig.reset()
-        rig.run([*PUBLISH, file, "--wait", 0], DOWN, 75)
+        rig.run([*PUBLISH, file, "--wait", 0], down, 75)
         rig.run([AVROPUB, "outbox", "retarget"], rig.amqp)
 
     def bury() -> None:
@@ -113,26 +115,23 @@ def amqp(rig: Rig) -> None:
         rig.run([*PUBLISH, file], rig.amqp, 1)
         pipeline.write_text(text)
 
-    costs = rig.race(
-        {
-            "the broker's limit": sending(count, *CEILING, "amqp", rig.port, count),
-            "avropub": sending(count, *PUBLISH, file),
-            "Node": sending(count, *NODE, file, rig.port),
-            "Python": sending(count // 10, *PYTHON, few, rig.port),
-            "avropub, from a pipe": sending(count, *PUBLISH, stdin=file),
-            "`publish_all`": sending(count, LIBRARY, "batch", count),
-            "`publish_all`, blocking": sending(count, LIBRARY, "blocking", count),
-            "`publish`, 500 callers": sending(count, LIBRARY, "callers", count, 500),
-            "`publish`, one caller": sending(count // 30, LIBRARY, "callers", count // 30, 1),
-            "`outbox flush`": Contender(count, [AVROPUB, "outbox", "flush"], rig.amqp, hold),
-            "`dlq retry`": Contender(count, [AVROPUB, "dlq", "retry", "--all"], rig.amqp, bury),
-            "to the local bus": Contender(count, [*PUBLISH, file], before=rig.reset),
-            "holding a million": Contender(
-                17 * count, [*PUBLISH, "--wait", 0, *[file] * 17], DOWN, rig.reset, exit_code=75
-            ),
-        }
-    )
-    show(costs, "Rate, of the limit", lambda name: costs[name].rate / costs["the broker's limit"].rate)
+    return {
+        "the broker's limit": sending(count, *CEILING, "amqp", rig.port, count),
+        "avropub": sending(count, *PUBLISH, file),
+        "Node": sending(count, *NODE, file, rig.port),
+        "Python": sending(count // 10, *PYTHON, few, rig.port),
+        "avropub, from a pipe": sending(count, *PUBLISH, stdin=file),
+        "`publish_all`": sending(count, LIBRARY, "batch", count),
+        "`publish_all`, blocking": sending(count, LIBRARY, "blocking", count),
+        "`publish`, 500 callers": sending(count, LIBRARY, "callers", count, 500),
+        "`publish`, one caller": sending(count // 30, LIBRARY, "callers", count // 30, 1),
+        "`outbox flush`": Contender(count, [AVROPUB, "outbox", "flush"], rig.amqp, hold),
+        "`dlq retry`": Contender(count, [AVROPUB, "dlq", "retry", "--all"], rig.amqp, bury),
+        "to the local bus": Contender(count, [*PUBLISH, file], before=rig.reset),
+        "holding a million": Contender(
+            17 * count, [*PUBLISH, "--wait", 0, *[file] * 17], down, rig.reset, exit_code=75
+        ),
+    }
 
 
 def stream(rig: Rig) -> None:
@@ -200,7 +199,23 @@ def extremes(rig: Rig) -> None:
     show(costs, "Milliseconds a record", lambda name: 1000 / costs[name].rate)
 
 
-JOBS = {job.__name__: job for job in [encode, shapes, amqp, stream, receive, extremes, relay, replicas, service]}
+JOBS: dict[str, Callable[[Rig], None]] = {
+    "encode": encode,
+    "shapes": shapes,
+    "parts": parts,
+    "packed": packed,
+    "amqp": amqp,
+    "stream": stream,
+    "extremes": extremes,
+    "receive": receive,
+    "workers": workers,
+    "service": service,
+    "relay": relay,
+    "queries": queries,
+    "replicas": replicas,
+    "history": history,
+    "dead-letters": dead_letters,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -208,8 +223,7 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        rig = Rig(Path(scratch), arguments.port, arguments.rounds)
-        for name in arguments.jobs or JOBS:
-            print(f"### {name}\n")
-            JOBS[name](rig)
+    for name in arguments.jobs or JOBS:
+        print(f"### {name}\n")
+        with tempfile.TemporaryDirectory() as scratch:
+            JOBS[name](Rig(Path(scratch), arguments.port, arguments.rounds))

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import databases
 import records
-from history import NEEDLE, PIPE, PUBLISH, show
-from rig import AVROPUB, Contender, Rig
+from rig import AVROPUB, Contender, Rig, show_rates
+
+from history import NEEDLE, PIPE, PUBLISH
 
 GOOD, BAD = 1.5, -1
 # This config has no queue, so every message is unroutable.
@@ -52,4 +53,4 @@ def dead_letters(rig: Rig, count: int = 200_000) -> None:
             "the same, all on PostgreSQL": search(rig, count, BAD, {"AVROPUB_STATE_URL": database.url}),
             "search of dead messages": search(rig, count, GOOD, {"AVROPUB_STATE_DIR": "dead-messages"}),
         }
-        show(rig.race(contenders), PIPE)
+        show_rates(rig.race(contenders))

@@ -7,21 +7,12 @@ from itertools import chain
 
 import databases
 import records
-from rig import AVROPUB, Contender, Cost, Rig
+from rig import AVROPUB, Contender, Cost, Rig, show_rates
 
 NEEDLE = "Needle-In-A-Haystack"
-WITHOUT = "without history"
 PIPE = "`decode` piped into `grep`"
 PUBLISH = [AVROPUB, "publish-volumes"]
 KEEPING = {"AVROPUB_CONFIG": "config/history.yml"}
-
-
-def show(costs: Mapping[str, Cost], baseline: str) -> None:
-    print("| | Records a second | CPU µs a record | Peak MiB | Rate, of the first |\n|---|--:|--:|--:|--:|")
-    for name, cost in costs.items():
-        share = cost.rate / costs[baseline].rate
-        print(f"| {name} | {cost.rate:,.0f} | {cost.micros:,.2f} | {cost.mib:.0f} | {share:.2f} |")
-    print(flush=True)
 
 
 def publishing(rig: Rig, database: databases.Database, count: int) -> dict[str, Cost]:
@@ -29,7 +20,7 @@ def publishing(rig: Rig, database: databases.Database, count: int) -> dict[str, 
     on_postgres = {"AVROPUB_STATE_URL": database.url}
     return rig.race(
         {
-            WITHOUT: Contender(count, [*PUBLISH, file], rig.amqp, rig.reset),
+            "without history": Contender(count, [*PUBLISH, file], rig.amqp, rig.reset),
             "history in a state directory": Contender(count, [*PUBLISH, file], rig.amqp | KEEPING, rig.reset),
             "history on PostgreSQL": Contender(
                 count, [*PUBLISH, file, "--restart"], rig.amqp | KEEPING | on_postgres, rig.reset
@@ -69,5 +60,5 @@ def history(rig: Rig, count: int = 1_000_000) -> None:
     config = (rig.folder / "config/avropub.yml").read_text()
     (rig.folder / KEEPING["AVROPUB_CONFIG"]).write_text(config + "history: {keep: 14d}\n")
     with databases.running("postgres") as database:
-        show(publishing(rig, database, count // 8), WITHOUT)
-        show(searching(rig, database, count), PIPE)
+        show_rates(publishing(rig, database, count // 8))
+        show_rates(searching(rig, database, count))

@@ -9,7 +9,7 @@ from pathlib import Path
 import fastavro
 import records
 import xlsxwriter
-from rig import AVROPUB, Contender, Cost, Rig
+from rig import AVROPUB, Contender, Rig, show_rates
 
 ENCODE = [AVROPUB, "encode", "volume_tracking", "--timezone", "UTC"]
 TYPES = {
@@ -70,7 +70,7 @@ WRITERS = {
 }
 
 
-def measure(rig: Rig, count: int = 40_000) -> dict[str, Cost]:
+def packed(rig: Rig, count: int = 40_000) -> None:
     """Each format with `count` aliquots, and with ten times as many."""
     contenders = {}
     for number, (name, write) in enumerate(WRITERS.items()):
@@ -78,4 +78,4 @@ def measure(rig: Rig, count: int = 40_000) -> dict[str, Cost]:
             path = rig.folder / f"packed-{number}-{size}.data"
             write(path, size)
             contenders[label] = Contender(size, [*ENCODE, path])
-    return rig.race(contenders)
+    show_rates(rig.race(contenders))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import records
 from records import Record
-from rig import AVROPUB, ROOT, Contender, Rig
+from rig import AVROPUB, ROOT, Contender, Rig, show
 
 EXAMPLE = ROOT / "examples/orders"
 WELLS = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
@@ -57,7 +57,7 @@ def write_plate_project(folder: Path) -> Path:
     return folder / "config/avropub.yml"
 
 
-def orders(rig: Rig, count: int = 100_000) -> None:
+def parts(rig: Rig, count: int = 100_000) -> None:
     shop = shutil.copytree(EXAMPLE, rig.folder / "orders", dirs_exist_ok=True) / "config/avropub.yml"
     plates = write_plate_project(rig.folder / "plates")
     jobs: dict[str, Contender] = {}
@@ -78,8 +78,4 @@ def orders(rig: Rig, count: int = 100_000) -> None:
 
     costs = rig.race(jobs)
     per_byte = {name: cost.micros / bytes_a_record[name] for name, cost in costs.items()}
-    print("| | Records a second | CPU ns a byte | Of the flat path's | Peak MiB |\n|---|--:|--:|--:|--:|")
-    for name, cost in costs.items():
-        ratio = per_byte[name] / per_byte["the flat path"]
-        print(f"| {name} | {cost.rate:,.0f} | {1000 * per_byte[name]:.2f} | {ratio:.2f} | {cost.mib:.0f} |")
-    print(flush=True)
+    show(costs, "CPU a byte, of the first", lambda name: per_byte[name] / per_byte["the flat path"])

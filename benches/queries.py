@@ -5,7 +5,7 @@ import shlex
 import databases
 import records
 from databases import Database
-from rig import AVROPUB, Contender, Cost, Rig
+from rig import AVROPUB, Contender, Cost, Rig, show
 
 ENCODE: list[object] = [AVROPUB, "encode", "volume_tracking"]
 PUBLISH: list[object] = [AVROPUB, "publish-volumes"]
@@ -60,14 +60,16 @@ def race(rig: Rig, database: Database, count: int) -> dict[str, Cost]:
     )
 
 
+def show_beside_pipes(kind: str, costs: dict[str, Cost]) -> None:
+    def of_pipe(name: str) -> float:
+        return costs[name].rate / costs[name.replace("`--query`", "piped")].rate
+
+    show(costs, "Rate, of the pipe's", of_pipe, kind)
+
+
 def queries(rig: Rig, count: int = 300_000) -> None:
     """CPU is that of avropub and the client, without the server's."""
-    print("| | Records a second | CPU µs a record | Peak MiB | Rate, of the pipe's |\n|---|--:|--:|--:|--:|")
     for kind in databases.KINDS:
         with databases.running(kind) as database:
             fill(database, count)
-            costs = race(rig, database, count)
-        for name, cost in costs.items():
-            ratio = cost.rate / costs[name.replace("`--query`", "piped")].rate
-            print(f"| {kind}, {name} | {cost.rate:,.0f} | {cost.micros:.2f} | {cost.mib:.0f} | {ratio:.2f} |")
-    print(flush=True)
+            show_beside_pipes(kind, race(rig, database, count))

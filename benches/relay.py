@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import databases
 import records
 from databases import Database
-from rig import AVROPUB, ROOT, Contender, Cost, Rig
+from rig import AVROPUB, ROOT, Contender, Cost, Rig, show
 
 LATENCY = ROOT / "target/release/examples/latency"
 FILE = "`publish`, from a file"
@@ -104,20 +104,19 @@ def show_latency(rig: Rig, database: Database, count: int) -> None:
     print(f"| `relay`, commit to confirm | {relayed:.2f} | {relayed / direct:.1f} |\n", flush=True)
 
 
-def show_rates(kind: str, costs: dict[str, Cost]) -> None:
+def show_beside_files(kind: str, costs: dict[str, Cost]) -> None:
     """Each relay is compared with the file above it."""
-    print(f"| {kind} | Records a second | CPU µs a record | Peak MiB | Rate, of the file's |\n|---|--:|--:|--:|--:|")
-    of_file = costs[FILE].rate
+    shares, of_file = {}, costs[FILE].rate
     for name, cost in costs.items():
         if name.startswith(FILE):
             of_file = cost.rate
-        print(f"| {name} | {cost.rate:,.0f} | {cost.micros:,.2f} | {cost.mib:.0f} | {cost.rate / of_file:.2f} |")
-    print(flush=True)
+        shares[name] = cost.rate / of_file
+    show(costs, "Rate, of the file's", lambda name: shares[name], kind)
 
 
 def relay(rig: Rig, count: int = 60_000) -> None:
     for kind in databases.KINDS:
         with databases.running(kind) as database, configured(rig, database):
-            show_rates(kind, drain(rig, database, count))
+            show_beside_files(kind, drain(rig, database, count))
             if kind == "postgres":
                 show_latency(rig, database, count // 60)

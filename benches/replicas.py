@@ -4,9 +4,8 @@ import sys
 
 import databases
 import records
-from rig import AVROPUB, ROOT, Contender, Cost, Rig, no_broker
+from rig import AVROPUB, ROOT, Contender, Cost, Rig, no_broker, show_rates
 
-BROKER = "the broker's limit"
 HOLD = [AVROPUB, "publish-volumes", "--wait", 0]
 FLUSH = [AVROPUB, "outbox", "flush"]
 
@@ -32,7 +31,7 @@ def race(rig: Rig, database: databases.Database, down: dict[str, str], count: in
     ceiling = [sys.executable, ROOT / "benches/ceiling.py", "amqp", rig.port, count]
     return rig.race(
         {
-            BROKER: Contender(count, ceiling, before=reset),
+            "the broker's limit": Contender(count, ceiling, before=reset),
             "holding": holding(1),
             "holding, ten times the rows": holding(10),
             "holding in a state directory": Contender(count, [*HOLD, file], down, reset, exit_code=75),
@@ -44,9 +43,4 @@ def race(rig: Rig, database: databases.Database, down: dict[str, str], count: in
 
 def replicas(rig: Rig, count: int = 60_000) -> None:
     with databases.running("postgres") as database, no_broker() as down:
-        costs = race(rig, database, down, count)
-    print("| `state_url` | Records a second | CPU µs a record | Peak MiB | Rate, of the limit |\n|---|--:|--:|--:|--:|")
-    for name, cost in costs.items():
-        share = cost.rate / costs[BROKER].rate
-        print(f"| {name} | {cost.rate:,.0f} | {cost.micros:,.2f} | {cost.mib:.0f} | {share:.2f} |")
-    print(flush=True)
+        show_rates(race(rig, database, down, count))

@@ -40,6 +40,20 @@ class Contender:
     exit_code: int = 0
 
 
+def show(costs: Mapping[str, Cost], heading: str, ratio: Callable[[str], float], title: str = "") -> None:
+    """Prints a table whose last column, under `heading`, has each contender's `ratio`."""
+    print(f"| {title} | Records a second | CPU µs a record | Peak MiB | {heading} |\n|---|--:|--:|--:|--:|")
+    for name, cost in costs.items():
+        print(f"| {name} | {cost.rate:,.0f} | {cost.micros:,.2f} | {cost.mib:.0f} | {ratio(name):.2f} |")
+    print(flush=True)
+
+
+def show_rates(costs: Mapping[str, Cost], title: str = "") -> None:
+    """Prints a table that compares each contender's rate with the first one's."""
+    first = next(iter(costs.values()))
+    show(costs, "Rate, of the first", lambda name: costs[name].rate / first.rate, title)
+
+
 @contextmanager
 def no_broker() -> Iterator[dict[str, str]]:
     """The variables that name a broker whose port refuses every connection."""

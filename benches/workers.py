@@ -5,7 +5,7 @@ import sys
 
 import pika
 import records
-from rig import AVROPUB, ROOT, SCHEMA, SUBJECT, Contender, Rig
+from rig import AVROPUB, ROOT, SCHEMA, SUBJECT, Contender, Rig, show_rates
 
 QUEUE = "volume-tracking"
 PEERS = ROOT / "benches/peers"
@@ -15,8 +15,7 @@ def add_copy_key(rig: Rig) -> None:
     """The key `copy` publishes an aliquot as it is, to an exchange of its own."""
     config = rig.folder / "config/avropub.yml"
     key = f"      copy: {{subject: {SUBJECT}, version: 2, exchange: copies}}\n"
-    if key not in config.read_text():
-        config.write_text(config.read_text().replace("    subjects:\n", "    subjects:\n" + key))
+    config.write_text(config.read_text().replace("    subjects:\n", "    subjects:\n" + key))
     (rig.folder / "config/pipelines/copy.yml").write_text('copy: {any_version: {fields: "{{this}}"}}')
 
 
@@ -55,11 +54,5 @@ def contenders(rig: Rig, job: str, count: int) -> dict[str, Contender]:
 def workers(rig: Rig, count: int = 30_000) -> None:
     """avropub's CPU includes its handler's."""
     add_copy_key(rig)
-    print("| | Records a second | CPU µs a record | Peak MiB | Rate, of pika's |\n|---|--:|--:|--:|--:|")
-    for job, title, size in [("check", "no output", count), ("copy", "one output each", count // 3)]:
-        costs = rig.race(contenders(rig, job, size))
-        peer = next(iter(costs.values()))
-        for name, cost in costs.items():
-            ratio = cost.rate / peer.rate
-            print(f"| {title}, {name} | {cost.rate:,.0f} | {cost.micros:.2f} | {cost.mib:.0f} | {ratio:.2f} |")
-    print(flush=True)
+    show_rates(rig.race(contenders(rig, "check", count)), "With no output")
+    show_rates(rig.race(contenders(rig, "copy", count // 3)), "With one output each")

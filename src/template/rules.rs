@@ -64,7 +64,7 @@ impl<'a> Scope<'a, '_> {
         Err(Problem::expected(wanted, value))
     }
 
-    /// A value that cannot be compared with the bound fails too.
+    /// A value that cannot be compared with the bound fails too, for another cause.
     #[inline]
     fn check_bound(&self, value: Value<'a>, side: Side, bound: &'a Node) -> Checked<()> {
         let amount = value.unquoted();
@@ -72,14 +72,15 @@ impl<'a> Scope<'a, '_> {
             return Ok(());
         }
         let bound = self.eval(bound)?;
-        let relation = match (side, order(amount, bound, self.context)?) {
-            (Side::Min, None | Some(Ordering::Less)) => "at least",
-            (Side::Max, None | Some(Ordering::Greater)) => "at most",
-            _ => return Ok(()),
-        };
         let kind = match bound {
             Value::Number(_) => "a number",
             _ => "a time",
+        };
+        let relation = match (side, order(amount, bound, self.context)?) {
+            (_, None) => return Err(Problem::expected(kind, value)),
+            (Side::Min, Some(Ordering::Less)) => "at least",
+            (Side::Max, Some(Ordering::Greater)) => "at most",
+            _ => return Ok(()),
         };
         let wanted = format!("{kind} of {relation} {}", bound.excerpt());
         Err(Problem::expected(wanted, value))

@@ -1,4 +1,7 @@
 //! A window on an input's text that grows only as far as one record needs.
+//!
+//! The window's size differs with the number of threads and with a pipe's timing, so no result may
+//! depend on how much is at hand.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};
@@ -80,6 +83,8 @@ pub(super) struct Buffer {
     is_pipe: bool,
     /// The run was stopped, so no more will be read, although the input has not ended.
     is_cut: bool,
+    /// Why no more can be read. It is reported once the bytes before it have been given.
+    failure: Option<Error>,
     cursor: Cursor,
     pin: Option<Pin>,
 }
@@ -116,6 +121,7 @@ impl Buffer {
             has_ended: false,
             is_pipe: size.is_none(),
             is_cut: false,
+            failure: None,
             cursor: Cursor {
                 at: 0,
                 line: 1,
@@ -222,7 +228,11 @@ impl Buffer {
 
     /// Reads more. A pipe gives what it has, and anything else fills the window.
     pub fn fill(&mut self) -> Result<()> {
+        if let Some(cause) = &self.failure {
+            return Err(cause.clone());
+        }
         self.drop_passed_bytes();
+        let filled_before = self.filled;
         if self.filled == self.bytes.len() {
             self.grow();
         }
@@ -238,6 +248,10 @@ impl Buffer {
                 }
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
                 Err(cause) if pipe::is_stop(&cause) => self.is_cut = true,
+                Err(cause) if self.filled > filled_before => {
+                    self.failure = Some(unreadable(cause));
+                    break;
+                }
                 Err(cause) => return Err(unreadable(cause)),
             }
         }
@@ -299,6 +313,7 @@ impl Buffer {
             source: Box::new(io::empty()),
             bytes: Arc::clone(&self.bytes),
             lent: VecDeque::new(),
+            failure: None,
             ..*self
         }
     }

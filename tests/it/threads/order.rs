@@ -144,7 +144,9 @@ fn an_error_that_ends_a_file_comes_after_the_same_records() {
     }
     let cut_short = &packed[..packed.len() * 3 / 4];
     let trace = Trace::on_any_threads(&rig().config(), "k", &[cut_short]);
-    assert!(trace.stop.is_some() && trace.results.len() > ROWS / 2);
+    assert!(trace.stop.is_some() && trace.results.is_empty());
+    let trace = Trace::on_any_threads(&rig().config(), "k", &[&packed]);
+    assert!(trace.stop.is_none() && trace.results.len() > ROWS);
 }
 
 #[test]
@@ -203,4 +205,20 @@ fn a_stopped_run_resumes_at_the_first_record_with_no_outcome() {
     let mut lines: Vec<u64> = shop.letters().iter().map(line_of).collect();
     lines.sort_unstable();
     assert_eq!(lines, (500..=COUNT).step_by(500).collect::<Vec<_>>());
+}
+
+#[test]
+fn every_record_before_a_damaged_block_is_given() {
+    const MARKER: [u8; 16] = [7; 16];
+    let mut file = [&b"Obj\x01\x02\x16avro.schema\x10\"string\"\0"[..], &MARKER].concat();
+    for number in 0..25_000 {
+        // A block of one text of 60 bytes.
+        file.extend([2, 122, 120]);
+        write!(file, "{number:060}").unwrap();
+        file.extend(if number == 23_456 { [8; 16] } else { MARKER });
+    }
+    let rig = Rig::field("string", "'{{this}}'");
+    let trace = Trace::on_any_threads(&rig.config(), "k", &[&file]);
+    assert!(trace.stop.unwrap().contains("is damaged"));
+    assert_eq!(trace.results.len(), 23_456);
 }

@@ -26,6 +26,7 @@ mod group;
 mod header;
 mod later_rows;
 mod layout;
+mod oversize;
 pub(crate) mod packed;
 mod pipe;
 mod plain_rows;

@@ -11,6 +11,7 @@ use super::detect::{self, Format};
 use super::first_rows::FirstRows;
 use super::later_rows::LaterRows;
 use super::layout::Layout;
+use super::oversize::Skipped;
 use super::packed::Packing;
 use super::pipe::Stopper;
 use super::row::{self, Dialect, Scan};
@@ -22,15 +23,12 @@ use crate::error::{Error, Result, error};
 use crate::limits;
 use crate::value::{InputSettings, json};
 
-/// How many bytes are kept of a record that is too large.
-const OVERSIZE_START: usize = 1024;
-
 /// Where a record is in the reader's buffer, until the next [`Reader::fill`].
 #[derive(Clone)]
 pub(crate) struct Record {
     pub(super) range: Range<usize>,
     pub line: u64,
-    is_too_large: bool,
+    pub(super) is_too_large: bool,
 }
 
 pub(crate) enum Step {
@@ -52,8 +50,8 @@ pub(super) enum Splitter {
 #[derive(Clone)]
 pub(crate) struct Progress {
     pub(super) splitter: Splitter,
-    /// How many bytes have been skipped so far of a record that is too large.
-    skipped: Option<usize>,
+    /// What has been skipped so far of a record that is too large.
+    pub(super) skipped: Option<Skipped>,
     pub(super) lines_passed_over: u64,
     /// The position up to which the input is known to be blank.
     blank_until: u64,
@@ -89,7 +87,7 @@ pub(crate) struct Reader {
     pub(super) layout: Arc<Layout>,
     pub(super) progress: Progress,
     /// How rows are split, if the input is a table.
-    dialect: Dialect,
+    pub(super) dialect: Dialect,
     pub(super) style: Style,
     pub(super) supply: Supply,
     packing: Option<Packing>,
@@ -199,11 +197,14 @@ impl Reader {
             let extent = self.measure()?;
             let length = extent.map_or(self.buffer.rest().len(), |extent| extent.length);
             let is_skipping = self.progress.skipped.is_some() && length > 0;
-            if is_skipping || length > limits::RECORD_BYTES {
-                match self.skip_oversize(length, extent.is_some())? {
-                    Some(record) => return Ok(Step::Record(record)),
-                    None => continue,
-                }
+            if is_skipping {
+                self.skip_oversize(length, extent.is_some())?;
+                continue;
+            }
+            if length > limits::RECORD_BYTES {
+                return self
+                    .begin_oversize(length, extent.is_some())
+                    .map(Step::Record);
             }
             let Some(extent) = extent else {
                 let at_end = self.buffer.at_end();
@@ -246,42 +247,12 @@ impl Reader {
     }
 
     #[inline]
-    fn restart_search(&mut self) {
+    pub(super) fn restart_search(&mut self) {
         match &mut self.progress.splitter {
             Splitter::Lines { scanned } => *scanned = 0,
             Splitter::Stream(stream) => stream.scanned = 0,
             Splitter::Rows(scan) => *scan = Scan::default(),
         }
-    }
-
-    /// Skips `length` bytes of a record that is too large. If they are its first, it returns the
-    /// record's start.
-    #[cold]
-    fn skip_oversize(&mut self, length: usize, is_its_end: bool) -> Result<Option<Record>> {
-        let line = self.buffer.line();
-        let start = self.buffer.take(Extent::any_lines(length)).start;
-        self.restart_search();
-        let skipped_before = self.progress.skipped.take();
-        if !is_its_end {
-            let skipped = skipped_before.unwrap_or(0) + length;
-            if skipped > 64 * limits::RECORD_BYTES {
-                return Err(error!(Input, "a record has not ended after 1 GiB").at_line(line));
-            }
-            self.progress.skipped = Some(skipped);
-        }
-        if skipped_before.is_some() {
-            return Ok(None);
-        }
-        // The start of a typed record could not be shown as its fields.
-        let kept = match *self.layout {
-            Layout::Typed(_) => 0,
-            _ => OVERSIZE_START,
-        };
-        Ok(Some(Record {
-            range: start..start + kept,
-            line,
-            is_too_large: true,
-        }))
     }
 
     /// What the next `length` bytes are. It is an error if they show that the input is misread.

@@ -77,6 +77,8 @@ pub(super) fn measure(
     {
         return Some(Extent::one_line(end + 1));
     }
+    // The end of the input cannot show that a quote is stray, if it lies beyond the limit.
+    let is_whole = is_whole && bytes.len() <= limits::RECORD_BYTES;
     split_from(scan, bytes, dialect, is_whole, |_, _| {}).map(Extent::any_lines)
 }
 
@@ -130,13 +132,15 @@ fn split_from(
             quoting = Quoting::Stray;
             let close = closing_quote(bytes, scan.quote.max(first + 1));
             scan.quote = close.unwrap_or(bytes.len());
-            if let Some(close) = close {
+            if let Some(close) = close
+                && close < limits::RECORD_BYTES
+            {
                 end = after_spaces(close + 1);
                 if bytes.get(end).is_none_or(|byte| ends.contains(byte)) {
                     quoting = Quoting::Quoted;
                     text = first + 1..close;
                 }
-            } else if !is_whole && bytes.len() <= limits::RECORD_BYTES {
+            } else if !is_whole {
                 return None;
             }
         }

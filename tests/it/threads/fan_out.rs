@@ -56,3 +56,24 @@ fn large_and_oversize_records_keep_their_places_among_small_ones() {
     assert_eq!(trace.count(" message "), 2999);
     assert!(trace.results[2000].contains("line 2001\") the record is larger than 16 MiB"));
 }
+
+#[test]
+fn no_line_of_a_quoted_cell_beyond_the_limit_is_taken_for_a_row() {
+    let before = "n,s\n".to_owned() + &format!("1,\"{}, b\"\n", "a".repeat(900)).repeat(2000);
+    let read = |cell: &str| {
+        let text = format!("{before}2,\"{cell}\"\n3,b\n");
+        let rig = Rig::field("int", "'{{n}}'");
+        Trace::on_any_threads(&rig.config(), "k", &[text.as_bytes()])
+    };
+    let many_lines = format!("4,{}\n", "z".repeat(4000)).repeat(4400);
+    let long_line = "z".repeat(17 << 20);
+    for cell in [many_lines, format!("{long_line}\n4,z\n")] {
+        let trace = read(&cell);
+        assert_eq!(trace.count("message "), 2000);
+        let stop = trace.stop.unwrap();
+        assert!(stop.contains("line 2002: a quote is stray"), "{stop}");
+    }
+    let trace = read(&long_line);
+    assert_eq!(trace.count("message "), 2001);
+    assert_eq!((trace.count("larger than 16 MiB"), trace.stop), (1, None));
+}

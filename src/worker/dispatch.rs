@@ -22,6 +22,8 @@ use crate::pipeline::Resolver;
 
 /// How often an open circuit is looked at.
 const TICK: Duration = Duration::from_millis(100);
+/// How often a busy worker looks for messages that have been pushed to it meanwhile.
+const BUSY_TICK: Duration = Duration::from_millis(500);
 /// How often its readiness is brought up to date, if anything asks for that.
 const READINESS_TICK: Duration = Duration::from_millis(500);
 
@@ -158,6 +160,7 @@ impl Dispatch {
             self.report_readiness(circuit, now),
             self.due_acks.due_at(),
             self.receiver.shed_due_at().filter(|_| is_flowing),
+            (!is_flowing && !was_idle).then(|| now + BUSY_TICK),
             self.intake.closes_at(),
         ];
         let tick_at = ticks.into_iter().flatten().min();

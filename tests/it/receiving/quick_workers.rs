@@ -28,8 +28,17 @@ struct Paused {
 }
 
 impl Paused {
+    /// It returns once messages have been taken ahead.
     fn start(queue: &Queue) -> Paused {
-        queue.publish(0..COUNT as usize);
+        let paused = Paused::start_with(queue, COUNT);
+        wait_until("it has taken messages ahead", || {
+            ready(queue) < COUNT - PAUSE_AT - 2
+        });
+        paused
+    }
+
+    fn start_with(queue: &Queue, count: u64) -> Paused {
+        queue.publish(0..count as usize);
         let handled = Arc::new(Mutex::new(Vec::new()));
         let (go, stop) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let (noted, may_go) = (Arc::clone(&handled), Arc::clone(&go));
@@ -56,9 +65,6 @@ impl Paused {
             task,
         };
         wait_until("it has paused", || paused.handled().contains(&PAUSE_AT));
-        wait_until("it has taken messages ahead", || {
-            ready(queue) < COUNT - PAUSE_AT - 2
-        });
         paused
     }
 
@@ -153,4 +159,18 @@ fn a_halt_stops_the_worker_and_leaves_its_message_in_the_queue() {
     assert_eq!(worked.stop.unwrap().to_string(), "the licence has run out");
     assert_eq!((worked.finished, worked.dead), (1, 0));
     assert_eq!(bus.numbers("@in"), [1, 2]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ"]
+fn messages_that_come_after_a_slow_one_has_begun_go_to_another() {
+    let queue = classic();
+    let paused = Paused::start_with(&queue, PAUSE_AT + 1);
+    // Until then, the last acknowledgements still wake the worker.
+    std::thread::sleep(Duration::from_millis(200));
+    let next = PAUSE_AT as usize + 1;
+    queue.publish(next..next + 20);
+    let consume = queue.named("consume @ --limit 17 --timeout 30s");
+    assert_eq!(queue.project.run(&consume).exits(0).lines().len(), 17);
+    paused.finish();
 }

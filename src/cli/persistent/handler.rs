@@ -1,10 +1,11 @@
 //! One running handler, and how its lines are matched to messages.
 //!
 //! An answer need not name its message, so a line that came late could pass for the next one's. To
-//! rule that out, a message is written in two steps. [`Handler::offer`] writes its first byte and
-//! waits until that has been read. The handler has then printed all that it had to say of the last
-//! message, and knows nothing of this one, so whatever is in the pipe is put aside. Only then does
-//! [`Handler::ask`] write the rest.
+//! guard against that, a message is written in two steps. [`Handler::offer`] writes its first byte
+//! and waits until that has been read. The handler has then printed all that it had to say of the
+//! last message, and knows nothing of this one, so whatever is in the pipe is put aside. Only then
+//! does [`Handler::ask`] write the rest. For a handler that reads ahead, only an id in its answer
+//! helps.
 
 use std::fmt;
 use std::io;

@@ -37,6 +37,8 @@ pub struct Pool {
     /// Its reloads replace the handlers. `None` for a single file.
     publisher: Option<Publisher>,
     state: Mutex<State>,
+    /// Held while idle handlers are ended after a reload, so that none starts beside them.
+    retiring: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -84,6 +86,7 @@ impl Pool {
             timeout,
             publisher,
             state: Mutex::default(),
+            retiring: tokio::sync::Mutex::default(),
         })
     }
 
@@ -160,7 +163,10 @@ impl Pool {
                     continue;
                 }
                 Some(member) => member,
-                None => self.start()?,
+                None => {
+                    drop(self.retiring.lock().await);
+                    self.start()?
+                }
             };
             let is_new = member.handler.is_new();
             let patience = match self.timeout {
@@ -234,7 +240,9 @@ impl Pool {
             self.note_loss(is_new, &member.handler.why_ended().await)?;
         }
         let reloads = self.reloads();
+        let retiring = self.retiring.lock().await;
         end_all(self.take_idle(|member| member.reloads != reloads)).await;
+        drop(retiring);
 
         let has_none = {
             let state = self.state();

@@ -338,6 +338,38 @@ fn a_reload_replaces_the_handlers_between_messages() {
     assert_eq!(noted(&project, "ends").len(), 2);
 }
 
+#[test]
+fn after_a_reload_no_handler_starts_until_the_old_one_has_ended() {
+    let project = numbered(1, "");
+    let handler = r#"import fcntl, sys, time
+lock = open('lock', 'w')
+fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+for line in sys.stdin:
+    print('{"outputs": [1]}', flush=True)
+print('ending', file=sys.stderr, flush=True)
+time.sleep(2.5)
+"#;
+    project.write("handler.py", handler);
+    let running = project.start(&format!("{WORK} --limit 2"));
+    wait_for_outputs(&running, 1);
+    running.signal("HUP");
+    running.wait_for_log("ending");
+    project.pipe("publish k", "{\"n\": 1}\n").exits(0);
+    assert_eq!(running.wait().exits(0).lines(), [1, 1]);
+}
+
+#[test]
+fn behind_a_pipeline_the_message_id_exposes_a_late_answer() {
+    let answers_twice = "
+for _ in range(2):
+    answer(outputs=[n], message_id=message['message_id'])
+    time.sleep(1.5)";
+    let project = numbered(2, answers_twice);
+    let ran = project.run("work q --persistent --exec 'cat | python3 handler.py' --limit 2");
+    assert_eq!(ran.exits(1).lines(), [0]);
+    assert_dead_letters_say(&project, &["answered for another message"]);
+}
+
 /// Runs the manual's handler in this language on single files.
 fn run_manuals_handler(language: &str, interpreter: &str) {
     let manual = std::fs::read_to_string(repository("docs/handlers.md")).unwrap();

@@ -97,7 +97,7 @@ enum Command {
     /// List, send or delete held messages
     #[command(subcommand, after_help = "Example:\n  avropub outbox flush")]
     Outbox(outbox::Command),
-    /// List, retry or delete dead letters
+    /// Find, export, correct, retry or delete dead letters
     #[command(subcommand, after_help = "Example:\n  avropub dlq list")]
     Dlq(dlq::Command),
     /// Move a state directory's content into PostgreSQL

@@ -18,8 +18,8 @@ pub struct Sending {
     /// Send at most N messages a second
     #[arg(long, value_name = "N")]
     rate: Option<f64>,
-    /// How long to wait for a failing broker before holding messages in the outbox, such as 30s or
-    /// 5m [default: producer.wait]
+    /// How long to wait for a failing broker, such as 30s or 5m. Messages are then held in the
+    /// outbox, or a relay's rows in their table [default: producer.wait]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     wait: Option<Duration>,
 }

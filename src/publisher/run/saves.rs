@@ -96,6 +96,8 @@ impl Saves {
     pub fn have_room(&self, unsettled: usize) -> bool {
         let saves = self.under_way.iter().chain(&self.waiting);
         let being_saved: usize = saves.map(|save| save.records).sum();
-        self.are_done() || unsettled + self.uncovered + being_saved < self.window * 7 / 4
+        let largest_batch = self.window / 4;
+        let most_unsaved = 2 * self.window - largest_batch;
+        self.are_done() || unsettled + self.uncovered + being_saved < most_unsaved
     }
 }

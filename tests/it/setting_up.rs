@@ -194,6 +194,18 @@ fn every_command_has_an_example_and_shells_get_completions() {
     );
 }
 
+/// The config's top-level keys that the docs show without `amqp`.
+const OTHER_SECTIONS: [&str; 8] = [
+    "circuit_breaker",
+    "consumer",
+    "history",
+    "input",
+    "producer",
+    "relay",
+    "server",
+    "state_url",
+];
+
 /// A block with one of the config's top-level keys is a config, and any other is a pipeline.
 #[test]
 fn the_yaml_of_the_docs_loads() {
@@ -201,6 +213,7 @@ fn the_yaml_of_the_docs_loads() {
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .chain([repository("README.md")]);
+    let secret_files = regex::Regex::new(r"\$\{file:([^}]*)}").unwrap();
     let mut loaded = 0;
     for page in pages.filter(|path| path.extension().is_some_and(|ending| ending == "md")) {
         for block in std::fs::read_to_string(&page)
@@ -210,6 +223,7 @@ fn the_yaml_of_the_docs_loads() {
             .map(|rest| rest.split_once("```").unwrap().0)
         {
             let mut project = Project::shipped();
+            let block = &*secret_files.replace_all(block, "the-content-of-$1");
             let variables = block
                 .split("${")
                 .skip(1)
@@ -225,7 +239,7 @@ fn the_yaml_of_the_docs_loads() {
             };
             if starts(&["amqp", "production"]) {
                 project.write("config/avropub.yml", block);
-            } else if starts(&["server", "input", "producer", "consumer", "circuit_breaker"]) {
+            } else if starts(&OTHER_SECTIONS) {
                 project.write(
                     "config/avropub.yml",
                     format!("amqp: {{broker: {{url: 'local:'}}}}\n{block}"),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{KEY, PUBLISH, Site, mend_template, negative};
 use crate::service::client::Service;
 use crate::support::proxy::Mode;
-use crate::support::{Project, aliquot, aliquots, json_lines};
+use crate::support::{Project, aliquot, aliquots, json_lines, wait_until};
 
 const HOLD: &str = "publish-volumes a.jsonl --wait 0 --json";
 
@@ -38,11 +38,15 @@ fn everything_moves_and_goes_on_working() {
     project.write("a.jsonl", aliquots(5..10) + &json_lines([negative(11)]));
     project.run(HOLD).exits(1);
     let call = |service: &Service| service.post(PUBLISH, aliquot(10)).with(KEY, "a").gives(202);
-    let first_answer = call(&Service::start(&project));
+    let service = Service::start(&project);
+    let first_answer = call(&service);
+    wait_until("the call is in the history", || {
+        listed(&project, "history --json").len() == 7
+    });
+    drop(service);
     let held = listed(&project, "outbox list --json");
     let dead = listed(&project, "dlq list --json");
     let history = project.run("history --json").exits(0).lines();
-    assert_eq!(history.len(), 7);
     project.run("state move").exits(2).says("set state_url");
 
     project.configure("state_url", &site.database.url());

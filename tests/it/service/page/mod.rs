@@ -87,7 +87,7 @@ fn dead_letters_are_counted_retried_corrected_and_deleted_by_keyboard() {
     });
     assert_eq!(service.status()["dead_letters"], 10_001 + 60);
     assert_eq!(topology.depth(), 1 + 10_000 + 1);
-    let consume = format!("consume {} --count 10002", topology.name);
+    let consume = format!("consume {} --limit 10002", topology.name);
     let corrected = project.run(&consume).exits(0).lines().pop().unwrap();
     assert_eq!(corrected["message_id"], odd[0]["message_id"]);
     assert_eq!(corrected["value"]["insertSize"], 88_888);

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import records
 from dead_letters import dead_letters
+from interfaces import interfaces
 from packed import packed
 from parts import parts
 from queries import queries
 from replicas import replicas
-from rig import AVROPUB, ROOT, SCHEMA, Contender, Rig, no_broker, show, show_rates
+from rig import AVROPUB, LIBRARY, ROOT, SCHEMA, Contender, Rig, no_broker, show, show_rates
 from service import service
 from workers import workers
 
@@ -29,7 +30,6 @@ PYTHON = [sys.executable, ROOT / "benches/peers/confluent.py", SCHEMA]
 RUST = [ROOT / "target/peer/release/peer", SCHEMA]
 ONE_CORE = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
 CEILING = [sys.executable, ROOT / "benches/ceiling.py"]
-LIBRARY = ROOT / "target/release/examples/timings"
 ENCODE = [AVROPUB, "encode", "volume_tracking"]
 PUBLISH = [AVROPUB, "publish-volumes"]
 
@@ -69,16 +69,9 @@ def shapes(rig: Rig) -> None:
         "CSV": Contender(count, [*ENCODE, table]),
         "`pacbio` pipeline": Contender(count, [*ENCODE, "--pipeline", "pacbio", nested]),
     }
-    titles = {
-        "wide": "200 fields",
-        "nested": "30 levels",
-        "unions": "unions of records",
-        "text": "4 KB of text",
-        "large": "100 KB of text",
-    }
-    for key, title in titles.items():
+    for key, shape in records.SHAPES.items():
         rows = records.shaped(key, size)
-        jobs[title] = Contender(
+        jobs[shape.title] = Contender(
             len(rows), [AVROPUB, "encode", key, records.write_lines(rig.folder / f"{key}.jsonl", rows)]
         )
     costs = rig.race(jobs)
@@ -207,6 +200,7 @@ JOBS: dict[str, Callable[[Rig], None]] = {
     "amqp": amqp,
     "stream": stream,
     "extremes": extremes,
+    "interfaces": interfaces,
     "receive": receive,
     "workers": workers,
     "service": service,

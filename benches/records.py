@@ -47,6 +47,7 @@ def write_table(path: Path, records: Iterable[Record]) -> Path:
 class Shape(NamedTuple):
     """A schema that records are passed through to, and a maker of such records."""
 
+    title: str
     schema: Record
     make: Callable[[random.Random], Record]
 
@@ -87,11 +88,13 @@ EVENTS = [record(f"Event{number}", id="long", **{f"detail_{number}": DETAIL}) fo
 NOTE = record("Note", id="long", text="string")
 
 SHAPES = {
-    "wide": Shape(record("Wide", **{f"column_{number}": WIDE_KINDS[number % 4] for number in range(200)}), wide),
-    "nested": Shape(record("Level", label="string", size="int", inner=["null", "Level"]), nested),
-    "unions": Shape(record("Log", events={"type": "array", "items": EVENTS}), events),
-    "text": Shape(NOTE, text(4000)),
-    "large": Shape(NOTE, text(100_000)),
+    "wide": Shape(
+        "200 fields", record("Wide", **{f"column_{number}": WIDE_KINDS[number % 4] for number in range(200)}), wide
+    ),
+    "nested": Shape("30 levels", record("Level", label="string", size="int", inner=["null", "Level"]), nested),
+    "unions": Shape("unions of records", record("Log", events={"type": "array", "items": EVENTS}), events),
+    "text": Shape("4 KB of text", NOTE, text(4000)),
+    "large": Shape("100 KB of text", NOTE, text(100_000)),
 }
 
 

@@ -18,6 +18,7 @@ from records import SHAPES
 
 ROOT = Path(__file__).resolve().parents[1]
 AVROPUB = ROOT / "target/release/avropub"
+LIBRARY = ROOT / "target/release/examples/timings"
 SUBJECT = "create-aliquot-in-mlwh"
 SCHEMA = ROOT / "schemas" / SUBJECT / "2.avsc"
 

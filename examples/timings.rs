@@ -1,9 +1,13 @@
 //! The library's interfaces, for `benches/compare.py` to time:
-//! `timings batch|blocking|callers|worker COUNT [AT_ONCE]`.
+//! `timings batch|blocking|callers|worker COUNT [AT_ONCE]`, or `timings lines KEY FILE`.
+
+use std::error::Error;
+use std::io::{BufRead, BufReader};
 
 use avropub::publisher::BlockingPublisher;
 use avropub::{Config, Done, Job, Publisher, Worker};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 const KEY: &str = "volume_tracking";
 
@@ -43,23 +47,34 @@ fn aliquot(number: usize) -> Aliquot {
     }
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().collect();
-    let count = arguments[2].parse()?;
-    let at_once = match arguments.get(3) {
-        Some(text) => text.parse()?,
-        None => 1,
-    };
+    let count = || arguments[2].parse();
+    let at_once = || arguments.get(3).map_or(Ok(1), |text| text.parse());
     let config = Config::load("config/avropub.yml")?;
     let runtime = tokio::runtime::Runtime::new;
     match arguments[1].as_str() {
-        "batch" => runtime()?.block_on(publish_batch(config, count))?,
-        "blocking" => publish_blocking(config, count)?,
-        "callers" => runtime()?.block_on(publish_singly(config, count, at_once))?,
-        "worker" => runtime()?.block_on(work(config, count, at_once))?,
+        "batch" => runtime()?.block_on(publish_batch(config, count()?))?,
+        "blocking" => publish_blocking(config, count()?)?,
+        "callers" => runtime()?.block_on(publish_singly(config, count()?, at_once()?))?,
+        "worker" => runtime()?.block_on(work(config, count()?, at_once()?))?,
+        "lines" => publish_lines(config, &arguments[2], &arguments[3])?,
         other => return Err(format!("there is no job {other}").into()),
     }
     Ok(())
+}
+
+/// Publishes each line as a [`Value`], as an application with no types for its records would.
+fn publish_lines(config: Config, key: &str, path: &str) -> Result<(), Box<dyn Error>> {
+    let lines = BufReader::new(std::fs::File::open(path)?).lines();
+    let records = lines.map(|line| {
+        let line = line.expect("the file is text");
+        serde_json::from_str::<Value>(&line).expect("each line is JSON")
+    });
+    let publisher = BlockingPublisher::open(config)?;
+    let counts = publisher.publish_all(key, records)?.counts();
+    assert_eq!(counts.confirmed, counts.read);
+    Ok(publisher.close()?)
 }
 
 async fn publish_batch(config: Config, count: usize) -> avropub::Result<()> {

@@ -24,6 +24,7 @@ def main(schema_path: str, port: str, queue: str, count: str, job: str, ack_ever
         channel.confirm_delivery()
         channel.basic_qos(prefetch_count=1000)
         for seen, (method, properties, body) in enumerate(channel.consume(queue), start=1):
+            assert method and method.delivery_tag and body
             aliquot = fastavro.schemaless_reader(io.BytesIO(body[FRAME_BYTES:]), schema, None)
             if not isinstance(aliquot, dict) or aliquot["volume"] < 0:
                 raise SystemExit("the volume is negative")

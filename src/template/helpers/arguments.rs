@@ -32,7 +32,17 @@ impl Call {
             if result_of_missing.is_some() && !kind.passes_null() {
                 continue;
             }
-            let value = read(kind, node, scope)?;
+            let value = match scope.eval(node) {
+                Ok(Value::Number(digits)) if kind == Kind::Number => {
+                    values[position] = Value::Number(digits);
+                    continue;
+                }
+                Ok(Value::Text(text)) if kind.takes_text_as_it_is() => {
+                    values[position] = Value::Text(text);
+                    continue;
+                }
+                evaluated => read(kind, node, evaluated, scope)?,
+            };
             if value.is_missing() && kind.passes_null() {
                 result_of_missing = Some(self.result_of_missing(value)?);
             }
@@ -73,9 +83,14 @@ impl Call {
 }
 
 /// An argument's value, which is of its kind unless it is missing and may be so.
-#[inline(always)]
-fn read<'a>(kind: Kind, node: &'a Node, scope: &Scope<'a, '_>) -> Checked<Value<'a>> {
-    let outcome = scope.eval(node).and_then(|value| {
+#[inline(never)]
+fn read<'a>(
+    kind: Kind,
+    node: &Node,
+    evaluated: Checked<Value<'a>>,
+    scope: &Scope<'a, '_>,
+) -> Checked<Value<'a>> {
+    let outcome = evaluated.and_then(|value| {
         let value = kind.view(value, scope);
         if value.is_missing() && kind.passes_null() {
             return Ok(value);

@@ -67,6 +67,11 @@ impl Kind {
         matches!(self, Kind::Text | Kind::TextOrList | Kind::Word)
     }
 
+    #[inline]
+    pub(super) fn takes_text_as_it_is(self) -> bool {
+        matches!(self, Kind::Constant | Kind::Text | Kind::TextOrBytes)
+    }
+
     /// What a cell stands for where this kind is wanted. Any other value is returned as it is.
     #[inline(always)]
     pub(super) fn view<'a>(self, value: Value<'a>, scope: &Scope<'a, '_>) -> Value<'a> {
@@ -85,16 +90,8 @@ impl Kind {
     }
 
     /// Refuses a value of another kind. A number in text is read here, by the input's decimal mark.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read<'a>(self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
-        match (self, value) {
-            (Kind::Number, Value::Number(_))
-            | (Kind::Constant | Kind::Text | Kind::TextOrBytes, Value::Text(_)) => Ok(value),
-            _ => self.read_any(value, context),
-        }
-    }
-
-    fn read_any<'a>(self, value: Value<'a>, context: Context<'a>) -> Checked<Value<'a>> {
         match self.convert(value, context)? {
             Some(converted) => Ok(converted),
             None if self == Kind::Places => {
@@ -114,7 +111,7 @@ impl Kind {
             }
             (Kind::Boolean, _) => return Ok(value.boolean().map(Value::bool)),
             (Kind::List, _) => matches!(value, Value::List(_)),
-            (Kind::Constant, _) => false,
+            (Kind::Constant, _) => matches!(value, Value::Text(_)),
             (Kind::Secret, Value::Bytes(bytes)) => !bytes.is_empty(),
             (Kind::Secret, _) => value.text(context.arena).is_some_and(|key| !key.is_empty()),
             (Kind::TextOrBytes, Value::Bytes(_)) | (Kind::TextOrList, Value::List(_)) => true,

@@ -81,6 +81,21 @@ def shapes(rig: Rig) -> None:
     show(costs, "CPU a byte, of the first", lambda name: per_byte[name] / per_byte["flat JSON Lines"])
 
 
+def decode(rig: Rig) -> None:
+    """The bytes are those of the records as JSON Lines, as in `shapes`."""
+    inputs = {"flat": ("volume_tracking", list(records.aliquots(200_000)))}
+    inputs |= {shape.title: (key, records.shaped(key, 60_000_000)) for key, shape in records.SHAPES.items()}
+    jobs, bytes_a_record = {}, {}
+    for title, (key, rows) in inputs.items():
+        file = records.write_lines(rig.folder / f"{key}.jsonl", rows)
+        rig.run(["sh", "-c", f'"$@" >{key}.pmsg', "sh", AVROPUB, "encode", key, file])
+        jobs[title] = Contender(len(rows), [AVROPUB, "decode", f"{key}.pmsg"])
+        bytes_a_record[title] = file.stat().st_size / len(rows)
+    costs = rig.race(jobs)
+    per_byte = {name: cost.micros / bytes_a_record[name] for name, cost in costs.items()}
+    show(costs, "CPU a byte, of the first", lambda name: per_byte[name] / per_byte["flat"])
+
+
 def amqp(rig: Rig) -> None:
     with no_broker() as down:
         show_rates(rig.race(senders(rig, down)))
@@ -195,6 +210,7 @@ def extremes(rig: Rig) -> None:
 JOBS: dict[str, Callable[[Rig], None]] = {
     "encode": encode,
     "shapes": shapes,
+    "decode": decode,
     "parts": parts,
     "packed": packed,
     "amqp": amqp,

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use futures_util::future::join;
+
 use super::History;
 use super::entry::Entry;
 use super::query::{Cursor, Page, Query};
@@ -60,28 +62,38 @@ impl<'a> Scan<'a> {
 
     pub async fn run(mut self) -> Result<Page> {
         let start = self.query.before.unwrap_or(Cursor::END);
-        let mut newest = start.batch;
-        loop {
-            let store = &self.history.store;
-            let batches = store.history_batches(newest, self.period.clone()).await?;
-            let Some(oldest) = batches.last() else {
-                return Ok(self.page);
-            };
-            newest = oldest.id - 1;
-            for batch in &batches {
-                let end = if batch.id == start.batch {
-                    start.position
-                } else {
-                    usize::MAX
-                };
-                self.scan_batch(batch, end).await?;
-                if self.page.next.is_some() {
-                    return Ok(self.page);
-                }
-                // A service answers its other calls on this thread.
-                tokio::task::yield_now().await;
+        let store = &self.history.store;
+        let period = self.period.clone();
+        let mut batches = store.history_batches(start.batch, period.clone()).await?;
+        while let Some(oldest) = batches.last() {
+            // The store reads the older batches while these are decoded.
+            let reading = store.history_batches(oldest.id - 1, period.clone());
+            let (older, scanned) = join(reading, self.scan_batches(&batches, start)).await;
+            scanned?;
+            if self.page.next.is_some() {
+                break;
             }
+            batches = older?;
         }
+        Ok(self.page)
+    }
+
+    /// Looks at the entries before `start`, until the page is full.
+    async fn scan_batches(&mut self, batches: &[StoredBatch], start: Cursor) -> Result<()> {
+        for batch in batches {
+            let end = if batch.id == start.batch {
+                start.position
+            } else {
+                usize::MAX
+            };
+            self.scan_batch(batch, end).await?;
+            if self.page.next.is_some() {
+                break;
+            }
+            // A service answers its other calls on this thread.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
     }
 
     /// Looks at the entries before the position `end`, until the page is full.

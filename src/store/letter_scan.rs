@@ -4,6 +4,8 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use futures_util::future::join;
+
 use super::dead_letters::{MATCHES, filter_params};
 use super::letter_groups::{Fault, group_id};
 use super::letter_text::{Found, LetterText};
@@ -59,6 +61,13 @@ struct Step {
     stopped_at: Option<i64>,
 }
 
+impl Step {
+    fn needs_decoding(&self) -> bool {
+        let is_undecoded = |candidate: &Candidate| candidate.undecoded.is_some();
+        self.candidates.iter().any(is_undecoded)
+    }
+}
+
 struct Conditions {
     filter: Filter,
     text: Option<LetterText>,
@@ -71,6 +80,8 @@ pub(super) struct LetterScan<'a> {
     conditions: Arc<Conditions>,
     /// Where the next step starts. It is `None` at the end.
     after: Option<i64>,
+    /// That step, if it has been read while the messages before it were decoded.
+    read_ahead: Option<Step>,
 }
 
 impl<'a> LetterScan<'a> {
@@ -84,16 +95,29 @@ impl<'a> LetterScan<'a> {
             store,
             conditions: Arc::new(conditions),
             after: Some(filter.after),
+            read_ahead: None,
         })
     }
 
     /// The next letters. There are none only at the end.
     pub async fn next(&mut self) -> Result<Vec<Fit>> {
         while let Some(after) = self.after {
-            let step = self.step(after).await?;
+            let step = match self.read_ahead.take() {
+                Some(step) => step,
+                None => self.step(after).await?,
+            };
             self.after = step.stopped_at;
+            let needs_decoding = step.needs_decoding();
             // The decoder's future is large, and would be part of every caller's.
-            let fits = Box::pin(self.decide(step.candidates)).await;
+            let deciding = Box::pin(self.decide(step.candidates));
+            let fits = match self.after {
+                Some(next) if needs_decoding => {
+                    let (next_step, fits) = join(self.step(next), deciding).await;
+                    self.read_ahead = Some(next_step?);
+                    fits
+                }
+                _ => deciding.await,
+            };
             if !fits.is_empty() {
                 return Ok(fits);
             }
@@ -104,6 +128,7 @@ impl<'a> LetterScan<'a> {
     /// Makes the next letters those with a higher number than `id`.
     pub fn go_back_to(&mut self, id: i64) {
         self.after = Some(id);
+        self.read_ahead = None;
     }
 
     async fn step(&self, after: i64) -> Result<Step> {

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
+use futures_util::future::{OptionFuture, join};
 use tokio::runtime::Handle;
-use tokio_postgres::Statement;
 use tokio_postgres::types::{FromSql, ToSql, Type};
+use tokio_postgres::{RowStream, Statement};
 
 use super::batches::{Pipeline, Unnest};
 use super::format::VERSION_QUERY;
@@ -22,6 +23,22 @@ use crate::store::sql::{
 const MOST_ROWS: usize = 1000;
 /// A scan asks for at most this many times the rows that it last got, as later ones may be larger.
 const GROWTH: usize = 32;
+/// A scan that has taken this many bytes is more than a page, so it asks for rows before it needs
+/// them. The server then finds the next rows while this process looks at the last.
+const READ_AHEAD_AFTER: usize = 2 * limits::MIB;
+
+/// The answer to one `FETCH`.
+struct Fetch {
+    wanted: usize,
+    rows: RowStream,
+}
+
+/// How much of it has been looked at.
+#[derive(Default)]
+struct Visited {
+    rows: usize,
+    bytes: usize,
+}
 
 pub(super) struct Queries<'a> {
     pub session: &'a Session,
@@ -85,28 +102,53 @@ impl<'a> Queries<'a> {
 
     /// Gives the cursor's rows to `visit`, about 1 MiB at a time.
     async fn read_cursor(&self, visit: &mut Visit<'_>) -> SqlResult<()> {
-        let session = self.session;
         let mut wanted = 1;
+        let mut taken_bytes = 0;
+        let mut fetch = self.fetch_rows(wanted).await?;
         loop {
-            let fetch = format!("FETCH {wanted} FROM scan");
-            let no_params: [(i64, Type); 0] = [];
-            let fetching = session.client().query_typed_raw(&fetch, no_params);
-            let mut rows = pin!(session.answer(fetching).await?);
-            let mut count = 0;
-            let mut bytes = 0;
-            while let Some(row) = session.answer(rows.try_next()).await? {
-                count += 1;
-                bytes += row.raw_size_bytes();
-                if visit(&Row(&row))?.is_break() {
-                    return Ok(());
-                }
-            }
-            if count < wanted {
+            let ahead = (taken_bytes >= READ_AHEAD_AFTER).then(|| self.fetch_rows(wanted));
+            let visiting = self.visit_rows(fetch, visit);
+            let (ahead, visited) = join(OptionFuture::from(ahead), visiting).await;
+            let ControlFlow::Continue(visited) = visited? else {
                 return Ok(());
-            }
-            let fitting = limits::MIB * count / bytes.max(1);
-            wanted = fitting.clamp(1, MOST_ROWS.min(count * GROWTH));
+            };
+            taken_bytes += visited.bytes;
+            let fitting = limits::MIB * visited.rows / visited.bytes.max(1);
+            wanted = fitting.clamp(1, MOST_ROWS.min(visited.rows * GROWTH));
+            fetch = match ahead {
+                Some(fetch) => fetch?,
+                None => self.fetch_rows(wanted).await?,
+            };
         }
+    }
+
+    async fn fetch_rows(&self, wanted: usize) -> SqlResult<Fetch> {
+        let statement = format!("FETCH {wanted} FROM scan");
+        let no_params: [(i64, Type); 0] = [];
+        let fetching = self.session.client().query_typed_raw(&statement, no_params);
+        let rows = self.session.answer(fetching).await?;
+        Ok(Fetch { wanted, rows })
+    }
+
+    /// Breaks off when `visit` does, and at the cursor's end.
+    async fn visit_rows(
+        &self,
+        fetch: Fetch,
+        visit: &mut Visit<'_>,
+    ) -> SqlResult<ControlFlow<(), Visited>> {
+        let mut rows = pin!(fetch.rows);
+        let mut visited = Visited::default();
+        while let Some(row) = self.session.answer(rows.try_next()).await? {
+            visited.rows += 1;
+            visited.bytes += row.raw_size_bytes();
+            if visit(&Row(&row))?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        if visited.rows < fetch.wanted {
+            return Ok(ControlFlow::Break(()));
+        }
+        Ok(ControlFlow::Continue(visited))
     }
 }
 

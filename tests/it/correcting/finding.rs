@@ -77,6 +77,50 @@ fn a_dead_message_is_shown_and_searched_by_its_decoded_value() {
         .says("dead letter 1: it is a message");
 }
 
+/// Every third of 6,000 large letters fits. Two thirds of them are records, and the rest messages.
+fn a_long_search_finds_each_letter_once(project: &Project) {
+    project.configure("amqp.queues", "{}");
+    let padding = "x".repeat(3000);
+    let record = |id: i64, count: serde_json::Value| {
+        let word = if id % 3 == 0 { "needle" } else { "hay" };
+        json!({"name": format!("{padding} {word}"), "count": count}).to_string() + "\n"
+    };
+    // With one good record in front, the input is not taken for the wrong file.
+    let mut bad = record(1, json!(1));
+    bad.extend((2..=4000).map(|id| record(id, json!("many"))));
+    project.pipe("publish k", &bad).exits(1);
+    let unroutable: String = (4001..=6000).map(|id| record(id, json!(1))).collect();
+    project.pipe("publish k", &unroutable).exits(1);
+
+    let fitting: Vec<i64> = letters(project)
+        .iter()
+        .filter(|letter| letter.to_string().contains("needle"))
+        .map(|letter| letter["id"].as_i64().unwrap())
+        .collect();
+    assert_eq!(fitting.len(), 2000);
+    assert_eq!(found(project, "--search NEEDLE"), fitting);
+    project
+        .run("dlq purge --search needle")
+        .exits(0)
+        .says("purged 2000");
+    assert_eq!(found(project, "").len(), 4000);
+}
+
+#[test]
+fn a_long_search_finds_each_letter_once_in_a_directory() {
+    a_long_search_finds_each_letter_once(&samples());
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_long_search_finds_each_letter_once_on_postgres() {
+    let database = crate::support::database::Database::postgres();
+    let project = samples();
+    project.configure("state_url", &database.url());
+    a_long_search_finds_each_letter_once(&project);
+}
+
 #[test]
 fn a_period_takes_dates_times_and_ages_and_includes_both_its_ends() {
     let project = samples();

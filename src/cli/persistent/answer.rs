@@ -47,6 +47,10 @@ impl<'a> Answer<'a> {
         }
     }
 
+    pub fn names_its_message(&self) -> bool {
+        self.message_id.is_some()
+    }
+
     pub fn is_one(line: &[u8]) -> bool {
         is_object(line) && Answer::parse(line).is_ok()
     }

@@ -4,8 +4,8 @@
 //! guard against that, a message is written in two steps. [`Handler::offer`] writes its first byte
 //! and waits until that has been read. The handler has then printed all that it had to say of the
 //! last message, and knows nothing of this one, so whatever is in the pipe is put aside. Only then
-//! does [`Handler::ask`] write the rest. For a handler that reads ahead, only an id in its answer
-//! helps.
+//! does [`Handler::ask`] write the rest. That proves nothing of a handler that reads ahead, so the
+//! pool trusts no command again that has been seen to answer twice.
 
 use std::fmt;
 use std::io;
@@ -156,6 +156,11 @@ impl Handler {
         }
     }
 
+    /// Whether an answer came along with the line that `ask` returned.
+    pub fn has_another_answer(&self) -> bool {
+        self.printed.has_answer()
+    }
+
     async fn exchange(&mut self, rest: &[u8]) -> io::Result<Vec<u8>> {
         let talking = async {
             // A handler may print before it has read all of a large message.
@@ -175,7 +180,7 @@ impl Handler {
             }
         };
         if has_line {
-            return self.printed.take_line();
+            return Ok(self.printed.take_line());
         }
         let Ok(status) = timeout(GRACE, self.process.child.wait()).await else {
             return Err(io::Error::other("the handler closed its standard output"));

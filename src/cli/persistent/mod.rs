@@ -49,6 +49,8 @@ struct State {
     busy: usize,
     failed_starts: u32,
     last_failed_start: Option<Instant>,
+    /// How many reloads there had been when a handler last answered twice.
+    answered_twice_at: Option<u64>,
     /// Set once no more handlers are started.
     halt: Option<Halt>,
 }
@@ -71,6 +73,14 @@ struct Member {
     handler: Handler,
     /// How many reloads there had been when it was started.
     reloads: u64,
+    /// Its next line may be about its last message, so it gets no other.
+    is_spent: bool,
+}
+
+impl Member {
+    fn must_end(&self, reloads: u64) -> bool {
+        self.is_spent || self.reloads != reloads
+    }
 }
 
 impl Pool {
@@ -138,6 +148,14 @@ impl Pool {
         let mut member = self.ready_member(&line).await?;
         let printed = member.handler.ask(&line, self.timeout).await?;
         let answer = Answer::read(&printed, job.delivery.message_id())?;
+        if member.handler.has_another_answer() {
+            self.note_second_answer();
+            return Err(
+                "the handler gave more than one answer; put all of a message's outputs in one"
+                    .into(),
+            );
+        }
+        member.is_spent = !answer.names_its_message() && self.answers_twice();
         self.state().idle.push(member);
 
         if let Some(reason) = answer.error() {
@@ -158,7 +176,7 @@ impl Pool {
         loop {
             let idle = self.state().idle.pop();
             let mut member = match idle {
-                Some(member) if member.reloads != self.reloads() => {
+                Some(member) if member.must_end(self.reloads()) => {
                     member.handler.end().await;
                     continue;
                 }
@@ -194,7 +212,11 @@ impl Pool {
         }
         let reloads = self.reloads();
         match Handler::start(&self.command) {
-            Ok(handler) => Ok(Member { handler, reloads }),
+            Ok(handler) => Ok(Member {
+                handler,
+                reloads,
+                is_spent: false,
+            }),
             Err(cause) => Err(self.halt(cause)),
         }
     }
@@ -210,7 +232,26 @@ impl Pool {
             Unready::Ended(ended) if ended.status.success() && !is_new => {}
             _ => tracing::warn!("a handler is started again, because {unready}"),
         }
+        if matches!(unready, Unready::ExtraAnswer(_)) {
+            self.note_second_answer();
+        }
         Ok(())
+    }
+
+    /// Whether the code that is in force has been seen to answer twice.
+    fn answers_twice(&self) -> bool {
+        self.state().answered_twice_at == Some(self.reloads())
+    }
+
+    fn note_second_answer(&self) {
+        if self.answers_twice() {
+            return;
+        }
+        self.state().answered_twice_at = Some(self.reloads());
+        tracing::warn!(
+            "the handler has answered twice, so from now on it is started again after each answer \
+             that has no message_id"
+        );
     }
 
     fn halt(&self, cause: impl std::fmt::Display) -> Halt {
@@ -241,7 +282,7 @@ impl Pool {
         }
         let reloads = self.reloads();
         let retiring = self.retiring.lock().await;
-        end_all(self.take_idle(|member| member.reloads != reloads)).await;
+        end_all(self.take_idle(|member| member.must_end(reloads))).await;
         drop(retiring);
 
         let has_none = {

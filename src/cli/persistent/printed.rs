@@ -76,18 +76,14 @@ impl Printed {
         }
     }
 
-    /// Takes the first line. If another answer has come with it, neither can be trusted.
-    pub fn take_line(&mut self) -> io::Result<Vec<u8>> {
+    pub fn take_line(&mut self) -> Vec<u8> {
         let end = memchr::memchr(b'\n', &self.bytes).map_or(self.bytes.len(), |at| at + 1);
         let rest = self.bytes.split_off(end);
-        let line = std::mem::replace(&mut self.bytes, rest);
-        let has_another = self.bytes.split(|byte| *byte == b'\n').any(Answer::is_one);
-        if has_another && Answer::is_one(&line) {
-            return Err(io::Error::other(
-                "the handler gave more than one answer; put all of a message's outputs in one",
-            ));
-        }
-        Ok(line)
+        std::mem::replace(&mut self.bytes, rest)
+    }
+
+    pub fn has_answer(&self) -> bool {
+        self.bytes.split(|byte| *byte == b'\n').any(Answer::is_one)
     }
 
     /// Logs and forgets what was printed while the handler had no message. If that includes an

@@ -370,6 +370,39 @@ for _ in range(2):
     assert_dead_letters_say(&project, &["answered for another message"]);
 }
 
+#[test]
+fn behind_a_pipeline_a_handler_that_has_answered_twice_gets_one_message_a_process() {
+    let answers_twice = r#"
+line = json.dumps({'outputs': [n]}) + '\n'
+if n == 0:
+    os.write(1, 2 * line.encode())
+    continue
+os.write(1, line.encode())
+wait_for(f'seen-{n}')
+os.write(1, line.encode())"#;
+    let project = numbered(4, answers_twice);
+    let running = project.start("work q --persistent --exec 'cat | python3 handler.py' --limit 4");
+    for n in 1..4 {
+        wait_for_outputs(&running, n);
+        project.write(&format!("seen-{n}"), "");
+    }
+    let ran = running.wait().exits(1).says("has answered twice");
+    assert_eq!(ran.lines(), [1, 2, 3]);
+    assert_dead_letters_say(&project, &["more than one answer"]);
+}
+
+#[test]
+fn a_handler_that_has_answered_twice_keeps_running_if_it_names_its_messages() {
+    let project = numbered(
+        5,
+        r#"
+line = json.dumps({'outputs': [n], 'message_id': message['message_id']}) + '\n'
+os.write(1, (2 if n == 0 else 1) * line.encode())"#,
+    );
+    assert_eq!(work(&project, "--limit 5").exits(1).lines(), [1, 2, 3, 4]);
+    assert_eq!(noted(&project, "starts").len(), 2);
+}
+
 /// Runs the manual's handler in this language on single files.
 fn run_manuals_handler(language: &str, interpreter: &str) {
     let manual = std::fs::read_to_string(repository("docs/handlers.md")).unwrap();

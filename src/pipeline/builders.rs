@@ -145,6 +145,13 @@ impl Pipelines {
         routes.map(|entry| entry.key.as_str())
     }
 
+    /// The pipelines that have neither a builder nor a route.
+    pub fn empty_ones(&self) -> impl Iterator<Item = &str> {
+        let is_used = |name: &str| self.all.iter().any(|entry| entry.pipeline == name);
+        let names = self.names.iter().map(String::as_str);
+        names.filter(move |name| !is_used(name))
+    }
+
     /// All that a subject's templates may read with any of the key's builders.
     pub fn widest_sight(&self, key: &str) -> Sight {
         let mut entries = self.all.iter().filter(|entry| entry.key == key).peekable();

@@ -30,6 +30,11 @@ impl Encoder {
                 findings.push(check_key(resolver, key).await);
             }
         }
+        for name in resolver.pipelines.empty_ones() {
+            let warning = "it has no builder; one goes under its schema key and then \
+                           avro_schema_version_N or any_version";
+            findings.push(Finding::passed(format!("pipeline {name}")).with_warnings([warning]));
+        }
         for entry in &resolver.pipelines.all {
             if let Some(routing) = &entry.routing {
                 findings.push(match resolver.reach(entry) {

@@ -140,3 +140,14 @@ fn a_test_case_passes_only_on_the_outcome_that_it_names() {
         assert!(ran.out.contains(failure.unwrap_or("ok")), "{}", ran.out);
     }
 }
+
+#[test]
+fn check_warns_of_a_pipeline_that_has_no_builder() {
+    let project = Rig::new(r#""int""#, "fields: 1").project;
+    assert!(!project.run("check").exits(0).out.contains("warning"));
+
+    project.write("config/pipelines/spare.yml", "k: {v1: {feilds: 1}}");
+    let out = project.run("check").exits(0).out;
+    assert!(out.contains("pipeline spare"), "{out}");
+    assert!(out.contains("it has no builder"), "{out}");
+}

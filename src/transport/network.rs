@@ -19,6 +19,14 @@ pub(super) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
+/// Reads the version that a node states when it is greeted, such as `3.10.8`.
+pub(super) fn major_and_minor(version: &str) -> Option<[u32; 2]> {
+    let mut numbers = version.split('.');
+    let major = numbers.next()?.parse().ok()?;
+    let minor = numbers.next()?.parse().ok()?;
+    Some([major, minor])
+}
+
 /// Polls `work` in the caller's task, but makes the sockets that it opens belong to the runtime
 /// [for sockets](runtime::for_sockets).
 pub(super) async fn on_runtime<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {

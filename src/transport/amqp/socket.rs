@@ -232,11 +232,7 @@ fn version_in(frame: Frame<'_>) -> Option<[u32; 2]> {
     let AMQPValue::LongString(version) = start.server_properties.inner().get("version")? else {
         return None;
     };
-    let version = version.to_string();
-    let mut numbers = version.split('.');
-    let major = numbers.next()?.parse().ok()?;
-    let minor = numbers.next()?.parse().ok()?;
-    Some([major, minor])
+    network::major_and_minor(&version.to_string())
 }
 
 impl AsyncRead for Socket {

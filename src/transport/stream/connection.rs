@@ -24,6 +24,8 @@ pub(super) struct Connection {
     pub frame_max: usize,
     /// The `host:port` by which the cluster knows this node.
     pub advertised: String,
+    /// The broker's major and minor version, or zeros if it does not say.
+    pub version: [u32; 2],
 }
 
 impl Connection {
@@ -32,6 +34,7 @@ impl Connection {
             socket: Socket::open(node, tls)?,
             frame_max: 0,
             advertised: String::new(),
+            version: [0, 0],
         };
         connection.log_in(node).await?;
         connection.tune(node).await?;
@@ -42,8 +45,12 @@ impl Connection {
 
     async fn log_in(&mut self, node: &Node) -> Result<(), Fault> {
         let properties = [("connection_name".into(), "avropub".into())];
-        self.call(PeerPropertiesCommand::new(0, properties.into()))
-            .await?;
+        let greeting = PeerPropertiesCommand::new(0, properties.into());
+        if let ResponseKind::PeerProperties(peer) = self.call(greeting).await?
+            && let Some(version) = peer.server_properties.get("version")
+        {
+            self.version = network::major_and_minor(version).unwrap_or_default();
+        }
         self.call(SaslHandshakeCommand::new(0)).await?;
         let login = if node.external_auth {
             SaslAuthenticateCommand::new(0, "EXTERNAL".into(), Vec::new())

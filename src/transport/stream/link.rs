@@ -156,8 +156,10 @@ fn refusal(message: &Message, sections: &RouteSections, frame_max: usize) -> Opt
 impl Link for StreamLink {
     fn send(&mut self, messages: &mut dyn Iterator<Item = &Message>) {
         let frame_max = self.connection.frame_max;
+        let version = self.connection.version;
         for message in messages {
-            let sections = self.sections.get(&message.route, RouteSections::of);
+            let encode = |route: &_| RouteSections::of(route, version);
+            let sections = self.sections.get(&message.route, encode);
             if let Some(reason) = refusal(message, sections, frame_max) {
                 self.batches.flush(&self.connection);
                 self.batches.sent.push_back(Batch {

@@ -4,6 +4,8 @@
 //! `app_id` has annotations before those. RabbitMQ's codec would build and encode them all for
 //! every message. Here what a route's messages share is encoded once.
 
+use std::borrow::Cow;
+
 use crate::model::message::{Header, Headers, Message, Route};
 
 // AMQP 1.0's type codes.
@@ -38,6 +40,10 @@ const TIME_BYTES: usize = 1 + 8;
 /// The most that a message's length and the starts of its properties and body sections take.
 const FRAMING_BYTES: usize = 4 + 12 + 8;
 
+/// Before this version, RabbitMQ looks for `type` and `app_id` among a message's headers, and takes
+/// them out of those for an AMQP consumer.
+const READS_ANNOTATIONS: [u32; 2] = [3, 13];
+
 /// The parts of the sections that all the messages of one route share, already encoded.
 pub(super) struct RouteSections {
     /// Whether `properties` starts with the message id. If not, each message has its own.
@@ -53,7 +59,7 @@ pub(super) struct RouteSections {
 }
 
 impl RouteSections {
-    pub fn of(route: &Route) -> RouteSections {
+    pub fn of(route: &Route, broker_version: [u32; 2]) -> RouteSections {
         let mut properties = Vec::new();
         if let Some(id) = &route.foreign_id {
             write_sized(&mut properties, STRING, id.as_bytes());
@@ -64,17 +70,24 @@ impl RouteSections {
         write_optional(&mut properties, SYMBOL, route.content_type.as_deref());
         // There is no content-encoding or absolute-expiry-time.
         properties.extend([NULL; 2]);
-        // RabbitMQ 3.13 and later read `app_id` from here, and earlier ones from the annotations.
+        // RabbitMQ 3.13 and later read `app_id` from here.
         let mut group_id = Vec::new();
         if let Some(app_id) = &route.app_id {
             write_sized(&mut group_id, STRING, app_id.as_bytes());
+        }
+        let mut headers = Cow::Borrowed(&route.headers);
+        if broker_version < READS_ANNOTATIONS {
+            for (name, value) in basic_properties(route) {
+                let header = Header::Text(value.into());
+                headers.to_mut().insert(name.into(), header);
+            }
         }
         RouteSections {
             group_id,
             annotations: encode_annotations(route),
             has_id: route.foreign_id.is_some(),
             properties,
-            headers: encode_headers(&route.headers),
+            headers: encode_headers(&headers),
         }
     }
 
@@ -122,18 +135,23 @@ impl RouteSections {
 }
 
 /// AMQP 1.0 has no `type` or `app_id`. These are the names that RabbitMQ keeps them under.
+fn basic_properties(route: &Route) -> impl Iterator<Item = (&str, &str)> {
+    let properties = [
+        ("x-basic-type", &route.message_type),
+        ("x-basic-app-id", &route.app_id),
+    ];
+    properties
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+}
+
 fn encode_annotations(route: &Route) -> Vec<u8> {
     let mut entries = Vec::new();
     let mut count = 0;
-    for (name, value) in [
-        ("x-basic-type", &route.message_type),
-        ("x-basic-app-id", &route.app_id),
-    ] {
-        if let Some(value) = value {
-            write_sized(&mut entries, SYMBOL, name.as_bytes());
-            write_sized(&mut entries, STRING, value.as_bytes());
-            count += 2;
-        }
+    for (name, value) in basic_properties(route) {
+        write_sized(&mut entries, SYMBOL, name.as_bytes());
+        write_sized(&mut entries, STRING, value.as_bytes());
+        count += 2;
     }
     let mut section = Vec::new();
     if count > 0 {
@@ -225,8 +243,8 @@ mod tests {
     }
 
     /// Writes a message, and reads it with RabbitMQ's codec.
-    fn round_trip(message: &Message) -> TheirMessage {
-        let sections = RouteSections::of(&message.route);
+    fn round_trip(message: &Message, broker_version: [u32; 2]) -> TheirMessage {
+        let sections = RouteSections::of(&message.route, broker_version);
         let mut written = Vec::new();
         sections.write(message, &mut written);
         assert!(written.len() <= sections.size(message));
@@ -250,7 +268,7 @@ mod tests {
                 ..Route::default()
             };
             let message = message(route, vec![7; length]);
-            let read = round_trip(&message);
+            let read = round_trip(&message, [4, 2]);
 
             let id = message.id.to_string();
             assert_eq!(read.properties().unwrap().message_id, Some(id.into()));
@@ -268,7 +286,25 @@ mod tests {
             foreign_id: Some(id.clone()),
             ..Route::default()
         };
-        let read = round_trip(&message(route, vec![7]));
+        let read = round_trip(&message(route, vec![7]), [4, 2]);
         assert_eq!(read.properties().unwrap().message_id, Some(id.into()));
+    }
+
+    #[test]
+    fn only_a_broker_before_3_13_gets_the_type_and_app_id_as_headers() {
+        let route = Route {
+            message_type: Some("paid".into()),
+            app_id: Some("till".into()),
+            ..Route::default()
+        };
+        let message = message(route, vec![7]);
+        for (version, has_them) in [([3, 10], true), ([3, 13], false), ([4, 0], false)] {
+            let read = round_trip(&message, version);
+            let headers = read.application_properties().unwrap();
+            for (name, value) in [("x-basic-type", "paid"), ("x-basic-app-id", "till")] {
+                let expected = has_them.then(|| SimpleValue::String(value.into()));
+                assert_eq!(headers.get(name), expected.as_ref(), "{version:?}");
+            }
+        }
     }
 }

@@ -4,8 +4,8 @@
 //! guard against that, a message is written in two steps. [`Handler::offer`] writes its first byte
 //! and waits until that has been read. The handler has then printed all that it had to say of the
 //! last message, and knows nothing of this one, so whatever is in the pipe is put aside. Only then
-//! does [`Handler::ask`] write the rest. That proves nothing of a handler that reads ahead, so the
-//! pool trusts no command again that has been seen to answer twice.
+//! does [`Handler::ask`] write the rest. That proves nothing of a handler that reads ahead, so once
+//! one has answered twice, the pool replaces a handler after each answer that names no message.
 
 use std::fmt;
 use std::io;
